@@ -1,7 +1,7 @@
-"""A stage that packs and checks samples in a kernel, with no Python for each."""
+"""Packs and checks samples in a kernel, with no Python for each."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -24,39 +24,63 @@ _LEAVES = {
 }
 
 
-class NativeStage:
-    """From the first sample that the kernel does not take, the rest go to `others`."""
+class NativePacker:
+    """Fills arrays of its own with the samples that the kernel takes."""
 
-    def __init__(self, slots: Sequence[Slot], others: Stage) -> None:
-        self._others = others
+    def __init__(self, slots: Sequence[Slot], *, bare: bool = False) -> None:
         plan = np.zeros((len(slots), kernels.SLOT_WORDS), np.int64)
         self._slots = [_SlotArrays(slot, words) for slot, words in zip(slots, plan, strict=True)]
         self._refused: list[Any] = []
-        state = np.array([0, 0, 0, id(self._refused), others.bare])
+        state = np.array([0, 0, 0, id(self._refused), bare])
         self._state = state.data
         python = kernels.Python.running()
-        self._pack = Direct(kernels.pack_samples, python, state, plan, uses_python=True)
+        self._kernel = Direct(kernels.pack_samples, python, state, plan, uses_python=True)
+        self._whole: dict[str, Column] = {}
+
+    def _pack(self, samples: Iterator[Any], total: int) -> Iterator[Any] | None:
+        """Pack until there are `total`. At a sample that it cannot take, it gives the rest."""
+        self._state[kernels.LIMIT] = total
+        rest = samples
+        while True:
+            self._state[kernels.SAMPLES] = id(rest)
+            if (status := self._kernel()) not in (kernels.FULL, kernels.ODD):
+                return None
+            rest = chain([self._refused.pop()], samples)
+            if status == kernels.ODD:
+                return rest
+            self._whole = {}
+            for slot in self._slots:
+                slot.grow()
+
+
+class Tray(NativePacker):
+    """Packs into the memory that it used last time, so that a program has nothing to rebind."""
+
+    def fill(self, samples: Iterable[Any], count: int) -> dict[str, Column] | None:
+        """Columns with room to spare, valid until the next call. None if any sample is odd."""
+        self._state[kernels.COUNT] = 0
+        if self._pack(iter(samples), count):
+            return None
+        self._whole = self._whole or {slot.name: slot.whole() for slot in self._slots}
+        return self._whole
+
+
+class NativeStage(NativePacker):
+    """From the first sample that the kernel does not take, the rest go to `others`."""
+
+    def __init__(self, slots: Sequence[Slot], others: Stage) -> None:
+        super().__init__(slots, bare=others.bare)
+        self._others = others
 
     def __len__(self) -> int:
         return self._state[kernels.COUNT] + len(self._others)
 
     def take(self, samples: Iterator[Any], limit: int) -> None:
         """Take up to `limit` samples. Only the user's own code can raise here."""
-        if len(self._others):
-            self._others.take(samples, limit)
-            return
-        self._state[kernels.LIMIT] = self._state[kernels.COUNT] + limit
-        rest = samples
-        while True:
-            self._state[kernels.SAMPLES] = id(rest)
-            if (status := self._pack()) not in (kernels.FULL, kernels.ODD):
-                return
-            rest = chain([self._refused.pop()], samples)
-            if status == kernels.ODD:
-                self._others.take(rest, self._state[kernels.LIMIT] - self._state[kernels.COUNT])
-                return
-            for slot in self._slots:
-                slot.grow()
+        total = len(self) + limit
+        rest = samples if len(self._others) else self._pack(samples, total)
+        if rest is not None:
+            self._others.take(rest, total - len(self))
 
     def drain(self) -> tuple[int, dict[str, Column]]:
         """Hand over the samples that the kernel took, and their count."""
@@ -87,6 +111,15 @@ class _SlotArrays:
         for at, old in self._arrays.items():
             if (wanted := self._words[at + WANTED]) > len(old):
                 self._renew(at, 2 * wanted)[: len(old)] = old
+
+    def whole(self) -> Column:
+        """The arrays themselves, whatever part of them is in use."""
+        values, weights, *offsets = self._arrays.values()
+        if self._kind.type == DataType.Dense:
+            values = values[: len(values) - len(values) % self._kind.dim]
+            values = values.reshape(-1, self._kind.dim)
+        has_weights = self._kind.type == DataType.SparseValue
+        return Column(values, tuple(offsets), weights if has_weights else None)
 
     def column(self, rows: int) -> Column:
         offsets = []

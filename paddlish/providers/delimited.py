@@ -72,8 +72,8 @@ class CsvReader(Reader):
                 continue
             numbers, rows = records.rows(start, text) if text else ([], [])
             if rows:
-                by_place = list(zip(*rows, strict=True))
-                yield Rows({key: list(by_place[place]) for key, place in places.items()}, numbers)
+                by_place = list(map(list, zip(*rows, strict=True)))
+                yield Rows({key: by_place[place] for key, place in places.items()}, numbers)
         records.finish()
 
     def _scanner(self, layout: Layout, places: dict[Key, int]) -> "_Scanner":

@@ -2,9 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
@@ -88,8 +89,9 @@ class Field(ABC):
     takes_many: ClassVar[bool] = False
     """Whether it may read several columns."""
 
-    @property
+    @cached_property
     def keys(self) -> list[Key]:
+        """Its columns. The reader replaces positions with names where it knows them."""
         return self.column if isinstance(self.column, list) else [self.column]
 
     @property
@@ -113,7 +115,7 @@ class Field(ABC):
     @abstractmethod
     def encode(self, cells: list[Lists]) -> Column: ...
 
-    def encode_plain(self, columns: list[list[Any]]) -> Any:
+    def encode_plain(self, cells: Mapping[Key, list[Any]]) -> Any:
         """`encode` with few calls to NumPy, for prediction: the slot's value for each sample.
 
         It raises ValueError, TypeError or CellError for whatever it leaves to `encode`.
@@ -243,19 +245,19 @@ class Number(Field):
         with np.errstate(over="ignore"):
             return self._column(rows.astype(np.float32, order="C"), cells[0])
 
-    def encode_plain(self, columns: list[list[Any]]) -> Any:
-        if type(columns[0][0]) is str and self.decimal == ".":
-            columns = [list(map(float, cells)) for cells in columns]
-        rows = np.array(columns[0]) if len(columns) == 1 else np.array(columns).T
-        if self.sequence or rows.dtype.kind not in "iuf" or rows.ndim > 2:
+    def encode_plain(self, cells: Mapping[Key, list[Any]]) -> Any:
+        columns = list(map(cells.__getitem__, self.keys))
+        if self.sequence or self.decimal != ".":
             raise ValueError("the cells are not plain numbers")
-        rows = rows.reshape(len(rows), len(self._mean))
-        if not self.scale:
-            return rows
-        if not np.abs(rows).max() <= np.float64(_LARGEST):
+        if len(columns) == 1 and not self.scale and type(columns[0][0]) is np.ndarray:
+            return columns[0]
+        rows = np.array(columns, np.float64)
+        rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
+        if rows.shape[1:] != self._mean.shape or not np.vdot(rows, rows) < _LARGEST**2:
             raise ValueError("a number is missing or huge")
-        with np.errstate(over="ignore"):
-            return ((rows - self._mean) / self._deviation).astype(np.float32)
+        if not self.scale:
+            return np.ascontiguousarray(rows)
+        return np.divide(rows - self._mean, self._deviation, order="C")
 
     def _rows(self, cells: list[Lists]) -> NDArray[np.float64]:
         if not len(cells[0].items):
@@ -313,10 +315,11 @@ class Id(Field):
     def encode(self, cells: list[Lists]) -> Column:
         return self._column(self._ids(cells[0]), cells[0])
 
-    def encode_plain(self, columns: list[list[Any]]) -> Any:
-        if self.type.depth or not set(map(type, columns[0])) <= {int, str}:
+    def encode_plain(self, cells: Mapping[Key, list[Any]]) -> Any:
+        column = cells[self.keys[0]]
+        if self.type.depth or not set(map(type, column)) <= {int, str}:
             raise ValueError("the cells are not plain ids")
-        return list(map(int, columns[0]))
+        return list(map(int, column))
 
     def _ids(self, cells: Lists) -> NDArray[np.int32]:
         values = numbers(cells.items)

@@ -4,7 +4,7 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -30,8 +30,7 @@ class DataFile:
 
     def opening(self) -> list[str]:
         """The first lines that have arrived, which stay unread. The last may be cut short."""
-        with self._unpacking():
-            data = self.stream.peek(_OPENING_BYTES)[:_OPENING_BYTES]
+        data = self._unpacked(self.stream.peek, _OPENING_BYTES)[:_OPENING_BYTES]
         return list(data.decode(self._codec, "replace").strip().splitlines())
 
     @property
@@ -50,10 +49,9 @@ class DataFile:
         read = self.stream.read if source.seekable() else self.stream.read1
         number, unfinished, at_end = 1, [""], False
         while not at_end:
+            data = self._unpacked(read, _RUN_BYTES)
+            at_end = not data
             try:
-                with self._unpacking():
-                    data = read(_RUN_BYTES)
-                at_end = not data
                 text = newlines.decode(data, at_end)
             except UnicodeError as error:
                 before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
@@ -69,10 +67,9 @@ class DataFile:
                 number, unfinished = number + _line_count(text), []
             unfinished.append(text[whole:])
 
-    @contextmanager
-    def _unpacking(self) -> Iterator[None]:
+    def _unpacked(self, read: Callable[[int], bytes], size: int) -> bytes:
         try:
-            yield
+            return read(size)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise self.error(None, f"the gzip data is damaged: {error}") from None
 
@@ -85,7 +82,8 @@ class DataFile:
 
 
 def _line_count(text: str) -> int:
-    """Several times as fast as `str.count`."""
+    if len(text) < _OPENING_BYTES:  # On more, NumPy is several times as fast.
+        return text.count("\n")
     return int(np.count_nonzero(np.frombuffer(text.encode(errors="ignore"), np.uint8) == ord("\n")))
 
 

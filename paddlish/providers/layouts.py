@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from paddlish.data.faults import show
-from paddlish.providers.files import DataFile, lines_of
+from paddlish.providers.files import DataFile
 from paddlish.providers.options import choices
 
 Texts = Iterator[tuple[int, str]]
@@ -115,17 +115,16 @@ class Records:
         self._file, self._layout = file, layout
         self.unfinished: list[str] = []
         self._unfinished_at = 0
+        quoting: Any = csv.QUOTE_MINIMAL if layout.has_quotes else csv.QUOTE_NONE
+        self._dialect = csv.reader(
+            (), delimiter=layout.delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        ).dialect
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
 
     def rows(self, start: int, text: str) -> tuple[list[int], list[list[str]]]:
         """Those that are not blank, each as wide as the table, with their lines."""
-        start, lines = start - len(self.unfinished), self.unfinished + lines_of(text)
-        stream = io.StringIO("\n".join(lines) + "\n")
-        quoting: Any = csv.QUOTE_MINIMAL if self._layout.has_quotes else csv.QUOTE_NONE
-        delimiter = self._layout.delimiter
-        reader = csv.reader(
-            stream, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
-        )
+        start, lines = start - len(self.unfinished), [*self.unfinished, *io.StringIO(text)]
+        reader = csv.reader(lines, self._dialect)
         width, numbers, rows, done = len(self._layout.first), [], [], 0
         try:
             for row in reader:

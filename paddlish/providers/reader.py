@@ -134,11 +134,11 @@ class Reader(ABC):
         every = self.all_columns()
         for name, each in fields.items():
             if every:
-                each.column = [_resolved(key, every, name) for key in each.keys]
+                each.keys = [_resolved(key, every, name) for key in each.keys]
         taken = {key for each in fields.values() for key in each.keys}
         for name, each in fields.items():
             if each.keys == [REST] and every:
-                each.column = [key for key in every if key not in taken]
+                each.keys = [key for key in every if key not in taken]
             if not each.keys or (len(each.keys) > 1 and (each.sequence or not each.takes_many)):
                 raise ConfigError(f"slot {name!r} reads one column, but got {show(each.keys)}")
         return fields

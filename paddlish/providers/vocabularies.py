@@ -4,9 +4,10 @@ import json
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -18,7 +19,16 @@ from paddlish.data.hashing import hash_id
 from paddlish.data.input_types import declare
 from paddlish.data.packed import Column
 from paddlish.graph.slots import DataType, InputType
-from paddlish.providers.fields import CellError, Field, Items, Lists, Repeated, joined, offsets_of
+from paddlish.providers.fields import (
+    CellError,
+    Field,
+    Items,
+    Key,
+    Lists,
+    Repeated,
+    joined,
+    offsets_of,
+)
 from paddlish.providers.options import require_positive
 
 UNKNOWN = "<unk>"
@@ -143,10 +153,10 @@ class Category(_Vocabulary):
     def encode(self, cells: list[Lists]) -> Column:
         return self._column(self._look_up(cells[0].items).clip(0), cells[0])
 
-    def encode_plain(self, columns: list[list[Any]]) -> Any:
+    def encode_plain(self, cells: Mapping[Key, list[Any]]) -> Any:
         if self.sequence:
-            return [self._plain_ids(self._items(cell)) for cell in columns[0]]
-        return self._plain_ids(columns[0])
+            return [self._plain_ids(self._items(cell)) for cell in cells[self.keys[0]]]
+        return self._plain_ids(cells[self.keys[0]])
 
     def _plain_ids(self, items: list[Any]) -> list[Any]:
         ids = list(map(self._ids.get, items))
@@ -289,10 +299,10 @@ class Text(Category):
         sizes = np.diff(offsets)
         return Column(distinct, (offsets,), np.repeat(sizes, sizes).astype(np.float32) ** -0.5)
 
-    def encode_plain(self, columns: list[list[Any]]) -> Any:
-        if self.bag and len(columns[0]) > _FEW_BAGS:
+    def encode_plain(self, cells: Mapping[Key, list[Any]]) -> Any:
+        if self.bag and len(cells[self.keys[0]]) > _FEW_BAGS:
             raise ValueError("there are many bags")
-        texts = [self._plain_ids(self._words(cell)) for cell in columns[0]]
+        texts = [self._plain_ids(self._words(cell)) for cell in cells[self.keys[0]]]
         return list(map(self._plain_bag, texts)) if self.bag else texts
 
     def _plain_bag(self, words: list[int]) -> list[tuple[int, float]]:
@@ -301,14 +311,19 @@ class Text(Category):
         for gap in range(1, self.ngrams):
             mixed = list(map(_longer_run, mixed, words[gap:]))
             ids.update([first + (run >> 32) % self.buckets for run in mixed])
-        weight = (np.array([len(ids) or 1], np.float32) ** -0.5).item()
-        return list(zip(sorted(ids), repeat(weight)))
+        return list(zip(sorted(ids), repeat(_bag_weight(len(ids) or 1))))
 
     def _words(self, cell: Any) -> list[Any]:
         if not isinstance(cell, str) or not self.tokenize or self.separator:
             return self._items(cell)
         text = unicodedata.normalize("NFKC", cell).replace("\u2019", "'")
         return _token().findall(text.lower() if self.lowercase else text)
+
+
+@lru_cache(maxsize=1024)
+def _bag_weight(size: int) -> float:
+    """Rounded as in `Text.encode`."""
+    return float((np.array([size], np.float32) ** -0.5)[0])
 
 
 def _longer_run(mixed: Any, word: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -26,12 +26,13 @@ def json_lines(part: Part) -> str:
     return "".join(map(template.__mod__, zip(*map(_json, _fields(part)), strict=True)))
 
 
-def _fields(part: Part) -> Iterator[Field]:
+def _fields(part: Part) -> list[Field]:
     if isinstance(part, Field):
-        yield part
-    else:
-        for each in part.values() if isinstance(part, dict) else part:
-            yield from _fields(each)
+        return [part]
+    fields = []
+    for each in part.values() if isinstance(part, dict) else part:
+        fields += _fields(each)
+    return fields
 
 
 def _template(part: Part) -> str:
@@ -69,12 +70,21 @@ def _quoted(text: str) -> str:
 
 
 def _cells(field: Field) -> list[str]:
+    if not field.levels:
+        return _leaves(field, _label_cell)
     separators = _SEPARATORS[: len(field.levels)]
     leaves = _leaves(field, partial(_escaped, separators))
     cells = field.nested(leaves, [separator.join for separator in separators])
-    if field.names and (active := set(filter(_ACTIVE.match, set(cells)))):
-        return ["\\" + cell if cell in active else cell for cell in cells]
-    return cells
+    return list(map(_inert, cells)) if field.names else cells
+
+
+@cache
+def _label_cell(name: str) -> str:
+    return _inert(_escaped("", name))
+
+
+def _inert(cell: str) -> str:
+    return "\\" + cell if _ACTIVE.match(cell) else cell
 
 
 @cache

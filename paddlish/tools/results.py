@@ -1,6 +1,6 @@
 """From a batch of a layer's rows to one result for each sample: labels, ranks or values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,14 +125,15 @@ def _ranked(
     values: NDArray[Any], levels: tuple[Spans, ...], names: Names, count: int
 ) -> list[list[Field]]:
     """Ties go to the lower id."""
+    ranks: Iterable[tuple[NDArray[Any], NDArray[Any]]]
     if count == 1:
-        order = values.argmax(1)[None]
+        ranks = [(values.argmax(1), np.maximum.reduce(values, 1))]
     else:
-        order = np.argsort(-values, axis=1, kind="stable").T[:count]
-    rows = np.arange(len(values))
+        order = np.argsort(-values, axis=1, kind="stable")[:, :count]
+        ranks = zip(order.T, np.take_along_axis(values, order, 1).T, strict=True)
     return [
-        [Field("label", ids, levels, names), Field("probability", values[rows, ids], levels)]
-        for ids in order
+        [Field("label", ids, levels, names), Field("probability", likelihoods, levels)]
+        for ids, likelihoods in ranks
     ]
 
 

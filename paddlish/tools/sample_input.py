@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from paddlish.data.blocks import Block, block_table
 from paddlish.data.faults import show
 from paddlish.data.feeds import describe_sample
+from paddlish.data.native_stage import Tray
 from paddlish.data.packed import Column, Samples
 from paddlish.data.packing import pack
 from paddlish.errors import DataError
@@ -19,7 +20,6 @@ from paddlish.providers.fields import CellError, Field, Key
 from paddlish.providers.files import DataFile
 from paddlish.providers.jsonl import JsonLinesReader, objects, opens_with_key
 from paddlish.providers.reader import Reader
-from paddlish.tools.tray import REFUSALS, Origin, Tray
 from paddlish.training.options import OptionError
 
 INPUT = "the input"
@@ -30,7 +30,11 @@ _FEW_LINES = 16
 _MOST_KEPT = 4096
 """A tray that has held more samples gives its memory back."""
 
+_REFUSALS = (CellError, LookupError, TypeError, ValueError, OverflowError)
+"""What a short cut raises for anything out of the ordinary."""
+
 _T = TypeVar("_T")
+Origin = Callable[[int], str]
 _describe = partial(describe_sample, INPUT)
 
 
@@ -142,14 +146,15 @@ def _row(sample: Any, keys: list[Key], number: int) -> Sequence[Any]:
 
 def raw_runs(file: DataFile, reader: Reader, slots: Sequence[Slot]) -> Iterator[Samples]:
     """As many samples at a time as have arrived. Each run is valid until the next."""
-    names, tray, done = [slot.name for slot in slots], Tray(slots), 0
+    names, done = [slot.name for slot in slots], 0
     fields = [reader.fields[name] for name in names]
+    tray = cache(partial(Tray, slots))  # Input that arrives at once has no kernel to compile.
     for rows in reader.rows_for(file, names):
         count, packed = len(rows.lines), None
         origin = partial(_numbered, file.name, done)
-        are_lists = not rows.grids and all(type(cells) is list for cells in rows.cells.values())
-        if count <= _FEW_LINES and are_lists:
-            packed = _plainly(fields, rows.cells, tray, count, origin)
+        are_lists = not rows.grids and set(map(type, rows.cells.values())) == {list}
+        if done and count <= _FEW_LINES and are_lists:
+            packed = _plainly(fields, rows.cells, tray(), count, origin)
         if packed is None:
             table = block_table(reader.block_of(file, rows, names), slots, file.name, done)
             packed = Samples(count, table.columns, origin)
@@ -161,25 +166,24 @@ def _plainly(
     fields: list[Field], cells: Mapping[Key, Any], tray: Tray, count: int, origin: Origin
 ) -> Samples | None:
     try:
-        by_slot = [field.encode_plain([cells[key] for key in field.keys]) for field in fields]
-        return tray.fill(by_slot, count, origin)
-    except (*REFUSALS, CellError):
+        by_slot = [field.encode_plain(cells) for field in fields]
+    except _REFUSALS:
         return None
+    columns = tray.fill(zip(*by_slot, strict=True), count)
+    return Samples(count, columns, origin) if columns else None
 
 
 def _slotted(samples: list[Any], slots: Sequence[Slot], tray: Tray, origin: Origin) -> Samples:
-    try:
-        return tray.take(samples, origin)
-    except REFUSALS:
-        pass
-    return pack(samples, slots, origin)
+    columns = tray.fill(samples, len(samples))
+    return Samples(len(samples), columns, origin) if columns else pack(samples, slots, origin)
 
 
 def slot_runs(file: DataFile, slots: Sequence[Slot]) -> Iterator[Samples]:
     """The same from JSON Lines, with an object of slots on each."""
-    tray = Tray(slots)
-    for lines, samples in objects(file):
-        yield _slotted(samples, slots, tray, partial(_line, file.name, lines))
+    tray = cache(partial(Tray, slots))
+    for number, (lines, samples) in enumerate(objects(file)):
+        origin = partial(_line, file.name, lines)
+        yield _slotted(samples, slots, tray(), origin) if number else pack(samples, slots, origin)
 
 
 def _numbered(name: str, first: int, position: int) -> str:

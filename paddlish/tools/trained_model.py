@@ -246,12 +246,11 @@ class TrainedModel:
             start = stop
 
 
-def _batch_ends(question: _Question, samples: Samples, least: int) -> Iterator[int]:
+def _batch_ends(question: _Question, samples: Samples, least: int) -> list[int]:
     """A batch is no less than training could afford, and more where its samples are light."""
-    count, stop = samples.count, 0
+    count = samples.count
     if count <= least or question.width is None:
-        yield from (min(start + least, count) for start in range(0, count, least))
-        return
+        return [*range(least, count, least), count] if count else []
     rows = np.ones(count, np.int64)
     for slot in (slot for slot in question.predictor.slots if slot.type.seq_type):
         edges = np.arange(count + 1)
@@ -259,19 +258,20 @@ def _batch_ends(question: _Question, samples: Samples, least: int) -> Iterator[i
             edges = offsets[edges]
         rows = np.maximum(rows, np.diff(edges))
     before = np.append(0, rows.cumsum()) * question.width
+    stop, stops = 0, []
     while stop < count:
         affordable = int(before.searchsorted(before[stop] + _BATCH_VALUES, "right")) - 1 - stop
         stop = min(stop + max(least, min(affordable, _LARGEST_BATCH)), count)
-        yield stop
+        stops.append(stop)
+    return stops
 
 
 def _part(
     question: _Question, outputs: list[Output], count: int, top_k: int | None
 ) -> results.Part:
-    parts = {
-        answer.name: results.decode(output, answer, names, top_k, count)
-        for output, answer, names in zip(outputs, *question[:2], strict=True)
-    }
+    parts = {}
+    for output, answer, names in zip(outputs, question.answers, question.names, strict=True):
+        parts[answer.name] = results.decode(output, answer, names, top_k, count)
     if top_k:
         results.require_ranks(list(parts.values()))
     return parts if len(parts) > 1 else parts.popitem()[1]

@@ -20,10 +20,10 @@ from paddlish.data.faults import BadValueError, show
 from paddlish.data.packed import Column
 from paddlish.data.staging import plain
 from paddlish.graph.slots import SKIP, DataType, Slot
+from paddlish.kernels.limits import UNSIGNED_SKIP
 
 Items = list[Any] | NDArray[Any]
 
-_UNSIGNED_SKIP = 0xFFFFFFFF
 _LARGEST_WHOLE = 2**62
 _REFUSALS = (struct.error, TypeError, ValueError, OverflowError, np.exceptions.ComplexWarning)
 
@@ -214,7 +214,7 @@ def checked_ids(ids: NDArray[np.integer[Any]], slot: Slot) -> NDArray[np.int32]:
     if len(ids) and not lowest <= int(ids.min()) <= int(ids.max()) < slot.id_limit:
         legal = (ids >= lowest) & (ids < slot.id_limit)
         if lowest == SKIP:
-            legal |= ids == _UNSIGNED_SKIP  # becomes SKIP in the cast below
+            legal |= ids == UNSIGNED_SKIP  # becomes SKIP in the cast below
         if not legal.all():
             raise _out_of_range(int(ids[legal.argmin()]), slot)
     return ids.astype(np.int32)
@@ -229,7 +229,7 @@ def _out_of_range(bad: int, slot: Slot) -> BadValueError:
     problem = f"got id {bad}; expected 0 to {limit - 1}, given {slot.limit_reason}"
     if bad == limit:
         return OffByOneError(problem, "Ids and labels start at 0. If yours start at 1, subtract 1.")
-    if bad in (SKIP, _UNSIGNED_SKIP):
+    if bad in (SKIP, UNSIGNED_SKIP):
         return BadValueError(
             problem, "Only an embedding can skip an id. If the labels are -1 and 1, use 0 and 1."
         )

@@ -16,6 +16,7 @@ from paddlish.data.faults import show
 from paddlish.data.input_types import declare
 from paddlish.data.packed import Column
 from paddlish.graph.slots import DataType, InputType
+from paddlish.kernels.limits import LARGEST
 from paddlish.providers.options import require_positive
 
 Key = str | int
@@ -46,7 +47,6 @@ Items = list[Any] | NDArray[Any] | Repeated
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
 _AS_NAN = {case(name): "nan" for name in MISSING for case in (str.lower, str.upper, str.title)}
-_LARGEST = float(np.finfo(np.float32).max)
 _LARGEST_ID = 2**31 - 2
 
 
@@ -153,7 +153,7 @@ def numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
             if np.shape(row) != np.shape(rows[0]):
                 raise CellError(position, f"got {np.size(row)} numbers after {np.size(rows[0])}")
         values = np.array(rows, np.float64)
-    if (huge := np.abs(values) > _LARGEST).any():
+    if (huge := np.abs(values) > LARGEST).any():
         position = int(np.argwhere(huge)[0, 0])
         raise CellError(position, f"got {show(items[position])}; expected a finite 32-bit number.")
     return values
@@ -253,7 +253,7 @@ class Number(Field):
             return columns[0]
         rows = np.array(columns, np.float64)
         rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
-        if rows.shape[1:] != self._mean.shape or not np.vdot(rows, rows) < _LARGEST**2:
+        if rows.shape[1:] != self._mean.shape or not np.vdot(rows, rows) < LARGEST**2:
             raise ValueError("a number is missing or huge")
         if not self.scale:
             return np.ascontiguousarray(rows)

@@ -12,6 +12,7 @@ import numpy as np
 
 from paddlish.kernels.cpu.foreign import Int, array_at, foreign
 from paddlish.kernels.language import Array, Block, blocks, inline, kernel, lane_sum, subroutine
+from paddlish.kernels.limits import LARGEST, UNSIGNED_SKIP
 
 ENDED, ODD, FULL = 1, 2, 3
 
@@ -32,9 +33,7 @@ _UINT8, _INT16, _UINT16, _INT32, _INT64, _FLOAT32, _FLOAT64 = _CODES
 _KNOWN = sum(1 << code for code in _CODES)
 _SWAPPED = ord(">" if np.little_endian else "<")
 _CONTIGUOUS_AND_ALIGNED = 0x101
-_LARGEST = np.finfo(np.float32).max
 _STRIDE = Block(32)
-_UNSIGNED_SKIP = 0xFFFFFFFF
 
 
 class Python(NamedTuple):
@@ -179,7 +178,7 @@ def _ids(py: Python, leaf: int, slot: Array, row: int) -> int:
             return ODD
         weights[i] = weight = _number(py, _word(pair + 8))
         status |= _put_id(slot, start + i, _number(py, _word(pair)))
-        status |= 0 if abs(weight) < _LARGEST else ODD
+        status |= 0 if abs(weight) < LARGEST else ODD
     return status
 
 
@@ -245,7 +244,7 @@ def _fits(slot: Array, array: int, length: int) -> bool:
 
 @inline
 def _put_id(slot: Array, at: int, number: float) -> int:
-    number = -1 if number == _UNSIGNED_SKIP else number
+    number = -1 if number == UNSIGNED_SKIP else number
     if not (slot[LOWEST] <= number < slot[ID_LIMIT] and int(number) == number):
         return ODD
     array_at(slot[VALUES], slot[VALUES + ROOM], np.int32)[at] = int(number)

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from paddlish.kernels.language import Array, inline, kernel
+from paddlish.kernels.limits import LARGEST
 
 UNREAD = math.inf
 """In place of a number that is written in some other way."""
@@ -14,7 +13,6 @@ _QUOTE, _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E = b'" +-0e'
 _LOWER_CASE = 0x20
 _FULL = 10**17
 """Further digits change no float64."""
-_LARGEST = float(np.finfo(np.float32).max)
 _EACH_BYTE = 0x0101010101010101
 _FNV_PRIME = 0x100000001B3
 
@@ -109,7 +107,7 @@ def _number(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
     if at != stop or abs(exponent) >= len(tens):
         return UNREAD
     size: float = whole / tens[-exponent] if exponent < 0 else whole * tens[exponent]
-    return sign * size if size <= _LARGEST else UNREAD
+    return sign * size if size <= LARGEST else UNREAD
 
 
 @inline

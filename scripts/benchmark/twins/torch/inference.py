@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from catalogue import sizes_of
 from torch import Tensor, nn
 from twins.batching import batches, load
-from twins.running import keep_freed_memory
 from twins.torch.__main__ import TWINS
+from twins.torch.dueling import serve
 
 
 def testing(workload: str, data: str, changes: dict[str, int]) -> duels.Work:
@@ -61,16 +61,10 @@ def searching(sizes: dict[str, int], count: int) -> duels.Work:
     return partial(Generator(Sizes(**sizes)), ids)
 
 
-@torch.inference_mode()
-def seconds_of(job: str, arguments: list, threads: list[int], seconds: float) -> float:
-    work, times = {"testing": testing, "searching": searching}[job](*arguments), []
-    for count in threads:
-        torch.set_num_threads(count)
-        times.append(duels.fastest(work, seconds))
-    return min(times)
+def works_of(job: str, arguments: list) -> list[duels.Work]:
+    return [{"testing": testing, "searching": searching}[job](*arguments)]
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
-    torch.set_flush_denormal(True)
-    duels.serve(seconds_of)
+    with torch.inference_mode():
+        serve(works_of)

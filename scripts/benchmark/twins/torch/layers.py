@@ -6,11 +6,10 @@ A twin takes the sizes, a source of parameters and its inputs. Sequences are [sa
 from functools import cache
 from types import SimpleNamespace as Sizes
 
-import duels
 import torch
 import torch.nn.functional as F
 from torch import nn
-from twins.running import keep_freed_memory
+from twins.torch.dueling import serve
 
 VOCABULARY = 20_000
 AUC_BINS = 1 << 16
@@ -265,19 +264,12 @@ def work_of(row, sizes, inputs, layout):
     ]
 
 
-def seconds_of(row, sizes, inputs, threads, seconds):
+def works_of(row, sizes, inputs):
     """An image may lie either way."""
     has_image = any(len(shape) == 4 for _, shape, _ in inputs)
-    times = []
     for layout in (torch.contiguous_format, torch.channels_last)[: 1 + has_image]:
-        work = work_of(row, Sizes(**sizes), inputs, layout)
-        for count in threads:
-            torch.set_num_threads(count)
-            times.append(duels.fastest(work, seconds))
-    return min(times)
+        yield work_of(row, Sizes(**sizes), inputs, layout)
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
-    torch.set_flush_denormal(True)
-    duels.serve(seconds_of)
+    serve(works_of)

@@ -1,0 +1,7 @@
+"""Limits on the data that kernels and Python both check."""
+
+import numpy as np
+
+LARGEST = float(np.finfo(np.float32).max)
+UNSIGNED_SKIP = 0xFFFFFFFF
+"""The id -1, as an unsigned array holds it."""

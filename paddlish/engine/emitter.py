@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from paddlish.engine.carried import CarriedRows
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.memory import Buffer, Extent, View, Window, step_window, words
+from paddlish.engine.memory import Buffer, Extent, View, Window, aligned_zeros, step_window, words
 from paddlish.engine.options import EngineOptions
 from paddlish.engine.peers import Peers, Ranks
 from paddlish.engine.steady import Steady
@@ -123,6 +123,10 @@ class Emitter:
         """Every row of a new buffer. It holds nothing until a kernel writes it."""
         kind = self.dtype if dtype is None else np.dtype(dtype)
         return Buffer(self.extent(rows), width, kind, self.tape.owner, pinned).view()
+
+    def zeros(self, rows: Rows, width: int) -> View:
+        """Every row of a matrix of zeros, which takes the memory of one."""
+        return View.of(aligned_zeros((1, width), self.dtype)).repeated(self.extent(rows).cells)
 
     def like(self, value: Value) -> View:
         """The current step's rows of a new buffer in the shape of `value`."""

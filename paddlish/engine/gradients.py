@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.halves import sum_columns
-from paddlish.engine.memory import View, aligned_zeros
+from paddlish.engine.memory import View
 from paddlish.graph import ops
 from paddlish.graph.values import Kind, Node, Rows, Value
 from paddlish.kernels.cpu import elementwise
@@ -37,10 +37,7 @@ class Gradients:
 
     def whole(self, value: Value) -> View:
         """Every row of a finished gradient. It is zero if nothing contributed."""
-        if value in self._views:
-            return self._views[value]
-        zeros = View.of(aligned_zeros((1, value.width), self._emitter.dtype))
-        return zeros.repeated(self._emitter.extent(value.rows).cells)
+        return self._views.get(value) or self._emitter.zeros(value.rows, value.width)
 
     def of(self, value: Value) -> View:
         """The current step's rows of a finished gradient."""

@@ -44,7 +44,7 @@ def _looks_back(node: Node) -> Loop | Search | None:
     """The loop, if the node's first input comes from the step before."""
     if isinstance(node.op, ops.Paths):
         return node.outputs[0].rows.search
-    return node.op.loop if isinstance(node.op, ops.Recall) else None
+    return node.op.loop if isinstance(node.op, ops.Recall | ops.LstmStep) else None
 
 
 def depths(order: Plan, depth: int = 0) -> dict[Node, int]:

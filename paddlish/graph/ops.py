@@ -324,6 +324,18 @@ class LstmCell(Op):
 
 
 @dataclass(frozen=True)
+class LstmStep(Op):
+    """its own cell, z, [boot], [peepholes], previous, owner -> output, cell.
+
+    An `LstmCell` that finds the previous cell among its own results, with no `Recall` to copy it.
+    """
+
+    cell: LstmCell
+    loop: Loop
+    by_sample = True
+
+
+@dataclass(frozen=True)
 class GruGates(Op):
     """z of both gates, state -> the update gate, and the state times the reset gate."""
 

@@ -1,5 +1,6 @@
 """Memories, the state that they carry between batches, and fused cells."""
 
+from contextlib import nullcontext
 from itertools import count
 
 import numpy as np
@@ -13,12 +14,9 @@ from paddlish.engine.ops.generation import last_step
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.tape import ELEMENT
 from paddlish.graph import ops
-from paddlish.graph.values import Node, Rows, Search, Value
+from paddlish.graph.values import Node, Search, Value
 from paddlish.kernels.cpu import cells, elementwise, gathering, indexing
 from paddlish.kernels.formulas import UNARY
-
-PEEPHOLE_SUMS = 64
-"""The peepholes' gradient is summed in this many pieces, whatever the number of threads."""
 
 
 @forward(ops.Recall)
@@ -105,62 +103,81 @@ def _(emit: Emitter, node: Node, op: ops.Carry) -> None:
         emit.tape.host(kept.store.pool, kept.rows)
 
 
-@forward(ops.LstmCell)
-def _(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
-    z, c_before, peepholes = node.input(0), node.input(1), node.inputs[2]
+class _Lstm:
+    """The operands of either form of the cell."""
+
+    def __init__(self, node: Node, op: ops.LstmCell | ops.LstmStep) -> None:
+        self.cell, self.loop = (op.cell, op.loop) if isinstance(op, ops.LstmStep) else (op, None)
+        first = 1 if self.loop else 0
+        self.z, (self.start, self.peepholes) = node.input(first), node.inputs[first + 1 :][:2]
+        self.c, self.indices = node.outputs[1], node.inputs[4:] or (None, None)
+        self.samples = self.loop.samples if self.loop else self.z.rows
+
+    def by_sample(self, emit: Emitter, view: View) -> View:
+        """Without a loop of its own, each of the current rows is a sample."""
+        return view if self.loop else emit.current(view, self.samples)
+
+    def memory(self, emit: Emitter) -> tuple[View | None, ...]:
+        """The kernels' last arguments."""
+        start = emit.whole(self.start) if self.start else emit.zeros(self.samples, self.c.width)
+        return (
+            emit.optional(self.peepholes),
+            self.by_sample(emit, start),
+            self.by_sample(emit, emit.whole(self.c)),
+            *(index and emit.read(index) for index in self.indices),
+        )
+
+    def sums(self, emit: Emitter, width: int) -> View:
+        view = emit.scratch(self.samples, width)
+        with emit.before_loops():
+            emit.call(elementwise.fill, view.flat(), 0.0)
+        return view
+
+
+@forward(ops.LstmCell, ops.LstmStep)
+def _(emit: Emitter, node: Node, op: ops.LstmCell | ops.LstmStep) -> None:
+    lstm = _Lstm(node, op)
+    z, cell = lstm.z, lstm.cell
     gates = emit.once(node, lambda: emit.like(z))
     emit.call(
         cells.lstm_cell,
-        *(UNARY[name].value for name in (op.act, op.gate_act, op.state_act)),
+        *(UNARY[name].value for name in (cell.act, cell.gate_act, cell.state_act)),
         *map(emit.write, node.outputs),
         gates,
         emit.read(z),
-        emit.read(c_before),
-        emit.optional(peepholes),
+        *lstm.memory(emit),
         work=5 * ELEMENT * z.width,
         overwrite=(emit.read(z), gates),
     )
 
 
-@backward(ops.LstmCell)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.LstmCell) -> None:
-    z, c_before, peepholes = node.input(0), node.input(1), node.inputs[2]
-    h, c = node.outputs
+@backward(ops.LstmCell, ops.LstmStep)
+def _(emit: Emitter, grads: Gradients, node: Node, op: ops.LstmCell | ops.LstmStep) -> None:
+    lstm = _Lstm(node, op)
+    z, cell, peepholes, (h, c) = lstm.z, lstm.cell, lstm.peepholes, node.outputs
     gates, dz = emit.current(emit.made(node), z.rows), emit.like(z)
+    dstart, dpeepholes = lstm.sums(emit, c.width), peepholes and lstm.sums(emit, peepholes.width)
     emit.call(
         cells.lstm_cell_gradient,
-        *(
-            UNARY[op.act].back,
-            UNARY[op.gate_act].back,
-            UNARY[op.state_act].value,
-            UNARY[op.state_act].back,
-        ),
+        UNARY[cell.act].back,
+        UNARY[cell.gate_act].back,
+        UNARY[cell.state_act].value,
+        UNARY[cell.state_act].back,
         dz,
-        *grads.sink(c_before),
-        *(
-            grads.of(h),
-            grads.of(c),
-            gates,
-            emit.read(c),
-            emit.read(c_before),
-            emit.optional(peepholes),
-        ),
+        lstm.by_sample(emit, dstart),
+        dpeepholes and lstm.by_sample(emit, dpeepholes),
+        grads.of(h),
+        grads.of(c),
+        gates,
+        emit.read(c),
+        *lstm.memory(emit),
         overwrite=(gates, dz),
     )
     grads.pass_back(z, dz)
-    if peepholes and grads.wanted(peepholes):
-        with emit.after_loops():
-            pieces = Rows(count=PEEPHOLE_SUMS)
-            sums, every_dz = emit.scratch(pieces, peepholes.width), emit.current(dz, z.rows)
-            emit.call(
-                cells.peephole_gradient,
-                sums,
-                every_dz,
-                emit.read(c),
-                emit.read(c_before),
-                rows=every_dz,
-            )
-            grads.pass_back(peepholes, sums, pieces)
+    with emit.after_loops() if lstm.loop else nullcontext():
+        grads.pass_back(lstm.start, dstart)
+    if dpeepholes:
+        grads.pass_back(peepholes, dpeepholes, lstm.samples)
 
 
 @forward(ops.GruGates)

@@ -13,10 +13,10 @@ FORWARD: dict[type[Op], Callable[[Emitter, Node, Any], None]] = {}
 BACKWARD: dict[type[Op], Callable[[Emitter, Gradients, Node, Any], None]] = {}
 
 
-def forward(op: type[_O]) -> Callable[[Callable[[Emitter, Node, _O], None]], None]:
-    return lambda emit: FORWARD.__setitem__(op, emit)
+def forward(*ops: type[_O]) -> Callable[[Callable[[Emitter, Node, _O], None]], None]:
+    return lambda emit: FORWARD.update(dict.fromkeys(ops, emit))
 
 
-def backward(op: type[_O]) -> Callable[[Callable[[Emitter, Gradients, Node, _O], None]], None]:
+def backward(*ops: type[_O]) -> Callable[[Callable[[Emitter, Gradients, Node, _O], None]], None]:
     """The function runs only if some output has a gradient and some input may want one."""
-    return lambda emit: BACKWARD.__setitem__(op, emit)
+    return lambda emit: BACKWARD.update(dict.fromkeys(ops, emit))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from paddlish.engine.options import EngineOptions
 from paddlish.engine.rewrites import images, lookups, pooling, sums
 from paddlish.engine.rewrites.carrying import carry_state
+from paddlish.engine.rewrites.cells import remember_the_cell
 from paddlish.engine.rewrites.editor import Editor
 from paddlish.engine.rewrites.tables import read_by_rows
 from paddlish.graph import ops
@@ -34,3 +35,4 @@ def prepare(graph: Graph, tables: Collection[str], options: EngineOptions) -> No
         editor.settle(lookups.compose, lookups.work_before_gather, lookups.project_before_window)
         editor.sweep(sums.differentiate_logits)
         editor.sweep(sums.accumulator(graph))
+        editor.sweep(remember_the_cell)

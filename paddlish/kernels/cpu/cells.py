@@ -4,6 +4,7 @@ An LSTM's gates lie side by side as candidate, input, forget, output; a GRU's as
 """
 
 from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.gathering import row_at
 from paddlish.kernels.language import (
     Array,
     Formula,
@@ -24,6 +25,12 @@ def _peephole(peepholes: Array, j: Lanes) -> Real:
     return peepholes[0, j]
 
 
+@inline
+def _cell_before(start: Array, cells: Array, previous: Array, n: int, sample: int) -> Array:
+    row = -1 if previous is None else previous[n, 0]
+    return start[sample] if row < 0 else cells[row]
+
+
 @kernel
 def lstm_cell(
     part: Part,
@@ -34,25 +41,33 @@ def lstm_cell(
     c: Array,
     gates: Array,
     z: Array,
-    c_before: Array,
     peepholes: Array,
+    start: Array,
+    cells: Array,
+    previous: Array,
+    owner: Array,
 ) -> None:
-    """c = act(za) * i + c_before * f and h = o * state_act(c). `gates` keeps the four factors."""
+    """c = act(za) * i + before * f and h = o * state_act(c). `gates` keeps the four factors.
+
+    `before` is cells[previous], or at a first step start[owner]. With no indices, it is `start`.
+    """
     size = h.shape[1]
     for n in share(part, len(h)):
-        # Two short loops overlap better than one long chain of dependent steps.
+        before = _cell_before(start, cells, previous, n, row_at(owner, n, 0))
+        # Short loops overlap better than one long chain of dependent steps.
+        for gate in range(2):
+            for j in lanes(size):
+                at = j + (gate + 1) * size
+                peeped = before[j] * _peephole(peepholes, j + gate * size)
+                gates[n, at] = gate_act(z[n, at] + peeped, 0.0, 0.0)
         for j in lanes(size):
-            before = c_before[n, j]
-            a = act(z[n, j], 0.0, 0.0)
-            i = gate_act(z[n, j + size] + before * _peephole(peepholes, j), 0.0, 0.0)
-            f = gate_act(z[n, j + 2 * size] + before * _peephole(peepholes, j + size), 0.0, 0.0)
-            gates[n, j], gates[n, j + size], gates[n, j + 2 * size] = a, i, f
-            c[n, j] = a * i + before * f
+            gates[n, j] = a = act(z[n, j], 0.0, 0.0)
+            c[n, j] = a * gates[n, j + size] + before[j] * gates[n, j + 2 * size]
         for j in lanes(size):
-            cell = c[n, j]
-            o = gate_act(z[n, j + 3 * size] + cell * _peephole(peepholes, j + 2 * size), 0.0, 0.0)
-            gates[n, j + 3 * size] = o
-            h[n, j] = o * state_act(cell, 0.0, 0.0)
+            peeped = c[n, j] * _peephole(peepholes, j + 2 * size)
+            gates[n, j + 3 * size] = gate_act(z[n, j + 3 * size] + peeped, 0.0, 0.0)
+        for j in lanes(size):
+            h[n, j] = gates[n, j + 3 * size] * state_act(c[n, j], 0.0, 0.0)
 
 
 @kernel
@@ -63,45 +78,44 @@ def lstm_cell_gradient(
     state_act: Formula,
     state_back: Formula,
     dz: Array,
-    dc_before: Array,
-    add: bool,
+    dstart: Array,
+    dpeepholes: Array,
     dh: Array,
     dc: Array,
     gates: Array,
     c: Array,
-    c_before: Array,
     peepholes: Array,
+    start: Array,
+    cells: Array,
+    previous: Array,
+    owner: Array,
 ) -> None:
-    """Replaces dz, which may be `gates` itself; `add` is for dc_before."""
+    """Replaces dz, which may be `gates` itself.
+
+    `dstart` and `dpeepholes` have a row for each sample, and begin as zeros. From step to step, the
+    first passes on the gradient of the cell before, and the second sums.
+    """
     size = c.shape[1]
     for n in share(part, len(c)):
+        sample = row_at(owner, n, 0)
+        before = _cell_before(start, cells, previous, n, sample)
         for j in lanes(size):
             a, i, f = gates[n, j], gates[n, j + size], gates[n, j + 2 * size]
-            o = gates[n, j + 3 * size]
-            squashed = state_act(c[n, j], 0.0, 0.0)
+            o, cell, old = gates[n, j + 3 * size], c[n, j], before[j]
+            squashed = state_act(cell, 0.0, 0.0)
             dzo = gate_back(dh[n, j] * squashed, o, 0.0, 0.0)
-            dcell = dc[n, j] + state_back(dh[n, j] * o, squashed, 0.0, 0.0)
+            dcell = dc[n, j] + dstart[sample, j] + state_back(dh[n, j] * o, squashed, 0.0, 0.0)
             dcell += dzo * _peephole(peepholes, j + 2 * size)
             dzi = gate_back(dcell * a, i, 0.0, 0.0)
-            dzf = gate_back(dcell * c_before[n, j], f, 0.0, 0.0)
+            dzf = gate_back(dcell * old, f, 0.0, 0.0)
             dz[n, j] = act_back(dcell * i, a, 0.0, 0.0)
             dz[n, j + size], dz[n, j + 2 * size], dz[n, j + 3 * size] = dzi, dzf, dzo
             through_gates = dzi * _peephole(peepholes, j) + dzf * _peephole(peepholes, j + size)
-            put(dc_before, n, j, dcell * f + through_gates, add)
-
-
-@kernel
-def peephole_gradient(part: Part, sums: Array, dz: Array, c: Array, c_before: Array) -> None:
-    """Each row of `sums` gets the gradient from its own share of the tokens."""
-    size = c.shape[1]
-    for row in share(part, len(sums)):
-        for j in lanes(3 * size):
-            sums[row, j] = 0.0
-        for n in share(Part(row, len(sums)), len(c)):
-            for j in lanes(size):
-                sums[row, j] += dz[n, j + size] * c_before[n, j]
-                sums[row, j + size] += dz[n, j + 2 * size] * c_before[n, j]
-                sums[row, j + 2 * size] += dz[n, j + 3 * size] * c[n, j]
+            dstart[sample, j] = dcell * f + through_gates
+            if dpeepholes is not None:
+                dpeepholes[sample, j] += dzi * old
+                dpeepholes[sample, j + size] += dzf * old
+                dpeepholes[sample, j + 2 * size] += dzo * cell
 
 
 @kernel

@@ -21,7 +21,6 @@ keep(cells.gru_gates, "h")
 keep(cells.gru_gates_gradient, "h")
 keep(cells.gru_output, "h")
 keep(cells.gru_output_gradient, "h")
-keep(cells.peephole_gradient, "sums", lambda sums: Walk(sums.window))
 
 
 def _spelt_out(r: Recorder, x: View) -> View:

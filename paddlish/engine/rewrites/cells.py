@@ -1,0 +1,23 @@
+"""A rule that keeps an LSTM's cell out of the memories."""
+
+from paddlish.engine.rewrites.editor import Editor
+from paddlish.graph import ops
+from paddlish.graph.values import Loop, Node, Value
+
+
+def remember_the_cell(editor: Editor, node: Node) -> list[Value] | None:
+    """A cell whose memory nothing else reads can look back by itself."""
+    if not isinstance(node.op, ops.LstmCell):
+        return None
+    z, memory, c = node.input(0), node.input(1), node.outputs[1]
+    recall = editor.private(memory, ops.Recall)
+    if not recall or not isinstance(loop := recall.loop, Loop) or z.rows is not loop.rows:
+        return None
+    source, previous, _, boot = memory.node.inputs
+    # The boot's gradient comes after all loops, which is too late for one around this.
+    if source is not c or (boot and loop.outer):
+        return None
+    step = Node(ops.LstmStep(node.op, loop), [None, z, boot, node.inputs[2], previous, loop.owner])
+    outputs = [step.add_output(y.rows, y.width) for y in node.outputs]
+    step.inputs[0] = outputs[1]
+    return outputs

@@ -324,15 +324,13 @@ class LstmCell(Op):
 
 
 @dataclass(frozen=True)
-class LstmStep(Op):
+class LstmStep(LstmCell):
     """its own cell, z, [boot], [peepholes], previous, owner -> output, cell.
 
-    An `LstmCell` that finds the previous cell among its own results, with no `Recall` to copy it.
+    This form finds the previous cell among its own results, with no `Recall` to copy it.
     """
 
-    cell: LstmCell
     loop: Loop
-    by_sample = True
 
 
 @dataclass(frozen=True)

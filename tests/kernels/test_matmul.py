@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -92,3 +93,21 @@ def test_skipping_zeros_gives_the_same_numbers(m, k, n, left_transposed, right_t
         run(matmul.multiply, c, c, left, right, how, threads=threads)
         assert np.isnan(padded).sum() == padded.size - start.size
         np.testing.assert_array_equal(c.array(), tiled)
+
+
+@pytest.mark.parametrize("blank", [0, 5, 600])
+def test_leading_rows_of_zeros_change_no_sum(blank):
+    random = np.random.default_rng(0)
+    a, b, start = (random.standard_normal(s, np.float32) for s in ((600, 20), (600, 35), (20, 35)))
+    a[:blank] = 0
+    c, rest, tape, done = start.copy(), np.zeros_like(start), Tape(), Label()
+    how = Product(True, PLAIN, True)
+    tape.call(matmul.multiply_halves, c, rest, c, a, b, how, rows=View.of(b), jump=done)
+    tape.place(done)
+    play(tape, 2)
+    np.testing.assert_allclose(c + rest, start + a.T.astype(float) @ b, atol=2e-4)
+
+    panels, y = np.empty((matmul.packed_rows(20, 35), TILE_COLUMNS), np.float32), np.empty_like(b)
+    run(matmul.pack, panels, start, False)
+    run(matmul.multiply, y, b, a, panels, Product(False, PACKED, True), threads=2)
+    np.testing.assert_allclose(y, b + a.astype(float) @ start, atol=2e-4)

@@ -117,6 +117,7 @@ CASES = {
     "sequence softmax": (lambda x: fc_layer(x, 1, SequenceSoftmaxActivation()), {"x": TOKENS}),
     "recurrent": (lambda x: recurrent_layer(x, reverse=True), {"x": TOKENS}),
     "lstm": (lambda x: simple_lstm(x, 9), {"x": TOKENS}),
+    "lstm of whole blocks": (lambda x: simple_lstm(x, 64), {"x": TOKENS}),
     "lstm with no bias": (
         lambda x: lstmemory(x, bias_attr=False, act=ReluActivation()),
         {"x": dense_vector_sequence(20)},

@@ -43,6 +43,25 @@ def cell_read_twice(x):
     return recurrent_group(step, x)
 
 
+def cell_alone(x, start):
+    """Nothing but the cell passes from step to step."""
+
+    def step(token):
+        out = lstm_step_layer(fc_layer(token, 12), memory("cell", 3, boot_layer=start), 3)
+        return [out, get_output_layer(out, "state", name="cell")]
+
+    return recurrent_group(step, x)
+
+
+def cell_in_step(x, booted):
+    def step(sentence):
+        gist = memory("gist", 3)
+        out, cells = cell_alone(sentence, gist if booted else None)
+        return fc_layer([last_seq(out), last_seq(cells), gist], 3, name="gist")
+
+    return recurrent_group(step, SubsequenceInput(x))
+
+
 def nested(x, reverse=False):
     def outer(sentence):
         so_far = memory("summary", 3)
@@ -178,6 +197,13 @@ CASES = {
         {"x": TOKENS, "y": ROWS},
     ),
     "cell read twice": (cell_read_twice, {"x": TOKENS}),
+    "cell alone": (cell_alone, {"x": TOKENS, "start": ROWS}),
+    "cell with a shared boot": (
+        lambda x, y: [*cell_alone(x, start := fc_layer(y, 3)), start],
+        {"x": TOKENS, "y": ROWS},
+    ),
+    "cell in a step": (lambda x: cell_in_step(x, False), {"x": NESTED}),
+    "booted cell in a step": (lambda x: cell_in_step(x, True), {"x": NESTED}),
     "lstm group": (lambda x: lstmemory_group(fc_layer(x, 12), mixed_bias_attr=True), {"x": TOKENS}),
     "naive gru": (lambda x: simple_gru(x, 3, naive=True), {"x": TOKENS}),
     "nested": (nested, {"x": NESTED}),

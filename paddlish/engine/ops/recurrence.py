@@ -17,6 +17,8 @@ from paddlish.graph import ops
 from paddlish.graph.values import Node, Search, Value
 from paddlish.kernels.cpu import cells, elementwise, gathering, indexing
 from paddlish.kernels.formulas import UNARY
+from paddlish.kernels.host import LANES
+from paddlish.kernels.language import Block
 
 
 @forward(ops.Recall)
@@ -106,8 +108,8 @@ def _(emit: Emitter, node: Node, op: ops.Carry) -> None:
 class _Lstm:
     """The operands of either form of the cell."""
 
-    def __init__(self, node: Node, op: ops.LstmCell | ops.LstmStep) -> None:
-        self.cell, self.loop = (op.cell, op.loop) if isinstance(op, ops.LstmStep) else (op, None)
+    def __init__(self, node: Node, op: ops.LstmCell) -> None:
+        self.loop = op.loop if isinstance(op, ops.LstmStep) else None
         first = 1 if self.loop else 0
         self.z, (self.start, self.peepholes) = node.input(first), node.inputs[first + 1 :][:2]
         self.c, self.indices = node.outputs[1], node.inputs[4:] or (None, None)
@@ -118,7 +120,7 @@ class _Lstm:
         return view if self.loop else emit.current(view, self.samples)
 
     def memory(self, emit: Emitter) -> tuple[View | None, ...]:
-        """The kernels' last arguments."""
+        """What both kernels need to know of the cell before."""
         start = emit.whole(self.start) if self.start else emit.zeros(self.samples, self.c.width)
         return (
             emit.optional(self.peepholes),
@@ -135,34 +137,36 @@ class _Lstm:
 
 
 @forward(ops.LstmCell, ops.LstmStep)
-def _(emit: Emitter, node: Node, op: ops.LstmCell | ops.LstmStep) -> None:
+def _(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
     lstm = _Lstm(node, op)
-    z, cell = lstm.z, lstm.cell
+    z = lstm.z
     gates = emit.once(node, lambda: emit.like(z))
     emit.call(
         cells.lstm_cell,
-        *(UNARY[name].value for name in (cell.act, cell.gate_act, cell.state_act)),
+        *(UNARY[name].value for name in (op.act, op.gate_act, op.state_act)),
         *map(emit.write, node.outputs),
         gates,
         emit.read(z),
         *lstm.memory(emit),
+        # Several vectors at once overlap better, unless a row ends in the middle of them.
+        Block(LANES if lstm.c.width % (4 * LANES) else 4 * LANES),
         work=5 * ELEMENT * z.width,
         overwrite=(emit.read(z), gates),
     )
 
 
 @backward(ops.LstmCell, ops.LstmStep)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.LstmCell | ops.LstmStep) -> None:
+def _(emit: Emitter, grads: Gradients, node: Node, op: ops.LstmCell) -> None:
     lstm = _Lstm(node, op)
-    z, cell, peepholes, (h, c) = lstm.z, lstm.cell, lstm.peepholes, node.outputs
+    z, peepholes, (h, c) = lstm.z, lstm.peepholes, node.outputs
     gates, dz = emit.current(emit.made(node), z.rows), emit.like(z)
     dstart, dpeepholes = lstm.sums(emit, c.width), peepholes and lstm.sums(emit, peepholes.width)
     emit.call(
         cells.lstm_cell_gradient,
-        UNARY[cell.act].back,
-        UNARY[cell.gate_act].back,
-        UNARY[cell.state_act].value,
-        UNARY[cell.state_act].back,
+        UNARY[op.act].back,
+        UNARY[op.gate_act].back,
+        UNARY[op.state_act].value,
+        UNARY[op.state_act].back,
         dz,
         lstm.by_sample(emit, dstart),
         dpeepholes and lstm.by_sample(emit, dpeepholes),

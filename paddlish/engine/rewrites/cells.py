@@ -7,7 +7,7 @@ from paddlish.graph.values import Loop, Node, Value
 
 def remember_the_cell(editor: Editor, node: Node) -> list[Value] | None:
     """A cell whose memory nothing else reads can look back by itself."""
-    if not isinstance(node.op, ops.LstmCell):
+    if type(op := node.op) is not ops.LstmCell:
         return None
     z, memory, c = node.input(0), node.input(1), node.outputs[1]
     recall = editor.private(memory, ops.Recall)
@@ -17,7 +17,8 @@ def remember_the_cell(editor: Editor, node: Node) -> list[Value] | None:
     # The boot's gradient comes after all loops, which is too late for one around this.
     if source is not c or (boot and loop.outer):
         return None
-    step = Node(ops.LstmStep(node.op, loop), [None, z, boot, node.inputs[2], previous, loop.owner])
+    inputs = [None, z, boot, node.inputs[2], previous, loop.owner]
+    step = Node(ops.LstmStep(op.act, op.gate_act, op.state_act, loop), inputs)
     outputs = [step.add_output(y.rows, y.width) for y in node.outputs]
     step.inputs[0] = outputs[1]
     return outputs

@@ -7,10 +7,12 @@ from paddlish.kernels.cpu.elementwise import put
 from paddlish.kernels.cpu.gathering import row_at
 from paddlish.kernels.language import (
     Array,
+    Block,
     Formula,
     Lanes,
     Part,
     Real,
+    blocks,
     inline,
     kernel,
     lanes,
@@ -46,6 +48,7 @@ def lstm_cell(
     cells: Array,
     previous: Array,
     owner: Array,
+    block: Block,
 ) -> None:
     """c = act(za) * i + before * f and h = o * state_act(c). `gates` keeps the four factors.
 
@@ -56,17 +59,17 @@ def lstm_cell(
         before = _cell_before(start, cells, previous, n, row_at(owner, n, 0))
         # Short loops overlap better than one long chain of dependent steps.
         for gate in range(2):
-            for j in lanes(size):
+            for j in blocks(size, block):
                 at = j + (gate + 1) * size
                 peeped = before[j] * _peephole(peepholes, j + gate * size)
                 gates[n, at] = gate_act(z[n, at] + peeped, 0.0, 0.0)
-        for j in lanes(size):
+        for j in blocks(size, block):
             gates[n, j] = a = act(z[n, j], 0.0, 0.0)
             c[n, j] = a * gates[n, j + size] + before[j] * gates[n, j + 2 * size]
-        for j in lanes(size):
+        for j in blocks(size, block):
             peeped = c[n, j] * _peephole(peepholes, j + 2 * size)
             gates[n, j + 3 * size] = gate_act(z[n, j + 3 * size] + peeped, 0.0, 0.0)
-        for j in lanes(size):
+        for j in blocks(size, block):
             h[n, j] = gates[n, j + 3 * size] * state_act(c[n, j], 0.0, 0.0)
 
 

@@ -168,8 +168,10 @@ SLAB = 64
 def column_sums(part: Part, y: Array, add: bool, x: Array) -> None:
     """y[0] = the sum of the rows of x. Summing by slabs keeps reads in order and rounding small."""
     start, stop = cut(part, x.shape[1], CACHE_LINE)
-    for slab in range(max(1, (len(x) + SLAB - 1) // SLAB)):
-        rows = x[slab * SLAB : (slab + 1) * SLAB, start:stop]
+    # The processor cannot follow many rows at once if each has a page of its own.
+    height = SLAB if x.shape[1] <= 256 else SLAB // 4
+    for slab in range(max(1, (len(x) + height - 1) // height)):
+        rows = x[slab * height : (slab + 1) * height, start:stop]
         for j in blocks(stop - start, WIDE):
             total = 0.0
             for i in range(len(rows)):

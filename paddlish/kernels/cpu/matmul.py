@@ -15,6 +15,7 @@ from paddlish.kernels.language import (
     Array,
     Block,
     Part,
+    any_lane,
     as_matrix,
     blocks,
     cut,
@@ -99,6 +100,16 @@ def pack(part: Part, panels: Array, b: Array, transposed: bool) -> None:
             _pack_transposed(panels[p * depth :], b[first : first + TILE_COLUMNS])
         else:
             _pack_plain(panels[p * depth :], b[:, first : first + TILE_COLUMNS])
+
+
+@subroutine
+def _blank_rows(a: Array) -> int:
+    """How many rows of zeros `a` begins with, as a memory does at its first step."""
+    for i in range(len(a)):
+        for k in blocks(a.shape[1], PANEL):
+            if any_lane(a[i, k] != 0):
+                return i
+    return len(a)
 
 
 @inline
@@ -207,6 +218,8 @@ def multiply(part: Part, c: Array, start: Array, a: Array, b: Array, how: Produc
         return
     if how.right_form == PACKED:
         right = b[first // TILE_COLUMNS * depth :]
+        if not how.left_transposed and _blank_rows(a) == rows:
+            depth = 0
     else:
         right = b[first:last] if how.right_form == TRANSPOSED else b[:, first:last]
     if how.right_form != PACKED and skipping_pays(a, columns):
@@ -245,9 +258,11 @@ def multiply_halves(
     """
     depth = len(b)
     halves = 2 if depth >= max(2 * len(c), SHALLOWEST_HALVED) else 1
+    blank = _blank_rows(a) if how.left_transposed else 0
     own, member = take_halves(part, halves)
     for half in own:
-        near, far = cut(Part(half, halves), depth, SQUARE)
+        near, far = cut(Part(half, halves), depth - blank, SQUARE)
+        near, far = near + blank, far + blank
         left = a[near:far] if how.left_transposed else a[:, near:far]
         form = Product(how.left_transposed, PLAIN, how.started and half == 0)
         multiply(member, rest[: len(c)] if half else c, start, left, b[near:far], form)

@@ -1,7 +1,7 @@
 """Calling one kernel straight from Python, with no tape."""
 
 import ctypes
-from collections.abc import Iterator
+from array import array
 from functools import cache
 from typing import Any
 
@@ -24,12 +24,11 @@ class Direct:
     """
 
     def __init__(self, kernel: Kernel, *arguments: Any, uses_python: bool = False) -> None:
-        signature = Signature(kernel, (*map(_kind, arguments),))
-        prototype = _HOLDING_GIL if uses_python else _RELEASING_GIL
-        self._function = prototype(library.addresses([signature])[signature])
         self._kernel = kernel
         self._alive: list[Any] = [arguments]
-        self._address = self._place(list(self._words(arguments)))
+        words: list[int] = []
+        self._function = _entry(kernel, self._lay_out(arguments, words), uses_python)
+        self._address = self._place(words)
 
     def __call__(self) -> int:
         status: int = self._function(self._address, 0, 1)
@@ -37,32 +36,36 @@ class Direct:
             raise RuntimeError(f"kernel {self._kernel.__name__} failed")
         return status
 
-    def _words(self, argument: Any) -> Iterator[int]:
+    def _lay_out(self, argument: Any, words: list[int]) -> Any:
+        """Add its words, and give its form: its kind, but far quicker to make and to hash."""
         if isinstance(argument, tuple):
-            for member in argument:
-                yield from self._words(member)
-        elif isinstance(argument, np.ndarray):
-            if not argument.flags.c_contiguous:
-                raise ValueError("kernels need contiguous arrays")
-            width = argument.shape[1] if argument.ndim == 2 else 1
-            pointer = self._place([argument.ctypes.data, 0, len(argument)])
-            yield from (pointer, pointer + 8, 0, width, width)
-        else:
-            yield argument
+            return type(argument), tuple([self._lay_out(member, words) for member in argument])
+        if not isinstance(argument, np.ndarray):
+            words.append(argument)
+            return int
+        if not argument.flags.c_contiguous:
+            raise ValueError("kernels need contiguous arrays")
+        width = argument.shape[1] if argument.ndim == 2 else 1
+        pointer = self._place([argument.ctypes.data, 0, len(argument)])
+        words += pointer, pointer + 8, 0, width, width
+        return argument.dtype, argument.ndim
 
     def _place(self, words: list[int]) -> int:
-        self._alive.append((ctypes.c_int64 * len(words))(*words))
-        return ctypes.addressof(self._alive[-1])
+        self._alive.append(placed := array("q", words))
+        return placed.buffer_info()[0]
 
 
-@cache  # NumPy is slow to name a dtype.
-def _array_kind(dtype: np.dtype[Any], ndim: int) -> ArrayKind:
-    return ArrayKind(dtype.name, ndim)
+@cache
+def _entry(kernel: Kernel, form: Any, uses_python: bool) -> Any:
+    signature = Signature(kernel, _kind(form).members)
+    prototype = _HOLDING_GIL if uses_python else _RELEASING_GIL
+    return prototype(library.addresses([signature])[signature])
 
 
-def _kind(argument: Any) -> Kind:
-    if isinstance(argument, np.ndarray):
-        return _array_kind(argument.dtype, argument.ndim)
-    if isinstance(argument, tuple):
-        return TupleKind(type(argument), tuple(map(_kind, argument)))
-    return int
+def _kind(form: Any) -> Kind:
+    if form is int:
+        return int
+    head, rest = form
+    if isinstance(head, np.dtype):
+        return ArrayKind(head.name, rest)
+    return TupleKind(head, tuple(map(_kind, rest)))

@@ -7,7 +7,9 @@ which is several times faster than its own `dtype="category"`.
 """
 
 import csv
+import gzip
 import io
+import re
 import tempfile
 import time
 import timeit
@@ -42,14 +44,63 @@ def slots_of(frame):
     return NUMBERS | {name: "category" for name in frame if name.startswith("c")}
 
 
-def table(frame, **saving):
-    return frame.to_csv(index=False, **saving), "csv", {"slots": slots_of(frame)}, pd.read_csv
+def table(frame, compress=bytes, **saving):
+    text = frame.to_csv(index=False, **saving).encode()
+    reading = {
+        "sep": saving.get("sep", ","),
+        "compression": "gzip" if compress is not bytes else None,
+    }
+    return compress(text), "csv", {"slots": slots_of(frame)}, partial(pd.read_csv, **reading)
+
+
+def sentences(rows, words, spelling="w{}"):
+    names = np.array([spelling.format(n) + ",.   "[n % 5].strip() for n in range(50_000)], object)
+    return list(map(" ".join, names[rng.zipf(1.2, (rows, words)) % len(names)]))
+
+
+def texts(rows, length, spelling="w{}", **options):
+    """pandas reads the file, and Python cuts the texts into words and looks those up."""
+    frame = pd.DataFrame({"y": rng.integers(2, size=rows), "t": sentences(rows, length, spelling)})
+    find_words = re.compile(r"\w+(?:'\w+)*|[!?]").findall
+    ids = {word: n for n, word in enumerate(set(find_words(" ".join(frame.t).lower())))}
+
+    def look_up(path, **reading):
+        cells = map(str.lower, pd.read_csv(path, **reading).iloc[:, 1].tolist())
+        return [list(map(ids.get, find_words(cell))) for cell in cells]
+
+    if options:
+        text = frame.to_csv(index=False, header=False, sep="\t").encode()
+        return text, "text", options, partial(look_up, sep="\t", header=None)
+    slots = {"t": "text", "y": "label"}
+    return frame.to_csv(index=False).encode(), "csv", {"slots": slots}, look_up
+
+
+def images(count, dtype):
+    def load(path):
+        with np.load(path) as arrays:
+            return arrays["pixels"].astype(np.float32), arrays["label"]
+
+    pixels = rng.integers(256, size=(count, 28, 28)).astype(dtype)
+    np.savez(file := io.BytesIO(), pixels=pixels, label=rng.integers(10, size=count))
+    return file.getvalue(), "numpy", {}, load
+
+
+def tagged(count):
+    def look_up(path):
+        frame = pd.read_csv(path, sep=" ", header=None)
+        return [pd.factorize(frame[column]) for column in (0, 2)]
+
+    lines = (
+        "".join(f"{x} NN {'OB'[len(x) % 2]}\n" for x in each.split())
+        for each in sentences(count, 20)
+    )
+    return "\n".join(lines).encode(), "conll", {}, look_up
 
 
 def json_lines(frame):
     columns = [name for name in frame if name.startswith("x")]
     slots = slots_of(frame) | {"x": {"type": "number", "column": columns}}
-    text = frame.to_json(orient="records", lines=True)
+    text = frame.to_json(orient="records", lines=True).encode()
     return text, "jsonl", {"slots": slots}, partial(pd.read_json, lines=True)
 
 
@@ -63,7 +114,7 @@ def libsvm(rows, pairs):
         f"{n % 2} {' '.join(f'{70 * id + 1}:{x}' for id, x in enumerate(row))}\n"
         for n, row in enumerate(reals(rows, pairs).tolist())
     )
-    return "".join(lines), "libsvm", {}, as_table
+    return "".join(lines).encode(), "libsvm", {}, as_table
 
 
 def cases():
@@ -77,6 +128,20 @@ def cases():
     yield "CSV, 20 categories of 20,000", table(with_categories(few, 20, 20_000, "{:07x}g"))
     quoted = with_categories(few, 5, 300, 'The "Elms", no. {}')
     yield "CSV, quotes and commas in cells", table(quoted, quoting=csv.QUOTE_NONNUMERIC)
+    mixed = with_categories(labelled(reals(50_000, 12)), 4, 1000)
+    yield "TSV with CRLF", table(mixed, sep="\t", lineterminator="\r\n")
+    yield "CSV, gzipped", table(mixed, partial(gzip.compress, compresslevel=1))
+    yield "CSV, 5 categories in Cyrillic", table(with_categories(few, 5, 300, "город {}"))
+    yield "CSV, 10,000 numbers", table(labelled(reals(100, 10_000)))
+    yield "CSV, 100 rows", table(mixed[:100])
+    yield "CSV, 1,000 rows", table(mixed[:1000])
+    yield "CSV, texts of 200 words", texts(2000, 200)
+    yield "CSV, texts in Cyrillic", texts(2000, 200, "Слово{}")
+    yield "Text, 12 words", texts(30_000, 12, words={})
+    yield "Text, 200 words as bags", texts(2000, 200, words={"bag": True})
+    yield "CoNLL", tagged(10_000)
+    yield "NumPy, 784 bytes", images(20_000, np.uint8)
+    yield "NumPy, 784 numbers", images(10_000, np.float32)
     yield "libsvm, 12 pairs", libsvm(80_000, 12)
     yield "libsvm, 300 pairs", libsvm(3000, 300)
     yield (
@@ -85,9 +150,9 @@ def cases():
     )
 
 
-def seconds(*works):
+def seconds(ours, theirs, setup):
     """The best of several turns each."""
-    timers = [timeit.Timer(work, timer=time.process_time) for work in works]
+    timers = [timeit.Timer(work, setup, time.process_time) for work in (ours, theirs)]
     return np.min([[timer.timeit(1) for timer in timers] for _ in range(4)], axis=0)
 
 
@@ -100,10 +165,10 @@ def main(path):
     print(f"| File, with a label | MB a second | Time against pandas {pd.__version__} |")
     print("|---|--:|--:|")
     for title, (text, name, options, peer) in cases():
-        path.write_text(text)
+        path.write_bytes(text)
         reader = make_reader(name, options)
-        reader.adopt(reader.learn([str(path)]))
-        ours, theirs = seconds(partial(read_all, reader, path), partial(peer, path))
+        afresh = partial(reader.adopt, reader.learn([str(path)]))
+        ours, theirs = seconds(partial(read_all, reader, path), partial(peer, path), afresh)
         print(f"| {title} | {len(text) / ours / 1e6:.0f} | {ours / theirs:.2f} |", flush=True)
 
 

@@ -79,7 +79,7 @@ def _between(cells: Any, start: int, stop: int) -> Any:
     if not isinstance(cells, Lists):
         return cells[start:stop]
     offsets = cells.offsets[start : stop + 1]
-    return Lists(cells.items[offsets[0] : offsets[-1]], offsets - offsets[0])
+    return Lists(np.asarray(cells.items)[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
 def _columns(file: DataFile) -> dict[Key, Any]:

@@ -1,8 +1,8 @@
 """CSV and its kin, with typed columns."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,7 @@ from paddlish.providers.fields import Key
 from paddlish.providers.files import DataFile
 from paddlish.providers.layouts import Layout, Records, find_table, name_key
 from paddlish.providers.reader import REST, Reader, Rows
-from paddlish.providers.scanning import NEWLINE, Cells, Spellings
-
-_LEAST_SCANNED = 1 << 15
-"""Letters. Python reads fewer sooner than a kernel is loaded."""
+from paddlish.providers.scanning import NEWLINE, Cells, is_worth_scanning
 
 
 @dataclass(kw_only=True)
@@ -65,9 +62,10 @@ class CsvReader(Reader):
         layout, texts = replace(table[0], has_quotes=self.quotes), table[1]
         places = self._places(file, layout, columns)
         scanner, records = self._scanner(layout, places), Records(file, layout)
+        is_long = False
         for start, text in texts:
-            is_scanned = len(text) >= _LEAST_SCANNED and not records.unfinished
-            if is_scanned and (scanned := scanner.rows(start, text)):
+            is_long = is_worth_scanning(len(text)) or (is_long and not file.is_pipe)
+            if is_long and not records.unfinished and (scanned := scanner.rows(start, text)):
                 yield scanned
                 continue
             numbers, rows = records.rows(start, text) if text else ([], [])
@@ -77,23 +75,14 @@ class CsvReader(Reader):
         records.finish()
 
     def _scanner(self, layout: Layout, places: dict[Key, int]) -> "_Scanner":
-        grids, numeric, others = {}, set[Key](), set[Key]()
+        grids, alone = {}, set[Key]()
         for name, each in self.fields.items():
-            is_plain = each.is_numeric and not each.sequence
-            is_plain &= getattr(each, "decimal", ".") == self.decimal
-            # The error for a missing answer names its column.
-            if (
-                is_plain
-                and each.takes_many
-                and not each.is_answer
-                and places.keys() >= {*each.keys}
-            ):
+            if len(each.keys) > 1 and places.keys() >= {*each.keys}:
                 grids[name] = np.array([places[key] for key in each.keys])
             else:
-                (numeric if is_plain else others).update(each.keys)
-        in_grids = {key for name in grids for key in self.fields[name].keys} - numeric - others
-        single = {key: place for key, place in places.items() if key not in in_grids}
-        return _Scanner(layout, self.decimal, grids, single, numeric - others)
+                alone.update(each.keys)
+        in_grids = {key for name in grids for key in self.fields[name].keys} - alone
+        return _Scanner(layout, grids, {x: y for x, y in places.items() if x not in in_grids})
 
     def _places(self, file: DataFile, layout: Layout, columns: list[Key]) -> dict[Key, int]:
         if self.header:
@@ -118,44 +107,29 @@ class _Scanner:
     """Reads whole, even rows with no Python for each cell."""
 
     layout: Layout
-    decimal: str
     grids: dict[str, NDArray[np.int64]]
     """The places of each slot that takes its numbers as a matrix."""
     places: dict[Key, int]
     """Those of the columns that other slots read."""
-    numeric: set[Key]
-    spellings: dict[Key, Spellings] = field(default_factory=lambda: defaultdict(Spellings))
 
     def rows(self, start: int, text: str) -> Rows | None:
         """None for text that needs more care, or an explanation."""
         mark, width = self.layout.delimiter, len(self.layout.first)
-        if mark in " +-eE" + self.decimal or mark.isdigit() or not mark.isascii():
+        if mark == " " or mark.isdigit() or not mark.isascii():
             return None
         cells = Cells(text, mark, has_quotes=self.layout.has_quotes)
         firsts = np.arange(0, len(cells.closers), width)
         if not np.array_equal(np.flatnonzero(cells.closers == NEWLINE), firsts + width - 1):
             return None
-        row_starts = cells.starts[firsts]
+        lines: Sequence[int] = range(start, start + len(firsts))
+        if '"' in text and len(breaks := np.flatnonzero(cells.bytes == NEWLINE)) > len(firsts):
+            lines = (start + breaks.searchsorted(cells.starts[firsts])).tolist()
         if " " in text:
             cells.skip_spaces()
         if not cells.unquote() or self._has_blank_row(cells, firsts):
             return None
-        # Column by column, numbers look alike, and the processor guesses their lengths.
-        grids: dict[str, Any] = {
-            x: cells.numbers(firsts + y[:, None], self.decimal) for x, y in self.grids.items()
-        }
-        found = {
-            key: cells.numbers(firsts + place, self.decimal)
-            if key in self.numeric
-            else cells.strings(firsts + place, self.spellings[key])
-            for key, place in self.places.items()
-        }
-        if any(each is None for each in (*grids.values(), *found.values())):
-            return None
-        lines: Sequence[int] = range(start, start + len(firsts))
-        if '"' in text and len(breaks := np.flatnonzero(cells.bytes == NEWLINE)) > len(firsts):
-            lines = (start + breaks.searchsorted(row_starts)).tolist()
-        return Rows(found, lines, grids={name: grid.T for name, grid in grids.items()})
+        grids = {x: cells.at(np.add.outer(firsts, y)) for x, y in self.grids.items()}
+        return Rows({x: cells.at(firsts + y) for x, y in self.places.items()}, lines, grids=grids)
 
     def _has_blank_row(self, cells: Cells, firsts: NDArray[np.int64]) -> bool:
         places = range(len(self.layout.first))
@@ -166,6 +140,6 @@ class _Scanner:
             firsts = firsts[(starts == stops) | (last <= ord(" ")) | (last > ord("~"))]
             if not len(firsts):
                 return False
-        texts = cells.strings(np.add.outer(firsts, places).ravel())
-        is_blank = np.array([not name.strip() for name in texts.names])[texts.codes]
+        names, codes = cells.at(np.add.outer(firsts, places)).distinct()
+        is_blank = np.array([not name.strip() for name in names])[codes]
         return bool(is_blank.reshape(len(firsts), -1).all(axis=1).any())

@@ -2,9 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
@@ -18,32 +18,13 @@ from paddlish.data.packed import Column
 from paddlish.graph.slots import DataType, InputType
 from paddlish.kernels.limits import LARGEST
 from paddlish.providers.options import require_positive
+from paddlish.providers.scanning import Strings
 
 Key = str | int
 """A column's name, or its position: from 1, or from -1 at the end."""
 
 
-@dataclass(frozen=True)
-class Repeated:
-    """Cells of text, as the distinct ones and the position of each cell among those."""
-
-    names: list[str]
-    """Runs of one column may share the list, which only grows."""
-    codes: NDArray[np.int64]
-    ids: dict[int, NDArray[np.int32]] = field(default_factory=dict)
-    """Shared as well: what each vocabulary, by its `id`, has made of the names so far."""
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, position: Any) -> Any:
-        return self.names[self.codes[position]]
-
-    def __iter__(self) -> Iterator[str]:
-        return map(self.names.__getitem__, self.codes.tolist())
-
-
-Items = list[Any] | NDArray[Any] | Repeated
+Items = list[Any] | NDArray[Any] | Strings
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
 _AS_NAN = {case(name): "nan" for name in MISSING for case in (str.lower, str.upper, str.title)}
@@ -85,7 +66,6 @@ class Field(ABC):
 
     is_answer: ClassVar[bool] = False
     """Whether it is what the model learns to give, and so is absent in prediction."""
-    is_numeric: ClassVar[bool] = False
     takes_many: ClassVar[bool] = False
     """Whether it may read several columns."""
 
@@ -146,7 +126,9 @@ class Field(ABC):
 
 def numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
     """The items as numbers or rows of them, with NaN for any that is missing."""
-    values = _all_at_once(list(items) if isinstance(items, Repeated) else items, decimal)
+    if isinstance(items, Strings):
+        return _scanned_numbers(items, decimal)
+    values = _all_at_once(items, decimal)
     if values is None:
         rows = [_number(position, item, decimal) for position, item in enumerate(items)]
         for position, row in enumerate(rows):
@@ -156,6 +138,18 @@ def numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
     if (huge := np.abs(values) > LARGEST).any():
         position = int(np.argwhere(huge)[0, 0])
         raise CellError(position, f"got {show(items[position])}; expected a finite 32-bit number.")
+    return values
+
+
+def _scanned_numbers(items: Strings, decimal: str) -> NDArray[np.float64]:
+    values, unread = items.numbers(decimal)
+    if len(unread):
+        names, codes = items.at(items.picks.take(unread)).distinct()
+        try:
+            values.put(unread, numbers(names, decimal)[codes])
+        except CellError as error:
+            error.position = int(unread[codes == error.position][0])
+            raise
     return values
 
 
@@ -197,7 +191,7 @@ class Number(Field):
     scale: bool = True
     decimal: str = "."
 
-    is_numeric = takes_many = True
+    takes_many = True
 
     def __post_init__(self) -> None:
         if self.decimal not in (".", ","):
@@ -236,6 +230,9 @@ class Number(Field):
         self._mean, self._deviation = np.array([learnt["mean"], learnt["deviation"]], np.float64)
 
     def encode(self, cells: list[Lists]) -> Column:
+        items: Any = cells[0].items
+        if len(cells) == 1 and not self.scale and _are_ready(items, len(self._mean)):
+            return self._column(items.astype(np.float32, "C").reshape(len(items), -1), cells[0])
         rows = self._rows(cells)
         if (absent := np.isnan(rows)).any():
             rows = np.where(absent, self._mean, rows)
@@ -253,7 +250,7 @@ class Number(Field):
             return columns[0]
         rows = np.array(columns, np.float64)
         rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
-        if rows.shape[1:] != self._mean.shape or not np.vdot(rows, rows) < LARGEST**2:
+        if rows.shape[1:] != self._mean.shape or not _are_ordinary(rows):
             raise ValueError("a number is missing or huge")
         if not self.scale:
             return np.ascontiguousarray(rows)
@@ -278,6 +275,18 @@ class Number(Field):
         return rows
 
 
+def _are_ready(items: Items, width: int) -> bool:
+    """Whether they are an array of rows that needs no more than a cast."""
+    if not isinstance(items, np.ndarray) or not 0 < items.size == len(items) * width:
+        return False
+    return items.dtype.kind in "biu" or (items.dtype.kind == "f" and _are_ordinary(items))
+
+
+def _are_ordinary(values: NDArray[Any]) -> bool:
+    """None is missing or huge."""
+    return float(np.maximum.reduce(np.abs(values), None)) <= LARGEST
+
+
 @dataclass(kw_only=True)
 class Target(Number):
     """The numbers that a regression should give."""
@@ -292,8 +301,6 @@ class Id(Field):
     """A whole number that is an id already."""
 
     size: int | None = None
-
-    is_numeric = True
 
     def __post_init__(self) -> None:
         require_positive(self, "size")

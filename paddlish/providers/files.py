@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ class DataFile:
         data = self._unpacked(self.stream.peek, _OPENING_BYTES)[:_OPENING_BYTES]
         return list(data.decode(self._codec, "replace").strip().splitlines())
 
+    @cached_property
+    def is_pipe(self) -> bool:
+        return not getattr(self.stream, "fileobj", self.stream).seekable()
+
     @property
     def _codec(self) -> str:
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
@@ -45,8 +50,7 @@ class DataFile:
         """The same runs uncut, with a line feed at the end of every line."""
         decoder = codecs.getincrementaldecoder(self._codec)()
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
-        source = getattr(self.stream, "fileobj", self.stream)
-        read = self.stream.read if source.seekable() else self.stream.read1
+        read = self.stream.read1 if self.is_pipe else self.stream.read
         number, unfinished, at_end = 1, [""], False
         while not at_end:
             data = self._unpacked(read, _RUN_BYTES)
@@ -58,12 +62,13 @@ class DataFile:
                 raise self._not_text(number + before.count(b"\n")) from None
             if "\0" in text:
                 raise self._not_text(number + text.count("\n", 0, text.index("\0")), "NUL")
-            if at_end and "".join([*unfinished, text]).replace("\ufeff", "")[-1:] not in "\n":
+            if "\ufeff" in text:  # Files that were joined end to end have a mark at each seam.
+                text = text.replace("\ufeff", "")
+            if at_end and "".join([*unfinished, text])[-1:] not in "\n":
                 text += "\n"
             whole = text.rfind("\n") + 1
             if whole:
-                # Files that were joined end to end have a byte order mark at each seam.
-                yield number, "".join([*unfinished, text[:whole]]).replace("\ufeff", "")
+                yield number, "".join([*unfinished, text[:whole]])
                 number, unfinished = number + _line_count(text), []
             unfinished.append(text[whole:])
 
@@ -84,7 +89,8 @@ class DataFile:
 def _line_count(text: str) -> int:
     if len(text) < _OPENING_BYTES:  # On more, NumPy is several times as fast.
         return text.count("\n")
-    return int(np.count_nonzero(np.frombuffer(text.encode(errors="ignore"), np.uint8) == ord("\n")))
+    units = np.frombuffer(text.encode("utf-16-le", "ignore"), "<u2")  # Next to no work to encode.
+    return int(np.count_nonzero(units == ord("\n")))
 
 
 def lines_of(text: str) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, count, repeat
 from typing import Any
 
 from paddlish.data.faults import show
@@ -22,8 +22,8 @@ def objects(file: DataFile) -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
     """Runs of objects, with their lines."""
     decode = json.JSONDecoder().decode
     for start, lines in file.runs():
-        numbers = [number for number, line in enumerate(lines, start) if line.strip()]
-        records = _all_at_once([lines[number - start] for number in numbers])
+        numbers = list(compress(count(start), map(str.strip, lines)))
+        records = _all_at_once(list(filter(str.strip, lines)))
         for number in () if records else numbers:
             try:
                 record = decode(lines[number - start])

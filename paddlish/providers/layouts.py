@@ -89,7 +89,8 @@ def _candidates(lines: list[str], delimiter: str) -> Iterator[Layout]:
 
 def _by_names(lines: list[str], delimiter: str | None, names: Sequence[str]) -> Layout | None:
     wanted = set(map(name_key, names))
-    rows = chain.from_iterable(_candidates(lines, each) for each in delimiter or _DELIMITERS)
+    marks = [x for x in delimiter or _DELIMITERS if len(wanted) == 1 or any(x in y for y in lines)]
+    rows = chain.from_iterable(_candidates(lines, mark) for mark in marks)
     return next((row for row in rows if wanted <= set(map(name_key, row.first))), None)
 
 

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from paddlish.data.faults import show
-from paddlish.providers.fields import Key, Lists, Repeated
+from paddlish.providers.fields import CellError, Key, Lists, numbers
 from paddlish.providers.files import DataFile, lines_of
 from paddlish.providers.reader import Reader, Rows
-from paddlish.providers.scanning import NEWLINE, Cells
+from paddlish.providers.scanning import NEWLINE, Cells, Strings
 
 _IGNORED = re.compile(r"#.*|\bqid:\S+")
 
@@ -40,8 +40,11 @@ def _scanned(start: int, text: str) -> Rows | None:
     is_id, ends_line = cells.closers == ord(":"), cells.closers == NEWLINE
     is_value, is_filled = np.append(False, is_id[:-1]), cells.stops > cells.starts
     at_ids, at_labels = np.flatnonzero(is_id), np.flatnonzero(is_filled & ~is_id & ~is_value)
-    ids, values = cells.numbers(at_ids), cells.numbers(at_ids + 1)
-    if ids is None or values is None or (is_id & is_value).any() or np.isnan(values).any():
+    try:
+        ids, values = numbers(cells.at(at_ids)), numbers(cells.at(at_ids + 1))
+    except CellError:
+        return None
+    if (is_id & is_value).any() or np.isnan(values).any():
         return None
     if not ((ids >= 0) & (ids == np.floor(ids))).all():
         return None
@@ -53,13 +56,12 @@ def _scanned(start: int, text: str) -> Rows | None:
         np.searchsorted(at_ids, at_labels) > bounds[labelled]
     ).any():
         return None
-    words = cells.strings(at_labels)
-    codes = np.full(len(line_ends), len(words.names))
-    codes[labelled] = words.codes
-    kept = np.flatnonzero((codes < len(words.names)) | (np.diff(bounds) > 0))
-    names = list(map(_plain, words.names)) + [""] * (len(kept) > len(labelled))
+    names, found = cells.at(at_labels).distinct()
+    codes = np.full(len(line_ends), len(names))
+    codes[labelled] = found
+    kept = np.flatnonzero((codes < len(names)) | (np.diff(bounds) > 0))
     features = Lists(ids, np.append(0, bounds[kept + 1]), values.astype(np.float32))
-    labels = Repeated(names, codes[kept])
+    labels = Strings.of([*map(_plain, names), ""]).at(codes[kept])
     return Rows({"features": features, "label": labels}, (start + kept).tolist())
 
 

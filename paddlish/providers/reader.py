@@ -3,6 +3,7 @@
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
@@ -15,6 +16,7 @@ from paddlish.graph.slots import InputType
 from paddlish.providers.fields import CellError, Field, Id, Key, Lists, Number, Sparse, Target
 from paddlish.providers.files import DataFile, opened
 from paddlish.providers.options import choices, configured
+from paddlish.providers.scanning import Strings
 from paddlish.providers.vocabularies import Category, Label, Text
 
 T = TypeVar("T")
@@ -41,7 +43,7 @@ class Rows:
     """The line on which each sample starts."""
     item_lines: Sequence[int] | None = None
     """The line of each item, if the items of a sequence have lines of their own."""
-    grids: Mapping[str, Any] = field(default_factory=dict)
+    grids: Mapping[str, Strings] = field(default_factory=dict)
     """For any slot of numbers: all of its columns as one matrix, in place of their `cells`."""
 
 
@@ -145,8 +147,10 @@ class Reader(ABC):
 
     def _apply(self, file: DataFile, rows: Rows, slot: str, use: Callable[[list[Lists]], T]) -> T:
         each = self.fields[slot]
-        if slot in rows.grids:
-            cells = [each.split(rows.grids[slot])]
+        if grid := rows.grids.get(slot):
+            with suppress(CellError):  # Column by column, the error has a place.
+                return use([each.split(grid)])
+            cells = [each.split(grid.at(column)) for column in grid.picks.T]
         else:
             cells = [each.split(rows.cells[key]) for key in each.keys]
         try:

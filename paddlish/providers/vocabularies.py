@@ -19,28 +19,22 @@ from paddlish.data.hashing import hash_id
 from paddlish.data.input_types import declare
 from paddlish.data.packed import Column
 from paddlish.graph.slots import DataType, InputType
-from paddlish.providers.fields import (
-    CellError,
-    Field,
-    Items,
-    Key,
-    Lists,
-    Repeated,
-    joined,
-    offsets_of,
-)
+from paddlish.providers.fields import CellError, Field, Items, Key, Lists, joined, offsets_of
 from paddlish.providers.options import require_positive
+from paddlish.providers.scanning import Strings, is_worth_scanning
+from paddlish.providers.spellings import Spellings, Tally
+from paddlish.providers.words import words_of, words_of_all
 
 UNKNOWN = "<unk>"
 _GOLDEN, _WORD = 0x9E3779B97F4A7C15, 2**64 - 1
-_FEW_BAGS = 8
+_FEW_TEXTS = 32
 """For more than these, NumPy repays its cost for each call."""
 _ENOUGH_TO_JUDGE = 10
 """With this many labels, it shows if they are not labels at all."""
 
 
 def strings(items: Items) -> list[str]:
-    if isinstance(items, Repeated):
+    if isinstance(items, Strings):
         return list(items)
     listed: list[Any] = items.tolist() if isinstance(items, np.ndarray) else items
     if (forms := set(map(type, listed))) <= {str}:
@@ -69,24 +63,22 @@ class _Vocabulary(Field):
     lowercase: bool = False
 
     def __post_init__(self) -> None:
-        self._counts: Counter[str] = Counter()
+        self._tally = Tally()
         self._ids: dict[str, int] = {}
+        self._idle: list[Spellings] = []
+        """Each thread that reads takes one of its own."""
 
     @property
     def names(self) -> list[str] | None:
         return list(self._ids)
 
     def see(self, cells: list[Lists]) -> None:
-        if isinstance(items := cells[0].items, Repeated):
-            codes, counts = (x.tolist() for x in np.unique(items.codes, return_counts=True))
-            for name, count in zip(map(items.names.__getitem__, codes), counts, strict=True):
-                self._counts[name] = self._counts.get(name, 0) + count
-        else:
-            self._counts.update(strings(items))
+        items = cells[0].items
+        self._tally.add(items if isinstance(items, Strings) else strings(items))
 
     def adopt(self, learnt: dict[str, Any]) -> None:
         self._ids = {name: number for number, name in enumerate(learnt["names"])}
-        self._counts.clear()
+        self._tally, self._idle = Tally(), []
 
     def _normal(self, name: str) -> str:
         """Applying it twice changes nothing more, so a known name can skip it."""
@@ -95,7 +87,7 @@ class _Vocabulary(Field):
 
     def _seen(self) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for name, count in self._counts.items():
+        for name, count in self._tally.counts().items():
             counts[self._normal(name)] += count
         return counts
 
@@ -104,16 +96,22 @@ class _Vocabulary(Field):
 
     def _look_up(self, items: Items) -> NDArray[np.int32]:
         """Gives -1 for a name that is not known."""
-        if isinstance(items, Repeated):
-            known = items.ids.get(id(self), np.empty(0, np.int32))
-            if len(known) < len(items.names):
-                known = np.append(known, self._look_up(items.names[len(known) :]))
-                items.ids[id(self)] = known
-            return known[items.codes]
+        if isinstance(items, Strings):
+            return self._look_up_scanned(items)
         names = strings(items)
         ids = np.fromiter(map(self._ids.get, names, repeat(-1)), np.int32, len(names))
         if missed := np.flatnonzero(ids < 0).tolist():
             ids[missed] = list(map(cache(self._other), map(names.__getitem__, missed)))
+        return ids
+
+    def _look_up_scanned(self, items: Strings) -> NDArray[np.int32]:
+        try:
+            spellings = self._idle.pop()
+        except IndexError:
+            spellings = Spellings(self._ids)
+        ids = spellings.ids(items, self._other)
+        if not spellings.is_full:
+            self._idle.append(spellings)
         return ids
 
 
@@ -248,14 +246,6 @@ def _in_order(names: list[str], are_tags: bool) -> list[str]:
     return sorted(names)
 
 
-@cache
-def _token() -> re.Pattern[str]:
-    # Kana, ideographs and emoji stand alone. `\w` would cut words at their combining marks.
-    alone = "!?\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff"
-    letter = rf"[^\s\0-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f\ufe0f{alone}]"
-    return re.compile(rf"{letter}+(?:'{letter}+)*|[{alone}]")
-
-
 @dataclass(kw_only=True)
 class Text(Category):
     """A sequence of word ids, or a bag of words and of hashed runs of them."""
@@ -281,7 +271,11 @@ class Text(Category):
         return declare(size, 0, DataType.SparseValue)
 
     def split(self, cells: Items | Lists) -> Lists:
-        return cells if isinstance(cells, Lists) else joined(list(map(self._words, cells)))
+        if isinstance(cells, Lists):
+            return cells
+        if self._suits_kernel(texts := list(cells)):
+            return words_of_all(texts, self.lowercase)
+        return joined(list(map(self._words, texts)))
 
     def encode(self, cells: list[Lists]) -> Column:
         column = super().encode(cells)
@@ -300,9 +294,10 @@ class Text(Category):
         return Column(distinct, (offsets,), np.repeat(sizes, sizes).astype(np.float32) ** -0.5)
 
     def encode_plain(self, cells: Mapping[Key, list[Any]]) -> Any:
-        if self.bag and len(cells[self.keys[0]]) > _FEW_BAGS:
-            raise ValueError("there are many bags")
-        texts = [self._plain_ids(self._words(cell)) for cell in cells[self.keys[0]]]
+        column = cells[self.keys[0]]
+        if len(column) > _FEW_TEXTS and (self.bag or self._suits_kernel(column)):
+            raise ValueError("there are many texts")
+        texts = [self._plain_ids(self._words(cell)) for cell in column]
         return list(map(self._plain_bag, texts)) if self.bag else texts
 
     def _plain_bag(self, words: list[int]) -> list[tuple[int, float]]:
@@ -316,8 +311,11 @@ class Text(Category):
     def _words(self, cell: Any) -> list[Any]:
         if not isinstance(cell, str) or not self.tokenize or self.separator:
             return self._items(cell)
-        text = unicodedata.normalize("NFKC", cell).replace("\u2019", "'")
-        return _token().findall(text.lower() if self.lowercase else text)
+        return words_of(cell, self.lowercase)
+
+    def _suits_kernel(self, cells: list[Any]) -> bool:
+        are_prose = self.tokenize and not self.separator and set(map(type, cells)) == {str}
+        return are_prose and is_worth_scanning(sum(map(len, cells)))
 
 
 @lru_cache(maxsize=1024)

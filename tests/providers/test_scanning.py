@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.errors import DataError
-from paddlish.providers import delimited, files, scanning
-from paddlish.providers.scanning import Cells
+from paddlish.providers import files, scanning, spellings
+from paddlish.providers.fields import CellError, numbers
+from paddlish.providers.scanning import Cells, Lexicon, Strings
+from paddlish.providers.words import words_of, words_of_all
 from tests.providers.reading import read, trained
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -26,28 +29,82 @@ def test_cells_are_those_that_were_written(rows, quoted):
     cells = Cells(text.getvalue(), ",", has_quotes=True)
     first = np.arange(len(rows)) * 2
     assert cells.unquote()
-    assert list(cells.strings(first + 1)) == [word for _, word in rows]
-    np.testing.assert_allclose(cells.numbers(first), [float(x) for x, _ in rows], rtol=1e-15)
+    assert list(cells.at(first + 1)) == [word for _, word in rows]
+    np.testing.assert_allclose(numbers(cells.at(first)), [float(x) for x, _ in rows], rtol=1e-15)
 
 
 @settings(seeded, max_examples=500)
 @given(st.text("0123456789" * 2 + ".eE+-_ :/x", min_size=1, max_size=14).filter(str.strip))
 def test_a_number_is_whatever_python_takes_for_one(word):
-    found = Cells(f"{word}\n", ",").numbers(np.zeros(1, np.int64))
+    cells = Cells(f"{word},7\n", ",").at(np.arange(2))
     try:
         expected = np.nan if word.strip() == "-" else float(word)
     except ValueError:
         expected = np.inf
     if abs(expected) > 3.5e38:
-        assert found is None
+        with pytest.raises(CellError):
+            numbers(cells)
     else:
-        np.testing.assert_allclose(found, [expected], rtol=1e-15)
+        np.testing.assert_allclose(numbers(cells), [expected, 7], rtol=1e-15)
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_short_numbers_are_exact(decimal):
+    digits = ["98765432109"[:size] for size in range(1, 11)]
+    words = [f"{x[:at]}.{x[at:]}" for x in digits for at in range(len(x) + 1)] + digits
+    words += [f"-{word}" for word in words]
+    found = numbers(Strings.of([word.replace(".", decimal) for word in words]), decimal)
+    assert found.tolist() == list(map(float, words))
+
+
+@seeded
+@given(st.lists(st.lists(st.text("aé", max_size=20) | st.sampled_from(["x" * 8, "x" * 5000]))))
+def test_a_lexicon_numbers_texts_as_they_appear(runs):
+    lexicon, expected = Lexicon(), {}
+    for names in [*runs, list(map(str, range(600))), *runs]:
+        codes = [expected.setdefault(name, len(expected)) for name in names]
+        assert lexicon.add(Strings.of(names)).tolist() == codes
+    assert lexicon.names() == list(expected)
+
+
+@seeded
+@given(
+    st.lists(st.text(st.sampled_from("aΣ'\u2019 !\0\ud800猫🙂") | st.characters())), st.booleans()
+)
+def test_many_texts_have_the_words_of_each(texts, lowercase):
+    expected = [words_of(text, lowercase) for text in texts]
+    words, offsets, _ = words_of_all(texts, lowercase)
+    assert [list(words)[start:stop] for start, stop in pairwise(offsets)] == expected
+
+
+def test_every_character_has_one_role():
+    text = "a".join(map(chr, range(0x20100)))
+    assert list(words_of_all([text], False).items) == words_of(text, False)
+
+
+def assert_alike_either_way(reader, text, run_bytes, wanted=None):
+    def outcome(least_scanned):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(files, "_RUN_BYTES", run_bytes)
+            patch.setattr(scanning, "_LEAST_SCANNED", least_scanned)
+            try:
+                return read(reader, text, wanted)
+            except DataError as error:
+                return str(error)
+
+    assert outcome(1) == outcome(1 << 30)
+    return outcome(1)
 
 
 @pytest.fixture(scope="module")
 def reader(tmp_path_factory):
     slots = {"x": "number", "c": {"type": "category", "hash": 1000}, "y": "target"}
     return trained(tmp_path_factory.mktemp("csv"), "csv", "x,c,y\n1,a,2\n3,b,4\n", slots=slots)
+
+
+@pytest.fixture(scope="module")
+def tagger(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("conll"), "conll", "a B\né O\n\n# O\na b\tO\n")
 
 
 CELLS = st.sampled_from(["1", "-2.5", "7", "", " ", "NA", '"3"', '"', 'a"', ' "4"', '"\n"', '""'])
@@ -58,17 +115,42 @@ ROWS = st.one_of(st.just(["1", '"a,\n""b"', "2"]), st.lists(CELLS, min_size=3, m
 @given(st.lists(ROWS | st.lists(CELLS, max_size=4), max_size=4), st.sampled_from([7, 1000]))
 def test_any_table_gives_the_same_samples_or_message_either_way(reader, rows, run_bytes):
     text = "x,c,y\n" + "".join(",".join(row) + "\n" for row in rows)
+    assert_alike_either_way(reader, text, run_bytes)
 
-    def outcome(least_scanned):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(files, "_RUN_BYTES", run_bytes)
-            patch.setattr(delimited, "_LEAST_SCANNED", least_scanned)
-            try:
-                return read(reader, text)
-            except DataError as error:
-                return str(error)
 
-    assert outcome(1) == outcome(1 << 30)
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("2.50,1,2", "column 'id': got '2.50' in place of an id"),
+        ("NA,1,2", "column 'id': got 'NA' in place of an id"),
+        ("1,1,2kg", "column 'b': got '2kg' in place of a number"),
+        ("1,1e50,2", "column 'a': got '1e50'; expected a finite"),
+        ("1,1,", "column 'b': the number is missing"),
+    ],
+)
+def test_a_bad_cell_is_shown_as_it_was_written(tmp_path, row, message):
+    slots = {"id": "id", "y": {"type": "target", "column": ["a", "b"]}}
+    reader = trained(tmp_path, "csv", "id,a,b\n1,2,3\n", slots=slots)
+    assert f"line 3, {message}" in assert_alike_either_way(reader, f"id,a,b\n0,1,2\n{row}\n", 99)
+
+
+def test_a_name_is_not_mistaken_for_another(tmp_path):
+    lines = ['{"c": "a\\u0000"}', '{"c": "a\\"\\"b"}', '{"c": "a\\"b"}', '{"c": "\\ud800"}']
+    field = trained(tmp_path, "jsonl", "\n".join(lines), slots={"c": "category"}).fields["c"]
+    cells = Cells('a\n"a""b"\n"a""""b"\n', ",", has_quotes=True)
+    assert cells.unquote()
+    assert field.encode([field.split(cells.at(np.arange(3)))]).values.tolist() == [0, 3, 2]
+
+
+TOKENS = ["a B", "é O", "# O", "-D O", "a\tB", "a b\tO", "", "", "# id = 1", "-DOCSTART- O"]
+ODD_LINES = [" ", "\t", "a", "a b", "a  B", " a B", "a\tB ", "a\xa0b O", "a\t\tB", "a X", "#"]
+
+
+@settings(seeded, max_examples=300)
+@given(st.lists(st.sampled_from(TOKENS * 4 + ODD_LINES), max_size=6), st.sampled_from([7, 1000]))
+def test_any_conll_gives_the_same_samples_or_message_either_way(tagger, lines, run_bytes):
+    for wanted in (None, ["words"]):
+        assert_alike_either_way(tagger, "\n".join(lines), run_bytes, wanted)
 
 
 @pytest.mark.parametrize("least_scanned", [1, 1 << 30])
@@ -87,20 +169,21 @@ def test_white_space_counts_alike_in_short_and_long_files(
 ):
     slots = {"s": {"type": "category", "sequence": True, "separator": " "}}
     reader = trained(tmp_path, "csv", "n,s\n1,a b\n", slots=slots)
-    monkeypatch.setattr(delimited, "_LEAST_SCANNED", least_scanned)
+    monkeypatch.setattr(scanning, "_LEAST_SCANNED", least_scanned)
     assert read(reader, f"n,s\n{row}\n1,b\n") == {"s": [*expected, [2]]}
 
 
-@pytest.mark.parametrize("most_spellings", [20, 10_000])
-def test_categories_are_learnt_and_read_alike_over_many_runs(tmp_path, monkeypatch, most_spellings):
+@pytest.mark.parametrize("most_others", [20, 10_000])
+def test_categories_are_learnt_and_read_alike_over_many_runs(tmp_path, monkeypatch, most_others):
     draws = np.random.default_rng(0).zipf(1.3, 3000)
     text = "c\n" + "".join(f"{'Kk'[n % 2]}{x}\n" for n, x in enumerate(draws))
     slots = {"c": "category", "lower": {"type": "category", "column": "c", "lowercase": True}}
+    slots["words"] = {"type": "text", "column": "c", "max_size": 50}
     monkeypatch.setattr(files, "_RUN_BYTES", 300)
-    monkeypatch.setattr(scanning, "_MOST_SPELLINGS", most_spellings)
+    monkeypatch.setattr(spellings, "_MOST_OTHERS", most_others)
 
     def outcome(least_scanned):
-        monkeypatch.setattr(delimited, "_LEAST_SCANNED", least_scanned)
+        monkeypatch.setattr(scanning, "_LEAST_SCANNED", least_scanned)
         reader = trained(tmp_path, "csv", text, slots=slots)
         return reader.label_names("c"), read(reader, text + "new\n")
 

@@ -4,6 +4,9 @@
 
 Each provider makes every sample anew, about as cheaply as Python can: it slices an array or a list,
 or converts a slice. One that reads or computes anything leaves packing a smaller share.
+
+A provider may refill its array, so packing has to copy it. The floor is the time to iterate, and to
+copy as many numbers a megabyte at a time with no check, over the time to iterate.
 """
 
 import time
@@ -100,6 +103,13 @@ def pack(process, slots):
     deque(Packer(slots, Feed([""], process), Rules()).chunks(), maxlen=0)
 
 
+def copying(sample, count):
+    block = np.array([sample] * max(1, (1 << 18) // sample.size))
+    room = np.empty(block.shape, np.float32 if block.dtype.kind == "f" else np.int32)
+    (each,) = seconds(lambda: [np.copyto(room, block) for _ in range(10)]) / (10 * len(block))
+    return each * count
+
+
 def seconds(*works):
     """The best of several turns each."""
     timers = [timeit.Timer(work, timer=time.thread_time) for work in works]
@@ -107,7 +117,8 @@ def seconds(*works):
 
 
 def main():
-    print("| Beside a label | Iterating, ns a sample | Tuples | Dicts |\n|---|--:|--:|--:|")
+    print("| Beside a label | Iterating, ns a sample | Tuples | Dicts | Floor |")
+    print("|---|--:|--:|--:|--:|")
     for title, kind, values, make in CASES:
         slots = [Slot("x", kind, IDS), Slot("label", integer_value(10), 10)]
         count = max(VALUES_A_PASS // (values // 4 + 20), 1000)
@@ -116,7 +127,10 @@ def main():
             for process in (partial(form, make, count) for form in (tuples, dicts))
         ]
         ratios = " | ".join(f"{ours / bare:.2f}" for bare, ours in times)
-        print(f"| {title} | {times[0][0] / count * 1e9:,.0f} | {ratios} |", flush=True)
+        bare, floor = times[0][0], "-"
+        if isinstance(sample := make(0), np.ndarray):
+            floor = f"{1 + copying(sample, count) / bare:.2f}"
+        print(f"| {title} | {bare / count * 1e9:,.0f} | {ratios} | {floor} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Samples in, checked arrays out, a chunk at a time."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,8 @@ _CHUNK_SAMPLES = 2048
 _CHUNK_VALUES = 1 << 15
 _NATIVE_CHUNK_SAMPLES = 8192
 _NATIVE_CHUNK_VALUES = 1 << 16
+_LONG_CHUNK_VALUES = 1 << 18
+_BUDGET_FOR_LONG_CHUNKS = 1 << 26
 _WORTH_A_KERNEL = 1 << 16
 """Values in a pass. Python packs these first ones, so that a small job has nothing to compile."""
 _VALUES_A_CELL = 8
@@ -78,18 +81,22 @@ def _few(samples: list[Any], slots: Sequence[Slot]) -> dict[str, Column]:
 class Packer:
     """Packs one pass of a feed."""
 
-    def __init__(self, slots: Sequence[Slot], feed: Feed, rules: Rules) -> None:
+    def __init__(
+        self, slots: Sequence[Slot], feed: Feed, rules: Rules, budget: int = sys.maxsize
+    ) -> None:
         if not slots:
             raise DataError("the model has no data layer to feed")
         self._slots = [held_to_dim(slot) for slot in slots] if rules.check else slots
         self._feed = feed
         self._rules = rules
+        is_roomy = budget >= _BUDGET_FOR_LONG_CHUNKS
+        self._native_values = _LONG_CHUNK_VALUES if is_roomy else _NATIVE_CHUNK_VALUES
         self._stage = Stage(slots, bare=rules.bare)
         self.kept = 0
         self.dropped = 0
 
     def chunks(self) -> Iterator[Table]:
-        """Yield one or more tables, perhaps empty. Where they end depends on the data alone."""
+        """Yield one or more tables, perhaps empty. Where they end has no effect on their order."""
         limit, work = _FIRST_CHUNK, 0
         most_samples, most_values = _CHUNK_SAMPLES, _CHUNK_VALUES
         native = None
@@ -105,7 +112,7 @@ class Packer:
             if native is None and work > _WORTH_A_KERNEL and self._suits_kernel():
                 native = NativeStage(self._slots, self._stage)
                 if not self._feed.is_mixed:
-                    most_samples, most_values = _NATIVE_CHUNK_SAMPLES, _NATIVE_CHUNK_VALUES
+                    most_samples, most_values = _NATIVE_CHUNK_SAMPLES, self._native_values
             limit = min(2 * limit, most_samples, limit * most_values // (values + 1) + 1)
         if self.dropped:
             total = self.kept + self.dropped

@@ -332,7 +332,7 @@ class Source:
         settings = self._settings
         drop_bad = settings.check and settings.check_fail_continue
         rules = Rules(True, settings.check, drop_bad, settings.calc_batch_size)
-        packer = Packer(this.slots, feed, rules)
+        packer = Packer(this.slots, feed, rules, self.budget)
         with ExitStack() as stack:
             if self._workers is not None:
                 fetching = self._workers.start(self._entries, feed.order, this.seeds()[0])

@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from paddlish.kernels.cpu.foreign import Int, array_at, foreign
-from paddlish.kernels.language import Array, Block, blocks, inline, kernel, lane_sum, subroutine
+from paddlish.kernels.language import (
+    Array,
+    Block,
+    blocks,
+    convert,
+    inline,
+    kernel,
+    lane_sum,
+    subroutine,
+)
 from paddlish.kernels.limits import LARGEST, UNSIGNED_SKIP
 
 ENDED, ODD, FULL = 1, 2, 3
@@ -193,24 +202,26 @@ def _rows(py: Python, leaf: int, slot: Array, row: int, height: int) -> int:
     out = array_at(slot[VALUES] + 4 * start, count, np.float32)
     data, code = _contents(py, leaf) if length < 0 else (0, 0)
     if code == _FLOAT32:
-        _copy(out, array_at(data, count, np.float32))
-    elif code == _FLOAT64:
-        _copy(out, array_at(data, count, np.float64))
-    elif code == _UINT8:
-        _copy(out, array_at(data, count, np.uint8))
-    else:
+        return _copy(out, array_at(data, count, np.float32))
+    if code == _FLOAT64:
+        return _copy(out, array_at(data, count, np.float64))
+    if code == _UINT8:
         for i in range(count):
-            out[i] = _element(data, code, i) if code else _number(py, _word(items + 8 * i))
-    total = 0.0
-    for j in blocks(count, _STRIDE):
-        total += out[j] * 0.0  # Only a NaN or an infinity does not vanish.
-    return 0 if lane_sum(total) == 0 else ODD
+            out[i] = array_at(data, count, np.uint8)[i]
+        return 0
+    for i in range(count):
+        out[i] = _element(data, code, i) if code else _number(py, _word(items + 8 * i))
+    return _copy(out, out)
 
 
 @inline
-def _copy(out: Array, source: Array) -> None:
-    for i in range(len(out)):
-        out[i] = source[i]
+def _copy(out: Array, source: Array) -> int:
+    """Gives `ODD` unless all are finite."""
+    total = 0.0
+    for j in blocks(len(out), _STRIDE):
+        out[j] = x = convert(source[j], out[0])
+        total += x * 0.0  # Only a NaN or an infinity does not vanish.
+    return 0 if lane_sum(total) == 0 else ODD
 
 
 @inline

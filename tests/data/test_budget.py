@@ -84,7 +84,7 @@ def test_the_budget_changes_no_batch(within, options, weights):
 @pytest.mark.parametrize("options", [{}, {"pool_size": 300}], ids=str)
 @pytest.mark.parametrize("entries", ["a", "ab"])
 def test_the_longer_chunks_of_a_large_budget_change_no_batch(within, options, entries):
-    data = dict.fromkeys(entries, [[n] * 500 for n in range(2000)])
+    data = {entry: [[n] * 500 for n in range(2000)] for entry in entries}
     types = {"x": integer_value_sequence(10**6)}
     small, large = (within(budget, data, types, **options) for budget in (1 << 25, 1 << 30))
     assert batches_of(small.read({}, 50, 1, 0)) == batches_of(large.read({}, 50, 1, 0))

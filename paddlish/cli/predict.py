@@ -13,6 +13,7 @@ import click
 from paddlish.cli.console import open_console
 from paddlish.cli.flags import DEVICE_FLAGS, job_options
 from paddlish.cli.gflags import GflagsCommand
+from paddlish.cli.importing import import_for_good
 from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError, available_cores
 
 if TYPE_CHECKING:
@@ -140,6 +141,7 @@ def predict(
     A model that was trained with a built-in provider reads the format that it was trained on, with
     labels or without. Any model reads JSON Lines that have a key for each data layer.
     """
+    import_for_good("paddlish.tools.trained_model")
     from paddlish.tools.result_text import json_lines, tsv_lines  # Too slow to import for --help.
 
     as_lines, output = json_lines if as_json else tsv_lines, sys.stdout.buffer

@@ -13,6 +13,7 @@ from paddlish import __version__
 from paddlish.cli.console import open_console
 from paddlish.cli.flags import IDLE_FLAGS, REFUSED_FLAGS, train_options
 from paddlish.cli.gflags import GflagsCommand
+from paddlish.cli.importing import import_for_good
 from paddlish.config.arguments import parse_config_args
 from paddlish.engine.options import Tuning
 from paddlish.errors import ConfigError
@@ -91,6 +92,7 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
         with open_console(dot_period, options.log_period) as console:
             if launch().rank == 0:
                 _mention_idle_flags(list(given), options)
+            import_for_good("paddlish.tools.training_call")
             from paddlish.tools.training_call import run  # Too slow to import for --help.
 
             with redirect_stdout(sys.stderr) if as_json else nullcontext():

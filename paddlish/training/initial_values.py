@@ -8,7 +8,7 @@ from paddlish.training.shards import Whole, pieces_to_fill
 _CHUNK = 1 << 16  # Small enough to be scaled while still in cache.
 
 
-def generator_for(seed: int, name: str) -> np.random.Generator:
+def generator_for(seed: int, name: str) -> "np.random.Generator":
     """Keyed by name, so that adding a layer leaves the other parameters' values as they were."""
     return np.random.Generator(np.random.SFC64([seed, *name.encode()]))
 

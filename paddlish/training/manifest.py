@@ -5,8 +5,9 @@ keys without changing the number, since a reader passes over those that it does 
 """
 
 import json
+import os
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -126,9 +127,9 @@ def _crc32(record: dict[str, Any]) -> int:
 
 def _decoded(record: dict[str, Any]) -> Manifest:
     def build(kind: Any, entry: dict[str, Any]) -> Any:
-        return kind(**{field.name: entry[field.name] for field in fields(kind)})
+        return kind(*map(entry.__getitem__, kind.__match_args__))  # Its fields, in order.
 
-    if any(Path(name).name != name for name in record["files"]):
+    if any(os.sep in name for name in record["files"]):
         raise ValueError("a file lies outside the folder")
     return Manifest(
         record["seed"],

@@ -1,5 +1,6 @@
 """Paddle's file for one parameter: a 16-byte header, then float32 values row by row."""
 
+import math
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -80,4 +81,4 @@ def _read(path: Path, out: Whole) -> Checksum:
 
 def is_finite(values: Whole) -> bool:
     # The extremes show any NaN or infinity, with no mask the size of the table.
-    return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
+    return math.isfinite(values.min(initial=0)) and math.isfinite(values.max(initial=0))

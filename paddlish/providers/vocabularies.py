@@ -29,6 +29,8 @@ UNKNOWN = "<unk>"
 _GOLDEN, _WORD = 0x9E3779B97F4A7C15, 2**64 - 1
 _FEW_TEXTS = 32
 """For more than these, NumPy repays its cost for each call."""
+_WORTH_A_KERNEL = 400_000
+"""Letters. Python cuts these first ones into words, so that a small job has nothing to compile."""
 _ENOUGH_TO_JUDGE = 10
 """With this many labels, it shows if they are not labels at all."""
 
@@ -262,6 +264,7 @@ class Text(Category):
         if self.ngrams > 1 and not self.bag:
             raise ValueError("ngrams have no order, so they need the option bag")
         self.sequence = True
+        self._letters = 0
 
     @property
     def type(self) -> InputType:
@@ -311,11 +314,13 @@ class Text(Category):
     def _words(self, cell: Any) -> list[Any]:
         if not isinstance(cell, str) or not self.tokenize or self.separator:
             return self._items(cell)
+        self._letters += len(cell)
         return words_of(cell, self.lowercase)
 
     def _suits_kernel(self, cells: list[Any]) -> bool:
         are_prose = self.tokenize and not self.separator and set(map(type, cells)) == {str}
-        return are_prose and is_worth_scanning(sum(map(len, cells)))
+        letters = sum(map(len, cells)) if are_prose else 0
+        return is_worth_scanning(letters) and self._letters + letters > _WORTH_A_KERNEL
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.errors import DataError
-from paddlish.providers import files, scanning, spellings
+from paddlish.providers import files, scanning, spellings, vocabularies
 from paddlish.providers.fields import CellError, numbers
 from paddlish.providers.scanning import Cells, Lexicon, Strings
 from paddlish.providers.words import words_of, words_of_all
@@ -180,6 +180,7 @@ def test_categories_are_learnt_and_read_alike_over_many_runs(tmp_path, monkeypat
     slots = {"c": "category", "lower": {"type": "category", "column": "c", "lowercase": True}}
     slots["words"] = {"type": "text", "column": "c", "max_size": 50}
     monkeypatch.setattr(files, "_RUN_BYTES", 300)
+    monkeypatch.setattr(vocabularies, "_WORTH_A_KERNEL", 2000)
     monkeypatch.setattr(spellings, "_MOST_OTHERS", most_others)
 
     def outcome(least_scanned):

@@ -9,6 +9,8 @@ import numpy as np
 from paddlish.engine.memory import View
 from paddlish.graph.images import Convolve, Side
 from paddlish.kernels.cpu.convolution import Panels, Plan
+from paddlish.kernels.cpu.points import POINTS
+from paddlish.kernels.cpu.winograd import Edge, Tiling
 from paddlish.kernels.language import TILE_COLUMNS, TILE_ROWS
 
 BUNDLE_PIXELS = 400
@@ -60,4 +62,17 @@ def plan_of(op: Convolve, *, bundles: bool = False, joins: bool = False) -> Plan
         placed += bundle * len(pixels)
     tables = (np.array(zones), np.concatenate(places), np.array(taps, np.int64).reshape(-1, 2))
     zones_view, places_view, taps_view = map(View.of, tables)
-    return Plan(zones_view, places_view, taps_view, bundle, prod(op.source), prod(op.target))
+    bands = max(1, out_height * out_width // BUNDLE_PIXELS)
+    return Plan(zones_view, places_view, taps_view, bundle, bands, prod(op.source), prod(op.target))
+
+
+def tiling_of(op: Convolve) -> Tiling:
+    """For a stride of 1. An adjoint then convolves with its filters flipped."""
+
+    def edge(side: Side) -> Edge:
+        size, window, _, padding, total = side
+        if op.transposed:
+            size, padding, total = total, window - 1 - padding, size
+        return Edge(size, window, padding, total, -(-total // (POINTS + 1 - window)))
+
+    return Tiling(edge(op.down), edge(op.across), panels_of(op), op.transposed)

@@ -119,6 +119,7 @@ class Convolve(Op):
     filters: int
     groups: int = 1
     transposed: bool = False
+    by_winograd: bool = False
 
     @property
     def taps(self) -> int:
@@ -145,7 +146,7 @@ class Convolve(Op):
 
 @dataclass(frozen=True)
 class ConvolveMax(Op):
-    """x, w, [bias] -> `pool` of `convolution`, with a gradient through the winners alone."""
+    """x, w, [bias] -> `pool` of an unpadded `convolution`, whose gradient has only winners."""
 
     convolution: Convolve
     pool: WindowMax
@@ -213,16 +214,23 @@ def window_max(x: Value, down: Axis, across: Axis, depth: int) -> Value:
     return apply(op, [x], x.rows, op.width)
 
 
-def padding(down: Side, across: Side, channels: int) -> WindowSum:
-    """The map that spells out all the zeros that some windows see."""
-    rows = picks(down.padded, down.size, across.size)
-    return WindowSum(rows, picks(across.padded, across.size), channels)
-
-
 def padded(x: Value, down: Side, across: Side, channels: int) -> Value:
     """An image with channels last, with all the zeros that some windows see."""
     shape = down.size, across.size, channels
     return moves.pad(x, shape, (down.padded, across.padded, range(channels)))
+
+
+def windows(x: Value, down: Side, across: Side, channels: int) -> Value:
+    """An image with channels last as a sequence of its windows, each [channel][y][x]."""
+    line, run = len(across.padded) * channels, across.window * channels
+    size = down.window * run
+    loops = (
+        Steps(down.total, across.total * size, down.stride * line),
+        Steps(across.total, size, across.stride * channels),
+        Steps(down.window, run, line),
+    )
+    x = moves.move(padded(x, down, across, channels), down.total * across.total * size, run, *loops)
+    return channels_first(ragged.cut_rows(x, size), channels)
 
 
 def repeat(x: Value, times: int) -> Value:

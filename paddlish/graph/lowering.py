@@ -19,6 +19,8 @@ COST = "cost"
 class Graph:
     batch: Value
     slots: dict[str, Slot]
+    batch_size: int
+    """The samples in a batch of training."""
     values: dict[Layer, Value] = field(default_factory=dict)
     """What each layer gives, before any rewrite."""
     measures: list[Measure] = field(default_factory=list)
@@ -65,7 +67,9 @@ def lower(model: Model, types: Mapping[str, InputType]) -> Network:
 def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Graph:
     batch = apply(ops.Batch(), [], Rows(), 1, Kind.IDS)
     batch.rows.origin = batch
-    graph = Graph(batch, {name: Slot(name, types[name]) for name in model.inputs})
+    graph = Graph(
+        batch, {name: Slot(name, types[name]) for name in model.inputs}, model.settings.batch_size
+    )
     unfed = graph.unfed
     for layer in model.layers:
         if layer.expand is None and layer.name not in graph.slots:

@@ -7,7 +7,7 @@ import numpy as np
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functions as fn
-from paddlish.graph import images, moves, ragged
+from paddlish.graph import images, moves
 from paddlish.graph.images import Axis, Side
 from paddlish.graph.moves import Steps
 from paddlish.graph.values import Value
@@ -157,15 +157,7 @@ def block_expand_layer(
         if x.rows.level > 1:
             raise ConfigError("cannot nest sequences three deep, and its input is nested already")
         x = images.channels_last(fn.dense(x, input.size), channels)
-        x = images.padded(x, down, across, channels)
-        line, run = len(across.padded) * channels, across.window * channels
-        loops = (
-            Steps(down.total, across.total * size, down.stride * line),
-            Steps(across.total, size, across.stride * channels),
-            Steps(down.window, run, line),
-        )
-        x = moves.move(x, down.total * across.total * size, run, *loops)
-        return images.channels_first(ragged.cut_rows(x, size), channels)
+        return images.windows(x, down, across, channels)
 
     return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
 

@@ -83,7 +83,7 @@ def cost_of(layer: LayerOutput) -> LayerOutput:
 
 def network_of(row: str, sizes, inputs: dict[str, Input]):
     with building({}, __file__) as builder:
-        settings(batch_size=1)
+        settings(batch_size=next(iter(inputs.values())).shape[0])
         layers = [fed(name, x) for name, x in inputs.items()]
         builder.inputs = [(SCAFFOLD + name, "") for name in inputs]
         result = (ROWS | FORWARD_ROWS)[row](sizes, *layers)

@@ -27,7 +27,7 @@ HOST_KERNELS = """
 """
 # The engine takes another way on a card: products of unfolded windows, whole and unpacked.
 CPU_KERNELS = """
-    convolution.* winners.* maxima.project_max maxima.winners_input_gradient
+    convolution.* winograd.* winners.* maxima.project_max maxima.winners_input_gradient
     maxima.winners_weight_gradient maxima.winners_bias_gradient matmul.pack matmul.multiply_halves
     gathering.bag_halves elementwise.column_sum_halves
 """

@@ -5,9 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from paddlish.engine.rewrites import prepare
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from tests.harness import FORCED, Input, Trial, check_gradients, predict
+from tests.harness import FORCED, UNREWRITTEN, Input, Trial, check_gradients, predict, trainable
 
 
 def image(channels, height, width, kind=dense_vector, **options):
@@ -57,33 +58,84 @@ SHAPES = {
     "a group for each channel of a tall image": ((9, 70, 2), 9, (2, 3), (1, 1), (1, 1), 9),
     "two filters for each channel": ((3, 4, 4), 6, (3, 3), (1, 1), (1, 1), 3),
 }
+WINOGRAD_SHAPES = {
+    "several blocks": ((70, 15, 11), 91, (3, 3), (1, 1), (1, 1), 1),
+    "five by five": ((61, 15, 16), 64, (5, 5), (1, 1), (1, 0), 1),
+    "even windows in groups": ((128, 12, 13), 126, (4, 2), (1, 1), (0, 2), 2),
+}
 every_shape = pytest.mark.parametrize(("case", "trans"), list(product(SHAPES, (False, True))))
 
 
 def layer_for(case, trans):
-    _, filters, window, stride, padding, groups = SHAPES[case]
+    _, filters, window, stride, padding, groups = (SHAPES | WINOGRAD_SHAPES)[case]
     options = {"groups": groups, "stride": stride, "padding": padding, "trans": trans}
     return lambda x: img_conv_layer(x, window, filters, "c", act=LinearActivation(), **options)
+
+
+def values(case, trans, counts, **options):
+    """What batches of these sizes give, and what they should."""
+    shape, filters, window, *walk = (SHAPES | WINOGRAD_SHAPES)[case]
+    with Trial(layer_for(case, trans), {"x": image(*shape)}, **options) as trial:
+        w = trial.values["_c.w0"].reshape(shape[0] if trans else filters, -1, *window[::-1])
+        for count in counts:
+            x = np.random.default_rng(count).normal(size=(count, *shape)).astype(np.float32)
+            expected = (stamp if trans else correlate)(x, w.astype(float), *walk)
+            expected += trial.values["_c.wbias"].reshape(-1, 1, 1)
+            yield *trial.predict([[row.ravel()] for row in x]), expected.reshape(count, -1)
 
 
 @every_shape
 @pytest.mark.parametrize(("dtype", "options"), [(np.float64, {}), (np.float32, FORCED)])
 def test_values(case, trans, dtype, options):
-    shape, filters, window, *walk = SHAPES[case]
-    with Trial(layer_for(case, trans), {"x": image(*shape)}, dtype=dtype, **options) as trial:
-        w = trial.values["_c.w0"].reshape(shape[0] if trans else filters, -1, *window[::-1])
-        for count in (1, 17, 110):
-            x = np.random.default_rng(count).normal(size=(count, *shape)).astype(np.float32)
-            expected = (stamp if trans else correlate)(x, w.astype(float), *walk)
-            expected += trial.values["_c.wbias"].reshape(-1, 1, 1)
-            (found,) = trial.predict([[row.ravel()] for row in x])
-            slack = 200 * np.finfo(dtype).eps
-            np.testing.assert_allclose(found, expected.reshape(count, -1), rtol=0, atol=slack)
+    for found, expected in values(case, trans, (1, 17, 110), dtype=dtype, **options):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=200 * np.finfo(dtype).eps)
 
 
 @every_shape
 def test_gradients(case, trans):
     check_gradients(layer_for(case, trans), x=image(*SHAPES[case][0], dense_vector_sequence))
+
+
+def method(build, x, *, training):
+    with Trial(trainable(build, {}) if training else build, {"x": x}) as trial:
+        graph = trial.network.graph()
+        prepare(graph, (), trial.machine.options)
+    names = {type(node.op).__name__: node.op for node in graph.nodes()}
+    if "Convolve" in names:
+        return "Winograd" if names["Convolve"].by_winograd else "direct"
+    return "winners" if "ConvolveMax" in names else "product"
+
+
+@pytest.mark.parametrize("case", WINOGRAD_SHAPES)
+@pytest.mark.parametrize("trans", [False, True])
+def test_winograds_method(case, trans):
+    build, x = layer_for(case, trans), image(*WINOGRAD_SHAPES[case][0], dense_vector_sequence)
+    assert {method(build, x, training=training) for training in (False, True)} == {"Winograd"}
+    results = (next(values(case, trans, [2], dtype=np.float32, **x)) for x in (FORCED, UNREWRITTEN))
+    error, direct_error = (np.linalg.norm(found - expected) for found, expected in results)
+    assert error < 3 * direct_error
+    check_gradients(build, batches=([2, 0, 3], [0]), x=x)
+
+
+def test_the_method_follows_the_shapes():
+    def wide(window, **options):
+        return lambda x: img_conv_layer(x, window, 96, padding=window // 2, **options)
+
+    def under_a_pool(window):
+        return lambda x: img_pool_layer(wide(window)(x), 2, stride=2)
+
+    large, tiny = image(64, 16, 16), image(64, 2, 2)
+    expected = [
+        (wide(1), large, "product", "product"),
+        (wide(3), large, "Winograd", "Winograd"),
+        (wide(3, stride=2), large, "direct", "direct"),
+        (wide(3), image(3, 16, 16), "direct", "direct"),
+        (wide(3), tiny, "product", "direct"),
+        (under_a_pool(3), large, "Winograd", "Winograd"),
+        (under_a_pool(5), large, "winners", "Winograd"),
+    ]
+    for build, x, *methods in expected:
+        assert [method(build, x, training=training) for training in (True, False)] == methods
 
 
 def pooled(x, filters=19, window=3, pool=2, pool_stride=2, pool_padding=0, **options):
@@ -120,7 +172,9 @@ def in_recurrence(x):
         maps = img_conv_layer(state, 3, 16, padding=1, act=TanhActivation())
         maps = batch_norm_layer(img_conv_layer(maps, 3, 16, groups=16, padding=1), TanhActivation())
         maps = bilinear_interp_layer(pooled(maps, 2, padding=1, act=TanhActivation()), 4, 4)
-        term = conv_operator(maps, fc_layer(state, 4), 1, 2)
+        term = conv_operator(
+            img_conv_layer(maps, 1, 2, act=TanhActivation()), fc_layer(state, 4), 1, 2
+        )
         return mixed_layer(input=term, name="state", act=TanhActivation())
 
     return recurrent_group(step, x)
@@ -135,6 +189,12 @@ MODELS = {
     "pooled, empty windows": (lambda x: pooled(x, pool_stride=5, pool_padding=2), DEEP),
     "pooled, long lines": (lambda x: pooled(x, 5, (9, 2), padding=(1, 0)), DEEP),
     "pooled, no bias": (lambda x: pooled(x, bias_attr=False, act=LinearActivation()), DEEP),
+    "pooled, by Winograd": (lambda x: pooled(x, 32, 5, padding=1), image(32, 10, 10)),
+    "few pixels": (lambda x: img_conv_layer(x, (3, 2), 70, stride=2, padding=1), image(5, 2, 3)),
+    "one by one, nested": (
+        lambda x: img_conv_layer(x, 1, 3, stride=2, padding=1),
+        image(2, 3, 4, dense_vector_sub_sequence),
+    ),
     "read twice": (read_twice, image(2, 6, 6)),
     "residual": (residual, THIN),
     "tied to its adjoint": (tied, THIN),

@@ -244,7 +244,7 @@ def test_a_stack_of_layers_changes_its_layout_only_at_the_ends():
         prepare(graph, (), trial.machine.options)
     on_samples = (node for node in graph.nodes() if any(not y.rows.count for y in node.outputs))
     counts = Counter(type(node.op).__name__ for node in on_samples)
-    assert (counts["TransposeEach"], counts["ConvolveMax"]) == (2, 1)
+    assert counts["TransposeEach"] == 2
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,13 @@ from paddlish.engine.gradients import Gradients
 from paddlish.engine.halves import sum_columns
 from paddlish.engine.memory import View
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.ops.views import contiguous
-from paddlish.engine.ops.windows import pool_max, sum_windows, sum_windows_back, winners_of
+from paddlish.engine.ops.views import contiguous, split_rows
+from paddlish.engine.ops.windows import pool_max, winners_of
 from paddlish.engine.tape import ELEMENT, MULTIPLY_ADD
-from paddlish.engine.zones import panels_of, plan_of
-from paddlish.graph import images
+from paddlish.engine.zones import panels_of, plan_of, tiling_of
 from paddlish.graph.images import Convolve, ConvolveMax
 from paddlish.graph.values import Node, Rows, Value
-from paddlish.kernels.cpu import convolution, elementwise, windows, winners
+from paddlish.kernels.cpu import convolution, elementwise, points, windows, winners, winograd
 from paddlish.kernels.cpu.convolution import panel_count, panel_size
 from paddlish.kernels.cpu.winners import Lists, Patches
 
@@ -58,14 +57,17 @@ def _repack(emit: Emitter, op: Convolve, packed: View, w: View, *, unpack: bool)
 def _convolve(
     emit: Emitter, op: Convolve, y: View, add: bool, x: View, w: Value, bias: Value | None
 ) -> None:
-    rows = _filter_rows(w)
+    rows, start = _filter_rows(w), row_or_zeros(emit, bias, op.target[0])
+    if op.by_winograd:
+        operands = x, flat(emit, emit.whole(w), w.rows), start.flat(), tiling_of(op)
+        emit.call(winograd.convolve, y.flat(), add, *operands, work=_work(op) // 2)
+        return
     with emit.preparing(emit.whole(w)) if rows is ONE_ROW else nullcontext():
         packed = _new_panels(emit, op, rows)
         _repack(emit, op, packed, contiguous(emit, emit.whole(w), w.rows), unpack=False)
     if rows is ONE_ROW:
         packed = packed.repeated(y.window)
     tables = panels_of(op), plan_of(op, bundles=rows is ONE_ROW, joins=True)
-    start = row_or_zeros(emit, bias, op.target[0])
     emit.call(convolution.convolve, y.flat(), add, x, packed, start, *tables, work=_work(op))
 
 
@@ -74,12 +76,14 @@ def _forward(emit: Emitter, node: Node, op: Convolve, y: View) -> None:
     _convolve(emit, op, y, False, flat(emit, emit.whole(x), x.rows), w, bias)
 
 
-def _bias_gradient(emit: Emitter, grads: Gradients, bias: Value | None, dy: View) -> None:
+def _bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> None:
+    """Sum the lines of all images, which fill vectors and threads, and then their pixels."""
+    bias, y = node.inputs[2], node.outputs[0]
     if bias and grads.wanted(bias):
+        (dy,) = split_rows(emit, lines, contiguous(emit, grads.whole(y), y.rows))
         pixels = Rows(count=dy.width // bias.width)
         sums = emit.scratch(pixels, bias.width)
-        row = sums.reshaped(emit.window(ONE_ROW), dy.width)
-        sum_columns(emit, row, False, dy)
+        sum_columns(emit, sums.reshaped(emit.window(ONE_ROW), dy.width), False, dy)
         grads.pass_back(bias, sums, pixels)
 
 
@@ -87,6 +91,26 @@ def _joined(emit: Emitter, halves: View) -> View:
     total = emit.scratch(ONE_ROW, halves.width)
     emit.call(elementwise.column_sums, total, False, halves, rows=halves)
     return total
+
+
+def _direct_gradient(emit: Emitter, op: Convolve, w: Value, x: View, dy: View) -> View:
+    rows = _filter_rows(w)
+    halved = rows is ONE_ROW and prod(op.filter_shape) <= IMAGES_PER_HALF * dy.width
+    packed, dw = _new_panels(emit, op, TWO_ROWS if halved else rows), emit.like(w)
+    emit.call(elementwise.fill, packed.flat(), 0.0)
+    tables = panels_of(op), plan_of(op)
+    emit.call(convolution.filter_gradient, packed, x, dy, *tables, rows=dy, work=_work(op))
+    _repack(emit, op, _joined(emit, packed) if halved else packed, dw, unpack=True)
+    return dw
+
+
+def _winograd_gradient(emit: Emitter, op: Convolve, w: Value, x: View, dy: View) -> View:
+    """Threads share out blocks of filters or, if there is only one, halves of the batch."""
+    halved = max(op.channels, op.filters) <= points.WIDTH
+    dw = emit.scratch(TWO_ROWS if halved else ONE_ROW, prod(op.filter_shape))
+    ends, tiling = (dy, x) if op.transposed else (x, dy), tiling_of(replace(op, transposed=False))
+    emit.call(winograd.filter_gradient, dw, *ends, tiling, rows=dy, work=_work(op) // 2)
+    return (_joined(emit, dw) if halved else dw).reshaped(emit.window(w.rows), w.width)
 
 
 @forward(Convolve)
@@ -101,21 +125,12 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: Convolve) -> None:
         adjoint = replace(op, transposed=not op.transposed)
         _convolve(emit, adjoint, *grads.sink(x), flat(emit, grads.whole(y), y.rows), w, None)
     if grads.wanted(w):
-        rows = _filter_rows(w)
-        with emit.after_loops() if rows is ONE_ROW else nullcontext():
-            halved = rows is ONE_ROW and prod(op.filter_shape) <= IMAGES_PER_HALF * y.width
-            packed, dw = _new_panels(emit, op, TWO_ROWS if halved else rows), emit.like(w)
+        with emit.after_loops() if _filter_rows(w) is ONE_ROW else nullcontext():
             given, dy = flat(emit, emit.whole(x), x.rows), flat(emit, grads.whole(y), y.rows)
-            kernel = convolution.filter_gradient_halves if halved else convolution.filter_gradient
-            emit.call(elementwise.fill, packed.flat(), 0.0)
-            emit.call(
-                kernel, packed, given, dy, panels_of(op), plan_of(op), rows=dy, work=_work(op)
-            )
-            packed = _joined(emit, packed) if halved else packed
-            _repack(emit, op, packed, dw, unpack=True)
-            grads.pass_back(w, dw)
+            way = _winograd_gradient if op.by_winograd else _direct_gradient
+            grads.pass_back(w, way(emit, op, w, given, dy))
     with emit.after_loops():
-        _bias_gradient(emit, grads, node.inputs[2], grads.of(y))
+        _bias_gradient(emit, grads, node, op.target[1])
 
 
 @forward(ConvolveMax)
@@ -130,9 +145,7 @@ def _(emit: Emitter, node: Node, op: ConvolveMax) -> None:
 def _(emit: Emitter, grads: Gradients, node: Node, op: ConvolveMax) -> None:
     x, w, y = node.input(0), node.input(1), node.outputs[0]
     down, across, channels = op.convolution.down, op.convolution.across, op.convolution.channels
-    padding = images.padding(down, across, channels)
-    is_padded = down.padding or across.padding
-    line_size = (len(across.padded) if is_padded else across.size) * channels
+    line_size = across.size * channels
     filter_size = prod(op.convolution.filter_shape)
     tops = np.arange(down.total) * down.stride * line_size
     anchors = np.add.outer(tops, np.arange(across.total) * across.stride * channels).ravel()
@@ -156,29 +169,21 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ConvolveMax) -> None:
             winners.add, target, source, lists, down.window, width, to_filters, rows=dy, work=work
         )
 
-    def new_padded() -> View:
-        return emit.current(emit.scratch(x.rows, padding.width), x.rows)
-
     if grads.wanted(x):
         with emit.before_loops():
             filters = emit.like(w)
             emit.call(windows.transpose_each, filters, emit.whole(w), channels)
-        dx, add = (new_padded(), False) if is_padded else grads.sink(x)
+        dx, add = grads.sink(x)
         if not add:
             emit.call(elementwise.fill, dx.flat(), 0.0)
         for_each_image = filters.reshaped(filters.window, filter_size).repeated(dx.window)
         through_winners(dx, for_each_image, to_filters=False)
-        if is_padded:
-            sum_windows_back(emit, grads, padding, x, dx)
     with emit.after_loops():
         if grads.wanted(w):
-            image = new_padded() if is_padded else emit.read(x)
-            if is_padded:
-                sum_windows(emit, padding, image, emit.read(x))
             halves, dw = emit.scratch(TWO_ROWS, filter_size), emit.like(w)
             emit.call(elementwise.fill, halves.flat(), 0.0)
-            through_winners(image, halves, to_filters=True)
+            through_winners(emit.read(x), halves, to_filters=True)
             sums = _joined(emit, halves).reshaped(dw.window, dw.width)
             emit.call(windows.transpose_each, dw, sums, op.convolution.taps)
             grads.pass_back(w, dw)
-        _bias_gradient(emit, grads, node.inputs[2], grads.of(y))
+        _bias_gradient(emit, grads, node, len(op.pool.down))

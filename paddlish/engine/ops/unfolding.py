@@ -13,11 +13,11 @@ from paddlish.engine.gradients import Gradients
 from paddlish.engine.memory import View, words
 from paddlish.engine.ops.products import multiply, multiply_transposed
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.ops.views import contiguous
+from paddlish.engine.ops.views import contiguous, split_rows
 from paddlish.graph.images import Convolve, Side, Unfolded
 from paddlish.graph.values import Node, Rows, Value
 from paddlish.kernels.cpu import elementwise
-from paddlish.kernels.cuda import images, walking
+from paddlish.kernels.cuda import images
 from paddlish.kernels.cuda.images import Products, Steps
 
 ONE_ROW = Rows(count=1)
@@ -53,12 +53,6 @@ class _Shape:
         places = np.arange(prod(op.filter_shape)).reshape(shape)
         return places.transpose((0, 2, 3, 1) if op.transposed else (0, 1, 3, 2)).ravel()
 
-    def by_pixel(self, emit: Emitter, *views: View) -> list[View]:
-        """Contiguous images of the same rows, with a row for each pixel."""
-        window = words(0, 0)
-        emit.call(walking.scale_window, window, views[0].window, self.pixels)
-        return [view.reshaped(window, view.width // self.pixels) for view in views]
-
     def filters_of(self, group: int, filters: View) -> View:
         first = group * self.outputs * self.depth
         return filters.reshaped(words(0, self.outputs), self.depth, first)
@@ -90,7 +84,7 @@ def _convolve(
         given = given.reshaped(emit.window(own), prod(shape.op.filter_shape))
         filters = _pick(emit, own, given, shape.filter_order())
 
-    out, left = shape.by_pixel(emit, y, windows)
+    out, left = split_rows(emit, shape.pixels, y, windows)
     if start and start is not y:
         emit.call(elementwise.copy, out, start.repeated(out.window), False)
     for group in range(shape.op.groups):
@@ -115,7 +109,7 @@ def _(emit: Emitter, node: Node, op: Unfolded) -> None:
 
 def _filter_gradient(emit: Emitter, shape: _Shape, own: Rows, dy: View, windows: View) -> View:
     sums = emit.current(emit.scratch(own, prod(shape.op.filter_shape)), own)
-    left, right = shape.by_pixel(emit, dy, windows)
+    left, right = split_rows(emit, shape.pixels, dy, windows)
     for group in range(shape.op.groups):
         first, near = group * shape.outputs, group * shape.depth
         if own is ONE_ROW:
@@ -145,5 +139,5 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: Unfolded) -> None:
             grads.pass_back(w, dw.reshaped(emit.window(w.rows), w.width))
     if bias and grads.wanted(bias):
         with emit.after_loops():
-            (pixels,) = shape.by_pixel(emit, emit.current(dy, y.rows))
+            (pixels,) = split_rows(emit, shape.pixels, emit.current(dy, y.rows))
             emit.call(elementwise.column_sums, *grads.sink(bias), pixels, rows=pixels)

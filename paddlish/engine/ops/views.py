@@ -2,12 +2,12 @@
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.gradients import Gradients
-from paddlish.engine.memory import View
+from paddlish.engine.memory import View, words
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.tape import ELEMENT
 from paddlish.graph import ops
 from paddlish.graph.values import Node, Rows
-from paddlish.kernels.cpu import elementwise, gathering
+from paddlish.kernels.cpu import control, elementwise, gathering
 
 
 def contiguous(emit: Emitter, view: View, rows: Rows) -> View:
@@ -17,6 +17,13 @@ def contiguous(emit: Emitter, view: View, rows: Rows) -> View:
     copy = emit.scratch(rows, view.width, view.buffer.dtype)
     emit.call(elementwise.copy, emit.current(copy, rows), emit.current(view, rows), False)
     return copy
+
+
+def split_rows(emit: Emitter, count: int, *views: View) -> list[View]:
+    """Contiguous views of the same rows, with each row cut into `count`."""
+    window = words(0, 0)
+    emit.call(control.scale_window, window, views[0].window, count)
+    return [view.reshaped(window, view.width // count) for view in views]
 
 
 @forward(ops.Detach)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from paddlish.engine.options import EngineOptions
-from paddlish.engine.rewrites import images, lookups, pooling, sums
+from paddlish.engine.rewrites import convolutions, images, lookups, pooling, sums
 from paddlish.engine.rewrites.carrying import carry_state
 from paddlish.engine.rewrites.cells import remember_the_cell
 from paddlish.engine.rewrites.editor import Editor
@@ -23,12 +23,13 @@ def prepare(graph: Graph, tables: Collection[str], options: EngineOptions) -> No
         isinstance(node.op, ops.Watch) and node.op.gradients for node in graph.roots
     )
     if options.gpu:
-        editor.sweep(images.unfold)
+        editor.sweep(convolutions.unfold)
     # On a GPU, a whole product costs less than a walk through the winners.
     by_winners = [] if options.gpu else [pooling.pool_the_product]
     if options.tuning.rewrites and not shows_gradients:
         editor.settle(images.transpose_later, images.cancel_transposes)
-        editor.settle(images.activate_the_winners, images.pool_the_convolution)
+        editor.sweep(convolutions.choose_method)
+        editor.settle(images.activate_the_winners, convolutions.pool_the_convolution)
         editor.settle(pooling.weigh_in_bag, pooling.pool_through_index)
         editor.sweep(lookups.look_up_distinct)
         editor.settle(lookups.compose, pooling.pool_before_activation, *by_winners)

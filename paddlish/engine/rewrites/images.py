@@ -3,20 +3,8 @@
 from paddlish.engine.rewrites.editor import Editor
 from paddlish.engine.rewrites.pooling import RISING_THROUGH_ZERO
 from paddlish.graph import ops
-from paddlish.graph.images import (
-    Convolve,
-    ConvolveMax,
-    TransposeEach,
-    Unfolded,
-    WindowMax,
-    transpose_each,
-)
+from paddlish.graph.images import TransposeEach, WindowMax, transpose_each
 from paddlish.graph.values import Kind, Node, Value, apply
-
-SHORTEST_LINE = 48
-"""A filter's lines must have this many numbers to be worth walking for each winner."""
-PIXELS_PER_WINNER = 3
-"""Walking them is slower than a register tile, so there must be fewer by this much."""
 
 
 def cancel_transposes(editor: Editor, node: Node) -> Value | None:
@@ -61,28 +49,3 @@ def activate_the_winners(editor: Editor, node: Node) -> Value | None:
     y = node.outputs[0]
     pooled = apply(node.op, node.input(0).node.inputs, y.rows, y.width)
     return apply(activation, [pooled], y.rows, y.width)
-
-
-def pool_the_convolution(editor: Editor, node: Node) -> Value | None:
-    """Under a maximum, a convolution's gradient comes from the winning pixels alone."""
-    pool = node.op
-    if not isinstance(pool, WindowMax) or not (op := editor.private(node.input(0), Convolve)):
-        return None
-    maps = node.input(0)
-    is_plain = op.groups == 1 and not op.transposed and maps.node.input(1).rows.count
-    # The bias does not reach an empty window.
-    is_per_filter = pool.depth == op.filters and all((*pool.down, *pool.across))
-    pays = (
-        op.across.window * op.channels >= SHORTEST_LINE
-        and pool.width * PIXELS_PER_WINNER <= maps.width
-    )
-    if not (is_plain and is_per_filter and pays):
-        return None
-    return apply(ConvolveMax(op, pool), maps.node.inputs, maps.rows, pool.width)
-
-
-def unfold(editor: Editor, node: Node) -> Value | None:
-    """A GPU convolves by a matrix product."""
-    if not isinstance(node.op, Convolve):
-        return None
-    return apply(Unfolded(node.op), node.inputs, node.outputs[0].rows, node.outputs[0].width)

@@ -50,6 +50,11 @@ def next_batch(window: Array, cursor: Array, step: Array, bounds: Array) -> int:
 
 
 @kernel
+def scale_window(scaled: Array, window: Array, factor: int) -> None:
+    scaled[0], scaled[1] = window[0] * factor, window[1] * factor
+
+
+@kernel
 def narrow(window: Array, spans: Array) -> None:
     """The window that covers these consecutive spans."""
     count = len(spans)

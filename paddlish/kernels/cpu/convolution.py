@@ -7,7 +7,7 @@ Output pixels that the same taps reach form a zone. Padding is never stored, rea
 from typing import NamedTuple
 
 from paddlish.kernels.cpu.gathering import transpose
-from paddlish.kernels.cpu.halves import take_halves
+from paddlish.kernels.cpu.halves import share_evenly, take_halves
 from paddlish.kernels.language import (
     TILE_COLUMNS,
     TILE_ROWS,
@@ -31,6 +31,8 @@ CHUNK = 128
 CHUNK_PANEL = Block(CHUNK * TILE_COLUMNS)
 CHUNK_PAIRS = Block(CHUNK * 2)
 TILE_PAIRS = Block(TILE_ROWS * 2)
+UNITS_PER_PART = 4
+"""With fewer pieces of work, one more would keep the other threads waiting."""
 
 
 class Panels(NamedTuple):
@@ -54,6 +56,8 @@ class Plan(NamedTuple):
     taps: Array
     """The offset of a tap, or of a line of them, from the anchor and in a panel."""
     bundle: int
+    bands: int
+    """The images that are convolved together, and the pieces that a large one is cut into."""
     x_size: int
     y_size: int
 
@@ -105,10 +109,12 @@ def convolve(
     part: Part, y: Array, add: bool, x: Array, w: Array, bias: Array, panels: Panels, plan: Plan
 ) -> None:
     """y = bias + x * w, for flat images. w has a row of panels for each image."""
-    count = panel_count(panels)
+    count, bundles = panel_count(panels), (len(w) + plan.bundle - 1) // plan.bundle
+    is_uneven = bundles * plan.bands * count < UNITS_PER_PART * part.total
+    bands = plan.bands * (part.total if is_uneven else 1)
     start = stack(y, PANEL)
-    for unit in share(part, (len(w) + plan.bundle - 1) // plan.bundle * count):
-        i, p = unit // count * plan.bundle, unit % count
+    for unit in share(part, bundles * bands * count):
+        i, band, p = unit // count // bands * plan.bundle, unit // count % bands, unit % count
         group, first, columns = _panel(panels, p)
         first += group * panels.outputs
         for j in range(TILE_COLUMNS):
@@ -117,11 +123,11 @@ def convolve(
         source = x[i * plan.x_size + group * panels.inputs :]
         panel = w[i, p * panel_size(panels) :]
         for z in range(len(plan.zones)):
-            top = plan.zones[z, 0]
-            end = top + plan.zones[z, 1] * min(plan.bundle, len(w) - i)
+            pixels = plan.zones[z, 1] * min(plan.bundle, len(w) - i)
+            top, end = cut(Part(band, bands), pixels, TILE_ROWS)
             taps, length = plan.taps[plan.zones[z, 2] : plan.zones[z, 3]], plan.zones[z, 4]
             while top < end:
-                places = plan.places[top : top + _tile_height(end - top)]
+                places = plan.places[plan.zones[z, 0] + top :][: _tile_height(end - top)]
                 indirect_tile(out, columns, start, add, source, panel, places, taps, length)
                 top += len(places)
 
@@ -151,39 +157,25 @@ def _add_products(
 
 
 @kernel
-def filter_gradient_halves(
-    part: Part, dw: Array, x: Array, dy: Array, panels: Panels, plan: Plan
-) -> None:
-    """Each of the two rows of dw takes half of the images."""
-    own, member = take_halves(part, 2)
-    for half in own:
-        first, stop = cut(Part(half, 2), len(x) // plan.x_size, 1)
-        images = x[first * plan.x_size : stop * plan.x_size]
-        filter_gradient(
-            member, dw[half : half + 1], images, dy[first * plan.y_size :], panels, plan
-        )
-
-
-@kernel
 def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, panels: Panels, plan: Plan) -> None:
-    """Add to the panels of dw, which has one row for all images or one for each.
+    """Add to the panels of each row of dw, from an equal share of the batch's pixels.
 
-    Threads share out the panels and then the channels, so each sum has one order. The plan must
-    list single taps.
+    Threads share out the rows, the panels and then the channels, so each sum has one order. The
+    plan must list single taps.
     """
-    count, across = panel_count(panels), part.total
-    while count % across or part.total % across:
-        across -= 1
-    low, high = cut(Part(part.number // across, part.total // across), panels.inputs, 1)
+    rows, team = take_halves(part, max(1, len(dw)))
+    own_panels, member = share_evenly(team, panel_count(panels))
+    low, high = cut(member, panels.inputs, 1)
     pixels = as_matrix(stack(plan.places, CHUNK_PAIRS), CHUNK, 2)
     outputs = stack(plan.places, CHUNK_PAIRS)
     gathered = stack(dy, CHUNK_PANEL)
-    for own in range(len(dw)):
-        images = len(x) // plan.x_size // len(dw)
+    images = len(x) // plan.x_size
+    for own in rows if images else range(0):
         for z in range(len(plan.zones)):
             places = plan.places[plan.zones[z, 0] : plan.zones[z, 0] + plan.zones[z, 1]]
             taps = plan.taps[plan.zones[z, 2] : plan.zones[z, 3]]
-            left, i, at = images * len(places), own, 0
+            begin, end = cut(Part(own, len(dw)), images * len(places), 1)
+            left, i, at = end - begin, begin // len(places), begin % len(places)
             while left > 0:
                 depth = min(left, CHUNK)
                 for k in range(depth):
@@ -192,7 +184,7 @@ def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, panels: Panels, 
                     at += 1
                     if at == len(places):
                         i, at = i + 1, 0
-                for p in share(Part(part.number % across, across), count):
+                for p in own_panels:
                     group, first, columns = _panel(panels, p)
                     for k in range(depth):
                         for j in blocks(columns, PANEL):

@@ -10,11 +10,6 @@ def each(part: Part, count: int) -> range:
 
 
 @kernel
-def scale_window(scaled: Array, window: Array, factor: int) -> None:
-    scaled[0], scaled[1] = window[0] * factor, window[1] * factor
-
-
-@kernel
 def clear(cells: Array) -> None:
     for at in range(len(cells)):
         cells[at] = 0

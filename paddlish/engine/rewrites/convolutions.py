@@ -1,0 +1,114 @@
+"""The cheapest way to convolve: directly, by Winograd's method, or as one matrix product.
+
+The choice follows from the model alone, never from a batch or the number of threads.
+"""
+
+from dataclasses import replace
+from math import inf, prod
+
+from paddlish.engine.rewrites.editor import Editor
+from paddlish.engine.zones import tiling_of
+from paddlish.graph import functions as fn
+from paddlish.graph import images, ops
+from paddlish.graph.images import Convolve, ConvolveMax, Side, Unfolded, WindowMax
+from paddlish.graph.values import Node, Value, apply
+from paddlish.kernels.cpu.points import POINTS
+from paddlish.kernels.host import LANES
+from paddlish.kernels.language import TILE_COLUMNS
+
+# Measured costs of one pass, counted in the multiply-adds that take as long.
+REPACKING, PACKING = 40, 18
+"""For each weight in training: by the direct kernels, and by a product."""
+UNFOLDING = 50
+"""For each number of each window."""
+FILTER_TRANSFORM, PATCH_TRANSFORM = 450, 480
+"""For each pair of channels, and for each channel of each patch."""
+PREDICTED_IMAGES = 3
+"""A guess at a batch outside training, which serves both single images and large batches."""
+
+SHORTEST_LINE = 48
+"""A filter's lines must have this many numbers to be worth walking for each winner."""
+PIXELS_PER_WINNER = 3
+"""Walking them is slower than a register tile, so there must be fewer by this much."""
+
+
+def _trains(editor: Editor) -> bool:
+    return any(isinstance(root.op, ops.Objective) for root in editor.graph.roots)
+
+
+def _whole(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _direct_cost(op: Convolve, count: int, *, training: bool) -> float:
+    taps = prod(sum(map(len, side.taps(False))) for side in (op.down, op.across))
+    pairs = op.source[0] * _whole(op.target[0] // op.groups, LANES)
+    return pairs * (count * taps + training * REPACKING * op.taps)
+
+
+def _winograd_cost(op: Convolve, count: int) -> float:
+    if not all(side.stride == 1 and 1 < side.window < POINTS for side in (op.down, op.across)):
+        return inf
+    down, across, panels, _ = tiling_of(op)
+    inputs, outputs = (_whole(n, TILE_COLUMNS) for n in (panels.inputs, panels.outputs))
+    pairs, patches = panels.inputs * outputs, count * down.patches * across.patches
+    each_patch = POINTS**2 * pairs + PATCH_TRANSFORM * (inputs + outputs)
+    return op.groups * (patches * each_patch + FILTER_TRANSFORM * pairs)
+
+
+def _product_cost(op: Convolve, count: int) -> float:
+    pixels, filters = count * prod(op.target[1:]), _whole(op.filters, LANES)
+    return op.channels * op.taps * (pixels * (filters + UNFOLDING) + PACKING * filters)
+
+
+def choose_method(editor: Editor, node: Node) -> Value | None:
+    op, graph = node.op, editor.graph
+    if not isinstance(op, Convolve) or not node.input(1).rows.count:
+        return None
+    x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    training = _trains(editor)
+    count = graph.batch_size if training else PREDICTED_IMAGES
+    direct, winograd = _direct_cost(op, count, training=training), _winograd_cost(op, count)
+    # A sequence may have any number of images.
+    is_counted = training and x.rows is graph.batch.rows
+    has_few_pixels = is_counted and _product_cost(op, count) < min(direct, winograd)
+    if op.groups == 1 and not op.transposed and (op.taps == 1 or has_few_pixels):
+        windows = images.windows(x, op.down, op.across, op.channels)
+        pixels = fn.matmul(windows, fn.reshape_fixed(w, *op.filter_shape), transposed=True)
+        return apply(ops.Reshape(), [fn.add(pixels, bias) if bias else pixels], y.rows, y.width)
+    if winograd < direct:
+        return apply(replace(op, by_winograd=True), node.inputs, y.rows, y.width)
+    return None
+
+
+def pool_the_convolution(editor: Editor, node: Node) -> Value | None:
+    """Under a maximum, a convolution's gradient comes from the winning pixels alone."""
+    pool = node.op
+    if not isinstance(pool, WindowMax) or not (op := editor.private(node.input(0), Convolve)):
+        return None
+    maps = node.input(0)
+    x, w, bias = maps.node.input(0), maps.node.input(1), maps.node.inputs[2]
+    is_plain = op.groups == 1 and not op.transposed and w.rows.count
+    # The bias does not reach an empty window.
+    is_per_filter = pool.depth == op.filters and all((*pool.down, *pool.across))
+    sides = op.down, op.across
+    saving = prod(side.window * (POINTS + 1 - side.window) / POINTS for side in sides)
+    pays = (
+        op.across.window * op.channels >= SHORTEST_LINE
+        and maps.width >= PIXELS_PER_WINNER * pool.width
+        and not (op.by_winograd and maps.width <= saving * pool.width)
+    )
+    if not (is_plain and is_per_filter and pays and _trains(editor)):
+        return None
+    if op.down.padding or op.across.padding:
+        x = images.padded(x, *sides, op.channels)
+        down, across = (Side(len(s.padded), s.window, s.stride, 0, s.total) for s in sides)
+        op = replace(op, down=down, across=across)
+    return apply(ConvolveMax(op, pool), [x, w, bias], maps.rows, pool.width)
+
+
+def unfold(editor: Editor, node: Node) -> Value | None:
+    """A GPU convolves by a matrix product."""
+    if not isinstance(node.op, Convolve):
+        return None
+    return apply(Unfolded(node.op), node.inputs, node.outputs[0].rows, node.outputs[0].width)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.halves import sum_columns
 from paddlish.engine.memory import View
+from paddlish.engine.tape import Call
 from paddlish.graph import ops
 from paddlish.graph.values import Kind, Node, Rows, Value
 from paddlish.kernels.cpu import elementwise
@@ -17,6 +18,8 @@ class Gradients:
     def __init__(self, emitter: Emitter, nodes: list[Node]) -> None:
         self._emitter = emitter
         self._views: dict[Value, View] = {}
+        self.clearings: dict[Value, Call] = {}
+        """On a CPU, the call that zeroes each accumulator."""
         trainable = _trainable(nodes)
         self._contributions: Counter[Value] = Counter()
         self._active = {node for node in nodes if isinstance(node.op, ops.Objective)}
@@ -57,7 +60,9 @@ class Gradients:
         """Every row of a gradient, ready to be added to. Its op must list it under `scatters`."""
         if value not in self._views:
             with self._emitter.before_loops():
-                self._emitter.call(elementwise.fill, self.sink(value)[0].flat(), 0.0)
+                call = self._emitter.call(elementwise.fill, self.sink(value)[0].flat(), 0.0)
+            if not self._emitter.options.gpu:
+                self.clearings[value] = call
         return self._views[value]
 
     def prepare_loop(self, nodes: Iterable[Node]) -> None:

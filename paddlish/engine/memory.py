@@ -164,6 +164,7 @@ class View:
     width: int
     stride: int
     ndim: int = 2
+    compiles_stride: bool = False
 
     @staticmethod
     def of(array: NDArray[Any]) -> "View":
@@ -205,6 +206,10 @@ class View:
     def repeated(self, window: Window) -> "View":
         """The first row, once for each row of `window`."""
         return replace(self, window=window, stride=0)
+
+    def for_lookups(self) -> "View":
+        """Tiny rows cost more to find than to add, unless the code knows their stride."""
+        return replace(self, compiles_stride=self.stride <= 2)
 
     def flat(self) -> "View":
         if not self.is_contiguous:

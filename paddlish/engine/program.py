@@ -39,6 +39,8 @@ class Gradient(NamedTuple):
     """If set, `values` has just these rows of a table. They are distinct, and -1 is no row."""
     rows: View | None = None
     """Those rows as the forward pass read them."""
+    clearing: Call | None = None
+    """The call that zeroes `values`, which an update may take off the tape and do itself."""
 
 
 Update = Callable[[Tape, Inputs, dict[str, Gradient]], None]
@@ -260,8 +262,11 @@ def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict
             value := node.outputs[0]
         ):
             rows = contiguous(emit, grads.whole(value), value.rows)
-            by_rows = (emit.whole(node.input(0)), emit.whole(value)) if node.inputs else ()
-            gradients[node.op.parameter.name] = Gradient(rows, *by_rows)
+            if node.inputs:
+                gradient = Gradient(rows, emit.whole(node.input(0)), emit.whole(value))
+            else:
+                gradient = Gradient(rows, clearing=grads.clearings.get(value))
+            gradients[node.op.parameter.name] = gradient
     return gradients
 
 

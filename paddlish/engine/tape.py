@@ -113,7 +113,7 @@ class Tape:
         jump: Label | None = None,
         on_stop: Callable[[int], None] | None = None,
         overwrite: tuple[View, View] | None = None,
-    ) -> None:
+    ) -> Call:
         """Record a call. Arguments are views, arrays, numbers, named tuples and constants.
 
         `work` is the picoseconds that each row of `rows` takes. By default those are the rows of
@@ -133,6 +133,7 @@ class Tape:
             alike = (view.width for view in call.views() if view.window is call.rows.window)
             call.work = max(1, round(min(ELEMENT * sum(alike) if work is None else work, _AMPLE)))
         self.code.append(call)
+        return call
 
     def host(self, function: Callable[..., None], *views: View, when: Any = None) -> None:
         """Call Python with the arrays of `views`: always, or only while `when[0]` is set.
@@ -198,7 +199,8 @@ def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
 
 def _kind(argument: Any) -> Kind:
     if isinstance(argument, View):
-        return ArrayKind(argument.buffer.dtype.name, argument.ndim)
+        stride = argument.stride if argument.compiles_stride else None
+        return ArrayKind(argument.buffer.dtype.name, argument.ndim, stride)
     if isinstance(argument, tuple):
         return TupleKind(type(argument), tuple(map(_kind, argument)))
     return next((kind for kind in (bool, int, float) if isinstance(argument, kind)), argument)

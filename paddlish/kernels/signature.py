@@ -21,6 +21,8 @@ class ArrayKind:
     dtype: str
     ndim: int
     """A one-dimensional array is all of its rows end to end."""
+    stride: int | None = None
+    """A matrix's row stride, if the code is compiled for just that one."""
 
 
 @dataclass(frozen=True)

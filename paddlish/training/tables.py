@@ -99,7 +99,8 @@ class LazyTable(Trained):
 
     def record_update(self, tape: Tape, gradient: Gradient | None) -> None:
         if gradient:
-            arguments = self.method.formula, self._coast, *gradient, *self._state, self._sums
+            by_rows = gradient.values, gradient.ids, gradient.rows
+            arguments = self.method.formula, self._coast, *by_rows, *self._state, self._sums
             tape.call(lazy_rows.update_rows, *arguments, work=self._work)
         if self._seen is not None:
             within_period = Label()

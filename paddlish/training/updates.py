@@ -87,9 +87,12 @@ class Trained(Fixed):
         state = (self.values, self.velocity, self.a, self.b)
         arrays = [None if array is None else array.reshape(-1) for array in state]
         g = gradient.values.flat() if gradient else np.zeros(self.values.size, self.values.dtype)
-        tape.call(
-            updates.update, self.method.formula, *arrays, g, self.rule, self.clock, work=ELEMENT
-        )
+        clears = False
+        if gradient and gradient.clearing:  # That saves a pass. A pinned buffer begins as zeros.
+            tape.code.remove(gradient.clearing)
+            clears = gradient.values.buffer.pinned = True
+        arguments = self.method.formula, *arrays, g, clears, self.rule, self.clock
+        tape.call(updates.update, *arguments, work=ELEMENT)
 
     @property
     def lags(self) -> bool:

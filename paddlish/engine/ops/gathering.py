@@ -64,17 +64,15 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Gather) -> None:
     grads.pass_back(base, grads.of(y), y.rows)
 
 
+def _bag_entries(emit: Emitter, node: Node, op: ops.Bag) -> tuple[View | float | None, ...]:
+    index, weights = (x and emit.whole(x).for_lookups() for x in node.inputs[2:])
+    return emit.read(node.input(1)), index, weights, POOLING_POWERS[op.pooling]
+
+
 @forward(ops.Bag)
 def _(emit: Emitter, node: Node, op: ops.Bag) -> None:
-    x, spans, (index, weights) = node.input(0), node.input(1), node.inputs[2:]
-    entries = (
-        emit.read(spans),
-        emit.optional(index),
-        emit.optional(weights),
-        POOLING_POWERS[op.pooling],
-    )
-    y = node.outputs[0]
-    operands = emit.whole(x), *entries, Block.covering(x.width)
+    x, spans, index, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    operands = emit.whole(x).for_lookups(), *_bag_entries(emit, node, op), Block.covering(x.width)
     rows, work = entries_of(emit, spans, index, x), row_work(x.width)
     is_shared = x.rows.is_distinct and x.width > NARROW and emit.training
     if index and is_shared and not (emit.in_loop or emit.options.gpu):
@@ -93,11 +91,9 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Bag) -> None:
         entries_of(emit, spans, index, x),
     )
     if grads.wanted(x):
-        entries = emit.read(spans), emit.optional(index), emit.optional(weights), power
-        block, work = Block.covering(x.width), row_work(x.width)
-        emit.call(
-            gathering.bag_gradient, grads.accumulator(x), dy, *entries, block, rows=rows, work=work
-        )
+        dx, block = grads.accumulator(x).for_lookups(), Block.covering(x.width)
+        operands = dx, dy, *_bag_entries(emit, node, op), block
+        emit.call(gathering.bag_gradient, *operands, rows=rows, work=row_work(x.width))
     if weights and grads.wanted(weights):
         arguments = (
             grads.accumulator(weights),

@@ -19,7 +19,7 @@ def _operands(emit: Emitter, node: Node) -> tuple[View, View]:
     return emit.fit(node.input(0), rows), emit.fit(node.input(1), rows)
 
 
-def _product(kernel: Kernel) -> Callable[[Emitter, Node, Any], None]:
+def _product(kernel: Kernel) -> Callable[[Emitter, Node, Any], Any]:
     return lambda emit, node, _: emit.call(
         kernel, emit.write(node.outputs[0]), False, *_operands(emit, node)
     )

@@ -70,7 +70,7 @@ def translate(signature: Signature, symbol: str) -> llvm.ModuleRef:
 
 def _numba_type(kind: Kind) -> Type:
     if isinstance(kind, ArrayKind):
-        return ViewType(getattr(types, kind.dtype), kind.ndim)
+        return ViewType(getattr(types, kind.dtype), kind.ndim, kind.stride)
     if isinstance(kind, TupleKind):
         return types.BaseTuple.from_types(
             [_numba_type(member) for member in kind.members], kind.cls

@@ -30,10 +30,11 @@ from paddlish.kernels.host import CHECKS_BOUNDS
 
 
 class ViewType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Type, ndim: int) -> None:
+    def __init__(self, dtype: Type, ndim: int, stride: int | None = None) -> None:
         self.dtype = dtype
         self.ndim = ndim
-        super().__init__(f"view{ndim}d({dtype})")
+        self.stride = stride if ndim == 2 else None
+        super().__init__(f"view{ndim}d({dtype}, {self.stride})")
 
 
 @register_model(ViewType)
@@ -82,16 +83,19 @@ def _item_type(view: Type, key: Type) -> Type:
         return None
     if is_slice == [True, False]:
         return None  # A column is not contiguous.
-    return ViewType(view.dtype, sum(is_slice)) if any(is_slice) else view.dtype
+    return ViewType(view.dtype, sum(is_slice), view.stride) if any(is_slice) else view.dtype
 
 
 def smaller(builder: Any, a: Code, b: Code) -> Code:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
 
 
-def _select(context: Any, builder: Any, view: Code, key: Code, kind: Type) -> tuple[Fields, Code]:
-    """What `view[key]` covers and, if the key ends in lanes, how many of them are left."""
-    data, shape, stride = Fields.of(builder, view)
+def _select(
+    context: Any, builder: Any, array: Code, view: Type, key: Code, kind: Type
+) -> tuple[Fields, Code]:
+    """What `array[key]` covers and, if the key ends in lanes, how many of them are left."""
+    data, shape, stride = Fields.of(builder, array)
+    stride = stride if view.stride is None else WORD(view.stride)
     keys = cgutils.unpack_tuple(builder, key) if isinstance(kind, types.BaseTuple) else [key]
     kept, left = [], None
     for index, value, size, step in zip(
@@ -121,7 +125,7 @@ def _(view: Type, key: Type) -> Rule:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: Code, index: Code) -> Code:
-        found, left = _select(context, builder, array, index, key)
+        found, left = _select(context, builder, array, view, index, key)
         if isinstance(item, Vector):
             return lanes.load(builder, found.data, context.get_value_type(item), left)
         return found.view(builder) if isinstance(item, ViewType) else builder.load(found.data)
@@ -134,7 +138,7 @@ def _(view: Type, key: Type, value: Type) -> Rule:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: Code, index: Code, new: Code) -> None:
-        found, left = _select(context, builder, array, index, key)
+        found, left = _select(context, builder, array, view, index, key)
         new = context.cast(builder, new, value, item)
         if isinstance(item, Vector):
             lanes.store(builder, found.data, new, left)

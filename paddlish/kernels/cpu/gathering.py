@@ -112,6 +112,23 @@ def scatter(part: Part, dx: Array, dy: Array, index: Array, distinct: bool, bloc
                     dx[row, j] += dy[i, j + k * width]
 
 
+@inline
+def _are_four_rows(index: Array, t: int) -> bool:
+    """Narrow rows take less time than the loop around them, unless it takes several at once."""
+    pair = row_at(index, t, 0) | row_at(index, t + 1, 0)
+    return pair | row_at(index, t + 2, 0) | row_at(index, t + 3, 0) >= 0
+
+
+@inline
+def _entry(x: Array, j: Lanes, index: Array, weights: Array, t: int) -> Real:
+    return weighted(x[row_at(index, t, 0), j], weights, t)
+
+
+@inline
+def _pair(x: Array, j: Lanes, index: Array, weights: Array, t: int) -> Real:
+    return _entry(x, j, index, weights, t) + _entry(x, j, index, weights, t + 1)
+
+
 @kernel
 def bag(
     part: Part,
@@ -130,11 +147,13 @@ def bag(
     for i in share_spans(part, spans):
         first, stop = spans[i, 0], spans[i, 1]
         for j in blocks(y.shape[1], block):
-            total = 0.0
-            for t in range(first, stop):
-                row = row_at(index, t, 0)
-                if row >= 0:
-                    total += weighted(x[row, j], weights, t)
+            total, t = 0.0, first
+            while t + 4 <= stop and _are_four_rows(index, t):
+                total += _pair(x, j, index, weights, t) + _pair(x, j, index, weights, t + 2)
+                t += 4
+            for last in range(t, stop):
+                if row_at(index, last, 0) >= 0:
+                    total += _entry(x, j, index, weights, last)
             y[i, j] = total * pooling_scale(stop - first, power)
 
 
@@ -211,8 +230,13 @@ def bag_gradient(
                 gradient = dy[i, j] * scale
                 for n in range(kept):
                     _add_entry(dx, j, gradient, index, weights, mine[n])
-                for t in range(first, first if is_sifted else first + count):
-                    _add_entry(dx, j, gradient, index, weights, t)
+                t, end = first, first if is_sifted else first + count
+                while t + 4 <= end and _are_four_rows(index, t):
+                    for n in range(4):
+                        dx[row_at(index, t + n, 0), j] += weighted(gradient, weights, t + n)
+                    t += 4
+                for last in range(t, end):
+                    _add_entry(dx, j, gradient, index, weights, last)
             first += count
 
 

@@ -3,6 +3,8 @@
 State that an optimizer does not keep is passed as None.
 """
 
+import math
+
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
 from paddlish.kernels.host import LANES
 from paddlish.kernels.language import (
@@ -46,19 +48,11 @@ def tick(clock: Array, rates: Array, cursor: Array) -> None:
     clock[STEP] += 1
 
 
-@kernel
-def update(
-    part: Part,
-    method: Formula,
-    w: Array,
-    v: Array,
-    a: Array,
-    b: Array,
-    g: Array,
-    rule: Rule,
-    clock: Array,
+@inline
+def _take_step(
+    part: Part, method: Formula, state: tuple[Array, ...], clears: bool, rule: Rule, clock: Array
 ) -> None:
-    """All arrays are flat."""
+    w, v, a, b, g = state
     now = at_step(rule, clock[RATE], clock[STEP])
     owed = 1 if rule.l1 else 0
     start, stop = cut(part, len(w), CACHE_LINE)
@@ -70,6 +64,30 @@ def update(
         remember(v, j, new_v)
         remember(a, j, new_a)
         remember(b, j, new_b)
+        if clears:
+            g[j] = 0.0
+
+
+@kernel
+def update(
+    part: Part,
+    method: Formula,
+    w: Array,
+    v: Array,
+    a: Array,
+    b: Array,
+    g: Array,
+    clears: bool,
+    rule: Rule,
+    clock: Array,
+) -> None:
+    """All arrays are flat. With `clears`, g is left as zeros."""
+    state = w, v, a, b, g
+    if rule.l1 or rule.l2 or rule.clip < math.inf:
+        _take_step(part, method, state, clears, rule, clock)
+    else:  # With these as constants, the loop tests none of them.
+        plain = Rule(rule.multiplier, rule.momentum, 0.0, 0.0, math.inf, *rule[5:])
+        _take_step(part, method, state, clears, plain, clock)
 
 
 @kernel

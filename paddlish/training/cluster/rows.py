@@ -83,7 +83,8 @@ class _Arrivals:
         _record_scatter(tape, sums, terms, self.places, distinct=False)
         gradients = {}
         for (name, store), window in zip(self._stores.items(), self._windows, strict=True):
-            gradients[name] = Gradient(*(x.over(window) for x in (sums, self.ids, self.rows)))
+            ids, rows = self.ids.over(window), self.rows.over(window)
+            gradients[name] = Gradient(sums.over(window), ids, rows)
             if not store.by_rows:
                 gradients[name] = _record_dense(tape, store, gradients[name])
         return gradients

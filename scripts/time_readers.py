@@ -3,11 +3,11 @@
     python scripts/time_readers.py
 
 The readers also scale the numbers and look up each category's id. pandas leaves categories as text,
-which is several times faster than its own `dtype="category"`.
+which is several times faster than its own `dtype="category"`. For texts, Python goes on to cut
+them into words and to look those up. For NumPy's files, NumPy loads, scales and casts.
 """
 
 import csv
-import gzip
 import io
 import re
 import tempfile
@@ -44,13 +44,10 @@ def slots_of(frame):
     return NUMBERS | {name: "category" for name in frame if name.startswith("c")}
 
 
-def table(frame, compress=bytes, **saving):
-    text = frame.to_csv(index=False, **saving).encode()
-    reading = {
-        "sep": saving.get("sep", ","),
-        "compression": "gzip" if compress is not bytes else None,
-    }
-    return compress(text), "csv", {"slots": slots_of(frame)}, partial(pd.read_csv, **reading)
+def table(frame, compression=None, **saving):
+    frame.to_csv(file := io.BytesIO(), index=False, compression=compression, **saving)
+    load = partial(pd.read_csv, sep=saving.get("sep", ","), compression=compression)
+    return file.getvalue(), "csv", {"slots": slots_of(frame)}, load
 
 
 def sentences(rows, words, spelling="w{}"):
@@ -59,7 +56,7 @@ def sentences(rows, words, spelling="w{}"):
 
 
 def texts(rows, length, spelling="w{}", **options):
-    """pandas reads the file, and Python cuts the texts into words and looks those up."""
+    """With `options` the file is for the provider `text`, and otherwise a CSV file."""
     frame = pd.DataFrame({"y": rng.integers(2, size=rows), "t": sentences(rows, length, spelling)})
     find_words = re.compile(r"\w+(?:'\w+)*|[!?]").findall
     ids = {word: n for n, word in enumerate(set(find_words(" ".join(frame.t).lower())))}
@@ -83,6 +80,17 @@ def images(count, dtype):
     pixels = rng.integers(256, size=(count, 28, 28)).astype(dtype)
     np.savez(file := io.BytesIO(), pixels=pixels, label=rng.integers(10, size=count))
     return file.getvalue(), "numpy", {}, load
+
+
+def matrix(rows, columns):
+    def load(path):
+        x = np.load(path)[:, 1:]
+        return ((x - mean) / deviation).astype(np.float32)
+
+    values = np.column_stack([rng.integers(2, size=rows), reals(rows, columns)])
+    mean, deviation = values[:, 1:].mean(0), values[:, 1:].std(0)
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue(), "numpy", {"slots": NUMBERS | {"y": {"type": "id", "column": 1}}}, load
 
 
 def tagged(count):
@@ -130,7 +138,7 @@ def cases():
     yield "CSV, quotes and commas in cells", table(quoted, quoting=csv.QUOTE_NONNUMERIC)
     mixed = with_categories(labelled(reals(50_000, 12)), 4, 1000)
     yield "TSV with CRLF", table(mixed, sep="\t", lineterminator="\r\n")
-    yield "CSV, gzipped", table(mixed, partial(gzip.compress, compresslevel=1))
+    yield "CSV, gzipped", table(mixed, "gzip")
     yield "CSV, 5 categories in Cyrillic", table(with_categories(few, 5, 300, "город {}"))
     yield "CSV, 10,000 numbers", table(labelled(reals(100, 10_000)))
     yield "CSV, 100 rows", table(mixed[:100])
@@ -142,12 +150,11 @@ def cases():
     yield "CoNLL", tagged(10_000)
     yield "NumPy, 784 bytes", images(20_000, np.uint8)
     yield "NumPy, 784 numbers", images(10_000, np.float32)
+    yield "NumPy, a table of 12 numbers", matrix(200_000, 12)
+    yield "NumPy, a table of 784 numbers", matrix(4000, 784)
     yield "libsvm, 12 pairs", libsvm(80_000, 12)
     yield "libsvm, 300 pairs", libsvm(3000, 300)
-    yield (
-        "JSON Lines, 12 numbers and 4 categories",
-        json_lines(with_categories(gaps, 4, 50)[:20_000]),
-    )
+    yield "JSON Lines", json_lines(with_categories(gaps, 4, 50)[:20_000])
 
 
 def seconds(ours, theirs, setup):
@@ -162,7 +169,7 @@ def read_all(reader, path):
 
 
 def main(path):
-    print(f"| File, with a label | MB a second | Time against pandas {pd.__version__} |")
+    print("| File | MB a second | Against the baseline |")
     print("|---|--:|--:|")
     for title, (text, name, options, peer) in cases():
         path.write_bytes(text)

@@ -89,7 +89,7 @@ def measure(folder, rows):
     return sum(map(len, contents)), {
         "Save": (statistics.median(training["save"]), plain_write(folder / "plain", contents)),
         "Load the parameters": (resuming["parameters"][0], read_parameters),
-        "Find, check and load for `--resume`": (resume, read_all),
+        "Resume": (resume, read_all),
     }
 
 

@@ -59,7 +59,8 @@ class Tray(NativePacker):
     def fill(self, samples: Iterable[Any], count: int) -> dict[str, Column] | None:
         """Columns with room to spare, valid until the next call. None if any sample is odd."""
         self._state[kernels.COUNT] = 0
-        if self._pack(iter(samples), count):
+        self._pack(iter(samples), count)
+        if self._state[kernels.COUNT] < count:
             return None
         self._whole = self._whole or {slot.name: slot.whole() for slot in self._slots}
         return self._whole

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paddlish.providers.fields import Key, Lists, offsets_of
 from paddlish.providers.files import DataFile
@@ -26,7 +27,7 @@ class NumpyReader(Reader):
     unit = "sample"
 
     def survey(self, file: DataFile) -> Any:
-        columns = _columns(file)
+        columns = _columns(_load(file))
         slots = {}
         for key, cells in columns.items():
             values = np.asarray(cells.items if isinstance(cells, Lists) else cells)
@@ -50,7 +51,7 @@ class NumpyReader(Reader):
         return slot in _ANSWERS or super().is_answer(slot)
 
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        found = _columns(file)
+        found = _columns(loaded := _load(file))
         if 1 in found and len(found) != len(self.all_columns()):
             if len(found) != len(columns):
                 expected = len(self.all_columns())
@@ -69,10 +70,14 @@ class NumpyReader(Reader):
         arrays: list[Any] = [x.items if isinstance(x, Lists) else x for x in wanted.values()]
         size = sum(array.size for array in arrays)
         step = count * _RUN_VALUES // (size + 1) + 1
+        table = loaded if isinstance(loaded, np.ndarray) else np.empty((0, 0))
+        places = {key: place for place, key in enumerate(found) if key in wanted}
+        by_slot, alone = self.gridded(places) if table.size else ({}, places)
         for start in range(0, count, step):
             stop = min(start + step, count)
-            cells = {key: _between(each, start, stop) for key, each in wanted.items()}
-            yield Rows(cells, range(start + 1, stop + 1))
+            cells = {key: _between(wanted[key], start, stop) for key in alone}
+            grids = {slot: table[start:stop].take(each, 1) for slot, each in by_slot.items()}
+            yield Rows(cells, range(start + 1, stop + 1), grids=grids)
 
 
 def _between(cells: Any, start: int, stop: int) -> Any:
@@ -82,14 +87,19 @@ def _between(cells: Any, start: int, stop: int) -> Any:
     return Lists(np.asarray(cells.items)[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
-def _columns(file: DataFile) -> dict[Key, Any]:
+def _columns(loaded: NDArray[Any] | dict[Key, Any]) -> dict[Key, Any]:
+    return loaded if isinstance(loaded, dict) else dict(enumerate(loaded.T, 1))
+
+
+def _load(file: DataFile) -> NDArray[Any] | dict[Key, Any]:
+    """One table, or arrays by name."""
     is_plain = isinstance(file.stream, io.BufferedReader) and file.stream.seekable()
     try:
         loaded = np.load(file.stream if is_plain else io.BytesIO(file.stream.read()))
         if isinstance(loaded, np.ndarray) and loaded.dtype.names:
             return {name: loaded[name] for name in loaded.dtype.names}
         if isinstance(loaded, np.ndarray):
-            return dict(enumerate(loaded.reshape(len(loaded), -1).T, 1))
+            return loaded.reshape(len(loaded), -1)
         arrays: dict[Key, Any] = {name: x for name, x in loaded.items() if np.ndim(x)}
     except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise file.error(None, "it is not a whole .npy or .npz file, or it holds objects") from None

@@ -61,7 +61,7 @@ class CsvReader(Reader):
             return
         layout, texts = replace(table[0], has_quotes=self.quotes), table[1]
         places = self._places(file, layout, columns)
-        scanner, records = self._scanner(layout, places), Records(file, layout)
+        scanner, records = _Scanner(layout, *self.gridded(places)), Records(file, layout)
         is_long = False
         for start, text in texts:
             is_long = is_worth_scanning(len(text)) or (is_long and not file.is_pipe)
@@ -73,16 +73,6 @@ class CsvReader(Reader):
                 by_place = list(map(list, zip(*rows, strict=True)))
                 yield Rows({key: by_place[place] for key, place in places.items()}, numbers)
         records.finish()
-
-    def _scanner(self, layout: Layout, places: dict[Key, int]) -> "_Scanner":
-        grids, alone = {}, set[Key]()
-        for name, each in self.fields.items():
-            if len(each.keys) > 1 and places.keys() >= {*each.keys}:
-                grids[name] = np.array([places[key] for key in each.keys])
-            else:
-                alone.update(each.keys)
-        in_grids = {key for name in grids for key in self.fields[name].keys} - alone
-        return _Scanner(layout, grids, {x: y for x, y in places.items() if x not in in_grids})
 
     def _places(self, file: DataFile, layout: Layout, columns: list[Key]) -> dict[Key, int]:
         if self.header:
@@ -115,7 +105,7 @@ class _Scanner:
     def rows(self, start: int, text: str) -> Rows | None:
         """None for text that needs more care, or an explanation."""
         mark, width = self.layout.delimiter, len(self.layout.first)
-        if mark == " " or mark.isdigit() or not mark.isascii():
+        if mark in " \0" or mark.isdigit() or not mark.isascii():
             return None
         cells = Cells(text, mark, has_quotes=self.layout.has_quotes)
         firsts = np.arange(0, len(cells.closers), width)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paddlish.data.blocks import Block
 from paddlish.data.faults import PlacedError, show
@@ -16,7 +17,7 @@ from paddlish.graph.slots import InputType
 from paddlish.providers.fields import CellError, Field, Id, Key, Lists, Number, Sparse, Target
 from paddlish.providers.files import DataFile, opened
 from paddlish.providers.options import choices, configured
-from paddlish.providers.scanning import Strings
+from paddlish.providers.scanning import Index, Strings
 from paddlish.providers.vocabularies import Category, Label, Text
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ class Rows:
     """The line on which each sample starts."""
     item_lines: Sequence[int] | None = None
     """The line of each item, if the items of a sequence have lines of their own."""
-    grids: Mapping[str, Strings] = field(default_factory=dict)
+    grids: Mapping[str, Strings | NDArray[Any]] = field(default_factory=dict)
     """For any slot of numbers: all of its columns as one matrix, in place of their `cells`."""
 
 
@@ -123,6 +124,17 @@ class Reader(ABC):
         columns = {name: self._apply(file, rows, name, self.fields[name].encode) for name in slots}
         return Block(columns, rows.lines if self.unit == "line" else None)
 
+    def gridded(self, places: dict[Key, int]) -> tuple[dict[str, Index], dict[Key, int]]:
+        """The places of each slot that can take `grids`, and of the columns that others read."""
+        grids, alone = {}, set[Key]()
+        for name, each in self.fields.items():
+            if len(each.keys) > 1 and places.keys() >= {*each.keys}:
+                grids[name] = np.array([places[key] for key in each.keys])
+            else:
+                alone.update(each.keys)
+        in_grids = {key for name in grids for key in self.fields[name].keys} - alone
+        return grids, {key: place for key, place in places.items() if key not in in_grids}
+
     def _encoding(self) -> str:
         try:
             return codecs.lookup(self.encoding).name
@@ -147,10 +159,10 @@ class Reader(ABC):
 
     def _apply(self, file: DataFile, rows: Rows, slot: str, use: Callable[[list[Lists]], T]) -> T:
         each = self.fields[slot]
-        if grid := rows.grids.get(slot):
+        if (grid := rows.grids.get(slot)) is not None:
             with suppress(CellError):  # Column by column, the error has a place.
                 return use([each.split(grid)])
-            cells = [each.split(grid.at(column)) for column in grid.picks.T]
+            cells = list(map(each.split, grid.T))
         else:
             cells = [each.split(rows.cells[key]) for key in each.keys]
         try:

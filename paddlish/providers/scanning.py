@@ -64,6 +64,11 @@ class Strings:
     def spans(self) -> Spans:
         return Spans(self.text, self.starts, self.stops, self.picks.ravel())
 
+    @property
+    def T(self) -> list["Strings"]:
+        """The columns of a matrix."""
+        return list(map(self.at, self.picks.T))
+
     def at(self, picks: Index) -> "Strings":
         """Other stretches of the same text."""
         return Strings(self.text, self.starts, self.stops, picks)

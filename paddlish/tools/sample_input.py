@@ -29,7 +29,6 @@ _NOT_MAPPINGS = {str, list, np.ndarray}
 _FEW_LINES = 16
 _MOST_KEPT = 4096
 """A tray that has held more samples gives its memory back."""
-
 _REFUSALS = (CellError, LookupError, TypeError, ValueError, OverflowError)
 """What a short cut raises for anything out of the ordinary."""
 

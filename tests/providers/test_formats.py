@@ -146,6 +146,17 @@ def test_numpy_files(tmp_path):
     assert unlabelled(reader, gzip.compress(saved(np.save, [[3.0]]))) == {"x": [[2]]}
 
 
+def test_a_numpy_table_gives_a_slot_its_columns_in_order(tmp_path):
+    slots = {"x": {"type": "number", "column": [4, 2], "scale": False}}
+    slots |= {"y": {"type": "target", "column": [1, 3]}}
+    data = saved(np.save, [[1, 2, 3, 4], [5, np.nan, 7, 8]])
+    reader = trained(tmp_path, "numpy", data, slots=slots)
+    assert read(reader, data) == {"x": [[4, 2], [8, 2]], "y": [[1, 3], [5, 7]]}
+    assert unlabelled(reader, saved(np.save, [[2, 4]])) == {"x": [[4, 2]]}
+    with pytest.raises(DataError, match="sample 2, column 3: the number is missing"):
+        read(reader, saved(np.save, [[1, 2, 3, 4], [5, 6, np.nan, 8]]))
+
+
 @pytest.mark.parametrize(
     ("name", "bare"),
     [

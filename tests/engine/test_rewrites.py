@@ -105,6 +105,10 @@ def random_model(seed):
             pick(pooling_layer, last_seq)(pick(*tokens)),
         ]
         pooled += [make() for make in pick([], [nested], [image])]
+        if pick(False, False, True):
+            pooled.append(
+                pooling_layer(embedding_layer(pick(words, words, flags), 25), AvgPooling())
+            )
         return classification_cost(fc_layer(pooled, 3, SoftmaxActivation()), label)
 
     return trainable(build, INPUTS)
@@ -171,6 +175,13 @@ def token_rows(nodes):
 )
 def test_pooled_tokens_are_never_built(build):
     assert token_rows(rewritten(build)) == []
+
+
+def test_a_few_outputs_are_pooled_in_place_of_wide_rows():
+    nodes = rewritten(
+        lambda words: fc_layer(pooling_layer(embedding_layer(words, 32), AvgPooling()), 2)
+    )
+    assert [node.outputs[0].width for node in nodes if isinstance(node.op, ops.Bag)] == [2]
 
 
 def test_only_the_recurrent_product_runs_step_by_step():

@@ -22,10 +22,12 @@ def multiply(
     emit: Emitter, c: View, start: View | None, a: View, b: View, *, transposed: bool
 ) -> None:
     """c = start + a @ b. A `b` that many steps or batches share is packed once."""
-    form = TRANSPOSED if transposed else PLAIN
     if c.width == 1 and b.is_contiguous:
-        emit.call(matmul.dot_rows, c, start, a, b.flat(), work=ELEMENT // 2 * a.width)
+        b, transposed = b.reshaped(emit.window(Rows(count=1)), a.width), True
+    if transposed and c.width <= max(1, min(matmul.FEW_COLUMNS, a.width // 8)):
+        emit.call(matmul.dot_rows, c, start, a, b, work=ELEMENT // 2 * a.width * c.width)
         return
+    form = TRANSPOSED if transposed else PLAIN
     if (emit.in_loop or b in emit.steady) and not emit.options.gpu:
         b, form = _packed(emit, b, a.width, c.width, transposed), PACKED
     how = Product(False, form, start is not None)

@@ -31,6 +31,7 @@ def prepare(graph: Graph, tables: Collection[str], options: EngineOptions) -> No
         editor.sweep(convolutions.choose_method)
         editor.settle(images.activate_the_winners, convolutions.pool_the_convolution)
         editor.settle(pooling.weigh_in_bag, pooling.pool_through_index)
+        editor.sweep(pooling.project_before_bag)
         editor.sweep(lookups.look_up_distinct)
         editor.settle(lookups.compose, pooling.pool_before_activation, *by_winners)
         editor.settle(lookups.compose, lookups.work_before_gather, lookups.project_before_window)

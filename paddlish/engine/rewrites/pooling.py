@@ -2,8 +2,11 @@
 
 from paddlish.engine.rewrites.editor import Editor
 from paddlish.engine.rewrites.lookups import gathered
-from paddlish.graph import functions, ops
-from paddlish.graph.values import Coverage, Node, Op, Value
+from paddlish.engine.rewrites.tables import looked_up
+from paddlish.graph import functions, ops, ragged
+from paddlish.graph.embeddings import distinct
+from paddlish.graph.values import Coverage, Node, Op, Value, apply
+from paddlish.kernels.cpu.matmul import FEW_COLUMNS
 
 RISING_THROUGH_ZERO = ("tanh", "stanh", "relu", "brelu")
 """Activations that keep the order of values, and the zeros of an empty sequence."""
@@ -34,6 +37,27 @@ def weigh_in_bag(editor: Editor, node: Node) -> list[Value] | None:
     if weights.width > 1 or weights.rows is not x.rows:
         return None
     return _like(node, node.op, [x, node.inputs[1], None, weights])
+
+
+def project_before_bag(editor: Editor, node: Node) -> list[Value] | None:
+    """bag(x) @ w is bag(x @ w). With a few outputs, that is less work than to pool wide rows."""
+    if node.op != ops.MatMul() or node.inputs[2]:
+        return None
+    pooled, w = node.input(0), node.input(1)
+    if not editor.private(pooled, ops.Bag) or w.width > min(FEW_COLUMNS, pooled.width // 8):
+        return None
+    x, (spans, index, weights) = pooled.node.input(0), pooled.node.inputs[1:]
+    if not x.rows.is_distinct:
+        # Finding the distinct ids pays only if it spares the backward pass too.
+        trains = any(isinstance(root.op, ops.Objective) for root in editor.graph.roots)
+        if not (trains and isinstance(x.op, ops.Weight) and (ids := looked_up(pooled.node, x))):
+            return None
+        own, index = distinct(x, [ids])
+        x = ragged.gather(x, own)
+    # With a long row for each output, all three products fill their vectors.
+    inputs = [x, functions.transpose_fixed(w), None]
+    projected = apply(ops.MatMul(transposed=True), inputs, x.rows, w.width)
+    return [apply(pooled.op, [projected, spans, index, weights], pooled.rows, w.width)]
 
 
 def pool_before_activation(editor: Editor, node: Node) -> list[Value] | None:

@@ -40,6 +40,8 @@ LEFT_SPACE = Block((BLOCK_DEPTH + 1) * BLOCK_ROWS)
 LOW_ROWS = 12
 LOW_DEPTH = 32
 SHALLOWEST_HALVED = 256
+FEW_COLUMNS = 4
+"""So few would leave most of a tile empty."""
 PANEL = Block(TILE_COLUMNS)
 STRIP = Block(SQUARE)
 
@@ -271,9 +273,10 @@ def multiply_halves(
 
 @kernel
 def dot_rows(part: Part, c: Array, start: Array, a: Array, b: Array) -> None:
-    """c[M, 1] = start + a[M, K] @ b[K]."""
+    """c[M, N] = start + a[M, K] @ b[N, K].T, for an N of up to FEW_COLUMNS."""
     for i in share(part, len(c)):
-        total = 0.0
-        for j in blocks(len(b), PANEL):
-            total += a[i, j] * b[j]
-        c[i, 0] = lane_sum(total) if start is None else start[i, 0] + lane_sum(total)
+        for n in range(len(b)):
+            total = 0.0
+            for j in blocks(b.shape[1], PANEL):
+                total += a[i, j] * b[n, j]
+            c[i, n] = lane_sum(total) if start is None else start[i, n] + lane_sum(total)

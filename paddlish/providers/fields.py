@@ -22,8 +22,6 @@ from paddlish.providers.scanning import Strings
 
 Key = str | int
 """A column's name, or its position: from 1, or from -1 at the end."""
-
-
 Items = list[Any] | NDArray[Any] | Strings
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
@@ -251,7 +249,7 @@ class Number(Field):
         rows = np.array(columns, np.float64)
         rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
         if rows.shape[1:] != self._mean.shape or not _are_ordinary(rows):
-            raise ValueError("a number is missing or huge")
+            raise ValueError("a number is missing, spare or huge")
         if not self.scale:
             return np.ascontiguousarray(rows)
         return np.divide(rows - self._mean, self._deviation, order="C")

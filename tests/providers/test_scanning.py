@@ -134,6 +134,13 @@ def test_a_bad_cell_is_shown_as_it_was_written(tmp_path, row, message):
     assert f"line 3, {message}" in assert_alike_either_way(reader, f"id,a,b\n0,1,2\n{row}\n", 99)
 
 
+@pytest.mark.parametrize("mark", "\0-e.")
+def test_an_odd_delimiter_is_no_part_of_a_cell(tmp_path, mark):
+    reader = trained(tmp_path, "csv", "x\n1\n3\n", slots={"x": "number"}, delimiter=mark)
+    text = "x\n1\n" if mark == "\0" else f"x{mark}y\n1{mark}2\n"
+    assert assert_alike_either_way(reader, text, 99) == {"x": [[-1]]}
+
+
 def test_a_name_is_not_mistaken_for_another(tmp_path):
     lines = ['{"c": "a\\u0000"}', '{"c": "a\\"\\"b"}', '{"c": "a\\"b"}', '{"c": "\\ud800"}']
     field = trained(tmp_path, "jsonl", "\n".join(lines), slots={"c": "category"}).fields["c"]

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import marshal
 import os
 import re
 import sys
@@ -20,7 +21,7 @@ import llvmlite.binding as llvm
 
 from paddlish.kernels import host
 from paddlish.kernels.signature import Kind, Signature, TupleKind
-from paddlish.kernels.turns import in_turn
+from paddlish.kernels.turns import Turns
 
 _ROOT = Path(__file__).parent
 _KERNEL_IMPORT = re.compile(r"^from paddlish\.kernels([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -28,6 +29,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 _lock = threading.Lock()
 _addresses: dict[Signature, int] = {}
+_loaded: set[str] = set()
 
 
 def cache_folder() -> Path:
@@ -45,23 +47,47 @@ def addresses(signatures: Iterable[Signature]) -> dict[Signature, int]:
             signature: _symbol(signature) for signature in wanted if signature not in _addresses
         }
         codes = {signature: read_cached(symbol) for signature, symbol in symbols.items()}
-        if missing := [signature for signature, code in codes.items() if not code]:
-            logging.getLogger("paddlish").info(
-                "Compiling %d kernel(s) on first use; they are kept in %s",
-                len(missing),
-                cache_folder(),
-            )
-            from paddlish.kernels.compiler.build import build
-
-            for signature in in_turn({x: symbols[x] for x in missing}, cache_folder()):
-                if not (code := read_cached(symbols[signature])):
-                    write_cached(symbols[signature], code := build(signature, symbols[signature]))
-                codes[signature] = code
-        for signature, code in codes.items():
-            _linker().add_object_file(llvm.ObjectFileRef.from_data(code))
-            _linker().finalize_object()
-            _addresses[signature] = _linker().get_function_address(symbols[signature])
+        if missing := {x: symbol for x, symbol in symbols.items() if not codes[x]}:
+            codes |= _compile(missing)
+        for code in codes.values():
+            _load(code)
+        _addresses.update({x: _linker().get_function_address(symbols[x]) for x in symbols})
         return {signature: _addresses[signature] for signature in wanted}
+
+
+def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
+    logging.getLogger("paddlish").info(
+        "Compiling %d kernel(s) on first use; they are kept in %s", len(symbols), cache_folder()
+    )
+    from paddlish.kernels.compiler.backend import Unit, object_code
+    from paddlish.kernels.compiler.build import translate
+    from paddlish.kernels.compiler.relay import relay
+
+    codes: dict[Signature, bytes] = {}
+
+    def finish(signature: Signature, units: list[Unit]) -> None:
+        codes[signature] = marshal.dumps({unit.symbol: object_code(unit) for unit in units})
+        write_cached(symbols[signature], codes[signature])
+        turns.release(symbols[signature])
+
+    with contextlib.closing(Turns(cache_folder())) as turns, relay() as hand_over:
+        for signature in turns.take(symbols):
+            symbol = symbols[signature]
+            if code := read_cached(symbol):
+                codes[signature] = code
+                turns.release(symbol)
+            else:
+                hand_over(functools.partial(finish, signature, translate(signature, symbol)))
+    return codes
+
+
+def _load(code: bytes) -> None:
+    """A kernel's code is objects by name: its own, and those of subroutines that it may share."""
+    for name, data in marshal.loads(code).items():
+        if name not in _loaded:
+            _linker().add_object_file(llvm.ObjectFileRef.from_data(data))
+            _loaded.add(name)
+    _linker().finalize_object()
 
 
 @functools.cache

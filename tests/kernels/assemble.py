@@ -19,6 +19,7 @@ def main(triple, cpu, features):
     from paddlish.engine.tape import Call
     from paddlish.engine.zones import panels_of, plan_of
     from paddlish.graph.images import Convolve, Side
+    from paddlish.kernels.compiler.backend import optimised
     from paddlish.kernels.compiler.build import translate
     from paddlish.kernels.cpu import convolution, matmul, player
 
@@ -34,7 +35,10 @@ def main(triple, cpu, features):
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3)
     for kernel, arguments in calls.items():
-        module = translate(Call(kernel, arguments, "").signature(), kernel.__name__)
+        units = translate(Call(kernel, arguments, "").signature(), kernel.__name__)
+        module, *subroutines = map(optimised, units)
+        for subroutine in subroutines:
+            module.link_in(subroutine)
         module.triple, module.data_layout = triple, str(machine.target_data)
         print(machine.emit_assembly(module))
 

@@ -1,23 +1,19 @@
-"""Compile a kernel to self-contained object code, which runs with no part of Numba loaded."""
+"""Translate a kernel to units of code that run with no part of Numba loaded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-import llvmlite.binding as llvm
-import numba
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
-from numba.extending import register_jitable
 
-from paddlish.kernels import host
-from paddlish.kernels.compiler import foreign, indirect, system, tiles  # noqa: F401  (registers them)
+from paddlish.kernels.compiler.backend import Unit
+from paddlish.kernels.compiler.frontend import Routine, empty_module, routine, target
 from paddlish.kernels.compiler.native import WORD, Code, Type
+from paddlish.kernels.compiler.system import ENTRY
 from paddlish.kernels.compiler.views import Fields, ViewType, read_argument
-from paddlish.kernels.cpu.foreign import FOREIGN
 from paddlish.kernels.cpu.system import FAULT
-from paddlish.kernels.language import SUBROUTINES, Part
+from paddlish.kernels.language import Part
 from paddlish.kernels.signature import (
     ARRAY_WORDS,
     ArrayKind,
@@ -27,45 +23,33 @@ from paddlish.kernels.signature import (
     takes_part,
 )
 
-_OPTIONS = {
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 _PART = types.NamedUniTuple(types.int64, 2, Part)
-_registered: set[Callable[..., Any]] = set()
 
 
-def build(signature: Signature, symbol: str) -> bytes:
-    """Object code that defines `symbol` as an entry point of the form `cpu.system.ENTRY`."""
-    return bytes(host.target_machine().emit_object(translate(signature, symbol)))
-
-
-def translate(signature: Signature, symbol: str) -> llvm.ModuleRef:
-    for function in SUBROUTINES.keys() - _registered:
-        register_jitable(forceinline=SUBROUTINES[function], **_OPTIONS)(function)
-        _registered.add(function)
-    for function in FOREIGN - _registered:
-        foreign.register(function)
-        _registered.add(function)
-    cpu_target.target_context.refresh()
-
+def translate(signature: Signature, symbol: str) -> list[Unit]:
+    """The first unit defines `symbol`, of the form `cpu.system.ENTRY`. Others are subroutines."""
     leading = [_PART] if takes_part(signature.kernel) else []
-    arguments = (*leading, *map(_numba_type, signature.kinds))
-    dispatcher = numba.njit(arguments, no_cpython_wrapper=True, **_OPTIONS)(signature.kernel)
-    module = llvm.parse_assembly(dispatcher.inspect_llvm(arguments))
-    module.link_in(llvm.parse_assembly(str(_entry(dispatcher.overloads[arguments], symbol))))
+    kernel = routine(signature.kernel, (*leading, *map(_numba_type, signature.kinds)))
+    _, *callees = _reached(kernel, only_inlined=False)
+    return [
+        Unit(symbol, (str(_entry(kernel.description, symbol)), *_texts(kernel))),
+        *(Unit(x.description.llvm_func_name, _texts(x)) for x in callees if not x.is_inlined),
+    ]
 
-    for defined in (*module.functions, *module.global_variables):
-        if not defined.is_declaration and defined.name != symbol:
-            defined.linkage = llvm.Linkage.internal
-    machine = host.target_machine()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module
+
+def _reached(first: Routine, *, only_inlined: bool) -> list[Routine]:
+    found = [first]
+    for caller in found:
+        for callee in caller.callees:
+            if callee not in found and (callee.is_inlined or not only_inlined):
+                found.append(callee)
+    return found
+
+
+def _texts(outer: Routine) -> tuple[str, ...]:
+    parts = _reached(outer, only_inlined=True)
+    return (*dict.fromkeys(text for part in parts for text in (part.text, *part.borrowed)),)
 
 
 def _numba_type(kind: Kind) -> Type:
@@ -75,14 +59,14 @@ def _numba_type(kind: Kind) -> Type:
         return types.BaseTuple.from_types(
             [_numba_type(member) for member in kind.members], kind.cls
         )
-    return _NUMBERS.get(kind) or cpu_target.typing_context.resolve_value_type(kind)
+    return _NUMBERS.get(kind) or target().typing_context.resolve_value_type(kind)
 
 
-def _entry(compiled: Any, symbol: str) -> ir.Module:
+def _entry(description: Any, symbol: str) -> ir.Module:
     """A function that unpacks the argument words and calls the kernel as Numba would."""
-    context, description = compiled.target_context, compiled.fndesc
-    module = context.create_module(symbol)
-    entry = ir.Function(module, system.ENTRY, symbol)
+    context = target()
+    module = empty_module(symbol)
+    entry = ir.Function(module, ENTRY, symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
     address, part, parts = entry.args
     words = (_word(builder, address, index) for index in count())
@@ -94,8 +78,9 @@ def _entry(compiled: Any, symbol: str) -> ir.Module:
     ]
     prototype = context.call_conv.get_function_type(description.restype, description.argtypes)
     function = ir.Function(module, prototype, description.llvm_func_name)
+    # Loops that can see how their pointers were worked out come to use more registers.
     status, result = context.call_conv.call_function(
-        builder, function, description.restype, description.argtypes, values
+        builder, function, description.restype, description.argtypes, values, attrs=("noinline",)
     )
     if description.restype == types.none:
         result = WORD(0)

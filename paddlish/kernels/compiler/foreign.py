@@ -1,6 +1,5 @@
 """The native forms of the primitives in `cpu/foreign.py`."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,20 +13,17 @@ from paddlish.kernels.cpu import foreign
 _TYPES = {int: types.int64, foreign.Int: types.int32, float: types.float64, None: types.none}
 
 
-def register(declaration: Callable[..., Any]) -> None:
+def call(declaration: Callable[..., Any], *given: Type) -> Rule:
     *parameters, result = (_TYPES[kind] for kind in declaration.__annotations__.values())
 
-    @native(declaration)
-    @functools.wraps(declaration)  # Numba wants to see each parameter.
-    def _(*given: Type) -> Rule:
-        def emit(context: Any, builder: Any, *values: Code) -> Code:
-            casts = zip(values, given, parameters, strict=True)
-            arguments = [context.cast(builder, *cast) for cast in casts]
-            returned = ir.VoidType() if result == types.none else context.get_value_type(result)
-            value = call_named(builder, declaration.__name__, returned, *arguments)
-            return None if result == types.none else value
+    def emit(context: Any, builder: Any, *values: Code) -> Code:
+        casts = zip(values, given, parameters, strict=True)
+        arguments = [context.cast(builder, *cast) for cast in casts]
+        returned = ir.VoidType() if result == types.none else context.get_value_type(result)
+        value = call_named(builder, declaration.__name__, returned, *arguments)
+        return None if result == types.none else value
 
-        return result, emit
+    return result, emit
 
 
 @native(foreign.array_at)

@@ -23,6 +23,8 @@ from paddlish.kernels.compiler.native import (
 from paddlish.kernels.compiler.vectors import Vector, shuffle, splat, suffix
 from paddlish.kernels.host import HAS_FAST_MASKS, LANES
 
+TAIL_STORE = "store_tail."
+
 
 class BlockType(types.Dummy):  # type: ignore[misc]
     def __init__(self, size: int) -> None:
@@ -168,11 +170,12 @@ def store(builder: Any, pointer: Code, value: Code, left: Code) -> None:
 def _tail_store(module: ir.Module, pointer: ir.Type, vector: ir.VectorType) -> ir.Function:
     """A function that stores the first lanes of a vector, made once for each module."""
     prototype = ir.FunctionType(ir.VoidType(), [pointer, vector, WORD])
-    function = cgutils.get_or_insert_function(module, prototype, f"store_tail.{suffix(vector)}")
+    function = cgutils.get_or_insert_function(module, prototype, TAIL_STORE + suffix(vector))
     if not function.is_declaration:
         return function
-    function.linkage = "internal"
-    function.attributes.add("alwaysinline")
+    function.linkage = "weak"  # So it is not inlined until the back end chooses.
+    function.attributes.add("argmemonly")
+    function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
     address, value, left = function.args
     if HAS_FAST_MASKS:

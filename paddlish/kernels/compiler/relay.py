@@ -1,0 +1,58 @@
+"""A second thread, on which LLVM works while Numba, which needs the GIL, translates more."""
+
+import gc
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import TypeAlias
+
+Job: TypeAlias = Callable[[], object]
+
+_SWITCH_SECONDS = 1e-4
+"""The thread waits this long for the GIL after each of its many calls. Python's own is 5 ms."""
+
+
+@contextmanager
+def relay() -> Iterator[Callable[[Job], None]]:
+    """Run the jobs that are handed over, in order. An error on either side drops the rest."""
+    jobs: SimpleQueue[Job | None] = SimpleQueue()
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            while (job := jobs.get()) and not errors:
+                job()
+        except Exception as error:
+            errors.append(error)
+
+    def finish() -> None:
+        jobs.put(None)
+        thread.join()
+
+    thread = threading.Thread(target=work, name="paddlish compiler")
+    with _hurrying():
+        thread.start()
+        try:
+            yield jobs.put
+            finish()
+        except BaseException as error:
+            errors.append(error)
+            finish()
+            raise
+    if errors:
+        raise errors[0]
+
+
+@contextmanager
+def _hurrying() -> Iterator[None]:
+    interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
+    sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        if was_collecting:
+            gc.enable()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 from paddlish.kernels import host
+from paddlish.kernels.compiler.fusing import fused
 from paddlish.kernels.compiler.lanes import TAIL_STORE
 
 
@@ -25,20 +26,30 @@ def optimised(unit: Unit) -> llvm.ModuleRef:
     module, *others = map(llvm.parse_assembly, unit.texts)
     for other in others:
         module.link_in(other)
-    tail_stores = []
     for defined in (*module.functions, *module.global_variables):
-        if (name := defined.name).startswith(TAIL_STORE):
-            tail_stores.append(defined)
-        elif name != unit.symbol and not defined.is_declaration:
+        name = defined.name
+        if name != unit.symbol and not (name.startswith(TAIL_STORE) or defined.is_declaration):
             # The linker would confuse an internal copy of a kernel with the one that others call.
             defined.linkage = llvm.Linkage.private
+    if any(" fmul " in text for text in unit.texts):
+        module = llvm.parse_assembly(fused(str(_flattened(module))))
     _optimise(module, level=3)
     # Inlined any earlier, their branches would be hoisted and unrolled, at the loop's expense.
+    tail_stores = [x for x in module.functions if x.name.startswith(TAIL_STORE)]
     for function in tail_stores:
         function.linkage = llvm.Linkage.private
         function.add_function_attribute("alwaysinline")
     if tail_stores:
         _optimise(module, level=0)
+    return module
+
+
+def _flattened(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """With its functions inlined and its variables in registers, but no arithmetic moved."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options()))
     return module
 
 

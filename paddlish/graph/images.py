@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from paddlish.graph import functions as fn
-from paddlish.graph import moves, ops, ragged
+from paddlish.graph import moves, ragged
 from paddlish.graph.moves import Steps
 from paddlish.graph.values import Op, Value, apply
 
-Axis: TypeAlias = tuple[tuple[tuple[int, float], ...], ...]
-"""For each position along a side of the output, the cells that it reads, each with a weight."""
+Window: TypeAlias = tuple[tuple[int, float], ...]
+"""The cells that an output reads along one side, each with a weight."""
+Axis: TypeAlias = tuple[Window, ...]
 
 FEW_CHANNELS = 8
 
@@ -76,19 +77,22 @@ class _Windows(Op):
     def width(self) -> int:
         return len(self.down) * len(self.across) * self.depth
 
+    def line(self, width: int) -> int:
+        """The cells in a line of an x of this width. `down` picks whole lines."""
+        return math.gcd(width // self.depth, *(cell for window in self.down for cell, _ in window))
+
 
 @dataclass(frozen=True)
 class WindowSum(_Windows):
-    """x, [table] -> the sum of each window's cells, times the weights of both axes.
+    """x, [table], [bias] -> bias + the sum of each window's cells, times the weights of both axes.
 
     With a table the weights are whole numbers, and their sum names the row to multiply by.
     """
 
     def adjoint(self, width: int) -> "WindowSum":
         """The map that gives the gradient of an x of this width: each cell reads its windows."""
-        cells = width // self.depth
-        line = math.gcd(cells, *(cell for window in self.down for cell, _ in window))
-        down = _readers(self.down, cells // line, line, len(self.across))
+        line = self.line(width)
+        down = _readers(self.down, width // self.depth // line, line, len(self.across))
         return WindowSum(down, _readers(self.across, line, 1, 1), self.depth)
 
 
@@ -206,7 +210,7 @@ SINGLE = axis([[0]])
 
 def window_sum(x: Value, down: Axis, across: Axis, depth: int) -> Value:
     op = WindowSum(down, across, depth)
-    return apply(op, [x, None], x.rows, op.width)
+    return apply(op, [x, None, None], x.rows, op.width)
 
 
 def window_max(x: Value, down: Axis, across: Axis, depth: int) -> Value:
@@ -242,21 +246,18 @@ def repeat(x: Value, times: int) -> Value:
 
 def convolve(op: Convolve, x: Value, w: Value, bias: Value | None = None) -> Value:
     """Takes and gives images with channels first."""
-    channels, height, width = op.target
+    channels = op.target[0]
     x = channels_last(x, op.source[0])
     if w.rows.count is None:
         w = ragged.align(w, x.rows, "its image and its filter")
     elif 1 < op.groups == op.channels == op.filters:
         is_narrow = op.channels <= FEW_CHANNELS and not op.transposed
-        y = (_convolve_each_line if is_narrow else _convolve_each_channel)(op, x, w)
-        if bias:
-            lines = fn.add(ragged.cut_rows(y, width * channels), repeat(bias, width))
-            y = apply(ops.Reshape(), [lines], y.rows, y.width)
-        return channels_first(y, channels)
-    return channels_first(apply(op, [x, w, bias], x.rows, channels * height * width), channels)
+        way = _convolve_each_line if is_narrow else _convolve_each_channel
+        return channels_first(way(op, x, w, bias), channels)
+    return channels_first(apply(op, [x, w, bias], x.rows, math.prod(op.target)), channels)
 
 
-def _convolve_each_channel(op: Convolve, x: Value, w: Value) -> Value:
+def _convolve_each_channel(op: Convolve, x: Value, w: Value, bias: Value | None) -> Value:
     """A group of one channel would leave most of a register tile idle."""
 
     def taps(side: Side, step: int, tap_step: int) -> Axis:
@@ -266,12 +267,12 @@ def _convolve_each_channel(op: Convolve, x: Value, w: Value) -> Value:
         )
 
     down = taps(op.down, op.source[2], op.across.window)
-    windows = WindowSum(down, taps(op.across, 1, 1), op.channels)
+    sums = WindowSum(down, taps(op.across, 1, 1), op.channels)
     table = fn.reshape_fixed(fn.transpose_fixed(w), 1, op.taps * op.channels)
-    return apply(windows, [x, table], x.rows, windows.width)
+    return apply(sums, [x, table, bias], x.rows, sums.width)
 
 
-def _convolve_each_line(op: Convolve, x: Value, w: Value) -> Value:
+def _convolve_each_line(op: Convolve, x: Value, w: Value, bias: Value | None) -> Value:
     """A few channels would not fill a vector, so a line is copied once for each tap across."""
     down, across, channels = op.down, op.across, op.channels
     line, taps = across.total * channels, across.window
@@ -288,5 +289,5 @@ def _convolve_each_line(op: Convolve, x: Value, w: Value) -> Value:
         tuple(((top * down.stride + tap) * taps, tap * taps) for tap in range(down.window))
         for top in range(down.total)
     )
-    windows = WindowSum(rows, (tuple((tap, tap) for tap in range(taps)),), line)
-    return apply(windows, [x, table], x.rows, windows.width)
+    sums = WindowSum(rows, (tuple((tap, tap) for tap in range(taps)),), line)
+    return apply(sums, [x, table, bias and repeat(bias, across.total)], x.rows, sums.width)

@@ -76,21 +76,10 @@ def bilinear_interp_layer(
     image = image_of(layer.output, input)
     width, height = layer.whole(out_size_x, "out_size_x"), layer.whole(out_size_y, "out_size_y")
 
-    def down(x: Value) -> Value:
-        line = x.width // image.height
-        return images.window_sum(x, _interpolation(image.height, height), images.SINGLE, line)
-
-    def across(x: Value, lines: Axis = ()) -> Value:
-        count = x.width // (image.width * image.channels)
-        lines = lines or images.picks(range(count), count, image.width)
-        return images.window_sum(x, lines, _interpolation(image.width, width), image.channels)
-
     def compute(x: Value) -> Value:
+        down = _interpolation(image.height, height, image.width)
         x = images.channels_last(x, image.channels)
-        if image.channels > 2 * images.FEW_CHANNELS:
-            y = across(x, _interpolation(image.height, height, image.width))
-        else:  # Whole lines fill the vectors, so single pixels blend where there are fewer lines.
-            y = down(across(x)) if height > image.height else across(down(x))
+        y = images.window_sum(x, down, _interpolation(image.width, width), image.channels)
         return images.channels_first(y, image.channels)
 
     return finish_image(layer, Image(image.channels, height, width), compute, attr=layer_attr)

@@ -12,7 +12,7 @@ from paddlish.errors import ConfigError
 from paddlish.layers.builder import building
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from tests.harness import FORCED, Trial, check_gradients, predict
+from tests.harness import FORCED, UNREWRITTEN, Trial, check_gradients, predict, trainable
 from tests.layers.test_convolution import image
 
 LINEAR = LinearActivation()
@@ -158,12 +158,27 @@ def test_gradients_of_geometry_step_by_step():
     check_gradients(lambda x: recurrent_group(step, x), x=image(3, 2, 2, dense_vector_sequence))
 
 
-def test_one_of_equal_maxima_gets_the_gradient():
-    def build(x):
-        maps = addto_layer(x, name="shifted", bias_attr=True)
-        return sum_cost(img_pool_layer(maps, 2))
+@pytest.mark.parametrize(
+    "name", [x for x in LAYERS if x.startswith(("maximum", "average", "a window", "pyr", "bil"))]
+)
+def test_large_images_of_few_channels_go_line_by_line(name):
+    build, x = LAYERS[name][0], image(3, 9, 11, raw=True)
+    coarse = np.random.default_rng(0).integers(3, size=(2, 3 * 9 * 11))  # Maxima often tie.
+    found = []
+    for options in (FORCED, UNREWRITTEN):
+        with Trial(trainable(lambda x: build(shifted(x)), {}), {"x": x}, **options) as trial:
+            trial.values["_shifted.wbias"].fill(0)
+            found += trial.differentiator().gradients(trial.batches(samples(coarse))).values()
+    assert abs(found[0]).max() > 0
+    np.testing.assert_allclose(*found, atol=1e-12)
 
-    with Trial(build, {"x": image(1, 2, 2)}) as trial:
+
+def shifted(x):
+    return addto_layer(x, name="shifted", bias_attr=True)
+
+
+def test_one_of_equal_maxima_gets_the_gradient():
+    with Trial(lambda x: sum_cost(img_pool_layer(shifted(x), 2)), {"x": image(1, 2, 2)}) as trial:
         trial.values["_shifted.wbias"].fill(0)
         gradients = trial.differentiator().gradients(trial.batches([[[1, 3, 3, 3]]]))
     assert gradients["_shifted.wbias"].tolist() == [[0, 1, 0, 0]]

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.gradients import Gradients
 from paddlish.engine.memory import View
-from paddlish.engine.ops.convolution import flat, row_or_zeros
+from paddlish.engine.ops.convolution import flat
 from paddlish.engine.ops.registry import backward, forward
+from paddlish.engine.ops.windows import row_or_zeros
 from paddlish.engine.peers import Ranks
 from paddlish.graph.images import BatchNorm
 from paddlish.graph.values import Node, Rows

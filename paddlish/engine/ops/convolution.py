@@ -8,11 +8,10 @@ import numpy as np
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.gradients import Gradients
-from paddlish.engine.halves import sum_columns
 from paddlish.engine.memory import View
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.ops.views import contiguous, split_rows
-from paddlish.engine.ops.windows import pool_max, winners_of
+from paddlish.engine.ops.views import contiguous
+from paddlish.engine.ops.windows import bias_gradient, pool_max, row_or_zeros, winners_of
 from paddlish.engine.tape import ELEMENT, MULTIPLY_ADD
 from paddlish.engine.zones import panels_of, plan_of, tiling_of
 from paddlish.graph.images import Convolve, ConvolveMax
@@ -29,10 +28,6 @@ IMAGES_PER_HALF = 16
 def flat(emit: Emitter, view: View, rows: Rows) -> View:
     """The current rows of a view, end to end."""
     return emit.current(contiguous(emit, view, rows), rows).flat()
-
-
-def row_or_zeros(emit: Emitter, row: Value | None, width: int) -> View:
-    return emit.whole(row) if row else View.of(np.zeros((1, width), emit.dtype))
 
 
 def _work(op: Convolve) -> int:
@@ -74,17 +69,6 @@ def _convolve(
 def _forward(emit: Emitter, node: Node, op: Convolve, y: View) -> None:
     x, w, bias = node.input(0), node.input(1), node.inputs[2]
     _convolve(emit, op, y, False, flat(emit, emit.whole(x), x.rows), w, bias)
-
-
-def _bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> None:
-    """Sum the lines of all images, which fill vectors and threads, and then their pixels."""
-    bias, y = node.inputs[2], node.outputs[0]
-    if bias and grads.wanted(bias):
-        (dy,) = split_rows(emit, lines, contiguous(emit, grads.whole(y), y.rows))
-        pixels = Rows(count=dy.width // bias.width)
-        sums = emit.scratch(pixels, bias.width)
-        sum_columns(emit, sums.reshaped(emit.window(ONE_ROW), dy.width), False, dy)
-        grads.pass_back(bias, sums, pixels)
 
 
 def _joined(emit: Emitter, halves: View) -> View:
@@ -130,7 +114,7 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: Convolve) -> None:
             way = _winograd_gradient if op.by_winograd else _direct_gradient
             grads.pass_back(w, way(emit, op, w, given, dy))
     with emit.after_loops():
-        _bias_gradient(emit, grads, node, op.target[1])
+        bias_gradient(emit, grads, node, op.target[1])
 
 
 @forward(ConvolveMax)
@@ -186,4 +170,4 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ConvolveMax) -> None:
             sums = _joined(emit, halves).reshaped(dw.window, dw.width)
             emit.call(windows.transpose_each, dw, sums, op.convolution.taps)
             grads.pass_back(w, dw)
-        _bias_gradient(emit, grads, node, len(op.pool.down))
+        bias_gradient(emit, grads, node, len(op.pool.down))

@@ -1,12 +1,16 @@
 """Fixed maps over the columns of each row: transposes, and sums and maxima of windows."""
 
+from itertools import pairwise, starmap
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.gradients import Gradients
+from paddlish.engine.halves import sum_columns
 from paddlish.engine.memory import View
 from paddlish.engine.ops.registry import backward, forward
+from paddlish.engine.ops.views import contiguous, split_rows
 from paddlish.engine.tape import ELEMENT
 from paddlish.graph import images
 from paddlish.graph.images import WindowMax, WindowSum
@@ -18,11 +22,17 @@ BAND = 32
 """The most lines that go into one sum, so that threads can share a large image."""
 
 
+def _shift(window: images.Window, following: images.Window) -> int:
+    shift = following[0][0] - window[0][0] if window and following else 0
+    return shift if tuple((cell + shift, weight) for cell, weight in window) == following else 0
+
+
 def _axis(axis: images.Axis, dtype: DTypeLike) -> windows.Axis:
     ends = np.cumsum([0, *map(len, axis)])
     cells = np.array([cell for window in axis for cell, _ in window], np.int64)
     weights = np.array([weight for window in axis for _, weight in window], dtype)
-    return windows.Axis(*map(View.of, (np.column_stack([ends[:-1], ends[1:]]), cells, weights)))
+    spans, shifts = np.column_stack([ends[:-1], ends[1:]]), [*starmap(_shift, pairwise(axis)), 0]
+    return windows.Axis(*map(View.of, (spans, cells, weights, np.array(shifts, np.int64))))
 
 
 def _walk(
@@ -37,17 +47,27 @@ def _work(op: WindowSum | WindowMax) -> int:
     return ELEMENT * (op.width + sum(map(len, op.down)) * sum(map(len, op.across)) * op.depth)
 
 
-def sum_windows(emit: Emitter, op: WindowSum, y: View, x: View, table: View | None = None) -> None:
-    scaled = windows.looked_up if table else windows.weighted
-    emit.call(windows.window_sum, y, x, scaled, table, *_walk(emit, op, table), work=_work(op))
+def row_or_zeros(emit: Emitter, row: Value | None, width: int) -> View:
+    return emit.whole(row) if row else View.of(np.zeros((1, width), emit.dtype))
 
 
-def sum_windows_back(
-    emit: Emitter, grads: Gradients, op: WindowSum, x: Value, dy: View, table: View | None = None
+def bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> None:
+    """Sum the lines of all images, which fill vectors and threads, and then their pixels."""
+    bias, y = node.inputs[2], node.outputs[0]
+    if bias and grads.wanted(bias):
+        (dy,) = split_rows(emit, lines, contiguous(emit, grads.whole(y), y.rows))
+        pixels = Rows(count=dy.width // bias.width)
+        sums = emit.scratch(pixels, bias.width)
+        sum_columns(emit, sums.reshaped(emit.window(Rows(count=1)), dy.width), False, dy)
+        grads.pass_back(bias, sums, pixels)
+
+
+def _sum_windows(
+    emit: Emitter, op: WindowSum, y: View, x: View, table: Value | None, bias: Value | None
 ) -> None:
-    dx = emit.like(x)
-    sum_windows(emit, op.adjoint(x.width), dx, dy, table)
-    grads.pass_back(x, dx)
+    weight_of, rows = windows.looked_up if table else windows.weighted, emit.optional(table)
+    given = weight_of, rows, row_or_zeros(emit, bias, op.depth), *_walk(emit, op, rows)
+    emit.call(windows.window_sum, y, x, *given, work=_work(op))
 
 
 def pool_max(emit: Emitter, node: Node, op: WindowMax, x: View) -> None:
@@ -79,14 +99,18 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: images.TransposeEach) -> 
 @forward(WindowSum)
 def _(emit: Emitter, node: Node, op: WindowSum) -> None:
     y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
-    sum_windows(emit, op, y, x, emit.optional(node.inputs[1]))
+    _sum_windows(emit, op, y, x, *node.inputs[1:])
 
 
 @backward(WindowSum)
 def _(emit: Emitter, grads: Gradients, node: Node, op: WindowSum) -> None:
     x, table, y = node.input(0), node.inputs[1], node.outputs[0]
     if grads.wanted(x):
-        sum_windows_back(emit, grads, op, x, grads.of(y), emit.optional(table))
+        dx = emit.like(x)
+        _sum_windows(emit, op.adjoint(x.width), dx, grads.of(y), table, None)
+        grads.pass_back(x, dx)
+    with emit.after_loops():
+        bias_gradient(emit, grads, node, len(op.down))
     if table and grads.wanted(table):
         with emit.after_loops():
             count = -(-len(op.down) // BAND)
@@ -109,6 +133,6 @@ def _(emit: Emitter, node: Node, op: WindowMax) -> None:
 
 @backward(WindowMax)
 def _(emit: Emitter, grads: Gradients, node: Node, op: WindowMax) -> None:
-    dy, winners = grads.of(node.outputs[0]), winners_of(emit, node)
-    arguments = *grads.sink(node.input(0)), dy, winners, *_walk(emit, op)
+    x, dy = node.input(0), grads.of(node.outputs[0])
+    arguments = *grads.sink(x), dy, winners_of(emit, node), op.line(x.width), *_walk(emit, op)
     emit.call(windows.window_max_gradient, *arguments, work=_work(op))

@@ -27,9 +27,11 @@ def prepare(graph: Graph, tables: Collection[str], options: EngineOptions) -> No
     # On a GPU, a whole product costs less than a walk through the winners.
     by_winners = [] if options.gpu else [pooling.pool_the_product]
     if options.tuning.rewrites and not shows_gradients:
-        editor.settle(images.transpose_later, images.cancel_transposes)
+        editor.settle(images.transpose_later, images.merge_transposes)
         editor.sweep(convolutions.choose_method)
         editor.settle(images.activate_the_winners, convolutions.pool_the_convolution)
+        if not options.gpu:
+            editor.settle(images.pool_by_lines, images.merge_transposes)
         editor.settle(pooling.weigh_in_bag, pooling.pool_through_index)
         editor.sweep(pooling.project_before_bag)
         editor.sweep(lookups.look_up_distinct)

@@ -271,14 +271,17 @@ def bag_scale(
 def transpose(part: Part, y: Array, x: Array) -> None:
     rows, columns = y.shape
     start, stop = cut(part, rows, SQUARE)
-    whole_rows, whole_columns = stop - (stop - start) % SQUARE, columns - columns % SQUARE
-    for down in range((whole_rows - start) // SQUARE):
-        i = start + down * SQUARE
-        for across in range(columns // SQUARE):
-            transpose_square(y[i:, across * SQUARE :], x[across * SQUARE :, i:])
-    for i in range(start, stop):
-        for j in range(whole_columns if i < whole_rows else 0, columns):
-            y[i, j] = x[j, i]
+    if min(stop - start, columns) < SQUARE:
+        for i in range(start, stop):
+            for j in range(columns):
+                y[i, j] = x[j, i]
+        return
+    # The last squares overlap those before them.
+    for down in range((stop - start + SQUARE - 1) // SQUARE):
+        i = min(start + down * SQUARE, stop - SQUARE)
+        for across in range((columns + SQUARE - 1) // SQUARE):
+            j = min(across * SQUARE, columns - SQUARE)
+            transpose_square(y[i:, j:], x[j:, i:])
 
 
 @kernel

@@ -14,6 +14,7 @@ from paddlish.kernels.language import (
     Real,
     as_matrix,
     blocks,
+    cut,
     inline,
     kernel,
     share,
@@ -27,6 +28,8 @@ class Axis(NamedTuple):
     """For each output position, its entries in the other two."""
     cells: Array
     weights: Array
+    shifts: Array
+    """If the next position has the same weights on cells that lie so much further, and else 0."""
 
 
 class Windows(NamedTuple):
@@ -41,13 +44,13 @@ def _entries(axis: Axis, position: int) -> range:
 
 
 @inline
-def weighted(value: Real, table: Array, a: Real, b: Real, j: Lanes, depth: int) -> Real:
-    return value * (a * b)
+def weighted(table: Array, a: Real, b: Real, j: Lanes, depth: int) -> Real:
+    return a * b
 
 
 @inline
-def looked_up(value: Real, table: Array, a: int, b: int, j: Lanes, depth: int) -> Real:
-    return value * table[0, j + (a + b) * depth]
+def looked_up(table: Array, a: int, b: int, j: Lanes, depth: int) -> Real:
+    return table[0, j + (a + b) * depth]
 
 
 @inline
@@ -65,20 +68,36 @@ def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
 
 @kernel
 def window_sum(
-    part: Part, y: Array, x: Array, scaled: Formula, table: Array, windows: Windows, block: Block
+    part: Part,
+    y: Array,
+    x: Array,
+    weight_of: Formula,
+    table: Array,
+    bias: Array,
+    windows: Windows,
+    block: Block,
 ) -> None:
+    """Two windows that are alike share their weights, and do not wait on each other's sums."""
     down, across, depth = windows
     height, width = len(down.spans), len(across.spans)
     for line in share(part, len(y) * height):
         i, top = line // height, line % height
-        for left in range(width):
+        left = 0
+        while left < width:
+            shift = across.shifts[left] * depth
             for j in blocks(depth, block):
-                total = 0.0
+                total = following = bias[0, j]
                 for a in _entries(down, top):
                     for b in _entries(across, left):
-                        value = x[i, j + (down.cells[a] + across.cells[b]) * depth]
-                        total += scaled(value, table, down.weights[a], across.weights[b], j, depth)
+                        at = j + (down.cells[a] + across.cells[b]) * depth
+                        weight = weight_of(table, down.weights[a], across.weights[b], j, depth)
+                        total += weight * x[i, at]
+                        if shift:
+                            following += weight * x[i, at + shift]
                 y[i, j + (top * width + left) * depth] = total
+                if shift:
+                    y[i, j + (top * width + left + 1) * depth] = following
+            left += 2 if shift else 1
 
 
 @kernel
@@ -111,19 +130,42 @@ def if_won(dy: Array, winners: Array, i: int, at: Lanes, cell: int) -> Real:
     return where(winners[i, at] == cell, dy[i, at], 0.0)
 
 
+@inline
+def _entries_among(axis: Axis, position: int, low: int, high: int) -> range:
+    """Those whose cells, which rise, lie from `low` to `high`."""
+    first, stop = axis.spans[position, 0], axis.spans[position, 1]
+    while first < stop and axis.cells[first] < low:
+        first += 1
+    while first < stop and axis.cells[stop - 1] >= high:
+        stop -= 1
+    return range(first, stop)
+
+
 @kernel
 def window_max_gradient(
-    part: Part, dx: Array, add: bool, dy: Array, winners: Array, windows: Windows, block: Block
+    part: Part,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    winners: Array,
+    line: int,
+    windows: Windows,
+    block: Block,
 ) -> None:
+    """Threads share out the lines of dx, each of `line` cells, so few rows can keep many busy."""
     down, across, depth = windows
-    for i in share(part, len(dy)):
+    cells = dx.shape[1] // depth
+    start, stop = cut(part, len(dx) * cells, line)
+    for i in range(start // cells, (stop + cells - 1) // cells):
+        low, high = max(0, start - i * cells), min(cells, stop - i * cells)
         if not add:
-            _clear(dx[i])
+            _clear(dx[i, low * depth : high * depth])
         for top in range(len(down.spans)):
-            for left in range(len(across.spans)):
+            own = _entries_among(down, top, low, high)
+            for left in range(len(across.spans) if len(own) else 0):
                 for j in blocks(depth, block):
                     at = j + (top * len(across.spans) + left) * depth
-                    for a in _entries(down, top):
+                    for a in own:
                         for b in _entries(across, left):
                             cell = down.cells[a] + across.cells[b]
                             dx[i, j + cell * depth] += if_won(dy, winners, i, at, cell)
@@ -140,11 +182,16 @@ def table_gradient(
         dtable = as_matrix(terms[i], bands, terms.shape[1] // bands)[band]
         _clear(dtable)
         for top in share(Part(band, bands), len(down.spans)):
-            for left in range(len(across.spans)):
+            left = 0
+            while left < len(across.spans):
+                shift = across.shifts[left] * depth
                 for j in blocks(depth, block):
-                    scale = dy[i, j + (top * len(across.spans) + left) * depth]
+                    at = j + (top * len(across.spans) + left) * depth
+                    slope, following = dy[i, at], dy[i, at + (depth if shift else 0)]
                     for a in _entries(down, top):
                         for b in _entries(across, left):
-                            value = x[i, j + (down.cells[a] + across.cells[b]) * depth]
-                            row = down.weights[a] + across.weights[b]
-                            dtable[j + row * depth] += scale * value
+                            at = j + (down.cells[a] + across.cells[b]) * depth
+                            to = j + (down.weights[a] + across.weights[b]) * depth
+                            total = dtable[to] + slope * x[i, at]
+                            dtable[to] = total + following * x[i, at + shift] if shift else total
+                left += 2 if shift else 1

@@ -98,14 +98,15 @@ def _read(g: Translation, node: Any, cells: NDArray[np.float64]) -> Tensor:
 
 
 @translates(images.WindowSum)
-def _(g: Translation, node: Any, x: Tensor, table: Tensor | None) -> Tensor:
+def _(g: Translation, node: Any, x: Tensor, table: Tensor | None, bias: Tensor | None) -> Tensor:
     op = node.op
     if table:
         rows = np.nan_to_num(_taps(op, 1, np.add)).astype(int)
         weights = g.Gather(g.reshape(table, -1, op.depth), rows)
     else:
         weights = g.constant(np.nan_to_num(_taps(op, 1, np.multiply))[..., None])
-    return g.Flatten(g.ReduceSum(g.Mul(_read(g, node, _taps(op, 0, np.add)), weights), [2]))
+    sums = g.ReduceSum(g.Mul(_read(g, node, _taps(op, 0, np.add)), weights), [2])
+    return g.Flatten(plus(g, sums, bias))
 
 
 @translates(images.WindowMax)

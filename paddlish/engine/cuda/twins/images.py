@@ -62,7 +62,9 @@ def _by_cells(view: View, cells: int, depth: int) -> Walk:
 
 
 @twin(windows.window_sum)
-def _(r: Recorder, y: View, x: View, scaled: Any, table: Any, windows: Any, block: Any) -> None:
+def _(
+    r: Recorder, y: View, x: View, weight_of: Any, table: Any, bias: View, windows: Any, block: Any
+) -> None:
     r.launch_original(_by_cells(y, int(windows.down.spans.window[1]), windows.depth))
 
 
@@ -89,7 +91,9 @@ def _readers(down: windows.Axis, across: windows.Axis, cell_count: int) -> image
 
 
 @twin(windows.window_max_gradient)
-def _(r: Recorder, dx: View, add: bool, dy: View, winners: Any, windows: Any, block: Any) -> None:
+def _(
+    r: Recorder, dx: View, add: bool, dy: View, winners: Any, line: int, windows: Any, block: Any
+) -> None:
     cell_count = dx.width // windows.depth
     readers = _readers(windows.down, windows.across, cell_count)
     arguments = dx, add, dy, winners, readers, windows.depth

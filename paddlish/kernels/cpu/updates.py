@@ -86,7 +86,8 @@ def update(
     if rule.l1 or rule.l2 or rule.clip < math.inf:
         _take_step(part, method, state, clears, rule, clock)
     else:  # With these as constants, the loop tests none of them.
-        plain = Rule(rule.multiplier, rule.momentum, 0.0, 0.0, math.inf, *rule[5:])
+        multiplier, momentum, _, _, _, fade_a, fade_b, epsilon = rule
+        plain = Rule(multiplier, momentum, 0.0, 0.0, math.inf, fade_a, fade_b, epsilon)
         _take_step(part, method, state, clears, plain, clock)
 
 

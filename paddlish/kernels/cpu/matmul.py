@@ -30,12 +30,13 @@ from paddlish.kernels.language import (
 )
 
 # A block of the right factor stays in the second-level cache while rows of the left pass by.
-BLOCK_DEPTH = 384
+BLOCK_DEPTH = 512
 BLOCK_COLUMNS = 128
 RIGHT_SPACE = Block(BLOCK_DEPTH * BLOCK_COLUMNS)
 BLOCK_ROWS = 264
 """Of a transposed left factor, which is packed too."""
 LEFT_SPACE = Block((BLOCK_DEPTH + 1) * BLOCK_ROWS)
+DEEPEST_IN_PLACE = 192
 # So few rows do not repay the packing of the right factor. It is read in place, in thin slabs.
 LOW_ROWS = 12
 LOW_DEPTH = 32
@@ -180,7 +181,10 @@ def _multiply_own(
     )
     strips = as_matrix(stack(c, LEFT_SPACE), (BLOCK_DEPTH + 1) * BLOCK_ROWS // TILE_ROWS, TILE_ROWS)
     is_low = how.right_form == PLAIN and rows <= LOW_ROWS
-    slab_depth = LOW_DEPTH if is_low else BLOCK_DEPTH
+    slab_depth, block_width = LOW_DEPTH if is_low else BLOCK_DEPTH, BLOCK_COLUMNS
+    # With the left factor at hand, a packed right one is best read in longer runs.
+    if how.right_form == PACKED and rows <= BLOCK_ROWS and depth > BLOCK_DEPTH and not packs_left:
+        slab_depth, block_width = 2 * BLOCK_DEPTH, BLOCK_COLUMNS // 2
     slabs = max(1, (depth + slab_depth - 1) // slab_depth)
     for slab in range(slabs):
         near, far = cut(Part(slab, slabs), depth, SQUARE)
@@ -190,7 +194,7 @@ def _multiply_own(
             left, form = strips, PACKED
         # Tiles read whole vectors, which in place must not run past the last row.
         in_place = is_low and (depth - far) * columns >= -columns % TILE_COLUMNS
-        width = columns if in_place else BLOCK_COLUMNS
+        width = columns if in_place else block_width
         for block in range((columns + width - 1) // width):
             first, last = block * width, (block + 1) * width
             right, step = panels, (far - near) * TILE_COLUMNS
@@ -240,7 +244,7 @@ def multiply(part: Part, c: Array, start: Array, a: Array, b: Array, how: Produc
     packs_left = (
         how.left_transposed
         and last - first > TILE_COLUMNS
-        and (last - first > BLOCK_COLUMNS or rows % 64 == 0 or depth > BLOCK_DEPTH // 2)
+        and (last - first > BLOCK_COLUMNS or rows % 64 == 0 or depth > DEEPEST_IN_PLACE)
     )
     bands = (bottom - top + BLOCK_ROWS - 1) // BLOCK_ROWS if packs_left else 1
     for band in range(bands):

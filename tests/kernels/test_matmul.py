@@ -111,3 +111,15 @@ def test_leading_rows_of_zeros_change_no_sum(blank):
     run(matmul.pack, panels, start, False)
     run(matmul.multiply, y, b, a, panels, Product(False, PACKED, True), threads=2)
     np.testing.assert_allclose(y, b + a.astype(float) @ start, atol=2e-4)
+
+
+@pytest.mark.parametrize("rows", [7, 300])
+def test_deep_products_of_whole_numbers_are_exact(rows):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-9, 10, s).astype(np.float32) for s in ((rows, 2100), (2100, 150)))
+    panels = np.empty((matmul.packed_rows(*b.shape), TILE_COLUMNS), np.float32)
+    run(matmul.pack, panels, b, False)
+    for right, form in ((b, PLAIN), (panels, PACKED)):
+        c = np.empty((rows, 150), np.float32)
+        run(matmul.multiply, c, c, a, right, Product(False, form, False))
+        np.testing.assert_array_equal(c, a @ b)

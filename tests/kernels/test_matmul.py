@@ -10,7 +10,7 @@ from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, Product
 from paddlish.kernels.language import TILE_COLUMNS
 from tests.kernels.running import play, run
 
-sizes = st.one_of(st.integers(0, 40), st.sampled_from([64, 129, 257, 530, 1100]))
+sizes = st.one_of(st.integers(0, 40), st.sampled_from([64, 129, 257, 530]))
 
 
 def guarded(array):

@@ -15,6 +15,8 @@ from paddlish.kernels.language import TILE_COLUMNS, TILE_ROWS
 
 BUNDLE_PIXELS = 400
 """Small images are convolved several at a time, so that even their corners fill a tile."""
+SHORTEST_COLUMN = 96
+"""The numbers in a column of a filter that repay gathering the gradients for it alone."""
 
 _Pairs = tuple[tuple[int, int], ...]
 
@@ -26,19 +28,27 @@ def panels_of(op: Convolve) -> Panels:
     return Panels(op.groups, channels, filters, op.taps, op.taps, channels * op.taps)
 
 
-def _zones(side: Side, transposed: bool) -> dict[_Pairs, list[tuple[int, int]]]:
-    """From some (tap, distance from the anchor) to each (output, anchor) that just they reach."""
+def zones_of(side: Side, transposed: bool, *, by_tap: bool = False) -> dict[_Pairs, _Pairs]:
+    """From some (tap, distance from the anchor) to each (output, anchor) that just they reach.
+
+    With `by_tap`, each tap has a zone of its own, and those overlap.
+    """
     zones = defaultdict(list)
-    for output, pairs in enumerate(side.taps(transposed)):
-        anchor = pairs[0][1] if pairs else 0
-        taps = tuple((tap, source - anchor) for tap, source in pairs)
-        zones[taps].append((output, anchor))
-    return zones
+    for output, every in enumerate(side.taps(transposed)):
+        for pairs in ([pair] for pair in every) if by_tap else [every]:
+            anchor = pairs[0][1] if pairs else 0
+            taps = tuple((tap, source - anchor) for tap, source in pairs)
+            zones[taps].append((output, anchor))
+    return {taps: tuple(outputs) for taps, outputs in zones.items()}
 
 
-def plan_of(op: Convolve, *, bundles: bool = False, joins: bool = False) -> Plan:
-    """`bundles` needs all images to have the same filters. `joins` makes a line of taps one run."""
-    joins = joins and op.groups == 1 and not op.transposed
+def plan_of(op: Convolve, *, bundles: bool = False, for_gradient: bool = False) -> Plan:
+    """`bundles` needs all images to have the same filters."""
+    # A convolution takes a line of taps as one run. A gradient sums over a zone's pixels, of which
+    # wide padding leaves too few.
+    joins = not for_gradient and op.groups == 1 and not op.transposed
+    column = op.down.window * op.source[0] // op.groups
+    by_tap = for_gradient and op.across.padding > 1 and column >= SHORTEST_COLUMN
     (channels, _, width), (outputs, out_height, out_width) = op.source, op.target
     sizes = np.array([prod(op.target), prod(op.source)])
     bundle = max(1, BUNDLE_PIXELS // (out_height * out_width)) if bundles else 1
@@ -48,8 +58,8 @@ def plan_of(op: Convolve, *, bundles: bool = False, joins: bool = False) -> Plan
 
     zones, places, placed = [], [], 0
     taps: list[tuple[int, int]] = []
-    sides = (_zones(side, op.transposed).items() for side in (op.down, op.across))
-    for (down_taps, lines), (across_taps, columns) in product(*sides):
+    sides = zones_of(op.down, op.transposed), zones_of(op.across, op.transposed, by_tap=by_tap)
+    for (down_taps, lines), (across_taps, columns) in product(*(x.items() for x in sides)):
         pixels = np.array(lines)[:, None] * [out_width, width] + np.array(columns)
         pixels = pixels.reshape(-1, 2) * [outputs, channels]
         places.append((np.arange(bundle)[:, None, None] * sizes + pixels).reshape(-1, 2))

@@ -62,7 +62,7 @@ def _convolve(
         _repack(emit, op, packed, contiguous(emit, emit.whole(w), w.rows), unpack=False)
     if rows is ONE_ROW:
         packed = packed.repeated(y.window)
-    tables = panels_of(op), plan_of(op, bundles=rows is ONE_ROW, joins=True)
+    tables = panels_of(op), plan_of(op, bundles=rows is ONE_ROW)
     emit.call(convolution.convolve, y.flat(), add, x, packed, start, *tables, work=_work(op))
 
 
@@ -82,7 +82,7 @@ def _direct_gradient(emit: Emitter, op: Convolve, w: Value, x: View, dy: View) -
     halved = rows is ONE_ROW and prod(op.filter_shape) <= IMAGES_PER_HALF * dy.width
     packed, dw = _new_panels(emit, op, TWO_ROWS if halved else rows), emit.like(w)
     emit.call(elementwise.fill, packed.flat(), 0.0)
-    tables = panels_of(op), plan_of(op)
+    tables = panels_of(op), plan_of(op, for_gradient=True)
     emit.call(convolution.filter_gradient, packed, x, dy, *tables, rows=dy, work=_work(op))
     _repack(emit, op, _joined(emit, packed) if halved else packed, dw, unpack=True)
     return dw

@@ -4,10 +4,11 @@ The choice follows from the model alone, never from a batch or the number of thr
 """
 
 from dataclasses import replace
+from itertools import product
 from math import inf, prod
 
 from paddlish.engine.rewrites.editor import Editor
-from paddlish.engine.zones import tiling_of
+from paddlish.engine.zones import tiling_of, zones_of
 from paddlish.graph import functions as fn
 from paddlish.graph import images, ops
 from paddlish.graph.images import Convolve, ConvolveMax, Side, Unfolded, WindowMax
@@ -19,6 +20,8 @@ from paddlish.kernels.language import TILE_COLUMNS
 # Measured costs of one pass, counted in the multiply-adds that take as long.
 REPACKING, PACKING = 40, 18
 """For each weight in training: by the direct kernels, and by a product."""
+LOWEST_TILE = 6
+"""A zone of fewer pixels takes about as long."""
 UNFOLDING = 50
 """For each number of each window."""
 FILTER_TRANSFORM, PATCH_TRANSFORM = 450, 480
@@ -41,9 +44,13 @@ def _whole(count: int, multiple: int) -> int:
 
 
 def _direct_cost(op: Convolve, count: int, *, training: bool) -> float:
-    taps = prod(sum(map(len, side.taps(False))) for side in (op.down, op.across))
+    down, across = (zones_of(side, op.transposed).items() for side in (op.down, op.across))
+    steps = sum(
+        len(down_taps) * len(across_taps) * max(count * len(lines) * len(columns), LOWEST_TILE)
+        for (down_taps, lines), (across_taps, columns) in product(down, across)
+    )
     pairs = op.source[0] * _whole(op.target[0] // op.groups, LANES)
-    return pairs * (count * taps + training * REPACKING * op.taps)
+    return pairs * (steps + training * REPACKING * op.taps)
 
 
 def _winograd_cost(op: Convolve, count: int) -> float:

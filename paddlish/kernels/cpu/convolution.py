@@ -57,7 +57,7 @@ class Plan(NamedTuple):
     """The offset of a tap, or of a line of them, from the anchor and in a panel."""
     bundle: int
     bands: int
-    """The images that are convolved together, and the pieces that a large one is cut into."""
+    """The most images that are convolved together, and the pieces that a large one is cut into."""
     x_size: int
     y_size: int
 
@@ -110,11 +110,13 @@ def convolve(
 ) -> None:
     """y = bias + x * w, for flat images. w has a row of panels for each image."""
     count, bundles = panel_count(panels), (len(w) + plan.bundle - 1) // plan.bundle
-    is_uneven = bundles * plan.bands * count < UNITS_PER_PART * part.total
+    units = bundles * plan.bands * count
+    is_uneven = units < UNITS_PER_PART * part.total and units % part.total > 0
     bands = plan.bands * (part.total if is_uneven else 1)
     start = stack(y, PANEL)
     for unit in share(part, bundles * bands * count):
-        i, band, p = unit // count // bands * plan.bundle, unit // count % bands, unit % count
+        band, p = unit // count % bands, unit % count
+        i, stop = cut(Part(unit // count // bands, bundles), len(w), 1)
         group, first, columns = _panel(panels, p)
         first += group * panels.outputs
         for j in range(TILE_COLUMNS):
@@ -123,8 +125,10 @@ def convolve(
         source = x[i * plan.x_size + group * panels.inputs :]
         panel = w[i, p * panel_size(panels) :]
         for z in range(len(plan.zones)):
-            pixels = plan.zones[z, 1] * min(plan.bundle, len(w) - i)
-            top, end = cut(Part(band, bands), pixels, TILE_ROWS)
+            pixels = plan.zones[z, 1] * (stop - i)
+            # Small zones do not divide evenly, so the bands take turns at the larger pieces.
+            turn = (band + z) % bands if pixels < CHUNK else band
+            top, end = cut(Part(turn, bands), pixels, TILE_ROWS)
             taps, length = plan.taps[plan.zones[z, 2] : plan.zones[z, 3]], plan.zones[z, 4]
             while top < end:
                 places = plan.places[plan.zones[z, 0] + top :][: _tile_height(end - top)]
@@ -160,17 +164,16 @@ def _add_products(
 def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, panels: Panels, plan: Plan) -> None:
     """Add to the panels of each row of dw, from an equal share of the batch's pixels.
 
-    Threads share out the rows, the panels and then the channels, so each sum has one order. The
-    plan must list single taps.
+    Threads share out the rows, the panels and then the channels, so each sum has one order.
     """
-    rows, team = take_halves(part, max(1, len(dw)))
+    rows, team = take_halves(part, len(dw))
     own_panels, member = share_evenly(team, panel_count(panels))
     low, high = cut(member, panels.inputs, 1)
     pixels = as_matrix(stack(plan.places, CHUNK_PAIRS), CHUNK, 2)
     outputs = stack(plan.places, CHUNK_PAIRS)
     gathered = stack(dy, CHUNK_PANEL)
     images = len(x) // plan.x_size
-    for own in rows if images else range(0):
+    for own in rows:
         for z in range(len(plan.zones)):
             places = plan.places[plan.zones[z, 0] : plan.zones[z, 0] + plan.zones[z, 1]]
             taps = plan.taps[plan.zones[z, 2] : plan.zones[z, 3]]

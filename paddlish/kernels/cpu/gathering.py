@@ -271,7 +271,12 @@ def bag_scale(
 def transpose(part: Part, y: Array, x: Array) -> None:
     rows, columns = y.shape
     start, stop = cut(part, rows, SQUARE)
-    if min(stop - start, columns) < SQUARE:
+    if columns < min(stop - start, SQUARE):
+        for j in range(columns):
+            for i in range(start, stop):
+                y[i, j] = x[j, i]
+        return
+    if stop - start < SQUARE:
         for i in range(start, stop):
             for j in range(columns):
                 y[i, j] = x[j, i]

@@ -5,8 +5,8 @@ from paddlish.kernels.language import Part, inline, share
 
 @inline
 def take_halves(part: Part, halves: int) -> tuple[range, Part]:
-    """Which of one or two halves this part works on, and its place among those that do."""
-    teams = min(halves, part.total)
+    """Which halves, or other pieces, this part works on, and its place among those that do."""
+    teams = max(1, min(halves, part.total))
     team = part.number * teams // part.total
     first = (part.total * team + teams - 1) // teams
     stop = (part.total * (team + 1) + teams - 1) // teams

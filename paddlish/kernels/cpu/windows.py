@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from paddlish.kernels.cpu.elementwise import WIDE
 from paddlish.kernels.cpu.gathering import transpose
+from paddlish.kernels.cpu.halves import take_halves
 from paddlish.kernels.language import (
     Array,
     Block,
@@ -62,8 +63,9 @@ def _clear(row: Array) -> None:
 @kernel
 def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
     width = x.shape[1] // height
-    for i in share(part, len(y)):
-        transpose(Part(0, 1), as_matrix(y[i], width, height), as_matrix(x[i], height, width))
+    rows, member = take_halves(part, len(y))
+    for i in rows:
+        transpose(member, as_matrix(y[i], width, height), as_matrix(x[i], height, width))
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from paddlish.engine import rewrites
-from paddlish.engine.options import EngineOptions
+from paddlish.engine.options import EngineOptions, Tuning
 from paddlish.engine.ordering import depths, plan
 from paddlish.graph import ops
 from paddlish.trainer.PyDataProvider2 import *
@@ -17,7 +17,7 @@ INPUTS = {
     "topic": dense_vector(3),
     "label": integer_value(3),
     "sentences": Input(integer_value_sub_sequence(7), own_lengths=True),
-    "picture": Input(dense_vector(2 * 6 * 7), 6, 7),
+    "picture": Input(dense_vector(2 * 8 * 9), 8, 9),
 }
 
 
@@ -64,6 +64,7 @@ def random_model(seed):
 
             steps = [
                 lambda x: convolved(x, pick(2, 16)),
+                lambda x: convolved(convolved(x, 32), 32),
                 lambda x: img_pool_layer(convolved(convolved(x, 16), 4), 2, stride=2),
                 lambda x: img_pool_layer(x, 2, pool_type=pick(MaxPooling, AvgPooling)(), padding=1),
                 lambda x: img_conv_layer(x, 2, x.num_filters, groups=x.num_filters, padding=1),
@@ -116,8 +117,10 @@ def random_model(seed):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_random_models_train_alike(seed):
-    results = []
-    for options in (UNREWRITTEN, {}, FORCED):
+    results, is_lazy = [], seed % 2 == 1
+    alone = {"tuning": Tuning(always_lazy=is_lazy)}
+    threaded = {"threads": 3, "tuning": Tuning(always_lazy=is_lazy, always_split=True)}
+    for options in (UNREWRITTEN, alone, threaded):
         with Trial(random_model(seed), INPUTS, **options) as trial:
             first, second = trial.samples([3, 0, 5, 1], seed), trial.samples([6, 2], seed + 1)
             first[0][0][1] = -1
@@ -129,7 +132,7 @@ def test_random_models_train_alike(seed):
             )
             results.append(np.append((after - before) * 1e3, cost))
     np.testing.assert_allclose(results[1], results[0], rtol=1e-6, atol=1e-7)
-    np.testing.assert_allclose(results[2], results[0], rtol=1e-6, atol=1e-7)
+    np.testing.assert_array_equal(results[2], results[1])
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -51,7 +51,6 @@ SHAPES = {
     "windows all in the padding": ((2, 5, 6), 3, (2, 1), (1, 1), (2, 1), 1),
     "window beyond the image": ((9, 2, 2), 10, (3, 3), (1, 1), (1, 1), 1),
     "more pixels than a chunk": ((2, 22, 23), 3, (3, 3), (1, 1), (1, 1), 1),
-    "wide padding": ((20, 5, 6), 19, (7, 5), (2, 1), (3, 2), 1),
     "groups": ((6, 5, 4), 57, (3, 2), (1, 2), (1, 0), 3),
     "a group for each channel": ((37, 5, 6), 37, (3, 2), (2, 1), (1, 1), 37),
     "a few channels, each a group": ((3, 5, 6), 3, (3, 2), (1, 1), (1, 2), 3),
@@ -195,6 +194,11 @@ MODELS = {
     "one by one, nested": (
         lambda x: img_conv_layer(x, 1, 3, stride=2, padding=1),
         image(2, 3, 4, dense_vector_sub_sequence),
+    ),
+    "wide padding": (lambda x: img_conv_layer(x, 7, 5, stride=(2, 1), padding=3), DEEP),
+    "wide padding, transposed": (
+        lambda x: img_conv_layer(x, 7, 5, stride=(2, 1), padding=3, trans=True),
+        DEEP,
     ),
     "read twice": (read_twice, image(2, 6, 6)),
     "residual": (residual, THIN),

@@ -199,6 +199,13 @@ Pooling = Literal["sum", "average", "squarerootn"]
 
 
 @dataclass(frozen=True)
+class GatherOutside(Gather):
+    """A `Gather` in a cycle, of rows that lie outside all loops. Their gradient can wait."""
+
+    scatters = ()
+
+
+@dataclass(frozen=True)
 class Bag(Op):
     """x, spans, [index], [weights] -> for each span, the sum of weights[t] * x[index[t]]."""
 

@@ -196,5 +196,6 @@ def test_only_the_recurrent_product_runs_step_by_step():
     products = [node for node in nodes if isinstance(node.op, ops.MatMul)]
     assert sum(in_loop[node] for node in products) == 2
     assert sum(node.outputs[0].rows.is_distinct for node in products) == 1
-    assert token_rows(nodes).count(ops.Gather) == 1
+    assert token_rows(nodes).count(ops.GatherOutside) == 1
+    assert ops.Gather not in token_rows(nodes)
     assert token_rows(nodes).count(ops.Recall) == 2  # The outputs, but not the cells.

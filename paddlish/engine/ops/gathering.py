@@ -1,5 +1,7 @@
 """Ops that read rows through an index or spans."""
 
+from contextlib import nullcontext
+
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.gradients import Gradients
 from paddlish.engine.halves import call_by_halves
@@ -44,7 +46,7 @@ def entries_of(emit: Emitter, spans: Value, index: Value | None, x: Value) -> Vi
     return emit.whole(spans).over(emit.window((index or x).rows))
 
 
-@forward(ops.Gather)
+@forward(ops.Gather, ops.GatherOutside)
 def _(emit: Emitter, node: Node, op: ops.Gather) -> None:
     x, index, base, y = node.input(0), emit.read(node.input(1)), node.inputs[2], node.outputs[0]
     if x.kind is Kind.IDS:
@@ -55,12 +57,13 @@ def _(emit: Emitter, node: Node, op: ops.Gather) -> None:
         gather(emit, emit.write(y), base and emit.fit(base, y.rows), emit.whole(x), index)
 
 
-@backward(ops.Gather)
+@backward(ops.Gather, ops.GatherOutside)
 def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Gather) -> None:
     x, index, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
     if grads.wanted(x):
         distinct = index.coverage is Coverage.ONCE or index.rows.is_distinct
-        scatter(emit, grads.accumulator(x), grads.of(y), emit.read(index), distinct=distinct)
+        with nullcontext() if op.scatters else emit.after_loops():
+            scatter(emit, grads.accumulator(x), grads.of(y), emit.read(index), distinct=distinct)
     grads.pass_back(base, grads.of(y), y.rows)
 
 

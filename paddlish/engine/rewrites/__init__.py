@@ -38,5 +38,5 @@ def prepare(graph: Graph, tables: Collection[str], options: EngineOptions) -> No
         editor.settle(lookups.compose, pooling.pool_before_activation, *by_winners)
         editor.settle(lookups.compose, lookups.work_before_gather, lookups.project_before_window)
         editor.sweep(sums.differentiate_logits)
-        editor.sweep(sums.accumulator(graph))
+        editor.sweep(sums.accumulator(graph, late_lookups=not options.gpu))
         editor.sweep(remember_the_cell)

@@ -17,10 +17,11 @@ def differentiate_logits(editor: Editor, node: Node) -> Value | None:
     return apply(node.op, [functions.detach(p), node.inputs[1], p.node.input(0)], p.rows, 1)
 
 
-def accumulator(graph: Graph) -> Rule:
+def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
     """A rule that lets the products and gathers in a sum add to the terms before them.
 
-    Terms outside a cycle come first, so that they stay outside it.
+    Terms outside a cycle come first, so that they stay outside it. With `late_lookups`, those that
+    only copy distinct rows come last instead: each step adds them while its sum is in the cache.
     """
     depth = depths(plan(graph.nodes()))
 
@@ -52,16 +53,25 @@ def accumulator(graph: Graph) -> Rule:
         if any(term.width != y.width for term in terms):
             return None
 
-        total, *others = sorted(terms, key=lambda term: (depth.get(term.node, 0), can_add(term)))
+        def is_late(term: Value) -> bool:
+            is_hoisted = depth.get(term.node, 0) == 0 < depth.get(node, 0)
+            return late_lookups and is_hoisted and can_add(term) and _is_lookup(term)
+
+        total, *others = sorted(terms, key=lambda x: (is_late(x), depth.get(x.node, 0), can_add(x)))
         for term in others:
             if can_add(term):
-                total = apply(term.op, [*term.node.inputs[:2], total], y.rows, y.width)
+                op = ops.GatherOutside() if is_late(term) else term.op
+                total = apply(op, [*term.node.inputs[:2], total], y.rows, y.width)
             else:
                 total = functions.add(term, total)
         depth[total.node] = depth.get(node, 0)
         return total
 
     return accumulate
+
+
+def _is_lookup(value: Value) -> bool:
+    return value.op == ops.Gather() and value.node.input(0).rows.is_distinct
 
 
 def _same_shape(a: Value, b: Value) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -190,7 +190,7 @@ class Gather(Op):
     A negative entry reads zeros, or -1 if x holds ids.
     """
 
-    scatters = (0,)
+    scatters: ClassVar[tuple[int, ...]] = (0,)
     rearranges = True
     by_sample = True
 

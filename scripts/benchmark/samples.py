@@ -1,6 +1,7 @@
 """Readers of prepare.py's files, for the provider and the twins alike.
 
-Each gives the first `count` samples, as a column for each data layer.
+Each gives the first `count` samples, as a column for each data layer. If the file has fewer, they
+repeat.
 """
 
 from collections.abc import Mapping
@@ -17,13 +18,17 @@ FIELDS = [f"field{i}" for i in range(8)]
 SINGLE_FIELDS = FIELDS[:5]
 
 
+def first(array: np.ndarray, count: int) -> np.ndarray:
+    return array[:count] if count <= len(array) else np.resize(array, (count, *array.shape[1:]))
+
+
 def split(values: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
     return [values[start:end] for start, end in pairwise([0, *np.cumsum(lengths).tolist()])]
 
 
 def joined(data: Arrays, name: str, count: int) -> tuple[np.ndarray, np.ndarray]:
-    lengths = data[f"{name}_lengths"][:count]
-    return data[name][: lengths.sum()], lengths
+    lengths = first(data[f"{name}_lengths"], count)
+    return first(data[name], lengths.sum()), lengths
 
 
 def words(data: Arrays, count: int, vocab: int) -> list[np.ndarray]:
@@ -33,7 +38,7 @@ def words(data: Arrays, count: int, vocab: int) -> list[np.ndarray]:
 
 
 def reviews(data: Arrays, count: int, sizes: Sizes) -> Columns:
-    return {"words": words(data, count, sizes.vocab), "label": data["label"][:count]}
+    return {"words": words(data, count, sizes.vocab), "label": first(data["label"], count)}
 
 
 def bags(data: Arrays, count: int, sizes: Sizes) -> Columns:
@@ -50,13 +55,13 @@ def endings(data: Arrays, count: int, sizes: Sizes) -> Columns:
 
 
 def images(data: Arrays, count: int, sizes: Sizes) -> Columns:
-    pixels = data["pixels"][:count].astype(np.float32)
+    pixels = first(data["pixels"], count).astype(np.float32)
     pixels /= 255
-    return {"pixels": pixels, "label": data["label"][:count]}
+    return {"pixels": pixels, "label": first(data["label"], count)}
 
 
 def clicks(data: Arrays, count: int, sizes: Sizes) -> Columns:
-    columns = {"label": data["label"][:count]}
+    columns = {"label": first(data["label"], count)}
     for name in FIELDS:
         values, lengths = joined(data, name, count)
         ids = values % sizes.rows

@@ -40,8 +40,9 @@ OTHERS = {
             "test_samples": 8,
         },
     },
-    "cnn": {"Ten times the data": {"train_samples": 20_480}},
 }
+TENFOLD = ("lr", "emb", "cnn", "mlp", "ctr")
+"""Those whose peers get through ten times the data in a minute or so."""
 
 
 def variants(workload: str) -> dict[str, dict[str, int]]:
@@ -57,6 +58,8 @@ def variants(workload: str) -> dict[str, dict[str, int]]:
         if widths := {name: width for name in WIDTHS if name in own}:
             fewer = samples // 4 if width > 128 else samples
             changes[f"Width {width}"] = widths | {"train_samples": fewer, "rows": 200_000}
+    if workload in TENFOLD:
+        changes["Ten times the data"] = {"train_samples": 10 * own["train_samples"]}
     changes |= OTHERS.get(workload, {})
     return {name: {"test_samples": 64} | sizes for name, sizes in changes.items()}
 

@@ -18,7 +18,7 @@ Window: TypeAlias = tuple[tuple[int, float], ...]
 """The cells that an output reads along one side, each with a weight."""
 Axis: TypeAlias = tuple[Window, ...]
 
-FEW_CHANNELS = 8
+FEW_CHANNELS = 4
 
 
 class Side(NamedTuple):
@@ -194,14 +194,9 @@ def channels_first(x: Value, channels: int) -> Value:
 # Windows
 
 
-def axis(windows: Iterable[Iterable[int]], step: int = 1) -> Axis:
-    """Windows whose weights are all 1, over positions that lie `step` cells apart."""
-    return tuple(tuple((at * step, 1.0) for at in window) for window in windows)
-
-
-def picks(positions: Iterable[int], size: int, step: int = 1) -> Axis:
-    """One position for each output, or zeros where that lies outside range(size)."""
-    return axis(([at] * (0 <= at < size) for at in positions), step)
+def axis(windows: Iterable[Iterable[int]]) -> Axis:
+    """Windows whose weights are all 1."""
+    return tuple(tuple((at, 1.0) for at in window) for window in windows)
 
 
 SINGLE = axis([[0]])

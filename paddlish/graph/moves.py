@@ -7,6 +7,8 @@ from typing import NamedTuple
 from paddlish.graph import ragged
 from paddlish.graph.values import Op, Value, apply
 
+LONG_RUN = 128
+
 
 class Steps(NamedTuple):
     """A loop that turns `total` times, and moves so far in y and in x at each turn."""
@@ -42,6 +44,11 @@ class Move(Op):
             reach += step * (total - 1)
         return False
 
+    @property
+    def outer_turns_overlap(self) -> bool:
+        outer, *others = self.loops
+        return abs(outer.in_x) < self.length + sum(abs(x.in_x) * (x.total - 1) for x in others)
+
 
 @dataclass(frozen=True)
 class Join(Op):
@@ -57,9 +64,9 @@ def move(
         length *= kept.pop().total
     if not kept and length == width == x.width:
         return x
-    # Threads share the outer loop, and the inner one has the least overhead.
+    # Threads share the outer loop. The inner one has the least overhead, but it interleaves runs.
     while len(kept) < 3:
-        kept.insert(1, Steps(1, 0, 0))
+        kept.insert(1 if length < LONG_RUN else len(kept), Steps(1, 0, 0))
     outer, middle, inner = kept
     return apply(Move((outer, middle, inner), length, y_start, x_start), [x], x.rows, width)
 

@@ -18,7 +18,8 @@ def _move(emit: Emitter, op: Move, y: View, add: bool, x: View, *, back: bool) -
     overlaps = back and op.may_overlap
     if not add and (overlaps or op.size < y.width):
         emit.call(elementwise.fill, y.flat(), 0.0)
-    turns = moves.Turns._make((*totals, op.length, 1 if overlaps else max(1, totals[0])))
+    bands = 1 if overlaps and op.outer_turns_overlap else max(1, totals[0])
+    turns = moves.Turns._make((*totals, op.length, bands))
     walk = *places[:: -1 if back else 1], turns
     block = Block.covering(min(op.length, 32))
     emit.call(moves.move, y, add or overlaps, x, *walk, block, work=2 * ELEMENT * op.size)

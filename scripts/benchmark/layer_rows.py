@@ -60,6 +60,13 @@ def convolution(size, groups=lambda channels: 1, **options):
     )
 
 
+def residual_block(s, image):
+    maps = image
+    for act in (ReluActivation(), LINEAR):
+        maps = batch_norm_layer(convolution(3, padding=1, bias_attr=False)(s, maps), act)
+    return addto_layer([image, maps], ReluActivation())
+
+
 def softmax(x):
     return addto_layer(x, SoftmaxActivation())
 
@@ -129,6 +136,8 @@ ROWS = {
     "attention": attention,
     "conv_3x3": convolution(3, padding=1),
     "conv_1x1": convolution(1),
+    "conv_5x5": convolution(5, padding=2),
+    "conv_7x7": convolution(7, padding=3),
     "conv_strided": convolution(3, padding=1, stride=2),
     "conv_grouped": convolution(3, lambda channels: 2, padding=1),
     "conv_depthwise": convolution(3, lambda channels: channels, padding=1),
@@ -136,7 +145,9 @@ ROWS = {
     "conv_operator": lambda s, image, filters: mixed_layer(
         input=conv_operator(image, filters, 3, s.channels, padding=1)
     ),
+    "residual_block": residual_block,
     "max_pool": lambda s, image: img_pool_layer(image, 2, stride=2),
+    "max_pool_3x3": lambda s, image: img_pool_layer(image, 3, padding=1),
     "average_pool": lambda s, image: img_pool_layer(image, 3, pool_type=AvgPooling(), stride=2),
     "spp": lambda s, image: spp_layer(image, pyramid_height=3),
     "maxout": lambda s, image: maxout_layer(image, 2),
@@ -161,6 +172,8 @@ ROWS = {
 FORWARD_ROWS = {
     "fc_forward": ROWS["fc"],
     "conv_3x3_forward": ROWS["conv_3x3"],
+    "conv_7x7_forward": ROWS["conv_7x7"],
+    "conv_depthwise_forward": ROWS["conv_depthwise"],
     "maxid": lambda s, scores: maxid_layer(scores),
     "sampling_id": lambda s, scores: sampling_id_layer(softmax(scores)),
     "crf_decoding": lambda s, frames: crf_decoding_layer(frames, s.tags),

@@ -54,6 +54,15 @@ def conv_operator(s, w, x, filters):
     return F.conv2d(every, filters.view(-1, s.channels, 3, 3), padding=1, groups=len(x))
 
 
+def residual_block(s, w, x):
+    def normalised(maps, key):
+        n = s.channels
+        maps = F.conv2d(maps, w(n, n, 3, 3, key=key), padding=1)
+        return F.batch_norm(maps, None, None, w(n, key=key), w(n, key=-key), training=True)
+
+    return normalised(normalised(x, 1).relu_(), 2).add_(x).relu_()
+
+
 def recurrence(kind):
     return lambda s, w, x: w.module(kind, s.n, s.n, batch_first=True)(x)[0]
 
@@ -195,12 +204,16 @@ TWINS = {
     "attention": attention,
     "conv_3x3": convolution(3, padding=1),
     "conv_1x1": convolution(1),
+    "conv_5x5": convolution(5, padding=2),
+    "conv_7x7": convolution(7, padding=3),
     "conv_strided": convolution(3, padding=1, stride=2),
     "conv_grouped": convolution(3, lambda channels: 2, padding=1),
     "conv_depthwise": convolution(3, lambda channels: channels, padding=1),
     "conv_transposed": convolution(4, function=F.conv_transpose2d, padding=1, stride=2),
     "conv_operator": conv_operator,
+    "residual_block": residual_block,
     "max_pool": lambda s, w, x: F.max_pool2d(x, 2),
+    "max_pool_3x3": lambda s, w, x: F.max_pool2d(x, 3, 1, 1),
     "average_pool": lambda s, w, x: F.avg_pool2d(x, 3, 2, ceil_mode=True),
     "spp": lambda s, w, x: torch.cat(
         [F.max_pool2d(x, s.side >> k).flatten(1) for k in range(3)], 1
@@ -229,6 +242,8 @@ TWINS = {
 FORWARD_TWINS = {
     "fc_forward": TWINS["fc"],
     "conv_3x3_forward": TWINS["conv_3x3"],
+    "conv_7x7_forward": TWINS["conv_7x7"],
+    "conv_depthwise_forward": TWINS["conv_depthwise"],
     "maxid": lambda s, w, x: x.max(1),
     "sampling_id": lambda s, w, x: torch.searchsorted(
         x.softmax(1).cumsum(1), torch.rand(len(x), 1)

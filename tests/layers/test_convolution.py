@@ -61,6 +61,7 @@ SHAPES = {
 WINOGRAD_SHAPES = {
     "several blocks": ((70, 15, 11), 91, (3, 3), (1, 1), (1, 1), 1),
     "five by five": ((61, 15, 16), 64, (5, 5), (1, 1), (1, 0), 1),
+    "a sum of narrower filters": ((32, 20, 21), 32, (7, 9), (1, 1), (3, 1), 1),
     "even windows in groups": ((128, 12, 13), 126, (4, 2), (1, 1), (0, 2), 2),
 }
 every_shape = pytest.mark.parametrize(("case", "trans"), list(product(SHAPES, (False, True))))

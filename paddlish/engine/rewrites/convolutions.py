@@ -4,14 +4,16 @@ The choice follows from the model alone, never from a batch or the number of thr
 """
 
 from dataclasses import replace
-from itertools import product
+from functools import reduce
+from itertools import pairwise, product
 from math import inf, prod
 
 from paddlish.engine.rewrites.editor import Editor
-from paddlish.engine.zones import tiling_of, zones_of
+from paddlish.engine.zones import panels_of, tiling_of, zones_of
 from paddlish.graph import functions as fn
-from paddlish.graph import images, ops
+from paddlish.graph import images, moves, ops
 from paddlish.graph.images import Convolve, ConvolveMax, Side, Unfolded, WindowMax
+from paddlish.graph.moves import Steps
 from paddlish.graph.values import Node, Value, apply
 from paddlish.kernels.cpu.points import POINTS
 from paddlish.kernels.host import LANES
@@ -26,6 +28,7 @@ UNFOLDING = 50
 """For each number of each window."""
 FILTER_TRANSFORM, PATCH_TRANSFORM = 450, 480
 """For each pair of channels, and for each channel of each patch."""
+NARROW_WINDOW = 4
 PREDICTED_IMAGES = 3
 """A guess at a batch outside training, which serves both single images and large batches."""
 
@@ -53,14 +56,37 @@ def _direct_cost(op: Convolve, count: int, *, training: bool) -> float:
     return pairs * (steps + training * REPACKING * op.taps)
 
 
-def _winograd_cost(op: Convolve, count: int) -> float:
-    if not all(side.stride == 1 and 1 < side.window < POINTS for side in (op.down, op.across)):
+def _narrow_sides(side: Side) -> list[Side]:
+    """Sides that take a few of the taps each. Winograd's method has too few points for many."""
+    count = 1 if side.window < POINTS else -(-side.window // NARROW_WINDOW)
+    ends = [side.window * k // count for k in range(count + 1)]
+    return [side._replace(window=b - a, padding=side.padding - a) for a, b in pairwise(ends)]
+
+
+def _terms(op: Convolve) -> list[Convolve]:
+    """Convolutions by Winograd's method, whose sum is `op`."""
+    sides = product(_narrow_sides(op.down), _narrow_sides(op.across))
+    return [replace(op, down=down, across=across, by_winograd=True) for down, across in sides]
+
+
+def _winograd_cost(op: Convolve, count: int, *, training: bool) -> float:
+    if any(side.stride > 1 or side.window == 1 for side in (op.down, op.across)):
         return inf
-    down, across, panels, _ = tiling_of(op)
+    tilings, panels = list(map(tiling_of, _terms(op))), panels_of(op)
     inputs, outputs = (_whole(n, TILE_COLUMNS) for n in (panels.inputs, panels.outputs))
-    pairs, patches = panels.inputs * outputs, count * down.patches * across.patches
+    pairs = panels.inputs * outputs
+    patches = count * sum(tiling.down.patches * tiling.across.patches for tiling in tilings)
     each_patch = POINTS**2 * pairs + PATCH_TRANSFORM * (inputs + outputs)
-    return op.groups * (patches * each_patch + FILTER_TRANSFORM * pairs)
+    slicing = REPACKING * op.taps if training and len(tilings) > 1 else 0
+    return op.groups * (patches * each_patch + (len(tilings) * FILTER_TRANSFORM + slicing) * pairs)
+
+
+def _filters_of(term: Convolve, op: Convolve, w: Value) -> Value:
+    top, left = op.down.padding - term.down.padding, op.across.padding - term.across.padding
+    planes = Steps(op.channels // op.groups, term.taps, op.taps)
+    lines = Steps(term.down.window, term.across.window, op.across.window)
+    start, width = top * op.across.window + left, term.filter_shape[1]
+    return moves.move(w, width, term.across.window, lines, planes, x_start=start)
 
 
 def _product_cost(op: Convolve, count: int) -> float:
@@ -75,17 +101,25 @@ def choose_method(editor: Editor, node: Node) -> Value | None:
     x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
     training = _trains(editor)
     count = graph.batch_size if training else PREDICTED_IMAGES
-    direct, winograd = _direct_cost(op, count, training=training), _winograd_cost(op, count)
+    direct, winograd = (f(op, count, training=training) for f in (_direct_cost, _winograd_cost))
+    w = fn.reshape_fixed(w, *op.filter_shape)
     # A sequence may have any number of images.
     is_counted = training and x.rows is graph.batch.rows
     has_few_pixels = is_counted and _product_cost(op, count) < min(direct, winograd)
     if op.groups == 1 and not op.transposed and (op.taps == 1 or has_few_pixels):
         windows = images.windows(x, op.down, op.across, op.channels)
-        pixels = fn.matmul(windows, fn.reshape_fixed(w, *op.filter_shape), transposed=True)
+        pixels = fn.matmul(windows, w, transposed=True)
         return apply(ops.Reshape(), [fn.add(pixels, bias) if bias else pixels], y.rows, y.width)
-    if winograd < direct:
-        return apply(replace(op, by_winograd=True), node.inputs, y.rows, y.width)
-    return None
+    if direct <= winograd:
+        return None
+    terms = _terms(op)
+    if len(terms) == 1:
+        return apply(terms[0], node.inputs, y.rows, y.width)
+    sums = (
+        apply(term, [x, _filters_of(term, op, w), None if k else bias], y.rows, y.width)
+        for k, term in enumerate(terms)
+    )
+    return reduce(fn.add, sums)
 
 
 def pool_the_convolution(editor: Editor, node: Node) -> Value | None:

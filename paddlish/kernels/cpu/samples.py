@@ -326,17 +326,26 @@ def _element(data: int, code: int, at: int) -> float:
     return float(number)
 
 
-@subroutine
+@inline
 def _number(py: Python, value: int) -> float:
     """NaN for anything else."""
     form = _word(value + py.head - 8)
-    if form == py.an_int or form == py.a_bool:
-        number: float = PyLong_AsDouble(value)
+    number: float
+    if form == py.a_float:
+        number = array_at(value + py.head, 1, np.float64)[0]
+    elif form == py.an_int or form == py.a_bool:
+        number = PyLong_AsDouble(value)
         if number == -1 and PyErr_Occurred():
             PyErr_Clear()
             return math.nan
-        return number
-    if form == py.a_float or form == py.a_float64:
+    else:
+        number = _numpy_number(py, value, form)
+    return number
+
+
+@subroutine
+def _numpy_number(py: Python, value: int, form: int) -> float:
+    if form == py.a_float64:
         code = _FLOAT64
     elif form == py.an_int64:
         code = _INT64

@@ -34,7 +34,7 @@ def _work(op: Convolve) -> int:
     return MULTIPLY_ADD * op.down.total * op.across.total * prod(op.filter_shape)
 
 
-def _filter_rows(w: Value) -> Rows:
+def filter_rows(w: Value) -> Rows:
     """Fixed filters count as one row, however their parameter is shaped."""
     return ONE_ROW if w.rows.count else w.rows
 
@@ -52,7 +52,7 @@ def _repack(emit: Emitter, op: Convolve, packed: View, w: View, *, unpack: bool)
 def _convolve(
     emit: Emitter, op: Convolve, y: View, add: bool, x: View, w: Value, bias: Value | None
 ) -> None:
-    rows, start = _filter_rows(w), row_or_zeros(emit, bias, op.target[0])
+    rows, start = filter_rows(w), row_or_zeros(emit, bias, op.target[0])
     if op.by_winograd:
         operands = x, flat(emit, emit.whole(w), w.rows), start.flat(), tiling_of(op)
         emit.call(winograd.convolve, y.flat(), add, *operands, work=_work(op) // 2)
@@ -78,7 +78,7 @@ def _joined(emit: Emitter, halves: View) -> View:
 
 
 def _direct_gradient(emit: Emitter, op: Convolve, w: Value, x: View, dy: View) -> View:
-    rows = _filter_rows(w)
+    rows = filter_rows(w)
     halved = rows is ONE_ROW and prod(op.filter_shape) <= IMAGES_PER_HALF * dy.width
     packed, dw = _new_panels(emit, op, TWO_ROWS if halved else rows), emit.like(w)
     emit.call(elementwise.fill, packed.flat(), 0.0)
@@ -109,7 +109,7 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: Convolve) -> None:
         adjoint = replace(op, transposed=not op.transposed)
         _convolve(emit, adjoint, *grads.sink(x), flat(emit, grads.whole(y), y.rows), w, None)
     if grads.wanted(w):
-        with emit.after_loops() if _filter_rows(w) is ONE_ROW else nullcontext():
+        with emit.after_loops() if filter_rows(w) is ONE_ROW else nullcontext():
             given, dy = flat(emit, emit.whole(x), x.rows), flat(emit, grads.whole(y), y.rows)
             way = _winograd_gradient if op.by_winograd else _direct_gradient
             grads.pass_back(w, way(emit, op, w, given, dy))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.gradients import Gradients
 from paddlish.engine.memory import View, words
+from paddlish.engine.ops.convolution import ONE_ROW, filter_rows
 from paddlish.engine.ops.products import multiply, multiply_transposed
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous, split_rows
@@ -19,8 +20,6 @@ from paddlish.graph.values import Node, Rows, Value
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cuda import images
 from paddlish.kernels.cuda.images import Products, Steps
-
-ONE_ROW = Rows(count=1)
 
 
 class _Shape:
@@ -66,10 +65,6 @@ def _pick(emit: Emitter, rows: Rows, x: View, starts: NDArray[Any], run: int = 1
     return y
 
 
-def _filter_rows(w: Value) -> Rows:
-    return ONE_ROW if w.rows.count else w.rows
-
-
 def _from(view: View, column: int) -> View:
     return view.columns(column, view.width - column)
 
@@ -78,7 +73,7 @@ def _convolve(
     emit: Emitter, shape: _Shape, y: View, start: View | None, x: View, rows: Rows, w: Value
 ) -> View:
     """`start` is y itself, or one row for every pixel. Returns the windows."""
-    windows, own = _pick(emit, rows, x, shape.window_starts(), shape.inputs), _filter_rows(w)
+    windows, own = _pick(emit, rows, x, shape.window_starts(), shape.inputs), filter_rows(w)
     with emit.before_loops() if own is ONE_ROW else nullcontext():
         given = contiguous(emit, emit.whole(w), w.rows)
         given = given.reshaped(emit.window(own), prod(shape.op.filter_shape))
@@ -126,7 +121,7 @@ def _filter_gradient(emit: Emitter, shape: _Shape, own: Rows, dy: View, windows:
 @backward(Unfolded)
 def _(emit: Emitter, grads: Gradients, node: Node, op: Unfolded) -> None:
     x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    shape, own = _Shape(op.convolution), _filter_rows(w)
+    shape, own = _Shape(op.convolution), filter_rows(w)
     if grads.wanted(x):
         adjoint = _Shape(replace(op.convolution, transposed=not op.convolution.transposed))
         dx, add = grads.sink(x)

@@ -8,6 +8,7 @@ from paddlish.graph import ragged
 from paddlish.graph.values import Op, Value, apply
 
 LONG_RUN = 128
+"""The numbers in a run beside which a loop's overhead no longer counts."""
 
 
 class Steps(NamedTuple):

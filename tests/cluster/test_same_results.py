@@ -11,7 +11,7 @@ LAYERS = {
     "dropout on samples": "classify(dropout_layer(fc_layer(x, 8), 0.5))",
     "dropout on images": """
 conv = img_conv_layer(image, 3, 2, num_channels=2, padding=1, layer_attr=ExtraAttr(drop_rate=0.4))
-classify(img_pool_layer(conv, 2, stride=2))""",
+classify(img_pool_layer(img_conv_layer(conv, 1, 3), 2, stride=2))""",
     "dropout on tokens": """
 tokens = dropout_layer(embedding_layer(words, 4), 0.3)
 for shape in (None, 1, None), (1, None, None), (1, None):

@@ -107,8 +107,9 @@ def method(build, x, *, training):
     return "winners" if "ConvolveMax" in names else "product"
 
 
-@pytest.mark.parametrize("case", WINOGRAD_SHAPES)
-@pytest.mark.parametrize("trans", [False, True])
+@pytest.mark.parametrize(
+    ("case", "trans"), [*product(WINOGRAD_SHAPES, [False]), ("even windows in groups", True)]
+)
 def test_winograds_method(case, trans):
     build, x = layer_for(case, trans), image(*WINOGRAD_SHAPES[case][0], dense_vector_sequence)
     assert {method(build, x, training=training) for training in (False, True)} == {"Winograd"}

@@ -28,10 +28,11 @@ UNFOLDING = 50
 """For each number of each window."""
 FILTER_TRANSFORM, PATCH_TRANSFORM = 450, 480
 """For each pair of channels, and for each channel of each patch."""
-NARROW_WINDOW = 4
 PREDICTED_IMAGES = 3
 """A guess at a batch outside training, which serves both single images and large batches."""
 
+NARROW_WINDOW = 4
+"""The most taps in a piece of a filter that is too wide for Winograd's method."""
 SHORTEST_LINE = 48
 """A filter's lines must have this many numbers to be worth walking for each winner."""
 PIXELS_PER_WINNER = 3
@@ -56,8 +57,12 @@ def _direct_cost(op: Convolve, count: int, *, training: bool) -> float:
     return pairs * (steps + training * REPACKING * op.taps)
 
 
+def _product_cost(op: Convolve, count: int) -> float:
+    pixels, filters = count * prod(op.target[1:]), _whole(op.filters, LANES)
+    return op.channels * op.taps * (pixels * (filters + UNFOLDING) + PACKING * filters)
+
+
 def _narrow_sides(side: Side) -> list[Side]:
-    """Sides that take a few of the taps each. Winograd's method has too few points for many."""
     count = 1 if side.window < POINTS else -(-side.window // NARROW_WINDOW)
     ends = [side.window * k // count for k in range(count + 1)]
     return [side._replace(window=b - a, padding=side.padding - a) for a, b in pairwise(ends)]
@@ -87,11 +92,6 @@ def _filters_of(term: Convolve, op: Convolve, w: Value) -> Value:
     lines = Steps(term.down.window, term.across.window, op.across.window)
     start, width = top * op.across.window + left, term.filter_shape[1]
     return moves.move(w, width, term.across.window, lines, planes, x_start=start)
-
-
-def _product_cost(op: Convolve, count: int) -> float:
-    pixels, filters = count * prod(op.target[1:]), _whole(op.filters, LANES)
-    return op.channels * op.taps * (pixels * (filters + UNFOLDING) + PACKING * filters)
 
 
 def choose_method(editor: Editor, node: Node) -> Value | None:

@@ -15,6 +15,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from paddlish.kernels.switching import switching_within
+
 T = TypeVar("T")
 
 _SWITCH_INTERVAL = 2e-4
@@ -139,10 +141,5 @@ class Reading(Generic[T]):
     def _step(self) -> T | None:
         if self._closed:
             return None
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(min(usual, _SWITCH_INTERVAL))
-        try:
-            with self.generators:
-                return next(self._items, None)
-        finally:
-            sys.setswitchinterval(usual)
+        with switching_within(_SWITCH_INTERVAL), self.generators:
+            return next(self._items, None)

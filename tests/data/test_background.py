@@ -7,7 +7,9 @@ import time
 import numpy as np
 import pytest
 
+from paddlish.data.background import Reading
 from paddlish.errors import DataError
+from paddlish.kernels.compiler.relay import relay
 from paddlish.trainer.PyDataProvider2 import *
 from tests.data.unpacking import samples_of
 
@@ -34,6 +36,22 @@ def test_a_stream_reads_ahead_within_bounds_and_stops_when_closed(source):
     runs.close()
     assert ended.wait(10)
     assert next(count) < 1000
+    assert sys.getswitchinterval() == pytest.approx(interval, abs=2e-6)
+
+
+def test_compiling_beside_a_provider_leaves_pythons_switch_interval_as_it_was():
+    began, may_end = threading.Event(), threading.Event()
+
+    def produce(_):
+        began.set()
+        yield may_end.wait(10)
+
+    interval = sys.getswitchinterval()
+    with relay():
+        reading = Reading(produce, 0, 1)
+        assert began.wait(10)
+    may_end.set()
+    assert list(reading) == [True]
     assert sys.getswitchinterval() == pytest.approx(interval, abs=2e-6)
 
 

@@ -1,12 +1,13 @@
 """A second thread, on which LLVM works while Numba, which needs the GIL, translates more."""
 
 import gc
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import TypeAlias
+
+from paddlish.kernels.switching import switching_within
 
 Job: TypeAlias = Callable[[], object]
 
@@ -32,7 +33,7 @@ def relay() -> Iterator[Callable[[Job], None]]:
         thread.join()
 
     thread = threading.Thread(target=work, name="paddlish compiler")
-    with _hurrying():
+    with switching_within(_SWITCH_SECONDS), _without_collections():
         thread.start()
         try:
             yield jobs.put
@@ -46,13 +47,11 @@ def relay() -> Iterator[Callable[[Job], None]]:
 
 
 @contextmanager
-def _hurrying() -> Iterator[None]:
-    interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
-    sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
+def _without_collections() -> Iterator[None]:
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        sys.setswitchinterval(interval)
         if was_collecting:
             gc.enable()

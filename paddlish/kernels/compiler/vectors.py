@@ -10,6 +10,7 @@ from numba.extending import lower_cast, models, register_model
 
 from paddlish.kernels import language
 from paddlish.kernels.compiler.native import INT, WORD, Code, Rule, Type, call_named, native
+from paddlish.kernels.host import TRIPLE
 
 SCALARS = (types.Number, types.Boolean)
 
@@ -127,8 +128,15 @@ def _intrinsic(name: str) -> Callable[..., Code]:
 def _(x: Type) -> Rule:
     if not isinstance(x, Vector):
         return None
-    # NVIDIA's compiler reads a dialect of LLVM that has no `fneg`.
-    return x, lambda _, builder, value: builder.fsub(value.type(-0.0), value)
+
+    def emit(_: Any, builder: Any, value: Code) -> Code:
+        if builder.module.triple == TRIPLE:
+            # LLVM would move the sign into a clamp, which then is no longer a minimum or maximum.
+            value = _intrinsic("arithmetic.fence")(None, builder, value)
+        # NVIDIA's compiler reads a dialect of LLVM that has no `fneg`.
+        return builder.fsub(value.type(-0.0), value)
+
+    return x, emit
 
 
 @native(abs, (Vector,))

@@ -1,5 +1,7 @@
 """The register tile whose rows and depth come from tables of offsets."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -9,10 +11,19 @@ from numba.core import cgutils
 from paddlish.kernels import language
 from paddlish.kernels.compiler import lanes
 from paddlish.kernels.compiler.native import WORD, Code, Rule, Type, call_named, native
+from paddlish.kernels.compiler.tiles import rolled_loop
 from paddlish.kernels.compiler.vectors import splat, suffix
 from paddlish.kernels.compiler.views import Fields
 from paddlish.kernels.host import LANES
 from paddlish.kernels.language import TILE_COLUMNS, TILE_ROWS
+
+
+@contextmanager
+def _hot_loop(builder: Any, count: Code) -> Iterator[Code]:
+    """Told that it runs long, LLVM gives it the registers that the code around it wants too."""
+    with rolled_loop(builder, count) as index:
+        index.parent.terminator.set_weights([2000, 1])
+        yield index
 
 
 def _pair(builder: Any, table: Fields, index: Code) -> list[Code]:
@@ -29,13 +40,13 @@ def _emit(builder: Any, height: int, width: int, *values: Code) -> None:
     first = lanes.load_whole(builder, start.data, vector)
     sums = [cgutils.alloca_once_value(builder, first) for _ in range(height)]
     lefts = [builder.gep(a.data, _pair(builder, places, WORD(i))[1:]) for i in range(height)]
-    with cgutils.for_range(builder, runs.shape[0]) as run:
-        a_offset, b_offset = _pair(builder, runs, run.index)
-        with cgutils.for_range(builder, length) as step:
-            b_step = builder.add(b_offset, builder.mul(step.index, WORD(TILE_COLUMNS)))
+    with _hot_loop(builder, runs.shape[0]) as run:
+        a_offset, b_offset = _pair(builder, runs, run)
+        with _hot_loop(builder, length) as step:
+            b_step = builder.add(b_offset, builder.mul(step, WORD(TILE_COLUMNS)))
             right = lanes.load_whole(builder, builder.gep(b.data, [b_step]), vector)
             for row, total in zip(lefts, sums, strict=True):
-                left = builder.load(builder.gep(row, [builder.add(a_offset, step.index)]))
+                left = builder.load(builder.gep(row, [builder.add(a_offset, step)]))
                 terms = splat(builder, left, width), right, builder.load(total)
                 builder.store(call_named(builder, fma, vector, *terms), total)
 

@@ -23,7 +23,7 @@ PAIRED_ROWS = 2
 
 
 @contextmanager
-def _rolled_loop(builder: Any, count: Code) -> Iterator[Code]:
+def rolled_loop(builder: Any, count: Code) -> Iterator[Code]:
     """Unrolling a tile gains nothing, and takes long to compile."""
     with cgutils.for_range(builder, count) as loop:
         yield loop.index
@@ -101,7 +101,7 @@ class _TileRow:
                 prefetch_line(builder, builder.gep(address, [WORD(2 * TILE_COLUMNS - 1)]))
         for cell in sums:
             prefetch_line(builder, place(self.c, *cell)[0])
-        with _rolled_loop(builder, b.shape[0]) as k:
+        with rolled_loop(builder, b.shape[0]) as k:
             if fetches:
                 prefetch_line(builder, builder.gep(self.ahead.row(builder, panel), [k]))
             rights = [

@@ -77,7 +77,8 @@ def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
                 codes[signature] = code
                 turns.release(symbol)
             else:
-                hand_over(functools.partial(finish, signature, translate(signature, symbol)))
+                units = translate(signature, symbol, lambda unit: hand_over(object_code, unit))
+                hand_over(finish, signature, units)
     return codes
 
 

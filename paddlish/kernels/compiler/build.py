@@ -1,6 +1,6 @@
 """Translate a kernel to units of code that run with no part of Numba loaded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 
 from paddlish.kernels.compiler.backend import Unit
-from paddlish.kernels.compiler.frontend import Routine, empty_module, routine, target
+from paddlish.kernels.compiler.frontend import Routine, empty_module, target, translated
 from paddlish.kernels.compiler.native import WORD, Code, Type
 from paddlish.kernels.compiler.system import ENTRY
 from paddlish.kernels.compiler.views import Fields, ViewType, read_argument
@@ -27,15 +27,25 @@ _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 _PART = types.NamedUniTuple(types.int64, 2, Part)
 
 
-def translate(signature: Signature, symbol: str) -> list[Unit]:
-    """The first unit defines `symbol`, of the form `cpu.system.ENTRY`. Others are subroutines."""
+def translate(
+    signature: Signature, symbol: str, start_early: Callable[[Unit], object] = lambda _: None
+) -> list[Unit]:
+    """The first unit defines `symbol`, of the form `cpu.system.ENTRY`. Others are subroutines.
+
+    Those go to `start_early` too, while the rest is still being translated.
+    """
     leading = [_PART] if takes_part(signature.kernel) else []
-    kernel = routine(signature.kernel, (*leading, *map(_numba_type, signature.kinds)))
+    kinds = (*leading, *map(_numba_type, signature.kinds))
+    kernel = translated(signature.kernel, kinds, lambda callee: start_early(_unit(callee)))
     _, *callees = _reached(kernel, only_inlined=False)
-    return [
-        Unit(symbol, (str(_entry(kernel.description, symbol)), *_texts(kernel))),
-        *(Unit(x.description.llvm_func_name, _texts(x)) for x in callees if not x.is_inlined),
-    ]
+    entry = Unit(symbol, (str(_entry(kernel.description, symbol)), *_unit(kernel).texts))
+    return [entry, *(_unit(callee) for callee in callees if not callee.is_inlined)]
+
+
+def _unit(outer: Routine) -> Unit:
+    parts = _reached(outer, only_inlined=True)
+    texts = dict.fromkeys(text for part in parts for text in (part.text, *part.borrowed))
+    return Unit(outer.description.llvm_func_name, tuple(texts))
 
 
 def _reached(first: Routine, *, only_inlined: bool) -> list[Routine]:
@@ -45,11 +55,6 @@ def _reached(first: Routine, *, only_inlined: bool) -> list[Routine]:
             if callee not in found and (callee.is_inlined or not only_inlined):
                 found.append(callee)
     return found
-
-
-def _texts(outer: Routine) -> tuple[str, ...]:
-    parts = _reached(outer, only_inlined=True)
-    return (*dict.fromkeys(text for part in parts for text in (part.text, *part.borrowed)),)
 
 
 def _numba_type(kind: Kind) -> Type:

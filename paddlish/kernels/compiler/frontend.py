@@ -7,6 +7,7 @@ again inside every caller. Nothing here calls LLVM, which leaves it free for ano
 import functools
 import secrets
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Any
 
 from llvmlite import ir
@@ -50,7 +51,20 @@ class Routine:
             self.borrowed.append(str(library._get_module_for_linking()))
 
 
-routine = functools.cache(Routine)
+_routine = functools.cache(Routine)
+_watcher: ContextVar[Callable[[Routine], object]] = ContextVar("watcher")
+"""Numba's type inference lies between a caller and its callees, and passes nothing along."""
+
+
+def translated(
+    function: Callable[..., Any], kinds: tuple[Type, ...], watcher: Callable[[Routine], object]
+) -> Routine:
+    """`watcher` sees each new subroutine as soon as that is done, perhaps more than once."""
+    token = _watcher.set(watcher)
+    try:
+        return _routine(function, kinds)
+    finally:
+        _watcher.reset(token)
 
 
 @functools.cache
@@ -185,7 +199,9 @@ def _callee(function: Callable[..., Any]) -> _Callee | None:
 
 
 def _call(function: Callable[..., Any], *kinds: Type) -> Rule:
-    called = routine(function, kinds)
+    called = _routine(function, kinds)
+    if not called.is_inlined:
+        _watcher.get()(called)
     signature = typing.signature(called.description.restype, *kinds)
 
     def emit(context: Any, builder: Any, *values: Code) -> Code:

@@ -4,21 +4,19 @@ import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
-from typing import TypeAlias
 
 from paddlish.kernels.switching import switching_within
-
-Job: TypeAlias = Callable[[], object]
 
 _SWITCH_SECONDS = 1e-4
 """The thread waits this long for the GIL after each of its many calls. Python's own is 5 ms."""
 
 
 @contextmanager
-def relay() -> Iterator[Callable[[Job], None]]:
-    """Run the jobs that are handed over, in order. An error on either side drops the rest."""
-    jobs: SimpleQueue[Job | None] = SimpleQueue()
+def relay() -> Iterator[Callable[..., None]]:
+    """Make the calls that are handed over, in order. An error on either side drops the rest."""
+    jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
     errors: list[BaseException] = []
 
     def work() -> None:
@@ -36,7 +34,7 @@ def relay() -> Iterator[Callable[[Job], None]]:
     with switching_within(_SWITCH_SECONDS), _without_collections():
         thread.start()
         try:
-            yield jobs.put
+            yield lambda function, *arguments: jobs.put(partial(function, *arguments))
             finish()
         except BaseException as error:
             errors.append(error)

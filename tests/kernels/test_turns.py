@@ -13,6 +13,12 @@ from paddlish.kernels.turns import Turns
 for _ in Turns(Path(sys.argv[1])).take({0: "first"}):
     input("holding\\n")
 """
+FIRST_FREE = """\
+import sys
+from pathlib import Path
+from paddlish.kernels.turns import Turns
+print(next(Turns(Path(sys.argv[1])).take({"first": "first", "second": "second"})))
+"""
 NAMES = {1: "first", 2: "second"}
 
 
@@ -25,6 +31,14 @@ def test_what_another_process_works_on_comes_last(tmp_path):
             assert next(taken) == 2
             holder.communicate(b"\n")
         assert list(taken) == [1]
+
+
+def test_a_name_is_held_until_it_is_released(tmp_path):
+    other = [sys.executable, "-c", FIRST_FREE, tmp_path]
+    with closing(Turns(tmp_path)) as turns:
+        assert list(turns.take(NAMES)) == [1, 2]
+        turns.release("second")
+        assert subprocess.check_output(other, text=True) == "second\n"
 
 
 def test_a_folder_that_cannot_be_made_holds_nothing_up(tmp_path):

@@ -135,23 +135,29 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
 
 
 class _Typing(typing.Context):  # type: ignore[misc]
-    def __init__(self) -> None:
-        self._signatures: dict[Hashable, Any] = {}
-        super().__init__()
-
     def resolve_value_type(self, value: Any) -> Type:
         if callable(value) and (callee := _callee(value)):
             return callee
-        return super().resolve_value_type(value)
+        kind = super().resolve_value_type(value)
+        return _remembering(kind) if type(kind) is types.Function else kind
 
-    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
-        """Inference asks the same few questions thousands of times."""
-        if kws or not all(isinstance(kind, types.Type) for kind in args):
-            return super().resolve_function_type(function, args, kws)
-        key = function, *args
-        if key not in self._signatures:
-            self._signatures[key] = super().resolve_function_type(function, args, kws)
-        return self._signatures[key]
+
+class _Remembering(types.Function):  # type: ignore[misc]
+    """Numba asks the same few questions thousands of times, and tries every rule for each."""
+
+    def __init__(self, original: Type) -> None:
+        super().__init__(original.templates)
+        self._answers: dict[Hashable, Any] = {}
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        question = *args, *dict(kws).items()
+        if question not in self._answers:
+            self._answers[question] = super().get_call_type(context, args, kws)
+        return self._answers[question]
+
+
+register_model(_Remembering)(models.OpaqueModel)
+_remembering = functools.cache(_Remembering)
 
 
 class _Callee(types.Callable, types.Dummy):  # type: ignore[misc]

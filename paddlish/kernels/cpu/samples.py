@@ -306,7 +306,7 @@ def _contents(py: Python, array: int) -> tuple[int, int]:
     return _word(array + py.head), number if is_known and not is_swapped else 0
 
 
-@subroutine
+@inline
 def _element(data: int, code: int, at: int) -> float:
     number: float
     if code == _INT64:
@@ -343,7 +343,7 @@ def _number(py: Python, value: int) -> float:
     return number
 
 
-@subroutine
+@inline
 def _numpy_number(py: Python, value: int, form: int) -> float:
     if form == py.a_float64:
         code = _FLOAT64

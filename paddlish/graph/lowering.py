@@ -29,6 +29,10 @@ class Graph:
     roots: list[Node] = field(default_factory=list)
     """The nodes that run for their own sake. Nothing runs unless one of them needs it."""
 
+    @property
+    def trains(self) -> bool:
+        return any(isinstance(root.op, ops.Objective) for root in self.roots)
+
     def nodes(self) -> list[Node]:
         return walk([self.batch.node, *self.roots])
 

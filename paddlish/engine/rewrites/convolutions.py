@@ -39,10 +39,6 @@ PIXELS_PER_WINNER = 3
 """Walking them is slower than a register tile, so there must be fewer by this much."""
 
 
-def _trains(editor: Editor) -> bool:
-    return any(isinstance(root.op, ops.Objective) for root in editor.graph.roots)
-
-
 def _whole(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
@@ -99,7 +95,7 @@ def choose_method(editor: Editor, node: Node) -> Value | None:
     if not isinstance(op, Convolve) or not node.input(1).rows.count:
         return None
     x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    training = _trains(editor)
+    training = graph.trains
     count = graph.batch_size if training else PREDICTED_IMAGES
     direct, winograd = (f(op, count, training=training) for f in (_direct_cost, _winograd_cost))
     w = fn.reshape_fixed(w, *op.filter_shape)
@@ -139,7 +135,7 @@ def pool_the_convolution(editor: Editor, node: Node) -> Value | None:
         and maps.width >= PIXELS_PER_WINNER * pool.width
         and not (op.by_winograd and maps.width <= saving * pool.width)
     )
-    if not (is_plain and is_per_filter and pays and _trains(editor)):
+    if not (is_plain and is_per_filter and pays and editor.graph.trains):
         return None
     if op.down.padding or op.across.padding:
         x = images.padded(x, *sides, op.channels)

@@ -49,8 +49,8 @@ def project_before_bag(editor: Editor, node: Node) -> list[Value] | None:
     x, (spans, index, weights) = pooled.node.input(0), pooled.node.inputs[1:]
     if not x.rows.is_distinct:
         # Finding the distinct ids pays only if it spares the backward pass too.
-        trains = any(isinstance(root.op, ops.Objective) for root in editor.graph.roots)
-        if not (trains and isinstance(x.op, ops.Weight) and (ids := looked_up(pooled.node, x))):
+        spares = editor.graph.trains and isinstance(x.op, ops.Weight)
+        if not (spares and (ids := looked_up(pooled.node, x))):
             return None
         own, index = distinct(x, [ids])
         x = ragged.gather(x, own)

@@ -1,7 +1,6 @@
 """Samples in, checked arrays out, a chunk at a time."""
 
 import logging
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,7 +30,6 @@ _CHUNK_VALUES = 1 << 15
 _NATIVE_CHUNK_SAMPLES = 8192
 _NATIVE_CHUNK_VALUES = 1 << 16
 _LONG_CHUNK_VALUES = 1 << 18
-_BUDGET_FOR_LONG_CHUNKS = 1 << 26
 _WORTH_A_KERNEL = 1 << 16
 """Values in a pass. Python packs these first ones, so that a small job has nothing to compile."""
 _VALUES_A_CELL = 8
@@ -82,15 +80,14 @@ class Packer:
     """Packs one pass of a feed."""
 
     def __init__(
-        self, slots: Sequence[Slot], feed: Feed, rules: Rules, budget: int = sys.maxsize
+        self, slots: Sequence[Slot], feed: Feed, rules: Rules, *, long_chunks: bool = True
     ) -> None:
         if not slots:
             raise DataError("the model has no data layer to feed")
         self._slots = [held_to_dim(slot) for slot in slots] if rules.check else slots
         self._feed = feed
         self._rules = rules
-        is_roomy = budget >= _BUDGET_FOR_LONG_CHUNKS
-        self._native_values = _LONG_CHUNK_VALUES if is_roomy else _NATIVE_CHUNK_VALUES
+        self._native_values = _LONG_CHUNK_VALUES if long_chunks else _NATIVE_CHUNK_VALUES
         self._stage = Stage(slots, bare=rules.bare)
         self.kept = 0
         self.dropped = 0

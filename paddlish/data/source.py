@@ -40,6 +40,7 @@ _Loaded = Table | list[Waiting]
 """A whole pass: in memory, or dealt into hands on the disk."""
 
 _RUNS_AHEAD = 4
+_BUDGET_FOR_LONG_CHUNKS = 1 << 26
 _ROOMS_FOR_PASS = 4
 """Shares of the budget: the run in training, the next one, and two for the next pass."""
 _ROOMS_FOR_POOL = _RUNS_AHEAD + 6
@@ -291,7 +292,8 @@ class Source:
         """Go through a pass, of the cache or else of the provider, in one step."""
 
         def produce(reading: Reading[T]) -> Generator[T, None, None]:
-            with closing(self._chunks(this, self._feed())) as chunks:
+            is_roomy = self.budget >= _BUDGET_FOR_LONG_CHUNKS
+            with closing(self._chunks(this, self._feed(), long_chunks=is_roomy)) as chunks:
                 collected = collect(reading.while_open(cache or chunks))
             yield collected
 
@@ -310,7 +312,8 @@ class Source:
         dealer = Dealer(departure_keys, self.budget // _ROOMS_FOR_POOL)
 
         def produce(reading: Reading[Pile]) -> Generator[Pile, None, None]:
-            with closing(self._chunks(this, feed)) as chunks:
+            # Other providers take their turns between chunks, so the budget must not move those.
+            with closing(self._chunks(this, feed, long_chunks=not pool)) as chunks:
                 tables = reading.while_open(chunks)
                 if pool:
                     rng = np.random.default_rng(shuffle_seed)
@@ -328,11 +331,13 @@ class Source:
     def _feed(self, mixing: Mixing | None = None) -> Feed:
         return Feed(self._entries, self._process, mixing)
 
-    def _chunks(self, this: _Pass, feed: Feed) -> Generator[Table, None, None]:
+    def _chunks(
+        self, this: _Pass, feed: Feed, *, long_chunks: bool
+    ) -> Generator[Table, None, None]:
         settings = self._settings
         drop_bad = settings.check and settings.check_fail_continue
         rules = Rules(True, settings.check, drop_bad, settings.calc_batch_size)
-        packer = Packer(this.slots, feed, rules, self.budget)
+        packer = Packer(this.slots, feed, rules, long_chunks=long_chunks)
         with ExitStack() as stack:
             if self._workers is not None:
                 fetching = self._workers.start(self._entries, feed.order, this.seeds()[0])

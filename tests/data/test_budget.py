@@ -7,6 +7,7 @@ import os
 import threading
 import tracemalloc
 from collections import Counter
+from contextlib import closing
 from zlib import crc32
 
 import numpy as np
@@ -88,6 +89,22 @@ def test_the_longer_chunks_of_a_large_budget_change_no_batch(within, options, en
     types = {"x": integer_value_sequence(10**6)}
     small, large = (within(budget, data, types, **options) for budget in (1 << 25, 1 << 30))
     assert batches_of(small.read({}, 50, 1, 0)) == batches_of(large.read({}, 50, 1, 0))
+
+
+@pytest.mark.parametrize("options", [{"should_shuffle": False}, {"pool_size": 300}], ids=str)
+def test_the_budget_does_not_move_another_providers_turn_in_a_stream(within, options):
+    def turn(budget):
+        """Providers may share module state, such as a random generator."""
+        drawn = itertools.count()
+        row, types = [1] * 500, {"x": integer_value_sequence(2)}
+        stream = within(budget, lambda *_: (row for _ in drawn), types, **options)
+        with closing(stream.read({}, 50, 1, 0)) as runs:
+            done = 0
+            while done < 100:
+                done += len(next(runs))
+            return samples_of(within(budget, lambda *_: [next(drawn)], NUMBER).read({}, 1, 1, 0))
+
+    assert turn(1 << 25) == turn(1 << 30)
 
 
 @pytest.mark.parametrize(

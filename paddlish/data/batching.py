@@ -11,9 +11,10 @@ from paddlish.data.shuffling import Keys, order_of
 from paddlish.data.tables import Positions, Table
 from paddlish.errors import DataError
 
-# Runs of a stream start short and double, until they have this many samples or chunks.
+# Runs of a stream start short and double, until they have this many samples, chunks or bytes.
 _RUN_SAMPLES = 1024
 _RUN_CHUNKS = 8
+_RUN_BYTES = 1 << 21
 
 
 def in_turn(chunks: Iterable[Table], batch_size: int) -> Iterator[Pile]:
@@ -24,7 +25,8 @@ def in_turn(chunks: Iterable[Table], batch_size: int) -> Iterator[Pile]:
         count += 1
         waiting += len(chunk)
         weight += len(chunk) if chunk.weights is None else int(chunk.weights.sum())
-        if weight >= batch_size and (count > _RUN_CHUNKS or waiting >= min(sent, _RUN_SAMPLES)):
+        is_full = count > _RUN_CHUNKS or pile.footprint > _RUN_BYTES
+        if weight >= batch_size and (is_full or waiting >= min(sent, _RUN_SAMPLES)):
             yield pile
             sent += waiting
             pile, count, waiting, weight = Pile(), 0, 0, 0

@@ -107,6 +107,12 @@ def test_the_budget_does_not_move_another_providers_turn_in_a_stream(within, opt
     assert turn(1 << 25) == turn(1 << 30)
 
 
+def test_a_stream_of_large_samples_comes_a_few_megabytes_at_a_time(source):
+    rows = [np.ones(5000, np.float32)] * 2000
+    runs = source(rows, {"x": dense_vector(5000)}, should_shuffle=False).read({}, 4, 1, 0)
+    assert max(run.samples.count for run in runs) * rows[0].nbytes < 4 << 20
+
+
 @pytest.mark.parametrize(
     ("options", "expected"), [({}, 226010480), ({"pool_size": 5000}, 2617045904)], ids=str
 )

@@ -36,10 +36,10 @@ def _exp_parts(x: Real) -> tuple[Real, Real]:
     """(s, p) with exp(x) = s * (1 + p) and s a power of two, for x from EXP_LOW to EXP_HIGH."""
     n = nearest(x * LOG2_E)
     r = x - n * LN2_HIGH - n * LN2_LOW
-    # The best fit to exp(r) - 1, within 2e-8, in an order whose steps overlap.
+    # Taylor's series, in an order whose steps overlap.
     q = r * r
-    high = 0.04166719986 + r * 0.008366520682 + q * 0.001388252156
-    return power_of_two(n), r + q * (0.4999999815 + r * 0.1666654362 + q * high)
+    high = 1 / 24 + r * (1 / 120) + q * (1 / 720 + r * (1 / 5040))
+    return power_of_two(n), r + q * (1 / 2 + r * (1 / 6) + q * high)
 
 
 @inline

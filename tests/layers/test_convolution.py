@@ -119,6 +119,24 @@ def test_winograds_method(case, trans):
     check_gradients(build, batches=([2, 0, 3], [0]), x=x)
 
 
+@pytest.mark.parametrize(
+    ("case", "trans"), [*product(WINOGRAD_SHAPES, [False]), ("even windows in groups", True)]
+)
+def test_blank_windows_give_exact_zeros_by_winograds_method_too(case, trans):
+    shape = WINOGRAD_SHAPES[case][0]
+    x = np.zeros((2, *shape), np.float32)
+    x[0, 0, 5, 6], x[0, -1, 0, 1], x[1, :, 6:9, -2:] = 0.7, -1.3, 0.1
+    zeros = []
+    for options in (FORCED, UNREWRITTEN):
+        with Trial(
+            layer_for(case, trans), {"x": image(*shape)}, dtype=np.float32, **options
+        ) as trial:
+            trial.values["_c.wbias"][:] = 0
+            zeros.append(trial.predict([[row.ravel()] for row in x])[0] == 0)
+    assert 0.5 < zeros[1].mean() < 1
+    np.testing.assert_array_equal(*zeros)
+
+
 def test_the_method_follows_the_shapes():
     def wide(window, **options):
         return lambda x: img_conv_layer(x, window, 96, padding=window // 2, **options)

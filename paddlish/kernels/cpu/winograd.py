@@ -14,6 +14,7 @@ from paddlish.kernels.cpu.points import (
     COLLECT,
     EVALUATE,
     INTERPOLATE,
+    PANEL,
     POINTS,
     WIDTH,
     Grid,
@@ -28,7 +29,9 @@ from paddlish.kernels.language import (
     Array,
     Block,
     Part,
+    any_lane,
     as_matrix,
+    blocks,
     cut,
     inline,
     kernel,
@@ -182,6 +185,28 @@ def _load_filters(filters: Array, w: Array, tiling: Tiling, block: Pairs) -> Non
             transform(EVALUATE, points, False, taps, TILE_COLUMNS, w[:0])
 
 
+@inline
+def _is_blank(x: Grid, top: int, left: int, tiling: Tiling) -> bool:
+    """Whether the window from this corner on holds nothing but zeros."""
+    down, across, panels, _ = tiling
+    for i in range(max(top, x.down.low), min(top + down.window, x.down.high)):
+        for k in range(max(left, x.across.low), min(left + across.window, x.across.high)):
+            for j in blocks(panels.inputs, PANEL):
+                if any_lane(x.numbers[j + (x.start + i * x.down.step + k * x.across.step)] != 0):
+                    return False
+    return True
+
+
+@subroutine
+def _settle_blanks(y: Grid, x: Grid, tiling: Tiling, bias: Array) -> None:
+    """A blank window gives just the bias. Its neighbours' rounding would otherwise open a ReLU."""
+    for i in range(y.down.high):
+        for k in range(y.across.high):
+            if _is_blank(x, i, k, tiling):
+                for j in blocks(len(bias), PANEL):
+                    y.numbers[j + (y.start + i * y.down.step + k * y.across.step)] = bias[j]
+
+
 @kernel
 def convolve(
     part: Part, y: Array, add: bool, x: Array, w: Array, bias: Array, tiling: Tiling
@@ -194,7 +219,11 @@ def convolve(
     own, member = (range(strips), part) if has_many else share_evenly(part, strips)
     begin, end = cut(member, total, 1)
     for strip in own if begin < end else range(0):
-        for slab in range(_pieces(panels.inputs, WIDTH)):
+        slabs, channel = (
+            _pieces(panels.inputs, WIDTH),
+            _block(panels, strip, 0, 0, panels.inputs).input,
+        )
+        for slab in range(slabs):
             block = _block(panels, strip, slab, 0, panels.inputs)
             _load_filters(filters, w, tiling, block)
             for bundle in range(_pieces(end - begin, BUNDLE)):
@@ -210,6 +239,9 @@ def convolve(
                 for t in range(count):
                     pixels = _pixels(y, block.output, tiling, first + t, False)
                     transform(COLLECT, pixels, adds, _points(sums, t), block.outputs, start)
+                    if slab == slabs - 1 and not add:
+                        given = _pixels(x, channel, tiling, first + t, True)
+                        _settle_blanks(pixels, given, tiling, start[: block.outputs])
 
 
 @subroutine

@@ -17,7 +17,6 @@ from paddlish.kernels.compiler.views import Fields, prefetch_line, smaller
 from paddlish.kernels.host import LANES
 from paddlish.kernels.language import SQUARE, TILE_COLUMNS, TILE_ROWS
 
-STRETCH = 8
 PAIRED_ROWS = 2
 """So few rows would wait on their own sums, so they take two panels at a time."""
 

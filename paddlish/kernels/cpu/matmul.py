@@ -57,6 +57,16 @@ class Product(NamedTuple):
     """Whether the product is added to `start`, which may be the output itself."""
 
 
+class Wanted(NamedTuple):
+    """What to bring from memory while a block is multiplied."""
+
+    own_rows: bool
+    """The coming rows of a plain left factor."""
+    left: Array
+    right: Array
+    """With a transposed left factor, some rows of the next slab of each."""
+
+
 def packed_rows(depth: int, columns: int) -> int:
     """The height of a packed matrix. Its width is TILE_COLUMNS."""
     return depth * -(-columns // TILE_COLUMNS)
@@ -149,12 +159,17 @@ def _pack_left(strips: Array, a: Array) -> None:
 
 @subroutine
 def _multiply_block(
-    c: Array, start: Array, started: bool, a: Array, a_form: int, b: Array, step: int, is_far: bool
+    c: Array,
+    start: Array,
+    started: bool,
+    a: Array,
+    a_form: int,
+    b: Array,
+    step: int,
+    wanted: Wanted,
 ) -> None:
-    """c = start + a @ b, where `b` is the first of panels that lie `step` apart.
-
-    If `a` is far from the core, its rows are fetched ahead.
-    """
+    """c = start + a @ b, where `b` is the first of panels that lie `step` apart."""
+    each = c.shape[1] // TILE_COLUMNS
     rows, depth = len(c), len(b)
     count = (rows + TILE_ROWS - 1) // TILE_ROWS
     for t in range(count):
@@ -164,10 +179,18 @@ def _multiply_block(
             top = rows - 4 if t == count - 1 else top
             bottom = rows - 4 if t == count - 2 else bottom
         if a_form == PLAIN:
-            left, ahead = a[top:], a[bottom : bottom + TILE_ROWS * is_far]
+            left, ahead = a[top:], a[bottom : bottom + TILE_ROWS * wanted.own_rows]
         else:
-            left, ahead = a[t * (depth + 1) :] if a_form == PACKED else a[:, top:], a[:0]
+            left = a[t * (depth + 1) :] if a_form == PACKED else a[:, top:]
+            later = t * each - len(wanted.right)
+            ahead = (wanted.right[t * each :] if later < 0 else wanted.left[later:])[:each]
         tiles(c[top:bottom], start[top:], started, left, a_form != PLAIN, b, step, ahead)
+
+
+@inline
+def _share_of(x: Array, number: int, total: int) -> Array:
+    top, bottom = cut(Part(number, total), len(x), 1)
+    return x[top:bottom]
 
 
 @subroutine
@@ -195,7 +218,11 @@ def _multiply_own(
         # Tiles read whole vectors, which in place must not run past the last row.
         in_place = is_low and (depth - far) * columns >= -columns % TILE_COLUMNS
         width = columns if in_place else block_width
-        for block in range((columns + width - 1) // width):
+        count = (columns + width - 1) // width
+        # A row is fetched for the length of a slab, which covers several blocks.
+        together = max(1, (far - near) // width)
+        next_slab = slice(far, 2 * far - near if how.right_form == PLAIN else far)
+        for block in range(count):
             first, last = block * width, (block + 1) * width
             right, step = panels, (far - near) * TILE_COLUMNS
             if in_place:
@@ -209,7 +236,12 @@ def _multiply_own(
             out, started = c[:, first:last], how.started or slab > 0
             base = out if slab else start[:, first:]
             is_far = rows > BLOCK_ROWS or (block == 0 and how.right_form != PACKED)
-            _multiply_block(out, base, started, left, form, right[: far - near], step, is_far)
+            lead = block - block % together
+            next_b = _share_of(
+                b[next_slab, lead * width :], block - lead, min(together, count - lead)
+            )
+            wanted = Wanted(is_far, _share_of(a[next_slab], block, count), next_b)
+            _multiply_block(out, base, started, left, form, right[: far - near], step, wanted)
 
 
 @kernel

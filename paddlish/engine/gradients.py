@@ -20,6 +20,8 @@ class Gradients:
         self._views: dict[Value, View] = {}
         self.clearings: dict[Value, Call] = {}
         """On a CPU, the call that zeroes each accumulator."""
+        self.terms: dict[Value, View] = {}
+        """On a CPU, the few rows that alone make up some gradients, each at most once an id."""
         trainable = _trainable(nodes)
         self._contributions: Counter[Value] = Counter()
         self._active = {node for node in nodes if isinstance(node.op, ops.Objective)}
@@ -64,6 +66,11 @@ class Gradients:
             if not self._emitter.options.gpu:
                 self.clearings[value] = call
         return self._views[value]
+
+    def note_terms(self, value: Value, source: Value) -> None:
+        """Say that a contribution to `value` only added up rows of the gradient of `source`."""
+        if self._contributions[value] == 1 and not self._emitter.options.gpu:
+            self.terms[value] = self.whole(source)
 
     def prepare_loop(self, nodes: Iterable[Node]) -> None:
         """Clear the gradients that one step adds to at the rows of another."""

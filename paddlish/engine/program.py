@@ -41,6 +41,8 @@ class Gradient(NamedTuple):
     """Those rows as the forward pass read them."""
     clearing: Call | None = None
     """The call that zeroes `values`, which an update may take off the tape and do itself."""
+    terms: View | None = None
+    """Rows that are all that was summed into `values`. They are quicker to check."""
 
 
 Update = Callable[[Tape, Inputs, dict[str, Gradient]], None]
@@ -265,7 +267,9 @@ def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict
             if node.inputs:
                 gradient = Gradient(rows, emit.whole(node.input(0)), emit.whole(value))
             else:
-                gradient = Gradient(rows, clearing=grads.clearings.get(value))
+                gradient = Gradient(
+                    rows, clearing=grads.clearings.get(value), terms=grads.terms.get(value)
+                )
             gradients[node.op.parameter.name] = gradient
     return gradients
 

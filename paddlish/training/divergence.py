@@ -14,7 +14,7 @@ from paddlish.engine.emitter import Store
 from paddlish.engine.machine import Machine
 from paddlish.engine.memory import View
 from paddlish.engine.program import Gradient, Program
-from paddlish.engine.tape import ELEMENT, Tape
+from paddlish.engine.tape import ELEMENT, Label, Tape
 from paddlish.errors import PaddlishError
 from paddlish.graph import ops, ragged
 from paddlish.graph.lowering import Network
@@ -53,12 +53,18 @@ def record_guards(
 ) -> None:
     """Stop the tape if a cost or a gradient is not finite: on all ranks, if on any."""
     checks = [("the cost", View.of(cells)) for cells in costs]
+    terms = [None] * len(checks) + [g.terms for g in gradients.values()]
     checks += [(f"the gradient of parameter '{x}'", g.values.flat()) for x, g in gradients.items()]
     if team.size == 1:
-        for what, x in checks:
+        for (what, x), summed in zip(checks, terms, strict=True):
+            is_safe = Label()
+            if summed:
+                tape.call(guards.are_moderate, summed, jump=is_safe)
             tape.call(
                 guards.not_finite, x, work=_GUARD_WORK * x.width, on_stop=partial(_halt, what)
             )
+            if summed:
+                tape.place(is_safe)
         return
 
     def halt_together(failed: NDArray[np.int32]) -> None:

@@ -29,7 +29,7 @@ HOST_KERNELS = """
 CPU_KERNELS = """
     convolution.* winograd.* winners.* maxima.project_max maxima.winners_input_gradient
     maxima.winners_weight_gradient maxima.winners_bias_gradient matmul.pack matmul.multiply_halves
-    gathering.bag_halves elementwise.column_sum_halves
+    gathering.bag_halves elementwise.column_sum_halves guards.are_moderate
 """
 # The host needs the paths that a search keeps, and the ids of a lookup that the model has chosen.
 WAITS = {

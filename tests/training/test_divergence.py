@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
-from paddlish.data.input_types import dense_vector, dense_vector_sequence, integer_value
+from paddlish.data.input_types import (
+    dense_vector,
+    dense_vector_sequence,
+    integer_value,
+    sparse_binary_vector,
+)
 from paddlish.trainer_config_helpers import *
 from paddlish.training.divergence import DivergenceError
 from tests.harness import FORCED, Trial
@@ -95,6 +100,18 @@ def test_gradient_that_alone_overflows_is_traced_to_its_layer():
         message = failure(trial, [[[0.0]]])
     assert "the gradient of parameter '_hidden.w0' is not finite" in message
     assert "values are finite, but slope_intercept_layer 'steep' (" in message
+
+
+def test_large_tables_gradient_that_overflows_only_as_a_sum_is_caught():
+    def build(words):
+        settings(batch_size=4, learning_rate=1e-30)
+        return sum_cost(slope_intercept_layer(fc_layer(words, 1, name="bag", **LINEAR), slope=1e38))
+
+    with Trial(build, {"words": sparse_binary_vector(20_000)}, dtype=np.float32) as trial:
+        trial.values["_bag.w0"][:] = 0
+        message = failure(trial, [[[7]]] * 4)
+        assert "the gradient of parameter '_bag.w0' is not finite" in message
+        assert not trial.values["_bag.w0"].any()
 
 
 def test_diverged_run_is_resumed_at_a_lower_rate(project):

@@ -19,6 +19,8 @@ from paddlish.kernels.language import Block
 
 LOOKUP = 1000
 """Picoseconds to find a row, however narrow."""
+MANY_ROWS = 10_000
+"""A table of so many has far more than a batch has samples."""
 
 
 def gather(emit: Emitter, y: View, base: View | None, x: View, index: View) -> None:
@@ -97,6 +99,8 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Bag) -> None:
         dx, block = grads.accumulator(x).for_lookups(), Block.covering(x.width)
         operands = dx, dy, *_bag_entries(emit, node, op), block
         emit.call(gathering.bag_gradient, *operands, rows=rows, work=row_work(x.width))
+        if not weights and (x.rows.count or 0) >= MANY_ROWS and not spans.rows.level:
+            grads.note_terms(x, node.outputs[0])
     if weights and grads.wanted(weights):
         arguments = (
             grads.accumulator(weights),

@@ -1,9 +1,21 @@
 """The check that stands between a batch's gradients and the update."""
 
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
-from paddlish.kernels.language import Array, Block, Part, blocks, cut, inline, kernel, lane_sum
+from paddlish.kernels.language import (
+    Array,
+    Block,
+    Part,
+    blocks,
+    cut,
+    inline,
+    kernel,
+    lane_sum,
+    lanes,
+)
 
 _STRIDE = Block(64)
+_MODERATE = 1e25
+"""A batch has under 2**31 ids, and float32 ends at 3e38."""
 
 
 @inline
@@ -20,6 +32,16 @@ def _is_finite(part: Part, x: Array) -> bool:
 def not_finite(part: Part, x: Array) -> int:
     """Whether a flat x holds a NaN or an infinity."""
     return 0 if _is_finite(part, x) else 1
+
+
+@kernel
+def are_moderate(x: Array) -> int:
+    """Whether no sum that a batch can make of these numbers could overflow."""
+    total = 0.0
+    for i in range(len(x)):
+        for j in lanes(x.shape[1]):
+            total += abs(x[i, j])
+    return 1 if lane_sum(total) < _MODERATE else 0
 
 
 @kernel

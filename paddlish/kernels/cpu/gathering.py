@@ -141,6 +141,7 @@ def bag(
     block: Block,
 ) -> None:
     """y[i] = the sum over span i of weights[t] * x[index[t]], divided by its length to `power`."""
+    is_narrow = y.shape[1] <= CACHE_LINE  # The order of a sum must not follow the cut below.
     if len(spans) < part.total:  # Then threads share the columns.
         left, right = cut(part, y.shape[1], CACHE_LINE)
         part, y, x = Part(0, 1), y[:, left:right], x[:, left:right]
@@ -148,7 +149,7 @@ def bag(
         first, stop = spans[i, 0], spans[i, 1]
         for j in blocks(y.shape[1], block):
             total, t = 0.0, first
-            while t + 4 <= stop and _are_four_rows(index, t):
+            while is_narrow and t + 4 <= stop and _are_four_rows(index, t):
                 total += _pair(x, j, index, weights, t) + _pair(x, j, index, weights, t + 2)
                 t += 4
             for last in range(t, stop):
@@ -231,7 +232,7 @@ def bag_gradient(
                 for n in range(kept):
                     _add_entry(dx, j, gradient, index, weights, mine[n])
                 t, end = first, first if is_sifted else first + count
-                while t + 4 <= end and _are_four_rows(index, t):
+                while dx.shape[1] <= CACHE_LINE and t + 4 <= end and _are_four_rows(index, t):
                     for n in range(4):
                         dx[row_at(index, t + n, 0), j] += weighted(gradient, weights, t + n)
                     t += 4

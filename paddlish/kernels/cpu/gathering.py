@@ -195,7 +195,7 @@ def bag_halves(
                 for j in blocks(y.shape[1], block):
                     total = 0.0
                     for n in range(kept):
-                        total += weighted(x[index[mine[n], 0], j], weights, mine[n])
+                        total += _entry(x, j, index, weights, mine[n])
                     put(out, i, j, total * pooling_scale(stop - first, power), chunk > 0)
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from paddlish.errors import PaddlishError
-    from paddlish.tools.trained_model import TrainedModel, load
-    from paddlish.tools.training_call import Result, train
-    from paddlish.training.events import Event
+    from paddlish.inference.api import TrainedModel, load
+    from paddlish.training.api import Result, train
+    from paddlish.training.logging.events import Event
 
 __version__ = "0.1.0"
 __all__ = ["Event", "PaddlishError", "Result", "TrainedModel", "install_aliases", "load", "train"]

@@ -7,36 +7,36 @@ from builtins import range as xrange
 
 from paddlish.layers import layer_math
 from paddlish.layers.activations import *
-from paddlish.layers.arithmetic import *
-from paddlish.layers.attributes import *
-from paddlish.layers.basic import *
-from paddlish.layers.class_costs import *
-from paddlish.layers.convolution import *
-from paddlish.layers.costs import *
-from paddlish.layers.dropout import *
-from paddlish.layers.embeddings import *
-from paddlish.layers.evaluator_types import *
-from paddlish.layers.evaluators import *
-from paddlish.layers.generation import *
-from paddlish.layers.groups import *
-from paddlish.layers.ids import *
-from paddlish.layers.image_geometry import *
-from paddlish.layers.image_networks import *
-from paddlish.layers.image_pooling import *
-from paddlish.layers.mixed import *
-from paddlish.layers.normalisation import *
-from paddlish.layers.optimizers import *
-from paddlish.layers.pair_evaluators import *
-from paddlish.layers.poolings import *
-from paddlish.layers.printers import *
-from paddlish.layers.products import *
-from paddlish.layers.recording import record_calls as _record_calls
-from paddlish.layers.recurrent import *
-from paddlish.layers.sequences import *
-from paddlish.layers.settings import *
-from paddlish.layers.step_networks import *
-from paddlish.layers.structured import *
-from paddlish.layers.structured_evaluators import *
-from paddlish.layers.text_networks import *
+from paddlish.layers.core.attributes import *
+from paddlish.layers.core.tracing import record_calls as _record_calls
+from paddlish.layers.costs.basic import *
+from paddlish.layers.costs.sampled import *
+from paddlish.layers.costs.structured import *
+from paddlish.layers.dense.arithmetic import *
+from paddlish.layers.dense.basic import *
+from paddlish.layers.dense.bilinear import *
+from paddlish.layers.dense.dropout import *
+from paddlish.layers.dense.embedding import *
+from paddlish.layers.dense.ids import *
+from paddlish.layers.dense.mixed import *
+from paddlish.layers.evaluators.basic import *
+from paddlish.layers.evaluators.by_type import *
+from paddlish.layers.evaluators.pairwise import *
+from paddlish.layers.evaluators.printers import *
+from paddlish.layers.evaluators.structured import *
+from paddlish.layers.image.convolution import *
+from paddlish.layers.image.geometry import *
+from paddlish.layers.image.normalization import *
+from paddlish.layers.image.pooling import *
+from paddlish.layers.networks.image import *
+from paddlish.layers.networks.recurrent import *
+from paddlish.layers.networks.text import *
+from paddlish.layers.pooling_types import *
+from paddlish.layers.sequence.basic import *
+from paddlish.layers.sequence.generation import *
+from paddlish.layers.sequence.recurrent import *
+from paddlish.layers.sequence.recurrent_group import *
+from paddlish.layers.settings.optimization import *
+from paddlish.layers.settings.optimizers import *
 
 _record_calls(globals())

@@ -16,8 +16,8 @@ from functools import partial
 
 import numpy as np
 
-from paddlish.data.feeds import Feed
-from paddlish.data.packing import Packer, Rules
+from paddlish.data.collate.collator import Packer, Rules
+from paddlish.data.loader.sample_stream import Feed
 from paddlish.graph.slots import Slot
 from paddlish.trainer.PyDataProvider2 import (
     dense_vector,

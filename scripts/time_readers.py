@@ -20,8 +20,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from paddlish.providers.catalogue import make_reader
-from paddlish.providers.files import opened
+from paddlish.providers.formats.files import opened
+from paddlish.providers.registry import make_reader
 
 NUMBERS = {"x": {"type": "number", "column": "*"}, "y": "label"}
 rng = np.random.default_rng(0)

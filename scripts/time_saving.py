@@ -20,16 +20,17 @@ from unittest.mock import patch
 
 import numpy as np
 
-from paddlish.training import model_folders
-from paddlish.training.jobs import checkpoints, running
+from paddlish.checkpoint import model_folder
+from paddlish.training import checkpointer
+from paddlish.training.jobs import running
 from paddlish.training.options import JobOptions
 
 CONFIG = Path(__file__).resolve().parent / "kill_test" / "config.py"
 STEPS = {
-    "save": (checkpoints.Checkpoints, "save"),
+    "save": (checkpointer.Checkpoints, "save"),
     "find": (running, "find_start"),
-    "parameters": (model_folders, "load_parameters"),
-    "state": (checkpoints, "read_state"),
+    "parameters": (model_folder, "load_parameters"),
+    "state": (checkpointer, "read_state"),
 }
 
 

@@ -95,7 +95,7 @@ def part(title, statement, names):
     families, borrowed = defaultdict(lambda: defaultdict(list)), []
     for name, value in names.items():
         if getattr(value, "__module__", "").startswith("paddlish."):
-            module = "paddlish.layers.basic" if name == "LayerOutput" else value.__module__
+            module = "paddlish.layers.dense.basic" if name == "LayerOutput" else value.__module__
             families[module][value].append(name)
         else:
             borrowed.append(f"`{name}`")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.project import Project
+from tests.scratch_project import Project
 
 
 @pytest.fixture

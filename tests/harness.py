@@ -11,16 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from paddlish.data.collate.collator import pack
 from paddlish.data.packed import Batches
-from paddlish.data.packing import pack
-from paddlish.engine.machine import Machine
-from paddlish.engine.options import EngineOptions, Tuning
-from paddlish.graph import functions as fn
+from paddlish.graph import functional as fn
 from paddlish.graph.lowering import lower
 from paddlish.graph.slots import DataType, InputType
-from paddlish.layers.arguments import listed
-from paddlish.layers.builder import building
-from paddlish.layers.draft import Draft
+from paddlish.layers.core.arguments import listed
+from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.model_builder import building
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.trainer_config_helpers import (
     data_layer,
     dotmul_projection,
@@ -28,9 +28,9 @@ from paddlish.trainer_config_helpers import (
     outputs,
     settings,
 )
+from paddlish.training.evaluation import Tester
 from paddlish.training.gradients import Differentiator
 from paddlish.training.learner import Learner
-from paddlish.training.tester import Tester
 
 FORCED = {"threads": 3, "tuning": Tuning(always_split=True, always_lazy=True)}
 UNREWRITTEN = {"tuning": Tuning(rewrites=False)}

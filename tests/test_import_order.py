@@ -9,18 +9,26 @@ import paddlish
 
 PACKAGE = Path(paddlish.__file__).parent
 ORDER = [
+    "jit",
+    "kernels",
     "graph",
     "layers",
-    "kernels",
     "data",
     "providers",
     "config",
+    "runtime",
     "engine",
+    "checkpoint",
+    "optim",
     "training",
-    "tools",
+    "distributed",
+    "inference",
+    "export",
+    "report",
+    "project",
     "cli",
 ]
-FOUNDATIONS = ["errors", "resources", "user_code", "__version__"]
+FOUNDATIONS = ["errors", "extras", "resources", "user_code", "__version__"]
 # Folders that only gather public names under the paths that Paddle gave them.
 FACADES = ["trainer", "py_paddle", "utils"]
 

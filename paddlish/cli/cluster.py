@@ -65,8 +65,8 @@ def cluster(
     Each host needs this Python and this working directory at the same paths, and must let SSH in
     without a password. MPI trusts its network: nothing is encrypted or authenticated.
     """
-    from paddlish.training.cluster.hosts import hosts_from_conf, hosts_from_flag
-    from paddlish.training.cluster.mpiexec import Launcher  # Both are too slow for --help.
+    from paddlish.distributed.hosts import hosts_from_conf, hosts_from_flag
+    from paddlish.distributed.mpiexec import Launcher  # Both are too slow for --help.
 
     if hosts is not None and conf is not None:
         raise click.UsageError("give either --hosts or --conf")

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
-from paddlish.training.progress import Advance, Progress, Total, mean_cost
+from paddlish.training.logging.progress import Advance, Progress, Total, mean_cost
 
 if TYPE_CHECKING:
-    from paddlish.training.scores import Scores
+    from paddlish.training.metrics import Scores
 
 
 class Console(Progress):

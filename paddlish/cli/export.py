@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 
 import click
 
+from paddlish.checkpoint.io import replacing
+from paddlish.checkpoint.manifest import MANIFEST, read_manifest
 from paddlish.cli.console import open_console
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.cli.predict import loaded, model_options
-from paddlish.training.disk import replacing
-from paddlish.training.manifest import MANIFEST, read_manifest
 from paddlish.training.options import OptionError
 
 _EXPORT_EXAMPLES = """\b
@@ -68,7 +68,7 @@ def export(form: str, output: str, **flags: Any) -> None:
     The graph gives what `predict` reads, and needs the extra paddlish[onnx]. --layer and --labels
     go with onnx; --table and --dictionary with word2vec.
     """
-    from paddlish.tools import exporting  # Too slow to import for --help.
+    from paddlish.export import formats  # Too slow to import for --help.
 
     for name, wanted in _OWN_FLAGS.items():
         if flags[name] and form != wanted:
@@ -77,11 +77,11 @@ def export(form: str, output: str, **flags: Any) -> None:
     sources = [flags["model"], flags["config"], flags["labels"], dictionary]
     with _writing(output, sources) as file, loaded(**flags) as model:
         if form == "onnx":
-            exporting.write_onnx(file, model, layers)
+            formats.write_onnx(file, model, layers)
         elif form == "npz":
-            exporting.write_npz(file, model.saved)
+            formats.write_npz(file, model.saved)
         else:
-            exporting.write_word2vec(file, model.saved, table, dictionary)
+            formats.write_word2vec(file, model.saved, table, dictionary)
 
 
 @click.command(cls=GflagsCommand, short_help="Make a page about runs.", epilog=_REPORT_EXAMPLES)
@@ -100,8 +100,8 @@ def report(folders: tuple[str, ...], output: str, table: str, dictionary: str) -
 
     A DIR is the --save_dir of a run, which may still be training, or a saved model.
     """
-    from paddlish.tools.report.page import page  # Too slow to import for --help.
-    from paddlish.training.journal import METRICS
+    from paddlish.report.page import page  # Too slow to import for --help.
+    from paddlish.training.logging.metric_logger import METRICS
 
     sources = [*folders, *(os.path.join(folder, METRICS) for folder in folders), dictionary]
     with _writing(output, sources) as file, open_console(0, 1, quiet=True):

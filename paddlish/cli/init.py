@@ -50,8 +50,8 @@ def init(
     The file may be TSV, CSV, JSON Lines, CoNLL, libsvm or in fastText's format, gzipped or not.
     Nothing is overwritten, and your file is only read.
     """
-    from paddlish.tools.starter.inputs import UserFile  # Too slow to import for --help.
-    from paddlish.tools.starter.project import as_text, write_project
+    from paddlish.project.init.inputs import UserFile  # Too slow to import for --help.
+    from paddlish.project.init.project import as_text, write_project
 
     roles = dict(column.rpartition("=")[::2] for column in columns)
     if any(not name or role not in _ROLES for name, role in roles.items()):

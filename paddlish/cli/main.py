@@ -16,12 +16,12 @@ from paddlish.cli.completion import completion
 from paddlish.cli.export import export, report
 from paddlish.cli.gflags import FlagFileError
 from paddlish.cli.init import init
+from paddlish.cli.inspect import dump_config, make_diagram
 from paddlish.cli.predict import merge_model, predict
-from paddlish.cli.showing import dump_config, make_diagram
 from paddlish.cli.train import train
+from paddlish.distributed.launchers import abandon_job, launch
 from paddlish.errors import PaddlishError, describe_error
-from paddlish.training.cluster.launchers import abandon_job, launch
-from paddlish.training.stopping import SIGNALLED, Stopped
+from paddlish.training.signals import SIGNALLED, Stopped
 
 _EXAMPLES = """\b
 Examples:

@@ -17,7 +17,7 @@ from paddlish.cli.importing import import_for_good
 from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError, available_cores
 
 if TYPE_CHECKING:
-    from paddlish.tools.trained_model import TrainedModel
+    from paddlish.inference.api import TrainedModel
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -71,8 +71,8 @@ def loaded(
     model: str, input_types: str, labels: str | None, **others: Any
 ) -> Iterator["TrainedModel"]:
     """While it lasts, only warnings are logged, and what a config prints goes to stderr."""
-    from paddlish.tools.config_facts import read_names  # Too slow to import for --help.
-    from paddlish.tools.trained_model import load
+    from paddlish.inference.api import load
+    from paddlish.inference.config_facts import read_names  # Too slow to import for --help.
 
     types = dict(item.rpartition("=")[::2] for item in input_types.split(",") if item)
     names = None if labels is None else read_names(labels)
@@ -141,8 +141,11 @@ def predict(
     A model that was trained with a built-in provider reads the format that it was trained on, with
     labels or without. Any model reads JSON Lines that have a key for each data layer.
     """
-    import_for_good("paddlish.tools.trained_model")
-    from paddlish.tools.result_text import json_lines, tsv_lines  # Too slow to import for --help.
+    import_for_good("paddlish.inference.api")
+    from paddlish.inference.formatting import (  # Too slow to import for --help.
+        json_lines,
+        tsv_lines,
+    )
 
     as_lines, output = json_lines if as_json else tsv_lines, sys.stdout.buffer
     name, raw = "standard input" if file == "-" else file, None if form is None else form == "raw"

@@ -15,11 +15,11 @@ from paddlish.cli.flags import IDLE_FLAGS, REFUSED_FLAGS, train_options
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.cli.importing import import_for_good
 from paddlish.config.arguments import parse_config_args
-from paddlish.engine.options import Tuning
+from paddlish.distributed.launchers import hash_as_the_others_do, is_in_slurms_shell, launch
 from paddlish.errors import ConfigError
-from paddlish.training.cluster.launchers import hash_as_the_others_do, is_in_slurms_shell, launch
-from paddlish.training.events import Event
+from paddlish.runtime.options import Tuning
 from paddlish.training.job_flags import CLUSTER_FLAGS, JOB_FLAGS
+from paddlish.training.logging.events import Event
 from paddlish.training.options import JobOptions, OptionError
 
 logger = logging.getLogger("paddlish")
@@ -92,8 +92,8 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
         with open_console(dot_period, options.log_period) as console:
             if launch().rank == 0:
                 _mention_idle_flags(list(given), options)
-            import_for_good("paddlish.tools.training_call")
-            from paddlish.tools.training_call import run  # Too slow to import for --help.
+            import_for_good("paddlish.training.api")
+            from paddlish.training.api import run  # Too slow to import for --help.
 
             with redirect_stdout(sys.stderr) if as_json else nullcontext():
                 run(options, printer, console)

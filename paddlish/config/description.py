@@ -15,8 +15,8 @@ from paddlish.data.input_types import type_name
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import DataType, InputType, SequenceType
-from paddlish.layers.arguments import LARGEST_SIZE
-from paddlish.layers.builder import building
+from paddlish.layers.core.arguments import LARGEST_SIZE
+from paddlish.layers.core.model_builder import building
 
 FORMAT = 1
 

@@ -18,7 +18,7 @@ from paddlish.data.faults import PlacedError
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
-from paddlish.layers.builder import building
+from paddlish.layers.core.model_builder import building
 from paddlish.providers.binding import Readers, SavedModel
 from paddlish.user_code import describe_exception, place_of, user_frames
 

@@ -11,12 +11,12 @@ from importlib import import_module
 from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
 from paddlish.layers import PRELUDE, layer_math
-from paddlish.layers.builder import LayerOutput
-from paddlish.layers.generation import BaseGeneratedInput
-from paddlish.layers.groups import memory, set_input
-from paddlish.layers.mixed import end_mixed
-from paddlish.layers.recording import is_vocabulary, signature
-from paddlish.layers.settings import settings
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.core.tracing import is_vocabulary, signature
+from paddlish.layers.dense.mixed import end_mixed
+from paddlish.layers.sequence.generation import BaseGeneratedInput
+from paddlish.layers.sequence.recurrent_group import memory, set_input
+from paddlish.layers.settings.optimization import settings
 
 Maker: TypeAlias = Callable[..., Any]
 Kinds: TypeAlias = frozenset[Any]

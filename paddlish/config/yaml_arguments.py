@@ -5,7 +5,7 @@ from typing import Any
 
 from paddlish.config.yaml_text import Node, scalar
 from paddlish.errors import ConfigError
-from paddlish.layers.settings import get_config_arg
+from paddlish.layers.settings.optimization import get_config_arg
 
 SECTION = "config_args"
 MAX_LENGTH = 10_000

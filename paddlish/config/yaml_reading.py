@@ -10,10 +10,10 @@ from paddlish.config.yaml_arguments import SECTION, substituted
 from paddlish.config.yaml_text import Node, parse
 from paddlish.data.faults import nearest
 from paddlish.errors import ConfigError
-from paddlish.layers.arguments import listed
-from paddlish.layers.builder import LayerOutput, current
-from paddlish.layers.mixed import Term
-from paddlish.layers.recording import signature
+from paddlish.layers.core.arguments import listed
+from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.tracing import signature
+from paddlish.layers.dense.mixed import Term
 
 Keys: TypeAlias = ChainMap[str, Any]
 """The layers made so far, by key. A step has keys of its own, and sees the outer ones."""

@@ -16,9 +16,9 @@ from paddlish.config.yaml_reading import run_yaml
 from paddlish.config.yaml_text import MAX_DEPTH, Inline, unparse
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer, Model
-from paddlish.layers.arguments import listed
-from paddlish.layers.builder import building
-from paddlish.layers.recording import GENERATED_STEPS, Block, is_vocabulary, signature
+from paddlish.layers.core.arguments import listed
+from paddlish.layers.core.model_builder import building
+from paddlish.layers.core.tracing import GENERATED_STEPS, Block, is_vocabulary, signature
 
 _SECTION_NAMES = {inspect.unwrap(x): name for name, x in vocabulary.SECTIONS.items()}
 _FOREIGN = "was made or changed by code other than paddlish's layer functions"

@@ -9,17 +9,18 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from paddlish.engine.carried import CarriedRows
+from paddlish.engine.accumulators import Tallies
+from paddlish.engine.collectives import Peers, Ranks
+from paddlish.engine.constant_folding import Steady
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.memory import Buffer, Extent, View, Window, aligned_zeros, step_window, words
-from paddlish.engine.options import EngineOptions
-from paddlish.engine.peers import Peers, Ranks
-from paddlish.engine.steady import Steady
-from paddlish.engine.tallies import Tallies
-from paddlish.engine.tape import Call, Echo, Item, Label, Tape
+from paddlish.engine.rnn_state import CarriedRows
+from paddlish.graph.ir import Kind, Loop, Node, Rows, Value
 from paddlish.graph.model import Layer
-from paddlish.graph.values import Kind, Loop, Node, Rows, Value
-from paddlish.kernels.cpu import control, elementwise
+from paddlish.kernels.cpu import elementwise
+from paddlish.runtime import control_flow
+from paddlish.runtime.buffers import Buffer, Extent, View, Window, aligned_zeros, step_window, words
+from paddlish.runtime.options import EngineOptions
+from paddlish.runtime.tape import Call, Echo, Item, Label, Tape
 
 _T = TypeVar("_T")
 
@@ -164,7 +165,7 @@ class Emitter:
                 # Only in a search do heights change from step to step.
                 in_search = any(not frame.windows for frame in self.frames)
                 with nullcontext() if in_search else self.before_loops():
-                    self.tape.resize(extent, control.measure_spans, self.whole(rows.spans))
+                    self.tape.resize(extent, control_flow.measure_spans, self.whole(rows.spans))
         return self._extents[key]
 
     def window(self, rows: Rows) -> Window:
@@ -188,7 +189,7 @@ class Emitter:
             return None
         frame.windows[part] = step_window()
         with self.tape.diverted(frame.head):
-            self.call(control.narrow, frame.windows[part], self.whole(spans).over(window))
+            self.call(control_flow.narrow, frame.windows[part], self.whole(spans).over(window))
         return frame.windows[part]
 
     # Loops
@@ -206,22 +207,29 @@ class Emitter:
         limits = self._stepped(loop) if self.frames else None
         if limits is None:
             limits = words(0, 0)
-            self.call(control.narrow, limits, self.whole(loop.rounds))
+            self.call(control_flow.narrow, limits, self.whole(loop.rounds))
         window, cursor, track, tracks = (
             step_window(),
             step_window(),
-            step_window(control.TRACK_WORDS),
+            step_window(control_flow.TRACK_WORDS),
             words(1),
         )
         cursor[1] = 1
         frame, spans = Frame({loop.rows: window, loop: cursor}), self.whole(loop.spans)
         code: list[Item] = []
         with self.tape.diverted(code):
-            self.call(control.start_loop, cursor, track, limits, tracks, spans, backward)
+            self.call(control_flow.start_loop, cursor, track, limits, tracks, spans, backward)
         with self.tape.diverted(frame.head):
             steps = self.whole(loop.steps), self.whole(loop.owner)
             self.call(
-                control.next_step, window, cursor, track, limits, *steps, backward, jump=frame.end
+                control_flow.next_step,
+                window,
+                cursor,
+                track,
+                limits,
+                *steps,
+                backward,
+                jump=frame.end,
             )
         with self._looping(frame, code):
             yield
@@ -237,7 +245,7 @@ class Emitter:
         self, code: list[Item], frame: Frame, track: Window, tracks: Window, loop: Loop
     ) -> None:
         threads, alone = self.options.threads, Label()
-        self.call(control.count_tracks, tracks, self.whole(loop.spans), threads, jump=alone)
+        self.call(control_flow.count_tracks, tracks, self.whole(loop.spans), threads, jump=alone)
         work = sum(call.work for call in code if isinstance(call, Call)) // threads
         for number in self.tape.fork(range(threads), self.whole(loop.order), max(work, 1)):
             if number == 0:
@@ -246,7 +254,7 @@ class Emitter:
             own = [(cells, step_window(len(cells))) for cells in (track, *frame.windows.values())]
             for cells, copy in own:
                 copy[:] = cells
-            own[0][1][control.TRACK] = number
+            own[0][1][control_flow.TRACK] = number
             self.tape.code.append(Echo(code, own))
 
     @contextmanager
@@ -273,7 +281,7 @@ class Emitter:
             *frame.head,
             *body,
             *frame.tail,
-            Call(control.always, [], "", jump=again),
+            Call(control_flow.always, [], "", jump=again),
             frame.end,
         ]
         self.tape.loops.append((again, frame.end))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from paddlish.data.packed import Batches, Column
-from paddlish.engine.memory import View, words
 from paddlish.graph.slots import DataType, Slot
+from paddlish.runtime.buffers import View, words
 
 
 class ColumnViews:

@@ -7,25 +7,25 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from paddlish.data.packed import Batches
+from paddlish.engine.accumulators import Tallies
+from paddlish.engine.autodiff import Gradients
+from paddlish.engine.collectives import Peers, Read
+from paddlish.engine.constant_folding import steady_nodes
 from paddlish.engine.emitter import Emitter, Store
-from paddlish.engine.gradients import Gradients
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.machine import Machine
-from paddlish.engine.memory import Buffer, View
 from paddlish.engine.ops import BACKWARD, FORWARD
 from paddlish.engine.ops.effects import watch
 from paddlish.engine.ops.views import contiguous
-from paddlish.engine.ordering import Cycle, Plan, depths, lookup_branches, plan
-from paddlish.engine.peers import Peers, Read
 from paddlish.engine.rewrites import prepare
-from paddlish.engine.rewrites.spreading import spread
-from paddlish.engine.steady import steady_nodes
-from paddlish.engine.tallies import Tallies
-from paddlish.engine.tape import Call, Label, Tape
-from paddlish.graph import ops
+from paddlish.engine.rewrites.data_parallel import spread
+from paddlish.engine.schedule import Cycle, Plan, depths, lookup_branches, plan
+from paddlish.graph.ir import Loop, Node, walk
 from paddlish.graph.lowering import Graph
-from paddlish.graph.values import Loop, Node, walk
-from paddlish.kernels.cpu import control
+from paddlish.graph.ops import core as ops
+from paddlish.runtime import control_flow
+from paddlish.runtime.buffers import Buffer, View
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.tape import Call, Label, Tape
 
 LOOKUP_WORK = 30_000
 """Picoseconds that one narrow table takes for each sample, in each direction."""
@@ -98,7 +98,7 @@ class Program:
         again, done = Label(), Label()
         emit.tape.place(again)
         emit.call(
-            control.next_batch,
+            control_flow.next_batch,
             inputs.order.window,
             inputs.cursor,
             inputs.step,
@@ -123,7 +123,7 @@ class Program:
                 gradients = peers.record_sums(emit.tape, stores, gradients)
             update(emit.tape, inputs, gradients)
         emit.tape.owner = ""
-        emit.call(control.always, jump=again)
+        emit.call(control_flow.always, jump=again)
         emit.tape.place(done)
         self.steady.open(emit.tape)
         _name_parameters(emit.tape, graph, stores)

@@ -7,8 +7,9 @@ just those step by step, each time on a span of the rows. All others run once, o
 """
 
 from paddlish.errors import ConfigError
-from paddlish.graph import ops, ragged
-from paddlish.graph.values import Coverage, Kind, Loop, Node, Rows, Search, Value, apply, walk
+from paddlish.graph.ir import Coverage, Kind, Loop, Node, Rows, Search, Value, apply, walk
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
 
 
 def loop_over(tokens: Rows, *, reverse: bool) -> Loop:

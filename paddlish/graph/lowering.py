@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from paddlish.errors import ConfigError
-from paddlish.graph import ops, packed, ragged
+from paddlish.graph.ir import Kind, Node, Rows, Value, apply, walk
 from paddlish.graph.measures import Measure
 from paddlish.graph.model import Evaluator, Layer, Model
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged, selected_columns
 from paddlish.graph.slots import DataType, InputType, Slot
-from paddlish.graph.values import Kind, Node, Rows, Value, apply, walk
 
 COST = "cost"
 """The key of the tally that sums every output."""
@@ -87,7 +88,7 @@ def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Gra
 
     for layer in model.outputs:
         given = graph.value(layer, layer)
-        if (value := packed.numbers(given.extras.get("value", given))).kind is Kind.REAL:
+        if (value := selected_columns.numbers(given.extras.get("value", given))).kind is Kind.REAL:
             _adopt(graph, [Node(ops.Total(COST, merged=True), [value])], layer)
     for evaluator in model.evaluators:
         values = [graph.value(layer, evaluator) for layer in evaluator.inputs]

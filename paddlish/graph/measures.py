@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from paddlish.graph.values import Value
+from paddlish.graph.ir import Value
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from paddlish.graph.settings import DataSource, Settings
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from paddlish.graph.ir import Value
     from paddlish.graph.measures import Measure
-    from paddlish.graph.values import Value
 
 
 @final

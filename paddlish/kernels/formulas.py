@@ -7,9 +7,9 @@ p, q)` gives dx from the output or the input. A binary one is `f(a, b)` with a s
 import math
 from typing import Literal, NamedTuple
 
-from paddlish.kernels import losses, maths
-from paddlish.kernels.language import Formula, Real, inline, nearest, sqrt, where
-from paddlish.kernels.maths import at_least, clamp
+from paddlish.jit.language import Formula, Real, inline, nearest, sqrt, where
+from paddlish.kernels import libm, losses
+from paddlish.kernels.libm import at_least, clamp
 
 
 class UnaryFormula(NamedTuple):
@@ -44,7 +44,7 @@ def linear_back(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def sigmoid(x: Real, p: float, q: float) -> Real:
-    return 1 / (1 + maths.exp_in_range(-clamp(x, -40.0, 13.0)))
+    return 1 / (1 + libm.exp_in_range(-clamp(x, -40.0, 13.0)))
 
 
 @inline
@@ -54,7 +54,7 @@ def sigmoid_back(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def tanh(x: Real, p: float, q: float) -> Real:
-    return maths.tanh(x)
+    return libm.tanh(x)
 
 
 @inline
@@ -64,7 +64,7 @@ def tanh_back(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def stanh(x: Real, p: float, q: float) -> Real:
-    return STANH_SCALE * maths.tanh(STANH_SLOPE * x)
+    return STANH_SCALE * libm.tanh(STANH_SLOPE * x)
 
 
 @inline
@@ -94,12 +94,12 @@ def brelu_back(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def softrelu(x: Real, p: float, q: float) -> Real:
-    return maths.log1p(maths.exp_in_range(clamp(x, -40.0, 40.0)))
+    return libm.log1p(libm.exp_in_range(clamp(x, -40.0, 40.0)))
 
 
 @inline
 def softrelu_back(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy * (1 - maths.exp_in_range(-y))
+    return dy * (1 - libm.exp_in_range(-y))
 
 
 @inline
@@ -134,7 +134,7 @@ def root_back(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def exponential(x: Real, p: float, q: float) -> Real:
-    return maths.exp(x)
+    return libm.exp(x)
 
 
 @inline
@@ -144,7 +144,7 @@ def exponential_back(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def logarithm(x: Real, p: float, q: float) -> Real:
-    return maths.log(x)
+    return libm.log(x)
 
 
 @inline
@@ -248,7 +248,7 @@ def quotient_slope(a: Real, b: Real) -> Real:
 @inline
 def power(a: Real, b: Real) -> Real:
     """As in C: a negative number has only whole powers, and anything to the power 0 is 1."""
-    size = where(b == 0, 1.0, maths.exp(b * maths.log(abs(a))))
+    size = where(b == 0, 1.0, libm.exp(b * libm.log(abs(a))))
     signed = where(2 * nearest(b * 0.5) == b, size, -size)
     return where(a < 0, where(nearest(b) == b, signed, math.nan), size)
 
@@ -260,7 +260,7 @@ def power_base_slope(a: Real, b: Real) -> Real:
 
 @inline
 def power_exponent_slope(a: Real, b: Real) -> Real:
-    return where(a == 0, 0.0, power(a, b) * maths.log(a))
+    return where(a == 0, 0.0, power(a, b) * libm.log(a))
 
 
 BINARY = {

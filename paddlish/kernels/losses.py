@@ -1,7 +1,7 @@
 """The formulas of costs and evaluators, in the form that `formulas` explains. t is the label."""
 
-from paddlish.kernels import maths
-from paddlish.kernels.language import Real, inline, spread, where
+from paddlish.jit.language import Real, inline, spread, where
+from paddlish.kernels import libm
 
 
 @inline
@@ -17,19 +17,19 @@ def squared_error_slope(x: Real, t: Real) -> Real:
 @inline
 def logistic(z: Real, t: Real) -> Real:
     """ln(1 + exp(z)) - t * z, in a form that neither overflows nor cancels."""
-    return where(z > 0, (1 - t) * z, -t * z) + maths.log1p(maths.exp(-abs(z)))
+    return where(z > 0, (1 - t) * z, -t * z) + libm.log1p(libm.exp(-abs(z)))
 
 
 @inline
 def logistic_slope(z: Real, t: Real) -> Real:
-    odds = maths.exp(-abs(z))
+    odds = libm.exp(-abs(z))
     tail = odds / (1 + odds)
     return where(z > 0, (1 - t) - tail, tail - t)
 
 
 @inline
 def bernoulli(p: Real, t: Real) -> Real:
-    return -maths.log(where(t > 0.5, p, 1 - p))
+    return -libm.log(where(t > 0.5, p, 1 - p))
 
 
 @inline
@@ -39,13 +39,13 @@ def bernoulli_slope(p: Real, t: Real) -> Real:
 
 @inline
 def huber(margin: Real, p: float, q: float) -> Real:
-    short = 1 - maths.at_most(margin, 1.0)
+    short = 1 - libm.at_most(margin, 1.0)
     return where(margin < -1, -4 * margin, short * short)
 
 
 @inline
 def huber_back(dy: Real, margin: Real, p: float, q: float) -> Real:
-    return dy * 2 * (maths.clamp(margin, -1.0, 1.0) - 1)
+    return dy * 2 * (libm.clamp(margin, -1.0, 1.0) - 1)
 
 
 @inline

@@ -9,13 +9,13 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from paddlish.errors import ConfigError
-from paddlish.graph import functions as fn
+from paddlish.graph import functional as fn
 from paddlish.layers import activations
-from paddlish.layers.arithmetic import repeat_layer, scaling_layer, slope_intercept_layer
-from paddlish.layers.builder import LayerOutput
-from paddlish.layers.draft import Draft
-from paddlish.layers.mixed import identity_projection, mixed_layer
-from paddlish.layers.recording import recorded
+from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.core.tracing import recorded
+from paddlish.layers.dense.arithmetic import repeat_layer, scaling_layer, slope_intercept_layer
+from paddlish.layers.dense.mixed import identity_projection, mixed_layer
 
 __all__ = ["abs", "exp", "log", "relu", "sigmoid", "square", "tanh"]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from paddlish.data.blocks import Block
+from paddlish.data.collate.blocks import Block
 from paddlish.data.faults import USER_ERRORS, user_error
 from paddlish.data.locating import find_entries
 from paddlish.data.provider import CacheType, Provider, provider
@@ -17,10 +17,10 @@ from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import DataType
-from paddlish.providers.catalogue import PROVIDER_FILE, Learnt, find, load_learnt, make_reader
-from paddlish.providers.files import opened
+from paddlish.providers.formats.files import opened
 from paddlish.providers.options import choices
 from paddlish.providers.reader import Reader
+from paddlish.providers.registry import PROVIDER_FILE, Learnt, find, load_learnt, make_reader
 
 logger = logging.getLogger("paddlish")
 

@@ -10,15 +10,24 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.blocks import Block
+from paddlish.data.collate.blocks import Block
 from paddlish.data.faults import PlacedError, show
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
-from paddlish.providers.fields import CellError, Field, Id, Key, Lists, Number, Sparse, Target
-from paddlish.providers.files import DataFile, opened
+from paddlish.providers.features.numeric import (
+    CellError,
+    Field,
+    Id,
+    Key,
+    Lists,
+    Number,
+    Sparse,
+    Target,
+)
+from paddlish.providers.features.vocabulary import Category, Label, Text
+from paddlish.providers.formats.files import DataFile, opened
+from paddlish.providers.formats.scanner import Index, Strings
 from paddlish.providers.options import choices, configured
-from paddlish.providers.scanning import Index, Strings
-from paddlish.providers.vocabularies import Category, Label, Text
 
 T = TypeVar("T")
 

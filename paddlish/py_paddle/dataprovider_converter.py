@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from paddlish.data.collate.python import nesting, snapshot
 from paddlish.data.faults import show
-from paddlish.data.staging import nesting, snapshot
 from paddlish.errors import DataError
 from paddlish.graph.slots import InputType
 

@@ -11,20 +11,20 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.checkpoint import model_folder
 from paddlish.cli.flags import REFUSED_FLAGS
 from paddlish.cli.train import train
 from paddlish.data.faults import show
-from paddlish.engine.memory import aligned_empty
 from paddlish.errors import ConfigError, DataError, ModelFileError, PaddlishError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType
+from paddlish.inference.predictor import Predictor
 from paddlish.py_paddle.dataprovider_converter import Arguments
-from paddlish.tools.predictor import Predictor
-from paddlish.training import model_folders
+from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.device import find_gpu
+from paddlish.training.evaluation import Output
 from paddlish.training.job_flags import JOB_FLAGS
 from paddlish.training.options import MAX_SEED, JobOptions, OptionError
-from paddlish.training.tester import Output
 
 __all__ = [
     "CREATE_MODE_NORMAL",
@@ -93,10 +93,10 @@ class GradientMachine:
     def loadParameters(self, path: str | os.PathLike[str]) -> None:
         """Load a saved model. If that fails, the machine keeps the values that it had."""
         model, flags = self._model, self.flags
-        model_folders.check_parameter_names(model)
+        model_folder.check_parameter_names(model)
         values = {name: aligned_empty(x.shape, np.float32) for name, x in model.parameters.items()}
         missing = flags.load_missing_parameter_strategy
-        model_folders.load_parameters(os.fspath(path), model, values, missing, flags.seed)
+        model_folder.load_parameters(os.fspath(path), model, values, missing, flags.seed)
         self._values, self._predictors = values, {}
 
     def forwardTest(self, inArgs: Arguments) -> list[Result]:

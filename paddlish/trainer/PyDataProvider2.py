@@ -10,7 +10,7 @@ import itertools
 import logging
 import pickle
 
-from paddlish.data.blocks import Block
+from paddlish.data.collate.blocks import Block
 from paddlish.data.hashing import hash_id, hash_ids
 from paddlish.data.input_types import (
     dense_slot,

@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from paddlish.engine.options import EngineOptions, Gpu
 from paddlish.errors import DeviceError, OptionError
+from paddlish.runtime.options import EngineOptions, Gpu
 
 if TYPE_CHECKING:
-    from paddlish.engine.machine import Machine
+    from paddlish.runtime.executor import Machine
 
 logger = logging.getLogger("paddlish")
 
@@ -41,7 +41,7 @@ class DeviceOptions:
 def find_gpu(options: DeviceOptions, threads: int) -> Gpu | None:
     """The card that is asked for, once it is known to be usable; or None for the CPU."""
     if gpu := options.gpu():
-        from paddlish.engine.cuda.machine import find_driver
+        from paddlish.runtime.cuda.executor import find_driver
 
         try:
             name = find_driver(gpu.number).name
@@ -67,9 +67,9 @@ def find_gpu(options: DeviceOptions, threads: int) -> Gpu | None:
 
 def new_machine(options: EngineOptions) -> "Machine":
     if options.gpu:
-        from paddlish.engine.cuda.machine import CardMachine
+        from paddlish.runtime.cuda.executor import CardMachine
 
         return CardMachine(options)
-    from paddlish.engine.machine import Machine
+    from paddlish.runtime.executor import Machine
 
     return Machine(options)

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from paddlish.data.packed import Batches
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.machine import Machine
 from paddlish.engine.program import Gradient, Program
-from paddlish.engine.tape import Tape
-from paddlish.graph import functions, ops
+from paddlish.graph import functional
+from paddlish.graph.ir import Node, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
-from paddlish.graph.values import Node, Value
-from paddlish.training.updates import Fixed
+from paddlish.graph.ops import core as ops
+from paddlish.optim.dense import Fixed
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.tape import Tape
 
 OBJECTIVE = "objective"
 
@@ -30,7 +31,7 @@ class Differentiator:
         graph = network.graph(machine.options.beam_size)
         for root in list(graph.roots):
             if isinstance(root.op, ops.Objective):
-                scaled: Value = functions.affine(root.outputs[0], root.op.scale)
+                scaled: Value = functional.affine(root.outputs[0], root.op.scale)
                 graph.roots.append(Node(ops.Total(OBJECTIVE, merged=True), [scaled]))
         self._values, self._machine = values, machine
         # A training step may write to a static parameter, as batch normalisation does.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from paddlish.checkpoint.shards import Whole, pieces_to_fill
 from paddlish.graph.model import Parameter
-from paddlish.training.shards import Whole, pieces_to_fill
 
 _CHUNK = 1 << 16  # Small enough to be scaled while still in cache.
 

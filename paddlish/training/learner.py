@@ -9,28 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.checkpoint.shards import Whole, own_rows
 from paddlish.data.packed import Batches
+from paddlish.engine.accumulators import Tallies
 from paddlish.engine.emitter import Store
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.machine import Machine
-from paddlish.engine.memory import View, aligned_empty, words
 from paddlish.engine.program import Gradient, LayerProfile, Program
-from paddlish.engine.rewrites.tables import table_lookups
-from paddlish.engine.tallies import Tallies
-from paddlish.engine.tape import Tape
+from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph.lowering import COST, Network
 from paddlish.graph.measures import Measure
 from paddlish.graph.model import Model
-from paddlish.kernels.cpu import updates
-from paddlish.kernels.optimizers import CLOCK_CELLS
-from paddlish.training import schedule, statistics, tables
-from paddlish.training.averaging import Average
-from paddlish.training.divergence import DivergenceError, diagnose, record_guards
-from paddlish.training.scores import Scores
-from paddlish.training.shards import Whole, own_rows
-from paddlish.training.team import ALONE, Team
-from paddlish.training.tester import Tester, Values
-from paddlish.training.updates import Fixed, Trained, read_chunks, row_chunks
+from paddlish.kernels.optim import dense
+from paddlish.kernels.optim.step import CLOCK_CELLS
+from paddlish.optim import lazy, lr_schedule
+from paddlish.optim.averaging import Average
+from paddlish.optim.dense import Fixed, Trained, read_chunks, row_chunks
+from paddlish.runtime.buffers import View, aligned_empty, words
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.tape import Tape
+from paddlish.training.evaluation import Tester, Values
+from paddlish.training.logging import parameter_stats
+from paddlish.training.metrics import Scores
+from paddlish.training.nan_check import DivergenceError, diagnose, record_guards
+from paddlish.training.process_group import ALONE, Team
 
 _NOT_BY_ROW = ("history", "time", "paid")
 """The parts of a table's state that are the same for all its rows, and so on all ranks."""
@@ -70,7 +71,7 @@ class Learner:
             )
         lookups = table_lookups(self._graph)
         self.trained: dict[str, Trained] = {
-            name: tables.trained(
+            name: lazy.trained(
                 parameter,
                 values[name],
                 lookups.get(name, ()),
@@ -84,7 +85,7 @@ class Learner:
         }
         for name, parameter in model.parameters.items():
             if parameter.static and lookups.get(name):
-                tables.log_mode(parameter, "no updates, since it is static or in inference mode")
+                lazy.log_mode(parameter, "no updates, since it is static or in inference mode")
         self._stores = {
             name: self.trained.get(name) or Fixed(values[name]) for name in model.parameters
         }
@@ -100,17 +101,17 @@ class Learner:
         tape.owner = "(guard)"
         record_guards(tape, self._tallies.cells(COST), gradients, self._team)
         tape.owner = "(update)"
-        tape.call(updates.tick, self._clock, self._rates, inputs.cursor)
+        tape.call(dense.tick, self._clock, self._rates, inputs.cursor)
         for name, gradient in gradients.items():
             shown = filter(None, (gradient.values, gradient.ids))
             tape.host(partial(self._note_gradient, name), *shown, when=self._wants_statistics)
-        tables.record_updates(tape, self.trained, gradients, inputs.order)
+        lazy.record_updates(tape, self.trained, gradients, inputs.order)
         if self._average:
             self._average.record_update(tape)
 
     def _note_gradient(self, name: str, *gradient: NDArray[Any]) -> None:
         self._machine.fetch(self.trained[name].state().values())
-        self._statistics[name] = statistics.of_gradient(self.trained[name], *gradient)
+        self._statistics[name] = parameter_stats.of_gradient(self.trained[name], *gradient)
 
     @property
     def measures(self) -> list[Measure]:
@@ -182,7 +183,7 @@ class Learner:
 
     def _count(self, batches: Batches) -> None:
         samples = self.samples_done + batches.sizes.cumsum()
-        self._rates.rebind(schedule.rates(self._model.settings.schedule, samples, self._pass_id))
+        self._rates.rebind(lr_schedule.rates(self._model.settings.schedule, samples, self._pass_id))
         self._program.inputs.step[0] = self.batches_done
         self.batches_done += len(batches)
         self.samples_done += int(batches.sizes.sum())
@@ -195,13 +196,13 @@ class Learner:
             self._wants_statistics[0] = 0
         idle = {"avg_abs_grad": 0.0, "max_grad": 0.0}
         figures = {
-            name: statistics.of_values(read_chunks(store, self._machine), store.values.size)
+            name: parameter_stats.of_values(read_chunks(store, self._machine), store.values.size)
             | self._statistics.get(name, idle)
             for name, store in self._stores.items()
         }
         for name in self._team.sharded:
             own = self._stores[name].values.size, figures[name]
-            figures[name] = statistics.of_shards(self._team.share(own))
+            figures[name] = parameter_stats.of_shards(self._team.share(own))
         return scores, figures
 
     def saved_values(self, name: str) -> Iterator[NDArray[Any]]:

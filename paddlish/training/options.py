@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
-from paddlish.engine.options import Tuning
 from paddlish.errors import OptionError as OptionError
 from paddlish.graph.settings import EmbeddingMode
 from paddlish.resources import parse_size
+from paddlish.runtime.options import Tuning
 from paddlish.training.device import DeviceOptions
 
 JobName = Literal["train", "test", "time", "checkgrad"]

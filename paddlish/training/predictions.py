@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from paddlish.errors import ConfigError
 
 if TYPE_CHECKING:
-    from paddlish.training.tester import Output
+    from paddlish.training.evaluation import Output
 
 
 def format_predictions(outputs: Sequence[Output]) -> str:

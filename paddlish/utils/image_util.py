@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.errors import DataError
-from paddlish.training.extras import require_extra
+from paddlish.extras import require_extra
 
 require_extra("images", "PIL", "paddle.utils.image_util")
 

@@ -53,7 +53,7 @@ main()
 # A rank whose gradients all wait for the end of the backward pass.
 UNOVERLAPPED = """\
 from paddlish.cli.main import main
-from paddlish.training.cluster import buckets
+from paddlish.distributed import buckets
 buckets.BUCKET_BYTES = 2**60
 main()
 """

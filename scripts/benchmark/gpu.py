@@ -17,8 +17,8 @@ import report
 from run import PASSES, prepare_missing, read_options
 from timing import HERE, ContestantError, Trial, peer_versions
 
-from paddlish.engine.cuda.driver import Driver
 from paddlish.errors import DeviceError
+from paddlish.runtime.cuda.driver import Driver
 
 
 class TrialOnCard(Trial):

@@ -22,13 +22,13 @@ from timing import HERE
 
 from paddlish.config.arguments import spell_config_args
 from paddlish.config.loading import load_config
-from paddlish.data.source import Source
-from paddlish.engine.machine import Machine
-from paddlish.engine.options import EngineOptions
+from paddlish.data.loader.data_loader import Source
 from paddlish.graph.lowering import lower
-from paddlish.tools.predictor import Predictor
+from paddlish.inference.predictor import Predictor
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.options import EngineOptions
 from paddlish.trainer.PyDataProvider2 import integer_value_sequence
-from paddlish.training.tester import Tester
+from paddlish.training.evaluation import Tester
 
 TEST_BATCHES = {"lr": 16, "emb": 16, "mlp": 16, "ctr": 16, "tagger": 4, "g2p": 4}
 """The others take one."""

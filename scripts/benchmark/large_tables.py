@@ -16,7 +16,7 @@ import numpy as np
 from catalogue import WORKLOADS
 from timing import ContestantError, Run, Trial, interpreter, paddlish_command, peer_versions, watch
 
-from paddlish.kernels.cpu.lazy_rows import PERIOD
+from paddlish.kernels.optim.lazy import PERIOD
 
 WIDTH = 16
 IDS, BAG, BATCH, STEPS = 100_000, 8, 512, 128

@@ -16,21 +16,21 @@ import numpy as np
 from catalogue import parse_sizes
 from layer_rows import FORWARD_ROWS, ROWS, SIZES, Input, inputs_at
 
+from paddlish.data.collate.collator import pack
 from paddlish.data.packed import Batches
-from paddlish.data.packing import pack
-from paddlish.engine.machine import Machine
-from paddlish.engine.memory import aligned_empty
-from paddlish.engine.options import EngineOptions
 from paddlish.engine.program import Program
-from paddlish.engine.rewrites.tables import table_lookups
-from paddlish.graph import functions as fn
-from paddlish.graph import images
+from paddlish.engine.rewrites.sparse_gradients import table_lookups
+from paddlish.graph import functional as fn
 from paddlish.graph.lowering import COST, lower
-from paddlish.layers.builder import LayerOutput, building
-from paddlish.layers.draft import Draft
+from paddlish.graph.ops import image as images
+from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.model_builder import LayerOutput, building
+from paddlish.optim.dense import Fixed
+from paddlish.runtime.buffers import aligned_empty
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.options import EngineOptions
 from paddlish.trainer import PyDataProvider2 as types
 from paddlish.trainer_config_helpers import data_layer, maxid_layer, outputs, settings, sum_cost
-from paddlish.training.updates import Fixed
 
 SCAFFOLD = "scaffold_"
 """Begins the name of a layer that is there only to feed the timed one, or to give it a gradient."""

@@ -16,8 +16,8 @@ import onnxruntime
 from timing import HERE
 
 import paddlish
-from paddlish.tools.exporting import write_onnx
-from paddlish.tools.result_text import tsv_lines
+from paddlish.export.formats import write_onnx
+from paddlish.inference.formatting import tsv_lines
 
 MODELS = {"mlp": "npz", "convnet": "npz", "bag": "txt", "cnn": "txt", "lstm": "txt", "table": "csv"}
 COLUMNS = ["Slots, 1", "Slots, 256", "Raw, 1", "Raw, 256", "Pipe, 100", "File, 1,024"]

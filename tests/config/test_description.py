@@ -8,7 +8,7 @@ import pytest
 from paddlish.config.description import describe, parse_description, read_description
 from paddlish.config.loading import load_config
 from paddlish.errors import ModelFileError
-from paddlish.tools.predictor import Predictor
+from paddlish.inference.predictor import Predictor
 from paddlish.trainer.PyDataProvider2 import dense_vector, integer_value
 from tests.command import read_parameter
 
@@ -60,7 +60,7 @@ outputs(b)
 
 
 def test_a_layer_of_the_users_own_trains_and_saves_undescribed(project):
-    own = "from paddlish.layers.draft import Draft\n"
+    own = "from paddlish.layers.core.layer_builder import Draft\n"
     own += "x = Draft('own', 'mine', x).finish(3, lambda x: x)"
     project.edit("config.py", "out = ", f"{own}\nout = ")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paddlish.engine.options import Tuning
+from paddlish.runtime.options import Tuning
 from tests.command import NUMBER, figures, read_parameter, run_command, write_parameter
 
 HERE = Path(__file__).parent

@@ -1,6 +1,6 @@
 import pytest
 
-from paddlish.data.source import Source
+from paddlish.data.loader.data_loader import Source
 from paddlish.graph.settings import DataSource
 from paddlish.trainer.PyDataProvider2 import provider
 

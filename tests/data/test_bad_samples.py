@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from paddlish.data.packing import pack
+from paddlish.data.collate.collator import pack
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.trainer.PyDataProvider2 import *

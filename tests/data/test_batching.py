@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.data.batching import Batcher, in_turn
+from paddlish.data.chunks import Table
+from paddlish.data.loader.batching import Batcher, in_turn
 from paddlish.data.packed import Column
-from paddlish.data.shuffling import departure_keys, draws
-from paddlish.data.tables import Table
+from paddlish.data.shuffle.keys import departure_keys, draws
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.trainer.PyDataProvider2 import *

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paddlish.data.source import Source
+from paddlish.data.loader.data_loader import Source
 from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import Slot
@@ -54,8 +54,8 @@ ORDERS = [{}, {"should_shuffle": False}, {"pool_size": 50}, {"cache": CacheType.
 
 @pytest.mark.parametrize("options", ORDERS)
 def test_workers_give_the_same_batches(options, monkeypatch):
-    monkeypatch.setattr("paddlish.data.workers._HELD_BYTES", 100)
-    monkeypatch.setattr("paddlish.data.workers._WAITING_BYTES", 1000)
+    monkeypatch.setattr("paddlish.data.loader.workers._HELD_BYTES", 100)
+    monkeypatch.setattr("paddlish.data.loader.workers._WAITING_BYTES", 1000)
     assert passes(samples, ENTRIES, 3, **options) == passes(samples, ENTRIES, **options)
 
 

@@ -13,7 +13,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 
-from paddlish.data import spilling
+from paddlish.data.shuffle import spill_file
 from paddlish.errors import ResourceError
 from paddlish.trainer.PyDataProvider2 import *
 from tests.data.unpacking import batches_of, samples_of
@@ -138,9 +138,9 @@ def test_files_that_go_around_the_cache_give_the_same_batches(within, monkeypatc
         reader = within(budget, list(map(ragged, range(900))), RAGGED, **options)
         return [batches_of(reader.read({}, 7, 1, number)) for number in range(2)]
 
-    monkeypatch.setattr(spilling, "available_memory", lambda: 0)
-    monkeypatch.setattr(spilling, "_LOOK_PERIOD", 10_000)  # A file starts in the cache.
-    monkeypatch.setattr(spilling, "_WINDOW_BYTES", 2 * mmap.PAGESIZE)
+    monkeypatch.setattr(spill_file, "available_memory", lambda: 0)
+    monkeypatch.setattr(spill_file, "_LOOK_PERIOD", 10_000)  # A file starts in the cache.
+    monkeypatch.setattr(spill_file, "_WINDOW_BYTES", 2 * mmap.PAGESIZE)
     assert passes(60_000) == passes(10**9)
 
 
@@ -163,8 +163,8 @@ def test_files_stay_in_the_cache_if_they_cannot_go_around_it(within, monkeypatch
 
     monkeypatch.setattr(fcntl, "fcntl", set_flags)
     monkeypatch.setattr(os, "pwritev", write_parts)
-    monkeypatch.setattr(spilling, "available_memory", lambda: 0)
-    monkeypatch.setattr(spilling, "_LOOK_PERIOD", 1000)
+    monkeypatch.setattr(spill_file, "available_memory", lambda: 0)
+    monkeypatch.setattr(spill_file, "_LOOK_PERIOD", 1000)
     samples = list(map(ragged, range(100)))
     assert sorted(samples_of(within(4000, samples, RAGGED).read({}, 8, 1, 0))) == samples
 
@@ -217,7 +217,7 @@ def test_samples_on_disk_are_shuffled_over_the_whole_pass(within, options):
 def test_reading_stays_within_the_budget(within, monkeypatch, options, budgets_of_data):
     for module in ("source", "tables"):  # tracemalloc sees only the heap.
         monkeypatch.setattr(f"paddlish.data.{module}.PassBuffer", bytearray)
-    monkeypatch.setattr(spilling, "_pages", lambda size: np.empty(size, np.uint8))
+    monkeypatch.setattr(spill_file, "_pages", lambda size: np.empty(size, np.uint8))
     budget, ids = 4 << 20, list(range(240))
     count = int(budgets_of_data * budget / 1000)
     types = {"ids": integer_value_sequence(240)}

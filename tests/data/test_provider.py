@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from paddlish.data.source import Source
+from paddlish.data.loader.data_loader import Source
 from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.trainer import PyDataProvider2

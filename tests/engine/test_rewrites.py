@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from paddlish.engine import rewrites
-from paddlish.engine.options import EngineOptions, Tuning
-from paddlish.engine.ordering import depths, plan
-from paddlish.graph import ops
+from paddlish.engine.schedule import depths, plan
+from paddlish.graph.ops import core as ops
+from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import FORCED, UNREWRITTEN, Input, Trial, trainable

@@ -7,7 +7,7 @@ import pytest
 import paddlish
 from paddlish.graph.slots import DataType
 from tests.command import run_command
-from tests.tools.onnx_running import assert_same, run, session_of
+from tests.export.onnx_running import assert_same, run, session_of
 
 
 def check(examples, config):

@@ -40,7 +40,10 @@ def test_the_added_projects_work_until_they_are_changed():
     ("line", "verdict"),
     [
         ("print('The faulty line ran')", "accepted"),
-        ("import paddlish.layers.arguments as a; a.number(1, '', None)", "passed on TypeError"),
+        (
+            "import paddlish.layers.core.arguments as a; a.number(1, '', None)",
+            "passed on TypeError",
+        ),
         ("from paddlish.errors import *; raise ConfigError('no', 'nowhere')", "named no place"),
     ],
 )

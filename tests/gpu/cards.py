@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from paddlish.engine.cuda.driver import Driver
-from paddlish.engine.cuda.machine import CardMachine
-from paddlish.engine.cuda.simulator import SimulatedDriver
-from paddlish.engine.options import Gpu
 from paddlish.errors import DeviceError
+from paddlish.runtime.cuda.driver import Driver
+from paddlish.runtime.cuda.executor import CardMachine
+from paddlish.runtime.cuda.simulator import SimulatedDriver
+from paddlish.runtime.options import Gpu
 from tests.harness import Trial
 
 

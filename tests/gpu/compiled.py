@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 
-from paddlish.kernels.cuda import binaries
-from paddlish.kernels.signature import ArrayKind
+from paddlish.jit.abi import ArrayKind
+from paddlish.jit.cuda import binaries
 from tests.gpu import zoo
 from tests.gpu.cards import has_real_card
 from tests.gpu.ptx import PtxDriver

@@ -21,5 +21,5 @@ def any_card(request):
 @pytest.fixture
 def simulator(monkeypatch):
     # If it were first imported under this variable, it could never compile for a real card.
-    import_module("paddlish.kernels.cuda.numba_cuda")
+    import_module("paddlish.jit.cuda.numba_cuda")
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")

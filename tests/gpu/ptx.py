@@ -10,8 +10,8 @@ import re
 
 import numpy as np
 
-from paddlish.engine.cuda.simulator import MEMORY, Card, SimulatedDriver
-from paddlish.kernels.cuda.porting import TEAM, WARP
+from paddlish.jit.cuda.retarget import TEAM, WARP
+from paddlish.runtime.cuda.simulator import MEMORY, Card, SimulatedDriver
 
 _KINDS = {"s": "int", "u": "uint", "b": "uint", "f": "float"}
 _REGISTERS = {"p": bool, "rs": np.uint16, "r": np.uint32, "f": np.uint32, "temp": np.uint32}

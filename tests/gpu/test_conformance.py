@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from paddlish.engine.options import Tuning
-from tests.cluster import ranks
+from paddlish.runtime.options import Tuning
 from tests.command import run_command
 from tests.conformance.test_cases import CASES, replay
+from tests.distributed import ranks
 from tests.gpu.cards import has_real_card
 
 ONE_OF_EACH_FOLDER = {

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from paddlish.engine.cuda.machine import CardMachine
-from paddlish.engine.cuda.placement import touched, written
-from paddlish.engine.memory import View
-from paddlish.engine.options import EngineOptions
-from paddlish.engine.tape import Tape
-from paddlish.kernels.cpu import gathering
+from paddlish.jit.cuda.access_analysis import effects_of
+from paddlish.jit.language import Block, as_matrix, kernel, lane_sum, lanes, share, stack
+from paddlish.kernels.cpu import gather_scatter
 from paddlish.kernels.cpu.elementwise import put
-from paddlish.kernels.cuda.effects import effects_of
-from paddlish.kernels.language import Block, as_matrix, kernel, lane_sum, lanes, share, stack
+from paddlish.runtime.buffers import View
+from paddlish.runtime.cuda.executor import CardMachine
+from paddlish.runtime.cuda.placement import touched, written
+from paddlish.runtime.options import EngineOptions
+from paddlish.runtime.tape import Tape
 from tests.gpu.cards import any_driver
 
 FEW = Block(2)
@@ -69,5 +69,5 @@ def test_a_new_kernel_runs_on_the_card_or_else_on_the_host(kernel, is_portable):
 
 def test_writes_are_followed_into_the_cpus_own_primitives():
     y, x = (View.of(np.zeros((2, 2))) for _ in range(2))
-    call = recorded(gathering.transpose, y, x)
+    call = recorded(gather_scatter.transpose, y, x)
     assert (touched(call), written(call)) == ([y, x], [y])

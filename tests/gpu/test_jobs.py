@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import paddlish
-from paddlish.engine.cuda import simulator as simulated
 from paddlish.errors import DeviceError, ResourceError
+from paddlish.runtime.cuda import simulator as simulated
 from tests.command import figures, run_command, working_in
 from tests.gpu.cards import has_real_card
 
@@ -172,7 +172,7 @@ def test_a_job_on_the_cpu_imports_nothing_of_the_card(project):
     process = project.start(python_flags=["-X", "importtime"])
     imported = [line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()]
     assert process.returncode == 0
-    assert "paddlish.engine.machine" in imported
+    assert "paddlish.runtime.executor" in imported
     assert [
         x for x in imported if x.startswith(("paddlish.engine.cuda", "numba.cuda", "nvmath"))
     ] == []

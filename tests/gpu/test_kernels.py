@@ -7,35 +7,38 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import paddlish.kernels
-from paddlish.engine.cuda import machine
-from paddlish.engine.cuda.placement import touched
-from paddlish.engine.cuda.twins.registry import OUTDATED
-from paddlish.engine.tape import Call, flattened
+import paddlish
+from paddlish.runtime.cuda import executor
+from paddlish.runtime.cuda.overrides.registry import OUTDATED
+from paddlish.runtime.cuda.placement import touched
+from paddlish.runtime.tape import Call, flattened
 from tests.gpu import zoo
 
+PACKAGE = Path(paddlish.__file__).parent
 # They steer the tape, read the data or arrange a batch, so they follow from no parameter.
-HOST_MODULES = "control feeding files indexing player samples text queue walking"
+HOST_MODULES = (
+    "control_flow gather_batch files ragged interpreter collate scan launch_queue walking"
+)
 HOST_KERNELS = """
-    beams.* candidates.path_spans candidates.path_steps candidates.noise_spans candidates.draw_noise
-    ctc.measure gathering.bag_scale gathering.carry_in gathering.carry_out labels.whole_span
-    labels.densify guards.mark_not_finite
-    checks.has_height lazy_rows.count_step packed.span_lengths updates.tick updates.count_average
-    scattering.count_entries scattering.sort scattering.span_scales sums.count_pieces
-    sums.limit_pieces sums.are_short sums.count_chunks sums.cut_spans recurrence.list_rows
-    recurrence.are_many
+    beam_search.* sampled_softmax.path_spans sampled_softmax.path_steps sampled_softmax.noise_spans sampled_softmax.draw_noise
+    ctc.measure gather_scatter.bag_scale gather_scatter.carry_in gather_scatter.carry_out labels.whole_span
+    labels.densify finite_check.mark_not_finite
+    asserts.has_height lazy.count_step selected_columns.span_lengths dense.tick dense.count_average
+    scatter.count_entries scatter.sort scatter.span_scales reductions.count_pieces
+    reductions.limit_pieces reductions.are_short reductions.count_chunks reductions.cut_spans persistent_rnn.list_rows
+    persistent_rnn.are_many
 """
 # The engine takes another way on a card: products of unfolded windows, whole and unpacked.
 CPU_KERNELS = """
-    convolution.* winograd.* winners.* maxima.project_max maxima.winners_input_gradient
-    maxima.winners_weight_gradient maxima.winners_bias_gradient matmul.pack matmul.multiply_halves
-    gathering.bag_halves elementwise.column_sum_halves guards.are_moderate
+    direct.* winograd.* maxpool_backward.* segment_max.project_max segment_max.winners_input_gradient
+    segment_max.winners_weight_gradient segment_max.winners_bias_gradient matmul.pack matmul.multiply_halves
+    gather_scatter.bag_halves elementwise.column_sum_halves finite_check.are_moderate
 """
 # The host needs the paths that a search keeps, and the ids of a lookup that the model has chosen.
 WAITS = {
-    "search": ["beams.extend"],
-    "pooling": ["scattering.sort"],
-    "sampled_classes": ["scattering.sort"],
+    "search": ["beam_search.extend"],
+    "pooling": ["scatter.sort"],
+    "sampled_classes": ["scatter.sort"],
 }
 
 
@@ -44,10 +47,12 @@ def name_of(kernel):
 
 
 def every_kernel():
-    for path in Path(paddlish.kernels.__file__).parent.glob("c[pu][ud]*/*.py"):
+    for path in PACKAGE.rglob("*.py"):
         for node in ast.parse(path.read_text()).body:
             if "kernel" in map(ast.unparse, getattr(node, "decorator_list", ())):
-                module = importlib.import_module(f"paddlish.kernels.{path.parent.name}.{path.stem}")
+                module = importlib.import_module(
+                    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+                )
                 yield getattr(module, node.name)
 
 
@@ -60,7 +65,7 @@ def played():
         if name not in found:
             moved, waiting = set(), set()
 
-            def lower(tape, memory, lower=machine.Lowered):
+            def lower(tape, memory, lower=executor.Lowered):
                 lowered = lower(tape, memory)
                 placement, recorded = lowered.placement, lowered.recorded
                 moved.update(call.kernel for call in placement.calls)
@@ -75,7 +80,7 @@ def played():
                 return lowered
 
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(machine, "Lowered", lower)
+                patch.setattr(executor, "Lowered", lower)
                 zoo.compare(name, np.float64)
             found[name] = moved, waiting
         return found[name]

@@ -8,21 +8,21 @@ from functools import partial
 import numpy as np
 import pytest
 
-from paddlish.engine.cuda import driver as drivers
-from paddlish.engine.cuda import lowering, stream
-from paddlish.engine.cuda.driver import binding
-from paddlish.engine.cuda.machine import CardMachine
-from paddlish.engine.cuda.pool import Pool
-from paddlish.engine.cuda.simulator import MEMORY, Card, SimulatedDriver
-from paddlish.engine.memory import Buffer, Extent, View
-from paddlish.engine.options import EngineOptions, Gpu, Tuning
-from paddlish.engine.tape import Tape
 from paddlish.errors import DataError, DeviceError, ResourceError
 from paddlish.kernels.cpu import elementwise
-from paddlish.kernels.cuda.queue import THREAD_LOCAL_CAPTURE
+from paddlish.runtime.buffers import Buffer, Extent, View
+from paddlish.runtime.cuda import driver as drivers
+from paddlish.runtime.cuda import lowering, stream
+from paddlish.runtime.cuda.allocator import Pool
+from paddlish.runtime.cuda.driver import binding
+from paddlish.runtime.cuda.executor import CardMachine
+from paddlish.runtime.cuda.launch_queue import THREAD_LOCAL_CAPTURE
+from paddlish.runtime.cuda.simulator import MEMORY, Card, SimulatedDriver
+from paddlish.runtime.options import EngineOptions, Gpu, Tuning
+from paddlish.runtime.tape import Tape
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from paddlish.training.divergence import DivergenceError
+from paddlish.training.nan_check import DivergenceError
 from tests.gpu import zoo
 from tests.gpu.cards import CardTrial, any_driver, saved
 from tests.harness import Trial

@@ -1,8 +1,8 @@
 """Calls single kernels on NumPy arrays."""
 
-from paddlish.engine.machine import Machine
-from paddlish.engine.options import EngineOptions, Tuning
-from paddlish.engine.tape import Tape
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.options import EngineOptions, Tuning
+from paddlish.runtime.tape import Tape
 
 
 def run(kernel, *arguments, threads=1):

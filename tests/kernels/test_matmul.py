@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.engine.memory import View
-from paddlish.engine.tape import Label, Tape
+from paddlish.jit.language import TILE_COLUMNS
 from paddlish.kernels.cpu import matmul
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, Product
-from paddlish.kernels.language import TILE_COLUMNS
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import Label, Tape
 from tests.kernels.running import play, run
 
 sizes = st.one_of(st.integers(0, 40), st.sampled_from([64, 129, 257, 530]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from paddlish.engine.rewrites.tables import table_lookups
+from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.errors import DataError
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from paddlish.errors import ConfigError
-from paddlish.layers.builder import building
+from paddlish.layers.core.model_builder import building
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import Trial

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from paddlish.errors import ConfigError
-from paddlish.graph import ops
-from paddlish.graph.values import apply
-from paddlish.layers.draft import Draft
+from paddlish.graph.ir import apply
+from paddlish.graph.ops import core as ops
+from paddlish.layers.core.layer_builder import Draft
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from paddlish.training.initial_values import initialise

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from paddlish.errors import DataError
-from paddlish.layers import ledger
+from paddlish.layers.evaluators import pair_counts
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.command import figures
@@ -101,7 +101,7 @@ def test_classification_cost_declares_any_evaluator():
 
 @pytest.mark.parametrize("most_waiting", [2, 256])
 def test_pairs_are_counted_across_batches_and_runs(most_waiting, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_WAITING", most_waiting)
+    monkeypatch.setattr(pair_counts, "MOST_WAITING", most_waiting)
     random = np.random.default_rng(0)
     score, weight = random.integers(0, 17, (2, 400)) / 16
     label, query = random.integers(0, 6, (2, 400))

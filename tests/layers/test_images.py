@@ -9,7 +9,7 @@ import pytest
 
 from paddlish.engine.rewrites import prepare
 from paddlish.errors import ConfigError
-from paddlish.layers.builder import building
+from paddlish.layers.core.model_builder import building
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import FORCED, UNREWRITTEN, Trial, check_gradients, predict, trainable

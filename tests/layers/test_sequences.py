@@ -10,7 +10,7 @@ from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.command import read_parameter
 from tests.harness import FORCED, Trial, check_gradients, predict
-from tests.project import Project
+from tests.scratch_project import Project
 
 TOKENS = dense_vector_sequence(2)
 INNER = AggregateLevel.EACH_SEQUENCE

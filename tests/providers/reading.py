@@ -3,8 +3,8 @@
 import io
 from itertools import pairwise
 
-from paddlish.providers.catalogue import Learnt, decode, make_reader
-from paddlish.providers.files import from_stream
+from paddlish.providers.formats.files import from_stream
+from paddlish.providers.registry import Learnt, decode, make_reader
 
 
 def as_bytes(data):

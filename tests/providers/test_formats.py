@@ -7,7 +7,8 @@ import pytest
 
 from paddlish.data.hashing import hash_id
 from paddlish.errors import ConfigError, DataError
-from paddlish.providers import files, scanning, vocabularies
+from paddlish.providers.features import vocabulary
+from paddlish.providers.formats import files, scanner
 from tests.providers.reading import inputs, read, trained, unlabelled
 
 SLOTS = {"x": {"type": "number", "column": ["a", "b"]}, "city": "category", "y": "label"}
@@ -30,8 +31,8 @@ def _run_size(request, monkeypatch):
 
 @pytest.fixture(autouse=True, params=[1, 1 << 30], ids=["scanned", "by-python"])
 def _least_scanned(request, monkeypatch):
-    monkeypatch.setattr(scanning, "_LEAST_SCANNED", request.param)
-    monkeypatch.setattr(vocabularies, "_WORTH_A_KERNEL", 0)
+    monkeypatch.setattr(scanner, "_LEAST_SCANNED", request.param)
+    monkeypatch.setattr(vocabulary, "_WORTH_A_KERNEL", 0)
 
 
 def test_csv_scales_fills_and_numbers_its_cells(tmp_path):

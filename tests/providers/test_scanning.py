@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.errors import DataError
-from paddlish.providers import files, scanning, spellings, vocabularies
-from paddlish.providers.fields import CellError, numbers
-from paddlish.providers.scanning import Cells, Lexicon, Strings
-from paddlish.providers.words import words_of, words_of_all
+from paddlish.providers.features import spellings, vocabulary
+from paddlish.providers.features.numeric import CellError, numbers
+from paddlish.providers.features.tokenizer import words_of, words_of_all
+from paddlish.providers.formats import files, scanner
+from paddlish.providers.formats.scanner import Cells, Lexicon, Strings
 from tests.providers.reading import read, trained
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -86,7 +87,7 @@ def assert_alike_either_way(reader, text, run_bytes, wanted=None):
     def outcome(least_scanned):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(files, "_RUN_BYTES", run_bytes)
-            patch.setattr(scanning, "_LEAST_SCANNED", least_scanned)
+            patch.setattr(scanner, "_LEAST_SCANNED", least_scanned)
             try:
                 return read(reader, text, wanted)
             except DataError as error:
@@ -176,7 +177,7 @@ def test_white_space_counts_alike_in_short_and_long_files(
 ):
     slots = {"s": {"type": "category", "sequence": True, "separator": " "}}
     reader = trained(tmp_path, "csv", "n,s\n1,a b\n", slots=slots)
-    monkeypatch.setattr(scanning, "_LEAST_SCANNED", least_scanned)
+    monkeypatch.setattr(scanner, "_LEAST_SCANNED", least_scanned)
     assert read(reader, f"n,s\n{row}\n1,b\n") == {"s": [*expected, [2]]}
 
 
@@ -187,11 +188,11 @@ def test_categories_are_learnt_and_read_alike_over_many_runs(tmp_path, monkeypat
     slots = {"c": "category", "lower": {"type": "category", "column": "c", "lowercase": True}}
     slots["words"] = {"type": "text", "column": "c", "max_size": 50}
     monkeypatch.setattr(files, "_RUN_BYTES", 300)
-    monkeypatch.setattr(vocabularies, "_WORTH_A_KERNEL", 2000)
+    monkeypatch.setattr(vocabulary, "_WORTH_A_KERNEL", 2000)
     monkeypatch.setattr(spellings, "_MOST_OTHERS", most_others)
 
     def outcome(least_scanned):
-        monkeypatch.setattr(scanning, "_LEAST_SCANNED", least_scanned)
+        monkeypatch.setattr(scanner, "_LEAST_SCANNED", least_scanned)
         reader = trained(tmp_path, "csv", text, slots=slots)
         return reader.label_names("c"), read(reader, text + "new\n")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from paddlish.providers.catalogue import load_learnt
+from paddlish.providers.registry import load_learnt
 from tests.command import figures, run_command
 from tests.providers.reading import unlabelled
 

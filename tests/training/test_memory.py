@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from paddlish.engine import memory
-from paddlish.training import footprint
-from tests.project import Project
+from paddlish.runtime import buffers
+from paddlish.training import memory_estimate
+from tests.scratch_project import Project
 
 TABLE = """\
 from paddle.trainer_config_helpers import *
@@ -37,7 +37,7 @@ def with_table(project, attribute=""):
 
 
 def leave(monkeypatch, size):
-    for module in (footprint, memory):
+    for module in (memory_estimate, buffers):
         monkeypatch.setattr(module, "available_memory", lambda: size)
 
 

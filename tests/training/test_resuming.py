@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from paddlish.engine.options import Tuning
+from paddlish.runtime.options import Tuning
 from paddlish.training.learner import Learner
 from tests.command import run_command
 
@@ -132,7 +132,8 @@ def test_interrupted_test_is_made_up_for(project, monkeypatch):
     whole = project.run("--num_passes=2", "--save_dir=whole")
     with monkeypatch.context() as patch:
         patch.setattr(
-            "paddlish.training.tester.Tester.start", lambda _: signal.raise_signal(signal.SIGTERM)
+            "paddlish.training.evaluation.Tester.start",
+            lambda _: signal.raise_signal(signal.SIGTERM),
         )
         log = project.run("--num_passes=2", status=STOPPED)
     assert project.listing() == [".lock", "latest", "metrics.jsonl", "pass-00000"]

@@ -1,31 +1,27 @@
 """How each op runs, a module for each family. Importing one fills in the registry."""
 
-from paddlish.engine.ops import (  # noqa: F401
+# ruff: noqa: F401
+
+from paddlish.engine.ops import (
+    asserts,
     batch_norm,
-    candidates,
-    checks,
-    convolution,
-    crf,
+    bmm,
+    data_parallel,
     effects,
     elementwise,
-    gathering,
-    generation,
+    gather_scatter,
     labels,
-    maxima,
-    moves,
-    packed,
-    pieces,
-    products,
-    recurrence,
-    rows,
+    matmul,
+    ragged,
+    sampled_softmax,
+    selected_columns,
+    softmax,
     sources,
-    spreading,
-    structure,
-    structured,
-    unfolding,
+    strided_copy,
     views,
-    windows,
 )
+from paddlish.engine.ops.conv import conv2d, im2col, pool2d
 from paddlish.engine.ops.registry import BACKWARD, FORWARD
+from paddlish.engine.ops.sequence import beam_search, crf, recurrence, segment_max, structured
 
 __all__ = ["BACKWARD", "FORWARD"]

@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.engine.autodiff import Gradients
+from paddlish.engine.collectives import Ranks
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.gradients import Gradients
-from paddlish.engine.memory import View
-from paddlish.engine.ops.convolution import flat
+from paddlish.engine.ops.conv.conv2d import flat
+from paddlish.engine.ops.conv.pool2d import row_or_zeros
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.ops.windows import row_or_zeros
-from paddlish.engine.peers import Ranks
-from paddlish.graph.images import BatchNorm
-from paddlish.graph.values import Node, Rows
+from paddlish.graph.ir import Node, Rows
+from paddlish.graph.ops.image import BatchNorm
 from paddlish.kernels.cpu import batch_norm
 from paddlish.kernels.cpu.batch_norm import FACTORS, LINE, MEAN, PIECES, STATISTICS, VARIANCE
+from paddlish.runtime.buffers import View
 
 
 def _from_batch(emit: Emitter, op: BatchNorm) -> bool:

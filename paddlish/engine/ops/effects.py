@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.gradients import Gradients
-from paddlish.engine.memory import View
+from paddlish.engine.ops.data_parallel import assembled
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.ops.spreading import assembled
-from paddlish.graph import ops
-from paddlish.graph.values import Node
+from paddlish.graph.ir import Node
+from paddlish.graph.ops import core as ops
 from paddlish.kernels.cpu import elementwise
+from paddlish.runtime.buffers import View
 
 
 @forward(ops.Objective)

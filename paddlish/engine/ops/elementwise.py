@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.gradients import Gradients
-from paddlish.engine.memory import View
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.tape import ELEMENT
-from paddlish.graph import ops
-from paddlish.graph.values import Node, Rows
+from paddlish.graph.ir import Node, Rows
+from paddlish.graph.ops import core as ops
+from paddlish.jit.language import Formula, Kernel
 from paddlish.kernels import formulas
 from paddlish.kernels.cpu import elementwise
-from paddlish.kernels.language import Formula, Kernel
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import ELEMENT
 
 _FLAT_FORMS: dict[Kernel, Kernel] = {
     elementwise.unary: elementwise.flat_unary,

@@ -2,8 +2,8 @@
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
-from paddlish.graph import labels
-from paddlish.graph.values import Node
+from paddlish.graph.ir import Node
+from paddlish.graph.ops import labels
 from paddlish.kernels.cpu import labels as kernels
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.gradients import Gradients
-from paddlish.graph.values import Node, Op
+from paddlish.graph.ir import Node, Op
 
 _O = TypeVar("_O", bound=Op)
 

@@ -3,19 +3,20 @@
 import numpy as np
 
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.memory import View
 from paddlish.engine.ops.registry import forward
-from paddlish.engine.tape import ELEMENT
 from paddlish.errors import DataError
-from paddlish.graph import ops
-from paddlish.graph.values import Node
-from paddlish.kernels.cpu import control, feeding
+from paddlish.graph.ir import Node
+from paddlish.graph.ops import core as ops
+from paddlish.kernels.io import gather_batch
+from paddlish.runtime import control_flow
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import ELEMENT
 
 
 @forward(ops.Batch)
 def _(emit: Emitter, node: Node, op: ops.Batch) -> None:
     emit.tape.resize(
-        emit.extent(node.outputs[0].rows), control.add_height, emit.inputs.order.window, False
+        emit.extent(node.outputs[0].rows), control_flow.add_height, emit.inputs.order.window, False
     )
 
 
@@ -30,22 +31,22 @@ def _(emit: Emitter, node: Node, op: ops.Feed) -> None:
     width, order = node.outputs[-1].width, emit.inputs.order
     if not column.offsets and width == 1:
         out = emit.write(node.outputs[0]).flat()
-        emit.call(feeding.copy_singles, out, column.values, order, work=10 * ELEMENT)
+        emit.call(gather_batch.copy_singles, out, column.values, order, work=10 * ELEMENT)
         return
-    if not column.offsets and width >= feeding.LEAD:
+    if not column.offsets and width >= gather_batch.LEAD:
         out = emit.write(node.outputs[0])
-        emit.call(feeding.copy_rows, out, column.values, order, work=2 * ELEMENT * width)
+        emit.call(gather_batch.copy_rows, out, column.values, order, work=2 * ELEMENT * width)
         return
     ranges = emit.scratch(node.input(0).rows, 2, np.int64)
-    emit.call(feeding.locate, ranges, order)
+    emit.call(gather_batch.locate, ranges, order)
     depth = len(column.offsets)
     for spans, offsets in zip(node.outputs[:depth], column.offsets, strict=True):
-        emit.call(feeding.descend, emit.write(spans), ranges, offsets, on_stop=refuse)
+        emit.call(gather_batch.descend, emit.write(spans), ranges, offsets, on_stop=refuse)
     for value, source in zip(node.outputs[depth:], (column.values, column.weights), strict=False):
         out = emit.write(value).flat()
         # The leading thread goes on to read all the ids by itself.
         work = 2 * ELEMENT * value.width if value.width > 1 else 0
-        emit.call(feeding.copy_ranges, out, source, ranges, value.width, work=work)
+        emit.call(gather_batch.copy_ranges, out, source, ranges, value.width, work=work)
 
 
 @forward(ops.Weight)

@@ -1,13 +1,14 @@
 """Ops that only rearrange columns, mostly without moving them."""
 
+from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.gradients import Gradients
-from paddlish.engine.memory import View, words
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.tape import ELEMENT
-from paddlish.graph import ops
-from paddlish.graph.values import Node, Rows
-from paddlish.kernels.cpu import control, elementwise, gathering
+from paddlish.graph.ir import Node, Rows
+from paddlish.graph.ops import core as ops
+from paddlish.kernels.cpu import elementwise, gather_scatter
+from paddlish.runtime import control_flow
+from paddlish.runtime.buffers import View, words
+from paddlish.runtime.tape import ELEMENT
 
 
 def contiguous(emit: Emitter, view: View, rows: Rows) -> View:
@@ -22,7 +23,7 @@ def contiguous(emit: Emitter, view: View, rows: Rows) -> View:
 def split_rows(emit: Emitter, count: int, *views: View) -> list[View]:
     """Contiguous views of the same rows, with each row cut into `count`."""
     window = words(0, 0)
-    emit.call(control.scale_window, window, views[0].window, count)
+    emit.call(control_flow.scale_window, window, views[0].window, count)
     return [view.reshaped(window, view.width // count) for view in views]
 
 
@@ -91,12 +92,12 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat) -> None:
 @forward(ops.Transpose)
 def _(emit: Emitter, node: Node, op: ops.Transpose) -> None:
     y = emit.write(node.outputs[0])
-    emit.call(gathering.transpose, y, emit.read(node.input(0)), work=2 * ELEMENT * y.width)
+    emit.call(gather_scatter.transpose, y, emit.read(node.input(0)), work=2 * ELEMENT * y.width)
 
 
 @backward(ops.Transpose)
 def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Transpose) -> None:
     x = node.input(0)
     dx = emit.scratch(x.rows, x.width)
-    emit.call(gathering.transpose, dx, grads.of(node.outputs[0]), work=2 * ELEMENT * x.width)
+    emit.call(gather_scatter.transpose, dx, grads.of(node.outputs[0]), work=2 * ELEMENT * x.width)
     grads.pass_back(x, dx)

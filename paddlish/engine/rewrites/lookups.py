@@ -1,10 +1,12 @@
 """Rules about gathers: do row-wise work once for each distinct row, and move rows only once."""
 
-from paddlish.engine.rewrites.editor import Editor
-from paddlish.engine.rewrites.tables import looked_up
-from paddlish.graph import functions, ops, ragged
-from paddlish.graph.embeddings import distinct
-from paddlish.graph.values import Coverage, Kind, Node, Value, apply
+from paddlish.engine.rewrites.rewriter import Editor
+from paddlish.engine.rewrites.sparse_gradients import looked_up
+from paddlish.graph import functional
+from paddlish.graph.ir import Coverage, Kind, Node, Value, apply
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
+from paddlish.graph.ops.embedding import distinct
 
 
 def gathered(value: Value | None) -> tuple[Value, Value] | None:
@@ -89,8 +91,8 @@ def project_before_window(editor: Editor, node: Node) -> Value | None:
         return None  # The products would be more to move than the windows.
     terms = []
     for k in range(index.width):
-        block = functions.reshape_fixed(w, x.width, w.width, k * x.width * w.width)
-        column = functions.columns(index, k, 1)
+        block = functional.reshape_fixed(w, x.width, w.width, k * x.width * w.width)
+        column = functional.columns(index, k, 1)
         column.coverage = index.coverage
-        terms.append(ragged.gather(functions.matmul(x, block), column))
-    return functions.add(*terms)
+        terms.append(ragged.gather(functional.matmul(x, block), column))
+    return functional.add(*terms)

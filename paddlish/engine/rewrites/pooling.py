@@ -1,11 +1,13 @@
 """Rules about pooling: never build the rows that are about to be pooled."""
 
-from paddlish.engine.rewrites.editor import Editor
 from paddlish.engine.rewrites.lookups import gathered
-from paddlish.engine.rewrites.tables import looked_up
-from paddlish.graph import functions, ops, ragged
-from paddlish.graph.embeddings import distinct
-from paddlish.graph.values import Coverage, Node, Op, Value, apply
+from paddlish.engine.rewrites.rewriter import Editor
+from paddlish.engine.rewrites.sparse_gradients import looked_up
+from paddlish.graph import functional
+from paddlish.graph.ir import Coverage, Node, Op, Value, apply
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
+from paddlish.graph.ops.embedding import distinct
 from paddlish.kernels.cpu.matmul import FEW_COLUMNS
 
 RISING_THROUGH_ZERO = ("tanh", "stanh", "relu", "brelu")
@@ -55,7 +57,7 @@ def project_before_bag(editor: Editor, node: Node) -> list[Value] | None:
         own, index = distinct(x, [ids])
         x = ragged.gather(x, own)
     # With a long row for each output, all three products fill their vectors.
-    inputs = [x, functions.transpose_fixed(w), None]
+    inputs = [x, functional.transpose_fixed(w), None]
     projected = apply(ops.MatMul(transposed=True), inputs, x.rows, w.width)
     return [apply(pooled.op, [projected, spans, index, weights], pooled.rows, w.width)]
 
@@ -67,8 +69,8 @@ def pool_before_activation(editor: Editor, node: Node) -> list[Value] | None:
     activation = editor.private(node.input(0), ops.Unary)
     if not activation or activation.formula not in RISING_THROUGH_ZERO:
         return None
-    y, winners = functions.max_pool(node.input(0).node.input(0), node.input(1))
-    return [functions.unary(activation.formula, y), winners]
+    y, winners = functional.max_pool(node.input(0).node.input(0), node.input(1))
+    return [functional.unary(activation.formula, y), winners]
 
 
 def pool_the_product(editor: Editor, node: Node) -> list[Value] | None:
@@ -86,5 +88,5 @@ def pool_the_product(editor: Editor, node: Node) -> list[Value] | None:
     x, w, index = product.node.input(0), product.node.input(1), None
     if (found := gathered(x)) and Coverage.ONCE < found[1].coverage < Coverage.SOME:
         x, index = found
-    w_transposed = w if matmul.transposed else functions.transpose_fixed(w)
+    w_transposed = w if matmul.transposed else functional.transpose_fixed(w)
     return _like(node, ops.ProjectMax(), [x, node.inputs[1], index, w_transposed, bias])

@@ -6,8 +6,7 @@ The tables of sums and factors may span several pixels, so that few channels sti
 
 import math
 
-from paddlish.kernels.cpu.elementwise import put
-from paddlish.kernels.language import (
+from paddlish.jit.language import (
     Array,
     Block,
     Part,
@@ -19,6 +18,7 @@ from paddlish.kernels.language import (
     lanes,
     share,
 )
+from paddlish.kernels.cpu.elementwise import put
 
 EPSILON = 1e-5
 PIECES = 16

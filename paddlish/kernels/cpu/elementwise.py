@@ -5,8 +5,7 @@ A gradient kernel takes `add`: whether to add to its output or to replace it.
 
 from typing import NamedTuple
 
-from paddlish.kernels.cpu.halves import take_halves
-from paddlish.kernels.language import (
+from paddlish.jit.language import (
     Array,
     Block,
     Formula,
@@ -25,7 +24,8 @@ from paddlish.kernels.language import (
     share,
     where,
 )
-from paddlish.kernels.randomness import random_bits, stream_key
+from paddlish.kernels.cpu.split_k import take_halves
+from paddlish.kernels.rng import random_bits, stream_key
 
 CACHE_LINE = 16
 """In float32 columns. Threads that share out columns keep to whole lines."""

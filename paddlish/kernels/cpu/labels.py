@@ -1,7 +1,7 @@
 """Kernels that turn ids into rows, and rows into ids."""
 
-from paddlish.kernels.language import Array, Part, kernel, lanes, share
-from paddlish.kernels.randomness import stream_key, uniform
+from paddlish.jit.language import Array, Part, kernel, lanes, share
+from paddlish.kernels.rng import stream_key, uniform
 
 
 @kernel

@@ -6,9 +6,7 @@ Only the shapes decide whether it is the sum of two such chains.
 
 from typing import NamedTuple
 
-from paddlish.kernels.cpu.halves import take_halves
-from paddlish.kernels.cpu.skipping import multiply_skipping, skipping_pays
-from paddlish.kernels.language import (
+from paddlish.jit.language import (
     SQUARE,
     TILE_COLUMNS,
     TILE_ROWS,
@@ -28,6 +26,8 @@ from paddlish.kernels.language import (
     tiles,
     transpose_square,
 )
+from paddlish.kernels.cpu.matmul_sparse import multiply_skipping, skipping_pays
+from paddlish.kernels.cpu.split_k import take_halves
 
 # A block of the right factor stays in the second-level cache while rows of the left pass by.
 BLOCK_DEPTH = 512

@@ -1,6 +1,6 @@
 """What the kernels that are written for a card share."""
 
-from paddlish.kernels.language import Array, Part, inline, kernel
+from paddlish.jit.language import Array, Part, inline, kernel
 
 
 @inline

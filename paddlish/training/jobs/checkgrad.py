@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from paddlish.engine.machine import Machine
+from paddlish.checkpoint.parameter_file import Array
+from paddlish.runtime.executor import Machine
 from paddlish.training.gradients import Differentiator
 from paddlish.training.initial_values import generator_for
 from paddlish.training.jobs.context import Job
-from paddlish.training.parameter_files import Array
 
 logger = logging.getLogger("paddlish")
 

@@ -8,21 +8,22 @@ from itertools import count
 
 import numpy as np
 
+from paddlish.checkpoint import model_folder
+from paddlish.checkpoint.parameter_file import Array
+from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
+from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.sharding import read_shares
 from paddlish.data.packed import Batches
-from paddlish.data.shares import read_shares
-from paddlish.data.source import Source
-from paddlish.engine.memory import aligned_empty
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
-from paddlish.training import model_folders, tables
+from paddlish.optim import lazy
+from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.initial_values import initialise
 from paddlish.training.jobs.starting import Start
+from paddlish.training.logging.progress import Progress
 from paddlish.training.options import JobOptions
-from paddlish.training.parameter_files import Array
-from paddlish.training.progress import Progress
-from paddlish.training.save_dir import SaveDir
-from paddlish.training.team import ALONE, Team
+from paddlish.training.process_group import ALONE, Team
 
 Pass = Generator[Batches, None, None]
 Waits = Callable[[Iterator[Batches]], Iterator[Batches]]
@@ -114,7 +115,7 @@ class Job:
     def saved_modes(self) -> dict[str, str]:
         """How each parameter was updated, if this run takes up the state of an earlier one."""
         manifest = self.start.manifest if self.start.has_state else None
-        return tables.saved_modes(self.model.parameters, manifest.state) if manifest else {}
+        return lazy.saved_modes(self.model.parameters, manifest.state) if manifest else {}
 
     @property
     def team(self) -> Team:
@@ -131,11 +132,11 @@ class Job:
 
     def load(self, folder: str, values: dict[str, Array]) -> None:
         if self.team.size > 1:  # A live run may move a link on between one rank and the next.
-            folder = self.team.decide(model_folders.followed(folder))
+            folder = self.team.decide(model_folder.followed(folder))
         self.config.readers.require_same(folder)
         missing = self.options.load_missing_parameter_strategy
         wholes = {name: self.team.whole(name, own) for name, own in values.items()}
-        model_folders.load_parameters(folder, self.model, wholes, missing, self.options.seed)
+        model_folder.load_parameters(folder, self.model, wholes, missing, self.options.seed)
         self.team.require_same(values)
 
     def starting_values(self, dtype: type[np.floating] = np.float32) -> dict[str, Array]:

@@ -12,22 +12,22 @@ from pathlib import Path
 
 import numpy as np
 
+from paddlish.checkpoint import model_folder
+from paddlish.checkpoint.retention import Retention
+from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config, importing_from, load_config
-from paddlish.data.source import Source
-from paddlish.engine.options import EngineOptions
+from paddlish.data.loader.data_loader import Source
 from paddlish.errors import ConfigError
 from paddlish.graph.lowering import lower
 from paddlish.graph.settings import DataSource
-from paddlish.training import model_folders
+from paddlish.runtime.options import EngineOptions
 from paddlish.training.device import find_gpu, new_machine
 from paddlish.training.jobs.context import Feed, Job
 from paddlish.training.jobs.starting import Start, find_start
 from paddlish.training.jobs.tested_models import tested_models
+from paddlish.training.logging.progress import Progress
 from paddlish.training.options import MAX_SEED, JobOptions, OptionError
-from paddlish.training.progress import Progress
-from paddlish.training.retention import Retention
-from paddlish.training.save_dir import SaveDir
-from paddlish.training.team import ALONE, Team
+from paddlish.training.process_group import ALONE, Team
 
 logger = logging.getLogger("paddlish")
 
@@ -37,7 +37,7 @@ def run_job(options: JobOptions, progress: Progress | None = None) -> None:
     with ExitStack() as stack:
         team = ALONE
         if not options.local:
-            from paddlish.training.cluster.joining import joined
+            from paddlish.distributed.init import joined
 
             team = stack.enter_context(joined(options))
         options = team.fitted(options)
@@ -80,7 +80,7 @@ def _run(
     path, saved = _config_path(options, start), partial(_first_model, options, start)
     config = load_config(path, options.config_args, options.config_presets, mode, saved)
     model = config.model
-    model_folders.check_parameter_names(model)
+    model_folder.check_parameter_names(model)
     if not model.inputs:
         raise ConfigError("no data layer leads to an output", str(config.path))
 
@@ -108,7 +108,7 @@ def _config_path(options: JobOptions, start: Start) -> Path:
     folder = _first_model(options, start)
     if folder is None:
         raise OptionError("name a config, as in --config=trainer_config.py")
-    return model_folders.saved_config(folder)
+    return model_folder.saved_config(folder)
 
 
 def open_feed(
@@ -134,7 +134,7 @@ def open_feed(
 
 
 def _launch(job: Job) -> None:
-    from paddlish.training.footprint import plan_memory  # Slow, as are the jobs' own modules.
+    from paddlish.training.memory_estimate import plan_memory  # Slow, as are the jobs' own modules.
 
     job.team.prepare(job)
     plan_memory(job)

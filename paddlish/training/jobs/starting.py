@@ -4,13 +4,13 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from paddlish.checkpoint import io, model_folder
+from paddlish.checkpoint.manifest import Manifest, read_manifest
+from paddlish.checkpoint.retention import WITH_STATE
+from paddlish.checkpoint.save_dir import survey
+from paddlish.checkpoint.state_file import STATE
 from paddlish.errors import ModelFileError
-from paddlish.training import disk, model_folders
-from paddlish.training.manifest import Manifest, read_manifest
 from paddlish.training.options import JobOptions
-from paddlish.training.retention import WITH_STATE
-from paddlish.training.save_dir import survey
-from paddlish.training.state_files import STATE
 
 logger = logging.getLogger("paddlish")
 
@@ -36,8 +36,8 @@ def find_start(options: JobOptions) -> Start:
         return start
     if options.init_model_path or options.start_pass == 0:
         return Start(options.init_model_path or None)
-    folder = model_folders.pass_folder(options.save_dir, options.start_pass - 1)
-    model_folders.require_whole(folder)
+    folder = model_folder.pass_folder(options.save_dir, options.start_pass - 1)
+    model_folder.require_whole(folder)
     manifest = read_manifest(folder)
     if not manifest or manifest.position.batch or manifest.position.next_pass != options.start_pass:
         return Start(folder)  # Paddle saved it, or it has been renamed.
@@ -77,5 +77,5 @@ def _verified(start: Start) -> Start:
     if start.folder and start.manifest:
         for name, checksum in start.manifest.files.items():
             if name != STATE or start.has_state:
-                disk.verify(Path(start.folder, name), checksum)
+                io.verify(Path(start.folder, name), checksum)
     return start

@@ -5,15 +5,15 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from paddlish.data.packed import Batches
-from paddlish.engine.machine import Machine
-from paddlish.training.events import Event, figures_of
+from paddlish.runtime.executor import Machine
+from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job
 from paddlish.training.jobs.tested_models import tested_models
-from paddlish.training.pacing import Pacer, batches_until, is_due
+from paddlish.training.logging.events import Event, figures_of
+from paddlish.training.logging.progress import mean_cost
+from paddlish.training.metrics import Scores
 from paddlish.training.predictions import PredictionFile, format_predictions
-from paddlish.training.progress import mean_cost
-from paddlish.training.scores import Scores
-from paddlish.training.tester import Tester
+from paddlish.training.steps_per_call import Pacer, batches_until, is_due
 
 logger = logging.getLogger("paddlish")
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from paddlish.checkpoint import model_folder
 from paddlish.errors import ModelFileError
-from paddlish.training import model_folders
 from paddlish.training.options import JobOptions
 
 logger = logging.getLogger("paddlish")
@@ -22,11 +22,11 @@ def tested_models(options: JobOptions) -> Iterator[tuple[int, str]]:
         yield 0, options.init_model_path
     else:
         for pass_id in _saved_passes(options):
-            folder = model_folders.pass_folder(options.save_dir, pass_id)
-            while options.test_wait and not model_folders.is_whole(folder):
+            folder = model_folder.pass_folder(options.save_dir, pass_id)
+            while options.test_wait and not model_folder.is_whole(folder):
                 logger.info("Waiting for %s", folder)
                 time.sleep(_WAIT_SECONDS)
-            model_folders.require_whole(folder)
+            model_folder.require_whole(folder)
             yield pass_id, folder
 
 

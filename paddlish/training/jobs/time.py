@@ -10,12 +10,12 @@ from contextlib import closing
 import numpy as np
 
 from paddlish.data.packed import Batches
-from paddlish.engine.machine import Machine
 from paddlish.engine.program import LayerProfile
+from paddlish.runtime.executor import Machine
 from paddlish.training.jobs.context import Job
 from paddlish.training.learner import Learner
-from paddlish.training.pacing import Pacer
-from paddlish.training.team import Team
+from paddlish.training.process_group import Team
+from paddlish.training.steps_per_call import Pacer
 
 logger = logging.getLogger("paddlish")
 

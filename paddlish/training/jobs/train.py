@@ -6,22 +6,22 @@ from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import cached_property
 
+from paddlish.checkpoint.manifest import Position
 from paddlish.data.packed import Batches
-from paddlish.engine.machine import Machine
 from paddlish.errors import DataError, PaddlishError
-from paddlish.training.events import Event, EventKind, figures_of
-from paddlish.training.extras import require_extra
-from paddlish.training.jobs.checkpoints import Checkpoints, PassScores
+from paddlish.extras import require_extra
+from paddlish.runtime.executor import Machine
+from paddlish.training.best_model import Metric
+from paddlish.training.checkpointer import Checkpoints, PassScores
+from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job
-from paddlish.training.journal import Journal
-from paddlish.training.manifest import Position
-from paddlish.training.metric import Metric
+from paddlish.training.logging.events import Event, EventKind, figures_of
+from paddlish.training.logging.metric_logger import Journal
+from paddlish.training.logging.progress import mean_cost
+from paddlish.training.metrics import Scores
 from paddlish.training.options import OptionError
-from paddlish.training.pacing import Pacer, batches_until, is_due
-from paddlish.training.progress import mean_cost
-from paddlish.training.scores import Scores
-from paddlish.training.stopping import Stopped, StopSignals
-from paddlish.training.tester import Tester
+from paddlish.training.signals import Stopped, StopSignals
+from paddlish.training.steps_per_call import Pacer, batches_until, is_due
 
 logger = logging.getLogger("paddlish")
 

@@ -1,0 +1,1 @@
+"""Saved formats, the `save_dir`, and atomic writes."""

@@ -1,0 +1,123 @@
+"""Files that are checksummed as they are written, and synced before anything relies on them."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from paddlish.checkpoint.checksums import crc32_of_bytes, crc32_of_file
+from paddlish.errors import ModelFileError
+
+Bytes = bytes | memoryview
+
+PIECE_BYTES = 1 << 20
+"""Small enough to be checked, summed and written while still in cache."""
+_SYNCS_AT_ONCE = 8
+_BYTES_BETWEEN_SYNCS = 32 << 20
+
+
+@dataclass(frozen=True)
+class Checksum:
+    size: int = 0
+    crc32: int = 0
+
+    def extended(self, piece: Bytes) -> "Checksum":
+        return Checksum(self.size + memoryview(piece).nbytes, crc32_of_bytes(piece, self.crc32))
+
+    def require(self, path: Path, found: "Checksum") -> None:
+        if found.size != self.size:
+            raise DamageError(f"{path} is damaged: it has {found.size} bytes, not {self.size}")
+        if found.crc32 != self.crc32:
+            raise DamageError(f"{path} is damaged or from another model: its checksum is wrong")
+
+
+class DamageError(ModelFileError):
+    """A file that is not the one that was saved."""
+
+
+class SyncedFolder:
+    """A new folder, all of which is on the disk once the `with` block ends.
+
+    Syncs run beside the writes, so the disk works on one piece while the next is summed.
+    """
+
+    def __init__(self, path: Path) -> None:
+        path.mkdir()
+        self._path = path
+        self._pool = ThreadPoolExecutor(_SYNCS_AT_ONCE, "paddlish sync")
+        self._syncs: list[Future[None]] = []
+
+    def __enter__(self) -> "SyncedFolder":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        with self._pool:
+            if failure is None:
+                self._start_sync(self._path)
+                for pending in self._syncs:
+                    pending.result()
+
+    def write(self, name: str, pieces: Iterable[Bytes]) -> Checksum:
+        checksum, synced = Checksum(), 0
+        with (self._path / name).open("xb") as file:
+            for piece in pieces:
+                checksum = checksum.extended(piece)
+                file.write(piece)
+                if checksum.size - synced >= _BYTES_BETWEEN_SYNCS:
+                    self._start_sync(self._path / name)
+                    synced = checksum.size
+        self._start_sync(self._path / name)
+        return checksum
+
+    def _start_sync(self, path: Path) -> None:
+        self._syncs.append(self._pool.submit(sync, path))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk."""
+    if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    draft = target.with_name(f".unfinished-{os.urandom(4).hex()}")
+    with explained(f"cannot write {path}"):
+        try:
+            with draft.open("xb") as file:
+                yield file
+            sync(draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's contents, or a folder's entries, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network mounts cannot sync.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def verify(path: Path, expected: Checksum) -> None:
+    with explained(f"cannot read {path}"), path.open("rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        found = Checksum(size, crc32_of_file(file.fileno(), size))
+    expected.require(path, found)
+
+
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelFileError(f"{what}: {error.strerror}") from error

@@ -1,0 +1,142 @@
+"""`checkpoint.json`: what a saved model holds, and where its run stood.
+
+The fields of these classes are format 1, which docs/models.md specifies. A later version may add
+keys without changing the number, since a reader passes over those that it does not know.
+"""
+
+import json
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from paddlish.checkpoint.io import Checksum, DamageError, explained
+from paddlish.errors import ModelFileError
+
+MANIFEST = "checkpoint.json"
+FORMAT = 1
+
+Description: TypeAlias = dict[str, dict[str, dict[str, Any]]]
+"""Plain facts about a model, by section and then by name."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far training has come. By default, the pass before the first has just ended."""
+
+    pass_id: int = -1
+    batch: int | None = None
+    """The batches of that pass that are trained, or None once it has ended."""
+    batches_done: int = 0
+    samples_done: int = 0
+    test_owed: bool = False
+    """Whether a test that was due here did not finish."""
+
+    @property
+    def next_pass(self) -> int:
+        """The pass that the next batch belongs to."""
+        return self.pass_id + (self.batch is None)
+
+    def __str__(self) -> str:
+        part = "the end" if self.batch is None else f"batch {self.batch}"
+        return f"{part} of pass {self.pass_id}"
+
+
+@dataclass(frozen=True)
+class Best:
+    """The best test so far."""
+
+    metric: str
+    figure: float | None = None
+    serial: int | None = None
+    """The checkpoint that it scored."""
+    tests_since: int = 0
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A checkpoint's place among the others of its `save_dir`."""
+
+    writer: str
+    """Drawn at random by the process that saved it. Any `--run_id` and a slash come first."""
+    serial: int
+    """Above that of every checkpoint that was there before it."""
+    ancestors: dict[str, int]
+    """For each earlier writer of this run, the last serial that led here."""
+    run_began: float
+    saved_at: float
+
+    @property
+    def run_id(self) -> str:
+        return self.writer.rpartition("/")[0]
+
+    def descends_from(self, other: "Origin") -> bool:
+        last = self.serial if other.writer == self.writer else self.ancestors.get(other.writer, 0)
+        return other.serial <= last
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    name: str
+    dtype: str
+    shape: list[int]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    seed: int
+    position: Position
+    best: Best
+    origin: Origin
+    model: Description
+    state: list[StoredArray]
+    """What lies end to end in the state file."""
+    files: dict[str, Checksum]
+
+    def encoded(self) -> bytes:
+        record = {"format": FORMAT, **vars(self)}
+        return (
+            json.dumps(record | {"crc32": _crc32(record)}, indent=1, default=vars).encode() + b"\n"
+        )
+
+
+def read_manifest(folder: str) -> Manifest | None:
+    """None for a folder that has none, such as one that Paddle saved."""
+    path = Path(folder, MANIFEST)
+    with explained(f"cannot read {path}"):
+        try:
+            text = path.read_bytes()
+        except FileNotFoundError:
+            return None
+    try:
+        record = json.loads(text)
+        if isinstance(version := record["format"], int) and version > FORMAT:
+            raise ModelFileError(f"{path} has format {version}, which needs a newer paddlish")
+        if record.pop("crc32") != _crc32(record):
+            raise DamageError(f"{path} is damaged: its checksum is wrong")
+        return _decoded(record)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise DamageError(f"{path} is damaged, or was not written by paddlish") from error
+
+
+def _crc32(record: dict[str, Any]) -> int:
+    text = json.dumps(record, sort_keys=True, separators=(",", ":"), default=vars)
+    return zlib.crc32(text.encode())
+
+
+def _decoded(record: dict[str, Any]) -> Manifest:
+    def build(kind: Any, entry: dict[str, Any]) -> Any:
+        return kind(*map(entry.__getitem__, kind.__match_args__))  # Its fields, in order.
+
+    if any(os.sep in name for name in record["files"]):
+        raise ValueError("a file lies outside the folder")
+    return Manifest(
+        record["seed"],
+        build(Position, record["position"]),
+        build(Best, record["best"]),
+        build(Origin, record["origin"]),
+        record["model"],
+        [build(StoredArray, entry) for entry in record["state"]],
+        {name: build(Checksum, entry) for name, entry in record["files"].items()},
+    )

@@ -1,0 +1,174 @@
+"""A saved model: Paddle's parameter files and config, with a manifest and the training state."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from paddlish import __version__
+from paddlish.checkpoint.io import Checksum, DamageError, SyncedFolder, explained, verify
+from paddlish.checkpoint.manifest import MANIFEST, read_manifest
+from paddlish.checkpoint.parameter_file import Array, parameter_bytes, read_parameter
+from paddlish.checkpoint.shards import Whole
+from paddlish.checkpoint.state_file import STATE
+from paddlish.config import DESCRIPTION
+from paddlish.config.loading import Config
+from paddlish.errors import ModelFileError
+from paddlish.graph.model import Model
+from paddlish.providers.registry import PROVIDER_FILE
+from paddlish.training.initial_values import initialise
+from paddlish.training.options import MissingStrategy
+
+logger = logging.getLogger("paddlish")
+
+_DONE = "done"
+_CONFIG_POINTER = "path.txt"
+_OWN_FILES = (_DONE, _CONFIG_POINTER, MANIFEST, STATE, DESCRIPTION, PROVIDER_FILE)
+_MAX_NAME_BYTES = 255
+_PASS_FOLDER = re.compile(r"pass-\d{5,}(-\d{3,}|-batch-\d+)?")
+
+
+def pass_folder(save_dir: str, pass_id: int, suffix: str = "") -> str:
+    """Text rather than a `Path`, so that the log shows `save_dir` as the user wrote it."""
+    return os.path.join(save_dir, f"pass-{pass_id:05d}{suffix}")
+
+
+def pass_folders(save_dir: str) -> list[str]:
+    """Those that are there, whoever wrote them, in order of name."""
+    with explained(f"cannot read {save_dir}"):
+        names = os.listdir(save_dir) if os.path.isdir(save_dir) else []
+    return [os.path.join(save_dir, name) for name in sorted(filter(_PASS_FOLDER.fullmatch, names))]
+
+
+def is_whole(folder: str) -> bool:
+    return Path(folder, _DONE).exists()
+
+
+def require_whole(folder: str) -> None:
+    _require_folder(folder)
+    if not is_whole(folder):
+        raise ModelFileError(f"{folder} was not saved to the end: it has no '{_DONE}' file")
+
+
+def check_parameter_names(model: Model) -> None:
+    """Each name is used as a file name, so it must be one."""
+    for name in model.parameters:
+        if name in ("", ".", "..", *_OWN_FILES):
+            problem = "that name is taken in a model's folder"
+        elif any(character in name for character in "/\\\0"):
+            problem = "it holds a path separator"
+        elif len(os.fsencode(name)) > _MAX_NAME_BYTES:
+            problem = f"it is longer than {_MAX_NAME_BYTES} bytes"
+        else:
+            continue
+        raise ModelFileError(
+            f"parameter {name[:80]!r} cannot be a file name: {problem}; rename it or its layer"
+        )
+
+
+def write_model(
+    folder: SyncedFolder, config: Config, values_of: Callable[[str], Iterable[Array]]
+) -> dict[str, Checksum]:
+    """The files that Paddle would write."""
+    parameters = config.model.parameters
+    config_name = config.path.name
+    while config_name in parameters or config_name in _OWN_FILES:
+        config_name += config.path.suffix or ".py"  # The suffix tells Python from YAML.
+    texts = {
+        config_name: config.text,
+        _CONFIG_POINTER: os.fsencode(config_name),
+        _DONE: f"paddlish {__version__}\n".encode(),
+    }
+    if config.readers.learnt:
+        texts[PROVIDER_FILE] = config.readers.learnt.encoded
+    return {
+        name: folder.write(name, parameter_bytes(name, parameter.size, values_of(name)))
+        for name, parameter in parameters.items()
+    } | {name: folder.write(name, [text]) for name, text in texts.items()}
+
+
+def load_parameters(
+    folder: str, model: Model, values: Mapping[str, Whole], missing: MissingStrategy, seed: int
+) -> None:
+    """Fill `values` in place from the files in `folder`, and check any checksums that it has."""
+    logger.info("Loading parameters from %s", folder)
+    # A live run may move `best` or `latest` on, and delete what the link led to.
+    while True:
+        target = followed(folder)
+        try:
+            _load(target, model, values, missing, seed)
+            _require_folder(target)
+            return
+        except ModelFileError as error:
+            if followed(folder) != target:
+                continue
+            if isinstance(error, DamageError):
+                advice = f"to load the files as they stand, delete {Path(target, MANIFEST)}"
+                raise DamageError(f"{error}; {advice}") from error
+            raise
+
+
+def _load(
+    folder: str, model: Model, values: Mapping[str, Whole], missing: MissingStrategy, seed: int
+) -> None:
+    _require_folder(folder)
+    checksums = _checksums(folder)
+    if PROVIDER_FILE in checksums:
+        verify(Path(folder, PROVIDER_FILE), checksums[PROVIDER_FILE])
+    for name, parameter in model.parameters.items():
+        path = Path(folder, name)
+        if path.exists():
+            with explained(f"cannot read {path}"):
+                read_parameter(path, values[name], checksums.get(name))
+        elif missing == "rand":
+            logger.info("%s is missing, and starts as the config says", path)
+            initialise(parameter, seed, values[name])
+        elif missing == "zero":
+            logger.info("%s is missing, and starts at zero", path)
+            values[name].fill(0)
+        else:
+            raise ModelFileError(_describe_missing(folder, name))
+
+
+def saved_config(folder: str) -> Path:
+    """The copy of the config that was saved with a model."""
+    _require_folder(folder)
+    pointer = Path(folder, _CONFIG_POINTER)
+    with explained(f"without --config, the config is found through {pointer}"):
+        path = Path(folder, Path(os.fsdecode(pointer.read_bytes().strip())).name)
+    try:
+        checksums = _checksums(folder)
+        for file in (pointer, path):
+            if file.name in checksums:
+                verify(file, checksums[file.name])
+    except DamageError as error:
+        raise DamageError(f"{error}; name a config with --config") from error
+    return path
+
+
+def _checksums(folder: str) -> dict[str, Checksum]:
+    manifest = read_manifest(folder)
+    return manifest.files if manifest else {}
+
+
+def followed(folder: str) -> str:
+    """Where a link leads, in the user's own spelling of the folder that holds it."""
+    link = Path(folder)
+    return str(link.parent / link.readlink()) if link.is_symlink() else folder
+
+
+def _require_folder(folder: str) -> None:
+    if os.path.isdir(folder):
+        return
+    hint = ", as only a run with test data makes it" if Path(folder).name == "best" else ""
+    raise ModelFileError(f"there is no model folder {folder}{hint}")
+
+
+def _describe_missing(folder: str, name: str) -> str:
+    if passes := pass_folders(folder):
+        return f"{folder} holds several models; name one of them, such as {passes[-1]}"
+    return (
+        f"{folder} has no file for parameter '{name}', so it was saved by another model; "
+        "to train on with that parameter new, add --load_missing_parameter_strategy=rand (or zero)"
+    )

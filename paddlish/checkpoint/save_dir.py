@@ -1,0 +1,189 @@
+"""A `save_dir` in the hands of one run: it adds checkpoints, and removes only that run's own."""
+
+import logging
+import math
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from paddlish.checkpoint.io import SyncedFolder, explained, sync
+from paddlish.checkpoint.locking import locked
+from paddlish.checkpoint.manifest import Origin, Position, read_manifest
+from paddlish.checkpoint.model_folder import pass_folders
+from paddlish.checkpoint.retention import WITH_STATE, Retention
+from paddlish.checkpoint.state_file import STATE
+from paddlish.errors import ModelFileError
+from paddlish.training.logging.metric_logger import METRICS, TENSORBOARD, rewind
+
+logger = logging.getLogger("paddlish")
+
+_BEST, _LATEST = _LINKS = "best", "latest"
+_UNFINISHED = ".unfinished-"
+"""Opens the name of anything that is half written or half deleted."""
+
+
+def survey(save_dir: str) -> tuple[dict[str, Origin], dict[str, str]]:
+    """The checkpoints by folder, oldest first; and what is wrong with each other pass folder."""
+    origins, problems = {}, {}
+    for folder in pass_folders(save_dir):
+        try:
+            if manifest := read_manifest(folder):
+                origins[folder] = manifest.origin
+            else:
+                problems[folder] = f"{folder} has parameters alone, with no training state"
+        except ModelFileError as error:
+            problems[folder] = str(error)
+    return dict(sorted(origins.items(), key=lambda item: item[1].serial)), problems
+
+
+class SaveDir:
+    def __init__(self, path: str, retention: Retention, run_id: str) -> None:
+        self._path, self._retention = path, retention
+        self._writer = (run_id and f"{run_id}/") + os.urandom(8).hex()
+        self._began = time.time()
+        self._run: dict[str, Origin] = {}
+        """This run's checkpoints by folder, oldest first, from before any restart too."""
+        self._with_state: list[str] = []
+        self._lock: ExitStack | None = None
+        self._aside: Path | None = None
+        self._can_link = True
+        self.next_serial = 1
+
+    def claim(self) -> None:
+        """Take the lock, and find out now, not after the first pass, whether saving can work."""
+        if self._lock:
+            return
+        self._lock = ExitStack()
+        with explained(f"cannot save models in {self._path}"):
+            os.makedirs(self._path, exist_ok=True)
+            self._lock.enter_context(locked(self._path))
+            for leftover in Path(self._path).glob(f"{_UNFINISHED}*"):
+                _remove(leftover)
+            tempfile.TemporaryFile(dir=self._path).close()
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def begin_afresh(self) -> None:
+        """Clear the way for a run that starts at pass 0."""
+        links = [os.path.join(self._path, name) for name in _LINKS]
+        self._set_aside([*filter(os.path.lexists, links), *pass_folders(self._path)])
+        figures = [os.path.join(self._path, name) for name in (METRICS, TENSORBOARD)]
+        self._set_aside(list(filter(os.path.lexists, figures)))
+
+    def carry_on(self, start: Origin | None) -> None:
+        """Take over the checkpoints that led to `start`. Any others stay as they are."""
+        origins, _ = survey(self._path)
+        self.next_serial = 1 + max((origin.serial for origin in origins.values()), default=0)
+        if start:
+            self._run = {folder: x for folder, x in origins.items() if start.descends_from(x)}
+            self._with_state = list(self._run)
+            self._began = start.run_began
+
+    def rewind_figures(self, position: Position, start: Origin | None) -> None:
+        """Leave just the figures that led to `start`. Those of any other model are kept aside."""
+        path = Path(self._path, METRICS)
+        if start and self._run.keys() >= set(pass_folders(self._path)):
+            rewind(path, position, math.inf, lambda: None)
+        else:
+            keep_copy = partial(self._set_aside, [str(path)], shutil.copyfile)
+            rewind(path, position, start.saved_at if start else math.inf, keep_copy)
+
+    @contextmanager
+    def adding(self, folder: str) -> Iterator[tuple[SyncedFolder, Origin]]:
+        """Yield a hidden folder, which becomes `folder` once it is whole and on the disk."""
+        ancestors = {x.writer: x.serial for x in self._run.values() if x.writer != self._writer}
+        origin = Origin(self._writer, self.next_serial, ancestors, self._began, time.time())
+        with explained(f"cannot save {folder}"), self._scratch() as draft:
+            with SyncedFolder(draft) as new:
+                yield new, origin
+            if os.path.lexists(folder):
+                self._set_aside([folder])
+                self._run.pop(folder, None)
+            draft.rename(folder)
+            sync(Path(self._path))
+        self.next_serial += 1
+        self._run[folder] = origin
+        self._with_state = [*(x for x in self._with_state if x != folder), folder]
+
+    def tidy(self, best: int | None) -> None:
+        """Point the links at the newest and the `best` checkpoint, and then free the disk."""
+        newest_first = reversed(self._run.items())
+        self._link(_LATEST, next(reversed(self._run), None))
+        self._link(_BEST, next((folder for folder, x in newest_first if x.serial == best), None))
+        for folder in list(self._retention.surplus(self._run, best)):
+            logger.info("Deleting %s", folder)
+            del self._run[folder]
+            with _attempt(f"delete {folder}"), self._scratch() as doomed:
+                os.rename(folder, doomed)
+        for folder in self._with_state[:-WITH_STATE]:
+            with _attempt(f"delete the training state of {folder}"):
+                Path(folder, STATE).unlink()
+        del self._with_state[:-WITH_STATE]
+
+    def _link(self, name: str, folder: str | None) -> None:
+        link = Path(self._path, name)
+        if not self._can_link:
+            return
+        try:
+            if folder is None:
+                if link.is_symlink():
+                    link.unlink()
+                return
+            with self._scratch() as draft:
+                draft.symlink_to(Path(folder).name)
+                if link.exists() and not link.is_symlink():
+                    self._set_aside([str(link)])
+                draft.replace(link)
+        except OSError as error:
+            logger.warning("This run cannot keep the link %s: %s", link, error.strerror)
+            self._can_link = False
+
+    def _set_aside(
+        self, paths: Sequence[str], move: Callable[[str, Path], object] = os.rename
+    ) -> None:
+        if not paths:
+            return
+        names = [Path(path).name for path in paths if not os.path.islink(path)] or _LINKS
+        shown = names[0] if len(names) == 1 else f"{names[0]} ... {names[-1]}"
+        with explained(f"cannot move the earlier {shown} out of the way in {self._path}"):
+            if self._aside is None:
+                places = (Path(self._path, f"earlier-{number:03d}") for number in count(1))
+                self._aside = next(place for place in places if not os.path.lexists(place))
+                self._aside.mkdir()
+            for path in paths:
+                move(path, self._aside / Path(path).name)
+        logger.info("Moved the earlier %s to %s", shown, self._aside)
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        """A free name. Whatever has it at the end is removed."""
+        path = Path(self._path, _UNFINISHED + os.urandom(4).hex())
+        try:
+            yield path
+        finally:
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # It is gone already, or else the next run tries again.
+        path.unlink()
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def _attempt(what: str) -> Iterator[None]:
+    """Housekeeping that fails is no reason to stop training."""
+    try:
+        yield
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        logger.warning("Could not %s: %s", what, error.strerror)

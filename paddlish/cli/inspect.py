@@ -1,0 +1,63 @@
+"""The commands that show a config without running it: `dump_config` and `make_diagram`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING
+
+import click
+
+from paddlish.training.options import JobOptions
+
+if TYPE_CHECKING:
+    from paddlish.graph.model import Model
+
+_DUMP_EXAMPLES = """\b
+Examples:
+  paddlish dump_config trainer_config.py > trainer_config.yaml
+  paddlish dump_config trainer_config.py hidden=256,is_predict=1
+"""
+_DIAGRAM_EXAMPLES = """\b
+Examples:
+  paddlish make_diagram trainer_config.py model.dot
+  paddlish make_diagram trainer_config.yaml - is_predict=1 | dot -Tsvg > model.svg
+"""
+
+
+def _load(config: str, args: str) -> "Model":
+    from paddlish.config.loading import load_config  # Too slow to import for --help.
+
+    with redirect_stdout(sys.stderr):  # What a config prints is no part of the result.
+        return load_config(config, args, JobOptions().config_presets).model
+
+
+@click.command("dump_config", epilog=_DUMP_EXAMPLES)
+@click.argument("config")
+@click.argument("args", default="")
+@click.option("--whole", is_flag=True, hidden=True, expose_value=False)  # A dump is always whole.
+def dump_config(config: str, args: str) -> None:
+    """Print a config as YAML that trains to the same model.
+
+    ARGS are written as for --config_args, and their values become part of the YAML.
+    """
+    from paddlish.config import yaml_writing
+
+    click.echo(yaml_writing.dump_config(_load(config, args)).encode(), nl=False)
+
+
+@click.command("make_diagram", epilog=_DIAGRAM_EXAMPLES)
+@click.argument("config")
+@click.argument("output", metavar="OUT.dot")
+@click.argument("args", default="")
+def make_diagram(config: str, output: str, args: str) -> None:
+    """Draw a config's layers, as Graphviz text.
+
+    Recurrent groups are dashed clusters, memories are dashed edges, and outputs are bold. With -
+    as OUT.dot the text goes to stdout. ARGS are written as for --config_args.
+    """
+    from paddlish.report.diagram import diagram_of, graphviz
+
+    if output.lower().endswith((".py", ".yaml", ".yml")):
+        raise click.UsageError(f"the diagram would overwrite {output}; name a .dot file")
+    text = graphviz(diagram_of(_load(config, args)))
+    with click.open_file(output, "wb") as file:
+        file.write(text.encode())

@@ -1,0 +1,144 @@
+"""Samples that a provider hands over as whole columns, checked without any work per sample."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paddlish.data.chunks import Table
+from paddlish.data.collate import errors
+from paddlish.data.collate.validation import (
+    checked_ids,
+    dense_rows,
+    finite_numbers,
+    to_column,
+    whole_numbers,
+)
+from paddlish.data.faults import BadValueError, PlacedError, show, user_code
+from paddlish.data.loader.sample_stream import describe_sample, first_origin
+from paddlish.data.packed import Column
+from paddlish.graph.slots import DataType, Slot
+
+
+@dataclass(frozen=True)
+class Block:
+    """Many samples. Each slot has an array with a row for each, or a `Column` if it is ragged."""
+
+    columns: Mapping[str, Any]
+    lines: Sequence[int] | None = None
+    """The line of the file on which each sample starts, for errors."""
+
+
+def blocks_of(process: Callable[[str], Iterable[Any]], entry: str) -> Generator[Block, None, None]:
+    with user_code(f"{entry}: the provider"):
+        for block in process(entry):
+            if not isinstance(block, Block):
+                raise PlacedError(f"{entry}: a bulk provider yields Blocks, but got {show(block)}.")
+            yield block
+
+
+def block_tables(
+    entries: Sequence[str],
+    order: Iterable[int],
+    read: Callable[[str], Iterable[Block]],
+    slots: Sequence[Slot],
+) -> Generator[Table, None, None]:
+    """One or more tables, from the entries with the indices in `order`."""
+    yield Table({slot.name: to_column([], slot) for slot in slots}, np.empty(0, np.int64))
+    for index in order:
+        entry, origin = entries[index], first_origin(index)
+        for block in read(entry):
+            table = block_table(block, slots, entry, origin)
+            yield table
+            origin += len(table)
+
+
+def block_table(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0) -> Table:
+    """One block, checked. `origin` is that of its first sample."""
+    try:
+        table = _shaped(block, slots, origin)
+    except BadValueError as fault:
+        raise PlacedError(f"{errors.state(fault, entry, slots)}.") from None
+    try:
+        return _checked(table, slots)
+    except BadValueError:
+        row, found = _first_fault(table, slots)
+        place = describe_sample(entry, origin + row)
+        if block.lines is not None:
+            place = f"{entry}, line {block.lines[row]}"
+        message = f"{errors.state(found, place, slots)}. {found.hint}"
+        raise PlacedError(message.rstrip()) from None
+
+
+def _shaped(block: Block, slots: Sequence[Slot], origin: int) -> Table:
+    columns, counts = {}, {}
+    for slot in slots:
+        if slot.name not in block.columns:
+            raise BadValueError(f"a block lacks {slot.name!r}; it has {list(block.columns)}")
+        try:
+            columns[slot.name] = column = _column(block.columns[slot.name], slot)
+        except BadValueError as fault:
+            fault.slot = slot.name
+            raise
+        counts[slot.name] = len(column.offsets[0]) - 1 if column.offsets else len(column.values)
+    if len(set(counts.values())) > 1:
+        raise BadValueError(f"the slots of a block differ in their number of samples: {counts}")
+    return Table(columns, origin + np.arange(counts[slots[0].name]))
+
+
+def _column(given: Any, slot: Slot) -> Column:
+    """Kernels follow offsets without looking, so these must add up."""
+    column = given if isinstance(given, Column) else Column(given)
+    try:
+        values: Any = np.atleast_1d(column.values)
+        weights = None if column.weights is None else np.asarray(column.weights)
+        offsets = tuple(np.asarray(x).astype(np.int64, casting="same_kind") for x in column.offsets)
+    except (TypeError, ValueError):
+        raise BadValueError("got no array, nor a Column of arrays with whole offsets") from None
+    if len(offsets) != slot.type.depth:
+        raise BadValueError(f"got {len(offsets)} arrays of offsets; expected {slot.type.depth}")
+    if slot.type.type != DataType.Dense and values.ndim != 1:
+        raise BadValueError(f"got {show(values)} in place of a flat array of ids")
+    if (weights is not None) != (slot.type.type == DataType.SparseValue):
+        raise BadValueError("a sparse_vector needs weights, and no other type takes them")
+    if weights is not None and weights.shape != values.shape:
+        raise BadValueError(f"got {weights.size} weights for {len(values)} ids")
+    count = len(values)
+    for bounds in reversed(offsets):
+        has_ends = bounds.ndim == 1 and len(bounds) and bounds[0] == 0 and bounds[-1] == count
+        if not has_ends or (bounds[1:] < bounds[:-1]).any():
+            raise BadValueError(f"got offsets that do not rise from 0 to {count}")
+        count = len(bounds) - 1
+    return Column(values, offsets, weights)
+
+
+def _checked(table: Table, slots: Sequence[Slot]) -> Table:
+    """A copy, since the provider may refill its arrays."""
+    columns = {}
+    for slot in slots:
+        column = table.columns[slot.name]
+        try:
+            if slot.type.type == DataType.Dense:
+                values: Any = dense_rows(column.values, slot.type.dim).copy()
+            else:
+                values = checked_ids(whole_numbers(column.values, "an id"), slot)
+            weights = None if column.weights is None else finite_numbers(column.weights).copy()
+        except BadValueError as fault:
+            fault.slot = slot.name
+            raise
+        columns[slot.name] = Column(values, column.offsets, weights)
+    return Table(columns, table.origins)
+
+
+def _first_fault(table: Table, slots: Sequence[Slot]) -> tuple[int, BadValueError]:
+    good, bad = 0, len(table)
+    while True:
+        middle = (good + bad + 1) // 2
+        try:
+            _checked(table.take(slice(good, middle)), slots)
+            good = middle
+        except BadValueError as fault:
+            if middle - good == 1:
+                return good, fault
+            bad = middle

@@ -1,0 +1,1 @@
+"""Shuffling by random keys, in memory or on disk."""

@@ -1,0 +1,122 @@
+"""Starting ranks through mpiexec, and starting them again after a failure."""
+
+import ctypes
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from paddlish.distributed.hosts import Host
+from paddlish.distributed.launchers import GENTLE_STOP
+from paddlish.errors import PaddlishError
+from paddlish.training.options import JobOptions
+from paddlish.training.signals import SIGNALLED
+
+logger = logging.getLogger("paddlish")
+
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_FINAL = (0, 2, SIGNALLED + signal.SIGINT, SIGNALLED + signal.SIGTERM)
+"""Success, a wrong command line, and a job that has saved and stopped as it was asked to."""
+_LONGEST_PAUSE = 30
+_SET_PARENT_DEATH_SIGNAL = 1
+"""An option of Linux's prctl."""
+
+
+class Launcher:
+    def __init__(self, program: str, flags: Sequence[str], hosts: Sequence[Host]) -> None:
+        """`program` is looked for on the PATH, but first beside Python, where a wheel puts it."""
+        folders = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        if not (found := shutil.which(program, path=folders)):
+            raise PaddlishError(
+                f"there is no program '{program}'; install your site's MPI, or: pip install mpich"
+            )
+        self._program, self._flags, self._hosts = found, flags, hosts
+        self._child: subprocess.Popen[bytes] | None = None
+        self._stop = threading.Event()
+        self._signal = 0
+        self._is_open_mpi = _is_open_mpi(found)
+
+    def run(self, words: Sequence[str], options: JobOptions, max_restarts: int) -> int:
+        """Run `paddlish WORDS`, whose flags are `options`, and give its exit status."""
+        words = [*words, "--local=false"]
+        if max_restarts and options.job == "train" and not options.run_id:
+            # Only the ranks can tell whether the job has saved: this host may not see its folder.
+            words.append(f"--run_id={os.urandom(8).hex()}")
+        usual = {
+            number: signal.signal(number, self._pass_on)
+            for number in _PASSED_ON
+            if signal.getsignal(number) is not signal.SIG_IGN
+        }
+        try:
+            for restart in range(1, max_restarts + 2):
+                status = self._attempt(words)
+                if status in _FINAL or self._signal or restart > max_restarts:
+                    break
+                logger.warning(
+                    "The job failed with status %d; restart %d of %d", status, restart, max_restarts
+                )
+                if self._stop.wait(min(2 ** (restart - 1), _LONGEST_PAUSE)):
+                    break
+        finally:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
+        return SIGNALLED + self._signal if self._signal else status
+
+    def _attempt(self, words: Sequence[str]) -> int:
+        with tempfile.NamedTemporaryFile("w", prefix="paddlish-hosts-") as file:
+            spell = _open_mpi if self._is_open_mpi else _hydra
+            lines, flags, variables = spell(self._hosts, file.name)
+            print(*lines, sep="\n", file=file, flush=True)
+            count = str(sum(host.ranks for host in self._hosts))
+            # Without -P, a project's `tokenize.py` would take the place of Python's.
+            ranks = "-n", count, sys.executable, "-P", "-m", "paddlish", *words
+            # In a session of its own, Ctrl-C reaches it once, and leaves its ssh clients alone.
+            self._child = subprocess.Popen(
+                [self._program, *flags, *self._flags, *ranks],
+                env=os.environ | variables,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                preexec_fn=_end_with_parent if sys.platform == "linux" else None,
+            )
+            if self._signal:
+                self._child.terminate()
+            status = self._child.wait()
+        return status if status >= 0 else SIGNALLED - status
+
+    def _pass_on(self, number: int, _: object) -> None:
+        passed = signal.SIGINT if number == signal.SIGINT else signal.SIGTERM
+        if self._is_open_mpi and not self._signal:
+            passed = GENTLE_STOP
+        self._signal = self._signal or number
+        self._stop.set()
+        if self._child:
+            self._child.send_signal(passed)
+
+
+def _is_open_mpi(program: str) -> bool:
+    answer = subprocess.run([program, "--version"], capture_output=True, text=True)
+    return any(name in answer.stdout for name in ("Open MPI", "OpenRTE"))
+
+
+def _hydra(hosts: Sequence[Host], file: str) -> tuple[list[str], list[str], dict[str, str]]:
+    """The lines of the host file, the flags and the variables for MPICH's launcher."""
+    lines = [f"{x.name}:{x.ranks}" + (f" user={x.user}" if x.user else "") for x in hosts]
+    port = next((host.port for host in hosts if host.port), None)
+    return lines, ["-f", file], {"HYDRA_LAUNCHER_EXTRA_ARGS": f"-p {port}"} if port else {}
+
+
+def _open_mpi(hosts: Sequence[Host], file: str) -> tuple[list[str], list[str], dict[str, str]]:
+    lines = [(f"{x.user}@" if x.user else "") + f"{x.name} slots={x.ranks}" for x in hosts]
+    flags = ["--hostfile", file, "--bind-to", "none"]  # It would give each rank a single core.
+    port = next((host.port for host in hosts if host.port), None)
+    return lines, [*flags, *(["--mca", "plm_rsh_args", f"-p {port}"] if port else [])], {}
+
+
+def _end_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)

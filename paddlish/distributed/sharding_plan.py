@@ -1,0 +1,91 @@
+"""How the ranks divide a model: which tables are sharded, and whose gradients travel as rows."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from paddlish.engine.rewrites.data_parallel import indivisible
+from paddlish.engine.rewrites.sparse_gradients import table_lookups
+from paddlish.graph.ir import Value
+from paddlish.graph.model import Parameter
+from paddlish.graph.ops import core as ops
+from paddlish.optim.lazy import IDS_PER_LIST
+
+if TYPE_CHECKING:
+    from paddlish.training.jobs.context import Job
+
+logger = logging.getLogger("paddlish")
+
+LARGE_TABLE = 1 << 23
+"""In numbers: 32 MiB of values."""
+MANY_RANKS = 4
+"""Every copy of a table needs the gradient rows of every rank, but a shard needs only its own."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    sharded: Mapping[str, Parameter] = field(default_factory=dict)
+    sparse: frozenset[str] = frozenset()
+    """The other tables of which a batch uses few rows, however they are updated."""
+    divides_batches: bool = False
+    sequences: tuple[str, ...] = ()
+    """The slots whose lengths tell how much work a sample is."""
+
+
+def lay_out(job: Job, ranks: int) -> Layout:
+    options, parameters = job.options, job.model.parameters
+    is_training = options.job != "test"
+    graphs = [feed.network.graph(options.beam_size) for feed in job.feeds]
+    lookups = list(map(table_lookups, graphs))
+    read_whole = {
+        node.op.parameter.name
+        for graph, found in zip(graphs, lookups, strict=True)
+        for node in graph.nodes()
+        if isinstance(node.op, ops.Weight) and node.op.parameter.name not in found
+    }
+    tables = {name: ids for name, ids in lookups[0].items() if name not in read_whole}
+
+    batch_size = job.model.settings.batch_size
+
+    def is_sharded(table: Parameter) -> bool:
+        if table.name not in tables or table.shape[0] < ranks:
+            return False
+        if options.shard_tables != "auto":
+            return options.shard_tables == "all"
+        is_sparse = _is_sparse(table, tables[table.name], batch_size / ranks)
+        return table.size >= LARGE_TABLE or (ranks >= MANY_RANKS and is_sparse and is_training)
+
+    sharded = {name: table for name, table in parameters.items() if is_sharded(table)}
+    for name, parameter in parameters.items():
+        if name in sharded:
+            logger.info(
+                "Table %s (%d x %d) is sharded among %d ranks", name, *parameter.shape, ranks
+            )
+        elif name not in tables and parameter.size >= LARGE_TABLE:
+            logger.info("Every rank holds all of %s, as it is not read by ids alone", name)
+
+    sparse = (
+        x for x, ids in tables.items() if is_training and _is_sparse(parameters[x], ids, batch_size)
+    )
+    found = (indivisible(graph, training=is_training) for graph in graphs)
+    bound = [node.owner for node in found if node]
+    if options.predict_output_dir:
+        bound += [x for x in job.model.outputs if not _has_rows_of_samples(graphs[0].values[x])]
+    if bound:
+        logger.warning(
+            "%s needs the whole batch in one place, so rank 0 computes every batch alone", bound[0]
+        )
+    sequences = (name for name, slot in job.data.network.slots.items() if slot.type.seq_type)
+    return Layout(sharded, frozenset(sparse), not bound, tuple(sequences))
+
+
+def _has_rows_of_samples(output: Value) -> bool:
+    return output.rows.count is None and not isinstance(output.op, ops.Transpose)
+
+
+def _is_sparse(table: Parameter, lookups: Sequence[Value], batch_size: float) -> bool:
+    used = batch_size * sum(IDS_PER_LIST if ids.rows.level else 1 for ids in lookups)
+    return not table.static and 2 * used < table.shape[0]

@@ -1,0 +1,1 @@
+"""Lowering of convolution and 2-D pooling."""

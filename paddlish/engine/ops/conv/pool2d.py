@@ -1,0 +1,139 @@
+"""Fixed maps over the columns of each row: transposes, and sums and maxima of windows."""
+
+from itertools import pairwise, starmap
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from paddlish.engine.autodiff import Gradients
+from paddlish.engine.emitter import Emitter
+from paddlish.engine.ops.registry import backward, forward
+from paddlish.engine.ops.views import contiguous, split_rows
+from paddlish.engine.split_k import sum_columns
+from paddlish.graph.ir import Node, Rows, Value
+from paddlish.graph.ops import image
+from paddlish.graph.ops.image import WindowMax, WindowSum
+from paddlish.jit.language import Block
+from paddlish.kernels.cpu import elementwise
+from paddlish.kernels.cpu.conv import pool2d
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import ELEMENT
+
+BAND = 32
+"""The most lines that go into one sum, so that threads can share a large image."""
+
+
+def _shift(window: image.Window, following: image.Window) -> int:
+    shift = following[0][0] - window[0][0] if window and following else 0
+    return shift if tuple((cell + shift, weight) for cell, weight in window) == following else 0
+
+
+def _axis(axis: image.Axis, dtype: DTypeLike) -> pool2d.Axis:
+    ends = np.cumsum([0, *map(len, axis)])
+    cells = np.array([cell for window in axis for cell, _ in window], np.int64)
+    weights = np.array([weight for window in axis for _, weight in window], dtype)
+    spans, shifts = np.column_stack([ends[:-1], ends[1:]]), [*starmap(_shift, pairwise(axis)), 0]
+    return pool2d.Axis(*map(View.of, (spans, cells, weights, np.array(shifts, np.int64))))
+
+
+def _walk(
+    emit: Emitter, op: WindowSum | WindowMax, table: View | None = None
+) -> tuple[pool2d.Windows, Block]:
+    dtype = np.int64 if table else emit.dtype
+    tables = pool2d.Windows(_axis(op.down, dtype), _axis(op.across, dtype), op.depth)
+    return tables, Block.covering(min(op.depth, 16 if isinstance(op, WindowMax) else 32))
+
+
+def _work(op: WindowSum | WindowMax) -> int:
+    return ELEMENT * (op.width + sum(map(len, op.down)) * sum(map(len, op.across)) * op.depth)
+
+
+def row_or_zeros(emit: Emitter, row: Value | None, width: int) -> View:
+    return emit.whole(row) if row else View.of(np.zeros((1, width), emit.dtype))
+
+
+def bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> None:
+    """Sum the lines of all images, which fill vectors and threads, and then their pixels."""
+    bias, y = node.inputs[2], node.outputs[0]
+    if bias and grads.wanted(bias):
+        (dy,) = split_rows(emit, lines, contiguous(emit, grads.whole(y), y.rows))
+        pixels = Rows(count=dy.width // bias.width)
+        sums = emit.scratch(pixels, bias.width)
+        sum_columns(emit, sums.reshaped(emit.window(Rows(count=1)), dy.width), False, dy)
+        grads.pass_back(bias, sums, pixels)
+
+
+def _sum_windows(
+    emit: Emitter, op: WindowSum, y: View, x: View, table: Value | None, bias: Value | None
+) -> None:
+    weight_of, rows = pool2d.looked_up if table else pool2d.weighted, emit.optional(table)
+    given = weight_of, rows, row_or_zeros(emit, bias, op.depth), *_walk(emit, op, rows)
+    emit.call(pool2d.window_sum, y, x, *given, work=_work(op))
+
+
+def pool_max(emit: Emitter, node: Node, op: WindowMax, x: View) -> None:
+    """Write the node's output, and keep the winners for `winners_of`."""
+    y = node.outputs[0]
+    emit.once(("winners", node), lambda: emit.scratch(y.rows, y.width, np.int32))
+    arguments = emit.write(y), winners_of(emit, node), x, *_walk(emit, op)
+    emit.call(pool2d.window_max, *arguments, work=_work(op))
+
+
+def winners_of(emit: Emitter, node: Node) -> View:
+    return emit.current(emit.made(("winners", node)), node.outputs[0].rows)
+
+
+@forward(image.TransposeEach)
+def _(emit: Emitter, node: Node, op: image.TransposeEach) -> None:
+    y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
+    emit.call(pool2d.transpose_each, y, x, op.height)
+
+
+@backward(image.TransposeEach)
+def _(emit: Emitter, grads: Gradients, node: Node, op: image.TransposeEach) -> None:
+    x = node.input(0)
+    dx = emit.like(x)
+    emit.call(pool2d.transpose_each, dx, grads.of(node.outputs[0]), x.width // op.height)
+    grads.pass_back(x, dx)
+
+
+@forward(WindowSum)
+def _(emit: Emitter, node: Node, op: WindowSum) -> None:
+    y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
+    _sum_windows(emit, op, y, x, *node.inputs[1:])
+
+
+@backward(WindowSum)
+def _(emit: Emitter, grads: Gradients, node: Node, op: WindowSum) -> None:
+    x, table, y = node.input(0), node.inputs[1], node.outputs[0]
+    if grads.wanted(x):
+        dx = emit.like(x)
+        _sum_windows(emit, op.adjoint(x.width), dx, grads.of(y), table, None)
+        grads.pass_back(x, dx)
+    with emit.after_loops():
+        bias_gradient(emit, grads, node, len(op.down))
+    if table and grads.wanted(table):
+        with emit.after_loops():
+            count = -(-len(op.down) // BAND)
+            bands = Rows(count=count)
+            terms, sums = (
+                emit.scratch(y.rows, count * table.width),
+                emit.scratch(bands, table.width),
+            )
+            arguments = terms, count, grads.of(y), emit.read(x), *_walk(emit, op, terms)
+            emit.call(pool2d.table_gradient, *arguments, work=_work(op))
+            row = sums.reshaped(emit.window(Rows(count=1)), terms.width)
+            emit.call(elementwise.column_sums, row, False, terms, rows=terms)
+            grads.pass_back(table, sums, bands)
+
+
+@forward(WindowMax)
+def _(emit: Emitter, node: Node, op: WindowMax) -> None:
+    pool_max(emit, node, op, emit.read(node.input(0)))
+
+
+@backward(WindowMax)
+def _(emit: Emitter, grads: Gradients, node: Node, op: WindowMax) -> None:
+    x, dy = node.input(0), grads.of(node.outputs[0])
+    arguments = *grads.sink(x), dy, winners_of(emit, node), op.line(x.width), *_walk(emit, op)
+    emit.call(pool2d.window_max_gradient, *arguments, work=_work(op))

@@ -1,0 +1,59 @@
+"""Ops that choose a few classes for each row and score them."""
+
+import numpy as np
+
+from paddlish.engine.autodiff import Gradients
+from paddlish.engine.emitter import Emitter
+from paddlish.engine.ops.gather_scatter import LOOKUP
+from paddlish.engine.ops.registry import backward, forward
+from paddlish.graph.ir import Node
+from paddlish.graph.ops import sampled_softmax
+from paddlish.jit.language import Block
+from paddlish.kernels.cpu import gather_scatter
+from paddlish.kernels.cpu import sampled_softmax as kernels
+from paddlish.runtime.tape import ELEMENT
+
+DRAW = 5000
+"""Picoseconds for a random class."""
+
+
+@forward(sampled_softmax.Score)
+def _(emit: Emitter, node: Node, op: sampled_softmax.Score) -> None:
+    table, spans, ids, x = map(node.input, range(4))
+    y = node.outputs[0]
+    entries = emit.write(y)
+    arguments = emit.whole(table), emit.read(spans), emit.whole(ids), emit.read(x)
+    emit.call(
+        kernels.score, emit.whole(y), *arguments, rows=entries, work=LOOKUP + ELEMENT * x.width
+    )
+
+
+@backward(sampled_softmax.Score)
+def _(emit: Emitter, grads: Gradients, node: Node, op: sampled_softmax.Score) -> None:
+    table, spans, ids, x = map(node.input, range(4))
+    y = node.outputs[0]
+    entries = emit.read(spans), emit.whole(ids), grads.whole(y), 0.0
+    rows, work = grads.of(y), LOOKUP + ELEMENT * x.width
+    if grads.wanted(x):
+        dx, block = emit.like(x), Block.covering(x.width)
+        emit.call(gather_scatter.bag, dx, emit.whole(table), *entries, block, rows=rows, work=work)
+        grads.pass_back(x, dx)
+    if grads.wanted(table):
+        dtable = grads.accumulator(table)
+        block = Block.covering(x.width)
+        emit.call(
+            gather_scatter.bag_gradient, dtable, emit.read(x), *entries, block, rows=rows, work=work
+        )
+
+
+@forward(sampled_softmax.DrawNoise)
+def _(emit: Emitter, node: Node, op: sampled_softmax.DrawNoise) -> None:
+    cumulative = guide = None
+    if op.probabilities is not None:
+        cumulative = op.probabilities.cumsum()
+        cumulative /= cumulative[-1]
+        guide = cumulative.searchsorted(np.arange(op.classes) / op.classes, "right")
+    outputs = map(emit.write, node.outputs)
+    inputs = map(emit.optional, node.inputs)
+    noise = op.classes, cumulative, guide, emit.stream(node), emit.inputs.step
+    emit.call(kernels.draw_noise, *outputs, *inputs, *noise, work=DRAW)

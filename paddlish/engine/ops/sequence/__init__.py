@@ -1,0 +1,1 @@
+"""Lowering of recurrences and of the ops over whole sequences."""

@@ -1,0 +1,79 @@
+"""Rules that save a pass over a layer's output."""
+
+from paddlish.engine.rewrites.rewriter import Editor, Rule
+from paddlish.engine.schedule import depths, plan
+from paddlish.graph import functional
+from paddlish.graph.ir import Node, Value, apply
+from paddlish.graph.lowering import Graph
+from paddlish.graph.ops import core as ops
+
+ADD = ops.Binary("add")
+
+
+def differentiate_logits(editor: Editor, node: Node) -> Value | None:
+    """The gradient of a softmax's cross entropy is p - 1 at the label and p elsewhere."""
+    if not isinstance(node.op, ops.CrossEntropy) or not isinstance(node.input(0).op, ops.Softmax):
+        return None
+    p = node.input(0)
+    return apply(node.op, [functional.detach(p), node.inputs[1], p.node.input(0)], p.rows, 1)
+
+
+def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
+    """A rule that lets the products and gathers in a sum add to the terms before them.
+
+    Terms outside a cycle come first, so that they stay outside it. With `late_lookups`, those that
+    only copy distinct rows come last instead: each step adds them while its sum is in the cache.
+    """
+    depth = depths(plan(graph.nodes()))
+
+    def accumulate(editor: Editor, node: Node) -> Value | None:
+        if node.op != ADD:
+            return None
+        y = node.outputs[0]
+
+        def is_partial_sum(value: Value) -> bool:
+            return editor.private(value, ops.Binary) == ADD and _same_shape(value, y)
+
+        def can_add(value: Value) -> bool:
+            is_private = editor.private(value, ops.MatMul) or editor.private(value, ops.Gather)
+            return bool(is_private) and value.rows is y.rows and not value.node.inputs[2]
+
+        if (
+            is_partial_sum(y)
+            and editor.users(y)[0].op == ADD
+            and _same_shape(y, editor.users(y)[0].outputs[0])
+        ):
+            return None  # The last addition deals with all of them.
+        terms, pending = [], [node.input(1), node.input(0)]
+        while pending:
+            term = pending.pop()
+            if is_partial_sum(term):
+                pending += (term.node.input(1), term.node.input(0))
+            else:
+                terms.append(term)
+        if any(term.width != y.width for term in terms):
+            return None
+
+        def is_late(term: Value) -> bool:
+            is_hoisted = depth.get(term.node, 0) == 0 < depth.get(node, 0)
+            return late_lookups and is_hoisted and can_add(term) and _is_lookup(term)
+
+        total, *others = sorted(terms, key=lambda x: (is_late(x), depth.get(x.node, 0), can_add(x)))
+        for term in others:
+            if can_add(term):
+                op = ops.GatherOutside() if is_late(term) else term.op
+                total = apply(op, [*term.node.inputs[:2], total], y.rows, y.width)
+            else:
+                total = functional.add(term, total)
+        depth[total.node] = depth.get(node, 0)
+        return total
+
+    return accumulate
+
+
+def _is_lookup(value: Value) -> bool:
+    return value.op == ops.Gather() and value.node.input(0).rows.is_distinct
+
+
+def _same_shape(a: Value, b: Value) -> bool:
+    return a.rows is b.rows and a.width == b.width

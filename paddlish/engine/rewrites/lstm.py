@@ -1,0 +1,24 @@
+"""A rule that keeps an LSTM's cell out of the memories."""
+
+from paddlish.engine.rewrites.rewriter import Editor
+from paddlish.graph.ir import Loop, Node, Value
+from paddlish.graph.ops import core as ops
+
+
+def remember_the_cell(editor: Editor, node: Node) -> list[Value] | None:
+    """A cell whose memory nothing else reads can look back by itself."""
+    if type(op := node.op) is not ops.LstmCell:
+        return None
+    z, memory, c = node.input(0), node.input(1), node.outputs[1]
+    recall = editor.private(memory, ops.Recall)
+    if not recall or not isinstance(loop := recall.loop, Loop) or z.rows is not loop.rows:
+        return None
+    source, previous, _, boot = memory.node.inputs
+    # The boot's gradient comes after all loops, which is too late for one around this.
+    if source is not c or (boot and loop.outer):
+        return None
+    inputs = [None, z, boot, node.inputs[2], previous, loop.owner]
+    step = Node(ops.LstmStep(op.act, op.gate_act, op.state_act, loop), inputs)
+    outputs = [step.add_output(y.rows, y.width) for y in node.outputs]
+    step.inputs[0] = outputs[1]
+    return outputs

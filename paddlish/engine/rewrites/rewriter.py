@@ -1,0 +1,81 @@
+"""Apply rules to a graph while keeping track of who reads each value."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from paddlish.graph.ir import Node, Op, Value, walk
+from paddlish.graph.lowering import Graph
+
+_O = TypeVar("_O", bound=Op)
+
+Rule = Callable[["Editor", Node], Value | Sequence[Value] | None]
+"""Returns new values for a node's outputs, or None to leave it."""
+
+
+class Editor:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._users: defaultdict[Value, list[Node]] = defaultdict(list)
+        self._live: set[Node] = set()
+        for node in graph.nodes():
+            self._add(node)
+
+    def users(self, value: Value) -> list[Node]:
+        return self._users[value]
+
+    def private(self, value: Value | None, op: type[_O]) -> _O | None:
+        """The op of `value`, if it is of this class and only one node reads any of its outputs."""
+        if (
+            value
+            and isinstance(value.op, op)
+            and sum(len(self.users(y)) for y in value.node.outputs) == 1
+        ):
+            return value.op
+        return None
+
+    def sweep(self, *rules: Rule) -> bool:
+        """Offer each node to the rules once. Says whether any changed the graph."""
+        changed = False
+        for node in self.graph.nodes():
+            for rule in rules:
+                if node in self._live and (found := rule(self, node)):
+                    self.replace(node, [found] if isinstance(found, Value) else found)
+                    changed = True
+        return changed
+
+    def settle(self, *rules: Rule) -> None:
+        """Apply the rules until none applies."""
+        while self.sweep(*rules):
+            pass
+
+    def replace(self, node: Node, values: Sequence[Value]) -> None:
+        readers = [list(self._users[old]) for old in node.outputs]
+        for new in walk((value.node for value in values), known=self._live.__contains__):
+            new.owner = new.owner or node.owner
+            self._add(new)
+        for old, value, users in zip(node.outputs, values, readers, strict=True):
+            for user in users:
+                user.inputs[user.inputs.index(old)] = value
+                self._users[old].remove(user)
+                self._users[value].append(user)
+        self._drop_if_unread(node)
+
+    def _add(self, node: Node) -> None:
+        self._live.add(node)
+        for value in filter(None, node.inputs):
+            self._users[value].append(node)
+
+    def _drop_if_unread(self, node: Node) -> None:
+        pending = [node]
+        while pending:
+            node = pending.pop()
+            if (
+                node in self._live
+                and not node.op.is_effect
+                and not any(map(self.users, node.outputs))
+            ):
+                self._live.remove(node)
+                for value in filter(None, node.inputs):
+                    self._users[value].remove(node)
+                    pending.append(value.node)

@@ -1,0 +1,32 @@
+"""Sums whose terms lie in two threads' caches. Each thread sums its own, and only sums cross.
+
+The halves are the same at any thread count, and so are the results. A GPU takes each sum whole.
+"""
+
+from typing import Any
+
+from paddlish.engine.emitter import Emitter
+from paddlish.graph.ir import Rows
+from paddlish.jit.language import Kernel
+from paddlish.kernels.cpu import elementwise
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import ELEMENT, Label
+
+
+def call_by_halves(
+    emit: Emitter, kernel: Kernel, y: View, rest: View, *operands: Any, **options: Any
+) -> None:
+    """Call a kernel that leaves a result in y + rest, or returns 1 if it is all in y."""
+    done = Label()
+    emit.call(kernel, y, rest, *operands, jump=done, **options)
+    emit.call(elementwise.copy, y, rest, True, work=4 * ELEMENT * y.width)
+    emit.tape.place(done)
+
+
+def sum_columns(emit: Emitter, y: View, add: bool, x: View) -> None:
+    """y[0] (+)= the sum of the rows of x."""
+    if emit.options.gpu:
+        emit.call(elementwise.column_sums, y, add, x, rows=x)
+    else:
+        rest = emit.scratch(Rows(count=1), y.width)
+        call_by_halves(emit, elementwise.column_sum_halves, y, rest, add, x, rows=x)

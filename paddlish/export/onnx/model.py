@@ -1,0 +1,136 @@
+"""A whole ONNX model: its inputs, its outputs, and the graph between them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+from onnx import ModelProto, ValueInfoProto, helper
+
+from paddlish import __version__
+from paddlish.engine.schedule import Cycle, plan
+from paddlish.errors import ConfigError, ResourceError
+from paddlish.export.onnx import (
+    arithmetic,  # noqa: F401
+    image,  # noqa: F401
+    sequence,  # noqa: F401  # noqa: F401  Their rules.
+)
+from paddlish.export.onnx.builder import FLOAT, INT, Tensor, needed
+from paddlish.export.onnx.recurrence import scan
+from paddlish.export.onnx.translation import Translation, refusal, rule_of
+from paddlish.graph.ir import Kind, Node, Rows, Value, walk
+from paddlish.graph.lowering import lower
+from paddlish.graph.model import Layer, Model
+from paddlish.graph.ops import core as ops
+from paddlish.graph.slots import InputType
+
+OPSET, IR_VERSION = 18, 8
+LARGEST_FILE = 2**31 - 1
+"""Protocol buffers' limit."""
+_ROOM_FOR_NODES = 1 << 24
+
+
+def to_onnx(
+    model: Model,
+    types: Mapping[str, InputType],
+    parameters: Mapping[str, NDArray[Any]],
+    layers: Sequence[Layer],
+) -> ModelProto:
+    """The graph that gives `layers`. Its inputs are just those of `types` that they need."""
+    graph = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types).graph()
+    wanted = {layer.name: graph.value(layer, layer) for layer in layers}
+    spans = [x for y in wanted.values() for x in _levels(y.rows)]
+    nodes = walk(value.node for value in (*wanted.values(), *spans))
+    feeds = {x.op.slot.name: x for x in nodes if isinstance(x.op, ops.Feed)}
+    work = [x for x in nodes if not isinstance(x.op, ops.Feed | ops.Batch)]
+    _refuse_unknown(work)
+
+    g = Translation(parameters)
+    inputs = [x for name in types if name in feeds for x in _feed(g, name, feeds[name])]
+    for item in plan(work):
+        if isinstance(item, Cycle):
+            read = {x for node in work if node not in item.body for x in node.inputs if x}
+            scan(g, item, read)
+        else:
+            g.translate(item)
+    outputs = [x for name, value in wanted.items() for x in _give(g, name, value)]
+    return _assemble(g, inputs, outputs)
+
+
+def _refuse_unknown(nodes: list[Node]) -> None:
+    if owners := list(dict.fromkeys(str(x.owner) for x in nodes if rule_of(x) is None)):
+        raise ConfigError(
+            f"{', '.join(owners)} cannot be exported to ONNX; --layer exports an earlier layer"
+        )
+
+
+def _levels(rows: Rows) -> list[Value]:
+    """The spans of each level of nesting, outermost first."""
+    return [*_levels(rows.spans.rows), rows.spans] if rows.spans else []
+
+
+def _lengths_name(name: str, level: int) -> str:
+    return f"{name}.lengths{level + 1 if level else ''}"
+
+
+def _info(name: str, kind: Kind, layer: str, rows: Rows, *width: int) -> ValueInfoProto:
+    height = f"{layer}.rows{rows.level if rows.level > 1 else ''}" if rows.level else "batch"
+    return helper.make_tensor_value_info(
+        name, FLOAT if kind is Kind.REAL else INT, [height, *width]
+    )
+
+
+def _feed(g: Translation, name: str, node: Any) -> Iterator[ValueInfoProto]:
+    """Spans come as lengths. Each input is checked to have the rows that those before promise."""
+    g.prefix, depth = name, node.op.slot.type.depth
+    names = [*(_lengths_name(name, level) for level in range(depth)), name, f"{name}.weights"]
+    for level, (given, value) in enumerate(zip(names, node.outputs, strict=False)):
+        is_dense = level == depth and value.kind is Kind.REAL
+        yield _info(given, value.kind, name, value.rows, *[value.width] * is_dense)
+        g.heights.setdefault(value.rows.root, g.height(given))
+        count = g.count(value.rows)
+        complaint = f"{given} is not as long as the other inputs say"
+        zero = g.refusing(g.Not(g.Equal(g.height(given), count)), complaint)
+        if level < depth:
+            zero = g.Add(zero, g.refusing(g.Less(given, 0), f"{given} has a negative length"))
+        x = g.reshape(given, g.Add(count, zero), value.width if is_dense else 1)
+        g.tensors[value] = g.spans(x) if level < depth else x
+
+
+def _give(g: Translation, name: str, value: Value) -> Iterator[ValueInfoProto]:
+    def rename(x: Tensor, name: str) -> str:
+        g.nodes.append(helper.make_node("Identity", [x], [name]))
+        return name
+
+    if value not in g.tensors or isinstance(value.op, ops.Feed):
+        raise refusal(value.node, "it is an input")
+    yield _info(rename(g.tensors[value], name), value.kind, name, value.rows, value.width)
+    for level, spans in enumerate(_levels(value.rows)):
+        lengths = g.Squeeze(g.lengths(g.tensors[spans]), [1])
+        yield _info(rename(lengths, _lengths_name(name, level)), Kind.IDS, name, spans.rows)
+
+
+def _assemble(
+    g: Translation, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]
+) -> ModelProto:
+    names = [x.name for x in (*inputs, *outputs)]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ConfigError(f"two inputs or outputs would be called {twice!r}; rename that layer")
+    live = {x.name for x in outputs}
+    nodes = needed(g.nodes, live)
+    size = sum(array.nbytes for name, array in g.arrays.items() if name in live)
+    if size + _ROOM_FOR_NODES > LARGEST_FILE:
+        raise ResourceError(
+            f"an ONNX file holds at most 2 GiB, and the parameters take {size / 2**30:.2f}; "
+            "--format=npz has no such limit"
+        )
+    result = helper.make_model(
+        helper.make_graph(nodes, "paddlish", inputs, outputs),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="paddlish",
+        producer_version=__version__,
+    )
+    for tensor in g.initializers(live):  # One at a time, as each step of the way makes a copy.
+        result.graph.initializer.append(tensor)
+    return result

@@ -1,0 +1,109 @@
+"""The state of a translation, and the table of what each op becomes.
+
+Every value stays what it is in the engine: a matrix with no padding, or int64 spans and indices.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from paddlish.errors import ConfigError
+from paddlish.export.onnx.builder import Tensor, Tensors
+from paddlish.graph.ir import Kind, Node, Op, Rows, Value
+from paddlish.graph.ops import core as ops
+
+Rule = Callable[..., Tensor | Sequence[Tensor]]
+"""Takes the translation, the node, and a tensor or None for each input. Gives the outputs."""
+_R = TypeVar("_R", bound=Rule)
+
+RULES: dict[type[Op] | str, Rule] = {}
+"""By the op's class or, for an `Arrange`, by the name of its kernel."""
+
+
+def translates(*keys: type[Op] | str) -> Callable[[_R], _R]:
+    def register(rule: _R) -> _R:
+        RULES.update(dict.fromkeys(keys, rule))
+        return rule
+
+    return register
+
+
+def rule_of(node: Node) -> Rule | None:
+    return RULES.get(node.op.rule if isinstance(node.op, ops.Arrange) else type(node.op))
+
+
+def refusal(node: Node, reason: str = "") -> ConfigError:
+    return ConfigError(f"{node.owner} cannot be exported to ONNX{reason and ': '}{reason}")
+
+
+class Translation(Tensors):
+    def __init__(self, parameters: Mapping[str, NDArray[Any]]) -> None:
+        super().__init__()
+        self.parameters = parameters
+        self.tensors: dict[Value, Tensor] = {}
+        self.heights: dict[Rows, Tensor] = {}
+
+    def translate(self, node: Node) -> None:
+        if (rule := rule_of(node)) is None:
+            raise refusal(node)
+        self.prefix = node.owner.full_name if node.owner else ""
+        made = rule(self, node, *(x and self.tensors[x] for x in node.inputs))
+        self.tensors |= zip(node.outputs, [made] if isinstance(made, str) else made, strict=False)
+
+    def count(self, rows: Rows) -> Tensor | int:
+        """How many `rows` there are in a batch."""
+        if rows in self.heights:
+            return self.heights[rows]
+        if rows.spans:
+            return self.total(self.tensors[rows.spans])
+        return self.height(self.tensors[rows.origin]) if rows.origin else rows.count or 0
+
+    def filled(self, y: Value, row: Any) -> Tensor:
+        """One row, or one number, repeated to the shape of `y`."""
+        return self.Expand(row, self.shape(self.count(y.rows), y.width))
+
+    def look_up(self, source: Value, index: Tensor) -> Tensor:
+        """The rows that `index` names, along a new last axis. -1 reads zeros, or else the id -1."""
+        x, nothing = self.tensors[source], 0.0 if source.kind is Kind.REAL else -1
+        if not source.rows.count:
+            return self.padded_rows(x, index, nothing)
+        skipped = self.Unsqueeze(self.Less(index, 0), [-1])  # A table is too large to copy.
+        return self.Where(skipped, nothing, self.Gather(x, index))
+
+    def padded_rows(self, x: Tensor, index: Tensor, nothing: float) -> Tensor:
+        """In ONNX the index -1 is the last row, so a row of `nothing` is put there."""
+        return self.Gather(self.Pad(x, [0, 0, 1, 0], nothing), index)
+
+    # Spans. Each result is a column, unless it says otherwise.
+
+    def starts(self, spans: Tensor) -> Tensor:
+        return self.columns(spans, 0)
+
+    def stops(self, spans: Tensor) -> Tensor:
+        return self.columns(spans, 1)
+
+    def lengths(self, spans: Tensor) -> Tensor:
+        return self.Sub(self.stops(spans), self.starts(spans))
+
+    def total(self, spans: Tensor) -> Tensor:
+        return self.reshape(self.ReduceSum(self.lengths(spans)), 1)
+
+    def spans(self, lengths: Tensor) -> Tensor:
+        stops = self.CumSum(lengths, 0)
+        return self.Concat(self.Sub(stops, lengths), stops, axis=1)
+
+    def grid(self, spans: Tensor, *, reverse: bool = False) -> Tensor:
+        """The rows of each span side by side, and then -1. It has at least one column."""
+        lengths = self.lengths(spans)
+        steps = self.counting(self.ReduceMax(self.Pad(lengths, [0, 0, 1, 0], 1)))
+        if reverse:
+            rows = self.Sub(self.stops(spans), self.Add(steps, 1))
+        else:
+            rows = self.Add(self.starts(spans), steps)
+        return self.Where(self.Less(steps, lengths), rows, -1)
+
+    def places(self, spans: Tensor) -> list[Tensor]:
+        """For each row under `spans`, the number of its span and its place in that."""
+        inside = self.GreaterOrEqual(self.grid(spans), 0)
+        return self.split(self.Transpose(self.NonZero(inside)), 2)

@@ -1,0 +1,59 @@
+"""Builders for reading tables: by id, in weighted bags, and once for each distinct id."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Coverage, Kind, Node, Rows, Value, apply, walk
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
+
+Combiner = Literal["sum", "mean", "sqrtn"]
+
+NARROW = 32
+"""Threads gain little from sharing the rows of a table that is no wider than this."""
+
+
+def distinct(table: Value, ids: Sequence[Value]) -> list[Value]:
+    """The distinct rows of `table` in all `ids`, and then each of `ids` as positions in those."""
+    limit = table.rows.count or 0
+    node = Node(ops.Distinct(limit, dealt=table.width > NARROW), list(ids))
+    rows = Rows(is_distinct=True)
+    rows.origin = node.add_output(rows, 1, Kind.IDS)
+    rows.origin.id_range = limit
+    for value in ids:
+        node.add_output(value.rows, 1, Kind.IDS).coverage = Coverage.MANY
+    return node.outputs
+
+
+def is_data(ids: Value) -> bool:
+    """Whether these ids depend on no parameter, and so are known before any layer runs."""
+    is_column = ids.id_range is not None and ids.width == 1
+    return is_column and all(node.op.rearranges for node in walk([ids.node]))
+
+
+def embed(
+    table: Value, x: Value, combiner: Combiner | None = None, max_norm: float | None = None
+) -> Value:
+    """The table's row for each id; or one for each sparse row or, by a combiner, each sequence."""
+    ids, weights = ragged.sparse_parts(x) if x.kind is Kind.SPARSE else (x, None)
+    fn.expect(x, Kind.IDS, Kind.SPARSE)
+    limit = table.rows.count or 0
+    fn.ids_below(ids, limit, "the number of rows in the table", may_skip=True)
+    rows = table
+    index: Value | None = ids
+    if max_norm is not None:
+        # Ids that a model chooses step by step cannot be gathered up beforehand.
+        own, index = distinct(table, [ids]) if is_data(ids) else (ids, None)
+        rows = apply(ops.ClipNorm(max_norm), [ragged.gather(table, own)], own.rows, table.width)
+    if x.kind is Kind.IDS and (combiner is None or x.rows.spans is None):
+        # Every combiner leaves a bag of one as it is.
+        return ragged.gather(rows, index) if index else rows
+
+    spans = ragged.own_spans(ids.rows) if x.kind is Kind.SPARSE else ragged.sample_spans(ids.rows)
+    total = apply(ops.Bag(), [rows, spans, index, weights], spans.rows, table.width)
+    if combiner in (None, "sum"):
+        return total
+    return fn.multiply(
+        total, apply(ops.BagScale(combiner == "sqrtn"), [spans, ids, weights], spans.rows, 1)
+    )

@@ -1,0 +1,168 @@
+"""Predict from samples that the caller holds, with no provider and no labels."""
+
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.data.collate.collator import pack
+from paddlish.data.faults import nearest
+from paddlish.data.packed import Batches, Samples
+from paddlish.errors import ConfigError, ModelFileError
+from paddlish.graph.lowering import lower
+from paddlish.graph.model import Layer, Model
+from paddlish.graph.slots import InputType
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.options import EngineOptions, Gpu
+from paddlish.training.device import new_machine
+from paddlish.training.evaluation import ForwardPass, Output
+
+_Names = tuple[str, ...] | None
+"""The layers that a call asks for. None is the model's outputs."""
+
+
+class Request(NamedTuple):
+    """Samples that are packed and checked. They give the same results however often they run."""
+
+    batch: Batches
+    number: int
+    """Keys the draws of any layer that samples."""
+
+
+@dataclass
+class _Worker:
+    """What one call has to itself. Only the parameters, packed or not, are shared."""
+
+    machine: Machine
+    passes: dict[_Names, ForwardPass] = field(default_factory=dict)
+
+
+class Predictor:
+    """A model's forward pass. Several threads may call it at once, and they run side by side.
+
+    `types` names the data layers that a sample feeds, in the order of its values. Any other, such
+    as a label, can be left out. Evaluators do not run, nor does what the layers asked for do not
+    need. `threads` is how many threads each call may use.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        values: Mapping[str, NDArray[Any]],
+        types: Mapping[str, InputType],
+        *,
+        threads: int = 1,
+        beam_size: int = 1,
+        seed: int = 1,
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._model = model
+        self._outputs = model.outputs
+        for name in types:
+            if find_layer(model, name).expand:
+                raise ConfigError(
+                    f"{find_layer(model, name)} is not a data layer, so it cannot be fed"
+                )
+        self._values = {
+            name: _checked(name, values, x.shape) for name, x in model.parameters.items()
+        }
+        self._network = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types)
+        self._unfed = self._network.graph().unfed
+        self.slots = list(self._network.slots.values())
+        self._options = EngineOptions(threads=threads, seed=seed, beam_size=beam_size, gpu=gpu)
+        self._shared = self._new_machine() if gpu else None
+        """Calls take turns on a GPU, so that it holds the parameters once."""
+        self._numbers = count()
+        self._idle: list[_Worker] = []
+        self._have_run: dict[_Names, ForwardPass] = {}
+
+    def predict(self, samples: Iterable[Any], layers: Sequence[str] | None = None) -> list[Output]:
+        """The model's outputs, or else the named `layers`, for `samples` as one batch.
+
+        A sample is a list with a value for each of the types, or a dict by name.
+        """
+        return self.run(self.request(samples), layers)
+
+    def request(self, samples: Iterable[Any]) -> Request:
+        packed = pack(samples, self.slots, "the input")
+        return self.request_for(packed, 0, packed.count)
+
+    def request_for(self, packed: Samples, start: int, stop: int) -> Request:
+        """A batch of samples that were packed for `slots`."""
+        return Request(Batches(packed, *_one_batch(start, stop)), next(self._numbers))
+
+    def run_all(self, packed: Samples) -> list[Output]:
+        return self.run(self.request_for(packed, 0, packed.count))
+
+    def run(self, request: Request, layers: Sequence[str] | None = None) -> list[Output]:
+        names = None if layers is None else (layers,) if isinstance(layers, str) else tuple(layers)
+        worker = self._take_worker()
+        try:
+            forward = worker.passes.get(names) or self._add_pass(worker, names)
+            forward.program.inputs.step[0] = request.number
+            forward.program.run(request.batch)
+            self._have_run.setdefault(names, forward)
+            return forward.outputs(copy=True)
+        finally:
+            self._idle.append(worker)
+
+    def _add_pass(self, worker: _Worker, names: _Names) -> ForwardPass:
+        forward = ForwardPass(self._network, self._values, worker.machine, self._wanted(names))
+        if twin := self._have_run.get(names):
+            forward.program.steady.borrow(twin.program.steady)
+        worker.passes[names] = forward
+        return forward
+
+    def _take_worker(self) -> _Worker:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Worker(self._shared or self._new_machine())
+
+    def _new_machine(self) -> Machine:
+        machine = new_machine(self._options)
+        weakref.finalize(self, machine.close)
+        return machine
+
+    def _wanted(self, names: Sequence[str] | None) -> list[Layer]:
+        layers = self._outputs if names is None else [find_layer(self._model, x) for x in names]
+        for layer in layers:
+            if layer in self._unfed:
+                raise ConfigError(
+                    f"{layer} needs {self._unfed[layer]}, but the samples feed only "
+                    f"{[slot.name for slot in self.slots]}",
+                    layer.place,
+                )
+        return layers
+
+
+@lru_cache(maxsize=8)
+def _one_batch(start: int, stop: int) -> tuple[NDArray[np.int64], ...]:
+    """Its order, bounds and sizes. A program need not rebind those that it has seen."""
+    bounds = np.array([0, stop - start], np.int64)
+    return np.arange(start, stop, dtype=np.int64), bounds, bounds[1:]
+
+
+def find_layer(model: Model, name: str) -> Layer:
+    # Neither the layers inside a recurrent group nor its bookkeeping have rows in sample order.
+    layers = {x.name: x for x in model.layers if x.size and not x.scope}
+    if name not in layers:
+        guess = nearest(str(name), layers)
+        hint = f"; did you mean '{guess}'?" if guess else " outside recurrent groups"
+        raise ConfigError(f"the model has no layer called {name!r}{hint}")
+    return layers[name]
+
+
+def _checked(
+    name: str, values: Mapping[str, NDArray[Any]], shape: tuple[int, int]
+) -> NDArray[np.float32]:
+    """Kernels check no bounds, so a parameter must have the config's shape."""
+    if name not in values or np.shape(values[name]) != shape:
+        got = f"the shape {np.shape(values[name])}" if name in values else "none"
+        raise ModelFileError(f"parameter '{name}' needs values of the shape {shape}, got {got}")
+    return np.ascontiguousarray(values[name], np.float32)

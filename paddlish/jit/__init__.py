@@ -1,0 +1,1 @@
+"""The kernel language, its cache, and its CPU and CUDA compilers."""

@@ -1,0 +1,55 @@
+"""A second thread, on which LLVM works while Numba, which needs the GIL, translates more."""
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from queue import SimpleQueue
+
+from paddlish.jit.gil import switching_within
+
+_SWITCH_SECONDS = 1e-4
+"""The thread waits this long for the GIL after each of its many calls. Python's own is 5 ms."""
+
+
+@contextmanager
+def relay() -> Iterator[Callable[..., None]]:
+    """Make the calls that are handed over, in order. An error on either side drops the rest."""
+    jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            while (job := jobs.get()) and not errors:
+                job()
+        except Exception as error:
+            errors.append(error)
+
+    def finish() -> None:
+        jobs.put(None)
+        thread.join()
+
+    thread = threading.Thread(target=work, name="paddlish compiler")
+    with switching_within(_SWITCH_SECONDS), _without_collections():
+        thread.start()
+        try:
+            yield lambda function, *arguments: jobs.put(partial(function, *arguments))
+            finish()
+        except BaseException as error:
+            errors.append(error)
+            finish()
+            raise
+    if errors:
+        raise errors[0]
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

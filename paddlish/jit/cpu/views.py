@@ -1,0 +1,201 @@
+"""The arrays of kernels as a Numba type: a pointer, a shape and a row stride, and nothing else.
+
+Numba's own arrays count references and wrap negative indices, which costs compile time and speed.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import make_attribute_wrapper, models, register_model
+
+from paddlish.jit import language
+from paddlish.jit.cpu import lanes
+from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, as_word, call_named, native
+from paddlish.jit.cpu.lanes import LanesType
+from paddlish.jit.cpu.vectors import Vector
+from paddlish.jit.target import CHECKS_BOUNDS
+
+
+class ViewType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Type, ndim: int, stride: int | None = None) -> None:
+        self.dtype = dtype
+        self.ndim = ndim
+        self.stride = stride if ndim == 2 else None
+        super().__init__(f"view{ndim}d({dtype}, {self.stride})")
+
+
+@register_model(ViewType)
+class ViewModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: ViewType) -> None:
+        shape = types.UniTuple(types.int64, kind.ndim)
+        members = [("data", types.CPointer(kind.dtype)), ("shape", shape), ("stride", types.int64)]
+        super().__init__(manager, kind, members)
+
+
+make_attribute_wrapper(ViewType, "shape", "shape")
+
+
+class Fields(NamedTuple):
+    data: Code
+    shape: list[Code]
+    stride: Code
+    """From one item of the first axis to the next, in elements."""
+
+    @staticmethod
+    def of(builder: Any, view: Code) -> "Fields":
+        data, shape, stride = cgutils.unpack_tuple(builder, view)
+        shape = cgutils.unpack_tuple(builder, shape)
+        return Fields(data, shape, stride if len(shape) == 2 else WORD(1))
+
+    def view(self, builder: Any) -> Code:
+        shape = cgutils.pack_array(builder, self.shape)
+        return cgutils.make_anonymous_struct(builder, [self.data, shape, self.stride])
+
+    def row(self, builder: Any, index: Code) -> Code:
+        return builder.gep(self.data, [builder.mul(index, self.stride)], inbounds=True)
+
+
+def _indices(key: Type) -> list[Type]:
+    return [types.unliteral(kind) for kind in key] if isinstance(key, types.BaseTuple) else [key]
+
+
+def _item_type(view: Type, key: Type) -> Type:
+    if not isinstance(view, ViewType) or len(indices := _indices(key)) > view.ndim:
+        return None
+    indices += [types.slice2_type] * (view.ndim - len(indices))
+    is_slice = [kind == types.slice2_type for kind in indices]
+    if isinstance(indices[-1], LanesType):
+        return None if any(is_slice) else Vector(view.dtype, indices[-1].size)
+    if not all(isinstance(kind, types.Integer) or kind == types.slice2_type for kind in indices):
+        return None
+    if is_slice == [True, False]:
+        return None  # A column is not contiguous.
+    return ViewType(view.dtype, sum(is_slice), view.stride) if any(is_slice) else view.dtype
+
+
+def smaller(builder: Any, a: Code, b: Code) -> Code:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
+def _select(
+    context: Any, builder: Any, array: Code, view: Type, key: Code, kind: Type
+) -> tuple[Fields, Code]:
+    """What `array[key]` covers and, if the key ends in lanes, how many of them are left."""
+    data, shape, stride = Fields.of(builder, array)
+    stride = stride if view.stride is None else WORD(view.stride)
+    keys = cgutils.unpack_tuple(builder, key) if isinstance(kind, types.BaseTuple) else [key]
+    kept, left = [], None
+    for index, value, size, step in zip(
+        _indices(kind), keys, shape, (stride, WORD(1)), strict=False
+    ):
+        if isinstance(index, types.SliceType):
+            first, stop, _ = cgutils.unpack_tuple(builder, value)
+            kept.append(builder.sub(smaller(builder, stop, size), first))
+        elif isinstance(index, LanesType):
+            first, left = cgutils.unpack_tuple(builder, value)
+            end = builder.add(first, smaller(builder, left, WORD(index.size)))
+            _check(context, builder, builder.sub(end, WORD(1)), size)
+        else:
+            first = as_word(context, builder, value, index)
+            _check(context, builder, first, size)
+        data = builder.gep(data, [builder.mul(first, step)])
+    return Fields(data, kept + shape[len(keys) :], stride), left
+
+
+def _check(context: Any, builder: Any, index: Code, size: Code) -> None:
+    if CHECKS_BOUNDS:
+        cgutils.do_boundscheck(context, builder, index, size)
+
+
+@native(operator.getitem, (ViewType, types.Any))
+def _(view: Type, key: Type) -> Rule:
+    item = _item_type(view, key)
+
+    def emit(context: Any, builder: Any, array: Code, index: Code) -> Code:
+        found, left = _select(context, builder, array, view, index, key)
+        if isinstance(item, Vector):
+            return lanes.load(builder, found.data, context.get_value_type(item), left)
+        return found.view(builder) if isinstance(item, ViewType) else builder.load(found.data)
+
+    return None if item is None else (item, emit)
+
+
+@native(operator.setitem, (ViewType, types.Any, types.Any))
+def _(view: Type, key: Type, value: Type) -> Rule:
+    item = _item_type(view, key)
+
+    def emit(context: Any, builder: Any, array: Code, index: Code, new: Code) -> None:
+        found, left = _select(context, builder, array, view, index, key)
+        new = context.cast(builder, new, value, item)
+        if isinstance(item, Vector):
+            lanes.store(builder, found.data, new, left)
+        else:
+            builder.store(new, found.data)
+
+    return None if item is None or isinstance(item, ViewType) else (types.none, emit)
+
+
+@native(len, (ViewType,))
+def _(view: Type) -> Rule:
+    if not isinstance(view, ViewType):
+        return None
+    return types.int64, lambda _, builder, array: Fields.of(builder, array).shape[0]
+
+
+@native(language.as_matrix)
+def _(flat: Type, rows: Type, columns: Type) -> Rule:
+    def emit(context: Any, builder: Any, array: Code, height: Code, width: Code) -> Code:
+        shape = [as_word(context, builder, height, rows), as_word(context, builder, width, columns)]
+        return Fields(Fields.of(builder, array).data, shape, shape[1]).view(builder)
+
+    return ViewType(flat.dtype, 2), emit
+
+
+@native(language.stack)
+def _(like: Type, size: Type) -> Rule:
+    def emit(context: Any, builder: Any, *_: Code) -> Code:
+        with builder.goto_entry_block():
+            data = builder.alloca(context.get_value_type(like.dtype), size.size)
+        data.align = 64
+        return Fields(data, [WORD(size.size)], WORD(1)).view(builder)
+
+    return ViewType(like.dtype, 1), emit
+
+
+def prefetch_line(builder: Any, pointer: Code) -> None:
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    call_named(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
+
+
+@native(language.prefetch)
+def _(row: Type) -> Rule:
+    def emit(_: Any, builder: Any, array: Code) -> None:
+        data, (count,), _ = Fields.of(builder, array)
+        line = WORD(512 // row.dtype.bitwidth)
+        with cgutils.for_range_slice(builder, WORD(0), count, line) as (index, _):
+            prefetch_line(builder, builder.gep(data, [index]))
+
+    return types.none, emit
+
+
+def read_argument(
+    context: Any, builder: Any, kind: Type, words: Iterator[Code], locate: Callable[..., Fields]
+) -> Code:
+    """The next argument. `locate(context, builder, kind, words)` reads an array, as a matrix."""
+    if isinstance(kind, types.BaseTuple):
+        members = [read_argument(context, builder, member, words, locate) for member in kind]
+        return context.make_tuple(builder, kind, members)
+    if hasattr(kind, "ndim"):
+        data, shape, stride = locate(context, builder, kind, words)
+        return Fields(data, shape if kind.ndim == 2 else [builder.mul(*shape)], stride).view(
+            builder
+        )
+    if kind == types.float64:
+        return builder.bitcast(next(words), ir.DoubleType())
+    if kind == types.boolean:
+        return builder.icmp_signed("!=", next(words), WORD(0))
+    return next(words) if kind == types.int64 else context.get_dummy_value()

@@ -1,0 +1,1 @@
+"""Compiles kernels for NVIDIA GPUs, or runs them on Numba's simulator."""

@@ -1,0 +1,245 @@
+"""The language's primitives for Numba's simulator, where one thread plays a whole block.
+
+A warp's lanes are a NumPy vector. As on a card, a number takes the precision of the vector that it
+meets, and the lanes move in step. One warp stands for a team. Every index is checked.
+"""
+
+import functools
+import math
+import operator
+import struct
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.jit import language
+from paddlish.jit.abi import ArrayKind, Kind, TupleKind, takes_part
+from paddlish.jit.cuda import numba_cuda
+from paddlish.jit.cuda.retarget import ARRAY_WORDS, Port, Variant
+from paddlish.jit.language import Part
+
+Memory = Callable[[int, str], NDArray[Any]]
+"""The numbers of some type from an address on the card to the end of its allocation."""
+
+
+class _Vector:
+    __slots__ = ("values",)
+    __array_ufunc__ = None
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values = values
+
+    def __bool__(self) -> bool:
+        raise TypeError("the lanes of a warp must all take the same branch")
+
+    def __neg__(self) -> "_Vector":
+        return _Vector(-self.values)
+
+    def __abs__(self) -> "_Vector":
+        return _Vector(abs(self.values))
+
+    def __rshift__(self, places: int) -> "_Vector":
+        return _Vector((self.values.view(np.uint32) >> places).view(np.int32))
+
+
+def _like(value: Any, like: NDArray[Any]) -> Any:
+    if isinstance(value, _Vector):
+        return value.values
+    return like.dtype.type(value) if like.dtype.kind == "f" else np.int64(value).astype(like.dtype)
+
+
+def _define(name: str) -> None:
+    apply = getattr(operator, f"__{name}__")
+    setattr(_Vector, f"__{name}__", lambda a, b: _Vector(apply(a.values, _like(b, a.values))))
+    setattr(_Vector, f"__r{name}__", lambda a, b: _Vector(apply(_like(b, a.values), a.values)))
+
+
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "and",
+    "or",
+    "xor",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+):
+    _define(_name)
+
+
+class _Lanes(NamedTuple):
+    first: int
+    left: int
+    group: int
+
+    def __add__(self, shift: Any) -> "_Lanes":
+        return _Lanes(self.first + shift, self.left, self.group)
+
+
+class _View:
+    __slots__ = ("memory", "shape", "start", "stride")
+
+    def __init__(self, memory: NDArray[Any], start: int, shape: tuple[int, ...], stride: int):
+        self.memory, self.start, self.shape, self.stride = memory, start, shape, stride
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def _select(self, key: Any) -> tuple[int, tuple[int, ...], _Lanes | None]:
+        keys = key if type(key) is tuple else (key,)
+        at, kept, lanes = self.start, [], None
+        steps = (self.stride, 1)[-len(self.shape) :]
+        for index, size, step in zip(keys, self.shape, steps, strict=False):
+            if isinstance(index, slice):
+                first = index.start or 0
+                kept.append((size if index.stop is None else min(index.stop, size)) - first)
+            else:
+                first = last = index
+                if isinstance(index, _Lanes):
+                    first, lanes = index.first, index
+                    last = first + min(index.left, index.group) - 1
+                if not 0 <= first <= last < size:
+                    raise IndexError(f"{key} lies outside an array of shape {self.shape}")
+            at += first * step
+        return at, (*kept, *self.shape[len(keys) :]), lanes
+
+    def __getitem__(self, key: Any) -> Any:
+        at, shape, lanes = self._select(key)
+        if shape:
+            return _View(self.memory, at, shape, self.stride)
+        if lanes:
+            values, count = np.zeros(lanes.group, self.memory.dtype), min(lanes.left, lanes.group)
+            values[:count] = self.memory[at : at + count].reshape(count)
+            return _Vector(values)
+        number = self.memory.item(at)
+        return np.float64(number) if isinstance(number, float) else number
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        at, _, lanes = self._select(key)
+        if lanes:
+            count = min(lanes.left, lanes.group)
+            target = self.memory[at : at + count].reshape(count)
+            target[:] = value.values[:count] if isinstance(value, _Vector) else value
+        else:
+            self.memory[at] = value
+
+
+def _each(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: _Vector(function(x.values)) if isinstance(x, _Vector) else function(x)
+
+
+def _folded(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def fold(x: Any) -> Any:
+        result = function(x.values).item() if isinstance(x, _Vector) else x
+        return np.float64(result) if isinstance(result, float) else result
+
+    return fold
+
+
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    vector = next((x for x in (yes, no) if isinstance(x, _Vector)), None)
+    test = condition.values if isinstance(condition, _Vector) else condition
+    if vector is not None:
+        return _Vector(np.where(test, _like(yes, vector.values), _like(no, vector.values)))
+    if isinstance(condition, _Vector):  # A sum or a maximum that has yet to meet a vector.
+        return _Vector(np.where(test, yes, no))
+    return yes if test else no
+
+
+def _spread(number: Any, like: Any) -> Any:
+    if not isinstance(like, _Vector):
+        return number
+    dtype = like.values.dtype if isinstance(number, float) else np.int32
+    return _Vector(np.full(len(like.values), number, dtype))
+
+
+def _convert(x: Any, like: Any) -> Any:
+    if not isinstance(x, _Vector):
+        return x
+    return _Vector(x.values.astype(like.values.dtype if isinstance(like, _Vector) else float))
+
+
+def _binary_exponent(x: Any) -> Any:
+    """From the bits, as a card reads it."""
+    kind = np.finfo(np.result_type(x))
+    exponent = np.where(abs(x) < kind.tiny, kind.minexp - 1, np.frexp(x)[1] - 1)
+    return np.where(np.isfinite(x), exponent, kind.maxexp).astype(kind.dtype)[()]
+
+
+class _Simulator:
+    """The ports of kernels for groups of one size."""
+
+    def __init__(self, group: int) -> None:
+        self._group = group
+        self.place = SimpleNamespace(split=0, splits=1)
+        functions = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "log1p")}
+        swaps = {
+            math: SimpleNamespace(**vars(math) | functions),
+            language.lanes: self._lanes,
+            language.blocks: self._lanes,
+            language.inside: lambda j: _Vector(np.arange(group) < j.left),
+            language.column_numbers: lambda j: _Vector(np.arange(group, dtype=np.int32) + j.first),
+            language.spread: _spread,
+            language.convert: _convert,
+            language.where: _where,
+            language.any_lane: _folded(np.any),
+            language.lane_sum: _folded(np.sum),
+            language.lane_max: _folded(np.max),
+            language.sqrt: _each(np.sqrt),
+            language.nearest: _each(np.rint),
+            language.power_of_two: _each(np.exp2),
+            language.binary_exponent: _each(_binary_exponent),
+            language.as_matrix: lambda x, rows, n: _View(x.memory, x.start, (rows, n), n),
+        }
+        self.port = Port(group, swaps)
+
+    def _lanes(self, count: int, block: None = None) -> Iterator[_Lanes]:
+        group = self._group
+        for first in range(self.place.split * group, count, self.place.splits * group):
+            yield _Lanes(first, count - first, group)
+
+
+_simulator = functools.cache(_Simulator)
+
+
+def launch(
+    variant: Variant, grid: tuple[int, int, int], words_at: int, fault_at: int, memory: Memory
+) -> None:
+    """Play a kernel as `build` would have compiled it."""
+    simulator, fault = _simulator(variant.group), memory(fault_at, "int64")
+    kernel, groups = simulator.port(variant.signature.kernel), variant.block[0] // variant.group
+
+    def unpack(kind: Kind, words: Iterator[int]) -> Any:
+        if isinstance(kind, ArrayKind):
+            address, rows, columns, stride = (next(words) for _ in range(ARRAY_WORDS))
+            shape = (rows, columns) if kind.ndim == 2 else (rows * columns,)
+            return _View(memory(address, kind.dtype), 0, shape, stride)
+        if isinstance(kind, TupleKind):
+            members = [unpack(member, words) for member in kind.members]
+            return tuple(members) if kind.cls is tuple else kind.cls(*members)
+        if kind is float:
+            return np.float64(struct.unpack("d", struct.pack("q", next(words)))[0])
+        return kind(next(words)) if kind in (int, bool) else simulator.port(kind)
+
+    def play_block(block: int, split: int, joined: int) -> None:
+        cells = memory(words_at - 8 * variant.words * joined, "int64")[: variant.words]
+        words = iter(cells.tolist())
+        parts, ticket = next(words), next(words)
+        arguments = [unpack(kind, words) for kind in variant.signature.kinds]
+        simulator.place.split, simulator.place.splits = split, grid[1]
+        # Backwards, so that no result can rest on the order of the parts.
+        for number in reversed(range(block * groups, min(parts, (block + 1) * groups))):
+            leading = [Part(number, parts)] if takes_part(variant.signature.kernel) else []
+            with np.errstate(all="ignore"):
+                if fault[0] >= ticket and (status := kernel(*leading, *arguments)):
+                    fault[0] = min(fault[0], ticket + status)
+
+    numba_cuda.simulate(play_block, grid)

@@ -1,0 +1,1 @@
+"""2-D convolution and pooling, on images with channels last (NHWC)."""

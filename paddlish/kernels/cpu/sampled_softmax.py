@@ -1,0 +1,83 @@
+"""Kernels that choose a few classes for each row and score them. A negative label has none."""
+
+from paddlish.jit.language import Array, Part, inline, kernel, share
+from paddlish.kernels.cpu.bmm import dot
+from paddlish.kernels.cpu.ragged import append_span
+from paddlish.kernels.rng import stream_key, uniform
+
+
+@kernel
+def score(part: Part, y: Array, table: Array, spans: Array, ids: Array, x: Array) -> None:
+    for i in share(part, len(spans)):
+        for t in range(spans[i, 0], spans[i, 1]):
+            y[t, 0] = dot(x[i], table[ids[t, 0]])
+
+
+@kernel
+def path_spans(spans: Array, label: Array, classes: int) -> int:
+    """Numbered as in a heap, the leaf of a label is label + classes, and the root 1."""
+    for i in range(len(spans)):
+        code, depth = label[i, 0] + classes if label[i, 0] >= 0 else 1, 0
+        while code >> depth > 1:
+            depth += 1
+        if append_span(spans, i, depth):
+            return i + 1
+    return 0
+
+
+@kernel
+def path_steps(steps: Array, spans: Array, label: Array, classes: int, turns: int) -> None:
+    """From the leaf up: each parent's row in the table or, with `turns`, the child's side."""
+    for i in range(len(spans)):
+        code = label[i, 0] + classes
+        for t in range(spans[i, 0], spans[i, 1]):
+            steps[t, 0] = code & 1 if turns else (code >> 1) - 1
+            code >>= 1
+
+
+@kernel
+def noise_spans(spans: Array, true_spans: Array, true_ids: Array, draws: int) -> int:
+    for i in range(len(spans)):
+        count = draws
+        for t in range(true_spans[i, 0], true_spans[i, 1]):
+            count += true_ids[t, 0] >= 0
+        if append_span(spans, i, count):
+            return i + 1
+    return 0
+
+
+@inline
+def _noise_class(u: float, classes: int, cumulative: Array, guide: Array) -> int:
+    """The first class whose cumulative probability exceeds u. `guide` is one or two short of it."""
+    found = int(u * classes)
+    if cumulative is not None:
+        found = guide[found]
+        while cumulative[found] <= u:
+            found += 1
+    return found
+
+
+@kernel
+def draw_noise(
+    part: Part,
+    ids: Array,
+    is_true: Array,
+    spans: Array,
+    true_spans: Array,
+    true_ids: Array,
+    row_keys: Array,
+    classes: int,
+    cumulative: Array,
+    guide: Array,
+    seed: int,
+    step: Array,
+) -> None:
+    for i in share(part, len(spans)):
+        at, key = spans[i, 0], stream_key(seed, step[0], i if row_keys is None else row_keys[i, 0])
+        for t in range(true_spans[i, 0], true_spans[i, 1]):
+            if true_ids[t, 0] >= 0:
+                ids[at, 0], is_true[at, 0] = true_ids[t, 0], 1
+                at += 1
+        for t in range(at, spans[i, 1]):
+            ids[t, 0] = _noise_class(uniform(key, t - at), classes, cumulative, guide)
+            is_true[t, 0] = 0

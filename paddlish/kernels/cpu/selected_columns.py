@@ -1,0 +1,37 @@
+"""Kernels that read each span of a flat column as a row."""
+
+from paddlish.jit.language import Array, Part, as_matrix, inline, kernel, share
+from paddlish.kernels.cpu import softmax
+from paddlish.kernels.cpu.ragged import span_length
+
+
+@inline
+def _row(values: Array, spans: Array, i: int) -> Array:
+    return as_matrix(values[spans[i, 0] :], 1, span_length(spans, i))
+
+
+@kernel
+def span_lengths(lengths: Array, spans: Array) -> None:
+    for i in range(len(spans)):
+        lengths[i, 0] = span_length(spans, i)
+
+
+@kernel
+def span_rows(index: Array, spans: Array, positions: Array) -> None:
+    for i in range(len(index)):
+        for j in range(index.shape[1]):
+            index[i, j] = spans[i, 0] + positions[i, j] if positions[i, j] >= 0 else -1
+
+
+@kernel
+def misses(part: Part, wrong: Array, values: Array, spans: Array, label: Array, top_k: int) -> None:
+    for i in share(part, len(spans)):
+        wrong[i, 0] = 1
+        if label[i, 0] >= 0:
+            softmax.misses(Part(0, 1), wrong[i:], _row(values, spans, i), label[i:], top_k)
+
+
+@kernel
+def top_ids(part: Part, ids: Array, best: Array, values: Array, spans: Array) -> None:
+    for i in share(part, len(spans)):
+        softmax.top_ids(Part(0, 1), ids[i:], best[i:], _row(values, spans, i))

@@ -1,0 +1,1 @@
+"""Kernels over whole sequences: RNN cells, beam search, CRF, CTC and ranking."""

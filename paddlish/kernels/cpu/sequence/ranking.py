@@ -1,0 +1,133 @@
+"""The NDCG of ranked lists, and LambdaRank's gradient. Each span is a list."""
+
+import math
+from typing import NamedTuple
+
+from paddlish.jit.language import (
+    Array,
+    Part,
+    inline,
+    inside,
+    kernel,
+    lane_sum,
+    lanes,
+    share,
+    subroutine,
+    where,
+)
+from paddlish.kernels.libm import exp
+
+LN_2 = math.log(2)
+
+
+class Ranked(NamedTuple):
+    """Flat arrays that hold each list in order of relevance."""
+
+    rows: Array
+    gains: Array
+    """2**relevance - 1, over the list's best DCG."""
+    outputs: Array
+    discounts: Array
+    slopes: Array
+
+
+@inline
+def _discount(rank: int) -> float:
+    return 1 / math.log(rank + 2)
+
+
+@inline
+def _is_behind(keys: Array, a: int, b: int) -> bool:
+    return bool(keys[a, 0] < keys[b, 0] or (keys[a, 0] == keys[b, 0] and a > b))
+
+
+@subroutine
+def _sift(heap: Array, keys: Array, at: int) -> None:
+    row = heap[at]
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap) and _is_behind(keys, heap[child + 1], heap[child]):
+            child += 1
+        if not _is_behind(keys, heap[child], row):
+            break
+        heap[at], at = heap[child], child
+    heap[at] = row
+
+
+@subroutine
+def _rank(rows: Array, keys: Array, first: int) -> None:
+    """Heapsort the rows from `first` on by falling key. Of equal keys the earlier row leads."""
+    count = len(rows)
+    for i in range(count):
+        rows[i] = first + i
+    for i in range(count // 2):
+        _sift(rows, keys, count // 2 - 1 - i)
+    for i in range(1, count):
+        rows[0], rows[count - i] = rows[count - i], rows[0]
+        _sift(rows[: count - i], keys, 0)
+
+
+@inline
+def _gain(relevance: float, highest: float) -> float:
+    """2**relevance - 1 in units of 2**highest, so that it cannot overflow."""
+    return math.exp(LN_2 * relevance - LN_2 * highest) - math.exp(-LN_2 * highest)
+
+
+@subroutine
+def _dcg(rows: Array, relevance: Array, highest: float) -> float:
+    total = 0.0
+    for rank in range(len(rows)):
+        total += _gain(relevance[rows[rank], 0], highest) * _discount(rank)
+    return total
+
+
+@kernel
+def ndcg(
+    part: Part, y: Array, x: Array, relevance: Array, spans: Array, depth: int, ranked: Ranked
+) -> None:
+    """Also fills in the `rows` and `gains` of `ranked`. With nothing relevant, all are 0."""
+    for s in share(part, len(spans)):
+        first, stop = spans[s, 0], spans[s, 1]
+        rows, highest = ranked.rows[first:stop], 0.0
+        for t in range(first, stop):
+            highest = max(highest, relevance[t, 0])
+        _rank(rows, x, first)
+        reached = _dcg(rows[:depth], relevance, highest)
+        _rank(rows, relevance, first)
+        best = _dcg(rows[:depth], relevance, highest)
+        scale = 1 / best if best > 0 else 0.0
+        for t in range(first, stop):
+            y[t, 0] = reached * scale
+            ranked.gains[t] = _gain(relevance[ranked.rows[t], 0], highest) * scale
+
+
+@kernel
+def lambdas(
+    part: Part,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    x: Array,
+    spans: Array,
+    sorted_size: int,
+    ranked: Ranked,
+) -> None:
+    """Push each pair apart by the NDCG at stake, times the chance that it is out of order."""
+    rows, gains, outputs, discounts, slopes = ranked
+    for s in share(part, len(spans)):
+        first, stop = spans[s, 0], spans[s, 1]
+        for t in range(first, stop):
+            outputs[t], slopes[t] = x[rows[t], 0], 0
+            discounts[t] = _discount(t - first) if t - first < sorted_size else 0
+        for i in range(first, min(stop, first + sorted_size)):
+            total = 0.0
+            for later in lanes(stop - i - 1):
+                j = later + (i + 1)
+                stake = abs((gains[i] - gains[j]) * (discounts[i] - discounts[j]))
+                push = where(inside(j), stake / (1 + exp(outputs[i] - outputs[j])), 0.0)
+                slopes[j] += push
+                total += push
+            slopes[i] -= lane_sum(total)
+        for t in range(first, stop):
+            row = rows[t]
+            dx[row, 0] = slopes[t] * dy[row, 0] + (dx[row, 0] if add else 0)

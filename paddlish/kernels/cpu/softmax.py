@@ -1,0 +1,200 @@
+"""Kernels that work along each row: softmax, its cost, and rankings of the columns."""
+
+import math
+
+from paddlish.jit.language import (
+    Array,
+    Block,
+    Part,
+    Real,
+    any_lane,
+    blocks,
+    column_numbers,
+    inline,
+    inside,
+    kernel,
+    lane_max,
+    lane_sum,
+    lanes,
+    share,
+    spread,
+    where,
+)
+from paddlish.jit.target import LANES
+from paddlish.kernels.cpu.bmm import dot
+from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.libm import at_least, exp_in_range
+
+SOFTMAX_FLOOR = -64.0
+ONE, FOUR = Block(LANES), Block(4 * LANES)
+LONG_ROW = 12 * LANES
+"""From here on, four vectors at a time repay their ragged end, as none waits for another."""
+
+
+@inline
+def _largest(x: Array, block: Block) -> Real:
+    """It passes over a NaN."""
+    top = -math.inf
+    for j in blocks(len(x), block):
+        top = where(inside(j) & (x[j] > top), x[j], top)
+    return lane_max(top)
+
+
+@inline
+def _softmax(y: Array, x: Array) -> None:
+    if len(x) < LONG_ROW:
+        _softmax_by(y, x, ONE)
+    else:
+        _softmax_by(y, x, FOUR)
+
+
+@inline
+def _softmax_by(y: Array, x: Array, block: Block) -> None:
+    largest = _largest(x, block)
+    total = 0.0
+    for j in blocks(len(x), block):
+        power = where(inside(j), exp_in_range(at_least(x[j] - largest, SOFTMAX_FLOOR)), 0.0)
+        total += power
+        if len(x) <= LANES:  # Reading back a partial vector would stall.
+            y[j] = power / lane_sum(power)
+            return
+        y[j] = power
+    scale = 1 / lane_sum(total)
+    for j in blocks(len(x), block):
+        y[j] *= scale
+
+
+@inline
+def _softmax_gradient(dx: Array, add: bool, dy: Array, y: Array) -> None:
+    mean = _dot(dy, y)
+    for j in lanes(len(y)):
+        dx[j] = y[j] * (dy[j] - mean) + (dx[j] if add else 0.0)
+
+
+@kernel
+def softmax(part: Part, y: Array, x: Array) -> None:
+    for i in share(part, len(y)):
+        _softmax(y[i], x[i])
+
+
+@kernel
+def softmax_gradient(part: Part, dx: Array, add: bool, dy: Array, y: Array) -> None:
+    for i in share(part, len(y)):
+        _softmax_gradient(dx[i], add, dy[i], y[i])
+
+
+@kernel
+def span_softmax(part: Part, y: Array, x: Array, spans: Array) -> None:
+    """The softmax over each span of a flat x."""
+    for i in share(part, len(spans)):
+        _softmax(y[spans[i, 0] : spans[i, 1]], x[spans[i, 0] : spans[i, 1]])
+
+
+@kernel
+def span_softmax_gradient(part: Part, dx: Array, dy: Array, y: Array, spans: Array) -> None:
+    for i in share(part, len(spans)):
+        first, stop = spans[i, 0], spans[i, 1]
+        _softmax_gradient(dx[first:stop], True, dy[first:stop], y[first:stop])
+
+
+@inline
+def _dot(a: Array, b: Array) -> Real:
+    if len(a) >= LONG_ROW:
+        return dot(a, b)
+    total = 0.0
+    for j in lanes(len(a)):
+        total += a[j] * b[j]
+    return lane_sum(total)
+
+
+@kernel
+def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
+    for i in share(part, len(x)):
+        scale = min(1.0, limit / math.sqrt(_dot(x[i], x[i])))
+        for j in lanes(x.shape[1]):
+            y[i, j] = x[i, j] * scale
+
+
+@kernel
+def clip_norm_gradient(part: Part, dx: Array, add: bool, dy: Array, x: Array, limit: float) -> None:
+    """A clipped row keeps its length, so it loses the part of the gradient along itself."""
+    for i in share(part, len(x)):
+        squared = _dot(x[i], x[i])
+        scale = min(1.0, limit / math.sqrt(squared))
+        along = _dot(x[i], dy[i]) / squared if scale < 1 else 0.0
+        for j in lanes(x.shape[1]):
+            put(dx, i, j, scale * (dy[i, j] - along * x[i, j]), add)
+
+
+@kernel
+def cross_entropy(part: Part, cost: Array, p: Array, label: Array) -> None:
+    """A negative label, which only the end of an empty sequence gives, costs nothing."""
+    for i in share(part, len(p)):
+        cost[i, 0] = -math.log(p[i, label[i, 0]]) if label[i, 0] >= 0 else 0
+
+
+@kernel
+def cross_entropy_gradient(
+    part: Part, dx: Array, add: bool, dcost: Array, p: Array, label: Array, to_logits: bool
+) -> None:
+    for i in share(part, len(p)):
+        target = label[i, 0]
+        scale = dcost[i, 0] if target >= 0 else 0
+        for j in lanes(p.shape[1]):
+            hit = column_numbers(j) == target
+            if to_logits:
+                put(dx, i, j, scale * where(hit, p[i, j] - 1, p[i, j]), add)
+            else:
+                put(dx, i, j, where(hit, -scale / p[i, j], 0.0), add)
+
+
+@kernel
+def misses(part: Part, wrong: Array, x: Array, label: Array, top_k: int) -> None:
+    """Of equal values the earlier column ranks higher, as in `top_ids`. A NaN is a miss."""
+    for i in share(part, len(x)):
+        target = max(label[i, 0], 0)
+        mine = x[i, target]
+        ahead = 0
+        for j in lanes(x.shape[1]):
+            value = x[i, j]
+            beats = (value > mine) | ((value == mine) & (column_numbers(j) < target))
+            ahead += where(beats & inside(j), spread(1, value), 0)
+        wrong[i, 0] = lane_sum(ahead) >= top_k or mine != mine or label[i, 0] < 0
+
+
+@inline
+def _first_largest(x: Array, block: Block) -> int:
+    """As in a sorted list, a NaN wins only if it comes first."""
+    largest, back = _largest(x, block), -len(x)
+    for j in blocks(len(x), block):
+        found = where(inside(j) & (x[j] == largest), 0 - column_numbers(j), back)
+        back = where(found > back, found, back)
+    return -lane_max(back) if x[0] == x[0] else 0
+
+
+@kernel
+def top_id(part: Part, ids: Array, best: Array, x: Array) -> None:
+    """`top_ids` for a list of one, with no branch to mispredict."""
+    for i in share(part, len(x)):
+        is_short = x.shape[1] < LONG_ROW
+        column = _first_largest(x[i], ONE) if is_short else _first_largest(x[i], FOUR)
+        ids[i, 0], best[i, 0] = column, x[i, column]
+
+
+@kernel
+def top_ids(part: Part, ids: Array, best: Array, x: Array) -> None:
+    """Insert each value that beats the last kept into a sorted list."""
+    keep = ids.shape[1]
+    for i in share(part, len(x)):
+        first = 0
+        for j in lanes(x.shape[1]):
+            if first < keep or any_lane(x[i, j] > best[i, keep - 1]):
+                for column in range(first, min(first + LANES, x.shape[1])):
+                    value, at = x[i, column], min(column, keep)
+                    while at > 0 and value > best[i, at - 1]:
+                        if at < keep:
+                            ids[i, at], best[i, at] = ids[i, at - 1], best[i, at - 1]
+                        at -= 1
+                    if at < keep:
+                        ids[i, at], best[i, at] = column, value
+            first += LANES

@@ -1,0 +1,1 @@
+"""Kernels that move data and do no arithmetic: scanning text, collation and batching."""

@@ -1,0 +1,1 @@
+"""Optimizer steps: dense, lazy and sparse."""

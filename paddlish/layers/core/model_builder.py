@@ -1,0 +1,184 @@
+"""The state of one config while it is read: its names, layers, parameters and settings."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from traceback import FrameSummary
+from typing import Any
+
+from paddlish.errors import ConfigError
+from paddlish.graph.model import Call, Evaluator, Layer, Model
+from paddlish.graph.settings import DataSource, Settings
+from paddlish.layers.activations import BaseActivation, LinearActivation
+from paddlish.layers.core.parameters import Parameters
+from paddlish.user_code import place_of
+
+_PACKAGE = str(Path(__file__).parents[2] / "_")[:-1]
+
+
+@dataclass(eq=False, repr=False)
+class LayerOutput(Layer):
+    """A layer as a config sees it, with `name`, `size`, and for images `num_filters`."""
+
+    parents: list["LayerOutput"] = field(default_factory=list)
+    """The layers that `outputs` walks through to put the data layers in order."""
+    activation: BaseActivation = field(default_factory=LinearActivation)
+    num_filters: int | None = None
+    height: int | None = None
+    width: int | None = None
+    reverse: bool | None = None
+
+    @property
+    def layer_type(self) -> str:
+        return self.function.removesuffix("_layer")
+
+
+@dataclass
+class Scope:
+    """The top level of a config, or the step of a recurrent group."""
+
+    suffix: str = ""
+    layers: dict[str, LayerOutput] = field(default_factory=dict)
+    group: Any = None
+    """What `layers.groups` keeps about a step."""
+
+
+class Builder:
+    def __init__(self, arguments: Mapping[str, str], path: str, embedding_mode: str | None) -> None:
+        self.arguments = arguments
+        self.path = path
+        self.parameters = Parameters(Path(path).parent)
+        self.embedding_mode = embedding_mode
+        """If set, the mode of every table."""
+        self.table_modes: dict[str, str] = {}
+        self.scopes = [Scope()]
+        self.layers: list[LayerOutput] = []
+        self.unfinished: list[LayerOutput] = []
+        self.evaluators: list[Evaluator] = []
+        self.settings: Settings | None = None
+        self.train_data: DataSource | None = None
+        self.test_data: DataSource | None = None
+        self.slot_size: Callable[[str, DataSource | None, DataSource | None], int] | None = None
+        """Asks the provider of the training and test data for the size of a slot."""
+        self.inputs: list[tuple[str, str]] = []
+        """The names that `inputs` gave, each with its place."""
+        self.outputs: list[tuple[LayerOutput | str, str]] = []
+        self.calls: list[Call] | None = []
+        """Where calls are recorded; nowhere while one is running."""
+        self.line = ""
+        """The place that is being read, in a config that is not Python."""
+        self._counts: Counter[str] = Counter()
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[-1]
+
+    def name(self, name: str | None, stem: str) -> str:
+        """`name`, or else the next automatic one."""
+        if name is None:
+            self._counts[stem] += 1
+            return f"__{stem}_{self._counts[stem] - 1}__"
+        if not isinstance(name, str) or not name or "@" in name:
+            raise ConfigError(f"a name must be a string without '@', got {name!r}")
+        return name
+
+    def place(self) -> str:
+        """The user's innermost line that is running."""
+        if self.line:
+            return self.line
+        frame = inspect.currentframe()
+        while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+            frame = frame.f_back
+        if frame is None:
+            return self.path
+        return place_of(
+            FrameSummary(frame.f_code.co_filename, frame.f_lineno, "", lookup_line=False)
+        )
+
+    def add(self, layer: LayerOutput, *, named: bool = True) -> None:
+        if named and (other := self.scope.layers.setdefault(layer.name, layer)) is not layer:
+            raise ConfigError(f"{layer} has the name of the {other.function} at {other.place}")
+        self.layers.append(layer)
+
+    def finish(self) -> Model:
+        for layer in self.unfinished:
+            raise ConfigError(
+                f"{layer} has no input; give it one, or use it in a `with` block", layer.place
+            )
+        if self.settings is None:
+            raise ConfigError("the config never calls settings(batch_size=...)", self.path)
+        if not self.outputs:
+            raise ConfigError("the config never calls outputs(...)", self.path)
+        outputs = [self._find(layer, place) for layer, place in self.outputs]
+        return Model(
+            self.settings,
+            list(self.layers),
+            self.parameters.finish(),
+            self._input_order(outputs),
+            list(outputs),
+            self.evaluators,
+            self.train_data,
+            self.test_data,
+            self.calls or [],
+        )
+
+    def _find(self, layer: LayerOutput | str, place: str) -> LayerOutput:
+        if isinstance(layer, LayerOutput):
+            return layer
+        if layer not in self.scope.layers:
+            raise ConfigError(f"there is no layer called '{layer}'", place)
+        return self.scope.layers[layer]
+
+    def _input_order(self, outputs: list[LayerOutput]) -> list[str]:
+        for name, place in self.inputs:
+            if (layer := self._find(name, place)).expand:
+                raise ConfigError(f"inputs() takes data layers, but got {layer}", place)
+        if self.inputs:
+            return list(dict.fromkeys(name for name, _ in self.inputs))
+        watched = [layer for evaluator in self.evaluators for layer in evaluator.inputs]
+        # Those that only a memory or an evaluator reads come after the others.
+        order = [*_depth_first(outputs, lambda layer: layer.parents)]
+        order += _depth_first([*outputs, *watched], lambda layer: layer.inputs)
+        return list(dict.fromkeys(layer.name for layer in order if layer.expand is None))
+
+
+def _depth_first(roots: list[Any], below: Callable[[Any], Iterable[Layer]]) -> Iterator[Layer]:
+    seen, pending = set(), roots[::-1]
+    while pending:
+        if (layer := pending.pop()) not in seen:
+            seen.add(layer)
+            yield layer
+            pending += reversed(list(below(layer)))
+
+
+_current: ContextVar[Builder] = ContextVar("builder")
+
+
+@contextmanager
+def building(
+    arguments: Mapping[str, str], path: str, embedding_mode: str | None = None
+) -> Iterator[Builder]:
+    """Layer functions record into the builder that this yields, until the block ends."""
+    token = _current.set(Builder(arguments, path, embedding_mode))
+    try:
+        yield _current.get()
+    finally:
+        _current.reset(token)
+
+
+def current() -> Builder:
+    if builder := _current.get(None):
+        return builder
+    raise ConfigError(
+        "layers can be made only while a config is read; run it with `paddlish train --config=...`"
+    )
+
+
+def recording() -> Builder | None:
+    """The builder, if it is the config's own code that is running."""
+    builder = _current.get(None)
+    return builder if builder and builder.calls is not None else None

@@ -1,0 +1,109 @@
+"""Turn attributes and the config's defaults into parameters."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from paddlish.errors import ConfigError
+from paddlish.graph.model import Parameter
+from paddlish.layers.core.attributes import ParamAttr
+from paddlish.layers.core.pretrained_vectors import pretrained
+
+NORMAL, UNIFORM = 0, 1
+DEFAULT_STD = 0.01
+
+
+@dataclass
+class Defaults:
+    """What the `default_*` functions and `settings` have set so far."""
+
+    std: float | None = None
+    mean: float | None = None
+    strategy: int = NORMAL
+    smart: bool = False
+    updates: dict[str, float] = field(default_factory=dict)
+    """By field of `Parameter`."""
+
+
+class Parameters:
+    def __init__(self, folder: Path) -> None:
+        """`folder` is the config's, where files that the working directory lacks are looked for."""
+        self._folder = folder
+        self.defaults = Defaults()
+        self._made: dict[str, Parameter] = {}
+        self._open: list[tuple[Parameter, str]] = []
+        """The fields that nothing had set when their parameter was made."""
+        self._places: dict[str, str] = {}
+
+    def use(
+        self, name: str, shape: tuple[int, int], attr: ParamAttr, std: float | None, place: str
+    ) -> Parameter:
+        """The parameter called `name`, made on first use. `std` is the layer's own rule, if any."""
+        if name in self._made:
+            known = self._made[name]
+            if known.shape != shape:
+                raise ConfigError(
+                    f"needs parameter '{name}' to be {shape[0]} x {shape[1]}, "
+                    f"but {self._places[name]} made it {known.shape[0]} x {known.shape[1]}"
+                )
+            return known
+        parameter = Parameter(
+            name, shape, static=bool(attr.is_static), sparse_update=bool(attr.sparse_update)
+        )
+        parameter.mean, parameter.spread, parameter.uniform = self._initial(attr, shape[0], std)
+        parameter.stream = None if attr.seed is None else f"@{attr.seed}"
+        if attr.initial_value is not None:
+            parameter.pretrained = pretrained(name, shape, attr, self._folder, place)
+        parameter.l1_rate = attr.l1_rate or 0.0
+        parameter.learning_rate = 1.0 if attr.learning_rate is None else attr.learning_rate
+        own = {
+            "momentum": attr.momentum,
+            "l2_rate": attr.l2_rate,
+            "clipping_threshold": attr.gradient_clipping_threshold,
+        }
+        for key, given in own.items():
+            value = self.defaults.updates.get(key) if given is None else given
+            if value is None:
+                self._open.append((parameter, key))
+            else:
+                setattr(parameter, key, value)
+        self._made[name], self._places[name] = parameter, place
+        return parameter
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._made
+
+    def _initial(self, attr: ParamAttr, rows: int, std: float | None) -> tuple[float, float, bool]:
+        defaults = self.defaults
+        by_fan_in = 1 / math.sqrt(rows)
+        if defaults.smart:
+            return 0.0, by_fan_in, False
+        if attr.initial_min is not None and attr.initial_max is not None:
+            return (
+                (attr.initial_max + attr.initial_min) / 2,
+                (attr.initial_max - attr.initial_min) / 2,
+                True,
+            )
+        unset = (
+            DEFAULT_STD if attr.is_normal or attr.is_static else by_fan_in if std is None else std
+        )
+        spread = next(
+            value for value in (attr.initial_std, defaults.std, unset) if value is not None
+        )
+        mean = (defaults.mean or 0.0) if attr.initial_mean is None else attr.initial_mean
+        return mean, spread, defaults.strategy == UNIFORM and not attr.is_normal
+
+    def apply_settings(self, updates: dict[str, float]) -> None:
+        """Set defaults for later parameters, and for earlier ones that had none."""
+        self.defaults.updates |= updates
+        for parameter, key in self._open:
+            setattr(parameter, key, updates.get(key, 0.0))
+
+    def finish(self) -> dict[str, Parameter]:
+        for name, parameter in self._made.items():
+            if parameter.l1_rate and parameter.momentum:
+                raise ConfigError(
+                    f"parameter '{name}' cannot have both l1_rate and a momentum",
+                    self._places[name],
+                )
+        return self._made

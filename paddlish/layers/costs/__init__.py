@@ -1,0 +1,1 @@
+"""Costs, which PyTorch calls losses."""

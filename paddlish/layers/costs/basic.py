@@ -1,0 +1,199 @@
+"""Costs of a prediction against a label. Each gives a number for each row."""
+
+import inspect
+from collections.abc import Callable, Sequence
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Kind, Value
+from paddlish.graph.ops import labels, selected_columns
+from paddlish.layers.activations import SoftmaxActivation
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.evaluators.basic import classification_error_evaluator
+
+__all__ = [
+    "classification_cost",
+    "cross_entropy",
+    "cross_entropy_with_selfnorm",
+    "huber_cost",
+    "mse_cost",
+    "multi_binary_label_cross_entropy",
+    "rank_cost",
+    "regression_cost",
+    "square_error_cost",
+    "sum_cost",
+]
+
+LOGIT_LIMIT = 40
+
+
+def clamped_logistic(z: Value, target: Value) -> Value:
+    """ln(1 + exp(z)) - target * z. The clamp on z bounds the cost, but leaves the gradient."""
+    return fn.binary("logistic", fn.unary("clamp_value", z, -LOGIT_LIMIT, LOGIT_LIMIT), target)
+
+
+def _by_column(formula: str, x: Value, label: Value) -> Value:
+    """The sum over the columns of a formula of the prediction and the label."""
+    x = selected_columns.as_dense(x, label.width)
+    return fn.row_sum(fn.binary(formula, x, labels.dense_rows(label, x)))
+
+
+def mse_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    weight: LayerOutput | None = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """The sum of (x - label) squared, neither halved nor averaged. The label may be sparse."""
+    layer = Draft("mse_cost", name, input, label)
+
+    def compute(x: Value, target: Value) -> Value:
+        fn.expect(target, Kind.REAL, Kind.SPARSE, role="its label")
+        return _by_column("squared_error", x, target)
+
+    return layer.finish_cost(compute, weight=weight, attr=layer_attr)
+
+
+regression_cost = square_error_cost = mse_cost
+
+
+def cross_entropy(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    coeff: float = 1.0,
+    weight: LayerOutput | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """-ln input[label]. `coeff` scales the gradient, but not the reported cost."""
+    layer = Draft("cross_entropy", name, input, label)
+    return layer.finish_cost(
+        selected_columns.cross_entropy, weight=weight, coeff=coeff, attr=layer_attr
+    )
+
+
+def classification_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    weight: LayerOutput | None = None,
+    name: str | None = None,
+    top_k: int | None = None,
+    evaluator: Callable[..., None] | Sequence[Callable[..., None]] = classification_error_evaluator,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """-ln input[label] for a softmax input.
+
+    It also declares each `evaluator`, with `weight`, and with `top_k` if it takes one.
+    """
+    layer = Draft("classification_cost", name, input, label, stem="cost")
+    layer.require(
+        isinstance(input.activation, SoftmaxActivation),
+        f"needs an input with SoftmaxActivation(), but {input} has {input.activation}",
+    )
+    cost = layer.finish_cost(selected_columns.cross_entropy, weight=weight, attr=layer_attr)
+    functions = arguments.listed(evaluator)
+    layer.require(
+        all(map(inspect.isfunction, functions)),
+        f"needs functions such as auc_evaluator as its evaluator, got {evaluator!r}",
+    )
+    ranking = [f for f in functions if "top_k" in inspect.signature(f).parameters]
+    layer.require(top_k is None or bool(ranking), "has a top_k, but no evaluator that takes one")
+    for declare in functions:
+        options = {"weight": weight, "top_k": top_k if declare in ranking else None}
+        given = {key: value for key, value in options.items() if value is not None}
+        declare(name=declare.__name__, input=input, label=label, **given)
+    return cost
+
+
+def cross_entropy_with_selfnorm(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    coeff: float = 1.0,
+    softmax_selfnorm_alpha: float = 0.1,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """-ln input[label] + ln Z + alpha * (ln Z) squared, where Z is the sum of a positive input."""
+    layer = Draft("cross_entropy_with_selfnorm", name, input, label)
+    alpha = layer.number(softmax_selfnorm_alpha, "softmax_selfnorm_alpha")
+
+    def compute(p: Value, target: Value) -> Value:
+        log_sum = fn.unary("log", selected_columns.row_sum(p))
+        penalty = fn.affine(fn.unary("square", log_sum), alpha)
+        return fn.add(selected_columns.cross_entropy(p, target), log_sum, penalty)
+
+    return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
+
+
+def multi_binary_label_cross_entropy(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """The sum of -ln x over the columns that are on, and of -ln(1 - x) over the rest.
+
+    The label is a sparse set, one id, or a dense row in which a column is on if above 0.5.
+    """
+    layer = Draft("multi_binary_label_cross_entropy", name, input, label)
+
+    def compute(p: Value, target: Value) -> Value:
+        return _by_column("bernoulli", selected_columns.as_dense(p, label.size), target)
+
+    return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
+
+
+def huber_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """For one score and the label 0 or 1, with the margin m = x * (2 * label - 1).
+
+    The cost is -4m below -1, then (1 - m) squared up to 1, and then 0.
+    """
+    layer = Draft("huber_cost", name, input, label)
+    layer.require(input.size == 1, f"needs an input of size 1, got {input.size}")
+
+    def compute(x: Value, target: Value) -> Value:
+        sign = fn.affine(labels.binary_label(target, fn.dense(x, 1)), 2, -1)
+        return fn.unary("huber", fn.multiply(x, sign))
+
+    return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
+
+
+def rank_cost(
+    left: LayerOutput,
+    right: LayerOutput,
+    label: LayerOutput,
+    weight: LayerOutput | None = None,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """ln(1 + exp(d)) - label * d, where d = left - right, clamped to [-40, 40].
+
+    The label is the probability that `left` ranks higher: a number, or the id 0 or 1.
+    """
+    layer = Draft("rank_cost", name, left, right, label)
+    layer.require(
+        left.size == right.size == 1, f"needs scores of size 1, got {left.size} and {right.size}"
+    )
+
+    def compute(a: Value, b: Value, target: Value) -> Value:
+        lead = fn.binary("subtract", fn.dense(a, 1, "left"), fn.dense(b, 1, "right"))
+        return clamped_logistic(lead, labels.binary_label(target, lead))
+
+    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
+
+
+def sum_cost(
+    input: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """The sum of x."""
+    return Draft("sum_cost", name, input).finish_cost(selected_columns.row_sum, attr=layer_attr)

@@ -1,0 +1,132 @@
+"""Costs with weights of their own, which score only a few of many classes for each row."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.errors import ConfigError
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Value
+from paddlish.graph.ops import asserts, labels, ragged, sampled_softmax
+from paddlish.layers.activations import SigmoidActivation
+from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, Draft, LayerAttr, Layers
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.core.parameters import DEFAULT_STD
+from paddlish.layers.costs.basic import clamped_logistic
+
+__all__ = ["hsigmoid", "nce_layer"]
+
+_TINY = 1e-30
+"""Stands in for a score or a probability of 0, whose logarithm would give a NaN."""
+
+
+def hsigmoid(
+    input: Layers,
+    label: LayerOutput,
+    num_classes: int | None = None,
+    name: str | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attrs = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """-ln of the label's probability as a leaf of a binary tree, with a sigmoid at each node.
+
+    With K classes, by default the label's size, the path runs from c = label + K and halves c down
+    to 1. Each step scores z = the sum of x . W[c // 2 - 1] + b[c // 2 - 1], clamped to [-40, 40],
+    and costs ln(1 + exp(z)) - (c mod 2) * z.
+    """
+    layer = Draft("hsigmoid", name)
+    inputs = layer.read_list(input)
+    layer.read(label)
+    classes = layer.whole(label.size if num_classes is None else num_classes, "num_classes", 2)
+    tables = layer.weights([(classes - 1, x.size) for x in inputs], param_attr)
+    bias = layer.bias(bias_attr, classes - 1, default=True)
+
+    def compute(*values: Value) -> Value:
+        *xs, target = values
+        nodes, turns = sampled_softmax.tree_path(fn.class_label(target, xs[0], classes), classes)
+        costs = clamped_logistic(sampled_softmax.scores(nodes, xs, tables, bias), turns)
+        return fn.pool(costs, ragged.own_spans(nodes.rows), "sum")
+
+    return layer.finish_cost(compute, attr=layer_attr)
+
+
+def nce_layer(
+    input: Layers,
+    label: LayerOutput,
+    num_classes: int,
+    act: Act = None,
+    weight: LayerOutput | None = None,
+    num_neg_samples: int = 10,
+    neg_distribution: Sequence[float] | None = None,
+    name: str | None = None,
+    bias_attr: BiasAttr = None,
+    layer_attr: LayerAttr = None,
+    *,
+    seed: int | None = None,
+) -> LayerOutput:
+    """Noise-contrastive estimation, which is random in testing too.
+
+    Class c scores o = act(the sum of x . W[c] + b[c]), with a sigmoid by default. Its noise q is
+    `num_neg_samples` times its probability in `neg_distribution`, by default uniform. The label, an
+    id or a sparse set, costs -ln(o / (o + q)) for each member. Each row also draws
+    `num_neg_samples` classes of its own, which cost -ln(q / (o + q)) each.
+    """
+    layer = Draft("nce_layer", name, seed=seed)
+    inputs = layer.read_list(input)
+    layer.read(label)
+    classes = layer.whole(num_classes, "num_classes")
+    draws = layer.whole(num_neg_samples, "num_neg_samples")
+    activation = layer.activation(act, SigmoidActivation)
+    layer.require(
+        "softmax" not in activation.name, f"scores each class alone, so it cannot use {activation}"
+    )
+    noise = None if neg_distribution is None else _distribution(layer, neg_distribution, classes)
+    tables = layer.weights([(classes, x.size) for x in inputs], None, DEFAULT_STD)
+    bias = layer.bias(bias_attr, classes, default=True)
+
+    def compute(*values: Value) -> Value:
+        *xs, target = values
+        spans, true_ids, weights = labels.members(target, xs[0], classes)
+        if weights:
+            raise ConfigError("needs an id or a sparse_binary_vector as its label, with no values")
+        ids, is_true = sampled_softmax.with_noise(true_ids, spans, draws, classes, noise)
+        log_score = _log_of(activation.name, sampled_softmax.scores(ids, xs, tables, bias))
+        if noise is None:
+            log_odds = fn.affine(log_score, 1, -math.log(draws / classes))
+        else:
+            log_noise = fn.constant(np.log(np.maximum(draws * noise, _TINY))[:, None])
+            log_odds = fn.binary("subtract", log_score, ragged.gather(log_noise, ids))
+        return fn.pool(fn.binary("logistic", log_odds, is_true), ragged.own_spans(ids.rows), "sum")
+
+    return layer.finish_cost(compute, weight=weight, attr=layer_attr)
+
+
+def _distribution(layer: Draft, given: Sequence[float], classes: int) -> NDArray[np.float64]:
+    try:
+        shares = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise layer.error("needs neg_distribution to be a list of numbers") from None
+    layer.require(
+        shares.shape == (classes,),
+        f"has {classes} classes, but its neg_distribution has {shares.size} entries",
+    )
+    layer.require(
+        bool((shares >= 0).all()), "needs every entry of neg_distribution to be 0 or more"
+    )
+    total = float(shares.sum())
+    layer.require(abs(total - 1) < 1e-3, f"needs neg_distribution to sum to 1, got {total:g}")
+    return shares / total
+
+
+def _log_of(activation: str, z: Value) -> Value:
+    """ln(activation(z)). The usual two never form the score, which could overflow."""
+    if activation == "exp":
+        return z
+    if activation == "sigmoid":
+        return fn.affine(fn.unary("softrelu", fn.affine(z, -1)), -1)
+    score = fn.activate(activation, z)
+    positive = asserts.within(score, "got a negative score; choose an act that gives none", 0)
+    return fn.unary("log", fn.unary("clamp_value", asserts.after(positive, score), _TINY, math.inf))

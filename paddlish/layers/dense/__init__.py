@@ -1,0 +1,1 @@
+"""Layers that treat each row on its own."""

@@ -1,0 +1,205 @@
+"""Layers without parameters that scale, mix and compare the rows of each sample."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Rows, Value, apply
+from paddlish.graph.ops import asserts, bmm, ragged
+from paddlish.graph.ops import core as ops
+from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput
+
+__all__ = [
+    "conv_shift_layer",
+    "convex_comb_layer",
+    "cos_sim",
+    "interpolation_layer",
+    "linear_comb_layer",
+    "out_prod_layer",
+    "power_layer",
+    "repeat_layer",
+    "scaling_layer",
+    "slope_intercept_layer",
+    "sum_to_one_norm_layer",
+    "trans_layer",
+]
+
+
+def _finish(
+    layer: Draft, size: int, compute: Callable[..., Value], attr: LayerAttr, *, is_map: bool = False
+) -> LayerOutput:
+    """`compute` gets dense rows of the declared sizes. Only a map keeps an image's shape."""
+
+    def checked(*values: Value) -> Value:
+        return compute(*(fn.dense(x, at.size) for x, at in zip(values, layer.inputs, strict=True)))
+
+    return layer.finish(size, checked, attr=attr, keeps_shape=is_map)
+
+
+def _read_weight(layer: Draft, weight: LayerOutput) -> None:
+    layer.read(weight)
+    layer.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")
+
+
+def _weight_first(layer: LayerOutput) -> LayerOutput:
+    """Providers that yield lists give these layers' weights before their other inputs."""
+    layer.parents.insert(0, layer.parents.pop())
+    return layer
+
+
+def slope_intercept_layer(
+    input: LayerOutput,
+    name: str | None = None,
+    slope: float = 1.0,
+    intercept: float = 0.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """slope * x + intercept."""
+    layer = Draft("slope_intercept_layer", name, input)
+    line = layer.number(slope, "slope"), layer.number(intercept, "intercept")
+    return _finish(layer, input.size, lambda x: fn.affine(x, *line), layer_attr, is_map=True)
+
+
+def scaling_layer(
+    input: LayerOutput, weight: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """w * x, for a `weight` of size 1."""
+    layer = Draft("scaling_layer", name, input)
+    _read_weight(layer, weight)
+    return _weight_first(_finish(layer, input.size, fn.multiply, layer_attr, is_map=True))
+
+
+def power_layer(
+    input: LayerOutput, weight: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """x to the power w, for a `weight` of size 1. A trained weight needs x not to be negative."""
+    layer = Draft("power_layer", name, input)
+    _read_weight(layer, weight)
+    return _finish(layer, input.size, partial(fn.binary, "power"), layer_attr, is_map=True)
+
+
+def interpolation_layer(
+    input: Sequence[LayerOutput],
+    weight: LayerOutput,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """w * a + (1 - w) * b, for `input=[a, b]` and a `weight` of size 1."""
+    layer = Draft("interpolation_layer", name)
+    ends = layer.read_list(input)
+    layer.require(len(ends) == 2, f"needs two inputs, got {len(ends)}")
+    _read_weight(layer, weight)
+
+    def compute(a: Value, b: Value, w: Value) -> Value:
+        return fn.add(fn.multiply(a, w), fn.multiply(b, fn.affine(w, -1, 1)))
+
+    size = layer.common_size(*ends)
+    return _weight_first(_finish(layer, size, compute, layer_attr, is_map=True))
+
+
+def sum_to_one_norm_layer(
+    input: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """x divided by its sum, which must be positive."""
+    layer = Draft("sum_to_one_norm_layer", name, input)
+
+    def compute(x: Value) -> Value:
+        total = fn.row_sum(x)
+        positive = asserts.within(total, "got a row whose sum is not positive", asserts.ABOVE_ZERO)
+        return fn.binary("divide", x, asserts.after(positive, total))
+
+    return _finish(layer, input.size, compute, layer_attr, is_map=True)
+
+
+def cos_sim(
+    a: LayerOutput,
+    b: LayerOutput,
+    scale: float = 1,
+    size: int = 1,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """`scale` times the cosine of a with each of the `size` pieces of b. None may be all zeros."""
+    layer = Draft("cos_sim", name, a, b)
+    size, scale = layer.whole(size, "size"), layer.number(scale, "scale")
+    layer.require(
+        b.size == size * a.size,
+        f"needs b to have size {size * a.size}, which is {size} time(s) that of a, got {b.size}",
+    )
+    return _finish(layer, size, lambda x, y: fn.affine(bmm.cosine(x, y), scale), layer_attr)
+
+
+def out_prod_layer(
+    input1: LayerOutput, input2: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """The outer product as a row: y[i * n + j] = x1[i] * x2[j], where n is the size of x2."""
+    layer = Draft("out_prod_layer", name, input1, input2)
+    return _finish(layer, layer.whole(input1.size * input2.size, "size"), bmm.outer, layer_attr)
+
+
+def linear_comb_layer(
+    weights: LayerOutput,
+    vectors: LayerOutput,
+    size: int | None = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """y[j] = the sum over i of weights[i] * vectors[i * size + j]. `size` can be left out."""
+    layer = Draft("linear_comb_layer", name, weights, vectors)
+    size = vectors.size // weights.size if size is None else layer.whole(size, "size")
+    layer.require(
+        size * weights.size == vectors.size,
+        f"needs vectors to hold {weights.size} pieces, one for each weight, of size {size or 1}; "
+        f"got size {vectors.size}",
+    )
+    return _finish(layer, size, bmm.blend, layer_attr)
+
+
+convex_comb_layer = linear_comb_layer
+
+
+def conv_shift_layer(
+    a: LayerOutput, b: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """y[i] = the sum over j of b[j] * a[(i + j - (m - 1) / 2) mod n]. The size m of b is odd."""
+    layer = Draft("conv_shift_layer", name, a, b)
+    layer.require(b.size % 2 == 1, f"needs b to have an odd size, got {b.size}")
+    return _finish(layer, a.size, bmm.circular_convolution, layer_attr, is_map=True)
+
+
+def repeat_layer(
+    input: LayerOutput, num_repeats: int, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """The whole row `num_repeats` times: [1, 2] becomes [1, 2, 1, 2]."""
+    layer = Draft("repeat_layer", name, input)
+    count = layer.whole(num_repeats, "num_repeats")
+
+    def compute(x: Value) -> Value:
+        return bmm.outer(fn.constant(np.ones(count), x.rows), x)
+
+    return _finish(layer, layer.whole(count * input.size, "size"), compute, layer_attr, is_map=True)
+
+
+def trans_layer(
+    input: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """The transpose of the batch's matrix.
+
+    Its size stays that of x, so other layers can read it only if the batch has that many rows.
+    """
+    layer = Draft("trans_layer", name, input)
+    layer.require(not layer.output.scope, "cannot stand inside a recurrent group")
+
+    def compute(x: Value) -> Value:
+        if isinstance(x.op, ops.Transpose):
+            return x.node.input(0)
+        complaint = f"has size {x.width}, so later layers need a batch of exactly {x.width} rows"
+        square = ragged.arrange(
+            "checks.has_height", [x], Rows(count=x.width), 0, complaint=complaint
+        )
+        return apply(ops.Transpose(), [x, square], x.rows, x.width)
+
+    return _finish(layer, input.size, compute, layer_attr)

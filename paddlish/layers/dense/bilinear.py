@@ -1,0 +1,109 @@
+"""Relatives of `fc_layer`: a bilinear product, and a product for some columns only."""
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Kind, Value, apply
+from paddlish.graph.ops import bmm, ragged, sampled_softmax, selected_columns
+from paddlish.graph.ops import core as ops
+from paddlish.layers.activations import SequenceSoftmaxActivation, TanhActivation
+from paddlish.layers.core.layer_builder import Act, Attr, Attrs, BiasAttr, Draft, LayerAttr, Layers
+from paddlish.layers.core.model_builder import LayerOutput
+
+__all__ = ["selective_fc_layer", "tensor_layer"]
+
+
+def tensor_layer(
+    a: LayerOutput,
+    b: LayerOutput,
+    size: int,
+    act: Act = None,
+    name: str | None = None,
+    param_attr: Attr = None,
+    bias_attr: BiasAttr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """y[k] = act(a @ W[k] @ b + bias[k]), linear by default. W is [size][a's size][b's size]."""
+    layer = Draft("tensor_layer", name, a, b)
+    size = layer.whole(size, "size")
+    # The first dimension sets the initial deviation; `compute` restores the true shape.
+    tensor = layer.weight(
+        0, (a.size, layer.whole(b.size * size, "size times that of b")), param_attr
+    )
+
+    def compute(left: Value, right: Value) -> Value:
+        left, right, w = (
+            fn.dense(left, a.size, "a"),
+            fn.dense(right, b.size, "b"),
+            fn.weight(tensor),
+        )
+        # Both orders take one large product. Choose the one with the narrower row in between.
+        if size <= b.size:
+            w = fn.reshape_fixed(w, size * a.size, b.size)
+            return bmm.dots(left, fn.matmul(right, w, transposed=True))
+        w = fn.reshape_fixed(w, size, a.size * b.size)
+        return fn.matmul(bmm.outer(left, right), w, transposed=True)
+
+    bias = layer.bias(bias_attr, size, default=True)
+    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keeps_shape=False)
+
+
+def selective_fc_layer(
+    input: Layers,
+    size: int,
+    select: LayerOutput | None = None,
+    act: Act = None,
+    name: str | None = None,
+    pass_generation: bool = False,
+    has_selected_colums: bool = True,
+    mul_ratio: float = 0.02,
+    param_attr: Attrs = None,
+    bias_attr: BiasAttr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """act(the sum of x @ W.T + b), with tanh by default, for the columns in the sparse `select`.
+
+    Every row selects the same number k, and `act` sees just those. Costs, evaluators, `maxid_layer`
+    and predictions read them packed: k wide, in the order of `select`. With `pass_generation`, k
+    may vary, and the last two give the columns' own numbers. To `fc_layer` they are a sparse row.
+
+    With no `select`, or without `has_selected_colums`, it computes every column. `mul_ratio` has
+    no effect on results.
+    """
+    layer = Draft("selective_fc_layer", name)
+    size, activation = layer.whole(size, "size"), layer.activation(act, TanhActivation)
+    weights = layer.weights([(size, x.size) for x in layer.read_list(input)], param_attr)
+    bias = layer.bias(bias_attr, size, default=True)
+    if select is not None:
+        layer.read(select)
+        layer.require(select.size == size, f"has size {size}, but its select has {select.size}")
+
+    def every_column(*xs: Value) -> Value:
+        pairs = zip(xs, weights, strict=False)
+        return fn.add(*(fn.matmul(x, fn.weight(w), transposed=True) for x, w in pairs))
+
+    if select is None or not has_selected_colums:
+        return layer.finish(
+            size, every_column, bias=bias, act=activation, attr=layer_attr, keeps_shape=False
+        )
+
+    def some_columns(*values: Value) -> Value:
+        *xs, chosen = values
+        fn.expect(chosen, Kind.SPARSE, role="its select")
+        fn.ids_below(ragged.sparse_parts(chosen)[0], size, "the size of the layer")
+        ids, _ = ragged.sparse_parts(ragged.align(chosen, xs[0].rows, "its input and its select"))
+        z = sampled_softmax.scores(ids, xs, weights, bias)
+        if activation.name == "softmax":
+            y = apply(ops.SpanSoftmax(), [z, ids.rows.spans], z.rows, 1)
+        else:
+            y = fn.activate(activation.name, z)
+        return selected_columns.selected(ids, y, size, shows_columns=bool(pass_generation))
+
+    layer.require(
+        not isinstance(activation, SequenceSoftmaxActivation), f"cannot select with {activation}"
+    )
+    output = layer.finish(size, some_columns, attr=layer_attr, keeps_shape=False)
+    layer.require(
+        not (layer_attr and (layer_attr.drop_rate or layer_attr.error_clipping_threshold)),
+        "takes neither dropout nor error clipping together with select",
+    )
+    output.activation = activation
+    return output

@@ -1,0 +1,75 @@
+"""Tables of vectors, read by id or in bags."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_args
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Value
+from paddlish.graph.model import Parameter
+from paddlish.graph.ops.embedding import Combiner, embed
+from paddlish.graph.settings import EmbeddingMode
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Attr, Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput, current
+
+__all__ = ["embedding_layer"]
+
+
+def embedding_layer(
+    input: LayerOutput,
+    size: int,
+    name: str | None = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+    *,
+    combiner: Combiner | None = None,
+    max_norm: float | None = None,
+    mode: EmbeddingMode | None = None,
+    seed: int | None = None,
+) -> LayerOutput:
+    """The row of a table for each id, or one row for each bag of ids. The id -1 is skipped.
+
+    A sparse vector is a bag; so is a sample's id sequence, given a `combiner`. With S the weighted
+    sum of its rows, `"sum"` (the default) gives S, `"mean"` S / sum(w) and `"sqrtn"`
+    S / sqrt(sum(w * w)). An empty bag, or a denominator of zero, gives zeros. `max_norm` scales
+    each longer row down to that length first. The table's `mode` is `"training"` (the default),
+    `"inference"` (never updated) or `"backward_pass_only"` (gives zeros, but is updated).
+    """
+    layer = Draft("embedding_layer", name, input, stem="embedding", seed=seed)
+    size = layer.whole(size, "size")
+    if combiner is not None:
+        arguments.choice(combiner, f"combiner of {layer.output}", get_args(Combiner))
+    if max_norm is not None:
+        layer.require(
+            layer.number(max_norm, "max_norm") > 0, f"needs a positive max_norm, got {max_norm}"
+        )
+    read = table_reader(layer, layer.weight(0, (input.size, size), param_attr), mode)
+    compute = partial(read, combiner=combiner, max_norm=max_norm and float(max_norm))
+    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+
+
+def table_reader(
+    layer: Draft, table: Parameter, mode: EmbeddingMode | None = None
+) -> Callable[..., Value]:
+    """`embed` for this table, in the mode that any of its layers, or the command line, gives it."""
+    builder = current()
+    if mode is not None:
+        arguments.choice(mode, f"mode of {layer.output}", get_args(EmbeddingMode))
+    if chosen := builder.embedding_mode or mode:
+        earlier = builder.table_modes.setdefault(table.name, chosen)
+        layer.require(
+            earlier == chosen,
+            f"gives table '{table.name}' the mode {chosen!r}, but it already has {earlier!r}",
+        )
+        table.static |= chosen == "inference"
+
+    def read(x: Value, **options: Any) -> Value:
+        rows = embed(fn.weight(table), x, **options)
+        return (
+            fn.unary("mute", rows)
+            if builder.table_modes.get(table.name) == "backward_pass_only"
+            else rows
+        )
+
+    return read

@@ -1,0 +1,34 @@
+"""Layers that draw ids or test them."""
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ops import labels
+from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput
+
+__all__ = ["eos_layer", "sampling_id_layer"]
+
+
+def sampling_id_layer(
+    input: LayerOutput,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+    *,
+    seed: int | None = None,
+) -> LayerOutput:
+    """A random column, drawn with the probabilities in x; in testing too."""
+    layer = Draft("sampling_id_layer", name, input, seed=seed)
+    return layer.finish(
+        input.size,
+        lambda x: labels.draw_column(fn.dense(x, input.size)),
+        attr=layer_attr,
+        keeps_shape=False,
+    )
+
+
+def eos_layer(
+    input: LayerOutput, eos_id: int, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """The id 1 where the input's id is `eos_id`, and else 0."""
+    layer = Draft("eos_layer", name, input)
+    end = layer.whole(eos_id, "eos_id", least=0)
+    return layer.finish(2, lambda ids: labels.equals(ids, end), attr=layer_attr, keeps_shape=False)

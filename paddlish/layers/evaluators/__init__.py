@@ -1,0 +1,1 @@
+"""Evaluators, which report metrics."""

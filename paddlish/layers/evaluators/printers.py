@@ -1,0 +1,169 @@
+"""A layer and evaluators that write each batch's rows to the log."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Kind, Value, apply
+from paddlish.graph.measures import Measure
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged, selected_columns
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Draft, Layers
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.evaluators.basic import THRESHOLD, classification_errors, declare
+
+__all__ = [
+    "classification_error_printer_evaluator",
+    "gradient_printer_evaluator",
+    "maxframe_printer_evaluator",
+    "maxid_printer_evaluator",
+    "print_layer",
+    "value_printer_evaluator",
+]
+
+
+class _Listing(NamedTuple):
+    """What is printed of one layer."""
+
+    title: str
+    values: Sequence[Value]
+    lines: Callable[..., Iterable[str]]
+    """From the arrays of `values`."""
+
+
+def _number_lines(matrix: NDArray[Any]) -> Iterable[str]:
+    template = " ".join(["%d" if matrix.dtype.kind == "i" else "%g"] * matrix.shape[1])
+    return (template % tuple(row) for row in matrix.tolist())
+
+
+def _sparse_lines(spans: NDArray[Any], ids: NDArray[Any], weights: NDArray[Any]) -> Iterable[str]:
+    pairs = [f"{id_}:{weight:g}" for id_, weight in zip(ids.flat, weights.flat, strict=True)]
+    return (" ".join(pairs[start:stop]) for start, stop in spans)
+
+
+def _best(ids: NDArray[Any], values: NDArray[Any]) -> str:
+    return "".join(f"{id_} : {value:g}, " for id_, value in zip(ids, values, strict=True))
+
+
+def _rows(title: str, x: Value) -> _Listing:
+    if x.kind is not Kind.SPARSE:
+        return _Listing(title, [x], _number_lines)
+    ids, weights = ragged.sparse_parts(x)
+    parts = [ragged.own_spans(ids.rows), ids, weights or fn.constant(1.0, ids.rows)]
+    return _Listing(title, parts, _sparse_lines)
+
+
+def _printing(
+    layers: Sequence[LayerOutput], listings: Iterable[_Listing]
+) -> tuple[list[Value], Callable[..., None]]:
+    """The values to watch, and the function that logs them."""
+    each = list(zip(layers, listings, strict=True))
+
+    def show(*arrays: NDArray[Any]) -> None:
+        pending = iter(arrays)
+        for layer, listing in each:
+            lines = "\n".join(listing.lines(*(next(pending) for _ in listing.values)))
+            logging.getLogger("paddlish").info("layer=%s %s:\n%s", layer.name, listing.title, lines)
+
+    return [value for _, listing in each for value in listing.values], show
+
+
+def _measure(name: str, layers: Sequence[LayerOutput], listings: Iterable[_Listing]) -> Measure:
+    watched, show = _printing(layers, listings)
+    return Measure(lambda _: f"{name}=0", watched=watched, watch=show)
+
+
+def _declare(
+    function: str,
+    name: str | None,
+    input: Layers,
+    listing: Callable[[Value], _Listing],
+    *,
+    gradients: bool = False,
+) -> None:
+    layers = arguments.listed(input)
+
+    def expand(name: str, *values: Value) -> Measure:
+        return replace(_measure(name, layers, map(listing, values)), gradients=gradients)
+
+    declare(function, name, layers, expand)
+
+
+def print_layer(input: Layers, name: str | None = None) -> None:
+    """Logs the rows of one layer, or of each in a list, on every batch."""
+    layer = Draft("print_layer", name, stem="print")
+    layers = layer.read_list(input)
+
+    def compute(*values: Value) -> Value:
+        watched, show = _printing(layers, (_rows("value", x) for x in values))
+        return apply(ops.Watch(show), watched, values[0].rows, 0, Kind.IDS)
+
+    layer.finish(0, compute, keeps_shape=False)
+
+
+def value_printer_evaluator(input: Layers, name: str | None = None) -> None:
+    """Logs the rows of each input on every batch."""
+    _declare("value_printer_evaluator", name, input, lambda x: _rows("value", x))
+
+
+def gradient_printer_evaluator(input: Layers, name: str | None = None) -> None:
+    """Logs the gradient of each input, past its activation, on every training batch."""
+
+    def listing(x: Value) -> _Listing:
+        return _rows("gradient", fn.dense(x.extras.get("before_activation", x)))
+
+    _declare("gradient_printer_evaluator", name, input, listing, gradients=True)
+
+
+def _result_count(num_results: int | None) -> int:
+    return arguments.whole(1 if num_results is None else num_results, "num_results")
+
+
+def maxid_printer_evaluator(
+    input: Layers, num_results: int | None = None, name: str | None = None
+) -> None:
+    """Logs the `num_results` largest values of each row, by default 1, as `column : value, `."""
+    count = _result_count(num_results)
+
+    def listing(x: Value) -> _Listing:
+        return _Listing(
+            "largest", selected_columns.top_ids(x, count), lambda *best: map(_best, *best)
+        )
+
+    _declare("maxid_printer_evaluator", name, input, listing)
+
+
+def maxframe_printer_evaluator(
+    input: Layers, num_results: int | None = None, name: str | None = None
+) -> None:
+    """For an input of size 1, logs each sequence's largest values as `position : value, `."""
+    count = _result_count(num_results)
+
+    def lines(spans: NDArray[Any], scores: NDArray[Any]) -> Iterable[str]:
+        for start, stop in spans:
+            frames = scores[start:stop, 0]
+            best = (-frames).argsort(kind="stable")[:count]
+            yield f"{_best(best, frames[best])}total {len(frames)} frames"
+
+    def listing(x: Value) -> _Listing:
+        return _Listing("largest frames", [ragged.sequence_spans(x.rows), fn.dense(x, 1)], lines)
+
+    _declare("maxframe_printer_evaluator", name, input, listing)
+
+
+def classification_error_printer_evaluator(
+    input: LayerOutput, label: LayerOutput, threshold: float = THRESHOLD, name: str | None = None
+) -> None:
+    """Logs each row's error, as `classification_error_evaluator` counts it, on every batch."""
+    limit = arguments.number(threshold, "threshold")
+
+    def expand(name: str, x: Value, target: Value) -> Measure:
+        errors = classification_errors(x, target, 1, limit)
+        return _measure(name, [input], [_rows("classification error", errors)])
+
+    declare("classification_error_printer_evaluator", name, [input, label], expand)

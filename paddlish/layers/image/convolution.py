@@ -1,0 +1,199 @@
+"""Convolution of images, as a layer and as a term of `mixed_layer`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from paddlish.errors import ConfigError
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Value
+from paddlish.graph.model import Parameter
+from paddlish.graph.ops.image import Convolve, Side, convolve
+from paddlish.layers.activations import ReluActivation
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.dense.mixed import Term
+from paddlish.layers.image.shapes import Image, both_ways, finish_image, image_of, slide
+
+__all__ = ["conv_operator", "conv_projection", "img_conv_layer"]
+
+Sides: TypeAlias = int | Sequence[int]
+"""One number, or a pair (x, y)."""
+
+
+def _convolution(
+    user: object,
+    input: LayerOutput,
+    num_channels: int | None,
+    num_filters: int,
+    groups: int,
+    trans: bool,
+    **sides: tuple[Sides, int | None],
+) -> Convolve:
+    image = image_of(user, check_layer(input, user), num_channels)
+    filters = arguments.whole(num_filters, f"num_filters of {user}")
+    groups = arguments.whole(groups, f"groups of {user}")
+    if image.channels % groups or filters % groups:
+        raise ConfigError(
+            f"{user} cannot share {image.channels} channels and {filters} filters "
+            f"among {groups} groups"
+        )
+
+    def side(size: int, window: int, stride: int, padding: int) -> Side:
+        if not trans:
+            return slide(user, size, window, stride, padding, ceil=False)
+        reach = (size - 1) * stride + window
+        if reach <= 2 * padding:
+            raise ConfigError(f"{user} takes a padding of {padding} off both ends of only {reach}")
+        return Side(reach - 2 * padding, window, stride, padding, size)
+
+    given = (both_ways(user, name, *pair, int(name != "padding")) for name, pair in sides.items())
+    down, across = map(side, (image.height, image.width), *given)
+    if trans:
+        return Convolve(down, across, filters, image.channels, groups, transposed=True)
+    return Convolve(down, across, image.channels, filters, groups)
+
+
+def _filters(layer: Draft, index: int, op: Convolve, attr: Attr) -> Parameter:
+    std = math.sqrt(2 / (op.across.window**2 * op.source[0]))
+    return layer.weight(index, op.filter_shape, attr, std)
+
+
+def img_conv_layer(
+    input: LayerOutput,
+    filter_size: Sides,
+    num_filters: int,
+    name: str | None = None,
+    num_channels: int | None = None,
+    act: Act = None,
+    groups: int = 1,
+    stride: Sides = 1,
+    padding: Sides = 0,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    shared_biases: bool = True,
+    layer_attr: LayerAttr = None,
+    filter_size_y: int | None = None,
+    stride_y: int | None = None,
+    padding_y: int | None = None,
+    trans: bool = False,
+    layer_type: str | None = None,
+) -> LayerOutput:
+    """act(each window of the zero-padded image times each filter + b), with ReLU by default.
+
+    A side becomes (side + 2 * padding - filter_size) // stride + 1. Sizes may be pairs (x, y). The
+    weight is [filter][channel of its group][y][x], and the bias has a value for each filter or,
+    without `shared_biases`, for each output. `trans` gives the adjoint: a side becomes
+    (side - 1) * stride + filter_size - 2 * padding, and the weight is [channel][filter][y][x].
+    """
+    layer = Draft("img_conv_layer", name, input, stem="conv")
+    kinds = [kind + "t" * bool(trans) for kind in ("exconv", "cudnn_conv")]
+    layer.require(
+        layer_type in (None, *kinds), f"needs layer_type {' or '.join(kinds)}, got {layer_type!r}"
+    )
+    op = _convolution(
+        layer.output,
+        input,
+        num_channels,
+        num_filters,
+        groups,
+        trans,
+        filter_size=(filter_size, filter_size_y),
+        stride=(stride, stride_y),
+        padding=(padding, padding_y),
+    )
+    image, w = Image(*op.target), _filters(layer, 0, op, param_attr)
+    biases = image.channels if shared_biases else image.size
+    bias = layer.bias(bias_attr, biases, default=True, std=biases**-0.5)
+    shared, unshared = (bias, None) if shared_biases else (None, bias)
+    return finish_image(
+        layer,
+        image,
+        lambda x: convolve(op, x, fn.weight(w), shared and fn.weight(shared)),
+        bias=unshared,
+        act=layer.activation(act, ReluActivation),
+        attr=layer_attr,
+    )
+
+
+def _term(
+    function: str,
+    inputs: list[LayerOutput],
+    op: Convolve,
+    bind: Callable[[Draft, int, int], Callable[..., Value]],
+) -> Term:
+    size = arguments.whole(math.prod(op.target), f"the size of {function}")
+    return Term(function, inputs, size, bind, *op.target)
+
+
+def conv_projection(
+    input: LayerOutput,
+    filter_size: Sides,
+    num_filters: int,
+    num_channels: int | None = None,
+    stride: Sides = 1,
+    padding: Sides = 0,
+    filter_size_y: int | None = None,
+    stride_y: int | None = None,
+    padding_y: int | None = None,
+    groups: int = 1,
+    param_attr: Attr = None,
+    trans: bool = False,
+) -> Term:
+    """The convolution of `img_conv_layer`. If it comes first, the layer has a bias per filter."""
+    op = _convolution(
+        "conv_projection",
+        input,
+        num_channels,
+        num_filters,
+        groups,
+        trans,
+        filter_size=(filter_size, filter_size_y),
+        stride=(stride, stride_y),
+        padding=(padding, padding_y),
+    )
+
+    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+        w = _filters(layer, index, op, param_attr)
+        return lambda x: convolve(op, fn.dense(x, input.size), fn.weight(w))
+
+    return _term("conv_projection", [input], op, bind)
+
+
+def conv_operator(
+    img: LayerOutput,
+    filter: LayerOutput,
+    filter_size: Sides,
+    num_filters: int,
+    num_channels: int | None = None,
+    stride: Sides = 1,
+    padding: Sides = 0,
+    filter_size_y: int | None = None,
+    stride_y: int | None = None,
+    padding_y: int | None = None,
+    trans: bool = False,
+) -> Term:
+    """Like `conv_projection`, but each sample's filters are its own row of the layer `filter`."""
+    op = _convolution(
+        "conv_operator",
+        img,
+        num_channels,
+        num_filters,
+        1,
+        trans,
+        filter_size=(filter_size, filter_size_y),
+        stride=(stride, stride_y),
+        padding=(padding, padding_y),
+    )
+    numbers = math.prod(op.filter_shape)
+
+    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+        layer.require(
+            filter.size == numbers,
+            f"needs size {numbers} for the filters of its conv_operator, "
+            f"but {filter} has size {filter.size}",
+        )
+        return lambda x, w: convolve(op, fn.dense(x, img.size), fn.dense(w, numbers, "its filter"))
+
+    return _term("conv_operator", [img, filter], op, bind)

@@ -1,0 +1,203 @@
+"""Layers that move, resample or describe the pixels of an image."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from paddlish.errors import ConfigError
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Value
+from paddlish.graph.ops import image as images
+from paddlish.graph.ops import strided_copy
+from paddlish.graph.ops.image import Axis, Side
+from paddlish.graph.ops.strided_copy import Steps
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.image.shapes import Image, finish_image, image_of
+
+__all__ = [
+    "bilinear_interp_layer",
+    "block_expand_layer",
+    "pad_layer",
+    "priorbox_layer",
+    "rotate_layer",
+]
+
+
+def pad_layer(
+    input: LayerOutput,
+    pad_c: Sequence[int] | None = None,
+    pad_h: Sequence[int] | None = None,
+    pad_w: Sequence[int] | None = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """Zeros around the channels, the height and the width, each given as [before, after]."""
+    layer = Draft("pad_layer", name, input, stem="pad")
+    image = image_of(layer.output, input)
+
+    def padded(size: int, given: Sequence[int] | None, argument: str) -> range:
+        pair = arguments.listed((0, 0) if given is None else given)
+        layer.require(len(pair) == 2, f"needs {argument} to be [before, after], got {given!r}")
+        before, after = (layer.whole(amount, argument, least=0) for amount in pair)
+        return range(-before, size + after)
+
+    planes, lines, columns = map(padded, image, (pad_c, pad_h, pad_w), ("pad_c", "pad_h", "pad_w"))
+
+    def compute(x: Value) -> Value:
+        x, shape = images.channels_last(x, image.channels), (*image[1:], image.channels)
+        return images.channels_first(
+            strided_copy.pad(x, shape, (lines, columns, planes)), len(planes)
+        )
+
+    return finish_image(
+        layer, Image(len(planes), len(lines), len(columns)), compute, attr=layer_attr
+    )
+
+
+def _interpolation(size: int, count: int, step: int = 1) -> Axis:
+    windows = []
+    for position in range(count):
+        at, rest = divmod(position * (size - 1), max(count - 1, 1))
+        beyond = rest / max(count - 1, 1)
+        near = (at * step, 1 - beyond)
+        windows.append((near, ((at + 1) * step, beyond)) if rest else (near,))
+    return tuple(windows)
+
+
+def bilinear_interp_layer(
+    input: LayerOutput,
+    out_size_x: int | None = None,
+    out_size_y: int | None = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """The image at another size, interpolated linearly both ways. Corners stay in place."""
+    layer = Draft("bilinear_interp_layer", name, input)
+    image = image_of(layer.output, input)
+    width, height = layer.whole(out_size_x, "out_size_x"), layer.whole(out_size_y, "out_size_y")
+
+    def compute(x: Value) -> Value:
+        down = _interpolation(image.height, height, image.width)
+        x = images.channels_last(x, image.channels)
+        y = images.window_sum(x, down, _interpolation(image.width, width), image.channels)
+        return images.channels_first(y, image.channels)
+
+    return finish_image(layer, Image(image.channels, height, width), compute, attr=layer_attr)
+
+
+def rotate_layer(
+    input: LayerOutput,
+    height: int,
+    width: int,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """Each plane of `height` x `width` turned clockwise by a right angle."""
+    layer = Draft("rotate_layer", name, input)
+    height, width = layer.whole(height, "height"), layer.whole(width, "width")
+    channels, rest = divmod(input.size, height * width)
+    layer.require(
+        not rest, f"cannot cut {input}, of size {input.size}, into planes of {height} x {width}"
+    )
+
+    def compute(x: Value) -> Value:
+        x, line = images.channels_last(x, channels), width * channels
+        loops = Steps(width, height * channels, channels), Steps(height, channels, -line)
+        y = strided_copy.move(x, x.width, channels, *loops, x_start=x.width - line)
+        return images.channels_first(y, channels)
+
+    turned = Image(channels, width, height)
+    return finish_image(layer, turned, compute, tells_channels=False, attr=layer_attr)
+
+
+def block_expand_layer(
+    input: LayerOutput,
+    block_x: int = 0,
+    block_y: int = 0,
+    stride_x: int = 0,
+    stride_y: int = 0,
+    padding_x: int = 0,
+    padding_y: int = 0,
+    num_channels: int | None = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """Each image as a sequence of its windows, x first, each [channel][block_y][block_x].
+
+    A side has ceil((side + 2 * padding - block) / stride) + 1 windows, and at least one. They read
+    zeros outside the image.
+    """
+    layer = Draft("block_expand_layer", name, input)
+    channels, height, width = image_of(layer.output, input, num_channels)
+
+    def side(size: int, block: int, stride: int, padding: int, way: str) -> Side:
+        block, stride = layer.whole(block, f"block_{way}"), layer.whole(stride, f"stride_{way}")
+        padding = layer.whole(padding, f"padding_{way}", least=0)
+        steps = max(0, -(-(size + 2 * padding - block) // stride))
+        # With any longer stride, the second window would also read nothing but zeros.
+        return Side(size, block, min(stride, size + 2 * padding), padding, steps + 1)
+
+    down = side(height, block_y, stride_y, padding_y, "y")
+    across = side(width, block_x, stride_x, padding_x, "x")
+    size = channels * down.window * across.window
+    layer.whole(size * down.total * across.total, "the size of all windows")
+
+    def compute(x: Value) -> Value:
+        if x.rows.level > 1:
+            raise ConfigError("cannot nest sequences three deep, and its input is nested already")
+        x = images.channels_last(fn.dense(x, input.size), channels)
+        return images.windows(x, down, across, channels)
+
+    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+
+
+def priorbox_layer(
+    input: LayerOutput,
+    image: LayerOutput,
+    aspect_ratio: Sequence[float],
+    variance: Sequence[float],
+    min_size: Sequence[int],
+    max_size: Sequence[int] = (),
+    name: str | None = None,
+) -> LayerOutput:
+    """One row for the whole batch: the default boxes of a detector, for each pixel of `input`.
+
+    Each m of `min_size` gives a square of side m, one of side sqrt(m * its `max_size`) if there is
+    one, and boxes of that first area for each aspect ratio and its inverse. A box is xmin, ymin,
+    xmax and ymax as fractions of `image`, clamped to it, and then the four `variance` values.
+    """
+    layer = Draft("priorbox_layer", name, input, image, stem="priorbox")
+    maps, picture = image_of(layer.output, input), image_of(layer.output, image)
+    smallest = [layer.whole(side, "min_size") for side in arguments.listed(min_size)]
+    largest = [layer.whole(side, "max_size") for side in arguments.listed(max_size)]
+    ratios = [layer.number(ratio, "aspect_ratio") for ratio in arguments.listed(aspect_ratio)]
+    variances = [layer.number(value, "variance") for value in arguments.listed(variance)]
+    layer.require(len(variances) == 4, f"needs 4 values of variance, got {len(variances)}")
+    layer.require(all(ratio > 0 for ratio in ratios), "needs each aspect_ratio to be positive")
+    layer.require(bool(smallest), "needs at least one min_size")
+    layer.require(
+        len(largest) in (0, len(smallest)),
+        f"has {len(smallest)} min_size but {len(largest)} max_size",
+    )
+
+    shapes: list[tuple[float, float]] = []
+    for index, side in enumerate(smallest):
+        shapes.append((side, side))
+        if largest:
+            shapes.append((between := math.sqrt(side * largest[index]), between))
+        for root in map(math.sqrt, ratios):
+            shapes += [(side * root, side / root), (side / root, side * root)]
+    size = layer.whole(8 * maps.pixels * len(shapes), "the size")
+
+    def compute(*_: Value) -> Value:
+        cells = np.indices((maps.height, maps.width))[::-1].reshape(2, -1).T
+        centres = ((cells + 0.5) / [maps.width, maps.height])[:, None]
+        halves = np.array(shapes) / [2 * picture.width, 2 * picture.height]
+        corners = np.concatenate([centres - halves, centres + halves], axis=2).clip(0, 1)
+        boxes = np.concatenate([corners, np.broadcast_to(variances, corners.shape)], axis=2)
+        return fn.constant(boxes.ravel())
+
+    return layer.finish(size, compute, keeps_shape=False)

@@ -1,0 +1,105 @@
+"""Layers that normalise over the batch, or over the channels of each pixel."""
+
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Value, apply
+from paddlish.graph.ops import bmm, ragged
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import image as images
+from paddlish.graph.ops.image import SINGLE, Side
+from paddlish.layers.activations import ReluActivation
+from paddlish.layers.core.attributes import ParamAttr
+from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.image.shapes import channels_of, finish_image, image_of
+
+__all__ = ["batch_norm_layer", "cross_channel_norm_layer", "img_cmrnorm_layer"]
+
+TINY = 1e-30
+"""Keeps a pixel of zeros, as a ReLU often leaves, from becoming 0 / 0."""
+
+
+def batch_norm_layer(
+    input: LayerOutput,
+    act: Act = None,
+    name: str | None = None,
+    num_channels: int | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+    batch_norm_type: str | None = None,
+    moving_average_fraction: float = 0.9,
+    use_global_stats: bool | None = None,
+) -> LayerOutput:
+    """act(scale * (x - mean) / sqrt(variance + 1e-5) + b) for each channel, with ReLU by default.
+
+    Without a known number of channels, each column is one. Training uses the mean and variance of
+    the whole batch, and blends them into moving ones (`w1` and `w2`), which testing uses.
+    `use_global_stats` chooses the moving ones, or those of the batch, for both.
+    """
+    layer = Draft("batch_norm_layer", name, input, stem="batch_norm")
+    layer.require(
+        batch_norm_type in (None, "batch_norm", "cudnn_batch_norm"),
+        f"needs batch_norm_type batch_norm or cudnn_batch_norm, got {batch_norm_type!r}",
+    )
+    fraction = layer.number(moving_average_fraction, "moving_average_fraction", least=0)
+    layer.require(fraction <= 1, f"needs a moving_average_fraction of at most 1, got {fraction}")
+    op = images.BatchNorm(fraction, None if use_global_stats is None else bool(use_global_stats))
+    layer.output.num_filters = channels = (
+        channels_of(layer.output, input, num_channels) or input.size
+    )
+
+    ones = ParamAttr(initial_mean=1.0, initial_std=0.0)
+    scale = layer.weight(0, (1, channels), param_attr or ones, channels**-0.5)
+    moving = [layer.weight(index, (1, channels), ParamAttr(is_static=True)) for index in (1, 2)]
+    for statistic in moving:
+        statistic.mean = statistic.spread = 0.0
+    parameters = [scale, layer.bias(bias_attr, channels, default=True), *moving]
+
+    def compute(x: Value) -> Value:
+        x = images.channels_last(fn.dense(x, input.size), channels)
+        y = apply(op, [x, *(p and fn.weight(p) for p in parameters)], x.rows, x.width)
+        return images.channels_first(y, channels)
+
+    act = layer.activation(act, ReluActivation)
+    return layer.finish(input.size, compute, act=act, attr=layer_attr)
+
+
+def img_cmrnorm_layer(
+    input: LayerOutput,
+    size: int,
+    scale: float = 0.0128,
+    power: float = 0.75,
+    name: str | None = None,
+    num_channels: int | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """x * (1 + scale / size * the sum of x² over the `size` nearest channels) ** -power."""
+    layer = Draft("img_cmrnorm_layer", name, input, stem="crmnorm")
+    image, window = image_of(layer.output, input, num_channels), layer.whole(size, "size")
+    slope, exponent = layer.number(scale, "scale") / window, -layer.number(power, "power")
+    side = Side(image.channels, window, 1, (window - 1) // 2, image.channels)
+    nearest = images.axis(map(side.pixels, range(image.channels)))
+
+    def compute(x: Value) -> Value:
+        sums = images.window_sum(fn.unary("square", x), nearest, SINGLE, image.pixels)
+        logarithm = fn.unary("log", fn.affine(sums, slope, 1))
+        return fn.multiply(x, fn.unary("exp", fn.affine(logarithm, exponent)))
+
+    return finish_image(layer, image, compute, attr=layer_attr)
+
+
+def cross_channel_norm_layer(
+    input: LayerOutput, name: str | None = None, param_attr: Attr = None
+) -> LayerOutput:
+    """Each pixel scaled to length 1 over its channels, times a weight for each channel."""
+    layer = Draft("cross_channel_norm_layer", name, input, stem="cross_channel_norm")
+    image = image_of(layer.output, input)
+    w = layer.weight(0, (1, image.channels), param_attr, image.channels**-0.5)
+
+    def compute(x: Value) -> Value:
+        pixels = ragged.cut_rows(images.channels_last(x, image.channels), image.channels)
+        lengths = fn.unary("sqrt", fn.affine(bmm.dots(pixels, pixels), 1, TINY))
+        y = fn.multiply(fn.binary("divide", pixels, lengths), fn.weight(w))
+        return images.channels_first(apply(ops.Reshape(), [y], x.rows, x.width), image.channels)
+
+    return finish_image(layer, image, compute)

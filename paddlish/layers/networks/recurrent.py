@@ -1,0 +1,273 @@
+"""Ready-made steps of recurrent groups, and the groups around them."""
+
+from collections.abc import Callable
+
+from paddlish.errors import ConfigError
+from paddlish.layers.activations import (
+    BaseActivation,
+    SequenceSoftmaxActivation,
+    SigmoidActivation,
+    TanhActivation,
+)
+from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, check_layer
+from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.dense.arithmetic import scaling_layer
+from paddlish.layers.dense.basic import fc_layer
+from paddlish.layers.dense.mixed import (
+    dotmul_operator,
+    full_matrix_projection,
+    identity_projection,
+    mixed_layer,
+)
+from paddlish.layers.networks.text import project
+from paddlish.layers.pooling_types import SumPooling
+from paddlish.layers.sequence.basic import expand_layer, pooling_layer
+from paddlish.layers.sequence.recurrent import (
+    get_output_layer,
+    gru_step_layer,
+    lstm_step_layer,
+    state_size,
+)
+from paddlish.layers.sequence.recurrent_group import memory, recurrent_group
+
+__all__ = [
+    "gru_group",
+    "gru_step_naive_layer",
+    "gru_unit",
+    "lstmemory_group",
+    "lstmemory_unit",
+    "simple_attention",
+    "simple_gru",
+]
+
+
+def lstmemory_unit(
+    input: LayerOutput,
+    name: str | None = None,
+    size: int | None = None,
+    param_attr: Attr = None,
+    act: Act = None,
+    gate_act: Act = None,
+    state_act: Act = None,
+    mixed_bias_attr: BiasAttr = None,
+    lstm_bias_attr: BiasAttr = None,
+    mixed_layer_attr: LayerAttr = None,
+    lstm_layer_attr: LayerAttr = None,
+    get_output_layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """In a step: an `lstm_step_layer` with its memories and its recurrent weight."""
+    name, size = current().name(name, "lstm_unit"), state_size("lstmemory_unit", input, size, 4)
+    output, cell = memory(name, size), memory(f"{name}_state", size)
+    terms = [identity_projection(input), full_matrix_projection(output, param_attr=param_attr)]
+    gates = mixed_layer(
+        4 * size,
+        terms,
+        f"{name}_input_recurrent",
+        bias_attr=mixed_bias_attr,
+        layer_attr=mixed_layer_attr,
+    )
+    unit = lstm_step_layer(
+        gates, cell, size, act, name, gate_act, state_act, lstm_bias_attr, lstm_layer_attr
+    )
+    get_output_layer(unit, "state", f"{name}_state", get_output_layer_attr)
+    return unit
+
+
+def lstmemory_group(
+    input: LayerOutput,
+    size: int | None = None,
+    name: str | None = None,
+    reverse: bool = False,
+    param_attr: Attr = None,
+    act: Act = None,
+    gate_act: Act = None,
+    state_act: Act = None,
+    mixed_bias_attr: BiasAttr = None,
+    lstm_bias_attr: BiasAttr = None,
+    mixed_layer_attr: LayerAttr = None,
+    lstm_layer_attr: LayerAttr = None,
+    get_output_layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """A group around `lstmemory_unit`. Its `state_act` is sigmoid by default."""
+    name = current().name(name, "lstm_group")
+    options = param_attr, act, gate_act, state_act, mixed_bias_attr, lstm_bias_attr
+    attrs = mixed_layer_attr, lstm_layer_attr, get_output_layer_attr
+    return _group(
+        lambda token: lstmemory_unit(token, name, size, *options, *attrs), input, reverse, name
+    )
+
+
+def _group(
+    step: Callable[[LayerOutput], LayerOutput], input: LayerOutput, reverse: bool, name: str
+) -> LayerOutput:
+    return recurrent_group(step, input, reverse, f"{name}_recurrent_group")  # type: ignore[no-any-return]
+
+
+def gru_step_naive_layer(
+    input: LayerOutput,
+    output_mem: LayerOutput,
+    size: int | None = None,
+    name: str | None = None,
+    act: Act = None,
+    gate_act: Act = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """`gru_step_layer` from mixed layers, whose gates and candidate each take `layer_attr`."""
+    name, size = (
+        current().name(name, "gru_step_naive"),
+        state_size("gru_step_naive_layer", input, size, 3),
+    )
+
+    def gate(part: str, number: int, state: LayerOutput, activation: BaseActivation) -> LayerOutput:
+        terms = [
+            identity_projection(input, number * size),
+            full_matrix_projection(state, param_attr=param_attr),
+        ]
+        return mixed_layer(
+            size,
+            terms,
+            f"{name}_{part}",
+            activation,
+            True if bias_attr is None else bias_attr,
+            layer_attr,
+        )
+
+    update = gate("update", 0, output_mem, gate_act or SigmoidActivation())
+    reset = gate("reset", 1, output_mem, gate_act or SigmoidActivation())
+    reset_state = mixed_layer(input=dotmul_operator(output_mem, reset), name=f"{name}_reset_output")
+    candidate = gate("output_candidate", 2, reset_state, act or TanhActivation())
+    terms = [
+        identity_projection(output_mem),
+        dotmul_operator(output_mem, update, -1),
+        dotmul_operator(candidate, update),
+    ]
+    return mixed_layer(input=terms, name=name)
+
+
+def gru_unit(
+    input: LayerOutput,
+    size: int | None = None,
+    name: str | None = None,
+    gru_bias_attr: BiasAttr = None,
+    gru_param_attr: Attr = None,
+    act: Act = None,
+    gate_act: Act = None,
+    gru_layer_attr: LayerAttr = None,
+    naive: bool = False,
+) -> LayerOutput:
+    """In a step: a `gru_step_layer`, or its naive form, with its memory."""
+    name, size = current().name(name, "gru_unit"), state_size("gru_unit", input, size, 3)
+    step = gru_step_naive_layer if naive else gru_step_layer
+    return step(
+        input,
+        memory(name, size),
+        size,
+        name=name,
+        act=act,
+        gate_act=gate_act,
+        bias_attr=gru_bias_attr,
+        param_attr=gru_param_attr,
+        layer_attr=gru_layer_attr,
+    )
+
+
+def gru_group(
+    input: LayerOutput,
+    size: int | None = None,
+    name: str | None = None,
+    reverse: bool = False,
+    gru_bias_attr: BiasAttr = None,
+    gru_param_attr: Attr = None,
+    act: Act = None,
+    gate_act: Act = None,
+    gru_layer_attr: LayerAttr = None,
+    naive: bool = False,
+) -> LayerOutput:
+    """A group around `gru_unit`: the arithmetic of `grumemory`."""
+    name = current().name(name, "gru_group")
+    options = gru_bias_attr, gru_param_attr, act, gate_act, gru_layer_attr, naive
+    return _group(lambda token: gru_unit(token, size, name, *options), input, reverse, name)
+
+
+def simple_gru(
+    input: LayerOutput,
+    size: int,
+    name: str | None = None,
+    reverse: bool = False,
+    mixed_param_attr: Attr = None,
+    mixed_bias_param_attr: BiasAttr = None,
+    mixed_layer_attr: LayerAttr = None,
+    gru_bias_attr: BiasAttr = None,
+    gru_param_attr: Attr = None,
+    act: Act = None,
+    gate_act: Act = None,
+    gru_layer_attr: LayerAttr = None,
+    naive: bool = False,
+) -> LayerOutput:
+    """A projection, and a `gru_group` of `size` on it."""
+    name = current().name(name, "simple_gru")
+    gates = project(
+        input,
+        size,
+        3,
+        f"{name}_transform",
+        mixed_param_attr,
+        mixed_bias_param_attr,
+        mixed_layer_attr,
+    )
+    return gru_group(
+        gates,
+        size,
+        name,
+        reverse,
+        gru_bias_attr,
+        gru_param_attr,
+        act,
+        gate_act,
+        gru_layer_attr,
+        naive,
+    )
+
+
+def simple_attention(
+    encoded_sequence: LayerOutput,
+    encoded_proj: LayerOutput,
+    decoder_state: LayerOutput,
+    transform_param_attr: Attr = None,
+    softmax_param_attr: Attr = None,
+    weight_act: Act = None,
+    name: str | None = None,
+) -> LayerOutput:
+    """The mean of `encoded_sequence`, weighted by softmax(weight_act(state @ U + proj) @ v)."""
+    name = current().name(name, "simple_attention")
+    size, state_size = (
+        check_layer(x, "simple_attention").size for x in (encoded_proj, decoder_state)
+    )
+    if size != state_size:
+        raise ConfigError(
+            f"simple_attention '{name}' needs encoded_proj and decoder_state of equal sizes, "
+            f"got {size} and {state_size}"
+        )
+    query = mixed_layer(
+        size,
+        full_matrix_projection(decoder_state, param_attr=transform_param_attr),
+        f"{name}_transform",
+    )
+    terms = [
+        identity_projection(expand_layer(query, encoded_sequence, f"{name}_expand")),
+        identity_projection(encoded_proj),
+    ]
+    combined = mixed_layer(size, terms, f"{name}_combine", weight_act or TanhActivation())
+    weights = fc_layer(
+        combined,
+        1,
+        SequenceSoftmaxActivation(),
+        f"{name}_softmax",
+        softmax_param_attr,
+        bias_attr=False,
+    )
+    return pooling_layer(
+        scaling_layer(encoded_sequence, weights, f"{name}_scaling"), SumPooling(), f"{name}_pooling"
+    )

@@ -1,0 +1,211 @@
+"""Layers that reduce, expand and reshape sequences."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from paddlish.errors import ConfigError
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Rows, Value, apply
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged, strided_copy
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Act, BiasAttr, Draft, LayerAttr
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.pooling_types import AvgPooling, BasePoolingType, MaxPooling
+
+__all__ = [
+    "AggregateLevel",
+    "ExpandLevel",
+    "expand_layer",
+    "first_seq",
+    "last_seq",
+    "pooling_layer",
+    "seq_concat_layer",
+    "seq_reshape_layer",
+]
+
+
+class AggregateLevel:
+    """What is reduced to one row: a whole sample, or each inner sequence of a nested one."""
+
+    EACH_TIMESTEP = "non-seq"
+    EACH_SEQUENCE = "seq"
+
+
+class ExpandLevel:
+    """What each row that is expanded stands for: a whole sample, or an inner sequence."""
+
+    FROM_TIMESTEP = AggregateLevel.EACH_TIMESTEP
+    FROM_SEQUENCE = AggregateLevel.EACH_SEQUENCE
+
+
+def _spans_at(layer: Draft, level: str, argument: str) -> Callable[[Rows], Value]:
+    levels = (AggregateLevel.EACH_TIMESTEP, AggregateLevel.EACH_SEQUENCE)
+    layer.require(
+        level in levels, f"needs {argument} to be {levels[0]!r} or {levels[1]!r}, got {level!r}"
+    )
+
+    def inner_spans(rows: Rows) -> Value:
+        if rows.level < 2:
+            raise ConfigError(
+                f"needs a nested sequence for this {argument}, but its input is not one"
+            )
+        return ragged.own_spans(rows)
+
+    return ragged.sequence_spans if level == AggregateLevel.EACH_TIMESTEP else inner_spans
+
+
+def pooling_layer(
+    input: LayerOutput,
+    pooling_type: BasePoolingType | None = None,
+    name: str | None = None,
+    bias_attr: BiasAttr = None,
+    agg_level: str = AggregateLevel.EACH_TIMESTEP,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """Each sequence as one row: by default the maximum of each column. An empty one gives zeros."""
+    layer = Draft("pooling_layer", name, input, stem="seq_pooling")
+    spans_of = _spans_at(layer, agg_level, "agg_level")
+    kind: Any = arguments.instance(
+        pooling_type or MaxPooling(), BasePoolingType, "pooling_type", "a pooling type"
+    )
+    gives_index = isinstance(kind, MaxPooling) and bool(kind.output_max_index)
+    bias = layer.bias(bias_attr, input.size, default=False)
+    layer.require(not (gives_index and bias), "gives positions, so it can have no bias")
+
+    def compute(x: Value) -> Value:
+        spans = spans_of(fn.dense(x).rows)
+        if isinstance(kind, AvgPooling):
+            return fn.pool(x, spans, kind.strategy)  # type: ignore[arg-type]
+        y, winners = fn.max_pool(x, spans)
+        return (
+            fn.as_real(ragged.arrange("offsets_in_spans", [winners, spans], y.rows, y.width))
+            if gives_index
+            else y
+        )
+
+    return layer.finish(input.size, compute, bias=bias, attr=layer_attr)
+
+
+def last_seq(
+    input: LayerOutput,
+    name: str | None = None,
+    agg_level: str = AggregateLevel.EACH_TIMESTEP,
+    stride: int = -1,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """The last row of each sequence or, with a stride, of each run of that many rows."""
+    return _end(Draft("last_seq", name, input), agg_level, stride, layer_attr, last=True)
+
+
+def first_seq(
+    input: LayerOutput,
+    name: str | None = None,
+    agg_level: str = AggregateLevel.EACH_TIMESTEP,
+    stride: int = -1,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """The first row of each sequence or, with a stride, of each run counted from its end."""
+    return _end(Draft("first_seq", name, input), agg_level, stride, layer_attr, last=False)
+
+
+def _end(layer: Draft, level: str, stride: int, attr: LayerAttr, *, last: bool) -> LayerOutput:
+    (input,) = layer.inputs
+    spans_of = _spans_at(layer, level, "agg_level")
+    stride = layer.whole(stride, "stride", least=-1)
+    layer.require(
+        stride <= 0 or level == AggregateLevel.EACH_TIMESTEP,
+        "takes a stride only at the default agg_level",
+    )
+    if input.reverse is last:
+        logging.getLogger("paddlish").warning(
+            "%s: %s reads the step at which %s starts, so it sees one token only",
+            layer.output.place,
+            layer.output,
+            input,
+        )
+
+    def compute(x: Value) -> Value:
+        spans = spans_of(x.rows)
+        if stride <= 0:
+            return ragged.gather(x, ragged.span_ends(spans, last=last))
+        if x.rows.level > 1:
+            raise ConfigError("takes a stride only on a flat sequence, but its input is nested")
+        windows = ragged.arrange("strided_spans", [spans], spans.rows, 2, stride)
+        return ragged.gather(
+            x,
+            ragged.arrange(
+                "strided_rows", [windows, spans], ragged.children(windows), 1, stride, int(last)
+            ),
+        )
+
+    return layer.finish(input.size, compute, attr=attr)
+
+
+def expand_layer(
+    input: LayerOutput,
+    expand_as: LayerOutput,
+    name: str | None = None,
+    bias_attr: BiasAttr = False,
+    expand_level: str = ExpandLevel.FROM_TIMESTEP,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """The row of each sample, or of each inner sequence, copied to its tokens in `expand_as`."""
+    layer = Draft("expand_layer", name, input, expand_as)
+    spans_of = _spans_at(layer, expand_level, "expand_level")
+
+    def compute(x: Value, like: Value) -> Value:
+        spans = spans_of(like.rows)
+        return ragged.gather(
+            ragged.align(x, spans.rows, "its input and the sequences of expand_as"),
+            ragged.owners(like.rows, spans),
+        )
+
+    return layer.finish(
+        input.size, compute, bias=layer.bias(bias_attr, input.size, default=False), attr=layer_attr
+    )
+
+
+def seq_concat_layer(
+    a: LayerOutput,
+    b: LayerOutput,
+    act: Act = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+    bias_attr: BiasAttr = None,
+) -> LayerOutput:
+    """For each sample, the rows of `a` and then those of `b`, as one flat sequence."""
+    layer = Draft("seq_concat_layer", name, a, b, stem="seqconcat")
+    size = layer.common_size(a, b)
+
+    def compute(*halves: Value) -> Value:
+        return strided_copy.join(*(fn.dense(x, size) for x in halves))
+
+    return layer.finish(
+        size, compute, bias=layer.bias(bias_attr, size, default=False), act=act, attr=layer_attr
+    )
+
+
+def seq_reshape_layer(
+    input: LayerOutput,
+    reshape_size: int,
+    act: Act = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+    bias_attr: BiasAttr = None,
+) -> LayerOutput:
+    """The numbers of each sequence in the same order, in rows of `reshape_size`."""
+    layer = Draft("seq_reshape_layer", name, input, stem="seqreshape")
+    size = layer.whole(reshape_size, "reshape_size")
+
+    def compute(x: Value) -> Value:
+        spans = ragged.sequence_spans(fn.dense(x).rows)
+        complaint = f"cannot cut this sequence, with rows of {x.width}, into rows of {size}"
+        new = ragged.arrange(
+            "reshaped_spans", [spans], spans.rows, 2, x.width, size, complaint=complaint
+        )
+        return apply(ops.Reshape(), [x], ragged.children(new), size)
+
+    bias = layer.bias(bias_attr, size, default=False)
+    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keeps_shape=False)

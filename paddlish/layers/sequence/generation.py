@@ -1,0 +1,264 @@
+"""`beam_search`, a group that feeds on its own output, and the printer of its results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from paddlish.errors import ConfigError, DataError
+from paddlish.graph import functional as fn
+from paddlish.graph import loops
+from paddlish.graph.ir import Kind, Search, Value
+from paddlish.graph.measures import Measure
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
+from paddlish.layers.core import arguments
+from paddlish.layers.core.attributes import ParamAttr
+from paddlish.layers.core.layer_builder import check_layer
+from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.dense.basic import maxid_layer
+from paddlish.layers.dense.embedding import embedding_layer
+from paddlish.layers.evaluators.basic import declare
+from paddlish.layers.sequence.recurrent_group import Memory, StaticInput, Step, memory, steps_of
+
+__all__ = ["BaseGeneratedInput", "GeneratedInput", "beam_search", "seqtext_printer_evaluator"]
+
+PREDICTION = "__beam_search_predict__"
+
+
+class BaseGeneratedInput(ABC):
+    """The input of a `beam_search` that comes from the last id. The search sets both ids."""
+
+    bos_id: int | None = None
+    eos_id: int | None = None
+
+    @abstractmethod
+    def before_real_step(self) -> LayerOutput:
+        """The step's argument, from an id memory of the layer that `after_real_step` returns."""
+
+    @abstractmethod
+    def after_real_step(self, *results: LayerOutput) -> LayerOutput:
+        """A `maxid_layer` over the probability of each id."""
+
+
+class GeneratedInput(BaseGeneratedInput):
+    """The last id's row in the table `embedding_name`, which is `size` by `embedding_size`."""
+
+    def __init__(self, size: int, embedding_name: str, embedding_size: int) -> None:
+        self.size, self.embedding_name, self.embedding_size = size, embedding_name, embedding_size
+
+    def before_real_step(self) -> LayerOutput:
+        last = memory(PREDICTION, self.size, boot_with_const_id=self.bos_id)
+        return embedding_layer(
+            last, self.embedding_size, param_attr=ParamAttr(name=self.embedding_name)
+        )
+
+    def after_real_step(self, *results: LayerOutput) -> LayerOutput:
+        return maxid_layer(results[0], PREDICTION)
+
+
+def beam_search(
+    step: Callable[..., LayerOutput],
+    input: Sequence[StaticInput | BaseGeneratedInput],
+    bos_id: int,
+    eos_id: int,
+    beam_size: int,
+    max_length: int = 500,
+    name: str | None = None,
+    num_results_per_sample: int | None = None,
+) -> LayerOutput:
+    """Generate the likeliest id sequences, each ending in `eos_id` or at `max_length` ids.
+
+    `input` holds `StaticInput`s and one generated input, and `step` returns each id's probability.
+    To use a trained group's parameters, give it that group's `name`. A sample's results are one id
+    sequence: for each its length, its ids and -1; or with a `beam_size` of 1 just the ids.
+    """
+    group = Step("beam_search", current().name(name, "beam_search"))
+    layer = group.anchor
+    paths = ops.Paths(
+        layer.whole(bos_id, "bos_id", least=0),
+        layer.whole(eos_id, "eos_id", least=0),
+        layer.whole(beam_size, "beam_size"),
+        layer.whole(max_length, "max_length"),
+    )
+    count = (
+        paths.beam_size
+        if num_results_per_sample is None
+        else layer.whole(num_results_per_sample, "num_results_per_sample")
+    )
+    layer.require(
+        count <= paths.beam_size, f"cannot give {count} results from a beam of {paths.beam_size}"
+    )
+    items: list[Any] = arguments.listed(input)
+    generated = [item for item in items if not isinstance(item, StaticInput)]
+    if len(generated) != 1 or not isinstance(source := generated[0], BaseGeneratedInput):
+        raise layer.error(
+            "needs exactly one GeneratedInput, and every other input to be a StaticInput"
+        )
+    source.bos_id, source.eos_id = paths.bos_id, paths.eos_id
+
+    layer.finish(0, lambda x: loops.search(x.rows.root, paths).owner, named=False)
+    with group.entered():
+        seen = [
+            group.bring_static(item) if isinstance(item, StaticInput) else source.before_real_step()
+            for item in items
+        ]
+        results = group.results(step(*seen))
+        layer.require(len(results) == 1, f"needs a step that returns one layer, got {len(results)}")
+        choice = check_layer(source.after_real_step(*results), layer.output)
+        layer.require(
+            choice.function == "maxid_layer",
+            f"needs after_real_step to return a maxid_layer, got {choice}",
+        )
+        layer.require(
+            paths.eos_id < choice.size,
+            f"has eos_id {paths.eos_id}, but its step scores only {choice.size} ids",
+        )
+        for remembered in group.memories:
+            if group.source_of(remembered) is choice:
+                _read_last_id(remembered, paths.bos_id)
+            else:
+                group.tie(remembered)
+
+    outer = [item.input for item in items if isinstance(item, StaticInput)]
+    outer += [remembered.boot_layer for remembered in group.memories if remembered.boot_layer]
+    layer.require(
+        bool(outer),
+        "needs a StaticInput or a memory with a boot_layer, to know how many samples there are",
+    )
+    layer.output.inputs = [outer[0]]
+
+    def conclude(search: Search, probabilities: Value) -> Value:
+        ids, best = fn.top_ids(
+            ragged.align(fn.dense(probabilities, choice.size), search.rows), paths.beam_size
+        )
+        framed = paths.beam_size > 1 and not search.samples.loop  # In a group, just the best path.
+        found = loops.conclude(search, ids, best, ops.Found(count if framed else 1, framed))
+        if not framed:
+            found.extras.clear()
+            found.id_range = choice.size
+        return found
+
+    return group.export(choice.name, [choice.parents[0]], conclude)
+
+
+def _read_last_id(remembered: Memory, bos_id: int) -> None:
+    """Each path has an id of its own, which is not in any row of the step before."""
+    if remembered.first_id != bos_id:
+        raise ConfigError(
+            f"{remembered} needs boot_with_const_id={bos_id}, the search's bos_id", remembered.place
+        )
+
+    def expand(anchor: Value) -> Value:
+        token: Value = steps_of(anchor).token
+        token.id_range = remembered.size
+        return token
+
+    remembered.expand = expand
+
+
+class _TextPrinter:
+    def __init__(self, result_file: str, dict_file: str | None, delimited: bool) -> None:
+        self._path, self._dict_file, self._gap = (
+            Path(result_file),
+            dict_file,
+            " " if delimited else "",
+        )
+        self._words: list[str] | None = None
+        self._mode = "w"
+
+    def prepare(self, config_folder: Path) -> None:
+        if self._dict_file is None or self._words is not None:
+            return
+        path = Path(self._dict_file)
+        if not path.exists() and (config_folder / path).exists():
+            path = config_folder / path
+        try:
+            self._words = (
+                path.read_text("utf-8-sig", "surrogateescape").removesuffix("\n").split("\n")
+            )
+        except OSError as error:
+            raise ConfigError(f"cannot read its dict_file {path}: {error.strerror}") from None
+
+    def spell(self, ids: Sequence[int]) -> str:
+        words = self._words
+        if words is None:
+            return "".join(f"{self._gap}{word}" for word in ids)
+        if unknown := [word for word in ids if not 0 <= word < len(words)]:
+            raise DataError(
+                f"{self._dict_file} has {len(words)} lines, so none for the id {unknown[0]}"
+            )
+        return "".join(self._gap + words[word] for word in ids)
+
+    def spell_beam(self, framed: list[int], scores: list[float]) -> str:
+        lines: list[str] = []
+        at = 0
+        while at < len(framed):
+            rank, length = len(lines), framed[at]
+            lines.append(
+                f"{rank}\t{scores[rank]:g}\t{self.spell(framed[at + 1 : at + 1 + length])}\n"
+            )
+            at += length + 2
+        return "\n" + "".join(lines) + "\n"
+
+    def write(self, sample_ids: NDArray[Any], texts: list[str]) -> None:
+        text = "".join(
+            f"{sample}{text}" for sample, text in zip(sample_ids[:, 0].tolist(), texts, strict=True)
+        )
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open(self._mode, encoding="utf-8", errors="surrogateescape") as file:
+                file.write(text)
+        except OSError as error:
+            raise DataError(f"cannot write {self._path}: {error.strerror}") from None
+        self._mode = "a"
+
+
+def seqtext_printer_evaluator(
+    input: LayerOutput,
+    result_file: str,
+    id_input: LayerOutput | None = None,
+    dict_file: str | None = None,
+    delimited: bool | None = None,
+    name: str | None = None,
+) -> None:
+    """Write id sequences to `result_file`, as numbers or as the lines of `dict_file`.
+
+    Each sample begins with its value in `id_input`, or else its position in its batch. A beam has a
+    line for each result, with its rank and score. A space precedes each word unless `delimited` is
+    False.
+    """
+    printer = _TextPrinter(result_file, dict_file, delimited is None or bool(delimited))
+    config_folder = Path(current().path).parent
+
+    def expand(name: str, x: Value, sample_ids: Value | None = None) -> Measure:
+        printer.prepare(config_folder)
+        samples, scores = fn.expect(x, Kind.IDS).rows.root, x.extras.get("scores")
+        numbers = ragged.arrange("row_numbers", [], samples, 1)
+        if sample_ids:
+            numbers = ragged.align(
+                fn.expect(sample_ids, Kind.IDS, role="its id_input"),
+                samples,
+                "its id_input and the samples",
+            )
+        nested = x.rows.parent if x.rows.level > 1 else None
+        spans = ragged.own_spans(x.rows) if nested else ragged.sample_spans(x.rows)
+
+        def watch(numbers: Any, ids: Any, spans: Any, more: Any = None) -> None:
+            sequences = [ids[start:stop].ravel().tolist() for start, stop in spans.tolist()]
+            if scores:
+                texts = list(map(printer.spell_beam, sequences, more.tolist()))
+            else:
+                texts = [f"\t{printer.spell(sequence)}\n" for sequence in sequences]
+            if nested:
+                texts = ["".join(texts[start:stop]) + "\n" for start, stop in more.tolist()]
+            printer.write(numbers, texts)
+
+        more = ragged.own_spans(nested) if nested else scores
+        return Measure(
+            lambda _: f"{name}=0", watched=[numbers, x, spans, *filter(None, [more])], watch=watch
+        )
+
+    declare("seqtext_printer_evaluator", name, [input, *filter(None, [id_input])], expand)

@@ -1,0 +1,277 @@
+"""Recurrent layers over input that is already projected, and their single steps."""
+
+from collections.abc import Callable
+
+from paddlish.errors import ConfigError
+from paddlish.graph import functional as fn
+from paddlish.graph import loops
+from paddlish.graph.ir import Loop, Node, Value, apply
+from paddlish.graph.model import Parameter
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
+from paddlish.layers.activations import BaseActivation, SigmoidActivation, TanhActivation
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
+from paddlish.layers.core.model_builder import LayerOutput
+
+__all__ = [
+    "get_output_layer",
+    "gru_step_layer",
+    "grumemory",
+    "lstm_step_layer",
+    "lstmemory",
+    "recurrent_layer",
+]
+
+CELL_ACTIVATIONS = ("tanh", "sigmoid", "relu", "linear")
+
+
+def _cell_activations(layer: Draft, **acts: tuple[Act, type[BaseActivation]]) -> list[str]:
+    names = [
+        layer.activation(act, default, argument).name for argument, (act, default) in acts.items()
+    ]
+    for argument, name in zip(acts, names, strict=True):
+        layer.require(
+            name in CELL_ACTIVATIONS,
+            f"needs {argument} to be tanh, sigmoid, relu or linear, got {name}",
+        )
+    return names
+
+
+def state_size(user: object, input: LayerOutput, size: int | None, gates: int) -> int:
+    """That of a cell whose `input` has a part for each of its gates."""
+    given = check_layer(input, user).size
+    hint = f"got {given}; project it first, as simple_lstm and simple_gru do"
+    if size is None:
+        if given % gates:
+            raise ConfigError(f"{user} needs an input whose size is a multiple of {gates}, {hint}")
+        return given // gates
+    size = arguments.whole(size, f"size of {user}")
+    if given != gates * size:
+        raise ConfigError(f"{user} of size {size} needs an input of size {gates * size}, {hint}")
+    return size
+
+
+def _run(
+    layer: Draft,
+    size: int,
+    reverse: bool,
+    attr: LayerAttr,
+    bias: Callable[[], Value | None],
+    step: Callable[[Loop, Value], Value],
+) -> LayerOutput:
+    """Finish a layer that runs `step` on each token plus a bias."""
+
+    def compute(x: Value) -> Value:
+        loop = loops.loop_over(x.rows, reverse=bool(reverse))
+        biased = fn.add(fn.dense(x, layer.inputs[0].size), bias())
+        return loops.leave(loop, step(loop, loops.enter(loop, biased)))
+
+    layer.output.reverse = bool(reverse)
+    return layer.finish(size, compute, attr=attr, keeps_shape=False)
+
+
+def recurrent_layer(
+    input: LayerOutput,
+    act: Act = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    name: str | None = None,
+    reverse: bool = False,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """h = act(x + b + h' @ W), where h' is the step before. `act` is tanh by default."""
+    layer = Draft("recurrent_layer", name, input)
+    size, activation = input.size, layer.activation(act, TanhActivation)
+    w, bias = layer.weight(0, (size, size), param_attr), layer.bias(bias_attr, size, default=True)
+
+    def step(loop: Loop, x: Value) -> Value:
+        before = loops.recall(loop, size)
+        h = fn.activate(activation.name, fn.add(x, fn.matmul(before, fn.weight(w))))
+        loops.tie(before, h)
+        return h
+
+    _run(
+        layer, size, reverse, layer_attr, lambda: bias and fn.weight(bias), step
+    ).activation = activation
+    return layer.output
+
+
+def _lstm_cell(z: Value, c_before: Value, peepholes: Value | None, acts: list[str]) -> list[Value]:
+    node = Node(ops.LstmCell(*acts), [z, ragged.align(c_before, z.rows), peepholes])
+    return [node.add_output(z.rows, c_before.width) for _ in ("output", "cell")]
+
+
+def lstmemory(
+    input: LayerOutput,
+    name: str | None = None,
+    reverse: bool = False,
+    act: Act = None,
+    gate_act: Act = None,
+    size: int | None = None,
+    state_act: Act = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """An LSTM with peepholes, a quarter as wide as its input.
+
+    The input holds the candidate and the input, forget and output gates, side by side. The bias has
+    those four and then the three gates' peepholes. Gates are sigmoid, and the others tanh.
+    """
+    layer = Draft("lstmemory", name, input)
+    size = state_size(layer.output, input, size, 4)
+    acts = _cell_activations(
+        layer,
+        act=(act, TanhActivation),
+        gate_act=(gate_act, SigmoidActivation),
+        state_act=(state_act, TanhActivation),
+    )
+    w, bias = (
+        layer.weight(0, (size, 4 * size), param_attr),
+        layer.bias(bias_attr, 7 * size, default=True),
+    )
+
+    def bias_part(start: int, count: int) -> Value | None:
+        return bias and fn.columns(fn.weight(bias), start * size, count * size)
+
+    def step(loop: Loop, x: Value) -> Value:
+        h_before, c_before = loops.recall(loop, size), loops.recall(loop, size)
+        h, c = _lstm_cell(
+            fn.add(x, fn.matmul(h_before, fn.weight(w))), c_before, bias_part(4, 3), acts
+        )
+        loops.tie(h_before, h)
+        loops.tie(c_before, c)
+        return h
+
+    return _run(layer, size, reverse, layer_attr, lambda: bias_part(0, 4), step)
+
+
+def lstm_step_layer(
+    input: LayerOutput,
+    state: LayerOutput,
+    size: int,
+    act: Act = None,
+    name: str | None = None,
+    gate_act: Act = None,
+    state_act: Act = None,
+    bias_attr: BiasAttr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """One step of `lstmemory`, from gates that already hold any recurrent term, and the last cell.
+
+    Its bias is just the three peepholes, and `state_act` is sigmoid by default. `get_output_layer`
+    gives the new cell.
+    """
+    layer = Draft("lstm_step_layer", name, input, state, stem="lstm_step")
+    size = state_size(layer.output, input, size, 4)
+    layer.require(state.size == size, f"needs a state of size {size}, got {state.size}")
+    acts = _cell_activations(
+        layer,
+        act=(act, TanhActivation),
+        gate_act=(gate_act, SigmoidActivation),
+        state_act=(state_act, SigmoidActivation),
+    )
+    peepholes = layer.bias(bias_attr, 3 * size, default=True)
+
+    def compute(z: Value, c_before: Value) -> Value:
+        h, c = _lstm_cell(
+            fn.dense(z, 4 * size),
+            fn.dense(c_before, size),
+            peepholes and fn.weight(peepholes),
+            acts,
+        )
+        h.extras["state"] = c
+        return h
+
+    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+
+
+def get_output_layer(
+    input: LayerOutput, arg_name: str, name: str | None = None, layer_attr: LayerAttr = None
+) -> LayerOutput:
+    """A layer's second output. The only one is the `"state"` of `lstm_step_layer`: its new cell."""
+    layer = Draft("get_output_layer", name, input)
+    layer.require(
+        (input.function, arg_name) == ("lstm_step_layer", "state"),
+        f"can give only the 'state' of an lstm_step_layer, not the {arg_name!r} of {input}",
+    )
+    return layer.finish(input.size, lambda h: h.extras["state"], attr=layer_attr)
+
+
+def _gru_cell(x: Value, before: Value, w: Parameter, acts: list[str]) -> Value:
+    """The weight holds the gates' matrix and then the candidate's."""
+    size, (act, gate_act) = before.width, acts
+    gate_weight = fn.reshape_fixed(fn.weight(w), size, 2 * size)
+    candidate_weight = fn.reshape_fixed(fn.weight(w), size, size, 2 * size * size)
+    gates = fn.add(fn.columns(x, 0, 2 * size), fn.matmul(before, gate_weight))
+    node = Node(ops.GruGates(gate_act), [gates, before])
+    update, reset_state = (node.add_output(x.rows, size) for _ in range(2))
+    candidate = fn.add(fn.columns(x, 2 * size, size), fn.matmul(reset_state, candidate_weight))
+    return apply(ops.GruOutput(act), [candidate, update, before], x.rows, size)
+
+
+def grumemory(
+    input: LayerOutput,
+    name: str | None = None,
+    reverse: bool = False,
+    act: Act = None,
+    gate_act: Act = None,
+    size: int | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """A GRU, a third as wide as its input, which holds the update gate, reset gate and candidate.
+
+    The reset gate acts before the recurrent product, and the update gate weighs the new value.
+    """
+    layer = Draft("grumemory", name, input, stem="gru")
+    size = state_size(layer.output, input, size, 3)
+    acts = _cell_activations(
+        layer, act=(act, TanhActivation), gate_act=(gate_act, SigmoidActivation)
+    )
+    w, bias = (
+        layer.weight(0, (size, 3 * size), param_attr),
+        layer.bias(bias_attr, 3 * size, default=True),
+    )
+
+    def step(loop: Loop, x: Value) -> Value:
+        before = loops.recall(loop, size)
+        h = _gru_cell(x, before, w, acts)
+        loops.tie(before, h)
+        return h
+
+    return _run(layer, size, reverse, layer_attr, lambda: bias and fn.weight(bias), step)
+
+
+def gru_step_layer(
+    input: LayerOutput,
+    output_mem: LayerOutput,
+    size: int | None = None,
+    act: Act = None,
+    name: str | None = None,
+    gate_act: Act = None,
+    bias_attr: BiasAttr = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """One step of `grumemory`, from `output_mem`, its own output of the step before."""
+    layer = Draft("gru_step_layer", name, input, output_mem, stem="gru_step")
+    size = state_size(layer.output, input, size, 3)
+    layer.require(
+        output_mem.size == size, f"needs an output_mem of size {size}, got {output_mem.size}"
+    )
+    acts = _cell_activations(
+        layer, act=(act, TanhActivation), gate_act=(gate_act, SigmoidActivation)
+    )
+    w, bias = (
+        layer.weight(0, (size, 3 * size), param_attr),
+        layer.bias(bias_attr, 3 * size, default=True),
+    )
+
+    def compute(x: Value, before: Value) -> Value:
+        biased = fn.add(fn.dense(x, 3 * size), bias and fn.weight(bias))
+        return _gru_cell(biased, ragged.align(fn.dense(before, size), x.rows), w, acts)
+
+    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)

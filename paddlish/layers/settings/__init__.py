@@ -1,0 +1,1 @@
+"""The functions of a config that make no layer."""

@@ -1,0 +1,1 @@
+"""`paddlish init` and `paddlish check`."""

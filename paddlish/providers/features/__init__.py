@@ -1,0 +1,1 @@
+"""Feature encoders: from the fields of a file to the values of a slot."""

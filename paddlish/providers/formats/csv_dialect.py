@@ -1,0 +1,155 @@
+"""Where a delimited table starts, what parts its cells, and its records."""
+
+import csv
+import io
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from paddlish.data.faults import show
+from paddlish.providers.formats.files import DataFile
+from paddlish.providers.options import choices
+
+Texts = Iterator[tuple[int, str]]
+
+_DELIMITERS = "\t,;|"
+_LINES_SEARCHED = 100
+_TITLE_LINES = 5
+_LONGEST_CELL = 1 << 24
+_QUOTING = (
+    "A cell that starts with a quote must end with one, and double those inside it. "
+    "If quotes are just text in this file, set the option quotes to false."
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    first: list[str]
+    """The cells of the table's first row, which may be its header."""
+    start: int
+    stop: int
+    """That row takes the lines from `start` up to `stop`, counted from 0."""
+    has_quotes: bool = True
+
+
+def name_key(name: str) -> str:
+    """Column names that differ only in case or spacing are the same."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_table(
+    file: DataFile, delimiter: str | None, names: Sequence[str], has_header: bool
+) -> tuple[Layout, Texts] | None:
+    """The table's layout and its lines after any header, or None for a blank file.
+
+    The header is the first row that has all of `names`. Without any, the table's shape decides.
+    """
+    texts, opening, head, layout = file.texts(), "", list[str](), None
+    for _, text in texts:
+        opening += text
+        head = opening.split("\n", _LINES_SEARCHED)[:-1]
+        layout = _by_names(head, delimiter, names) if names else None
+        if layout or len(head) >= _LINES_SEARCHED or not (has_header or file.stream.seekable()):
+            break
+    shaped = layout or _by_shape(head, delimiter, has_header)
+    if shaped is None:
+        return None
+    if names and not layout:
+        keys = set(map(name_key, shaped.first))
+        lacking = next((name for name in names if name_key(name) not in keys), names[0])
+        problem = f"expected a header with the column {lacking!r}"
+        raise file.error(shaped.start + 1, f"{problem}; {choices(lacking, shaped.first[:30])}")
+    skipped = shaped.stop if has_header else shaped.start
+    return shaped, chain([(skipped + 1, opening.split("\n", skipped)[-1])], texts)
+
+
+def opening_header(file: DataFile, name: str) -> Layout | None:
+    """The header, if a file that might also be plain lines opens as a table with this column."""
+    lines = file.opening()[:_TITLE_LINES]
+    layout = _by_names(lines, None, [name])
+    if layout and len(layout.first) == 1 and (layout.start or len(lines) == 1):
+        return None  # Just a line that is that word.
+    return layout
+
+
+def _candidates(lines: list[str], delimiter: str) -> Iterator[Layout]:
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    start = 0
+    with suppress(csv.Error):
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield Layout(delimiter, cells, start, reader.line_num)
+            start = reader.line_num
+
+
+def _by_names(lines: list[str], delimiter: str | None, names: Sequence[str]) -> Layout | None:
+    wanted = set(map(name_key, names))
+    marks = [x for x in delimiter or _DELIMITERS if len(wanted) == 1 or any(x in y for y in lines)]
+    rows = chain.from_iterable(_candidates(lines, mark) for mark in marks)
+    return next((row for row in rows if wanted <= set(map(name_key, row.first))), None)
+
+
+def _by_shape(lines: list[str], delimiter: str | None, has_header: bool) -> Layout | None:
+    """The delimiter that gives most rows one width. A comma loses ties, as cells hold them."""
+    best, best_score = None, (False, 0.0)
+    for each in delimiter or "\t;|,":
+        if not (rows := list(_candidates(lines, each))):
+            continue
+        width, count = Counter(len(row.first) for row in rows).most_common(1)[0]
+        if (score := (width > 1, count / len(rows))) > best_score:
+            # A spreadsheet pads a title to the table's width, with empty cells.
+            least = width // 2 + 1 if has_header and width > 2 else min(width, 1 + has_header)
+            full = (x for x in rows if len(x.first) == width and sum(map(bool, x.first)) >= least)
+            best, best_score = next(full, rows[0]), score
+    return best
+
+
+class Records:
+    """Cuts runs of lines into rows, holding back a quoted cell that runs on into the next."""
+
+    def __init__(self, file: DataFile, layout: Layout) -> None:
+        self._file, self._layout = file, layout
+        self.unfinished: list[str] = []
+        self._unfinished_at = 0
+        quoting: Any = csv.QUOTE_MINIMAL if layout.has_quotes else csv.QUOTE_NONE
+        self._dialect = csv.reader(
+            (), delimiter=layout.delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        ).dialect
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+
+    def rows(self, start: int, text: str) -> tuple[list[int], list[list[str]]]:
+        """Those that are not blank, each as wide as the table, with their lines."""
+        start, lines = start - len(self.unfinished), [*self.unfinished, *io.StringIO(text)]
+        reader = csv.reader(lines, self._dialect)
+        width, numbers, rows, done = len(self._layout.first), [], [], 0
+        try:
+            for row in reader:
+                if "".join(row).strip():
+                    numbers.append(start + done)
+                    rows.append(row if len(row) == width else self._fitted(row, start + done))
+                done = reader.line_num
+        except csv.Error as error:
+            if "end of data" not in str(error):
+                raise self._file.error(start + done, f"{error}. {_QUOTING}") from None
+        self.unfinished, self._unfinished_at = lines[done:], start + done
+        return numbers, rows
+
+    def finish(self) -> None:
+        if self.unfinished:
+            raise self._file.error(
+                self._unfinished_at, f"a quote opens and never closes. {_QUOTING}"
+            )
+
+    def _fitted(self, row: list[str], number: int) -> list[str]:
+        """Only cells that are empty, or that are under no name, may come and go at a row's end."""
+        first = self._layout.first
+        if not "".join(row[len(first) :] + first[len(row) :]).strip():
+            return (row + [""] * len(first))[: len(first)]
+        hint = f" Quote a cell that holds {self._layout.delimiter!r}." * (len(row) > len(first))
+        problem = f"got {len(row)} cell(s), {show(row)}; the table has {len(first)} columns.{hint}"
+        raise self._file.error(number, problem)

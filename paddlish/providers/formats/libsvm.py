@@ -1,0 +1,88 @@
+"""libsvm and SVMlight: `label id:value id:value ...`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from paddlish.data.faults import show
+from paddlish.providers.features.numeric import CellError, Key, Lists, numbers
+from paddlish.providers.formats.files import DataFile, lines_of
+from paddlish.providers.formats.scanner import NEWLINE, Cells, Strings
+from paddlish.providers.reader import Reader, Rows
+
+_IGNORED = re.compile(r"#.*|\bqid:\S+")
+
+
+@dataclass(kw_only=True)
+class LibsvmReader(Reader):
+    """Fills the slots `features` and `label`. Ids stay as they are, whether from 0 or from 1."""
+
+    features: dict[str, Any] = field(default_factory=dict)
+    label: dict[str, Any] = field(default_factory=dict)
+
+    def described_slots(self) -> dict[str, Any]:
+        label = {"type": "label", "separator": ",", **self.label}
+        return {"features": {"type": "sparse", **self.features}, "label": label, **self.slots}
+
+    def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
+        for start, text in file.texts():
+            if "#" in text or "q" in text:
+                text = _IGNORED.sub("", text)
+            yield _scanned(start, text) or _fault(file, start, lines_of(text))
+
+
+def _scanned(start: int, text: str) -> Rows | None:
+    cells = Cells(text, " \t:")
+    is_id, ends_line = cells.closers == ord(":"), cells.closers == NEWLINE
+    is_value, is_filled = np.append(False, is_id[:-1]), cells.stops > cells.starts
+    at_ids, at_labels = np.flatnonzero(is_id), np.flatnonzero(is_filled & ~is_id & ~is_value)
+    try:
+        ids, values = numbers(cells.at(at_ids)), numbers(cells.at(at_ids + 1))
+    except CellError:
+        return None
+    if (is_id & is_value).any() or np.isnan(values).any():
+        return None
+    if not ((ids >= 0) & (ids == np.floor(ids))).all():
+        return None
+    line_ends = np.flatnonzero(ends_line)
+    bounds = np.append(0, np.searchsorted(at_ids, line_ends))
+    labelled = np.searchsorted(line_ends, at_labels)
+    # A line has at most one label, and that before its pairs.
+    if (np.diff(labelled) == 0).any() or (
+        np.searchsorted(at_ids, at_labels) > bounds[labelled]
+    ).any():
+        return None
+    names, found = cells.at(at_labels).distinct()
+    codes = np.full(len(line_ends), len(names))
+    codes[labelled] = found
+    kept = np.flatnonzero((codes < len(names)) | (np.diff(bounds) > 0))
+    features = Lists(ids, np.append(0, bounds[kept + 1]), values.astype(np.float32))
+    labels = Strings.of([*map(_plain, names), ""]).at(codes[kept])
+    return Rows({"features": features, "label": labels}, (start + kept).tolist())
+
+
+def _are_good(lines: list[str]) -> bool:
+    return _scanned(0, "\n".join(lines) + "\n") is not None
+
+
+def _fault(file: DataFile, start: int, lines: list[str]) -> NoReturn:
+    while len(lines) > 1:
+        half = len(lines) // 2
+        is_later = _are_good(lines[:half])
+        start, lines = (start + half, lines[half:]) if is_later else (start, lines[:half])
+    first, *others = lines[0].split()
+    words = [first] * (":" in first) + others
+    bad = next((word for word in words if not _are_good([f"0 {word}"])), lines[0])
+    raise file.error(start, f"got {show(bad)}; expected id:number, as in 12:0.5")
+
+
+def _plain(label: str) -> str:
+    """`+1`, `1` and `1.0` are one class."""
+    with suppress(ValueError):
+        if (value := float(label)).is_integer():
+            return str(int(value))
+    return label

@@ -1,0 +1,138 @@
+"""Labelled text: `label<TAB>text`, or fastText's `__label__name text`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from paddlish.data.faults import show
+from paddlish.providers.features.numeric import Key
+from paddlish.providers.formats.csv import CsvReader
+from paddlish.providers.formats.csv_dialect import opening_header
+from paddlish.providers.formats.files import DataFile
+from paddlish.providers.formats.jsonl import JsonLinesReader, opens_with_key
+from paddlish.providers.reader import Reader, Rows
+
+MARK = "__label__"
+_MARKED = re.compile(rf"{MARK}(\S+)")
+_TITLE = re.compile(r"(?!__label__)[^\t]*\t+")
+"""A spreadsheet pads one with empty cells."""
+_HEADER = re.compile(r"\W*(labels?|class|category|target|sentiment)\W*\t\W*\w+\W*", re.IGNORECASE)
+
+
+def marked(line: str) -> tuple[list[str], str]:
+    """The labels and the text of a line in fastText's format."""
+    parts = _MARKED.split(line)
+    return parts[1::2], " ".join(parts[::2])
+
+
+@dataclass(kw_only=True)
+class TextReader(Reader):
+    """Fills the slots `words` and `label`, whose options are those of a text and a label slot."""
+
+    words: dict[str, Any] = field(default_factory=dict)
+    label: dict[str, Any] = field(default_factory=dict)
+    header: bool | None = None
+    """Whether the first line names the columns. By default, if it reads like `label<TAB>text`."""
+    column: str | None = None
+    """Input for prediction may also be a table or JSON Lines, with the text under this name."""
+
+    layout_options = ("encoding", "header", "column")
+
+    def described_slots(self) -> dict[str, Any]:
+        words, label = {"type": "text", **self.words}, {"type": "label", **self.label}
+        return {"words": words, "label": label, **self.slots}
+
+    def survey(self, file: DataFile) -> None:
+        pairs = [line.split("\t", 1) for line in file.opening()[:-1] if "\t" in line]
+        labels, texts = ({pair[side].strip() for pair in pairs} for side in (0, 1))
+        is_wordy = 2 * sum(" " in label for label in labels) > len(labels)
+        if is_wordy and len(labels) > len(texts) > 1 and not self.label.get("classes"):
+            raise file.error(
+                None,
+                f"its first lines have {len(labels)} labels, such as {show(min(labels))}, for just "
+                f"{len(texts)} texts. The label goes before the tab; paddlish init takes either "
+                "order. If these are the labels, list them in the option classes.",
+            )
+
+    def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
+        if self.column and "label" not in columns and (table := self._table(file, self.column)):
+            for rows in table.rows(file, [self.column]):
+                yield Rows({"words": rows.cells[self.column]}, rows.lines)
+        else:
+            yield from self._lines(file, columns)
+
+    def _table(self, file: DataFile, column: str) -> Reader | None:
+        """The reader for a file that has `column` among others."""
+        if opens_with_key(file, [column]):
+            return JsonLinesReader()
+        if (header := opening_header(file, column)) is None:
+            return None
+        if header.delimiter == "\t" and _HEADER.fullmatch("\t".join(header.first)):
+            return None  # This format's own header.
+        # In plain TSV a quote is only a character.
+        table = CsvReader(quotes=header.delimiter != "\t" or len(header.first) == 1)
+        table.fields = {}  # It only cuts cells, so it learns nothing.
+        return table
+
+    def _lines(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
+        is_first = True
+        known = set(self.label_names("label") or ())
+        for start, lines in file.runs():
+            labels, texts, numbers = [], [], []
+            for number, line in enumerate(lines, start):
+                is_blank = not line.strip(' \t"')
+                if is_first and "label" in columns and _TITLE.fullmatch(line):
+                    continue
+                if is_first and not is_blank:
+                    is_first = False
+                    if self._is_header(line, "label" in columns, known):
+                        continue
+                if "label" not in columns:  # Even a blank line gets a result, so that they line up.
+                    texts.append(_unlabelled(line, known))
+                elif is_blank:
+                    continue
+                else:
+                    label, text = self._labelled(file, number, line)
+                    labels.append(label)
+                    texts.append(text)
+                numbers.append(number)
+            yield Rows({"label": labels, "words": texts}, numbers)
+
+    def _is_header(self, line: str, is_labelled: bool, known: set[str]) -> bool:
+        if self.header is not None:
+            return self.header and (is_labelled or "\t" in line)
+        return bool(_HEADER.fullmatch(line)) and line.partition("\t")[0] not in known
+
+    def _labelled(self, file: DataFile, number: int, line: str) -> tuple[Any, str]:
+        if MARK in line:
+            labels, text = marked(line)
+            if self.fields["label"].sequence:
+                return labels, text
+            if len(labels) == 1:
+                return labels[0], text
+            hint = 'for several, give the option {"label": {"multiple": true}}'
+            raise file.error(number, f"got {len(labels)} labels; {hint}")
+        label, tab, text = line.partition("\t")
+        if not tab:
+            raise file.error(
+                number,
+                f"got {show(line)}, which has no tab; expected label<TAB>text or {MARK}name text. "
+                "For commas, semicolons, a title or quoted line breaks, use the provider 'csv'.",
+            )
+        return unquoted(label), text
+
+
+def unquoted(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell
+
+
+def _unlabelled(line: str, known: set[str]) -> str:
+    if MARK in line:
+        return marked(line)[1]
+    label, tab, text = line.partition("\t")
+    if tab and unquoted(label) in known:
+        return text
+    text, tab, label = line.rpartition("\t")
+    return text if tab and unquoted(label) in known else line

@@ -1,0 +1,88 @@
+"""Providers by name, and `provider.json`, which holds what one learnt from the training data."""
+
+import json
+import pkgutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from paddlish.data.faults import user_code
+from paddlish.data.provider import Provider
+from paddlish.errors import ConfigError, ModelFileError, PaddlishError
+from paddlish.providers.options import choices, configured
+from paddlish.providers.reader import Reader
+
+PROVIDER_FILE = "provider.json"
+FORMAT = 1
+_GROUP = "paddlish.providers"
+_BUILT_IN = {
+    "text": "paddlish.providers.formats.text:TextReader",
+    "csv": "paddlish.providers.formats.csv:CsvReader",
+    "jsonl": "paddlish.providers.formats.jsonl:JsonLinesReader",
+    "libsvm": "paddlish.providers.formats.libsvm:LibsvmReader",
+    "conll": "paddlish.providers.formats.conll:ConllReader",
+    "numpy": "paddlish.providers.formats.numpy:NumpyReader",
+}
+
+
+def find(name: str) -> type[Reader] | Provider:
+    found: Any
+    if name in _BUILT_IN:
+        found = pkgutil.resolve_name(_BUILT_IN[name])
+    else:
+        from importlib.metadata import entry_points  # Slow to import, and slower to search.
+
+        plugins = entry_points(group=_GROUP)
+        if name not in plugins.names:
+            known = choices(name, [*_BUILT_IN, *sorted(plugins.names)])
+            raise ConfigError(f"no provider called {name!r} is built in or installed; {known}")
+        with user_code(f"loading the provider {name!r} from {plugins[name].value}"):
+            found = plugins[name].load()
+    if isinstance(found, Provider) or (isinstance(found, type) and issubclass(found, Reader)):
+        return found
+    raise ConfigError(f"the installed provider {name!r} is neither a Reader nor a @provider")
+
+
+def make_reader(name: str, options: dict[str, Any]) -> Reader:
+    kind = find(name)
+    if isinstance(kind, Provider):
+        raise ConfigError(f"the provider {name!r} is not a Reader")
+    return configured(kind, options, f"the provider {name!r}")
+
+
+@dataclass(frozen=True)
+class Learnt:
+    provider: str
+    options: dict[str, Any]
+    learnt: dict[str, Any]
+
+    @cached_property
+    def encoded(self) -> bytes:
+        record = {"provider": self.provider, "options": self.options, "learnt": self.learnt}
+        return json.dumps({"format": FORMAT, **record}).encode() + b"\n"
+
+    def reader(self, options: dict[str, Any] | None = None) -> Reader:
+        reader = make_reader(self.provider, self.options if options is None else options)
+        reader.adopt(self.learnt)
+        return reader
+
+
+def decode(text: bytes, origin: str) -> Learnt:
+    """From the bytes of a `provider.json`."""
+    try:
+        record = json.loads(text)
+        if record["format"] > FORMAT:
+            raise ModelFileError(f"it has format {record['format']}, which needs a newer paddlish")
+        learnt = Learnt(record["provider"], record["options"], record["learnt"])
+        learnt.reader()
+    except PaddlishError as error:
+        raise ModelFileError(f"{origin}: {error}") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelFileError(f"{origin} is damaged, or was not written by paddlish") from error
+    return learnt
+
+
+def load_learnt(folder: str | Path) -> Learnt | None:
+    path = Path(folder, PROVIDER_FILE)
+    return decode(path.read_bytes(), str(path)) if path.is_file() else None

@@ -1,0 +1,78 @@
+"""Finds what some folders hold, and puts the page together."""
+
+import os
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from paddlish import __version__
+from paddlish.checkpoint.model_folder import pass_folders
+from paddlish.config import DESCRIPTION
+from paddlish.errors import ModelFileError
+from paddlish.export.embeddings import choose_table, tables_of
+from paddlish.inference.saved_model import read_model
+from paddlish.report import curves, layout, weights
+from paddlish.report.diagram import diagram_of
+from paddlish.report.markup import Markup, tag
+from paddlish.training.logging.metric_logger import METRICS
+from paddlish.training.options import OptionError
+
+_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+"""
+
+
+def page(folders: Sequence[str], table: str = "", dictionary: str = "") -> str:
+    """The curves of all `folders`, and the model of the first."""
+    names = [os.path.normpath(folder) for folder in folders]
+    every = [
+        curves.Run(name, i, Path(name, METRICS)) for i, name in enumerate(names) if _is_run(name)
+    ]
+    runs = [run for run in every if run.figures]
+    model = _model_in(names[0])
+    for name in names:
+        if name not in [run.name for run in runs] and not (name == names[0] and model):
+            wanted = " or a model" * (name == names[0])
+            raise ModelFileError(f"{name} has no figures in a {METRICS}{wanted} to report on")
+    if model is None and (table or dictionary):
+        raise OptionError(f"--table and --dictionary need a model, and {names[0]} has none")
+
+    title = " · ".join(names)
+    body = [tag("header", tag("p", f"paddlish {__version__}"), tag("h1", title))]
+    if runs:
+        legend = tag("small", "bold lines are tests, and faint ones training")
+        body += [tag("div.card", curves.summary(runs)), tag("h2", "Curves", legend)]
+        body.append(tag("div.charts", *curves.charts(runs)))
+    if model:
+        body += _about_model(model, table, dictionary)
+    style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
+    return _HEAD + tag("title", title) + tag("style", style) + tag("main", *body) + "\n"
+
+
+def _is_run(path: str) -> bool:
+    return Path(path, METRICS).is_file()
+
+
+def _model_in(path: str) -> str | None:
+    """A merged file, a model's folder, or the best or newest model of a run."""
+    if os.path.isfile(path):
+        return path
+    links = [os.path.join(path, link) for link in ("best", "latest")]
+    places = [path, *links, *reversed(pass_folders(path))]
+    return next((place for place in places if Path(place, DESCRIPTION).is_file()), None)
+
+
+def _about_model(path: str, table: str, dictionary: str) -> Iterator[Markup]:
+    saved = read_model(path)
+    shown = f"{path} ({os.readlink(path)})" if os.path.islink(path) else path
+    diagram = diagram_of(saved.model)
+    tables = tables_of(saved)
+    if table or dictionary or (tables and tables[0].is_embedding):
+        yield tag("h2", "Embedding", tag("small", "point at a dot for its word"))
+        yield weights.word_map(choose_table(tables, table, dictionary))
+    count = sum(values.size for values in saved.values.values())
+    facts = f"{shown} has {len(diagram.boxes):,} layers and {count:,} parameters"
+    yield tag("h2", "Model", tag("small", facts))
+    parts = tag("div.scrolls", layout.drawn(diagram)), weights.statistics(saved.values)
+    yield tag("div.model", *(tag("div.card", part) for part in parts))

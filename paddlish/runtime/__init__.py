@@ -1,0 +1,1 @@
+"""Runs tapes of kernel calls: the memory planner, the interpreter and the thread pool."""

@@ -1,0 +1,1 @@
+"""Runs a tape on an NVIDIA GPU."""

@@ -1,0 +1,140 @@
+"""The C functions of NVIDIA's driver and of cuBLAS, by address, so that a tape can call them."""
+
+import ctypes
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from paddlish.errors import DeviceError
+from paddlish.jit.cuda import binaries
+from paddlish.jit.cuda.retarget import Variant
+from paddlish.jit.intrinsics import call_c
+from paddlish.runtime.buffers import address_of, words
+
+OUT_OF_MEMORY, NO_DEVICE = 2, 100
+MULTIPROCESSORS, MAJOR, MINOR = 16, 75, 76
+OLDEST = (7, 0)
+"""The first cards whose warps can be told to meet."""
+INSTALL = "install it with `pip install 'paddlish[gpu]'`"
+
+
+class Driver:
+    """One card. Every argument is an integer: a number, a handle or an address."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._start()
+        count = self.fetch("cuDeviceGetCount")
+        if number >= count:
+            raise DeviceError(f"there is no GPU {number}, as CUDA sees {count}{_visible()}")
+        self._device = self.fetch("cuDeviceGet", number)
+        name = np.zeros(256, np.uint8)
+        self("cuDeviceGetName", address_of(name), len(name) - 1, self._device)
+        self.name = ctypes.string_at(address_of(name)).decode()
+        self.multiprocessors, major, minor = (
+            self.fetch("cuDeviceGetAttribute", attribute, self._device)
+            for attribute in (MULTIPROCESSORS, MAJOR, MINOR)
+        )
+        self.capability = major, minor
+        if self.capability < OLDEST:
+            raise DeviceError(
+                f"GPU {number}, {self.name}, has compute capability {major}.{minor}, "
+                "and paddlish needs {}.{} or later".format(*OLDEST)
+            )
+
+    def _start(self) -> None:
+        """Load the libraries through Python, which says more than a status can."""
+        for module, package in (("numba_cuda", "numba-cuda"), ("nvmath", "nvmath-python")):
+            if find_spec(module) is None:
+                raise DeviceError(f"{package} is missing; {INSTALL}")
+        try:
+            (status,) = import_module("cuda.bindings.driver").cuInit(0)
+        except RuntimeError:
+            raise DeviceError("NVIDIA's driver (libcuda.so.1) is not installed") from None
+        if status == NO_DEVICE:
+            raise DeviceError(f"NVIDIA's driver sees no GPU{_visible()}")
+        self.check("cuInit", status)
+        if (version := self.fetch("cuDriverGetVersion")) < 12000:
+            raise DeviceError(f"NVIDIA's driver is for CUDA {version // 1000}, and not 12 or later")
+        try:
+            import_module("nvmath.bindings.cublas").get_property(0)
+        except RuntimeError:
+            raise DeviceError(f"cuBLAS is missing; {INSTALL}") from None
+
+    def address(self, name: str) -> int:
+        capsule = binding(name)
+        return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+
+    def __call__(self, name: str, *arguments: int) -> None:
+        self.check(name, call_c(self.address(name), arguments))
+
+    def fetch(self, name: str, *arguments: int) -> int:
+        """What a function writes through its first argument."""
+        result = words(0)
+        self(name, address_of(result), *arguments)
+        return int(result[0])
+
+    def check(self, name: str, status: int) -> None:
+        if not status:
+            return
+        text = words(0)
+        if not name.startswith("cublas"):
+            call_c(self.address("cuGetErrorName"), (status, address_of(text)))
+        reason = ctypes.string_at(int(text[0])).decode() if text[0] else f"status {status}"
+        raise DeviceError(f"GPU {self.number} failed in {name}: {reason}")
+
+    def open(self) -> None:
+        """Only this takes any of the card's memory."""
+        self._context = self.fetch("cuDevicePrimaryCtxRetain", self._device)
+        self.enter()
+
+    def enter(self) -> None:
+        """Let this thread use the card."""
+        self("cuCtxSetCurrent", self._context)
+
+    def close(self) -> None:
+        self("cuDevicePrimaryCtxRelease", self._device)
+
+    def memory(self) -> tuple[int, int]:
+        """The bytes that are free, and those in all."""
+        sizes = words(0, 0)
+        self("cuMemGetInfo", address_of(sizes), address_of(sizes) + 8)
+        return int(sizes[0]), int(sizes[1])
+
+    def allocate(self, size: int) -> int:
+        """The address of new memory, or 0 if there is not enough."""
+        result = words(0)
+        status = call_c(self.address("cuMemAlloc"), (address_of(result), size))
+        self.check("cuMemAlloc", 0 if status == OUT_OF_MEMORY else status)
+        return 0 if status else int(result[0])
+
+    @property
+    def most_warps(self) -> int:
+        """About as many as the card holds at once."""
+        return 48 * self.multiprocessors
+
+    def images(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
+        return binaries.binaries(variants, self.capability)
+
+
+def binding(name: str) -> Any:
+    """The capsule that a C function has in its package. The capsule's name is the prototype."""
+    module = "nvmath.bindings.cycublas" if name.startswith("cublas") else "cuda.bindings.cydriver"
+    return import_module(module).__pyx_capi__[name]
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _visible() -> str:
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return "" if chosen is None else f" with CUDA_VISIBLE_DEVICES='{chosen}'"

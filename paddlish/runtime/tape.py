@@ -1,0 +1,219 @@
+"""A list of kernel calls, recorded once and then played natively for every batch."""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind, takes_part
+from paddlish.jit.language import Kernel
+from paddlish.runtime import control_flow, interpreter
+from paddlish.runtime.buffers import Extent, View, Window, address_of
+
+ELEMENT = 200
+"""Picoseconds to read or write one number. Work is estimated only to decide how far to split it."""
+MULTIPLY_ADD = 20
+_AMPLE = 2**31
+"""More work for a row would split no further, and could overflow."""
+
+_T = TypeVar("_T")
+
+
+@final
+class Label:
+    """A place on a tape that a call can jump to."""
+
+
+@dataclass(eq=False)
+class Call:
+    kernel: Kernel
+    arguments: list[Any]
+    owner: str
+    rows: View | None = None
+    work: int = 0
+    """Picoseconds for each row of `rows`."""
+    jump: Label | None = None
+    on_stop: Callable[[int], None] | None = None
+    overwrite: tuple[View, View] | None = None
+    shown: tuple[View, ...] = ()
+    """What `on_stop` reads."""
+    branches: Sequence[Label] = ()
+    """For a fork: where each branch begins, and then where the last ends."""
+    setup: int = 0
+    """Picoseconds, however few the rows."""
+
+    def views(self) -> Iterator[View]:
+        return (x for x in flattened((*self.arguments, self.shown)) if isinstance(x, View))
+
+    def signature(self) -> Signature:
+        return Signature(self.kernel, tuple(map(_kind, self.arguments)))
+
+    def words(self) -> list[int]:
+        return [word for argument in self.arguments for word in words_of(argument)]
+
+
+@dataclass(eq=False)
+class Echo:
+    """Some code once more, on the same buffers but with windows of its own."""
+
+    code: Sequence["Item"]
+    windows: Sequence[tuple[Window, Window]]
+    """Each of the original's, and its stand-in."""
+
+    def expand(self) -> Iterator[tuple[Call | Label, Call | Label]]:
+        """Each copy, with its original."""
+        labels = {item: Label() for item in self.code if isinstance(item, Label)}
+        stand_ins = {address_of(old): new for old, new in self.windows}
+
+        def moved(argument: Any) -> Any:
+            if not isinstance(argument, View):
+                return argument
+            if (cells := stand_ins.get(int(argument.buffer.pointer[0]))) is not None:
+                return View.of(cells)
+            return argument.over(stand_ins.get(address_of(argument.window), argument.window))
+
+        for item in self.code:
+            if isinstance(item, Call):
+                arguments, jump = list(map(moved, item.arguments)), item.jump and labels[item.jump]
+                yield replace(item, arguments=arguments, rows=moved(item.rows), jump=jump), item
+            elif isinstance(item, Label):
+                yield labels[item], item
+
+
+Item = Call | Label | Echo
+
+
+@dataclass
+class Tape:
+    code: list[Item] = field(default_factory=list)
+    loops: list[tuple[Label, Label]] = field(default_factory=list)
+    """The first and last label of each stretch that repeats, or that threads play at once."""
+    loops_by_sample: set[Label] = field(default_factory=set)
+    """The last labels of the recurrences in which no sample reads or writes another's rows."""
+    owner: str = ""
+    """The layer that new calls are counted under."""
+    state: NDArray[np.int64] = field(
+        default_factory=lambda: np.zeros(interpreter.STATE_WORDS, np.int64)
+    )
+    parameters: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """A GPU keeps these, and takes the calls that they reach."""
+    host_parameters: set[str] = field(default_factory=set)
+    host_layers: set[str] = field(default_factory=set)
+    """The exceptions."""
+
+    def call(
+        self,
+        kernel: Kernel,
+        *arguments: Any,
+        rows: View | None = None,
+        work: float | None = None,
+        setup: int = 0,
+        jump: Label | None = None,
+        on_stop: Callable[[int], None] | None = None,
+        overwrite: tuple[View, View] | None = None,
+    ) -> Call:
+        """Record a call. Arguments are views, arrays, numbers, named tuples and constants.
+
+        `work` is the picoseconds that each row of `rows` takes. By default those are the rows of
+        the first view, and the work is that of touching each view with the same rows.
+        `setup` adds to it once.
+
+        If the kernel returns non-zero, the tape goes to `jump`, or else calls `on_stop` with that
+        status and carries on. `overwrite` is an (input, output) pair that may share memory, which
+        they will if nothing needs the input later.
+        """
+        values = [View.of(x) if isinstance(x, np.ndarray) else x for x in arguments]
+        call = Call(
+            kernel, values, self.owner, jump=jump, on_stop=on_stop, overwrite=overwrite, setup=setup
+        )
+        if takes_part(kernel):
+            call.rows = rows or next(call.views())
+            alike = (view.width for view in call.views() if view.window is call.rows.window)
+            call.work = max(1, round(min(ELEMENT * sum(alike) if work is None else work, _AMPLE)))
+        self.code.append(call)
+        return call
+
+    def host(self, function: Callable[..., None], *views: View, when: Any = None) -> None:
+        """Call Python with the arrays of `views`: always, or only while `when[0]` is set.
+
+        It may read and write them. Of other arrays, a GPU may hold later numbers than the host.
+        """
+        flag = np.ones(1, np.int64) if when is None else when
+        call = Call(control_flow.stop_if, [View.of(flag)], self.owner, shown=views)
+        call.on_stop = lambda _: function(*(view.array() for view in views))
+        self.code.append(call)
+
+    def resize(self, extent: Extent, kernel: Kernel, *arguments: Any) -> None:
+        """Call a kernel that takes the extent's cells first, and ends in `control.set_height`."""
+        self.call(kernel, extent.cells, *arguments, on_stop=lambda _: extent.grow())
+
+    def fork(self, items: Sequence[_T], rows: View, work: int) -> Iterable[_T]:
+        """Record a branch for each item. Threads play them at once, so they share no output.
+
+        `work` is the picoseconds that a branch takes for each of `rows`.
+        """
+        if len(items) < 2:
+            yield from items
+            return
+        labels, claimed = [Label() for _ in range(len(items) + 1)], np.zeros(1, np.int64)
+        branches = View.of(np.zeros((len(items), interpreter.BRANCH_WORDS), np.int64))
+        self.call(interpreter.open_fork, claimed, self.state, jump=labels[0])
+        arguments = [branches, View.of(claimed), View.of(self.state)]
+        self.code.append(
+            Call(
+                interpreter.play_branches,
+                arguments,
+                self.owner,
+                rows,
+                work * len(items),
+                branches=labels,
+            )
+        )
+        self.call(control_flow.always, jump=labels[-1])
+        for label, item in zip(labels, items, strict=False):
+            self.place(label)
+            yield item
+        self.place(labels[-1])
+        self.loops.append((labels[0], labels[-1]))
+
+    def place(self, label: Label) -> None:
+        self.code.append(label)
+
+    @contextmanager
+    def diverted(self, code: list[Item]) -> Iterator[None]:
+        """Record into another list, which the caller places later."""
+        kept, self.code = self.code, code
+        try:
+            yield
+        finally:
+            self.code = kept
+
+
+def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
+    """With the members of each tuple in its place."""
+    for argument in arguments:
+        yield from flattened(argument) if isinstance(argument, tuple) else [argument]
+
+
+def _kind(argument: Any) -> Kind:
+    if isinstance(argument, View):
+        stride = argument.stride if argument.compiles_stride else None
+        return ArrayKind(argument.buffer.dtype.name, argument.ndim, stride)
+    if isinstance(argument, tuple):
+        return TupleKind(type(argument), tuple(map(_kind, argument)))
+    return next((kind for kind in (bool, int, float) if isinstance(argument, kind)), argument)
+
+
+def words_of(argument: Any) -> list[int]:
+    if isinstance(argument, View):
+        places = address_of(argument.buffer.pointer), address_of(argument.window)
+        return [*places, argument.offset, argument.width, argument.stride]
+    if isinstance(argument, tuple):
+        return [word for member in argument for word in words_of(member)]
+    if isinstance(argument, float):
+        return list(struct.unpack("q", struct.pack("d", argument)))
+    return [int(argument)] if isinstance(argument, int) else []

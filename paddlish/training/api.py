@@ -1,0 +1,118 @@
+"""`paddlish.train`: a job of the trainer as a function call."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
+
+from paddlish.config.arguments import spell_config_args
+from paddlish.config.loading import as_own_program
+from paddlish.data.faults import nearest, show
+from paddlish.training.job_flags import JOB_FLAGS
+from paddlish.training.jobs.running import run_job
+from paddlish.training.logging.events import Event
+from paddlish.training.logging.progress import Advance, Progress
+from paddlish.training.options import JobOptions, OptionError
+
+Callback = Callable[[Event], object]
+"""Training saves and ends once it returns True."""
+
+_FLAG_TYPES: dict[str, Any] = {field.name: field.type for field in fields(JobOptions)}
+_ALSO_ACCEPTED: dict[type, type] = {int: Integral, float: Real, str: os.PathLike}
+
+
+@dataclass(frozen=True)
+class Result:
+    events: list[Event]
+    """Every line of figures that the job logged, in order."""
+    best: Path | None
+    """The folder of the model with the best test, if training had test data."""
+    latest: Path | None
+    """The folder of the last model that training saved."""
+
+    @property
+    def passes(self) -> list[Event]:
+        return [event for event in self.events if event.kind == "pass"]
+
+    @property
+    def tests(self) -> list[Event]:
+        return [event for event in self.events if event.kind == "test"]
+
+
+def train(
+    config: str | os.PathLike[str],
+    *,
+    config_args: str | Mapping[str, object] = "",
+    callback: Callback | None = None,
+    **flags: Any,
+) -> Result:
+    """Do what `paddlish train --config=...` does. Each of its flags is a keyword.
+
+    `callback` gets an `Event` for each line of figures, on the calling thread, and ends training
+    by returning True. The log goes to the logger named `paddlish`.
+    """
+    options = JobOptions(
+        config=os.fspath(config),
+        config_args=spell_config_args(config_args),
+        **{name: _checked(name, value) for name, value in flags.items()},
+    )
+    for name in flags.keys() & JOB_FLAGS.keys():
+        if options.job not in (jobs := JOB_FLAGS[name].jobs):
+            raise OptionError(f"--{name} needs --job={' or --job='.join(jobs)}")
+    return run(options, callback, Progress())
+
+
+def run(options: JobOptions, callback: Callback | None, progress: Progress) -> Result:
+    """The same from options that are already checked. `progress` shows each pass as it goes."""
+    watcher = _Watcher(progress, callback)
+    with as_own_program(options.config):
+        run_job(options, watcher)
+    return Result(watcher.events, _saved(options, "best"), _saved(options, "latest"))
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in _FLAG_TYPES:
+        guess = nearest(name, _FLAG_TYPES)
+        raise OptionError(f"there is no flag '{name}'" + f"; did you mean '{guess}'?" * bool(guess))
+    kind = _FLAG_TYPES[name]
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise OptionError(f"--{name} is one of {', '.join(get_args(kind))}; got {show(value)}")
+        return value
+    if isinstance(value, kind):
+        return value
+    if not isinstance(value, _ALSO_ACCEPTED.get(kind, kind)):
+        raise OptionError(f"--{name} takes a value of type {kind.__name__}; got {show(value)}")
+    return os.fspath(value) if kind is str else kind(value)
+
+
+def _saved(options: JobOptions, link: str) -> Path | None:
+    path = Path(options.save_dir, link)
+    saves = options.job == "train" and options.trainer_id == 0
+    return path.resolve() if saves and path.is_dir() else None
+
+
+class _Watcher(Progress):
+    def __init__(self, shown: Progress, callback: Callback | None) -> None:
+        self._shown, self._callback = shown, callback
+        self.events: list[Event] = []
+
+    @contextmanager
+    def showing(self, *args: Any, **kwargs: Any) -> Iterator[Advance]:
+        with self._shown.showing(*args, **kwargs) as advance:
+            yield advance
+
+    def note(self, event: Event) -> None:
+        self.events.append(event)
+        self._shown.note(event)
+        answer = self._callback(event) if self._callback else None
+        if answer is True or answer is np.True_:
+            self.has_seen_enough = True
+
+    def note_stop(self) -> None:
+        self._shown.note_stop()

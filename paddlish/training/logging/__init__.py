@@ -1,0 +1,1 @@
+"""What a run reports: events, progress and `metrics.jsonl`."""

@@ -1,0 +1,41 @@
+"""How a job tells whoever watches it that a pass is under way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paddlish.training.logging.events import Event
+    from paddlish.training.metrics import Scores
+
+Advance = Callable[["Scores"], None]
+"""Takes the scores of the pass so far. A training pass calls it at each `log_period`, at least."""
+
+Total = Callable[[], int | None]
+"""Gives the samples in a pass, which become known once the provider has been read to its end."""
+
+
+class Progress:
+    """Shows nothing. The command's dots and bar derive from it."""
+
+    has_seen_enough = False
+    """Once this is set, training saves the model and ends."""
+
+    @contextmanager
+    def showing(
+        self, label: str, total: Total, *, training: bool, before: Scores | None = None
+    ) -> Iterator[Advance]:
+        """Lasts for a pass, or what is left of it after `before`. A test may run inside one."""
+        yield lambda so_far: None
+
+    def note(self, event: Event) -> None:
+        """The log has a new line of figures."""
+
+    def note_stop(self) -> None:
+        """A signal has asked the run to save and stop."""
+
+
+def mean_cost(scores: Scores) -> float:
+    return scores.cost / scores.size if scores.size else 0.0

@@ -1,0 +1,221 @@
+"""Whether a batch's cost or gradient is not finite, and then, with the run over, why."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.checkpoint.parameter_file import is_finite
+from paddlish.data.packed import Batches
+from paddlish.engine.emitter import Store
+from paddlish.engine.program import Gradient, Program
+from paddlish.engine.rnn_state import CarriedRows
+from paddlish.errors import PaddlishError
+from paddlish.graph.ir import Kind, Node, Value
+from paddlish.graph.lowering import Network
+from paddlish.graph.model import Layer
+from paddlish.graph.ops import core as ops
+from paddlish.graph.ops import ragged
+from paddlish.kernels.cpu import finite_check
+from paddlish.optim.dense import read_chunks
+from paddlish.runtime.buffers import View
+from paddlish.runtime.executor import Machine
+from paddlish.runtime.tape import ELEMENT, Label, Tape
+from paddlish.training.process_group import Team
+
+_GUARD_WORK = ELEMENT / 4
+_LARGE_INPUT = 1e3
+_SLOW_DOWN = "lower the learning_rate, or set a gradient_clipping_threshold"
+_POSITIVE_ONLY = {"log": "logarithm", "sqrt": "square root"}
+
+
+class DivergenceError(PaddlishError):
+    """Training met a NaN or an infinity."""
+
+
+class _Cell(NamedTuple):
+    row: int
+
+    number: float
+
+
+class _Cause(NamedTuple):
+    order: tuple[int, int]
+    """Of two ranks' causes, the lesser came first."""
+    text: str
+    layers: list[Any]
+
+
+def record_guards(
+    tape: Tape, costs: Iterable[NDArray[Any]], gradients: Mapping[str, Gradient], team: Team
+) -> None:
+    """Stop the tape if a cost or a gradient is not finite: on all ranks, if on any."""
+    checks = [("the cost", View.of(cells)) for cells in costs]
+    terms = [None] * len(checks) + [g.terms for g in gradients.values()]
+    checks += [(f"the gradient of parameter '{x}'", g.values.flat()) for x, g in gradients.items()]
+    if team.size == 1:
+        for (what, x), summed in zip(checks, terms, strict=True):
+            is_safe = Label()
+            if summed:
+                tape.call(finite_check.are_moderate, summed, jump=is_safe)
+            tape.call(
+                finite_check.not_finite, x, work=_GUARD_WORK * x.width, on_stop=partial(_halt, what)
+            )
+            if summed:
+                tape.place(is_safe)
+        return
+
+    def halt_together(failed: NDArray[np.int32]) -> None:
+        if (first := team.least(int(np.append(failed, 1).argmax()))) < len(checks):
+            raise DivergenceError(checks[first][0])
+
+    marks = np.zeros(len(checks), np.int32)
+    for number, (_, x) in enumerate(checks):
+        tape.call(finite_check.mark_not_finite, x, marks, number, work=_GUARD_WORK * x.width)
+    tape.host(halt_together, View.of(marks))
+
+
+def _halt(what: str, _: int) -> None:
+    raise DivergenceError(what)
+
+
+def diagnose(
+    network: Network,
+    stores: Mapping[str, Store],
+    carried: Mapping[str, CarriedRows],
+    machine: Machine,
+    batch: Batches,
+    step: int,
+    team: Team,
+) -> str:
+    """The cause and the likely remedy. `step` counts the batches before this one."""
+    for name, parameter in network.model.parameters.items():
+        is_sound = parameter.static or all(map(is_finite, read_chunks(stores[name], machine)))
+        if not all(team.share(is_sound)):
+            return f"An earlier update overflowed parameter '{name}'; {_SLOW_DOWN}"
+    replay = _Replay(network, machine.options.beam_size, carried)
+    # With every value kept, the batch may not fit in memory. Other ranks could not go on then.
+    with suppress(PaddlishError) if team.size == 1 else nullcontext():
+        replay.run(stores, machine, batch, step, team)
+    own = replay.bad_value(batch) or replay.bad_gradient() or _Cause((2, 0), "", [])
+    found = own.order, own.text, replay.function_of_positives(own.layers)
+    _, cause, function = min(team.share(found), key=lambda each: each[0])
+    if large := max(team.share(replay.large_input(batch)))[1]:
+        remedy = f"{large}, so scale the inputs or mend that sample"
+    elif function:
+        remedy = f"It takes a {function}, so keep what it is given above 0"
+    elif step == 0:
+        remedy = "No update has been made yet, so look at the inputs and the initial values"
+    else:
+        remedy = f"Training has probably diverged; {_SLOW_DOWN}"
+    return f"{cause}. {remedy}" if cause else remedy
+
+
+class _Replay:
+    """The batch once more, with no rewrites and no update, and an eye on every value."""
+
+    def __init__(
+        self, network: Network, beam_size: int, carried: Mapping[str, CarriedRows]
+    ) -> None:
+        self._carried = {name: rows.before_last_batch() for name, rows in carried.items()}
+        self._graph = graph = network.graph(beam_size)
+        graph.roots = [node for node in graph.roots if not _is_evaluator(node)]
+        self._nodes = graph.nodes()
+        computed = [x for node in self._nodes for x in node.outputs if _is_watched(x)]
+        self._layers = {x: layer for layer, x in reversed(graph.values.items()) if x in computed}
+        self._values: dict[Value, _Cell] = {}
+        self._gradients: dict[Value, _Cell] = {}
+        self._largest: dict[Value, _Cell] = {}
+        self._spans: dict[Value, NDArray[Any]] = {}
+        for x in computed:
+            self._watch(x, partial(_note_fault, self._gradients, x), gradients=True)
+            if isinstance(x.op, ops.Feed):
+                self._watch(x, partial(_note_largest, self._largest, x))
+            elif x in self._layers:
+                self._watch(x, partial(_note_fault, self._values, x))
+            else:
+                continue
+            if x.rows.root is graph.batch.rows:
+                self._watch(ragged.sample_spans(x.rows), partial(_note_copy, self._spans, x))
+
+    def _watch(self, x: Value, note: Any, *, gradients: bool = False) -> None:
+        self._graph.roots.append(
+            Node(ops.Watch(note, None, gradients, apart=True), [x], owner=x.node.owner)
+        )
+
+    def run(
+        self, stores: Mapping[str, Store], machine: Machine, batch: Batches, step: int, team: Team
+    ) -> None:
+        program = Program(self._graph, stores, machine, lambda *_: None, peers=team.peers())
+        program.inputs.step[0] = step
+        for name, rows in self._carried.items():
+            program.carried[name].restore(rows)
+        program.run(batch)
+
+    def bad_value(self, batch: Batches) -> _Cause | None:
+        bad = [x for x in self._graph.values.values() if x in self._values]
+        if not bad:
+            return None
+        first = bad[0]
+        if first.rows.loop:  # A memory spreads it to every layer, but only in later steps.
+            alike = (x for x in bad if x.rows is first.rows)
+            first = min(alike, key=lambda x: self._values[x].row)
+        layer: Layer = self._layers[first]
+        cause = f"The first layer to give {self._values[first].number:g} is {layer} ({layer.place})"
+        if seen := next((x for x in bad if x in self._spans), None):
+            cause += f", for {self._origin(batch, seen, self._values[seen].row)}"
+        return _Cause((0, list(self._graph.values).index(layer)), cause, [layer])
+
+    def bad_gradient(self) -> _Cause | None:
+        outputs = (x for node in reversed(self._nodes) for x in node.outputs)
+        if not (first := next((x for x in outputs if x in self._gradients), None)):
+            return None
+        users = list(dict.fromkeys(node.owner for node in self._nodes if first in node.inputs))
+        named = " or ".join(f"{user} ({user.place})" for user in users if user)
+        number = self._gradients[first].number
+        cause = f"Every layer's values are finite, but {named} passes back {number:g}"
+        return _Cause((1, -self._nodes.index(first.node)), cause, users)
+
+    def large_input(self, batch: Batches) -> tuple[float, str]:
+        fed = [x for x in self._largest if x in self._spans]
+        x = max(fed, key=lambda x: abs(self._largest[x].number), default=None)
+        if x is None or abs(self._largest[x].number) < _LARGE_INPUT:
+            return 0, ""
+        row, number = self._largest[x]
+        return abs(number), f"The {x.node.owner} is fed {number:g} by {self._origin(batch, x, row)}"
+
+    def function_of_positives(self, layers: list[Any]) -> str | None:
+        theirs = (node.op for node in self._nodes if node.owner in layers)
+        found = (_POSITIVE_ONLY.get(op.formula) for op in theirs if isinstance(op, ops.Unary))
+        return next(filter(None, found), None)
+
+    def _origin(self, batch: Batches, x: Value, row: int) -> str:
+        sample = self._spans[x][:, 1].searchsorted(row, "right")
+        return batch.samples.origin(int(batch.order[batch.bounds[0] + sample]))
+
+
+def _is_evaluator(node: Node) -> bool:
+    return isinstance(node.op, ops.Watch) or not isinstance(node.owner, Layer)
+
+
+def _is_watched(x: Value) -> bool:
+    return x.kind is Kind.REAL and x.width > 0 and not isinstance(x.op, ops.Weight)
+
+
+def _note_fault(faults: dict[Value, _Cell], x: Value, rows: NDArray[Any]) -> None:
+    if not is_finite(rows):
+        row, column = np.unravel_index(np.isfinite(rows).argmin(), rows.shape)
+        faults.setdefault(x, _Cell(int(row), float(rows[row, column])))
+
+
+def _note_largest(largest: dict[Value, _Cell], x: Value, rows: NDArray[Any]) -> None:
+    if rows.size:
+        row, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
+        largest[x] = _Cell(int(row), float(rows[row, column]))
+
+
+def _note_copy(arrays: dict[Value, NDArray[Any]], x: Value, rows: NDArray[Any]) -> None:
+    arrays[x] = rows.copy()

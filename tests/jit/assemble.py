@@ -1,0 +1,49 @@
+"""Prints the assembly of the tiled kernels and the player for a processor that need not be here.
+
+python -m tests.jit.assemble TRIPLE CPU FEATURES
+"""
+
+import sys
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from paddlish.jit import target
+
+
+def main(triple, cpu, features):
+    target.IS_X86, target.HAS_FAST_MASKS = triple.startswith("x86_64"), "+avx512f" in features
+    target.LANES = target.lanes_of(features)
+
+    from paddlish.engine.ops.conv.indirection import panels_of, plan_of
+    from paddlish.graph.ops.image import Convolve, Side
+    from paddlish.jit.cpu.backend import optimised
+    from paddlish.jit.cpu.build import translate
+    from paddlish.kernels.cpu import matmul
+    from paddlish.kernels.cpu.conv import direct
+    from paddlish.runtime import interpreter
+    from paddlish.runtime.buffers import View
+    from paddlish.runtime.tape import Call
+
+    matrix, words = View.of(np.zeros((1, 1), np.float32)), View.of(np.zeros((1, 1), np.int64))
+    side = Side(size=8, window=3, stride=1, padding=1, total=8)
+    op, flat = Convolve(side, side, channels=2, filters=2, groups=1), matrix.flat()
+    calls = {
+        matmul.multiply: [*[matrix] * 4, matmul.Product(False, matmul.PLAIN, False)],
+        direct.convolve: [flat, False, flat, matrix, matrix, panels_of(op), plan_of(op)],
+        interpreter.play: [words.flat(), words],
+    }
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3)
+    for kernel, arguments in calls.items():
+        units = translate(Call(kernel, arguments, "").signature(), kernel.__name__)
+        module, *subroutines = map(optimised, units)
+        for subroutine in subroutines:
+            module.link_in(subroutine)
+        module.triple, module.data_layout = triple, str(machine.target_data)
+        print(machine.emit_assembly(module))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

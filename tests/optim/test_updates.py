@@ -1,0 +1,230 @@
+"""Optimizers against their formulas in NumPy, where Paddle's recorded runs cannot judge them."""
+
+import numpy as np
+import pytest
+
+from paddlish.errors import ConfigError
+from paddlish.kernels.optim import lazy as lazy_rows
+from paddlish.runtime.options import Tuning
+from paddlish.trainer.PyDataProvider2 import *
+from paddlish.trainer_config_helpers import *
+from tests.harness import Trial
+
+ROWS, WIDTH = 30, 3
+INPUTS = {"word": integer_value(ROWS), "pull": dense_vector(WIDTH)}
+DENSE = {"tuning": Tuning(never_lazy=True)}
+LAZY = {"tuning": Tuning(always_lazy=True)}
+
+
+def table_model(attr=None, late=False, **options):
+    """A table whose gradient is `pull` at the row `word`."""
+
+    def build(word, pull):
+        if not late:
+            settings(batch_size=1, **options)
+        row = embedding_layer(word, WIDTH, param_attr=ParamAttr(name="table", **(attr or {})))
+        if late:
+            settings(batch_size=1, **options)
+        return sum_cost(mixed_layer(input=dotmul_operator(row, pull)))
+
+    return build
+
+
+def draws(count):
+    random = np.random.default_rng(1)
+    words = np.minimum(random.zipf(1.5, count) - 1, ROWS - 2)  # The last row is never used.
+    return list(
+        zip(words.tolist(), random.normal(size=(count, WIDTH)).astype(np.float32), strict=True)
+    )
+
+
+def saved(learner):
+    return np.concatenate([chunk.copy() for chunk in learner.saved_values("table")])
+
+
+def train(build, steps, **options):
+    with Trial(build, INPUTS, **options) as trial:
+        start, learner = trial.values["table"].copy(), trial.learner()
+        learner.train(trial.batches(*([list(step)] for step in steps)))
+        return start, saved(learner), learner.trained["table"].mode
+
+
+def gradients(steps):
+    for t, (word, pull) in enumerate(steps, 1):
+        g = np.zeros((ROWS, WIDTH))
+        g[word] = pull
+        yield t, g
+
+
+@pytest.mark.parametrize("options", [DENSE, LAZY], ids=["dense", "lazy"])
+@pytest.mark.parametrize("is_adamax", [False, True], ids=["adam", "adamax"])
+def test_adam_decays_clips_and_follows_the_schedule(is_adamax, options):
+    method = AdamaxOptimizer(0.9, 0.999) if is_adamax else AdamOptimizer()
+    build = table_model(
+        learning_rate=0.01,
+        learning_rate_decay_a=0.1,
+        learning_rate_decay_b=0.5,
+        learning_method=method,
+        regularization=L2Regularization(0.2),
+        gradient_clipping_threshold=0.8,
+    )
+    w, found, mode = train(build, steps := draws(300), **options)
+    m = u = 0
+    for t, raw in gradients(steps):
+        g, rate = raw.clip(-0.8, 0.8), 0.01 * (1 + 0.1 * t) ** -0.5
+        m = 0.9 * m + 0.1 * g
+        if is_adamax:
+            u = np.maximum(0.999 * u, abs(g))
+            direction = np.divide(m, u, out=np.zeros_like(m), where=u > 0)
+        else:
+            u = 0.999 * u + 0.001 * g * g
+            direction = np.sqrt(1 - 0.999**t) * m / (np.sqrt(u) + 1e-8)
+        w = w * (1 - rate * 0.2) - rate / (1 - 0.9**t) * direction
+    assert mode == ("lazy" if options is LAZY else "dense")
+    np.testing.assert_allclose(found, w, atol=1e-8)
+
+
+SCHEDULE = {"learning_rate_decay_a": 0.01, "learning_rate_decay_b": 0.5}
+DECAY = {"regularization": L2Regularization(0.1)}
+
+
+@pytest.mark.parametrize("average", [None, ModelAverage(0.3, 110)], ids=["raw", "averaged"])
+@pytest.mark.parametrize(
+    ("method", "attr", "options"),
+    [
+        (MomentumOptimizer(), {}, {}),
+        (MomentumOptimizer(), {}, SCHEDULE | DECAY),
+        (MomentumOptimizer(0.9), {}, SCHEDULE | DECAY),
+        (AdaGradOptimizer(), {"momentum": 0.5}, SCHEDULE),
+        (AdaGradOptimizer(), {}, {"regularization": L2Regularization(0.002)}),
+        (DecayedAdaGradOptimizer(), {}, SCHEDULE),
+        (RMSPropOptimizer(), {"momentum": 0.9}, SCHEDULE),
+        (AdaDeltaOptimizer(), {}, SCHEDULE),
+        (AdamaxOptimizer(0.8, 0.9), {}, SCHEDULE | DECAY),
+        (AdamOptimizer(), {}, SCHEDULE | DECAY),
+        (AdamOptimizer(epsilon=0.01), {"learning_rate": 0.5}, DECAY),
+    ],
+)
+def test_a_thousand_lazy_steps_equal_dense_ones(method, attr, options, average, monkeypatch):
+    """In float32, lazy rows are no further from the exact run than dense ones, give or take."""
+    monkeypatch.setattr(lazy_rows, "PERIOD", 300)
+    common = {"learning_rate": 0.01, "gradient_clipping_threshold": 1.5, "model_average": average}
+    build, steps = table_model(attr, learning_method=method, **options, **common), draws(1000)
+    _, exact, _ = train(build, steps, **DENSE)
+    _, lazy, mode = train(
+        build, steps, threads=2, tuning=Tuning(always_lazy=True, always_split=True)
+    )
+    assert mode == "lazy"
+    np.testing.assert_allclose(lazy, exact, rtol=0, atol=2e-6)
+    dense_error, lazy_error = (
+        np.abs(train(build, steps, dtype=np.float32, **way)[1] - exact).max()
+        for way in (DENSE, LAZY)
+    )
+    assert lazy_error < 2 * dense_error + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("attr", "options", "reason"),
+    [
+        ({"l1_rate": 0.1}, {}, "under L1"),
+        ({}, {"learning_method": AdamOptimizer(0.9, 0.9)}, "with these betas"),
+        ({}, {"learning_method": RMSPropOptimizer()} | DECAY, "under rmsprop with L2"),
+        ({}, {"learning_method": AdaGradOptimizer()} | DECAY | SCHEDULE, "under AdaGrad with L2"),
+    ],
+)
+def test_a_table_with_no_closed_form_stays_dense_and_says_so(attr, options, reason, caplog):
+    with caplog.at_level("INFO", "paddlish"):
+        assert train(table_model(attr, **options), draws(3), **LAZY)[2] == "dense"
+    (line,) = (line for line in caplog.messages if line.startswith("Table table"))
+    assert f"dense updates, since idle rows have no closed form {reason}" in line
+
+
+def test_adagrad_follows_the_schedule_and_never_decays_past_zero():
+    build = table_model(
+        learning_rate=0.1,
+        learning_rate_schedule="manual",
+        learning_rate_args="5:1,9:0.5",
+        learning_method=AdaGradOptimizer(),
+        regularization=L2Regularization(0.1),
+    )
+    w, found, _ = train(build, steps := draws(12))
+    total = 0
+    for t, g in gradients(steps):
+        total = total + g * g
+        stride = (0.1 if t <= 5 else 0.05) / np.sqrt(total + 1e-6)
+        w = w - stride * g - np.minimum(stride * 0.1, 1) * w
+    np.testing.assert_allclose(found, w, atol=1e-12)
+    assert not found[-1].any()
+
+
+def test_l1_needs_no_sparse_parameter():
+    w, found, _ = train(
+        table_model({"l1_rate": 0.3, "l2_rate": 0.2}, learning_rate=0.1), steps := draws(12)
+    )
+    for _, g in gradients(steps):
+        w = w - 0.1 * g
+        w = np.sign(w) * np.maximum(abs(w) - 0.03, 0) / 1.02
+    np.testing.assert_allclose(found, w, atol=1e-12)
+
+
+def test_l1_with_momentum_is_refused():
+    with pytest.raises(ConfigError, match="both l1_rate and a momentum"):
+        Trial(table_model({"l1_rate": 0.1}, learning_method=MomentumOptimizer(0.9)), INPUTS)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_method": AdamOptimizer()},
+        {"learning_method": AdamaxOptimizer(0.9, 0.99)},
+        {"learning_method": AdaDeltaOptimizer()},
+        {"learning_method": MomentumOptimizer(0.9), "regularization": L2Regularization(0.1)},
+        {"learning_method": MomentumOptimizer(sparse=True)},
+        {"learning_method": MomentumOptimizer(0.9, sparse=True)},
+    ],
+)
+def test_sparse_update_ends_where_dense_training_does(options):
+    """With sparse momentum, because no gradient here depends on the table."""
+    steps = draws(400)
+    _, dense, _ = train(table_model(**options), steps, **DENSE)
+    _, sparse, _ = train(table_model({"sparse_update": True}, **options), steps)
+    np.testing.assert_allclose(sparse, dense, atol=1e-9)
+
+
+def test_an_average_covers_the_value_that_a_sparse_row_had_at_each_batch():
+    options = {"learning_rate": 0.1, "learning_method": DecayedAdaGradOptimizer()}
+    attr, steps = {"sparse_update": True}, draws(8)
+    history = [train(table_model(attr, **options), steps[: t + 1])[1] for t in range(8)]
+    _, found, _ = train(table_model(attr, model_average=ModelAverage(1.0), **options), steps)
+    np.testing.assert_allclose(found, np.mean(history, 0), atol=1e-12)
+
+
+def test_settings_after_the_layers_still_apply():
+    options = {
+        "learning_method": MomentumOptimizer(0.9),
+        "regularization": L2Regularization(0.5),
+        "gradient_clipping_threshold": 0.5,
+    }
+    early, late = (train(table_model(late=late, **options), draws(9))[1] for late in (False, True))
+    np.testing.assert_array_equal(late, early)
+
+
+@pytest.mark.parametrize(
+    ("attr", "method"),
+    [
+        ({}, AdamOptimizer()),
+        ({"sparse_update": True, "l2_rate": 0.3}, RMSPropOptimizer()),
+        ({"sparse_update": True}, MomentumOptimizer(0.9, True)),
+    ],
+)
+def test_a_save_or_a_test_never_changes_the_run(attr, method):
+    build, steps = table_model(attr, learning_method=method), draws(40)
+    with Trial(build, INPUTS, **LAZY) as trial:
+        learner = trial.learner()
+        tester = learner.tester(trial.network)
+        for word, pull in steps:
+            batch = trial.batches([[word, pull]])
+            learner.train(batch)
+            tester.start()
+            assert tester.test(batch).cost == pytest.approx(saved(learner)[word] @ pull)
+        np.testing.assert_array_equal(saved(learner), train(build, steps, **LAZY)[1])

@@ -1,0 +1,91 @@
+"""The commands and the code of the tutorial, and of the pages that carry on from it."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from paddlish.cli.main import main
+from tests.command import NUMBER, working_in, write_parameter
+from tests.scratch_project import Project
+
+DOCS = Path(__file__).parents[2] / "docs"
+GENERATOR = """\
+from paddle.trainer_config_helpers import *
+
+settings(batch_size=1)
+
+def step(x, last):
+    return mixed_layer(input=identity_projection(last), act=SoftmaxActivation())
+
+assert get_config_arg("is_generating", bool, False)
+given = [StaticInput(data_layer("x", 3)), GeneratedInput(2, "table", 2)]
+outputs(beam_search(step, given, bos_id=0, eos_id=1, beam_size=2))
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def run(line, folder):
+    """What a pipeline prints. paddlish runs in this process, and anything else in a shell."""
+    printed = ""
+    for command in line.split(" | "):
+        program, *args = shlex.split(command)
+        if program == "paddlish":
+            with working_in(folder):
+                result = CliRunner().invoke(main, args, input=printed, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            printed = result.stdout
+        else:
+            printed = subprocess.check_output(command, shell=True, cwd=folder, text=True)
+    return printed
+
+
+def follow(page, folder):
+    """Returns the folder that the page ends in."""
+    for step in re.split(r"(?m)^\$ ", "".join(blocks(page, "console")))[1:]:
+        line, _, shown = step.partition("\n")
+        if line.startswith("cd "):
+            folder /= line.removeprefix("cd ")
+            continue
+        printed = run(line, folder)
+        if shown:
+            assert NUMBER.sub("#", printed) == NUMBER.sub("#", shown), printed
+            assert numbers(printed) == pytest.approx(numbers(shown), abs=1e-3), printed
+    return folder
+
+
+def numbers(text):
+    return list(map(float, NUMBER.findall(text)))
+
+
+@pytest.fixture(scope="module")
+def tickets(tmp_path_factory):
+    return follow("tutorial.md", tmp_path_factory.mktemp("tutorial"))
+
+
+def test_the_page_on_prediction(tickets):
+    Project(tickets).run()
+    (tickets / "config.py").rename(tickets / "trainer_config.py")
+    paddles = shutil.ignore_patterns("model.yaml", "checkpoint.json", "state.bin")
+    shutil.copytree(tickets / "out/latest", tickets / "old/pass-00009", ignore=paddles)
+    shutil.copytree(tickets / "out/latest", tickets / "seq2seq/best")
+    write_parameter(tickets / "seq2seq/best/table", [0, 1, 0, 1])
+    (tickets / "seq2seq.py").write_text(GENERATOR)
+    (tickets / "in.jsonl").write_text('{"x": [1, 2, 3]}\n')
+    follow("prediction.md", tickets)
+
+
+def test_the_page_on_python(tickets, capsys):
+    (code,) = blocks("python-api.md", "python")
+    with working_in(tickets):
+        exec(code, {})
+    *_, last_event, error, answer = capsys.readouterr().out.splitlines()
+    assert 0 < int(last_event.split()[1]) < 29
+    assert (error, answer.split()[0]) == ("0.0", "billing")

@@ -198,7 +198,7 @@ def trans_layer(
             return x.node.input(0)
         complaint = f"has size {x.width}, so later layers need a batch of exactly {x.width} rows"
         square = ragged.arrange(
-            "checks.has_height", [x], Rows(count=x.width), 0, complaint=complaint
+            "asserts.has_height", [x], Rows(count=x.width), 0, complaint=complaint
         )
         return apply(ops.Transpose(), [x, square], x.rows, x.width)
 

@@ -13,7 +13,7 @@ settings(batch_size=16, learning_rate=4e-3, learning_method=AdamOptimizer())
 
 embedded = embedding_layer(input=data_layer(name="word", size=WORDS), size=64)
 states = simple_lstm(input=embedded, size=128)
-# Nearly all the work is in the softmax's product, so its input is narrowed first.
+# Nearly all the work is in the softmax layer's matmul, so its input is narrowed first.
 narrowed = fc_layer(input=states, size=48, act=LinearActivation())
 probabilities = fc_layer(input=narrowed, size=WORDS, act=SoftmaxActivation())
 

@@ -9,7 +9,7 @@ from paddle.trainer.PyDataProvider2 import *
 
 CHUNK_TYPES = ["ADJP", "ADVP", "CONJP", "INTJ", "LST", "NP", "PP", "PRT", "SBAR", "UCP", "VP"]
 # In the order that chunk_evaluator's IOB scheme expects.
-TAGS = [f"{position}-{kind}" for kind in CHUNK_TYPES for position in "BI"] + ["O"]
+TAGS = [f"{position}-{chunk_type}" for chunk_type in CHUNK_TYPES for position in "BI"] + ["O"]
 FEATURES = ["word", "suffix", "part_of_speech"]
 
 
@@ -25,7 +25,7 @@ def read_sentences(file_name):
 
 
 def build_dictionaries(file_name):
-    """Each feature's ids. Values seen once share id 0 with unseen ones, so that it is learnt."""
+    """Each feature's ids. Values seen once share id 0 with unseen ones, so that it is trained."""
     counts = {feature: Counter() for feature in FEATURES}
     for sentence in read_sentences(file_name):
         for feature in FEATURES:

@@ -10,15 +10,15 @@ from paddle.trainer.PyDataProvider2 import *
 
 CANDIDATES = 100
 HISTORY = 20
-FADE = 0.8
-"""Each movie of a history weighs this much, beside the one after it."""
+DECAY = 0.8
+"""The weight of each movie in a history, relative to the one after it."""
 PROFILE_ROWS = 1024
 
 
 def read_pairs(file_name):
     """The words before and after the tab of each line."""
     lines = filter(str.strip, Path(file_name).read_text("utf-8-sig").splitlines())
-    return [[cell.split() for cell in line.split("\t")] for line in lines]
+    return [[field.split() for field in line.split("\t")] for line in lines]
 
 
 def genre_table(file_name):
@@ -41,9 +41,9 @@ def prepare(settings, movies, is_train):
 
 @provider(init_hook=prepare)
 def process(settings, file_name):
-    # Training draws new rivals in each pass, by --seed. Every test has the same ones.
+    # Training draws new negative samples in each pass, by --seed. Every test has the same ones.
     random = np.random.default_rng(np.random.randint(1 << 31) if settings.is_train else 0)
-    weights = [FADE**age for age in range(HISTORY)]
+    weights = [DECAY**age for age in range(HISTORY)]
     for words, ids in read_pairs(file_name):
         profile = hash_ids(words, PROFILE_ROWS)
         seen = list(map(int, ids))

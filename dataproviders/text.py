@@ -15,7 +15,7 @@ from pathlib import Path
 from paddle.trainer.config_parser import get_config_arg
 from paddle.trainer_config_helpers import *
 
-MOST_WORDS = 30_000
+MAX_VOCABULARY = 30_000
 
 
 def define_text_data(bag=False):
@@ -25,6 +25,6 @@ def define_text_data(bag=False):
     test = get_config_arg("test", str, beside if beside.exists() else None)
     if get_config_arg("is_predict", bool, False):
         test = get_config_arg("predict", str, test)
-    words = {"bag": bag, "max_size": MOST_WORDS}
+    words = {"bag": bag, "max_size": MAX_VOCABULARY}
     define_py_data_sources2(train, test, module="paddlish", obj="text", args={"words": words})
     return data_layer(name="words")

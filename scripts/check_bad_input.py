@@ -1,4 +1,4 @@
-"""Runs generated bad samples and configs, and lists any that end badly.
+"""A fuzzer: runs generated bad samples and configs, and lists any that are mishandled.
 
     python scripts/check_bad_input.py [--count=10000] [--first=0]
     NUMBA_BOUNDSCHECK=1 python scripts/check_bad_input.py
@@ -28,7 +28,7 @@ CPU_SECONDS = 60
 WALL_SECONDS = 20 * CPU_SECONDS
 MEMORY = 2 << 30
 """A huge size must be refused the same way on any machine."""
-GOOD_ENDS = ("refused", "ran")
+GOOD_OUTCOMES = ("refused", "ran")
 
 
 def trial_of(number: int) -> tuple[str, Trial]:
@@ -74,12 +74,12 @@ def main() -> None:
     arguments = parser.parse_args()
     totals: Counter[tuple[str, str]] = Counter()
     for number, group, about, verdict in verdicts(range(arguments.first, 2**31)[: arguments.count]):
-        if verdict not in GOOD_ENDS:
+        if verdict not in GOOD_OUTCOMES:
             print(f"{number}: {about}: {verdict}", flush=True)
-        totals[group, verdict if verdict in GOOD_ENDS else "failed"] += 1
-    for (group, end), count in sorted(totals.items()):
-        print(f"{group} {end}: {count}")
-    sys.exit(any(end == "failed" for _, end in totals))
+        totals[group, verdict if verdict in GOOD_OUTCOMES else "failed"] += 1
+    for (group, outcome), count in sorted(totals.items()):
+        print(f"{group} {outcome}: {count}")
+    sys.exit(any(outcome == "failed" for _, outcome in totals))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python scripts/check_memory.py [speed] [flat] [--kind=images] [--cache=1]
 
 It needs Linux. The cap is RLIMIT_DATA, which covers the heap and all other private memory, but not
-the system's cache of files. So the last run has its files evicted from there again and again.
+the page cache. So the last run has its files evicted from there again and again.
 """
 
 import argparse
@@ -73,12 +73,12 @@ class Run:
     log: str = ""
     ends: list[float] = field(default_factory=list)
     memory: list[dict[str, int]] = field(default_factory=list)
-    """The figures of /proc/PID/status as each pass ended."""
+    """The sizes in /proc/PID/status as each pass ended."""
     bytes_read: int = 0
-    """From the disk, and not from the system's cache."""
+    """From the disk, and not from the page cache."""
 
     @property
-    def seconds_a_pass(self) -> float:
+    def seconds_per_pass(self) -> float:
         # The last pass has no next one to read, which would flatter it.
         return statistics.median(after - before for before, after in pairwise(self.ends[:-1]))
 
@@ -154,23 +154,23 @@ def check_speed(kind: str, cache: int) -> tuple[bool, list[str]]:
     budget, passes = BUDGETS[kind], TIMED_PASSES[kind]
     size, ample = 10 * budget, 100 * budget
     for _ in range(2):  # The first may compile, which takes memory that later runs do not.
-        bare = succeeded(train(kind, cache, MIB, MIB, 10)).memory[1]
-    cap = bare["VmData"] + 2 * budget
+        overhead = succeeded(train(kind, cache, MIB, MIB, 10)).memory[1]
+    cap = overhead["VmData"] + 2 * budget
     if not train(kind, cache, size, ample, 1, cap).status:
         sys.exit("The cap does not stop a run that keeps its data in memory.")
-    held = succeeded(train(kind, cache, size, ample, passes))
+    in_memory = succeeded(train(kind, cache, size, ample, passes))
     warm = succeeded(train(kind, cache, size, budget, passes))
     cold = succeeded(train(kind, cache, size, budget, passes, cap, evict=True))
-    if not held.costs == warm.costs == cold.costs:
+    if not in_memory.costs == warm.costs == cold.costs:
         sys.exit("The budget changed the costs.")
-    speeds = [held.seconds_a_pass / run.seconds_a_pass for run in (warm, cold)]
-    peak = (max(run.memory[-2]["VmHWM"] for run in (warm, cold)) - bare["VmHWM"]) / budget
-    figures = held.seconds_a_pass, *speeds, cold.bytes_read / (passes * size), peak
-    return min(speeds) >= 0.5, [f"{figure:.2f}" for figure in figures]
+    speeds = [in_memory.seconds_per_pass / run.seconds_per_pass for run in (warm, cold)]
+    peak = (max(run.memory[-2]["VmHWM"] for run in (warm, cold)) - overhead["VmHWM"]) / budget
+    results = in_memory.seconds_per_pass, *speeds, cold.bytes_read / (passes * size), peak
+    return min(speeds) >= 0.5, [f"{result:.2f}" for result in results]
 
 
 def check_flat(kind: str, cache: int) -> tuple[bool, list[str]]:
-    """What a run holds varies within a pass, as it reads ahead, so this compares peaks."""
+    """What a run holds varies within a pass, as it prefetches, so this compares peaks."""
     growths = []
     for limit in (MIB, 32 * MIB):
         run = succeeded(train(kind, cache, 4 * MIB, limit, FLAT_PASSES + 2))

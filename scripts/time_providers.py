@@ -1,12 +1,12 @@
-"""Times the packing of an uncached provider beside merely iterating it.
+"""Times the collation of an uncached provider beside merely iterating it.
 
     python scripts/time_providers.py
 
 Each provider makes every sample anew, about as cheaply as Python can: it slices an array or a list,
-or converts a slice. One that reads or computes anything leaves packing a smaller share.
+or converts a slice. One that reads or computes anything makes collation matter less.
 
-A provider may refill its array, so packing has to copy it. The floor is the time to iterate, and to
-copy as many numbers a megabyte at a time with no check, over the time to iterate.
+A provider may refill its array, so collation has to copy it. The floor is the time to iterate, and
+to copy as many numbers a megabyte at a time with no check, over the time to iterate.
 """
 
 import time
@@ -29,18 +29,18 @@ from paddlish.trainer.PyDataProvider2 import (
     sparse_vector,
 )
 
-DISTINCT = 257
+UNIQUE_SAMPLES = 257
 IDS = 50_000
-VALUES_A_PASS = 4_000_000
+VALUES_PER_PASS = 4_000_000
 rng = np.random.default_rng(0)
 
 
-def reals(*shape):
-    return rng.random((DISTINCT, *shape), np.float32)
+def floats(*shape):
+    return rng.random((UNIQUE_SAMPLES, *shape), np.float32)
 
 
 def ids(*shape):
-    return rng.integers(IDS, size=(DISTINCT, *shape))
+    return rng.integers(IDS, size=(UNIQUE_SAMPLES, *shape))
 
 
 def as_it_is(rows):
@@ -52,12 +52,12 @@ def listed(rows):
 
 
 def scaled(width):
-    pixels = rng.integers(256, size=(DISTINCT, width), dtype=np.uint8)
+    pixels = rng.integers(256, size=(UNIQUE_SAMPLES, width), dtype=np.uint8)
     return lambda n: pixels[n] / np.float32(255)
 
 
 def pairs(count):
-    keys, weights = ids(count).tolist(), reals(count).tolist()
+    keys, weights = ids(count).tolist(), floats(count).tolist()
     return lambda n: list(zip(keys[n], weights[n], strict=True))
 
 
@@ -74,44 +74,46 @@ CASES = [
     ("40 ids, parsed from text", sparse_binary_vector(IDS), 40, parsed(40)),
     ("6 lists of 12 ids", integer_value_sub_sequence(IDS), 72, listed(ids(6, 12))),
     ("30 pairs", sparse_vector(IDS), 60, pairs(30)),
-    ("13 numbers, a list", dense_vector(13), 13, listed(reals(13))),
-    ("784 numbers, a list", dense_vector(784), 784, listed(reals(784))),
-    ("13 numbers, an array's row", dense_vector(13), 13, as_it_is(reals(13))),
-    ("784 numbers, an array's row", dense_vector(784), 784, as_it_is(reals(784))),
+    ("13 numbers, a list", dense_vector(13), 13, listed(floats(13))),
+    ("784 numbers, a list", dense_vector(784), 784, listed(floats(784))),
+    ("13 numbers, an array's row", dense_vector(13), 13, as_it_is(floats(13))),
+    ("784 numbers, an array's row", dense_vector(784), 784, as_it_is(floats(784))),
     ("784 bytes, scaled", dense_vector(784), 784, scaled(784)),
     ("150,528 bytes, scaled", dense_vector(150_528), 150_528, scaled(150_528)),
-    ("20 x 40 numbers, lists", dense_vector_sequence(40), 800, listed(reals(20, 40))),
-    ("20 x 40 numbers, an array", dense_vector_sequence(40), 800, as_it_is(reals(20, 40))),
+    ("20 x 40 numbers, lists", dense_vector_sequence(40), 800, listed(floats(20, 40))),
+    ("20 x 40 numbers, an array", dense_vector_sequence(40), 800, as_it_is(floats(20, 40))),
 ]
 
 
 def tuples(make, count, _entry):
     for n in range(count):
-        yield make(n % DISTINCT), n % 10
+        yield make(n % UNIQUE_SAMPLES), n % 10
 
 
 def dicts(make, count, _entry):
     for n in range(count):
-        yield {"x": make(n % DISTINCT), "label": n % 10}
+        yield {"x": make(n % UNIQUE_SAMPLES), "label": n % 10}
 
 
 def iterate(process):
     deque(process(""), maxlen=0)
 
 
-def pack(process, slots):
+def collate(process, slots):
     deque(Packer(slots, Feed([""], process), Rules()).chunks(), maxlen=0)
 
 
 def copying(sample, count):
     block = np.array([sample] * max(1, (1 << 18) // sample.size))
-    room = np.empty(block.shape, np.float32 if block.dtype.kind == "f" else np.int32)
-    (each,) = seconds(lambda: [np.copyto(room, block) for _ in range(10)]) / (10 * len(block))
+    destination = np.empty(block.shape, np.float32 if block.dtype.kind == "f" else np.int32)
+    (each,) = seconds(lambda: [np.copyto(destination, block) for _ in range(10)]) / (
+        10 * len(block)
+    )
     return each * count
 
 
 def seconds(*works):
-    """The best of several turns each."""
+    """The best of several repeats each."""
     timers = [timeit.Timer(work, timer=time.thread_time) for work in works]
     return np.min([[timer.timeit(1) for timer in timers] for _ in range(3)], axis=0)
 
@@ -119,11 +121,11 @@ def seconds(*works):
 def main():
     print("| Beside a label | Iterating, ns a sample | Tuples | Dicts | Floor |")
     print("|---|--:|--:|--:|--:|")
-    for title, kind, values, make in CASES:
-        slots = [Slot("x", kind, IDS), Slot("label", integer_value(10), 10)]
-        count = max(VALUES_A_PASS // (values // 4 + 20), 1000)
+    for title, input_type, values, make in CASES:
+        slots = [Slot("x", input_type, IDS), Slot("label", integer_value(10), 10)]
+        count = max(VALUES_PER_PASS // (values // 4 + 20), 1000)
         times = [
-            seconds(partial(iterate, process), partial(pack, process, slots))
+            seconds(partial(iterate, process), partial(collate, process, slots))
             for process in (partial(form, make, count) for form in (tuples, dicts))
         ]
         ratios = " | ".join(f"{ours / bare:.2f}" for bare, ours in times)

@@ -1,10 +1,10 @@
-"""Times the built-in readers beside pandas, which it needs, on made-up files.
+"""Times the built-in readers beside pandas, which it needs, on synthetic files.
 
     python scripts/time_readers.py
 
 The readers also scale the numbers and look up each category's id. pandas leaves categories as text,
-which is several times faster than its own `dtype="category"`. For texts, Python goes on to cut
-them into words and to look those up. For NumPy's files, NumPy loads, scales and casts.
+which is several times faster than its own `dtype="category"`. For texts, Python goes on to split
+them into tokens and to look those up. For NumPy's files, NumPy loads, scales and casts.
 """
 
 import csv
@@ -31,12 +31,12 @@ def labelled(values):
     return pd.DataFrame(values).add_prefix("x").assign(y=rng.integers(2, size=len(values)))
 
 
-def reals(rows, columns):
+def floats(rows, columns):
     return rng.normal(size=(rows, columns)).round(4)
 
 
-def with_categories(frame, columns, distinct, spelling="k{}"):
-    names = np.array([spelling.format(n) for n in range(distinct)], object)
+def with_categories(frame, columns, unique, spelling="k{}"):
+    names = np.array([spelling.format(n) for n in range(unique)], object)
     return frame.assign(**{f"c{n}": rng.choice(names, len(frame)) for n in range(columns)})
 
 
@@ -62,8 +62,8 @@ def texts(rows, length, spelling="w{}", **options):
     ids = {word: n for n, word in enumerate(set(find_words(" ".join(frame.t).lower())))}
 
     def look_up(path, **reading):
-        cells = map(str.lower, pd.read_csv(path, **reading).iloc[:, 1].tolist())
-        return [list(map(ids.get, find_words(cell))) for cell in cells]
+        values = map(str.lower, pd.read_csv(path, **reading).iloc[:, 1].tolist())
+        return [list(map(ids.get, find_words(value))) for value in values]
 
     if options:
         text = frame.to_csv(index=False, header=False, sep="\t").encode()
@@ -87,7 +87,7 @@ def matrix(rows, columns):
         x = np.load(path)[:, 1:]
         return ((x - mean) / deviation).astype(np.float32)
 
-    values = np.column_stack([rng.integers(2, size=rows), reals(rows, columns)])
+    values = np.column_stack([rng.integers(2, size=rows), floats(rows, columns)])
     mean, deviation = values[:, 1:].mean(0), values[:, 1:].std(0)
     np.save(file := io.BytesIO(), values)
     return file.getvalue(), "numpy", {"slots": NUMBERS | {"y": {"type": "id", "column": 1}}}, load
@@ -120,27 +120,27 @@ def libsvm(rows, pairs):
 
     lines = (
         f"{n % 2} {' '.join(f'{70 * id + 1}:{x}' for id, x in enumerate(row))}\n"
-        for n, row in enumerate(reals(rows, pairs).tolist())
+        for n, row in enumerate(floats(rows, pairs).tolist())
     )
     return "".join(lines).encode(), "libsvm", {}, as_table
 
 
 def cases():
-    yield "CSV, 12 numbers", table(labelled(reals(100_000, 12)))
-    yield "CSV, 2 numbers", table(labelled(reals(400_000, 2)))
+    yield "CSV, 12 numbers", table(labelled(floats(100_000, 12)))
+    yield "CSV, 2 numbers", table(labelled(floats(400_000, 2)))
     yield "CSV, 784 pixels", table(labelled(rng.integers(256, size=(3000, 784))))
     yield "CSV, 30 numbers of 17 digits", table(labelled(rng.normal(size=(20_000, 30)) * 1e-4))
-    gaps = labelled(np.where(rng.random((60_000, 12)) < 0.1, np.nan, reals(60_000, 12)))
+    gaps = labelled(np.where(rng.random((60_000, 12)) < 0.1, np.nan, floats(60_000, 12)))
     yield "CSV, gaps and 4 categories", table(with_categories(gaps, 4, 1000), na_rep="NA")
-    few = labelled(reals(50_000, 3))
+    few = labelled(floats(50_000, 3))
     yield "CSV, 20 categories of 20,000", table(with_categories(few, 20, 20_000, "{:07x}g"))
     quoted = with_categories(few, 5, 300, 'The "Elms", no. {}')
     yield "CSV, quotes and commas in cells", table(quoted, quoting=csv.QUOTE_NONNUMERIC)
-    mixed = with_categories(labelled(reals(50_000, 12)), 4, 1000)
+    mixed = with_categories(labelled(floats(50_000, 12)), 4, 1000)
     yield "TSV with CRLF", table(mixed, sep="\t", lineterminator="\r\n")
     yield "CSV, gzipped", table(mixed, "gzip")
     yield "CSV, 5 categories in Cyrillic", table(with_categories(few, 5, 300, "город {}"))
-    yield "CSV, 10,000 numbers", table(labelled(reals(100, 10_000)))
+    yield "CSV, 10,000 numbers", table(labelled(floats(100, 10_000)))
     yield "CSV, 100 rows", table(mixed[:100])
     yield "CSV, 1,000 rows", table(mixed[:1000])
     yield "CSV, texts of 200 words", texts(2000, 200)
@@ -158,7 +158,7 @@ def cases():
 
 
 def seconds(ours, theirs, setup):
-    """The best of several turns each."""
+    """The best of several repeats each."""
     timers = [timeit.Timer(work, setup, time.process_time) for work in (ours, theirs)]
     return np.min([[timer.timeit(1) for timer in timers] for _ in range(4)], axis=0)
 
@@ -171,11 +171,11 @@ def read_all(reader, path):
 def main(path):
     print("| File | MB a second | Against the baseline |")
     print("|---|--:|--:|")
-    for title, (text, name, options, peer) in cases():
+    for title, (text, name, options, baseline) in cases():
         path.write_bytes(text)
         reader = make_reader(name, options)
-        afresh = partial(reader.adopt, reader.learn([str(path)]))
-        ours, theirs = seconds(partial(read_all, reader, path), partial(peer, path), afresh)
+        reset = partial(reader.adopt, reader.learn([str(path)]))
+        ours, theirs = seconds(partial(read_all, reader, path), partial(baseline, path), reset)
         print(f"| {title} | {len(text) / ours / 1e6:.0f} | {ours / theirs:.2f} |", flush=True)
 
 

@@ -2,7 +2,7 @@
 
     python scripts/time_saving.py [--folder=.] [--rows 100 4000000]
 
-The plain write syncs each file and the folder. Reads find the files in the system's cache, where a
+The plain write syncs each file and the folder. Reads find the files in the page cache, where a
 checksum costs the most beside them, and fill fresh memory.
 """
 
@@ -75,7 +75,7 @@ def plain_write(folder, contents):
 
 
 def measure(folder, rows):
-    """One turn: the checkpoint's bytes, and our seconds and the plain ones for each operation."""
+    """One repeat: the checkpoint's bytes, and our seconds and the plain ones for each operation."""
     flags = {"config_args": f"words={rows},samples=16,average=0", "save_dir": str(folder)}
     passes = 5 if rows < 100_000 else 1  # A run's first save also describes the model.
     with stopwatch() as training:
@@ -105,13 +105,13 @@ def main():
     print("| Checkpoint | Operation | ms | Plain, ms | Ratio |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as parent:
         for rows in arguments.rows:
-            turns = []
+            repeats = []
             for _ in range(3):
-                size, turn = measure(Path(parent, "run"), rows)
+                size, timings = measure(Path(parent, "run"), rows)
                 shutil.rmtree(Path(parent, "run"))
-                turns.append(turn)
-            for name in turn:
-                ours, plain = 1e3 * np.min([each[name] for each in turns], axis=0)
+                repeats.append(timings)
+            for name in timings:
+                ours, plain = 1e3 * np.min([each[name] for each in repeats], axis=0)
                 cells = f"{size / 1e6:,.2f} MB", name, f"{ours:,.1f}", f"{plain:,.1f}"
                 print(f"| {' | '.join(cells)} | {ours / plain:.2f} |", flush=True)
 

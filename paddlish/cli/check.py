@@ -39,8 +39,7 @@ def check(
     Nothing is trained or written. The status is 1 if there is an error that would stop training,
     and 0 if there are only warnings.
     """
-    from paddlish.project.check import check_config  # Too slow to import for --help.
-    from paddlish.project.check_text import as_text
+    from paddlish.project.check import as_text, check_config  # Too slow to import for --help.
 
     options = JobOptions(config=config, config_args=config_args)
     with open_console(0, options.log_period), redirect_stdout(sys.stderr):

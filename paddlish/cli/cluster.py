@@ -16,7 +16,7 @@ from paddlish.training.options import MAX_RANKS_PER_HOST, JobOptions, OptionErro
 
 logger = logging.getLogger("paddlish")
 
-_PADDLES_FILE = "conf.py"
+_DEFAULT_CONF = "conf.py"
 _EXAMPLES = """\b
 Examples:
   paddlish cluster --hosts=a,b -- train --config=trainer_config.py --save_dir=/shared/output
@@ -48,7 +48,7 @@ Examples:
     help="After a failure, resume from the last checkpoint, up to N times.",
 )
 @click.option("--mpiexec", default="mpiexec", metavar="COMMAND", help="It may have its own flags.")
-@click.argument("words", nargs=-1, metavar="-- train [FLAGS]")
+@click.argument("args", nargs=-1, metavar="-- train [FLAGS]")
 @click.pass_context
 def cluster(
     ctx: click.Context,
@@ -58,7 +58,7 @@ def cluster(
     ranks_per_host: int,
     max_restarts: int,
     mpiexec: str,
-    words: tuple[str, ...],
+    args: tuple[str, ...],
 ) -> None:
     """Run `paddlish train --local=false` on some hosts, through mpiexec.
 
@@ -70,29 +70,29 @@ def cluster(
 
     if hosts is not None and conf is not None:
         raise click.UsageError("give either --hosts or --conf")
-    if hosts is None and conf is None and not Path(_PADDLES_FILE).is_file():
+    if hosts is None and conf is None and not Path(_DEFAULT_CONF).is_file():
         raise click.UsageError("name the hosts, as in --hosts=a,b, or a --conf file that has HOSTS")
     try:
-        options = _job_options(ctx, words)
-        program, *flags = _split(mpiexec)
+        options = _job_options(ctx, args)
+        program, *flags = _split_command(mpiexec)
         with open_console(0, 1):
             if hosts is not None:
-                places = hosts_from_flag(hosts, ranks_per_host)
+                host_list = hosts_from_flag(hosts, ranks_per_host)
             else:
-                places, unused = hosts_from_conf(Path(conf or _PADDLES_FILE), ranks_per_host)
+                host_list, unused = hosts_from_conf(Path(conf or _DEFAULT_CONF), ranks_per_host)
                 if unused:
                     logger.info("These settings have no effect with MPI: %s", " ".join(unused))
-            status = Launcher(program, flags, places).run(words, options, max_restarts)
+            status = Launcher(program, flags, host_list).run(args, options, max_restarts)
     except OptionError as error:
         raise click.UsageError(str(error)) from error
     ctx.exit(status)
 
 
-def _job_options(ctx: click.Context, words: tuple[str, ...]) -> JobOptions:
-    """A mistake in the job's flags is found here, before any host is asked to start."""
-    if words[:1] != ("train",):
+def _job_options(ctx: click.Context, args: tuple[str, ...]) -> JobOptions:
+    """Validates the job's flags locally, before any host is started."""
+    if args[:1] != ("train",):
         raise click.UsageError("end with the job, as in: -- train --config=trainer_config.py")
-    job = train.make_context("train", list(words[1:]), ctx.parent)
+    job = train.make_context("train", list(args[1:]), ctx.parent)
     given = (x for x in JOB_FLAGS if job.get_parameter_source(x) is not ParameterSource.DEFAULT)
     flags: dict[str, Any] = {"local": False} | {name: job.params[name] for name in given}
     options = JobOptions(**flags)
@@ -101,7 +101,7 @@ def _job_options(ctx: click.Context, words: tuple[str, ...]) -> JobOptions:
     return options
 
 
-def _split(command: str) -> list[str]:
+def _split_command(command: str) -> list[str]:
     try:
         return shlex.split(command) or ["mpiexec"]
     except ValueError as error:

@@ -25,31 +25,31 @@ Examples:
 @add_completion_class
 class _Bash(BashComplete):
     def get_completion_args(self) -> tuple[list[str], str]:
-        """Bash makes a word of the `=` in `--job=test`."""
+        """Bash splits the `=` of `--job=test` into an argument of its own."""
         words, unfinished = super().get_completion_args()
         return [word for word in words if word != "="], unfinished
 
 
-class _WholeWords(ShellComplete):
+class _FlagValueComplete(ShellComplete):
     def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
-        """These shells replace all of `--job=te`, so each offer has to repeat the flag."""
-        offers = super().get_completions(args, incomplete)
+        """These shells replace all of `--job=te`, so each candidate has to repeat the flag."""
+        candidates = super().get_completions(args, incomplete)
         flag, equals, value = incomplete.partition("=")
         if not (equals and flag.startswith("-")):
-            return offers
-        values = [offer.value for offer in offers]
-        if any(offer.type != "plain" for offer in offers):
+            return candidates
+        values = [candidate.value for candidate in candidates]
+        if any(candidate.type != "plain" for candidate in candidates):
             values = [x + "/" * os.path.isdir(x) for x in glob.glob(glob.escape(value) + "*")]
         return [CompletionItem(f"{flag}={each}") for each in sorted(values)]
 
 
 @add_completion_class
-class _Zsh(_WholeWords, ZshComplete):
+class _Zsh(_FlagValueComplete, ZshComplete):
     pass
 
 
 @add_completion_class
-class _Fish(_WholeWords, FishComplete):
+class _Fish(_FlagValueComplete, FishComplete):
     pass
 
 

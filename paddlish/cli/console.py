@@ -1,4 +1,4 @@
-"""The command's stderr: log lines in glog's form, among dots or below a progress bar."""
+"""Logs to stderr in glog's format, with progress shown as dots or as a bar."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Console(Progress):
-    """Log lines alone."""
+    """Log lines, with no progress display."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -33,7 +33,7 @@ class Console(Progress):
             self._stream.write(text)
             self._stream.flush()
         except BrokenPipeError:
-            if not self._is_stopping:  # Ctrl-C also ends a `| tee`, which must not cost the save.
+            if not self._is_stopping:  # Ctrl-C also ends a `| tee`, and the save must still run.
                 raise
 
 
@@ -56,11 +56,11 @@ class Dots(Console):
     ) -> Iterator[Advance]:
         shown = before.batches if before else 0
 
-        def advance(so_far: Scores) -> None:
+        def advance(metrics: Scores) -> None:
             nonlocal shown
-            last = so_far.batches - (so_far.batches % self._log_period == 0)
+            last = metrics.batches - (metrics.batches % self._log_period == 0)
             dots = last // self._dot_period - shown // self._dot_period
-            shown = so_far.batches
+            shown = metrics.batches
             if training and dots:
                 self._write("." * dots)
                 self._after_dots = True
@@ -104,16 +104,16 @@ class Bar(Console):
             leave=False,
         ) as bar:
 
-            def advance(so_far: Scores) -> None:
+            def advance(metrics: Scores) -> None:
                 bar.total = total()
-                bar.set_postfix_str(f"cost={mean_cost(so_far):.4g}", refresh=False)
-                bar.update(so_far.size - bar.n)
+                bar.set_postfix_str(f"cost={mean_cost(metrics):.4g}", refresh=False)
+                bar.update(metrics.size - bar.n)
 
             yield advance
 
 
 class _GlogHandler(logging.Handler):
-    """Lets a failed write through, unlike the standard handlers, so a closed pipe is noticed."""
+    """Unlike the standard handlers, raises when a write fails, so a closed pipe is noticed."""
 
     def __init__(self, console: Console) -> None:
         super().__init__()
@@ -128,7 +128,7 @@ class _GlogHandler(logging.Handler):
 
 @contextmanager
 def open_console(dot_period: int, log_period: int, *, quiet: bool = False) -> Iterator[Console]:
-    """Send paddlish's log to stderr for a while; if `quiet`, just its warnings."""
+    """Send paddlish's log to stderr within the context; if `quiet`, only its warnings."""
     if dot_period == 0:
         console = Console(sys.stderr)
     elif sys.stderr.isatty():

@@ -13,7 +13,7 @@ from paddlish.checkpoint.io import replacing
 from paddlish.checkpoint.manifest import MANIFEST, read_manifest
 from paddlish.cli.console import open_console
 from paddlish.cli.gflags import GflagsCommand
-from paddlish.cli.predict import loaded, model_options
+from paddlish.cli.predict import model_options, open_model
 from paddlish.training.options import OptionError
 
 _EXPORT_EXAMPLES = """\b
@@ -27,10 +27,10 @@ Examples:
   paddlish report output
   paddlish report runs/lstm runs/cnn --output=comparison.html
 """
-_OWN_FLAGS = {"layer": "onnx", "labels": "onnx", "table": "word2vec", "dictionary": "word2vec"}
+_FORMAT_OF_FLAG = {"layer": "onnx", "labels": "onnx", "table": "word2vec", "dictionary": "word2vec"}
 
-_table = click.option("--table", default="", metavar="NAME", help="The table's parameter.")
-_dictionary = click.option(
+_table_option = click.option("--table", default="", metavar="NAME", help="The table's parameter.")
+_dictionary_option = click.option(
     "--dictionary",
     default="",
     metavar="FILE",
@@ -39,8 +39,8 @@ _dictionary = click.option(
 
 
 @contextmanager
-def _writing(output: str, sources: Sequence[str]) -> Iterator[BinaryIO]:
-    """To stdout, or to a file that is none of those being read."""
+def _open_output(output: str, sources: Sequence[str]) -> Iterator[BinaryIO]:
+    """Opens stdout, or a file that is replaced atomically. Refuses to overwrite an input."""
     if output == "-":
         yield sys.stdout.buffer
         return
@@ -55,14 +55,16 @@ def _writing(output: str, sources: Sequence[str]) -> Iterator[BinaryIO]:
 
 @click.command(cls=GflagsCommand, short_help="Write a model for others.", epilog=_EXPORT_EXAMPLES)
 @model_options
-@click.option("--format", "form", required=True, type=click.Choice(["onnx", "npz", "word2vec"]))
+@click.option(
+    "--format", "file_format", required=True, type=click.Choice(["onnx", "npz", "word2vec"])
+)
 @click.option("--output", required=True, metavar="FILE", help="The file to write, or - for stdout.")
 @click.option(
     "--layer", multiple=True, metavar="NAME", help="Give this layer instead. May be repeated."
 )
-@_table
-@_dictionary
-def export(form: str, output: str, **flags: Any) -> None:
+@_table_option
+@_dictionary_option
+def export(file_format: str, output: str, **flags: Any) -> None:
     """Write a model as an ONNX graph, its parameters as NumPy arrays, or a table as word vectors.
 
     The graph gives what `predict` reads, and needs the extra paddlish[onnx]. --layer and --labels
@@ -70,15 +72,15 @@ def export(form: str, output: str, **flags: Any) -> None:
     """
     from paddlish.export import formats  # Too slow to import for --help.
 
-    for name, wanted in _OWN_FLAGS.items():
-        if flags[name] and form != wanted:
+    for name, wanted in _FORMAT_OF_FLAG.items():
+        if flags[name] and file_format != wanted:
             raise click.UsageError(f"--{name} needs --format={wanted}")
     layers, table, dictionary = map(flags.pop, ("layer", "table", "dictionary"))
     sources = [flags["model"], flags["config"], flags["labels"], dictionary]
-    with _writing(output, sources) as file, loaded(**flags) as model:
-        if form == "onnx":
+    with _open_output(output, sources) as file, open_model(**flags) as model:
+        if file_format == "onnx":
             formats.write_onnx(file, model, layers)
-        elif form == "npz":
+        elif file_format == "npz":
             formats.write_npz(file, model.saved)
         else:
             formats.write_word2vec(file, model.saved, table, dictionary)
@@ -93,20 +95,20 @@ def export(form: str, output: str, **flags: Any) -> None:
     metavar="FILE",
     help="The page to write, or - for stdout.",
 )
-@_table
-@_dictionary
+@_table_option
+@_dictionary_option
 def report(folders: tuple[str, ...], output: str, table: str, dictionary: str) -> None:
     """Write one HTML page with the curves of every DIR, and the best model of the first.
 
     A DIR is the --save_dir of a run, which may still be training, or a saved model.
     """
-    from paddlish.report.page import page  # Too slow to import for --help.
+    from paddlish.report.page import render_page  # Too slow to import for --help.
     from paddlish.training.logging.metric_logger import METRICS
 
     sources = [*folders, *(os.path.join(folder, METRICS) for folder in folders), dictionary]
-    with _writing(output, sources) as file, open_console(0, 1, quiet=True):
+    with _open_output(output, sources) as file, open_console(0, 1, quiet=True):
         try:
-            file.write(page(folders, table, dictionary).encode(errors="replace"))
+            file.write(render_page(folders, table, dictionary).encode(errors="replace"))
         except OptionError as error:
             raise click.UsageError(str(error)) from error
     if output != "-":

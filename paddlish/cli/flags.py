@@ -17,7 +17,7 @@ REFUSED_FLAGS: dict[str, tuple[bool | str, str]] = {
 }
 
 # Flags for Paddle's parameter servers, devices, memory pools and glog, by type.
-_IDLE_NAMES = {
+_IGNORED_NAMES = {
     bool: """
         allow_only_one_model_on_one_gpu alsologtostderr check_sparse_distribution_in_pserver
         colorlogtostderr distribute_test layer_stack_error_only_current_thread
@@ -41,7 +41,9 @@ _IDLE_NAMES = {
         comment cuda_dir cudnn_dir log_dir nics predict_file pservers rdma_tcp vmodule warpctc_dir
     """,
 }
-IDLE_FLAGS = {name: kind for kind, names in _IDLE_NAMES.items() for name in names.split()}
+IGNORED_FLAGS = {
+    name: flag_type for flag_type, names in _IGNORED_NAMES.items() for name in names.split()
+}
 
 _METAVARS = {bool: "BOOL", int: "N", float: "X"}
 
@@ -54,14 +56,16 @@ def job_options(names: Iterable[str]) -> list[click.Parameter]:
     options: list[click.Parameter] = []
     for name in names:
         flag, default = JOB_FLAGS[name], declared[name].default
-        kind: Any = declared[name].type
+        flag_type: Any = declared[name].type
         options.append(
             click.Option(
                 [f"--{name}"],
-                type=click.Choice(get_args(kind)) if get_origin(kind) is Literal else kind,
+                type=click.Choice(get_args(flag_type))
+                if get_origin(flag_type) is Literal
+                else flag_type,
                 default=None if default is MISSING else default,
                 show_default=default not in (MISSING, "", -1),
-                metavar=flag.metavar or _METAVARS.get(kind),
+                metavar=flag.metavar or _METAVARS.get(flag_type),
                 help=flag.help,
             )
         )
@@ -70,8 +74,9 @@ def job_options(names: Iterable[str]) -> list[click.Parameter]:
 
 def train_options() -> list[click.Parameter]:
     options = job_options(JOB_FLAGS)
-    hidden = {name: type(accepted) for name, (accepted, _) in REFUSED_FLAGS.items()} | IDLE_FLAGS
+    hidden = {name: type(accepted) for name, (accepted, _) in REFUSED_FLAGS.items()} | IGNORED_FLAGS
     options += [
-        click.Option([f"--{name}"], type=kind, hidden=True) for name, kind in hidden.items()
+        click.Option([f"--{name}"], type=flag_type, hidden=True)
+        for name, flag_type in hidden.items()
     ]
     return options

@@ -9,7 +9,7 @@ import click
 
 
 class FlagFileError(click.UsageError):
-    """Unlike a mistake in the flags themselves, this may happen on one host alone."""
+    """Unlike other usage errors, this may happen on only one host of a cluster."""
 
 
 class GflagsCommand(click.Command):
@@ -22,17 +22,17 @@ class GflagsCommand(click.Command):
         super().__init__(*args, **kwargs)
         for option in self.params:
             if option.metavar in ("FILE", "DIR", "PATH") and option.type is click.STRING:
-                option.type = click.Path(readable=False)  # Checks nothing, but completes.
+                option.type = click.Path(readable=False)  # Only enables path completion.
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing:  # Shell completion hands over unfinished words.
+        if not ctx.resilient_parsing:  # Shell completion passes incomplete arguments.
             args = list(self._canonical(ctx, args))
         return super().parse_args(ctx, args)
 
     def _canonical(
         self, ctx: click.Context, args: Sequence[str], open_files: tuple[Path, ...] = ()
     ) -> Iterator[str]:
-        """Each flag as `--name=value`."""
+        """Rewrites each flag as `--name=value`."""
         options = {
             spelling.lstrip("-"): option
             for option in self.get_params(ctx)
@@ -40,19 +40,19 @@ class GflagsCommand(click.Command):
             for spelling in option.opts
         }
         booleans = {name for name, option in options.items() if option.type is click.BOOL}
-        words = iter(args)
-        takes_words = any(isinstance(each, click.Argument) for each in self.params)
-        for word in words:
-            if takes_words and (word in ("-", "--") or not word.startswith("-")):
-                yield from [word, *words] if word == "--" else [word]
+        remaining = iter(args)
+        has_positionals = any(isinstance(each, click.Argument) for each in self.params)
+        for arg in remaining:
+            if has_positionals and (arg in ("-", "--") or not arg.startswith("-")):
+                yield from [arg, *remaining] if arg == "--" else [arg]
                 continue
-            if not word.startswith("-"):
+            if not arg.startswith("-"):
                 raise click.UsageError(
-                    f"unexpected word '{word}'; a flag is written --name=value, "
+                    f"unexpected word '{arg}'; a flag is written --name=value, "
                     "and a boolean one never takes its value after a space",
                     ctx,
                 )
-            written, equals, value = word.removeprefix("-").removeprefix("-").partition("=")
+            written, equals, value = arg.removeprefix("-").removeprefix("-").partition("=")
             name = written.replace("-", "_")
             if name not in options:
                 negated = name.removeprefix("no").removeprefix("_")
@@ -66,7 +66,7 @@ class GflagsCommand(click.Command):
                     raise click.UsageError(f"--{name}= needs true or false", ctx)
                 yield f"--{name}={value or 'true'}"
             else:
-                value = value if equals else _next_value(ctx, name, words)
+                value = value if equals else _next_value(ctx, name, remaining)
                 if name == "flagfile":
                     yield from self._from_file(ctx, Path(value), open_files)
                 else:
@@ -87,8 +87,8 @@ class GflagsCommand(click.Command):
         yield from self._canonical(ctx, flags, (*open_files, path.resolve()))
 
 
-def _next_value(ctx: click.Context, name: str, words: Iterator[str]) -> str:
-    value = next(words, None)
+def _next_value(ctx: click.Context, name: str, remaining: Iterator[str]) -> str:
+    value = next(remaining, None)
     if value is None or value.startswith("--"):
         raise click.UsageError(f"--{name} needs a value", ctx)
     return value

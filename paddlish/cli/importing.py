@@ -1,14 +1,15 @@
-"""The slow imports that a command makes once its flags are known to be good."""
+"""Deferred imports of slow modules, made once a command's flags are validated."""
 
 import gc
 import sys
 from importlib import import_module
 
 
-def import_for_good(module: str) -> None:
-    """What modules define is never garbage, so collections may pass it over, the one at exit too.
+def import_and_freeze(module: str) -> None:
+    """Import `module` with garbage collection off, then call `gc.freeze`.
 
-    The user's own objects come later, and are collected as ever.
+    Module-level objects are never garbage, so later collections, including the one at exit, can
+    skip them. The user's objects are created afterwards, and are collected as usual.
     """
     if module in sys.modules or not gc.isenabled():
         return

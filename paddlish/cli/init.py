@@ -63,5 +63,5 @@ def init(
     except LookupError:
         raise click.UsageError(f"there is no encoding called '{encoding}'") from None
     file, test_file = (UserFile(x, encoding, header) if x else None for x in (source, test))
-    account = write_project(folder, file, test_file, task, label, roles)
-    click.echo(json.dumps(account, indent=1) if as_json else as_text(account))
+    summary = write_project(folder, file, test_file, task, label, roles)
+    click.echo(json.dumps(summary, indent=1) if as_json else as_text(summary))

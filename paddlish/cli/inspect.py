@@ -33,7 +33,7 @@ def _load(config: str, args: str) -> "Model":
 @click.command("dump_config", epilog=_DUMP_EXAMPLES)
 @click.argument("config")
 @click.argument("args", default="")
-@click.option("--whole", is_flag=True, hidden=True, expose_value=False)  # A dump is always whole.
+@click.option("--whole", is_flag=True, hidden=True, expose_value=False)  # Always in effect.
 def dump_config(config: str, args: str) -> None:
     """Print a config as YAML that trains to the same model.
 

@@ -1,4 +1,4 @@
-"""The group of commands, and how any of them ends."""
+"""The command group, and the mapping of exceptions to messages and exit statuses."""
 
 import json
 import os
@@ -33,7 +33,7 @@ Examples:
 
 
 class _Group(click.Group):
-    """Ends on a short message, never a traceback, whenever the cause is not a bug in paddlish."""
+    """Prints a short message in place of a traceback, unless the cause is a bug in paddlish."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -54,7 +54,7 @@ class _Group(click.Group):
                     abandon_job(error.message)
                 if launch().rank == 0:
                     raise
-                time.sleep(1)  # Rank 0 says the same, unless the launcher ends it first.
+                time.sleep(1)  # Lets rank 0 print the error before the launcher kills it.
                 ctx.exit(error.exit_code)
         except BrokenPipeError:
             _discard_output()
@@ -62,7 +62,7 @@ class _Group(click.Group):
 
 
 def _discard_output() -> None:
-    """Python flushes both streams as it exits, and would complain of the pipe."""
+    """Python flushes both streams at exit, which would report the broken pipe again."""
     with open(os.devnull, "w") as null:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(null.fileno(), stream.fileno())

@@ -13,7 +13,7 @@ import click
 from paddlish.cli.console import open_console
 from paddlish.cli.flags import DEVICE_FLAGS, job_options
 from paddlish.cli.gflags import GflagsCommand
-from paddlish.cli.importing import import_for_good
+from paddlish.cli.importing import import_and_freeze
 from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError, available_cores
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ Examples:
 
 
 def model_options(command: _F) -> _F:
-    """The flags that `loaded` takes. The second spellings are Paddle's."""
+    """The flags that `open_model` takes. The second spellings are Paddle's."""
     options = [
         click.option(
             "--model",
@@ -67,19 +67,19 @@ def model_options(command: _F) -> _F:
 
 
 @contextmanager
-def loaded(
-    model: str, input_types: str, labels: str | None, **others: Any
+def open_model(
+    model: str, input_types: str, labels: str | None, **load_options: Any
 ) -> Iterator["TrainedModel"]:
-    """While it lasts, only warnings are logged, and what a config prints goes to stderr."""
+    """Loads the model. Within the context, only warnings are logged and stdout goes to stderr."""
     from paddlish.inference.api import load
-    from paddlish.inference.config_facts import read_names  # Too slow to import for --help.
+    from paddlish.inference.saved_model import read_names  # Too slow to import for --help.
 
     types = dict(item.rpartition("=")[::2] for item in input_types.split(",") if item)
     names = None if labels is None else read_names(labels)
-    quiet = not others.get("log_device_placement")
+    quiet = not load_options.get("log_device_placement")
     with open_console(0, 1, quiet=quiet), redirect_stdout(sys.stderr):
         try:
-            yield load(model, input_types=types, labels=names, **others)
+            yield load(model, input_types=types, labels=names, **load_options)
         except OptionError as error:
             raise click.UsageError(str(error)) from error
 
@@ -87,7 +87,7 @@ def loaded(
 @click.command(
     cls=GflagsCommand,
     params=job_options(DEVICE_FLAGS),
-    short_help="Answer new samples.",
+    short_help="Predict from new samples.",
     epilog=_PREDICT_EXAMPLES,
 )
 @click.argument("file", default="-", type=click.Path(allow_dash=True, readable=False))
@@ -103,7 +103,7 @@ def loaded(
 @click.option("--json", "as_json", is_flag=True, help="Write JSON Lines instead of TSV.")
 @click.option(
     "--input",
-    "form",
+    "input_format",
     type=click.Choice(["raw", "slots"]),
     help="As in training, or JSON Lines of slots.  [default: raw if the model can read it]",
 )
@@ -132,7 +132,7 @@ def predict(
     top_k: int | None,
     layers: tuple[str, ...],
     as_json: bool,
-    form: str | None,
+    input_format: str | None,
     encoding: str | None,
     **model_flags: Any,
 ) -> None:
@@ -141,20 +141,23 @@ def predict(
     A model that was trained with a built-in provider reads the format that it was trained on, with
     labels or without. Any model reads JSON Lines that have a key for each data layer.
     """
-    import_for_good("paddlish.inference.api")
+    import_and_freeze("paddlish.inference.api")
     from paddlish.inference.formatting import (  # Too slow to import for --help.
         json_lines,
         tsv_lines,
     )
 
     as_lines, output = json_lines if as_json else tsv_lines, sys.stdout.buffer
-    name, raw = "standard input" if file == "-" else file, None if form is None else form == "raw"
+    name, raw = (
+        "standard input" if file == "-" else file,
+        None if input_format is None else input_format == "raw",
+    )
     stream: Any
-    with click.open_file(file, "rb") as stream, loaded(**model_flags) as model:
-        for part in model.predict_stream(
+    with click.open_file(file, "rb") as stream, open_model(**model_flags) as model:
+        for results in model.predict_stream(
             stream, name, top_k=top_k, layers=layers, raw=raw, encoding=encoding
         ):
-            output.write(as_lines(part).encode())
+            output.write(as_lines(results).encode())
             output.flush()
 
 
@@ -175,7 +178,7 @@ def merge_model(output: str, **model_flags: Any) -> None:
     It has no code and no training state, and `predict` needs nothing else.
     """
     stdout = sys.stdout.buffer
-    with loaded(**model_flags) as model:
+    with open_model(**model_flags) as model:
         if output != "-":
             model.save(output)
             return

@@ -11,9 +11,9 @@ from click.core import ParameterSource
 
 from paddlish import __version__
 from paddlish.cli.console import open_console
-from paddlish.cli.flags import IDLE_FLAGS, REFUSED_FLAGS, train_options
+from paddlish.cli.flags import IGNORED_FLAGS, REFUSED_FLAGS, train_options
 from paddlish.cli.gflags import GflagsCommand
-from paddlish.cli.importing import import_for_good
+from paddlish.cli.importing import import_and_freeze
 from paddlish.config.arguments import parse_config_args
 from paddlish.distributed.launchers import hash_as_the_others_do, is_in_slurms_shell, launch
 from paddlish.errors import ConfigError
@@ -53,7 +53,7 @@ Examples:
     metavar="N",
     help="Print a dot every N batches; a terminal gets a bar instead. 0 shows neither.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Also print the figures, as JSON Lines.")
+@click.option("--json", "as_json", is_flag=True, help="Also print the metrics, as JSON Lines.")
 @click.option("--flagfile", metavar="FILE", expose_value=False, help="Read flags, one a line.")
 @click.version_option(__version__, prog_name="paddlish", message="%(prog)s %(version)s")
 @click.pass_context
@@ -91,8 +91,8 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
             )
         with open_console(dot_period, options.log_period) as console:
             if launch().rank == 0:
-                _mention_idle_flags(list(given), options)
-            import_for_good("paddlish.training.api")
+                _log_ignored_flags(list(given), options)
+            import_and_freeze("paddlish.training.api")
             from paddlish.training.api import run  # Too slow to import for --help.
 
             with redirect_stdout(sys.stderr) if as_json else nullcontext():
@@ -105,9 +105,9 @@ def _print_event(stream: TextIO, event: Event) -> None:
     click.echo(event.as_json(), stream)
 
 
-def _mention_idle_flags(given: list[str], options: JobOptions) -> None:
-    job, unused = options.job, {*IDLE_FLAGS, *(() if options.use_gpu else _GPU_FLAGS)}
+def _log_ignored_flags(given: list[str], options: JobOptions) -> None:
+    job, unused = options.job, {*IGNORED_FLAGS, *(() if options.use_gpu else _GPU_FLAGS)}
     unused.update(CLUSTER_FLAGS if options.local else ())
-    idle = [f"--{name}" for name in given if name in unused or job not in JOB_FLAGS[name].jobs]
-    if idle:
-        logger.info("These flags have no effect on paddlish's %s job: %s", job, " ".join(idle))
+    ignored = [f"--{name}" for name in given if name in unused or job not in JOB_FLAGS[name].jobs]
+    if ignored:
+        logger.info("These flags have no effect on paddlish's %s job: %s", job, " ".join(ignored))

@@ -1,4 +1,4 @@
-"""A saved model's embedding tables, and the words of their rows."""
+"""Finds a saved model's embedding tables, and the token of each row."""
 
 from dataclasses import dataclass, replace
 
@@ -7,27 +7,26 @@ from paddlish.graph.ir import walk
 from paddlish.graph.lowering import lower
 from paddlish.graph.ops import core as ops
 from paddlish.graph.slots import Slot
-from paddlish.inference.config_facts import read_names
-from paddlish.inference.saved_model import SavedModel
+from paddlish.inference.saved_model import SavedModel, read_names
 from paddlish.providers.options import choices
 from paddlish.training.options import OptionError
 
 
 @dataclass(frozen=True)
-class Table:
+class EmbeddingTable:
     name: str
     values: Array
-    words: list[str] | None
-    """For its first rows. Any after those are shared by hashed values."""
+    tokens: list[str] | None
+    """For its first rows. Any later rows are hash buckets."""
     is_embedding: bool
-    """Whether it is more than the weight of a layer that reads sparse rows."""
+    """False if it is only the weight of a layer with a sparse input."""
 
 
-def tables_of(saved: SavedModel) -> list[Table]:
-    """The parameters whose rows a slot's ids pick: embeddings first, and the widest of those."""
-    fed = replace(saved.model, inputs=list(saved.types), outputs=[], evaluators=[])
-    tables: dict[str, Table] = {}
-    for node in walk(value.node for value in lower(fed, saved.types).graph().values.values()):
+def embedding_tables(saved: SavedModel) -> list[EmbeddingTable]:
+    """The parameters that a slot's ids index by row: embeddings first, and widest first."""
+    model = replace(saved.model, inputs=list(saved.types), outputs=[], evaluators=[])
+    tables: dict[str, EmbeddingTable] = {}
+    for node in walk(value.node for value in lower(model, saved.types).graph().values.values()):
         if not isinstance(node.op, ops.Gather | ops.Bag):
             continue
         source, ids = node.input(0).op, node.inputs[1 + isinstance(node.op, ops.Bag)]
@@ -35,19 +34,19 @@ def tables_of(saved: SavedModel) -> list[Table]:
             ids = ids.node.input(0)
         if isinstance(source, ops.Weight) and ids and isinstance(slot := ids.id_range, Slot):
             name, layer = source.parameter.name, node.owner
-            words = saved.reader.label_names(slot.name) if saved.reader else None
+            tokens = saved.reader.label_names(slot.name) if saved.reader else None
             is_embedding = isinstance(node.op, ops.Gather) or (
                 layer is not None and layer.function == "embedding_layer"
             )
             values = saved.values[name]
             tables.setdefault(
-                name, Table(name, values, words and words[: len(values)], is_embedding)
+                name, EmbeddingTable(name, values, tokens and tokens[: len(values)], is_embedding)
             )
     return sorted(tables.values(), key=lambda x: (not x.is_embedding, -x.values.shape[1]))
 
 
-def choose_table(tables: list[Table], name: str, dictionary: str) -> Table:
-    """The table called `name`, or else the first; with the words of `dictionary`, if given."""
+def choose_table(tables: list[EmbeddingTable], name: str, dictionary: str) -> EmbeddingTable:
+    """The table called `name`, or else the first; with the tokens of `dictionary`, if given."""
     if not tables:
         raise OptionError("the model has no embedding table")
     by_name = {table.name: table for table in tables}
@@ -56,10 +55,10 @@ def choose_table(tables: list[Table], name: str, dictionary: str) -> Table:
     table = by_name[name] if name else tables[0]
     if not dictionary:
         return table
-    words = [line.partition("\t")[0].strip(" ") for line in read_names(dictionary)]
-    if len(words) != len(table.values):
+    tokens = [line.partition("\t")[0].strip(" ") for line in read_names(dictionary)]
+    if len(tokens) != len(table.values):
         raise OptionError(
             f"--dictionary needs a line for each of the {len(table.values)} rows of "
-            f"'{table.name}', but {dictionary} has {len(words)}"
+            f"'{table.name}', but {dictionary} has {len(tokens)}"
         )
-    return replace(table, words=words)
+    return replace(table, tokens=tokens)

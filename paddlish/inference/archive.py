@@ -1,6 +1,6 @@
 """A model as one file: a ZIP archive of its description and its parameter files, uncompressed.
 
-Nothing is unpacked to disk or inflated, so opening a stranger's takes no more memory than its size.
+Nothing is extracted or decompressed, so an untrusted archive takes no more memory than its size.
 """
 
 import os
@@ -19,27 +19,27 @@ from paddlish.graph.model import Parameter
 from paddlish.runtime.buffers import aligned_empty
 
 _PARAMETERS = "parameters/"
-_READABLE = 0o100644 << 16
+_FILE_MODE = 0o100644 << 16
 
 
 def write_archive(path: Path, texts: Mapping[str, bytes], values: Mapping[str, Array]) -> None:
-    """The same model always gives the same bytes. A file at `path` stays until these are whole."""
+    """Replaces `path` atomically. The same model always gives the same bytes."""
     members = {name: iter([text]) for name, text in texts.items()} | {
         _PARAMETERS + name: parameter_bytes(name, array.size, [array])
         for name, array in values.items()
     }
-    if path.exists() and not (path.is_file() and _holds_model(path)):
+    if path.exists() and not (path.is_file() and _is_model_archive(path)):
         raise ModelFileError(f"{path} exists and is no merged model, so it is left as it is")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, pieces in members.items():
             info = zipfile.ZipInfo(name)
-            info.external_attr = _READABLE
+            info.external_attr = _FILE_MODE
             with archive.open(info, "w", force_zip64=True) as member:
                 member.writelines(pieces)
 
 
-def _holds_model(path: Path) -> bool:
-    """An empty file, as from `mktemp`, has nothing to lose either."""
+def _is_model_archive(path: Path) -> bool:
+    """An empty file, as from `mktemp`, counts too: it is also safe to overwrite."""
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as file:
         return DESCRIPTION in file.namelist()
     return not path.stat().st_size

@@ -1,4 +1,4 @@
-"""Results as lines of TSV or of JSON. Whatever is in a label, it stays one piece of text."""
+"""Formats results as TSV or JSON Lines. Labels are escaped, so that each stays one field."""
 
 import json
 import re
@@ -7,57 +7,57 @@ from functools import cache, partial
 
 import numpy as np
 
-from paddlish.inference.postprocess import Field, Part
+from paddlish.inference.postprocess import ResultColumn, ResultTree
 
 _NUMBER = "%.7g"
 _SEPARATORS = " ;|"
-"""Between the items of a TSV cell's lists, innermost first."""
-_ACTIVE = re.compile(r'"|[=+@-](?![-+\d. ]*$)')
-"""Opens a cell that a spreadsheet would take for a quotation or a formula."""
+"""Between the items of a TSV field's lists, innermost first."""
+_FORMULA_START = re.compile(r'"|[=+@-](?![-+\d. ]*$)')
+"""Matches a field that a spreadsheet would read as a quotation or a formula (CSV injection)."""
 
 
-def tsv_lines(part: Part) -> str:
-    rows = map("\t".join, zip(*map(_cells, _fields(part)), strict=True))
+def tsv_lines(results: ResultTree) -> str:
+    rows = map("\t".join, zip(*map(_tsv_fields, _columns(results)), strict=True))
     return "\n".join(rows) + "\n"
 
 
-def json_lines(part: Part) -> str:
-    template = _template(part) + "\n"
-    return "".join(map(template.__mod__, zip(*map(_json, _fields(part)), strict=True)))
+def json_lines(results: ResultTree) -> str:
+    template = _template(results) + "\n"
+    return "".join(map(template.__mod__, zip(*map(_json_values, _columns(results)), strict=True)))
 
 
-def _fields(part: Part) -> list[Field]:
-    if isinstance(part, Field):
-        return [part]
-    fields = []
-    for each in part.values() if isinstance(part, dict) else part:
-        fields += _fields(each)
-    return fields
+def _columns(results: ResultTree) -> list[ResultColumn]:
+    if isinstance(results, ResultColumn):
+        return [results]
+    columns = []
+    for each in results.values() if isinstance(results, dict) else results:
+        columns += _columns(each)
+    return columns
 
 
-def _template(part: Part) -> str:
-    if isinstance(part, Field):
+def _template(results: ResultTree) -> str:
+    if isinstance(results, ResultColumn):
         return "%s"
-    if isinstance(part, list):
-        return _json_list(list(map(_template, part)))
-    pairs = (f"{_quoted(key).replace('%', '%%')}: {_template(x)}" for key, x in part.items())
+    if isinstance(results, list):
+        return _json_list(list(map(_template, results)))
+    pairs = (f"{_quoted(key).replace('%', '%%')}: {_template(x)}" for key, x in results.items())
     return "{" + ", ".join(pairs) + "}"
 
 
-def _leaves(field: Field, spell: Callable[[str], str]) -> list[str]:
-    items = field.items.tolist()
-    if field.items.dtype.kind == "f":
+def _format_items(column: ResultColumn, format_name: Callable[[str], str]) -> list[str]:
+    items = column.items.tolist()
+    if column.items.dtype.kind == "f":
         return list(map(_NUMBER.__mod__, items))
-    names = field.names or ()
-    spelt = {x: spell(names[x]) if 0 <= x < len(names) else str(x) for x in set(items)}
-    return list(map(spelt.__getitem__, items))
+    names = column.names or ()
+    formatted = {x: format_name(names[x]) if 0 <= x < len(names) else str(x) for x in set(items)}
+    return list(map(formatted.__getitem__, items))
 
 
-def _json(field: Field) -> list[str]:
-    leaves = _leaves(field, _quoted)
-    for position in np.flatnonzero(~np.isfinite(field.items)):
+def _json_values(column: ResultColumn) -> list[str]:
+    leaves = _format_items(column, _quoted)
+    for position in np.flatnonzero(~np.isfinite(column.items)):
         leaves[position] = "null"
-    return field.nested(leaves, [_json_list] * len(field.levels))
+    return column.nested(leaves, [_json_list] * len(column.levels))
 
 
 def _json_list(items: list[str]) -> str:
@@ -69,29 +69,29 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
-def _cells(field: Field) -> list[str]:
-    if not field.levels:
-        return _leaves(field, _label_cell)
-    separators = _SEPARATORS[: len(field.levels)]
-    leaves = _leaves(field, partial(_escaped, separators))
-    cells = field.nested(leaves, [separator.join for separator in separators])
-    return list(map(_inert, cells)) if field.names else cells
+def _tsv_fields(column: ResultColumn) -> list[str]:
+    if not column.levels:
+        return _format_items(column, _tsv_label)
+    separators = _SEPARATORS[: len(column.levels)]
+    leaves = _format_items(column, partial(_escaped, separators))
+    fields = column.nested(leaves, [separator.join for separator in separators])
+    return list(map(_escape_formula, fields)) if column.names else fields
 
 
 @cache
-def _label_cell(name: str) -> str:
-    return _inert(_escaped("", name))
+def _tsv_label(name: str) -> str:
+    return _escape_formula(_escaped("", name))
 
 
-def _inert(cell: str) -> str:
-    return "\\" + cell if _ACTIVE.match(cell) else cell
+def _escape_formula(field: str) -> str:
+    return "\\" + field if _FORMULA_START.match(field) else field
 
 
 @cache
 def _escaped(separators: str, text: str) -> str:
-    def escape(letter: str) -> str:
-        if letter in separators or letter == "\\":
-            return "\\" + letter
-        return letter if letter.isprintable() else letter.encode("unicode_escape").decode()
+    def escape(char: str) -> str:
+        if char in separators or char == "\\":
+            return "\\" + char
+        return char if char.isprintable() else char.encode("unicode_escape").decode()
 
     return "".join(map(escape, text))

@@ -1,4 +1,4 @@
-"""What a model answers with when it has no labels to score: which layers, and how to read them."""
+"""Output heads: which layers give a model's predictions, and how each is decoded."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,28 +8,28 @@ from typing import Literal
 from paddlish.graph.model import Layer, Model
 from paddlish.layers.costs.structured import best_path
 
-Reading = Literal["values", "choice", "beam", "classes", "set", "frames"]
-"""As they are; ids of labels; paths of them; or probabilities, of one class, of each alone, or
-of CTC's frames."""
+Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "ctc"]
+"""Raw values; label ids; the paths of a beam search; softmax probabilities; independent
+probabilities; or CTC's class probabilities for each frame."""
 
-_CLASS_COSTS = ("classification_cost", "cross_entropy", "cross_entropy_with_selfnorm")
-_CHAINS = ("crf_layer", "crf_decoding_layer")
+_MULTICLASS_COSTS = ("classification_cost", "cross_entropy", "cross_entropy_with_selfnorm")
+_CRF_LAYERS = ("crf_layer", "crf_decoding_layer")
 _DECODED = "@decoded"
-"""Ends the name of a layer that is made here. No name in a config has an @."""
+"""The suffix of a layer that is added here. No name in a config has an @."""
 
 
 @dataclass(frozen=True)
-class Answer:
+class OutputHead:
     layer: Layer
-    reading: Reading = "values"
+    decoding: Decoding = "values"
     label: str | None = None
-    """The layer that training compared it with."""
+    """The label layer that the cost compares it with."""
     blank: int | None = None
-    """The class of frames that is no label."""
+    """The id of CTC's blank class."""
 
     @property
-    def classes(self) -> int:
-        """How many names its labels take."""
+    def num_classes(self) -> int:
+        """The number of labels, without the blank."""
         return self.layer.size - (self.blank is not None)
 
     @property
@@ -37,21 +37,21 @@ class Answer:
         return self.layer.name.removesuffix(_DECODED)
 
 
-def default_answers(model: Model) -> list[Answer]:
-    """What feeds each cost, and each output that is no cost. A CRF's layer is a new one."""
-    answers: dict[str, Answer] = {}
+def default_heads(model: Model) -> list[OutputHead]:
+    """The input of each cost, and each output that is not a cost. A CRF gets a Viterbi decoder."""
+    heads: dict[str, OutputHead] = {}
     for output in model.outputs:
         costs = [layer for layer in upstream([output]) if layer.is_cost]
-        # A cost of costs, such as their sum, adds no answer of its own.
-        first = [x for x in costs if not any(each.is_cost for each in upstream(x.inputs))]
-        for layer in first or [output]:
-            for answer in _answers(layer, model):
-                answers.setdefault(answer.layer.name, answer)
-    return list(answers.values())
+        # A cost of costs, such as their sum, adds no head of its own.
+        innermost = [x for x in costs if not any(each.is_cost for each in upstream(x.inputs))]
+        for layer in innermost or [output]:
+            for head in _heads_for(layer, model):
+                heads.setdefault(head.layer.name, head)
+    return list(heads.values())
 
 
 def upstream(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """These layers and all that they need, depth first."""
+    """These layers and all that they depend on, depth first."""
     seen, pending = set(), list(layers)[::-1]
     while pending:
         if (layer := pending.pop()) not in seen:
@@ -61,40 +61,41 @@ def upstream(layers: Iterable[Layer]) -> Iterator[Layer]:
 
 
 def slots_needed(model: Model, layers: Iterable[Layer]) -> list[str]:
-    """The data layers behind `layers`, in slot order."""
+    """The data layers that `layers` depend on, in slot order."""
     needed = [layer.name for layer in upstream(layers) if layer.expand is None]
     return [name for name in dict.fromkeys([*model.inputs, *needed]) if name in needed]
 
 
-def _answers(layer: Layer, model: Model) -> list[Answer]:
+def _heads_for(layer: Layer, model: Model) -> list[OutputHead]:
     if layer.scope:
         return []  # A cost inside a step, whose input has no rows outside the group.
     label = layer.inputs[1].name if len(layer.inputs) > 1 else None
-    if layer.function in _CHAINS:
+    if layer.function in _CRF_LAYERS:
         scores, transitions = layer.inputs[0], model.parameters[layer.parameters[0]]
         decode = partial(best_path, w=transitions)
         name = layer.name + _DECODED
         decoder = Layer(name, "crf_decoding_layer", layer.place, scores.size, [scores], decode)
-        return [Answer(decoder, "choice", label)]
+        return [OutputHead(decoder, "label_ids", label)]
     if layer.function == "beam_search":
-        return [Answer(layer, "beam")]
+        return [OutputHead(layer, "beam")]
     if not layer.is_cost:
         is_softmax = getattr(getattr(layer, "activation", None), "name", "") == "softmax"
-        return [_answer(layer, "classes" if is_softmax else "choice", None)]
+        return [_head(layer, "multiclass" if is_softmax else "label_ids", None)]
     if layer.function == "ctc_layer":
-        return [Answer(layer.inputs[0], "frames", label, layer.inputs[0].size - 1)]
+        return [OutputHead(layer.inputs[0], "ctc", label, layer.inputs[0].size - 1)]
     if layer.function == "warp_ctc_layer":
         given = next((call.arguments for call in model.calls if call.result is layer), {})
-        return [Answer(layer.inputs[0], "frames", label, int(given.get("blank", 0)))]
-    if layer.function in _CLASS_COSTS:
-        return [_answer(layer.inputs[0], "classes", label)]
+        return [OutputHead(layer.inputs[0], "ctc", label, int(given.get("blank", 0)))]
+    if layer.function in _MULTICLASS_COSTS:
+        return [_head(layer.inputs[0], "multiclass", label)]
     if layer.function == "multi_binary_label_cross_entropy" and layer.inputs[0].size > 1:
-        return [_answer(layer.inputs[0], "set", label)]
+        return [_head(layer.inputs[0], "multilabel", label)]
     weighted = sum(isinstance(key, int) for key in layer.parameters)
     count = 2 if layer.function == "rank_cost" else weighted or 1
-    return [Answer(each) for each in layer.inputs[:count]]
+    return [OutputHead(each) for each in layer.inputs[:count]]
 
 
-def _answer(layer: Layer, reading: Reading, label: str | None) -> Answer:
+def _head(layer: Layer, decoding: Decoding, label: str | None) -> OutputHead:
     # The columns of a selective layer are not the classes.
-    return Answer(layer, "values" if layer.function == "selective_fc_layer" else reading, label)
+    is_selective = layer.function == "selective_fc_layer"
+    return OutputHead(layer, "values" if is_selective else decoding, label)

@@ -1,4 +1,4 @@
-"""Predict from samples that the caller holds, with no provider and no labels."""
+"""The forward pass on samples in memory, with no provider and no labels."""
 
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,32 +22,32 @@ from paddlish.runtime.options import EngineOptions, Gpu
 from paddlish.training.device import new_machine
 from paddlish.training.evaluation import ForwardPass, Output
 
-_Names = tuple[str, ...] | None
+_LayerNames = tuple[str, ...] | None
 """The layers that a call asks for. None is the model's outputs."""
 
 
 class Request(NamedTuple):
-    """Samples that are packed and checked. They give the same results however often they run."""
+    """A collated and validated batch. Running it again gives the same results."""
 
     batch: Batches
     number: int
-    """Keys the draws of any layer that samples."""
+    """Seeds the random numbers of any layer that samples."""
 
 
 @dataclass
 class _Worker:
-    """What one call has to itself. Only the parameters, packed or not, are shared."""
+    """The state of one concurrent call. Only the parameters, prepacked or not, are shared."""
 
-    machine: Machine
-    passes: dict[_Names, ForwardPass] = field(default_factory=dict)
+    executor: Machine
+    passes: dict[_LayerNames, ForwardPass] = field(default_factory=dict)
 
 
 class Predictor:
-    """A model's forward pass. Several threads may call it at once, and they run side by side.
+    """A model's forward pass. Thread-safe: concurrent calls run in parallel.
 
     `types` names the data layers that a sample feeds, in the order of its values. Any other, such
-    as a label, can be left out. Evaluators do not run, nor does what the layers asked for do not
-    need. `threads` is how many threads each call may use.
+    as a label, can be left out. Only what the requested layers depend on runs, and no evaluator
+    does. `threads` is how many threads each call may use.
     """
 
     def __init__(
@@ -75,11 +75,11 @@ class Predictor:
         self._unfed = self._network.graph().unfed
         self.slots = list(self._network.slots.values())
         self._options = EngineOptions(threads=threads, seed=seed, beam_size=beam_size, gpu=gpu)
-        self._shared = self._new_machine() if gpu else None
-        """Calls take turns on a GPU, so that it holds the parameters once."""
+        self._shared_executor = self._new_executor() if gpu else None
+        """On a GPU, calls are serialised on one executor, so that it holds the parameters once."""
         self._numbers = count()
         self._idle: list[_Worker] = []
-        self._have_run: dict[_Names, ForwardPass] = {}
+        self._first_run: dict[_LayerNames, ForwardPass] = {}
 
     def predict(self, samples: Iterable[Any], layers: Sequence[str] | None = None) -> list[Output]:
         """The model's outputs, or else the named `layers`, for `samples` as one batch.
@@ -89,15 +89,15 @@ class Predictor:
         return self.run(self.request(samples), layers)
 
     def request(self, samples: Iterable[Any]) -> Request:
-        packed = pack(samples, self.slots, "the input")
-        return self.request_for(packed, 0, packed.count)
+        collated = pack(samples, self.slots, "the input")
+        return self.request_for(collated, 0, collated.count)
 
-    def request_for(self, packed: Samples, start: int, stop: int) -> Request:
-        """A batch of samples that were packed for `slots`."""
-        return Request(Batches(packed, *_one_batch(start, stop)), next(self._numbers))
+    def request_for(self, collated: Samples, start: int, stop: int) -> Request:
+        """A batch of samples that were collated for `slots`."""
+        return Request(Batches(collated, *_one_batch(start, stop)), next(self._numbers))
 
-    def run_all(self, packed: Samples) -> list[Output]:
-        return self.run(self.request_for(packed, 0, packed.count))
+    def run_all(self, collated: Samples) -> list[Output]:
+        return self.run(self.request_for(collated, 0, collated.count))
 
     def run(self, request: Request, layers: Sequence[str] | None = None) -> list[Output]:
         names = None if layers is None else (layers,) if isinstance(layers, str) else tuple(layers)
@@ -106,15 +106,17 @@ class Predictor:
             forward = worker.passes.get(names) or self._add_pass(worker, names)
             forward.program.inputs.step[0] = request.number
             forward.program.run(request.batch)
-            self._have_run.setdefault(names, forward)
+            self._first_run.setdefault(names, forward)
             return forward.outputs(copy=True)
         finally:
             self._idle.append(worker)
 
-    def _add_pass(self, worker: _Worker, names: _Names) -> ForwardPass:
-        forward = ForwardPass(self._network, self._values, worker.machine, self._wanted(names))
-        if twin := self._have_run.get(names):
-            forward.program.steady.borrow(twin.program.steady)
+    def _add_pass(self, worker: _Worker, names: _LayerNames) -> ForwardPass:
+        forward = ForwardPass(
+            self._network, self._values, worker.executor, self._output_layers(names)
+        )
+        if replica := self._first_run.get(names):
+            forward.program.steady.borrow(replica.program.steady)
         worker.passes[names] = forward
         return forward
 
@@ -122,14 +124,14 @@ class Predictor:
         try:
             return self._idle.pop()
         except IndexError:
-            return _Worker(self._shared or self._new_machine())
+            return _Worker(self._shared_executor or self._new_executor())
 
-    def _new_machine(self) -> Machine:
-        machine = new_machine(self._options)
-        weakref.finalize(self, machine.close)
-        return machine
+    def _new_executor(self) -> Machine:
+        executor = new_machine(self._options)
+        weakref.finalize(self, executor.close)
+        return executor
 
-    def _wanted(self, names: Sequence[str] | None) -> list[Layer]:
+    def _output_layers(self, names: Sequence[str] | None) -> list[Layer]:
         layers = self._outputs if names is None else [find_layer(self._model, x) for x in names]
         for layer in layers:
             if layer in self._unfed:
@@ -143,7 +145,7 @@ class Predictor:
 
 @lru_cache(maxsize=8)
 def _one_batch(start: int, stop: int) -> tuple[NDArray[np.int64], ...]:
-    """Its order, bounds and sizes. A program need not rebind those that it has seen."""
+    """The batch's order, bounds and sizes. Cached, so that a program need not rebind them."""
     bounds = np.array([0, stop - start], np.int64)
     return np.arange(start, stop, dtype=np.int64), bounds, bounds[1:]
 

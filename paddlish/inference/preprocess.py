@@ -1,4 +1,4 @@
-"""The samples to predict from: raw, as a built-in provider reads them, or as values of slots."""
+"""Encodes and collates samples for inference: raw, as a built-in provider reads them, or slots."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -26,11 +26,11 @@ INPUT = "the input"
 _STRING_FORMATS = ("text", "conll")
 """The providers whose raw sample is a string, and so cannot be mistaken for slots."""
 _NOT_MAPPINGS = {str, list, np.ndarray}
-_FEW_LINES = 16
-_MOST_KEPT = 4096
-"""A tray that has held more samples gives its memory back."""
-_REFUSALS = (CellError, LookupError, TypeError, ValueError, OverflowError)
-"""What a short cut raises for anything out of the ordinary."""
+_MAX_FAST_PATH_LINES = 16
+_MAX_POOLED_SAMPLES = 4096
+"""A collator that has held more samples than this is dropped, to free its memory."""
+_FAST_PATH_ERRORS = (CellError, LookupError, TypeError, ValueError, OverflowError)
+"""What the fast path raises for any input that needs the general one."""
 
 _T = TypeVar("_T")
 Origin = Callable[[int], str]
@@ -38,7 +38,7 @@ _describe = partial(describe_sample, INPUT)
 
 
 def columns_of(reader: Reader, slots: Sequence[str]) -> list[Key]:
-    """Those that the slots are made from, in the order of the training data if that is known."""
+    """The source columns of `slots`, in the order of the training data if that is known."""
     keys = dict.fromkeys(key for slot in slots for key in reader.fields[slot].keys)
     return list(dict.fromkeys([*(key for key in reader.all_columns() if key in keys), *keys]))
 
@@ -50,13 +50,13 @@ def _is_text(sample: object) -> bool:
     return isinstance(sample, str)
 
 
-class Intake:
-    """Packs the samples that a caller holds. Several threads may use it, each with its own tray."""
+class Preprocessor:
+    """Collates samples in memory. Thread-safe: each concurrent call has its own collator."""
 
     def __init__(self, slots: Sequence[Slot], reader: Reader | None, provider: str | None) -> None:
         """`reader`, if there is one, fills every slot."""
         self._slots, self._reader, self._provider = slots, reader, provider
-        self._fields = [reader.fields[slot.name] for slot in slots] if reader else []
+        self._encoders = [reader.fields[slot.name] for slot in slots] if reader else []
         self._keys = columns_of(reader, [slot.name for slot in slots]) if reader else []
         self._idle: list[Tray] = []
 
@@ -68,70 +68,76 @@ class Intake:
             )
         return None if raw is False else self._reader
 
-    def answer(self, samples: Iterable[Any], raw: bool | None, use: Callable[[Samples], _T]) -> _T:
-        """What `use` makes of the packed samples, which it must not keep."""
+    def apply(
+        self, samples: Iterable[Any], raw: bool | None, consume: Callable[[Samples], _T]
+    ) -> _T:
+        """Returns `consume(collated)`. The buffers are reused, so `consume` must not keep them."""
         if type(samples) is not list:
             if isinstance(samples, str | bytes | Mapping) or not isinstance(samples, Iterable):
                 raise DataError(f"got {show(samples)} in place of a list of samples")
             if self.reader(raw) is None:  # A generator may refill what it yields.
-                return use(pack(samples, self._slots, INPUT))
+                return consume(pack(samples, self._slots, INPUT))
             samples = list(samples)
         try:
-            tray = self._idle.pop()
+            collator = self._idle.pop()
         except IndexError:
-            tray = Tray(self._slots)
-        if self._are_raw(samples, raw):
-            packed = self._raw(samples, tray)
+            collator = Tray(self._slots)
+        if self._is_raw(samples, raw):
+            collated = self._collate_raw(samples, collator)
         else:
-            packed = _slotted(samples, self._slots, tray, _describe)
-        result = use(packed)
-        if len(samples) <= _MOST_KEPT:
-            self._idle.append(tray)
+            collated = _collate_slots(samples, self._slots, collator, _describe)
+        result = consume(collated)
+        if len(samples) <= _MAX_POOLED_SAMPLES:
+            self._idle.append(collator)
         return result
 
-    def _are_raw(self, samples: list[Any], raw: bool | None) -> bool:
+    def _is_raw(self, samples: list[Any], raw: bool | None) -> bool:
         if not self.reader(raw) or not samples or self._provider == "libsvm":
             return False
         return raw or self._provider not in _STRING_FORMATS or any(map(_is_text, samples))
 
-    def _raw(self, samples: list[Any], tray: Tray) -> Samples:
+    def _collate_raw(self, samples: list[Any], collator: Tray) -> Samples:
         by_key = _by_key(samples, self._keys)
-        if packed := _plainly(self._fields, by_key, tray, len(samples), _describe):
-            return packed
+        if collated := _encode_fast(self._encoders, by_key, collator, len(samples), _describe):
+            return collated
         columns = {
-            x.name: _encoded(field, by_key)
-            for x, field in zip(self._slots, self._fields, strict=True)
+            x.name: _encode_column(encoder, by_key)
+            for x, encoder in zip(self._slots, self._encoders, strict=True)
         }
         return block_table(Block(columns), self._slots, INPUT).samples(_describe)
 
 
 def _by_key(samples: list[Any], keys: list[Key]) -> dict[Key, list[Any]]:
-    """A sample is a dict by column, or a list in the order of `keys`, or its only cell."""
-    forms = set(map(type, samples))
-    if len(keys) == 1 and forms <= _NOT_MAPPINGS:
+    """Transposes samples to columns.
+
+    A sample is a dict by column, a list in the order of `keys`, or a bare value if there is one
+    key.
+    """
+    types = set(map(type, samples))
+    if len(keys) == 1 and types <= _NOT_MAPPINGS:
         return {keys[0]: samples}
-    if forms == {dict}:
+    if types == {dict}:
         with suppress(KeyError):
             return {key: [sample[key] for sample in samples] for key in keys}
     rows = [_row(sample, keys, number) for number, sample in enumerate(samples, 1)]
     return dict(zip(keys, map(list, zip(*rows, strict=True)), strict=True))
 
 
-def _encoded(field: Field, by_key: dict[Key, list[Any]]) -> Column:
-    cells = [field.split(by_key[key]) for key in field.keys]
+def _encode_column(encoder: Field, by_key: dict[Key, list[Any]]) -> Column:
+    values = [encoder.split(by_key[key]) for key in encoder.keys]
     try:
-        return field.encode(cells)
+        return encoder.encode(values)
     except CellError as error:
-        number = np.searchsorted(cells[0].offsets, error.position, "right")
-        place = f"{INPUT}, sample {number}, column {field.keys[error.column]!r}"
+        number = np.searchsorted(values[0].offsets, error.position, "right")
+        place = f"{INPUT}, sample {number}, column {encoder.keys[error.column]!r}"
         raise DataError(f"{place}: {error.problem}") from None
 
 
 def _row(sample: Any, keys: list[Key], number: int) -> Sequence[Any]:
     if isinstance(sample, Mapping):
-        if lacking := [key for key in keys if key not in sample]:
+        if missing := [key for key in keys if key not in sample]:
             raise DataError(
-                f"{INPUT}, sample {number}: it has no column {lacking[0]!r}; give None for a "
+                f"{INPUT}, sample {number}: it has no column {missing[0]!r}; give None for a "
                 "missing value. For samples that are values of slots, pass raw=False."
             )
         return [sample[key] for key in keys]
@@ -143,57 +149,66 @@ def _row(sample: Any, keys: list[Key], number: int) -> Sequence[Any]:
     return list(sample)
 
 
-def raw_runs(file: DataFile, reader: Reader, slots: Sequence[Slot]) -> Iterator[Samples]:
-    """As many samples at a time as have arrived. Each run is valid until the next."""
+def raw_chunks(file: DataFile, reader: Reader, slots: Sequence[Slot]) -> Iterator[Samples]:
+    """Yields as many samples at a time as have arrived. Each chunk is valid until the next."""
     names, done = [slot.name for slot in slots], 0
-    fields = [reader.fields[name] for name in names]
-    tray = cache(partial(Tray, slots))  # Input that arrives at once has no kernel to compile.
+    encoders = [reader.fields[name] for name in names]
+    collator = cache(partial(Tray, slots))  # Lazy: input in one chunk compiles no kernel.
     for rows in reader.rows_for(file, names):
-        count, packed = len(rows.lines), None
-        origin = partial(_numbered, file.name, done)
+        count, collated = len(rows.lines), None
+        origin = partial(_describe_offset_sample, file.name, done)
         are_lists = not rows.grids and set(map(type, rows.cells.values())) == {list}
-        if done and count <= _FEW_LINES and are_lists:
-            packed = _plainly(fields, rows.cells, tray(), count, origin)
-        if packed is None:
-            table = block_table(reader.block_of(file, rows, names), slots, file.name, done)
-            packed = Samples(count, table.columns, origin)
-        yield packed
+        if done and count <= _MAX_FAST_PATH_LINES and are_lists:
+            collated = _encode_fast(encoders, rows.cells, collator(), count, origin)
+        if collated is None:
+            chunk = block_table(reader.block_of(file, rows, names), slots, file.name, done)
+            collated = Samples(count, chunk.columns, origin)
+        yield collated
         done += count
 
 
-def _plainly(
-    fields: list[Field], cells: Mapping[Key, Any], tray: Tray, count: int, origin: Origin
+def _encode_fast(
+    encoders: list[Field], values: Mapping[Key, Any], collator: Tray, count: int, origin: Origin
 ) -> Samples | None:
     try:
-        by_slot = [field.encode_plain(cells) for field in fields]
-    except _REFUSALS:
+        by_slot = [encoder.encode_plain(values) for encoder in encoders]
+    except _FAST_PATH_ERRORS:
         return None
-    columns = tray.fill(zip(*by_slot, strict=True), count)
+    columns = collator.fill(zip(*by_slot, strict=True), count)
     return Samples(count, columns, origin) if columns else None
 
 
-def _slotted(samples: list[Any], slots: Sequence[Slot], tray: Tray, origin: Origin) -> Samples:
-    columns = tray.fill(samples, len(samples))
+def _collate_slots(
+    samples: list[Any], slots: Sequence[Slot], collator: Tray, origin: Origin
+) -> Samples:
+    columns = collator.fill(samples, len(samples))
     return Samples(len(samples), columns, origin) if columns else pack(samples, slots, origin)
 
 
-def slot_runs(file: DataFile, slots: Sequence[Slot]) -> Iterator[Samples]:
-    """The same from JSON Lines, with an object of slots on each."""
-    tray = cache(partial(Tray, slots))
+def slot_chunks(file: DataFile, slots: Sequence[Slot]) -> Iterator[Samples]:
+    """As `raw_chunks`, from JSON Lines with an object of slots on each line."""
+    collator = cache(partial(Tray, slots))
     for number, (lines, samples) in enumerate(objects(file)):
-        origin = partial(_line, file.name, lines)
-        yield _slotted(samples, slots, tray(), origin) if number else pack(samples, slots, origin)
+        origin = partial(_describe_line, file.name, lines)
+        yield (
+            _collate_slots(samples, slots, collator(), origin)
+            if number
+            else pack(samples, slots, origin)
+        )
 
 
-def _numbered(name: str, first: int, position: int) -> str:
+def _describe_offset_sample(name: str, first: int, position: int) -> str:
     return describe_sample(name, first + position)
 
 
-def _line(name: str, lines: list[int], position: int) -> str:
+def _describe_line(name: str, lines: list[int], position: int) -> str:
     return f"{name}, line {lines[position]}"
 
 
-def opens_with_slots(file: DataFile, reader: Reader, slots: Sequence[str], encoding: str) -> bool:
-    """Raw JSON Lines have keys too, and win if the first line has any of their columns."""
+def starts_with_slots(file: DataFile, reader: Reader, slots: Sequence[str], encoding: str) -> bool:
+    """Whether the file is JSON Lines of slots.
+
+    Raw JSON Lines have keys too, and take precedence if the first line has any of their columns.
+    """
     is_raw = isinstance(reader, JsonLinesReader) and opens_with_key(file, columns_of(reader, slots))
     return not is_raw and opens_with_key(replace(file, encoding=encoding), slots)

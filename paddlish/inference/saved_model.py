@@ -1,4 +1,4 @@
-"""Reads all that prediction needs from a model's folder or file, and merges it into one file."""
+"""Loads what inference needs from a model's folder or archive, or from a config that runs."""
 
 import json
 import os
@@ -15,17 +15,23 @@ from paddlish.checkpoint.io import Checksum, explained
 from paddlish.checkpoint.manifest import read_manifest
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.config import DESCRIPTION
-from paddlish.config.description import describe, parse_description
-from paddlish.config.loading import as_own_program, load_config
-from paddlish.errors import ModelFileError
+from paddlish.config.description import TYPES, describe, parse_description
+from paddlish.config.loading import Config, as_own_program, importing_from, load_config
+from paddlish.data.faults import show
+from paddlish.data.locating import find_entries, find_provider
+from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType
 from paddlish.inference.archive import open_archive, write_archive
-from paddlish.inference.config_facts import TypeSpecs, printer_names, resolve_types
+from paddlish.inference.heads import default_heads, slots_needed
+from paddlish.providers.options import choices
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import PROVIDER_FILE, Learnt, decode
 from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.options import JobOptions, OptionError
+
+TypeSpecs = Mapping[str, InputType | str]
+"""By data layer: a type, or a name such as `integer_value_sequence`, which takes its size."""
 
 _NAMES_FILE = "labels.json"
 _TEXTS = (DESCRIPTION, PROVIDER_FILE, _NAMES_FILE)
@@ -38,23 +44,23 @@ _ReadValues = Callable[[Model], dict[str, Array]]
 class SavedModel:
     model: Model
     types: dict[str, InputType]
-    """In slot order. With a config, only those that its answers need are sure to be here."""
+    """In slot order. With a config, only those that its output heads need are sure to be here."""
     values: dict[str, Array]
-    learnt: Learnt | None
-    """What a built-in provider learnt from the training data."""
+    fitted: Learnt | None
+    """The state that a built-in provider fitted to the training data."""
     names: dict[str, list[str]]
-    """By layer: what its ids stand for, where that does not come from the provider."""
+    """By layer: the name of each id, where the provider does not supply it."""
 
     @cached_property
     def reader(self) -> Reader | None:
-        return self.learnt.reader() if self.learnt else None
+        return self.fitted.reader() if self.fitted else None
 
     def merge(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, which loads with no config."""
-        fed = replace(self.model, inputs=list(self.types))
-        texts = {DESCRIPTION: describe(fed, self.types).encode()}
-        if self.learnt:
-            texts[PROVIDER_FILE] = self.learnt.encoded
+        model = replace(self.model, inputs=list(self.types))
+        texts = {DESCRIPTION: describe(model, self.types).encode()}
+        if self.fitted:
+            texts[PROVIDER_FILE] = self.fitted.encoded
         if self.names:
             texts[_NAMES_FILE] = json.dumps(self.names).encode()
         write_archive(Path(path), texts, self.values)
@@ -68,31 +74,31 @@ def read_model(
         raise OptionError(f"{'--config_args' if config_args else '--input_types'} needs --config")
     with _opened(path) as (texts, _):
         if not config and DESCRIPTION not in texts:
-            raise ModelFileError(_why_undescribed(path))
-    model, types, learnt = None, dict[str, InputType](), None
-    names = _decoded_names(texts.get(_NAMES_FILE, b"{}"), path)
+            raise ModelFileError(_missing_description_message(path))
+    model, types, fitted = None, dict[str, InputType](), None
+    names = _parse_names(texts.get(_NAMES_FILE, b"{}"), path)
     if DESCRIPTION in texts:
         model, types = parse_description(texts[DESCRIPTION], os.path.join(path, DESCRIPTION))
     if PROVIDER_FILE in texts:
-        learnt = decode(texts[PROVIDER_FILE], os.path.join(path, PROVIDER_FILE))
+        fitted = decode(texts[PROVIDER_FILE], os.path.join(path, PROVIDER_FILE))
 
-    def require_learnt() -> Learnt:
-        if learnt is None:
+    def require_fitted() -> Learnt:
+        if fitted is None:
             raise ModelFileError(
                 f"{path} has no {PROVIDER_FILE}, so the vocabulary and scaling that the config's "
                 "provider needs are unknown"
             )
-        return learnt
+        return fitted
 
     if config or model is None:
         with as_own_program(config):
             presets = JobOptions().config_presets
-            loaded = load_config(config, config_args, presets, saved=require_learnt)
-            model, types = loaded.model, resolve_types(loaded, types, input_types or {})
-        names |= printer_names(loaded)
+            loaded = load_config(config, config_args, presets, saved=require_fitted)
+            model, types = loaded.model, _resolve_types(loaded, types, input_types or {})
+        names |= _printer_names(loaded)
     model_folder.check_parameter_names(model)
     with _opened(path) as (_, read_values):
-        return SavedModel(model, types, read_values(model), learnt, names)
+        return SavedModel(model, types, read_values(model), fitted, names)
 
 
 @contextmanager
@@ -135,7 +141,7 @@ def _folder_values(folder: str, model: Model) -> dict[str, Array]:
     return values
 
 
-def _decoded_names(text: bytes, path: str) -> dict[str, list[str]]:
+def _parse_names(text: bytes, path: str) -> dict[str, list[str]]:
     with suppress(ValueError, RecursionError):
         names = json.loads(text)
         if isinstance(names, Mapping) and all(
@@ -145,7 +151,7 @@ def _decoded_names(text: bytes, path: str) -> dict[str, list[str]]:
     raise ModelFileError(f"{path}: its {_NAMES_FILE} is damaged")
 
 
-def _why_undescribed(path: str) -> str:
+def _missing_description_message(path: str) -> str:
     if not os.path.isdir(path):
         return f"{path} has no {DESCRIPTION}, so merge_model did not write it"
     if passes := model_folder.pass_folders(path):
@@ -159,3 +165,73 @@ def _why_undescribed(path: str) -> str:
         f"{path} has no {DESCRIPTION}, as is so of a model that Paddle saved, "
         f"so name its config with --config{copy}"
     )
+
+
+def _resolve_types(
+    config: Config, saved: Mapping[str, InputType], given: TypeSpecs
+) -> dict[str, InputType]:
+    """In order of precedence: `given` by the caller, `saved` in the model, or the provider's."""
+    model = config.model
+    sizes = {layer.name: layer.size for layer in model.layers if layer.expand is None}
+    types = {**saved, **{name: _parse_type(name, spec, sizes) for name, spec in given.items()}}
+    needed = slots_needed(model, [head.layer for head in default_heads(model)])
+    if missing := [name for name in needed if name not in types]:
+        try:
+            types = _provider_types(config, missing) | types
+        except DataError as error:
+            example = ",".join(f"{name}=TYPE" for name in missing)
+            raise ConfigError(
+                f"the input types of {', '.join(map(repr, missing))} are unknown. The model does "
+                f"not record them, and a config's come from its provider, but {error}\n"
+                f"Give them with --input_types={example}, where a TYPE is such as dense_vector, "
+                "sparse_binary_vector or integer_value_sequence",
+                str(config.path),
+            ) from error
+    return {name: types[name] for name in [*model.inputs, *sizes] if name in types}
+
+
+def _parse_type(name: str, spec: InputType | str, sizes: Mapping[str, int]) -> InputType:
+    if name not in sizes:
+        raise OptionError(f"--input_types: there is no data layer {name!r}; {choices(name, sizes)}")
+    if isinstance(spec, InputType):
+        return spec
+    if spec not in TYPES:
+        raise OptionError(f"--input_types: {show(spec)} is no type; {choices(spec, TYPES)}")
+    return replace(TYPES[spec], dim=sizes[name])
+
+
+def _provider_types(config: Config, wanted: list[str]) -> dict[str, InputType]:
+    """Runs the provider's `init_hook`, but reads no sample."""
+    model = config.model
+    if (spec := model.test_data or model.train_data) is None:
+        raise DataError("it names none")
+    if reader := config.readers.reader(spec, model.train_data):
+        if missing := [name for name in wanted if name not in reader.types]:
+            raise DataError(f"that has no slot {missing[0]!r}")
+        return dict(reader.types)
+    with importing_from(config.folders):
+        provider = find_provider(config.readers.bind(spec, model), config.folders)
+        try:
+            entries = find_entries(spec, config.folders)
+        except DataError:
+            entries = []  # A model is often deployed without its data.
+        slots = list(dict.fromkeys([*model.inputs, *wanted]))
+        return provider.types(provider.start(entries, slots, spec.args, False), slots)
+
+
+def _printer_names(config: Config) -> dict[str, list[str]]:
+    """By layer, the lines of the `dict_file` of its `seqtext_printer_evaluator`."""
+    names = {}
+    for call in config.model.calls:
+        file = call.arguments.get("dict_file")
+        if call.function.__name__ == "seqtext_printer_evaluator" and file:
+            candidates = [Path(folder, file) for folder in config.folders]
+            path = next(filter(Path.exists, candidates), candidates[0])
+            names[call.arguments["input"].name] = read_names(path)
+    return names
+
+
+def read_names(path: str | Path) -> list[str]:
+    """One a line, in order of id."""
+    with explained(f"cannot read the names in {path}"):
+        return Path(path).read_text("utf-8-sig", "surrogateescape").rstrip("\n").split("\n")

@@ -1,7 +1,8 @@
-"""`paddlish check`: a config's layers, slots, memory and first samples, as plain data."""
+"""`paddlish check`: reports a config's layers, slots, memory and first samples, as data or text."""
 
 import random
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import Any
@@ -19,7 +20,7 @@ from paddlish.graph.model import Evaluator, Layer, Parameter
 from paddlish.graph.slots import DataType, InputType
 from paddlish.providers.features.vocabulary import UNKNOWN
 from paddlish.providers.reader import Reader
-from paddlish.resources import available_memory
+from paddlish.resources import available_memory, show_size
 from paddlish.training.jobs.context import Feed, Job
 from paddlish.training.jobs.running import open_feed
 from paddlish.training.logging.progress import Progress
@@ -28,10 +29,10 @@ from paddlish.training.options import JobOptions
 
 Report = dict[str, Any]
 
-_COMMONEST = 5
+_TOP_IDS = 5
 _LARGE_NUMBER = 100
-_ENOUGH = 20
-"""Fewer samples than this show no pattern."""
+_MIN_SAMPLES = 20
+"""With fewer samples than this, repeated values cause no warning."""
 
 
 def check_config(options: JobOptions, samples: int) -> Report:
@@ -44,35 +45,39 @@ def check_config(options: JobOptions, samples: int) -> Report:
         raise ConfigError("the config names no data for its layers", str(config.path))
     errors: list[str] = []
     warnings: list[str] = []
-    data, tables = {}, {}
+    data, chunks = {}, {}
     with importing_from(config.folders), ExitStack() as stack:
-        feeds: dict[str, Feed] = {}
-        for side, spec in specs.items():
-            feeds[side] = feed = open_feed(spec, config, options, stack, is_train=side == "train")
+        datasets: dict[str, Feed] = {}
+        for split, spec in specs.items():
+            datasets[split] = dataset = open_feed(
+                spec, config, options, stack, is_train=split == "train"
+            )
             try:
-                tables[side] = table = feed.source.head(feed.network.slots, options.seed, samples)
+                chunks[split] = chunk = dataset.source.head(
+                    dataset.network.slots, options.seed, samples
+                )
             except DataError as error:
                 errors.append(str(error))
                 continue
             reader = config.readers.reader(spec, model.train_data)
-            types = feed.source.types
-            slots = {x: _statistics(table.columns[x], types[x], reader, x) for x in types}
-            data[side] = {"samples": len(table), "slots": slots}
-            for name, figures in slots.items():
-                doubts = _doubts(figures, types[name], len(table))
-                warnings += [f"{side} data, slot {name!r}: {doubt}" for doubt in doubts]
-        first = next(iter(feeds.values()))
-        job = Job(options, config, Progress(), first, feeds.get("test"))
+            types = dataset.source.types
+            slots = {x: _statistics(chunk.columns[x], types[x], reader, x) for x in types}
+            data[split] = {"samples": len(chunk), "slots": slots}
+            for name, stats in slots.items():
+                problems = _slot_warnings(stats, types[name], len(chunk))
+                warnings += [f"{split} data, slot {name!r}: {problem}" for problem in problems]
+        first = next(iter(datasets.values()))
+        job = Job(options, config, Progress(), first, datasets.get("test"))
         needs = memory_needs(job)
         try:
             plan_memory(job)
         except ResourceError as error:
             errors.append(str(error))
-    if len(tables) == 2 and (shared := _shared(tables["train"], tables["test"])) > 0.2:
-        warnings.append(f"{shared:.0%} of the test samples are among the training samples")
+    if len(chunks) == 2 and (overlap := _overlap(chunks["train"], chunks["test"])) > 0.2:
+        warnings.append(f"{overlap:.0%} of the test samples are among the training samples")
     if "test" not in specs:
         warnings.append("there is no test data, so nothing will show overfitting")
-    sample_bytes = next((x.footprint // len(x) for x in tables.values() if len(x)), None)
+    sample_bytes = next((x.footprint // len(x) for x in chunks.values() if len(x)), None)
     return {
         "layers": _layers(first.network),
         "parameters": sum(each.size for each in model.parameters.values()),
@@ -109,85 +114,148 @@ def _layers(network: Network) -> list[Report]:
 
 
 def _slots(network: Network) -> list[Report]:
-    users: list[Layer | Evaluator] = [*network.model.layers, *network.model.evaluators]
+    consumers: list[Layer | Evaluator] = [*network.model.layers, *network.model.evaluators]
     return [
         {
             "name": name,
             "type": type_name(slot.type),
             "feeds": [
-                user.full_name
-                for user in users
-                if any(each.name == name and not each.expand for each in user.inputs)
+                consumer.full_name
+                for consumer in consumers
+                if any(each.name == name and not each.expand for each in consumer.inputs)
             ],
         }
         for name, slot in network.slots.items()
     ]
 
 
-def _spread(values: Any) -> Report:
+def _min_mean_max(values: Any) -> Report:
     mean = float(np.mean(values, dtype=np.float64))
     return {"min": values.min().item(), "mean": mean, "max": values.max().item()}
 
 
-def _statistics(column: Column, kind: InputType, reader: Reader | None, slot: str) -> Report:
-    figures: Report = {}
+def _statistics(column: Column, input_type: InputType, reader: Reader | None, slot: str) -> Report:
+    stats: Report = {}
     if column.offsets and len(lengths := np.diff(column.offsets[0])):
-        figures |= {"length": _spread(lengths), "empty": float(np.mean(lengths == 0))}
+        stats |= {"length": _min_mean_max(lengths), "empty": float(np.mean(lengths == 0))}
     values = column.values
     if not values.size:
-        return figures
-    if kind.type == DataType.Dense:
+        return stats
+    if input_type.type == DataType.Dense:
         constant = int((values == values[0]).all(axis=0).sum())
-        return figures | {"values": _spread(values), "constant_columns": constant}
+        return stats | {"values": _min_mean_max(values), "constant_columns": constant}
     if column.weights is not None:
-        figures["values"] = _spread(column.weights)
+        stats["values"] = _min_mean_max(column.weights)
     ids, counts = np.unique(values, return_counts=True)
-    figures["ids"] = {"min": int(ids[0]), "max": int(ids[-1]), "distinct": len(ids)}
+    stats["ids"] = {"min": int(ids[0]), "max": int(ids[-1]), "distinct": len(ids)}
     names = dict(enumerate((reader and reader.label_names(slot)) or []))
-    top = np.argsort(-counts, kind="stable")[:_COMMONEST]
-    shares = zip(ids[top].tolist(), (counts[top] / len(values)).tolist(), strict=True)
-    figures["commonest"] = {names.get(id, str(id)): share for id, share in shares}
-    if names.get(0) == UNKNOWN and not kind.is_sparse:
-        figures["unknown"] = float(np.mean(values == 0))
-    return figures
+    top = np.argsort(-counts, kind="stable")[:_TOP_IDS]
+    fractions = zip(ids[top].tolist(), (counts[top] / len(values)).tolist(), strict=True)
+    stats["commonest"] = {names.get(id, str(id)): fraction for id, fraction in fractions}
+    if names.get(0) == UNKNOWN and not input_type.is_sparse:
+        stats["unknown"] = float(np.mean(values == 0))
+    return stats
 
 
-def _doubts(figures: Report, kind: InputType, samples: int) -> list[str]:
-    doubts = []
-    if figures.get("empty", 0) > 0.05:
-        doubts.append(f"{figures['empty']:.0%} of the samples are empty")
-    if figures.get("unknown", 0) > 0.3:
-        doubts.append(f"{figures['unknown']:.0%} of the values are not in the vocabulary")
-    values, ids = figures.get("values"), figures.get("ids")
+def _slot_warnings(stats: Report, input_type: InputType, samples: int) -> list[str]:
+    problems = []
+    if stats.get("empty", 0) > 0.05:
+        problems.append(f"{stats['empty']:.0%} of the samples are empty")
+    if stats.get("unknown", 0) > 0.3:
+        problems.append(f"{stats['unknown']:.0%} of the values are not in the vocabulary")
+    values, ids = stats.get("values"), stats.get("ids")
     if values and (largest := max(-values["min"], values["max"])) > _LARGE_NUMBER:
-        doubts.append(
+        problems.append(
             f"numbers reach {largest:g}; as an input, they train better scaled to about 1"
         )
-    if ids and ids["max"] >= kind.dim:
-        doubts.append(f"ids reach {ids['max']}, but the type declares 0 to {kind.dim - 1}")
-    if samples >= _ENOUGH:
-        if figures.get("constant_columns") == kind.dim or (ids and ids["distinct"] == 1):
-            doubts.append(f"the first {samples:,} samples all have one value; is the file sorted?")
-        elif ids and (share := max(figures["commonest"].values())) > 0.95:
-            doubts.append(f"one value makes up {share:.1%} of all")
-    return doubts
+    if ids and ids["max"] >= input_type.dim:
+        problems.append(f"ids reach {ids['max']}, but the type declares 0 to {input_type.dim - 1}")
+    if samples >= _MIN_SAMPLES:
+        if stats.get("constant_columns") == input_type.dim or (ids and ids["distinct"] == 1):
+            problems.append(
+                f"the first {samples:,} samples all have one value; is the file sorted?"
+            )
+        elif ids and (fraction := max(stats["commonest"].values())) > 0.95:
+            problems.append(f"one value makes up {fraction:.1%} of all")
+    return problems
 
 
-def _shared(train: Table, test: Table) -> float:
-    """The share of test samples that repeat one for training, beyond what small data explains."""
-    known, tested = _fingerprints(train), _fingerprints(test)
-    distinct = set(known)
-    if not tested or len(distinct) < 0.9 * len(known):
+def _overlap(train: Table, test: Table) -> float:
+    """The fraction of test samples that also occur in the training data (leakage).
+
+    It is 0 if the training samples repeat among themselves, as overlap is then to be expected.
+    """
+    train_hashes, test_hashes = _sample_hashes(train), _sample_hashes(test)
+    unique = set(train_hashes)
+    if not test_hashes or len(unique) < 0.9 * len(train_hashes):
         return 0
-    return sum(each in distinct for each in tested) / len(tested)
+    return sum(each in unique for each in test_hashes) / len(test_hashes)
 
 
-def _fingerprints(table: Table) -> list[int]:
+def _sample_hashes(chunk: Table) -> list[int]:
     by_slot = []
-    for column in table.columns.values():
-        bounds = np.arange(len(table) + 1)
+    for column in chunk.columns.values():
+        bounds = np.arange(len(chunk) + 1)
         for level in column.offsets:
             bounds = level[bounds]
         arrays = [each for each in (column.values, column.weights) if each is not None]
         by_slot += [[hash(x[a:b].tobytes()) for a, b in pairwise(bounds.tolist())] for x in arrays]
     return list(map(hash, zip(*by_slot, strict=True)))
+
+
+def as_text(report: Mapping[str, Any]) -> str:
+    layers = [
+        (
+            x["name"],
+            x["type"],
+            f"{x['size']:,}",
+            _format_shapes(x["parameters"]),
+            ", ".join(x["inputs"]),
+        )
+        for x in report["layers"]
+    ]
+    slots = [(x["name"], x["type"], ", ".join(x["feeds"])) for x in report["slots"]]
+    parts = [
+        _format_table([("Layer", "Type", "Size", "Parameters", "Inputs"), *layers]),
+        _format_table([("Slot", "Type", "Feeds"), *slots]),
+        f"Parameters: {report['parameters']:,}\nMemory: {_format_memory(report['memory'])}",
+    ]
+    for split, data in report["data"].items():
+        rows = [(f"  {name}", "; ".join(_format_stats(x))) for name, x in data["slots"].items()]
+        parts.append(f"The first {data['samples']:,} {split} samples\n{_format_table(rows)}")
+    problems = [f"Error: {x}" for x in report["errors"]]
+    problems += [f"Warning: {x}" for x in report["warnings"]]
+    return "\n\n".join([*parts, "\n".join(problems) or "No problems found."])
+
+
+def _format_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _format_shapes(parameters: Mapping[str, list[int]]) -> str:
+    return " + ".join(f"{height:,} x {width:,}" for height, width in parameters.values())
+
+
+def _format_memory(memory: Mapping[str, Any]) -> str:
+    least, most = show_size(memory["model_bytes"]), show_size(memory["model_bytes_at_most"])
+    text = f"{least} for parameters, gradients and optimizer"
+    if most != least:
+        text += f", or {most} once every table row is used"
+    if memory["bytes_per_sample"]:
+        text += f"; {show_size(memory['bytes_per_sample'])} for each sample that is held"
+    return f"{text}; {show_size(memory['available_bytes'])} available"
+
+
+def _format_stats(stats: Mapping[str, Any]) -> Iterator[str]:
+    for name in ("length", "values"):
+        if summary := stats.get(name):
+            yield f"{name} {summary['min']:g} to {summary['max']:g}, mean {summary['mean']:.3g}"
+    if ids := stats.get("ids"):
+        yield f"ids {ids['min']} to {ids['max']}, {ids['distinct']:,} distinct"
+        yield ", ".join(f"{name!r} {fraction:.1%}" for name, fraction in stats["commonest"].items())
+    for name in ("empty", "unknown"):
+        if stats.get(name):
+            yield f"{stats[name]:.1%} {name}"
+    if stats.get("constant_columns"):
+        yield f"{stats['constant_columns']} constant column(s)"

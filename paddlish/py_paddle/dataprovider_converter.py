@@ -14,7 +14,7 @@ __all__ = ["DataProviderConverter"]
 
 @dataclass(frozen=True)
 class Arguments:
-    """Copies of samples. They are checked once the model that reads them is known."""
+    """Copies of samples. They are validated once the model that reads them is known."""
 
     types: tuple[InputType, ...]
     samples: list[Any]

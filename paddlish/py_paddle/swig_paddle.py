@@ -51,7 +51,7 @@ def __getattr__(name: str) -> NoReturn:
 
 
 def initPaddle(*flags: str) -> None:
-    """Takes the flags of `paddlish train`, one an argument, for every machine in the process."""
+    """Takes the flags of `paddlish train`, one per argument. They apply to the whole process."""
     try:
         given = train.make_context("initPaddle", list(flags)).params
     except click.UsageError as error:

@@ -1,4 +1,4 @@
-"""The figures of runs: a chart for each, and a table of where the runs stand."""
+"""Learning curves: a chart for each metric, and a summary table of the runs."""
 
 import math
 from collections import defaultdict
@@ -16,11 +16,11 @@ Points = NDArray[np.float64]
 """Rows of x and y."""
 
 _COLOURS = 8
-_MOST_POINTS, _MOST_MARKS = 120, 40
+_MAX_POINTS, _MAX_MARKERS = 120, 40
 _WIDTH, _HEIGHT = 560, 280
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 548, 10, 252
-_LOG_ABOVE = 100
-"""The ratio of the largest figure to the least."""
+_LOG_SCALE_RATIO = 100
+"""The ratio of the largest value to the least, above which a chart has a log scale."""
 
 
 class Run:
@@ -32,64 +32,64 @@ class Run:
         self._rows: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
         began = None
         for record in (record for record, _ in read_records(path) if record):
-            place = record["pass_id"], record["batch"], record["step"]
-            for figure, value in figures_in(record).items():
-                self._rows[figure, record["kind"]].append((*place, value))
+            position = record["pass_id"], record["batch"], record["step"]
+            for metric, value in figures_in(record).items():
+                self._rows[metric, record["kind"]].append((*position, value))
             if record["kind"] == "pass":
                 self.lengths[record["pass_id"]] = max(1, record["batch"])
             began = began or record["time"]
             self.step, self.seconds = record["step"], record["time"] - began
 
     @property
-    def figures(self) -> list[str]:
-        return list(dict.fromkeys(figure for figure, _ in self._rows))
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(metric for metric, _ in self._rows))
 
-    def points(self, figure: str, kind: str, by_pass: bool = False) -> Points:
-        passes, batches, steps, values = np.reshape(self._rows.get((figure, kind), []), (-1, 4)).T
+    def points(self, metric: str, kind: str, by_pass: bool = False) -> Points:
+        passes, batches, steps, values = np.reshape(self._rows.get((metric, kind), []), (-1, 4)).T
         if by_pass:  # A pass that is under way is taken to be as long as the one before.
             lengths = np.interp(passes, list(self.lengths), list(self.lengths.values()))
             steps = passes + np.minimum(batches / lengths, 1)
         return np.column_stack([steps, values])
 
-    def training(self, figure: str, by_pass: bool) -> Points:
-        return max((self.points(figure, kind, by_pass) for kind in ("pass", "batch")), key=len)
+    def training(self, metric: str, by_pass: bool) -> Points:
+        return max((self.points(metric, kind, by_pass) for kind in ("pass", "batch")), key=len)
 
 
 def summary(runs: Sequence[Run]) -> Markup:
     """Each run at its test with the least cost, or at its last pass if no run has a test."""
     is_tested = any(len(run.points("cost", "test")) for run in runs)
-    figures, rows = _figures(runs), []
+    metrics, rows = _metric_names(runs), []
     for run in runs:
         kind = "test" if is_tested else "pass"
         costs = run.points("cost", kind)
         step = costs[costs[:, 1].argmin() if is_tested else -1, 0] if len(costs) else None
-        values = [dict(run.points(figure, kind).tolist()).get(step) for figure in figures]
-        cells = [
+        values = [dict(run.points(metric, kind).tolist()).get(step) for metric in metrics]
+        fields = [
             f"{len(run.lengths):,}",
             f"{run.step:,}",
             str(timedelta(seconds=round(run.seconds))),
             "" if step is None else f"{step:,.0f}",
             *("" if value is None else f"{value:.4g}" for value in values),
         ]
-        rows.append(row(run.style, tag("b.key", run.name), *cells))
+        rows.append(row(run.style, tag("b.key", run.name), *fields))
     when = "Least test cost at batch" if is_tested else "Last whole pass at batch"
-    return table("runs", ["Run", "Passes", "Batches", "Time", when, *figures], rows)
+    return table("runs", ["Run", "Passes", "Batches", "Time", when, *metrics], rows)
 
 
 def charts(runs: Sequence[Run]) -> list[Markup]:
     by_pass = all(run.lengths for run in runs)
-    return [_chart(figure, runs, by_pass) for figure in _figures(runs)]
+    return [_chart(metric, runs, by_pass) for metric in _metric_names(runs)]
 
 
-def _figures(runs: Sequence[Run]) -> list[str]:
-    return list(dict.fromkeys(figure for run in runs for figure in run.figures))
+def _metric_names(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(metric for run in runs for metric in run.metrics))
 
 
-def _thinned(points: Points) -> Points:
-    """The means of equal stretches."""
-    if len(points) <= _MOST_POINTS:
+def _downsample(points: Points) -> Points:
+    """The means of equal-sized groups of consecutive points."""
+    if len(points) <= _MAX_POINTS:
         return points
-    return np.array([part.mean(axis=0) for part in np.array_split(points, _MOST_POINTS)])
+    return np.array([part.mean(axis=0) for part in np.array_split(points, _MAX_POINTS)])
 
 
 def _ticks(low: float, high: float) -> list[float]:
@@ -104,7 +104,7 @@ def _ticks(low: float, high: float) -> list[float]:
 class _Axes:
     def __init__(self, points: Points) -> None:
         low, high = float(points[:, 1].min()), float(points[:, 1].max())
-        self.is_log = 0 < _LOG_ABOVE * low < high
+        self.is_log = 0 < _LOG_SCALE_RATIO * low < high
         self._last = max(points[:, 0].max(), 1)
         self._xs = [x for x in _ticks(0, self._last) if x <= self._last]
         if self.is_log:
@@ -114,53 +114,56 @@ class _Axes:
         else:
             self._ys = _ticks(low, high)
 
-    def place(self, points: Points) -> list[list[float]]:
+    def to_pixels(self, points: Points) -> list[list[float]]:
         x, y = points.T
-        placed = np.column_stack([self._across(x), self._down(np.log10(y) if self.is_log else y)])
-        return placed.tolist()  # type: ignore[no-any-return]
+        pixels = np.column_stack([self._to_x(x), self._to_y(np.log10(y) if self.is_log else y)])
+        return pixels.tolist()  # type: ignore[no-any-return]
 
-    def _across(self, x: Points | list[float]) -> Points:
+    def _to_x(self, x: Points | list[float]) -> Points:
         return np.interp(x, [0, self._last], [_LEFT, _RIGHT])
 
-    def _down(self, y: Points | list[float]) -> Points:
+    def _to_y(self, y: Points | list[float]) -> Points:
         return np.interp(y, [self._ys[0], self._ys[-1]], [_BOTTOM, _TOP])
 
-    def drawn(self) -> list[Markup]:
+    def render(self) -> list[Markup]:
         parts = []
-        for value, y in zip(self._ys, self._down(self._ys), strict=True):
+        for value, y in zip(self._ys, self._to_y(self._ys), strict=True):
             label = f"1e{value:.0f}" if self.is_log else f"{value:.5g}"
             parts.append(tag("line.grid", x1=_LEFT, x2=_RIGHT, y1=y, y2=y))
             parts.append(tag("text.tick", label, x=_LEFT - 8, y=y + 4, text_anchor="end"))
-        for value, x in zip(self._xs, self._across(self._xs), strict=True):
+        for value, x in zip(self._xs, self._to_x(self._xs), strict=True):
             parts.append(tag("text.tick", f"{value:,.10g}", x=x, y=_BOTTOM + 20))
         return parts
 
 
-def _chart(figure: str, runs: Sequence[Run], by_pass: bool) -> Markup:
+def _chart(metric: str, runs: Sequence[Run], by_pass: bool) -> Markup:
     unit = "passes" if by_pass else "batches"
     pairs = [
-        (_thinned(run.training(figure, by_pass)), _thinned(run.points(figure, "test", by_pass)))
+        (
+            _downsample(run.training(metric, by_pass)),
+            _downsample(run.points(metric, "test", by_pass)),
+        )
         for run in runs
     ]
     axes = _Axes(np.concatenate([points for pair in pairs for points in pair]))
-    parts = axes.drawn()
+    parts = axes.render()
     for run, (training, tests) in zip(runs, pairs, strict=True):
         style = "faint" if len(tests) else "firm"
         lines = _line(axes, training, style, f"{run.name}, training", unit)
         lines += _line(axes, tests, "firm", f"{run.name}, test", unit)
         parts.append(tag(f"g.{run.style}", *lines))
-    caption = tag("figcaption", figure, tag("small", f"by {unit}" + ", log scale" * axes.is_log))
-    return tag("figure.card", caption, svg("chart", figure, _WIDTH, _HEIGHT, *parts))
+    caption = tag("figcaption", metric, tag("small", f"by {unit}" + ", log scale" * axes.is_log))
+    return tag("figure.card", caption, svg("chart", metric, _WIDTH, _HEIGHT, *parts))
 
 
 def _line(axes: _Axes, points: Points, style: str, name: str, unit: str) -> list[Markup]:
     if not len(points):
         return []
-    placed = axes.place(points)
-    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in placed)
+    pixels = axes.to_pixels(points)
+    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in pixels)
     parts = [tag(f"polyline.{style}", tag("title", name), points=path)]
-    if len(points) <= (_MOST_MARKS if style == "firm" else 1):
-        for (x, y), (at, value) in zip(placed, points, strict=True):
+    if len(points) <= (_MAX_MARKERS if style == "firm" else 1):
+        for (x, y), (at, value) in zip(pixels, points, strict=True):
             title = tag("title", f"{name}: {value:.5g} after {at:,.7g} {unit}")
             parts.append(tag(f"circle.{style}", title, cx=x, cy=y, r=3))
     return parts

@@ -1,4 +1,4 @@
-"""A model as boxes and arrows, and those as Graphviz text."""
+"""A model as a graph of boxes and arrows, and its Graphviz (DOT) text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -50,7 +50,7 @@ def diagram_of(model: Model) -> Diagram:
     for layer in model.layers:
         if _is_anchor(layer):
             continue
-        if layer.function == "memory" and not layer.size:  # It ties a memory to its source.
+        if layer.function == "memory" and not layer.size:  # Only links a memory to its source.
             continue
         if not isinstance(layer, Memory) and any(map(_is_anchor, layer.inputs)):
             position[layer] = position[layer.inputs[0]]

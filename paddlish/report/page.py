@@ -1,4 +1,4 @@
-"""Finds what some folders hold, and puts the page together."""
+"""Finds the runs and the model in some folders, and assembles the page."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from paddlish import __version__
 from paddlish.checkpoint.model_folder import pass_folders
 from paddlish.config import DESCRIPTION
 from paddlish.errors import ModelFileError
-from paddlish.export.embeddings import choose_table, tables_of
+from paddlish.export.embeddings import choose_table, embedding_tables
 from paddlish.inference.saved_model import read_model
 from paddlish.report import curves, layout, weights
 from paddlish.report.diagram import diagram_of
@@ -23,18 +23,18 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 """
 
 
-def page(folders: Sequence[str], table: str = "", dictionary: str = "") -> str:
+def render_page(folders: Sequence[str], table: str = "", dictionary: str = "") -> str:
     """The curves of all `folders`, and the model of the first."""
     names = [os.path.normpath(folder) for folder in folders]
-    every = [
+    all_runs = [
         curves.Run(name, i, Path(name, METRICS)) for i, name in enumerate(names) if _is_run(name)
     ]
-    runs = [run for run in every if run.figures]
+    runs = [run for run in all_runs if run.metrics]
     model = _model_in(names[0])
     for name in names:
         if name not in [run.name for run in runs] and not (name == names[0] and model):
             wanted = " or a model" * (name == names[0])
-            raise ModelFileError(f"{name} has no figures in a {METRICS}{wanted} to report on")
+            raise ModelFileError(f"{name} has no metrics in a {METRICS}{wanted} to report on")
     if model is None and (table or dictionary):
         raise OptionError(f"--table and --dictionary need a model, and {names[0]} has none")
 
@@ -45,7 +45,7 @@ def page(folders: Sequence[str], table: str = "", dictionary: str = "") -> str:
         body += [tag("div.card", curves.summary(runs)), tag("h2", "Curves", legend)]
         body.append(tag("div.charts", *curves.charts(runs)))
     if model:
-        body += _about_model(model, table, dictionary)
+        body += _model_sections(model, table, dictionary)
     style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
     return _HEAD + tag("title", title) + tag("style", style) + tag("main", *body) + "\n"
 
@@ -59,20 +59,22 @@ def _model_in(path: str) -> str | None:
     if os.path.isfile(path):
         return path
     links = [os.path.join(path, link) for link in ("best", "latest")]
-    places = [path, *links, *reversed(pass_folders(path))]
-    return next((place for place in places if Path(place, DESCRIPTION).is_file()), None)
+    candidates = [path, *links, *reversed(pass_folders(path))]
+    return next(
+        (candidate for candidate in candidates if Path(candidate, DESCRIPTION).is_file()), None
+    )
 
 
-def _about_model(path: str, table: str, dictionary: str) -> Iterator[Markup]:
+def _model_sections(path: str, table: str, dictionary: str) -> Iterator[Markup]:
     saved = read_model(path)
     shown = f"{path} ({os.readlink(path)})" if os.path.islink(path) else path
     diagram = diagram_of(saved.model)
-    tables = tables_of(saved)
+    tables = embedding_tables(saved)
     if table or dictionary or (tables and tables[0].is_embedding):
         yield tag("h2", "Embedding", tag("small", "point at a dot for its word"))
-        yield weights.word_map(choose_table(tables, table, dictionary))
+        yield weights.embedding_plot(choose_table(tables, table, dictionary))
     count = sum(values.size for values in saved.values.values())
-    facts = f"{shown} has {len(diagram.boxes):,} layers and {count:,} parameters"
-    yield tag("h2", "Model", tag("small", facts))
-    parts = tag("div.scrolls", layout.drawn(diagram)), weights.statistics(saved.values)
+    summary = f"{shown} has {len(diagram.boxes):,} layers and {count:,} parameters"
+    yield tag("h2", "Model", tag("small", summary))
+    parts = tag("div.scrolls", layout.render(diagram)), weights.statistics(saved.values)
     yield tag("div.model", *(tag("div.card", part) for part in parts))

@@ -1,4 +1,4 @@
-"""The data and sizes of each workload, which its config and its twins both read."""
+"""The data and sizes of each workload, which its config and its baselines both read."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path

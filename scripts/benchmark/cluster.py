@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 from catalogue import WORKLOADS
 from run import prepare_missing
-from timing import HERE, ContestantError, paddlish_command, watch
+from timing import HERE, FrameworkError, paddlish_command, watch
 
 ISOLATED = "PADDLISH_BENCHMARK_IS_ISOLATED"
 ADDRESSES = "10.0.0.1", "10.0.0.2"
@@ -32,19 +32,19 @@ SHOW_OWN_DEVICES = "mount -t sysfs sysfs /sys"
 """MPI looks for devices there. As with `ip netns exec`, the mount is private."""
 STEPS = {"mlp": 400, "convnet": 40, "ctr": 200, "lstm": 10}
 # The network of the projection.
-BYTES_A_SECOND = 10e9 / 8
+BYTES_PER_SECOND = 10e9 / 8
 LATENCY = 50e-6
-SECONDS_A_MESSAGE = 5e-6
+SECONDS_PER_MESSAGE = 5e-6
 
 # Stands in for ssh: it drops the options and the host, and runs the rest in the other namespace.
-ENTER = """\
+FAKE_SSH = """\
 #!/bin/sh
 while [ "$1" != {address} ]; do shift; done
 shift
 exec nsenter -t {process} -n -m --wd="$PWD" sh -c "$*"
 """
-# A rank that says how much memory it took.
-WEIGHED = """\
+# A rank that prints its peak memory.
+REPORT_PEAK_MEMORY = """\
 import atexit, resource
 from paddlish.cli.main import main
 atexit.register(lambda: print(f"peak={resource.getrusage(resource.RUSAGE_SELF).ru_maxrss} "))
@@ -53,8 +53,8 @@ main()
 # A rank whose gradients all wait for the end of the backward pass.
 UNOVERLAPPED = """\
 from paddlish.cli.main import main
-from paddlish.distributed import buckets
-buckets.BUCKET_BYTES = 2**60
+from paddlish.distributed import gradient_buckets
+gradient_buckets.BUCKET_BYTES = 2**60
 main()
 """
 
@@ -68,11 +68,11 @@ class Step(NamedTuple):
 class Bench:
     def __init__(self, data: Path, folder: Path) -> None:
         self.data, self.folder = data, folder
-        self.far = ""
+        self.remote = ""
         """What runs a command on the second host."""
 
     def job(self, workload: str, sizes: str = "", **flags: object) -> list[str]:
-        """The words that follow `paddlish`."""
+        """The arguments that follow `paddlish`."""
         settings = {"trainer_count": 1, "save_dir": self.folder / "model"} | flags
         arguments = ",".join(filter(None, [f"data={self.data}", sizes]))
         return paddlish_command(workload, config_args=arguments, **settings)[3:]
@@ -93,18 +93,18 @@ class Bench:
 
     @contextmanager
     def two_hosts(self) -> Iterator[list[str]]:
-        """This namespace and another, with a cable between them. Gives the flags for mpiexec."""
+        """This namespace and another, joined by a veth pair. Gives the flags for mpiexec."""
         script = f"{SHOW_OWN_DEVICES} && echo && exec cat"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(["unshare", "-nm", "sh", "-c", script], **pipes) as far:
-            far.stdout.readline()
-            self.far = f"nsenter -t {far.pid} -n"
-            shell(f"ip link add name cable type veth peer name cable netns {far.pid}")
-            for there, address in zip(("", self.far), ADDRESSES, strict=True):
+        with subprocess.Popen(["unshare", "-nm", "sh", "-c", script], **pipes) as remote:
+            remote.stdout.readline()
+            self.remote = f"nsenter -t {remote.pid} -n"
+            shell(f"ip link add name cable type veth peer name cable netns {remote.pid}")
+            for there, address in zip(("", self.remote), ADDRESSES, strict=True):
                 shell(f"{there} ip address add {address}/24 dev cable")
                 shell(f"{there} ip link set cable up && {there} ip link set lo up")
             enter = self.folder / "enter"
-            enter.write_text(ENTER.format(address=ADDRESSES[1], process=far.pid))
+            enter.write_text(FAKE_SSH.format(address=ADDRESSES[1], process=remote.pid))
             enter.chmod(0o755)
             try:
                 yield [
@@ -145,7 +145,7 @@ def over_tcp(flags: Sequence[str], script: str = "") -> list[str]:
     return ranks(2, *flags, "-hosts", ",".join(ADDRESSES), script=script)
 
 
-def bytes_on_cable() -> int:
+def bytes_sent() -> int:
     """Those that this namespace has sent."""
     line = next(x for x in Path("/proc/net/dev").read_text().splitlines() if "cable:" in x)
     return int(line.split(":")[1].split()[8])
@@ -176,8 +176,8 @@ def memory(bench: Bench) -> bool:
 
     taken = []
     runs = {
-        "one machine": (paddlish(WEIGHED), True),
-        "four ranks": (ranks(4, script=WEIGHED), False),
+        "one machine": (paddlish(REPORT_PEAK_MEMORY), True),
+        "four ranks": (ranks(4, script=REPORT_PEAK_MEMORY), False),
     }
     for name, (launcher, local) in runs.items():
         full = peak(launcher, WORKLOADS["ctr"].sizes.rows, local=local)
@@ -188,7 +188,7 @@ def memory(bench: Bench) -> bool:
 
 
 def network(bench: Bench) -> bool:
-    """Train through `paddlish cluster` over TCP, and then pull the cable."""
+    """Train through `paddlish cluster` over TCP, and then take the link down."""
     sizes = "rows=100000,train_samples=16384,test_samples=2048"
     job = bench.job("ctr", sizes, num_passes=2, shard_tables="all", local=False)
     output([*ranks(2), *job])
@@ -198,7 +198,7 @@ def network(bench: Bench) -> bool:
         launcher += [f"--mpiexec={shlex.join(['mpiexec', *flags])}", "--"]
         output([*launcher, *job])
         is_same = bench.saved_parameters() == expected
-        print(f"Rank 0 sent {bytes_on_cable():,} bytes over TCP, and the model is", end=" ")
+        print(f"Rank 0 sent {bytes_sent():,} bytes over TCP, and the model is", end=" ")
         print(f"{'the same as' if is_same else 'NOT that'} through shared memory")
 
         job = bench.job("ctr", sizes, num_passes=10**6, saving_period=10**6, rank_timeout=10)
@@ -225,21 +225,21 @@ def steps(bench: Bench) -> bool:
         for name, count in STEPS.items():
             alone = bench.step(paddlish(), name)
             shared = bench.step(ranks(2), name, local=False)
-            before = bytes_on_cable()
+            before = bytes_sent()
             tcp = bench.step(over_tcp(flags), name, local=False)
             # The job also takes ten steps to warm up, and then as many again for its profile.
-            wire = (bytes_on_cable() - before) / (2 * count + 10)
+            wire = (bytes_sent() - before) / (2 * count + 10)
             times = " | ".join(f"{x.milliseconds:.3g}" for x in (alone, shared, tcp))
             print(f"| `{name}` | {times} | {tcp.sent:,.0f} | {wire:,.0f} | {tcp.operations:.1f} |")
     return True
 
 
 def overlap(bench: Bench) -> bool:
-    """Wide layers over a cable of 500 Mbit/s."""
+    """Wide layers over a link of 500 Mbit/s."""
     sizes = "hidden1=2048,hidden2=1024,batch_size=3200"
     flags = {"local": False, "test_period": 5}
     with bench.two_hosts() as launch:
-        for there in "", bench.far:
+        for there in "", bench.remote:
             shell(f"{there} tc qdisc add dev cable root tbf rate 500mbit burst 256k latency 100ms")
         early = bench.step(over_tcp(launch), "mlp", sizes, **flags)
         late = bench.step(over_tcp(launch, UNOVERLAPPED), "mlp", sizes, **flags)
@@ -257,8 +257,10 @@ def projection(bench: Bench) -> bool:
         two = bench.step(ranks(2), name, sizes, local=False, shard_tables="all")
         cells = [f"{two.milliseconds:.3g}, {two.sent:,.0f}"]
         for hosts in 8, 64:
-            sending = two.sent * 2 * (hosts - 1) / hosts / BYTES_A_SECOND
-            waiting = two.operations * (2 * math.log2(hosts) * LATENCY + hosts * SECONDS_A_MESSAGE)
+            sending = two.sent * 2 * (hosts - 1) / hosts / BYTES_PER_SECOND
+            waiting = two.operations * (
+                2 * math.log2(hosts) * LATENCY + hosts * SECONDS_PER_MESSAGE
+            )
             step = two.milliseconds + 1e3 * (sending + waiting)
             cells.append(f"{step:.3g}, {hosts * alone.milliseconds / step:.1f}")
         print(f"| `{name}` | {' | '.join(cells)} |")
@@ -285,7 +287,7 @@ def main() -> None:
         bench = Bench(options.data.resolve(), Path(folder))
         try:
             failed = [name for name in options.checks or CHECKS if not CHECKS[name](bench)]
-        except ContestantError as error:
+        except FrameworkError as error:
             sys.exit(str(error))
     sys.exit(f"Not met: {', '.join(failed)}" if failed else 0)
 

@@ -4,7 +4,7 @@
     python -m venv peer && peer/bin/pip install torch numpy
     python scripts/benchmark/gpu.py --peer_python=peer/bin/python [WORKLOAD...]
 
-The method is that of run.py. PyTorch has its data on the card, and neither side uses TF32.
+The method is that of run.py. PyTorch has its data on the GPU, and neither side uses TF32.
 """
 
 import json
@@ -15,24 +15,24 @@ from importlib import metadata
 
 import report
 from run import PASSES, prepare_missing, read_options
-from timing import HERE, ContestantError, Trial, peer_versions
+from timing import HERE, FrameworkError, Trial, peer_versions
 
 from paddlish.errors import DeviceError
 from paddlish.runtime.cuda.driver import Driver
 
 
-class TrialOnCard(Trial):
-    def command(self, contestant: str, threads: int, save_dir: str) -> list[str]:
-        command = super().command(contestant, threads, save_dir)
-        if contestant == "paddlish":
+class GpuTrial(Trial):
+    def command(self, framework: str, threads: int, save_dir: str) -> list[str]:
+        command = super().command(framework, threads, save_dir)
+        if framework == "paddlish":
             return [*command, "--use_gpu=true"]
-        return [f"{word}.on_device" if word == "twins.torch" else word for word in command]
+        return [f"{word}.on_device" if word == "baselines.torch" else word for word in command]
 
 
 def main() -> None:
     options = read_options(__doc__)
     try:
-        card = Driver(0).name
+        gpu_name = Driver(0).name
     except DeviceError as error:
         sys.exit(f"This needs a GPU, but {error}")
     versions = {"paddlish": metadata.version("paddlish")}
@@ -44,18 +44,18 @@ def main() -> None:
     if status := subprocess.call(tests, cwd=HERE.parents[1], stdout=sys.stderr):
         sys.exit(status)
 
-    contests = {}
+    comparisons = {}
     for workload in options.workloads:
-        trial = TrialOnCard(workload, options.data, options.sizes, PASSES, options.peer_python)
+        trial = GpuTrial(workload, options.data, options.sizes, PASSES, options.peer_python)
         try:
-            contests[workload] = {name: [trial.run(name, 1)] for name in versions}
-        except ContestantError as error:
+            comparisons[workload] = {name: [trial.run(name, 1)] for name in versions}
+        except FrameworkError as error:
             print(f"{workload}: {error}", file=sys.stderr)
-    print(report.table(contests, versions, None))
-    print(f"Both ran on {card}.")
+    print(report.table(comparisons, versions, None))
+    print(f"Both ran on {gpu_name}.")
     if options.json:
-        options.json.write_text(json.dumps(contests, default=asdict, indent=1))
-    sys.exit(contests.keys() != set(options.workloads))
+        options.json.write_text(json.dumps(comparisons, default=asdict, indent=1))
+    sys.exit(comparisons.keys() != set(options.workloads))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duels
+import microbench
 import numpy as np
 import serving
 from catalogue import WORKLOADS
@@ -43,48 +43,49 @@ def config_of(name: str, arguments: dict):
     return load_config(str(HERE / f"workloads/{name}.py"), spell_config_args(arguments))
 
 
-def serve(name: str, twin: duels.Peer, options) -> list[tuple[float, float] | None]:
+def serve(name: str, baseline: microbench.Peer, options) -> list[tuple[float, float] | None]:
     with TemporaryDirectory() as folder:
-        return serving.duel(name, Path(folder), options)
+        return serving.compare(name, Path(folder), options)
 
 
-def test(name: str, twin: duels.Peer, options) -> list[tuple[float, float]]:
-    """Each run starts afresh, as after a pass of training, and so packs the weights again."""
+def test(name: str, baseline: microbench.Peer, options) -> list[tuple[float, float]]:
+    """Each run starts afresh, as after a pass of training, and so prepacks the weights again."""
     data, batch_size = options.data.resolve(), WORKLOADS[name].sizes.batch_size
     prepare_missing([name], data)
     changes = {"test_samples": TEST_BATCHES.get(name, 1) * batch_size}
     config = config_of(name, {"data": data, **changes})
     model = config.model
-    source = Source(model.test_data, model.inputs, is_train=False, folders=config.folders)
-    network, values = lower(model, source.types), random_values(model)
-    runs, ours = list(source.read(network.slots, batch_size, 1, 0)), []
+    loader = Source(model.test_data, model.inputs, is_train=False, folders=config.folders)
+    network, values = lower(model, loader.types), random_values(model)
+    batch_groups, ours = list(loader.read(network.slots, batch_size, 1, 0)), []
 
-    def score(tester: Tester) -> None:
+    def evaluate(tester: Tester) -> None:
         tester.start()
-        for batches in runs:
+        for batches in batch_groups:
             tester.test(batches)
 
     for threads in options.threads:
-        with Machine(EngineOptions(threads)) as machine:
-            work = partial(score, Tester(model, network, values, machine))
-            ours.append(duels.fastest(work, options.seconds))
-    theirs = twin("testing", [name, str(data), changes], options.threads, options.seconds)
+        with Machine(EngineOptions(threads)) as executor:
+            work = partial(evaluate, Tester(model, network, values, executor))
+            ours.append(microbench.fastest(work, options.seconds))
+    theirs = baseline("testing", [name, str(data), changes], options.threads, options.seconds)
     return [(min(ours), theirs)]
 
 
-def search(name: str, twin: duels.Peer, options) -> Iterator[tuple[float, float]]:
+def search(name: str, baseline: microbench.Peer, options) -> Iterator[tuple[float, float]]:
     sizes = SEARCHES[name]
     model = config_of("generator", sizes).model
     values, types = random_values(model), {"source": integer_value_sequence(sizes["vocab"])}
     (bias,) = (values[x] for x in values if x.startswith("_word@") and x.endswith("bias"))
-    bias[0, 1] = -30  # No path ends early, as in the twin.
+    bias[0, 1] = -30  # No path ends early, as in the baseline.
     for count in SEARCH_BATCHES:
         ids = np.random.default_rng(0).integers(sizes["vocab"], size=(count, 1, sizes["length"]))
         predictors = (Predictor(model, values, types, threads=n) for n in options.threads)
         ours = [
-            duels.fastest(partial(x.predict, ids.tolist()), options.seconds) for x in predictors
+            microbench.fastest(partial(x.predict, ids.tolist()), options.seconds)
+            for x in predictors
         ]
-        yield min(ours), twin("searching", [sizes, count], options.threads, options.seconds)
+        yield min(ours), baseline("searching", [sizes, count], options.threads, options.seconds)
 
 
 TABLES = {
@@ -96,13 +97,13 @@ TABLES = {
 
 def main() -> None:
     rows = [f"{table}_{name}" for table, (_, names, _) in TABLES.items() for name in names]
-    options = duels.read_options(__doc__, rows, seconds=0.05, data=Path("data/benchmark"))
-    with duels.peer(options.peer_python, "twins.torch.inference") as twin:
-        for table, (duel, names, columns) in TABLES.items():
+    options = microbench.read_options(__doc__, rows, seconds=0.05, data=Path("data/benchmark"))
+    with microbench.peer(options.peer_python, "baselines.torch.inference") as baseline:
+        for table, (compare, names, columns) in TABLES.items():
             if chosen := [name for name in names if f"{table}_{name}" in options.rows]:
-                duels.print_header("Model", columns)
+                microbench.print_header("Model", columns)
             for name in chosen:
-                duels.print_row(name, duel(name, twin, options))
+                microbench.print_row(name, compare(name, baseline, options))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from catalogue import WORKLOADS
-from timing import ContestantError, Run, Trial, interpreter, paddlish_command, peer_versions, watch
+from timing import FrameworkError, Run, Trial, interpreter, paddlish_command, peer_versions, watch
 
 from paddlish.kernels.optim.lazy import PERIOD
 
@@ -28,8 +28,8 @@ HUGE_CHECKPOINT = 10 * 10**9
 def write_bags(data: Path, rows: int, exponent: float) -> None:
     """The same ids for any `rows`, spread evenly over them, as data for the workload `emb`."""
     random = np.random.default_rng(0)
-    shares = np.arange(1.0, IDS + 1) ** -exponent
-    ids = random.choice(IDS, (BATCH * STEPS, BAG), p=random.permutation(shares / shares.sum()))
+    weights = np.arange(1.0, IDS + 1) ** -exponent
+    ids = random.choice(IDS, (BATCH * STEPS, BAG), p=random.permutation(weights / weights.sum()))
     columns = {
         "words": ids.ravel() * (rows // IDS),
         "words_lengths": np.full(len(ids), BAG),
@@ -41,7 +41,7 @@ def write_bags(data: Path, rows: int, exponent: float) -> None:
         np.savez(path, **columns)
 
 
-def train(contestant: str, rows: int, ids: str, passes: int, options: argparse.Namespace) -> Run:
+def train(framework: str, rows: int, ids: str, passes: int, options: argparse.Namespace) -> Run:
     sizes = {
         "vocab": rows,
         "embedding": WIDTH,
@@ -52,36 +52,36 @@ def train(contestant: str, rows: int, ids: str, passes: int, options: argparse.N
     with tempfile.TemporaryDirectory() as data:
         write_bags(Path(data), rows, EXPONENTS[ids])
         trial = Trial("emb", Path(data), sizes, passes, options.peer_python)
-        run = trial.run(contestant, options.threads)
+        run = trial.run(framework, options.threads)
     if run.is_disturbed:
-        print(f"Other processes kept {run.other_load:.2f} cores busy beside {contestant}")
+        print(f"Other processes kept {run.other_load:.2f} cores busy beside {framework}")
     return run
 
 
 def mean_pass(rows: int, ids: str, options: argparse.Namespace) -> float:
-    """Over a whole period, so that the catching up of all rows is paid for exactly once."""
+    """Over a whole period of the lazy optimizer, so that it catches up all rows exactly once."""
     timed = PERIOD // STEPS
     run = train("paddlish", rows, ids, 2 + timed, options)  # The second pass includes a save.
     return statistics.fmean(run.passes[-timed:])
 
 
-def verdict(figures: str, ratio: float, target: str, is_met: bool) -> bool:
-    print(f"{figures}: {ratio:.2f} times; {'meets' if is_met else 'MISSES'} {target}", flush=True)
+def verdict(summary: str, ratio: float, target: str, is_met: bool) -> bool:
+    print(f"{summary}: {ratio:.2f} times; {'meets' if is_met else 'MISSES'} {target}", flush=True)
     return is_met
 
 
 def check_rows(options: argparse.Namespace) -> bool:
     small, large = (mean_pass(rows, options.ids, options) for rows in (IDS, 5_000_000))
-    figures = f"A pass takes {large:.4f} s with 5 million rows, and {small:.4f} s with 100,000"
-    return verdict(figures, large / small, "at most 1.5", large / small <= 1.5)
+    summary = f"A pass takes {large:.4f} s with 5 million rows, and {small:.4f} s with 100,000"
+    return verdict(summary, large / small, "at most 1.5", large / small <= 1.5)
 
 
 def check_peer(options: argparse.Namespace) -> bool:
     version = peer_versions(options.peer_python, ["torch"])["torch"]
     ours = mean_pass(1_000_000, options.ids, options)
     theirs = train("torch", 1_000_000, options.ids, 3, options).pass_seconds
-    figures = f"With 1 million rows it takes {ours:.4f} s, and in PyTorch {version} {theirs:.2f} s"
-    return verdict(figures, theirs / ours, "at least 20", theirs / ours >= 20)
+    summary = f"With 1 million rows it takes {ours:.4f} s, and in PyTorch {version} {theirs:.2f} s"
+    return verdict(summary, theirs / ours, "at least 20", theirs / ours >= 20)
 
 
 def check_memory(options: argparse.Namespace) -> bool:
@@ -93,11 +93,11 @@ def check_memory(options: argparse.Namespace) -> bool:
         process = watch(paddlish_command("huge_table", **flags, num_passes=1, save_dir=folder))
         saved = sum(path.stat().st_size for path in Path(folder, "latest").rglob("*"))
     peak = process.peak_mib * 2**20
-    figures = (
+    summary = (
         f"50 million rows train and save {saved / 1e9:.2f} GB in {process.seconds:.0f} s, "
         f"with a peak of {peak / 1e9:.2f} GB for {needed / 1e9:.2f} GB of values and state"
     )
-    return verdict(figures, peak / needed, "at most 1.2", peak <= 1.2 * needed and saved >= needed)
+    return verdict(summary, peak / needed, "at most 1.2", peak <= 1.2 * needed and saved >= needed)
 
 
 def main() -> None:
@@ -114,7 +114,7 @@ def main() -> None:
         parser.error(f"there is no check {', '.join(sorted(unknown))}")
     try:
         results = [checks[name](options) for name in options.checks]
-    except ContestantError as error:
+    except FrameworkError as error:
         sys.exit(str(error))
     sys.exit(not all(results))
 

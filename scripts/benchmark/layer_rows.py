@@ -1,4 +1,4 @@
-"""The layers that layers.py times. Each has a twin of the same name in twins/torch/layers.py."""
+"""The layers that layers.py times. baselines/torch/layers.py has a baseline of the same name."""
 
 from types import SimpleNamespace as Sizes
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Input(NamedTuple):
 
 
 def inputs_at(s):
-    """A row's arguments are named for their inputs. Digits tell apart two of one kind."""
+    """A row's arguments are named for their inputs. Digits tell apart two of one type."""
     return {
         "x": Input("real", (s.rows, s.n)),
         "number": Input("real", (s.rows, 1)),

@@ -4,14 +4,14 @@
     python scripts/benchmark/layers.py [ROW...] [--sizes=rows=17,n=100]
 
 A cell is PyTorch's time over that of paddlish, and then the microseconds of each: the fastest run
-at the better thread count. Both work out the gradients of the inputs and of the parameters.
+at the better thread count. Both compute the gradients of the inputs and of the parameters.
 """
 
 import inspect
 from functools import partial
 from math import prod
 
-import duels
+import microbench
 import numpy as np
 from catalogue import parse_sizes
 from layer_rows import FORWARD_ROWS, ROWS, SIZES, Input, inputs_at
@@ -46,14 +46,14 @@ def input_type(x: Input):
     return types.dense_vector(prod(x.shape[1:]))
 
 
-def fed(name: str, x: Input) -> LayerOutput:
-    """Real rows come from a trained layer, and an image as a convolution would leave it."""
+def input_layer(name: str, x: Input) -> LayerOutput:
+    """Adds a trainable bias to a real input. An image gets a convolution's output layout."""
     data = data_layer(SCAFFOLD + name, input_type(x).dim, *x.shape[2:4] if x.shape[3:] else ())
     if x.kind != "real":
         return data
-    draft = Draft("shift", f"{SCAFFOLD}{name}_trained", data)
-    bias = draft.bias(True, data.size, default=True)
-    trained = draft.finish(data.size, lambda rows: fn.add(rows, fn.weight(bias)))
+    layer_builder = Draft("shift", f"{SCAFFOLD}{name}_trained", data)
+    bias = layer_builder.bias(True, data.size, default=True)
+    trained = layer_builder.finish(data.size, lambda rows: fn.add(rows, fn.weight(bias)))
     if not x.shape[3:]:
         return trained
     image = Draft("layout", None, trained).finish(
@@ -63,13 +63,13 @@ def fed(name: str, x: Input) -> LayerOutput:
     return image
 
 
-def taken(layer: LayerOutput) -> LayerOutput:
-    """An image goes on as a convolution would take it."""
+def to_channels_last(layer: LayerOutput) -> LayerOutput:
+    """Lays an image out as a convolution's input (NHWC)."""
     if not layer.height:
         return layer
     channels = layer.size // (layer.height * layer.width)
-    draft = Draft("layout", None, layer)
-    return draft.finish(layer.size, lambda rows: images.channels_last(rows, channels))
+    layer_builder = Draft("layout", None, layer)
+    return layer_builder.finish(layer.size, lambda rows: images.channels_last(rows, channels))
 
 
 def cost_of(layer: LayerOutput) -> LayerOutput:
@@ -77,21 +77,25 @@ def cost_of(layer: LayerOutput) -> LayerOutput:
         return layer
     if layer.function == "selective_fc_layer":
         return sum_cost(layer, SCAFFOLD + "cost")
-    draft = Draft("squares", SCAFFOLD + "cost", taken(layer))
-    return draft.finish_cost(lambda rows: fn.row_sum(fn.unary("square", rows)))
+    layer_builder = Draft("squares", SCAFFOLD + "cost", to_channels_last(layer))
+    return layer_builder.finish_cost(lambda rows: fn.row_sum(fn.unary("square", rows)))
 
 
 def network_of(row: str, sizes, inputs: dict[str, Input]):
     with building({}, __file__) as builder:
         settings(batch_size=next(iter(inputs.values())).shape[0])
-        layers = [fed(name, x) for name, x in inputs.items()]
+        layers = [input_layer(name, x) for name, x in inputs.items()]
         builder.inputs = [(SCAFFOLD + name, "") for name in inputs]
         result = (ROWS | FORWARD_ROWS)[row](sizes, *layers)
         if row in ROWS:
             outputs(cost_of(result))
         else:
             is_layer = isinstance(result, LayerOutput)
-            outputs(taken(result) if is_layer else maxid_layer(layers[0], SCAFFOLD + "output"))
+            outputs(
+                to_channels_last(result)
+                if is_layer
+                else maxid_layer(layers[0], SCAFFOLD + "output")
+            )
         model = builder.finish()
     return lower(model, {SCAFFOLD + name: input_type(x) for name, x in inputs.items()})
 
@@ -121,52 +125,58 @@ def random_values(model) -> dict[str, np.ndarray]:
     return values
 
 
-def program_of(row: str, network, values: dict[str, np.ndarray], machine: Machine) -> Program:
+def program_of(row: str, network, values: dict[str, np.ndarray], executor: Machine) -> Program:
     graph = network.graph()
     tables = table_lookups(graph)
     stores = {name: Fixed(array, by_rows=name in tables) for name, array in values.items()}
     if row in ROWS:
-        return Program(graph, stores, machine, update=lambda *_: None)
+        return Program(graph, stores, executor, update=lambda *_: None)
     graph.roots = [x for x in graph.roots if getattr(x.op, "key", None) != COST]
     for layer in network.model.outputs:
         if not layer.name.startswith(SCAFFOLD):
             graph.keep(layer, [graph.values[layer]])
-    return Program(graph, stores, machine)
+    return Program(graph, stores, executor)
 
 
-def seconds_of(program: Program, batch: Batches, seconds: float, *, is_watched: bool) -> float:
-    """The layer's share of a profile, or a whole run if that is less.
+def seconds_of(
+    program: Program, batch: Batches, seconds: float, *, has_host_callback: bool
+) -> float:
+    """The layer's own time in a profile, or the time of the whole program if that is less.
 
     A profile gives a recurrence one thread, and leaves out what an evaluator does in Python.
     """
-    whole = duels.fastest(partial(program.run, batch), seconds / 2)
-    profiles = (program.profile(batch) for _ in duels.repeats(seconds / 2))
+    total = microbench.fastest(partial(program.run, batch), seconds / 2)
+    profiles = (program.profile(batch) for _ in microbench.repeats(seconds / 2))
     own = (sum(x.seconds for x in layers if not x.name.startswith(SCAFFOLD)) for layers in profiles)
-    return whole if is_watched else min(whole, *own)
+    return total if has_host_callback else min(total, *own)
 
 
-def duel(row: str, sizes, twin: duels.Peer, options) -> tuple[float, float]:
+def compare(row: str, sizes, baseline: microbench.Peer, options) -> tuple[float, float]:
     _, *names = inspect.signature((ROWS | FORWARD_ROWS)[row]).parameters
     inputs = {name: inputs_at(sizes)[name.rstrip("23")] for name in names}
     network, ours = network_of(row, sizes, inputs), []
     batch, values = batch_of(network, list(inputs.values())), random_values(network.model)
-    is_watched = any(measure.watch for measure in network.graph().measures)
+    has_host_callback = any(measure.watch for measure in network.graph().measures)
     for threads in options.threads:
-        with Machine(EngineOptions(threads)) as machine:
-            program = program_of(row, network, values, machine)
-            ours.append(seconds_of(program, batch, options.seconds, is_watched=is_watched))
-    theirs = twin(row, vars(sizes), list(inputs.values()), options.threads, options.seconds)
+        with Machine(EngineOptions(threads)) as executor:
+            program = program_of(row, network, values, executor)
+            ours.append(
+                seconds_of(program, batch, options.seconds, has_host_callback=has_host_callback)
+            )
+    theirs = baseline(row, vars(sizes), list(inputs.values()), options.threads, options.seconds)
     return min(ours), theirs
 
 
 def main() -> None:
-    options = duels.read_options(__doc__, ROWS | FORWARD_ROWS, seconds=0.03, sizes="")
+    options = microbench.read_options(__doc__, ROWS | FORWARD_ROWS, seconds=0.03, sizes="")
     for sizes in SIZES.values():
         vars(sizes).update(parse_sizes(options.sizes))
-    with duels.peer(options.peer_python, "twins.torch.layers") as twin:
-        duels.print_header("Layer", list(SIZES))
+    with microbench.peer(options.peer_python, "baselines.torch.layers") as baseline:
+        microbench.print_header("Layer", list(SIZES))
         for row in options.rows:
-            duels.print_row(row, (duel(row, sizes, twin, options) for sizes in SIZES.values()))
+            microbench.print_row(
+                row, (compare(row, sizes, baseline, options) for sizes in SIZES.values())
+            )
 
 
 if __name__ == "__main__":

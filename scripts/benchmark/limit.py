@@ -1,7 +1,7 @@
-"""The least time that a pass of each workload could take here, as its formulas are written.
+"""A roofline model: the least time that a pass of each workload could take here, as written.
 
-That is the longer of two times: its multiply-adds at the rate of a large product, and its traffic
-with tables at the rate of memory. A trainer that does less work than is written can take less.
+That is the longer of two times: its multiply-adds at the rate of a large GEMM, and its traffic with
+tables at the bandwidth of memory. A trainer that skips work can take less.
 
     python scripts/benchmark/limit.py DATA THREADS WORKLOAD...
 """
@@ -17,8 +17,8 @@ import numpy as np
 import samples
 from catalogue import PHONEMES, TAGS, WORKLOADS, Sizes
 
-BOTH_WAYS, NO_INPUT_GRADIENT = 3, 2
-"""How many products a weight takes part in."""
+FORWARD_AND_BACKWARD, NO_INPUT_GRADIENT = 3, 2
+"""How many matmuls a weight takes part in."""
 LOOKUP, ADAM, ADAGRAD = 3, 7, 5
 """How many times a number is read or written: for a lookup with its gradient, and for an update."""
 
@@ -36,7 +36,7 @@ def work_of(workload: str, data: samples.Columns, s: Sizes) -> Work:
         return np.array([np.size(row) for row in data[name]])
 
     def recurrence(gates: int, inputs: int) -> int:
-        return BOTH_WAYS * gates * s.hidden * (inputs + s.hidden)
+        return FORWARD_AND_BACKWARD * gates * s.hidden * (inputs + s.hidden)
 
     words = lengths("words").sum() if "words" in data else 0
     match workload:
@@ -45,56 +45,59 @@ def work_of(workload: str, data: samples.Columns, s: Sizes) -> Work:
                 0, vars(s).get("embedding", 2) * (LOOKUP * words + ADAM * s.vocab * batches)
             )
         case "cnn":
-            return Work(words * BOTH_WAYS * 3 * s.embedding * s.hidden)
+            return Work(words * FORWARD_AND_BACKWARD * 3 * s.embedding * s.hidden)
         case "lstm" | "lstm2":
             above = (vars(s).get("depth", 1) - 1) * recurrence(4, s.hidden)
             return Work(words * (recurrence(4, s.embedding) + above))
         case "mlp":
-            above = BOTH_WAYS * s.hidden2 * (s.hidden1 + s.classes)
+            above = FORWARD_AND_BACKWARD * s.hidden2 * (s.hidden1 + s.classes)
             return Work(count * (NO_INPUT_GRADIENT * 784 * s.hidden1 + above))
         case "convnet":
             first, second = 24 * 24 * 25 * s.filters1, 8 * 8 * 25 * s.filters1 * s.filters2
             return Work(
-                count * (NO_INPUT_GRADIENT * first + BOTH_WAYS * (second + 160 * s.filters2))
+                count
+                * (NO_INPUT_GRADIENT * first + FORWARD_AND_BACKWARD * (second + 160 * s.filters2))
             )
         case "ctr":
             ids = sum(lengths(name).sum() for name in samples.FIELDS)
             weights = len(samples.FIELDS) * s.embedding * s.hidden1 + s.hidden2 * (s.hidden1 + 2)
-            return Work(count * BOTH_WAYS * weights, ids * s.embedding * (LOOKUP + ADAGRAD))
+            return Work(
+                count * FORWARD_AND_BACKWARD * weights, ids * s.embedding * (LOOKUP + ADAGRAD)
+            )
         case "tagger":
-            scoring = BOTH_WAYS * TAGS * (2 * s.hidden + TAGS)
+            scoring = FORWARD_AND_BACKWARD * TAGS * (2 * s.hidden + TAGS)
             return Work(words * (2 * recurrence(3, s.embedding) + scoring))
     letters, phonemes = lengths("letters"), lengths("label")
-    encoding = 2 * recurrence(3, s.embedding) + BOTH_WAYS * 2 * s.hidden**2
-    decoding = recurrence(3, 2 * s.hidden + s.embedding) + BOTH_WAYS * s.hidden * (
+    encoding = 2 * recurrence(3, s.embedding) + FORWARD_AND_BACKWARD * 2 * s.hidden**2
+    decoding = recurrence(3, 2 * s.hidden + s.embedding) + FORWARD_AND_BACKWARD * s.hidden * (
         s.hidden + PHONEMES
     )
-    attending = BOTH_WAYS * 3 * s.hidden * (letters @ phonemes)
+    attending = FORWARD_AND_BACKWARD * 3 * s.hidden * (letters @ phonemes)
     return Work(letters.sum() * encoding + phonemes.sum() * decoding + attending)
 
 
 def rates(threads: int) -> Work:
-    """What the machine does in a second. NumPy's product takes the threads that it is given."""
+    """What the machine does in a second. NumPy's matmul takes the threads that it is given."""
     square = np.ones((3072, 3072), np.float32)
-    product = min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+    gemm_seconds = min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
     arrays = np.ones((threads, 2, 2**26 // threads), np.float32)
     with ThreadPoolExecutor(threads) as pool:
 
         def add() -> None:
             list(pool.map(lambda pair: np.add(*pair, out=pair[0]), arrays))
 
-        addition = min(timeit.repeat(add, number=1, repeat=8))
-    return Work(round(len(square) ** 3 / product), round(1.5 * arrays.size / addition))
+        add_seconds = min(timeit.repeat(add, number=1, repeat=8))
+    return Work(round(len(square) ** 3 / gemm_seconds), round(1.5 * arrays.size / add_seconds))
 
 
 def main(data: str, threads: str, *workloads: str) -> None:
-    machine, seconds = rates(int(threads)), {}
+    peak, seconds = rates(int(threads)), {}
     for name in workloads:
         workload = WORKLOADS[name]
         columns = workload.read(workload.path(Path(data), "train"), "train", workload.sizes)
-        seconds[name] = max(np.divide(work_of(name, columns, workload.sizes), machine))
-    figures = {"gflops": 2e-9 * machine.multiply_adds, "gbytes": 4e-9 * machine.numbers_moved}
-    print(json.dumps(figures | {"seconds": seconds}))
+        seconds[name] = max(np.divide(work_of(name, columns, workload.sizes), peak))
+    result = {"gflops": 2e-9 * peak.multiply_adds, "gbytes": 4e-9 * peak.numbers_moved}
+    print(json.dumps(result | {"seconds": seconds}))
 
 
 if __name__ == "__main__":

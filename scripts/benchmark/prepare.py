@@ -18,7 +18,7 @@ from samples import FIELDS, Columns
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
-from prepare_clicks import made_up_clicks
+from prepare_clicks import synthetic_clicks
 from prepare_fashion_mnist import DEBIAN_FOLDER, read_idx
 from preparing import command_line, existing, package_file
 
@@ -76,7 +76,7 @@ def fashion() -> Parts:
 
 def ctr() -> Parts:
     parts = {}
-    for part, fields, labels in made_up_clicks():
+    for part, fields, labels in synthetic_clicks():
         parts[part] = {"label": labels}
         for name, field in zip(FIELDS, fields, strict=True):
             parts[part] |= {name: field.values, f"{name}_lengths": field.lengths}

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from timing import Run
 
 NAMES = {"paddlish": "paddlish", "torch": "PyTorch", "jax": "JAX"}
-FIGURES: dict[str, Callable[[Run], str]] = {
+METRICS: dict[str, Callable[[Run], str]] = {
     "Seconds a pass": lambda run: f"{run.pass_seconds:#.3g}" + "†" * run.is_disturbed,
     "Whole process, seconds": lambda run: f"{run.whole_seconds:.1f}",
     "Peak MiB": lambda run: f"{run.peak_mib:.0f}",
     "Test error, %": lambda run: f"{100 * run.test_error:.1f}",
 }
 
-Contest = Mapping[str, list[Run]]
-"""The runs of each contestant on one workload."""
+Comparison = Mapping[str, list[Run]]
+"""The runs of each framework on one workload."""
 
 
 class Limit(NamedTuple):
@@ -37,21 +37,25 @@ def ratio(best: Mapping[str, Run]) -> str:
     return f"**{min(peers) / best['paddlish'].pass_seconds:.2f}**" if peers else "-"
 
 
-def table(contests: Mapping[str, Contest], versions: Mapping[str, str], limit: Limit | None) -> str:
-    """`versions` has the contestants, in the order of their figures."""
+def table(
+    comparisons: Mapping[str, Comparison], versions: Mapping[str, str], limit: Limit | None
+) -> str:
+    """`versions` has the frameworks, in the order of their measurements."""
     rows = [
-        ["Workload", "Ratio", "Share of the limit", *FIGURES],
-        ["---", *["--:"] * (2 + len(FIGURES))],
+        ["Workload", "Ratio", "Share of the limit", *METRICS],
+        ["---", *["--:"] * (2 + len(METRICS))],
     ]
     is_disturbed = False
-    for workload, contest in contests.items():
-        best = {name: fastest(runs) for name, runs in contest.items()}
+    for workload, comparison in comparisons.items():
+        best = {name: fastest(runs) for name, runs in comparison.items()}
         cells = [
             " / ".join(show(best[name]) if name in best else "-" for name in versions)
-            for show in FIGURES.values()
+            for show in METRICS.values()
         ]
-        share = f"{limit.seconds[workload] / best['paddlish'].pass_seconds:.0%}" if limit else "-"
-        rows.append([f"`{workload}`", ratio(best), share, *cells])
+        fraction = (
+            f"{limit.seconds[workload] / best['paddlish'].pass_seconds:.0%}" if limit else "-"
+        )
+        rows.append([f"`{workload}`", ratio(best), fraction, *cells])
         is_disturbed |= any(run.is_disturbed for run in best.values())
 
     order = " / ".join(f"{NAMES[name]} {version}" for name, version in versions.items())
@@ -66,19 +70,22 @@ def table(contests: Mapping[str, Contest], versions: Mapping[str, str], limit: L
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *notes])
 
 
-def grid(contests: Mapping[str, Mapping[str, Contest | None]]) -> str:
+def grid(comparisons: Mapping[str, Mapping[str, Comparison | None]]) -> str:
     """Ratios alone, with a column for each workload and a row for each change of its sizes."""
 
-    def cell(contest: Contest | None) -> str:
-        if not contest:
+    def cell(comparison: Comparison | None) -> str:
+        if not comparison:
             return "failed"
-        best = {name: fastest(runs) for name, runs in contest.items()}
+        best = {name: fastest(runs) for name, runs in comparison.items()}
         return ratio(best).strip("*") + "†" * any(run.is_disturbed for run in best.values())
 
-    rows = [["", *(f"`{name}`" for name in contests)], ["---", *["--:"] * len(contests)]]
-    for change in dict.fromkeys(change for column in contests.values() for change in column):
+    rows = [["", *(f"`{name}`" for name in comparisons)], ["---", *["--:"] * len(comparisons)]]
+    for change in dict.fromkeys(change for column in comparisons.values() for change in column):
         rows.append(
-            [change, *(cell(each[change]) if change in each else "" for each in contests.values())]
+            [
+                change,
+                *(cell(each[change]) if change in each else "" for each in comparisons.values()),
+            ]
         )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -1,11 +1,11 @@
-"""Times paddlish against its PyTorch and JAX twins, and prints a Markdown table. It needs Linux.
+"""Times paddlish against PyTorch and JAX baselines, and prints a Markdown table. It needs Linux.
 
     pip install '.[bench]'
     python scripts/benchmark/run.py [WORKLOAD...]
 
-Each contestant is a process that trains three passes, tests after each, and saves. The faster of
+Each framework is a process that trains three passes, tests after each, and saves. The faster of
 the later passes counts, at the better thread count. A run that other processes disturb is repeated.
-The twins have the same samples, sizes, precision, initial scale and update rule, and their
+The baselines have the same samples, sizes, precision, initial scale and update rule, and their
 assembling of batches is timed too. The first benchmark on a machine prepares the data and fills the
 compilers' caches, so take whole-process times from a second one.
 """
@@ -21,9 +21,9 @@ from pathlib import Path
 
 import report
 from catalogue import WORKLOADS, parse_sizes
-from timing import HERE, ContestantError, Run, Trial, interpreter, peer_versions
+from timing import HERE, FrameworkError, Run, Trial, interpreter, peer_versions
 
-TWINS = {"torch": set(WORKLOADS), "jax": set(WORKLOADS) - {"cnn", "lstm"}}
+BASELINES = {"torch": set(WORKLOADS), "jax": set(WORKLOADS) - {"cnn", "lstm"}}
 PASSES = 3
 """The first warms up, and the second may include a save."""
 
@@ -51,7 +51,7 @@ def read_options(description: str) -> argparse.Namespace:
     add("--json", type=Path, help="also write every run to this file")
     options = parser.parse_args()
 
-    if unknown := {*options.workloads} - {*WORKLOADS} | {*options.peers} - {*TWINS}:
+    if unknown := {*options.workloads} - {*WORKLOADS} | {*options.peers} - {*BASELINES}:
         parser.error(f"there is no workload or peer {', '.join(sorted(unknown))}")
     known = {size for name in options.workloads for size in vars(WORKLOADS[name].sizes)}
     if unknown := set(options.sizes) - known:
@@ -76,14 +76,14 @@ def measure_limit(options: argparse.Namespace) -> report.Limit:
     return report.Limit(**json.loads(output))
 
 
-def attempts(trial: Trial, contestant: str, options: argparse.Namespace) -> list[Run]:
+def attempts(trial: Trial, framework: str, options: argparse.Namespace) -> list[Run]:
     runs = []
     for threads in options.threads:
         for _ in range(1 + options.retries):
-            run = trial.run(contestant, threads)
+            run = trial.run(framework, threads)
             runs.append(run)
             print(
-                f"{trial.workload}, {contestant}, {threads} thread(s): "
+                f"{trial.workload}, {framework}, {threads} thread(s): "
                 f"{run.pass_seconds:.4f} s a pass, other load {run.other_load:.2f}",
                 file=sys.stderr,
             )
@@ -92,15 +92,15 @@ def attempts(trial: Trial, contestant: str, options: argparse.Namespace) -> list
     return runs
 
 
-def contest(
+def comparison(
     workload: str, sizes: dict[str, int], options: argparse.Namespace
 ) -> dict[str, list[Run]] | None:
-    """Says why, and gives nothing, if a contestant fails."""
+    """Says why, and gives nothing, if a framework fails."""
     trial = Trial(workload, options.data, sizes, PASSES, options.peer_python)
-    contestants = ["paddlish", *(peer for peer in options.peers if workload in TWINS[peer])]
+    frameworks = ["paddlish", *(peer for peer in options.peers if workload in BASELINES[peer])]
     try:
-        return {name: attempts(trial, name, options) for name in contestants}
-    except ContestantError as error:
+        return {name: attempts(trial, name, options) for name in frameworks}
+    except FrameworkError as error:
         print(f"{workload}: {error}", file=sys.stderr)
         return None
 
@@ -111,15 +111,15 @@ def main() -> None:
     versions |= peer_versions(options.peer_python, options.peers)
     prepare_missing(options.workloads, options.data)
 
-    contests = {
+    comparisons = {
         workload: runs
         for workload in options.workloads
-        if (runs := contest(workload, options.sizes, options))
+        if (runs := comparison(workload, options.sizes, options))
     }
-    print(report.table(contests, versions, None if options.sizes else measure_limit(options)))
+    print(report.table(comparisons, versions, None if options.sizes else measure_limit(options)))
     if options.json:
-        options.json.write_text(json.dumps(contests, default=asdict, indent=1))
-    sys.exit(contests.keys() != set(options.workloads))
+        options.json.write_text(json.dumps(comparisons, default=asdict, indent=1))
+    sys.exit(comparisons.keys() != set(options.workloads))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Readers of prepare.py's files, for the provider and the twins alike.
+"""Readers of prepare.py's files, for the provider and the baselines alike.
 
 Each gives the first `count` samples, as a column for each data layer. If the file has fewer, they
 repeat.

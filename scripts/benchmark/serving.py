@@ -1,4 +1,4 @@
-"""Prediction from a saved model, beside onnxruntime on its export and the Python that needs."""
+"""Times inference against onnxruntime on the exported model, with its preprocessing in Python."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import BinaryIO
 
-import duels
+import microbench
 import numpy as np
 import onnxruntime
 from timing import HERE
@@ -21,13 +21,13 @@ from paddlish.inference.formatting import tsv_lines
 
 MODELS = {"mlp": "npz", "convnet": "npz", "bag": "txt", "cnn": "txt", "lstm": "txt", "table": "csv"}
 COLUMNS = ["Slots, 1", "Slots, 256", "Raw, 1", "Raw, 256", "Pipe, 100", "File, 1,024"]
-MANY, PIPED, LINES, WORDS_A_LINE, CLASSES = 256, 100, 1024, 30, 10
+MANY, PIPED, LINES, TOKENS_PER_LINE, CLASSES = 256, 100, 1024, 30, 10
 CATEGORIES = ["c1", "c2", "c3", "c4"]
 NUMBERS = [f"x{number}" for number in range(8)]
 
 
-def make_up(path: Path) -> list:
-    """Write a file to train on and to predict from, and give its samples as raw ones."""
+def write_synthetic(path: Path) -> list:
+    """Write a synthetic file to train on and to predict from, and return its raw samples."""
     random = np.random.default_rng(0)
     labels = random.integers(CLASSES, size=LINES)
     if path.suffix == ".npz":
@@ -35,7 +35,7 @@ def make_up(path: Path) -> list:
         np.savez(path, pixels=pixels, label=labels[:MANY])
         return list(pixels)
     if path.suffix == ".txt":
-        ids = random.zipf(1.2, (LINES, WORDS_A_LINE)) % 20_000
+        ids = random.zipf(1.2, (LINES, TOKENS_PER_LINE)) % 20_000
         texts = [" ".join(f"w{each}" for each in line) for line in ids]
         path.write_text("".join(f"{x}\t{text}\n" for x, text in zip(labels, texts, strict=True)))
         return texts
@@ -47,7 +47,7 @@ def make_up(path: Path) -> list:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-class Runtime:
+class OnnxBaseline:
     """What a user of the export would write. It checks nothing."""
 
     def __init__(self, model: paddlish.TrainedModel, threads: int) -> None:
@@ -56,25 +56,25 @@ class Runtime:
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(file.getvalue(), options)
         self._types, self._labels = model.inputs, model.labels or range(CLASSES)
-        facts = json.loads(self._session.get_modelmeta().custom_metadata_map["provider"])
-        self._slots = facts["learnt"]["slots"]
+        metadata = json.loads(self._session.get_modelmeta().custom_metadata_map["provider"])
+        self._slots = metadata["learnt"]["slots"]
         self._ids = {
-            slot: {name: number for number, name in enumerate(learnt.get("names", ()))}
-            for slot, learnt in self._slots.items()
+            slot: {name: number for number, name in enumerate(fitted.get("names", ()))}
+            for slot, fitted in self._slots.items()
         }
         self._words = re.compile(r"\w+(?:'\w+)*|[!?]").findall
 
     def forward(self, samples: list[dict]) -> np.ndarray:
         feeds = {}
-        for slot, kind in self._types.items():
-            cells = [sample[slot] for sample in samples]
-            if kind.depth:
-                feeds[f"{slot}.lengths"] = np.array(list(map(len, cells)))
-                cells = list(chain.from_iterable(cells))
-            if kind.is_sparse:
-                cells, weights = zip(*cells, strict=True)
+        for slot, input_type in self._types.items():
+            values = [sample[slot] for sample in samples]
+            if input_type.depth:
+                feeds[f"{slot}.lengths"] = np.array(list(map(len, values)))
+                values = list(chain.from_iterable(values))
+            if input_type.is_sparse:
+                values, weights = zip(*values, strict=True)
                 feeds[f"{slot}.weights"] = np.array(weights, np.float32)
-            feeds[slot] = np.array(cells)
+            feeds[slot] = np.array(values)
         return self._session.run(None, feeds)[0]
 
     def encode(self, raw: list) -> dict[str, np.ndarray]:
@@ -103,7 +103,7 @@ class Runtime:
         best = zip(scores.argmax(1).tolist(), scores.max(1).tolist(), strict=True)
         return [{"label": self._labels[x], "probability": p} for x, p in best]
 
-    def answer(self, opener: Callable[[], BinaryIO], batch_size: int) -> str:
+    def predict_stream(self, opener: Callable[[], BinaryIO], batch_size: int) -> str:
         file, results = io.TextIOWrapper(opener(), newline=""), []
         raw = csv.DictReader(file) if "x" in self._types else (x.partition("\t")[2] for x in file)
         while batch := list(islice(raw, batch_size)):
@@ -113,15 +113,15 @@ class Runtime:
     def as_slots(self, raw: object) -> dict:
         """Dense rows are arrays, and ids are Python's own numbers."""
         feeds, sample = self.encode([raw]), {}
-        for slot, kind in self._types.items():
+        for slot, input_type in self._types.items():
             x = feeds[slot]
-            sample[slot] = x[0] if x.ndim == 2 else x.tolist() if kind.depth else x.item()
-            if kind.is_sparse:
+            sample[slot] = x[0] if x.ndim == 2 else x.tolist() if input_type.depth else x.item()
+            if input_type.is_sparse:
                 sample[slot] = list(zip(x.tolist(), feeds[f"{slot}.weights"].tolist(), strict=True))
         return sample
 
 
-class Trickle(io.RawIOBase):
+class LineByLinePipe(io.RawIOBase):
     """A pipe whose lines arrive one at a time."""
 
     def __init__(self, lines: list[bytes]) -> None:
@@ -136,7 +136,7 @@ class Trickle(io.RawIOBase):
         return len(line)
 
 
-def answer(model: paddlish.TrainedModel, opener: Callable[[], BinaryIO]) -> str:
+def predict_stream(model: paddlish.TrainedModel, opener: Callable[[], BinaryIO]) -> str:
     """What `paddlish predict` does once it has started."""
     return "".join(map(tsv_lines, model.predict_stream(opener())))
 
@@ -144,37 +144,42 @@ def answer(model: paddlish.TrainedModel, opener: Callable[[], BinaryIO]) -> str:
 def prepare(name: str, folder: Path) -> tuple[Path, Path, list]:
     """A saved model, its data file, and the raw samples in that."""
     path = folder / f"{name}.{MODELS[name]}"
-    raw, arguments = make_up(path), {"model": name, "path": path}
+    raw, arguments = write_synthetic(path), {"model": name, "path": path}
     config, save_dir = HERE / "workloads/served.py", folder / name
     result = paddlish.train(config, config_args=arguments, save_dir=save_dir, num_passes=1)
     return result.latest, path, raw
 
 
-def contests(model: paddlish.TrainedModel, runtime: Runtime, path: Path, raw: list) -> Iterator:
+def work_pairs(
+    model: paddlish.TrainedModel, baseline: OnnxBaseline, path: Path, raw: list
+) -> Iterator:
     """The work of each side, for each of the columns."""
-    slots = list(map(runtime.as_slots, raw[:MANY]))
+    slots = list(map(baseline.as_slots, raw[:MANY]))
     forward = partial(model.forward, raw=False)
-    np.testing.assert_allclose(forward(slots)[0].values, runtime.forward(slots), atol=1e-4)
+    np.testing.assert_allclose(forward(slots)[0].values, baseline.forward(slots), atol=1e-4)
     for count in (1, MANY):
-        yield partial(forward, slots[:count]), partial(runtime.forward, slots[:count])
+        yield partial(forward, slots[:count]), partial(baseline.forward, slots[:count])
     for count in (1, MANY):
-        yield partial(model.predict, raw[:count]), partial(runtime.predict, raw[:count])
+        yield partial(model.predict, raw[:count]), partial(baseline.predict, raw[:count])
     if path.suffix != ".npz":
         text = path.read_bytes()
         lines = text.splitlines(keepends=True)[: PIPED + (path.suffix == ".csv")]
-        pipe, file = lambda: io.BufferedReader(Trickle(lines)), partial(io.BytesIO, text)
+        pipe, file = lambda: io.BufferedReader(LineByLinePipe(lines)), partial(io.BytesIO, text)
         for opener, batch_size in ((pipe, 1), (file, MANY)):
-            yield partial(answer, model, opener), partial(runtime.answer, opener, batch_size)
+            yield (
+                partial(predict_stream, model, opener),
+                partial(baseline.predict_stream, opener, batch_size),
+            )
 
 
-def duel(name: str, folder: Path, options) -> list[tuple[float, float] | None]:
+def compare(name: str, folder: Path, options) -> list[tuple[float, float] | None]:
     saved, path, raw = prepare(name, folder)
     times = []
     for threads in options.threads:
         model = paddlish.load(saved, threads=threads)
-        ours, theirs = zip(*contests(model, Runtime(model, threads), path, raw), strict=True)
-        their_times = [duels.fastest(work, options.seconds) for work in theirs]
+        ours, theirs = zip(*work_pairs(model, OnnxBaseline(model, threads), path, raw), strict=True)
+        their_times = [microbench.fastest(work, options.seconds) for work in theirs]
         del theirs  # The idle threads of a session spin.
-        times.append([[duels.fastest(work, options.seconds) for work in ours], their_times])
+        times.append([[microbench.fastest(work, options.seconds) for work in ours], their_times])
     pairs = list(zip(*np.min(times, 0), strict=True))
     return pairs + [None] * (len(COLUMNS) - len(pairs))

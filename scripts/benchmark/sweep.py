@@ -12,7 +12,7 @@ from dataclasses import asdict
 
 import report
 from catalogue import WORKLOADS
-from run import contest, prepare_missing, read_options
+from run import comparison, prepare_missing, read_options
 from timing import peer_versions
 
 WIDTHS = ("embedding", "hidden", "hidden1", "hidden2", "filters1", "filters2")
@@ -46,20 +46,21 @@ TENFOLD = ("lr", "emb", "cnn", "mlp", "ctr")
 
 
 def variants(workload: str) -> dict[str, dict[str, int]]:
-    own, samples = vars(WORKLOADS[workload].sizes), SHORT_PASS[workload]
+    defaults, samples = vars(WORKLOADS[workload].sizes), SHORT_PASS[workload]
     changes = {
         f"Batch of {size:,}": {
             "batch_size": size,
-            "train_samples": size * max(1, min(samples // size, 6 * samples // own["batch_size"])),
+            "train_samples": size
+            * max(1, min(samples // size, 6 * samples // defaults["batch_size"])),
         }
         for size in (1, 17, 1000)
     }
     for width in (50, 100, 300):
-        if widths := {name: width for name in WIDTHS if name in own}:
+        if widths := {name: width for name in WIDTHS if name in defaults}:
             fewer = samples // 4 if width > 128 else samples
             changes[f"Width {width}"] = widths | {"train_samples": fewer, "rows": 200_000}
     if workload in TENFOLD:
-        changes["Ten times the data"] = {"train_samples": 10 * own["train_samples"]}
+        changes["Ten times the data"] = {"train_samples": 10 * defaults["train_samples"]}
     changes |= OTHERS.get(workload, {})
     return {name: {"test_samples": 64} | sizes for name, sizes in changes.items()}
 
@@ -68,17 +69,17 @@ def main() -> None:
     options = read_options(__doc__)
     peer_versions(options.peer_python, options.peers)
     prepare_missing(options.workloads, options.data)
-    contests = {
+    comparisons = {
         workload: {
-            name: contest(workload, sizes | options.sizes, options)
+            name: comparison(workload, sizes | options.sizes, options)
             for name, sizes in variants(workload).items()
         }
         for workload in options.workloads
     }
-    print(report.grid(contests))
+    print(report.grid(comparisons))
     if options.json:
-        options.json.write_text(json.dumps(contests, default=asdict, indent=1))
-    sys.exit(not all(all(row.values()) for row in contests.values()))
+        options.json.write_text(json.dumps(comparisons, default=asdict, indent=1))
+    sys.exit(not all(all(row.values()) for row in comparisons.values()))
 
 
 if __name__ == "__main__":

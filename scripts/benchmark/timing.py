@@ -1,4 +1,4 @@
-"""Times a contestant from outside, by the arrival of its log lines. It needs Linux."""
+"""Times a framework from outside, by the arrival of its log lines. It needs Linux."""
 
 import os
 import re
@@ -19,8 +19,8 @@ QUIET = 0.1
 """The cores that other processes may keep busy before a run counts as disturbed."""
 
 
-class ContestantError(Exception):
-    """A contestant failed, or its log cannot be timed."""
+class FrameworkError(Exception):
+    """A framework failed, or its log cannot be timed."""
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Run:
 
 @dataclass
 class Trial:
-    """What every contestant is asked to do."""
+    """What every framework is asked to do."""
 
     workload: str
     data: Path
@@ -62,10 +62,10 @@ class Trial:
     passes: int
     peer_python: str = sys.executable
 
-    def command(self, contestant: str, threads: int, save_dir: str) -> list[str]:
+    def command(self, framework: str, threads: int, save_dir: str) -> list[str]:
         known = vars(WORKLOADS[self.workload].sizes)
         sizes = [f"{name}={size}" for name, size in self.sizes.items() if name in known]
-        if contestant == "paddlish":
+        if framework == "paddlish":
             return paddlish_command(
                 self.workload,
                 config_args=",".join([f"data={self.data}", *sizes]),
@@ -81,17 +81,17 @@ class Trial:
             threads=threads,
             save_dir=save_dir,
         )
-        return [self.peer_python, "-m", f"twins.{contestant}", self.workload, *flags]
+        return [self.peer_python, "-m", f"baselines.{framework}", self.workload, *flags]
 
-    def run(self, contestant: str, threads: int) -> Run:
+    def run(self, framework: str, threads: int) -> Run:
         """A pass lasts from a `Test samples=` line to the next `Pass=` line."""
         with tempfile.TemporaryDirectory() as save_dir:
-            process = watch(self.command(contestant, threads, save_dir))
+            process = watch(self.command(framework, threads, save_dir))
         ends = [at for at, line in process.log if re.search(r"\bPass=\d", line)]
         tests = [(at, line) for at, line in process.log if "Test samples=" in line]
         error = re.search(r"error\w*=([-+.\de]+)", tests[-1][1]) if tests else None
         if not error or not len(ends) == len(tests) == self.passes:
-            raise ContestantError(f"{contestant} did not log each pass and its test error")
+            raise FrameworkError(f"{framework} did not log each pass and its test error")
         passes = [end - start for (start, _), end in zip(tests[:-1], ends[1:], strict=True)]
         return Run(
             threads, passes, process.seconds, process.peak_mib, float(error[1]), process.other_load
@@ -132,12 +132,12 @@ def watch(command: Sequence[str]) -> Process:
     others = busy_seconds() - busy - usage.ru_utime - usage.ru_stime
     if child.returncode:
         ending = "".join(line for _, line in log[-15:])
-        raise ContestantError(f"{shlex.join(command)} exited with {child.returncode}:\n{ending}")
+        raise FrameworkError(f"{shlex.join(command)} exited with {child.returncode}:\n{ending}")
     return Process(log, seconds, usage.ru_maxrss / 1024, max(others / seconds, 0))
 
 
 def interpreter(name: str) -> str:
-    """A full path, since contestants start in another folder."""
+    """A full path, since frameworks start in another folder."""
     return os.path.abspath(shutil.which(name) or name)
 
 

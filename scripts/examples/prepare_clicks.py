@@ -1,4 +1,4 @@
-"""Writes made-up ad clicks. No real user is behind them."""
+"""Writes synthetic ad clicks. No real user is behind them."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,7 +8,7 @@ import numpy as np
 from preparing import command_line, write_lines
 
 VALUES = 1_000_000
-MOST_VALUES = {
+MAX_VALUES = {
     "user": 1,
     "ad": 1,
     "site": 1,
@@ -28,18 +28,18 @@ class Field(NamedTuple):
     lengths: np.ndarray
 
 
-def made_up_clicks() -> Iterator[tuple[str, list[Field], np.ndarray]]:
+def synthetic_clicks() -> Iterator[tuple[str, list[Field], np.ndarray]]:
     """The name, fields and labels of each part.
 
     Values follow Zipf's law, and each has a hidden effect. The first two fields also interact.
     """
     random = np.random.RandomState(0)
     cumulative = np.cumsum(np.arange(1, VALUES + 1) ** -1.1)
-    effects = [random.normal(0, 0.7, VALUES) for _ in MOST_VALUES]
-    values = [random.permutation(VALUES).astype(np.int32) for _ in MOST_VALUES]
+    effects = [random.normal(0, 0.7, VALUES) for _ in MAX_VALUES]
+    values = [random.permutation(VALUES).astype(np.int32) for _ in MAX_VALUES]
     for name, count in SAMPLES.items():
         fields, scores = [], []
-        for field, most in enumerate(MOST_VALUES.values()):
+        for field, most in enumerate(MAX_VALUES.values()):
             lengths = random.randint(1, most + 1, count).astype(np.int32)
             ranks = np.searchsorted(cumulative, random.uniform(0, cumulative[-1], lengths.sum()))
             fields.append(Field(values[field][ranks], lengths))
@@ -50,7 +50,7 @@ def made_up_clicks() -> Iterator[tuple[str, list[Field], np.ndarray]]:
         yield name, fields, (noisy > 0).astype(np.int32)
 
 
-def cells(field: Field) -> list[str]:
+def format_field(field: Field) -> list[str]:
     words = [f"{value:05x}" for value in field.values.tolist()]
     bounds = [0, *field.lengths.cumsum().tolist()]
     return [" ".join(words[start:end]) for start, end in pairwise(bounds)]
@@ -58,9 +58,9 @@ def cells(field: Field) -> list[str]:
 
 def main() -> None:
     folder = command_line(__doc__, "clicks").parse_args().out
-    for name, fields, labels in made_up_clicks():
-        rows = zip(map(str, labels.tolist()), *map(cells, fields), strict=True)
-        write_lines(folder / f"{name}.tsv", map("\t".join, [("clicked", *MOST_VALUES), *rows]))
+    for name, fields, labels in synthetic_clicks():
+        rows = zip(map(str, labels.tolist()), *map(format_field, fields), strict=True)
+        write_lines(folder / f"{name}.tsv", map("\t".join, [("clicked", *MAX_VALUES), *rows]))
 
 
 if __name__ == "__main__":

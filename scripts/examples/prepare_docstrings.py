@@ -9,7 +9,7 @@ from preparing import command_line, write_labelled
 
 PACKAGES = ["asyncio", "email", "importlib", "logging", "unittest", "urllib", "xml"]
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
-FEWEST_WORDS = 5
+MIN_WORDS = 5
 
 
 def docstrings(package: Path) -> Iterator[str]:
@@ -18,7 +18,7 @@ def docstrings(package: Path) -> Iterator[str]:
             continue
         for node in ast.walk(ast.parse(path.read_bytes())):
             words = (ast.get_docstring(node) or "").split() if isinstance(node, DOCUMENTED) else []
-            if len(words) >= FEWEST_WORDS:
+            if len(words) >= MIN_WORDS:
                 yield " ".join(words)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from preparing import command_line, existing, write_lines
 
-MARKS = ["<unknown>", "<end>"]
+SPECIAL_TOKENS = ["<unknown>", "<end>"]
 WORDS = 30_000
 REMEDY = "run prepare_imdb.py first, or give the folder that it filled as --source"
 
@@ -27,7 +27,10 @@ def main() -> None:
     parts = {name: sentences(options.source / f"{name}.tsv") for name in ("train", "test")}
 
     counts = Counter(word for sentence in parts["train"] for word in sentence)
-    words = [*MARKS, *(word for word, _ in counts.most_common(WORDS - len(MARKS)))]
+    words = [
+        *SPECIAL_TOKENS,
+        *(word for word, _ in counts.most_common(WORDS - len(SPECIAL_TOKENS))),
+    ]
     write_lines(options.out / "words.txt", words)
     ids = {word: str(i) for i, word in enumerate(words)}
     for name, most in {"train": options.train, "test": options.test}.items():

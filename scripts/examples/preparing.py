@@ -34,10 +34,10 @@ def existing(path: Path, remedy: str) -> Path:
     return path
 
 
-def split(items: Sequence[T], test_share: float) -> dict[str, list[T]]:
+def split(items: Sequence[T], test_fraction: float) -> dict[str, list[T]]:
     """The parts "train" and "test", drawn at random but the same on every run."""
     shuffled = random.Random(0).sample(items, len(items))
-    held_out = round(test_share * len(items))
+    held_out = round(test_fraction * len(items))
     return {"train": shuffled[held_out:], "test": shuffled[:held_out]}
 
 

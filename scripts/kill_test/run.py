@@ -3,7 +3,7 @@
     python scripts/kill_test/run.py --kills=100
 
 Every other kill is aimed at a save. It exits with 1 unless both runs end on the same bytes, and
-have logged the same figures for every pass and test.
+have logged the same metrics for every pass and test.
 """
 
 import argparse
@@ -25,7 +25,7 @@ FLAGS = [
     "--log_period=20",
     "--dot_period=0",
 ]
-FIGURES = re.compile(r"\] ( (?:Pass=|Batch=|Test samples=).*)")
+METRICS = re.compile(r"\] ( (?:Pass=|Batch=|Test samples=).*)")
 
 
 def start(save_dir, passes):
@@ -66,28 +66,28 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1, help="of the moments of the kills")
     options = parser.parse_args()
-    chance = random.Random(options.seed)
+    rng = random.Random(options.seed)
 
     with tempfile.TemporaryDirectory() as scratch:
-        broken, whole = Path(scratch, "broken"), Path(scratch, "whole")
+        killed, reference = Path(scratch, "broken"), Path(scratch, "whole")
         log, in_saves = "", 0
         for number in range(options.kills):
             if number % 2:
-                log += kill_once(broken, "Saving", chance.randint(2, 4), chance.uniform(0, 0.02))
+                log += kill_once(killed, "Saving", rng.randint(2, 4), rng.uniform(0, 0.02))
             else:
-                log += kill_once(broken, "\n", chance.randint(0, 25), chance.uniform(0, 0.3))
-            in_saves += any(broken.glob(".unfinished-*"))
+                log += kill_once(killed, "\n", rng.randint(0, 25), rng.uniform(0, 0.3))
+            in_saves += any(killed.glob(".unfinished-*"))
         passes = 2 + max(map(int, re.findall(r" Pass=(\d+)", log)), default=0)
-        log += finish(broken, passes)
-        whole_log = finish(whole, passes)
+        log += finish(killed, passes)
+        reference_log = finish(reference, passes)
 
         checks = {
-            "parameters and training state": contents(broken / "latest")
-            == contents(whole / "latest"),
-            "best model": (broken / "best").readlink() == (whole / "best").readlink(),
-            "logged figures": set(FIGURES.findall(log)) == set(FIGURES.findall(whole_log)),
+            "parameters and training state": contents(killed / "latest")
+            == contents(reference / "latest"),
+            "best model": (killed / "best").readlink() == (reference / "best").readlink(),
+            "logged metrics": set(METRICS.findall(log)) == set(METRICS.findall(reference_log)),
             "resumed": "Resuming from" in log,
-            "no leftovers": not any(broken.glob(".unfinished-*")),
+            "no leftovers": not any(killed.glob(".unfinished-*")),
         }
     mid_pass = len(re.findall(r"Resuming .* after batch", log))
     print(

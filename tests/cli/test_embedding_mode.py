@@ -54,8 +54,8 @@ def tables(project):
 )
 def test_the_flag_decides_which_tables_are_read_and_updated(tables, flags, read, updated):
     log = tables.run(*flags)
-    [scores] = figures(log)
-    assert scores["AvgCost"] == sum(STARTS[name] for name in read)
+    [logged] = figures(log)
+    assert logged["AvgCost"] == sum(STARTS[name] for name in read)
     for name, start in STARTS.items():
         saved = read_parameter(tables.folder / "out/pass-00000" / name)
         np.testing.assert_array_equal(saved, [start - 0.25 * (name in updated), start])

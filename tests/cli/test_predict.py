@@ -55,7 +55,7 @@ def test_each_line_gets_its_label_which_stays_text(model):
     assert [x["probability"] for x in records] == pytest.approx(wanted, rel=1e-6)
 
 
-def test_ranks_and_layers(model):
+def test_top_k_and_layers(model):
     (ranks,) = predict(model, "blue\n", "--top_k", 9)
     (values,) = predict(model, "blue\n", "--layer=p")
     assert ranks.split("\t")[1::2] == sorted(values.split(), key=float, reverse=True)
@@ -89,7 +89,7 @@ def test_mistakes_name_their_place(model):
     assert "did you mean --top_k" in predict(model, "", "--topk=2", status=2)
 
 
-def test_a_line_in_a_pipe_is_answered_at_once(model):
+def test_a_line_in_a_pipe_is_predicted_at_once(model):
     command = [sys.executable, "-m", "paddlish", "predict", f"--model={model}", "--json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         for word in ("red", "blue"):
@@ -106,7 +106,7 @@ def test_every_help_has_an_example(name):
 
 
 @pytest.mark.parametrize(
-    ("words", "offered"),
+    ("words", "completion"),
     [
         ("pre", "plain,predict"),
         ("predict --top", "plain,--top_k"),
@@ -116,21 +116,24 @@ def test_every_help_has_an_example(name):
         ("predict --model = out new", "file,new"),
     ],
 )
-def test_bash_completes_in_either_spelling(words, offered):
+def test_bash_completes_in_either_spelling(words, completion):
     line = {"COMP_WORDS": f"paddlish {words}", "COMP_CWORD": str(len(words.split()))}
     result = CliRunner().invoke(main, env={"_PADDLISH_COMPLETE": "bash_complete", **line})
-    assert result.stdout.split() == [offered]
+    assert result.stdout.split() == [completion]
 
 
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_other_shells_keep_the_flag_before_its_value(shell, model):
-    for word, offered in [("--input=r", "--input=raw"), (f"--model={model}", f"--model={model}/")]:
+    for word, completion in [
+        ("--input=r", "--input=raw"),
+        (f"--model={model}", f"--model={model}/"),
+    ]:
         line = {
             "COMP_WORDS": f"paddlish predict {word}",
             "COMP_CWORD": "2" if shell == "zsh" else word,
         }
         result = CliRunner().invoke(main, env={"_PADDLISH_COMPLETE": f"{shell}_complete", **line})
-        assert offered in result.stdout.replace(",", " ").split()
+        assert completion in result.stdout.replace(",", " ").split()
 
 
 def test_gzip_that_is_damaged_at_its_start_is_named(model):

@@ -26,7 +26,7 @@ class Examples:
         return run_command(self.folder, "train", f"--config={config}", *flags, status=status)
 
     def train(self, config, passes, *flags):
-        """Saves the last pass in `model`, and returns the figures of the last test."""
+        """Saves the last pass in `model`, and returns the metrics of the last test."""
         log = self.run(config, "--save_dir=output", f"--num_passes={passes}", *flags)
         self.model = f"output/pass-{passes - 1:05d}"
         return figures(log, "Test samples=")[-1]

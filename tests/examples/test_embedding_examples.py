@@ -9,8 +9,8 @@ def test_the_click_model_learns_a_cross_and_a_word_in_a_bag(examples, rng):
 
     examples.write("data/clicks/train.tsv", clicks(4000))
     examples.write("data/clicks/test.tsv", clicks(100))
-    scores = examples.train("wide_and_deep", 1)
-    assert (scores["auc"], scores["classification_error_evaluator"]) == (1, 0)
+    metrics = examples.train("wide_and_deep", 1)
+    assert (metrics["auc"], metrics["classification_error_evaluator"]) == (1, 0)
 
 
 def test_the_two_towers_find_the_next_movie_of_a_series(examples, rng):
@@ -20,15 +20,15 @@ def test_the_two_towers_find_the_next_movie_of_a_series(examples, rng):
     for name, end in {"train": -1, "test": None}.items():
         lines = (f"F writer 30s\t{' '.join(map(str, movies[:end]))}" for movies in histories)
         examples.write(f"data/movielens/{name}.tsv", lines)
-    scores = examples.train("two_tower", 4)
-    assert scores["samples"] == 200
-    assert scores["top_10_error"] < 0.05  # Guessing gives 0.9.
+    metrics = examples.train("two_tower", 4)
+    assert metrics["samples"] == 200
+    assert metrics["top_10_error"] < 0.05  # Guessing gives 0.9.
 
 
 def test_the_language_model_learns_a_sentence(examples):
     sentence = "7 29999 7 512"  # What follows 7 depends on the words before it.
     examples.write("data/sentences/train.txt", [sentence] * 1600)
     examples.write("data/sentences/test.txt", [sentence])
-    scores = examples.train("next_word", 1)
-    assert scores["classification_error_evaluator"] == 0
-    assert abs(scores["cost"] / 5 - scores["log_perplexity"]) < 1e-4
+    metrics = examples.train("next_word", 1)
+    assert metrics["classification_error_evaluator"] == 0
+    assert abs(metrics["cost"] / 5 - metrics["log_perplexity"]) < 1e-4

@@ -17,13 +17,18 @@ def check(examples, config):
     model = paddlish.load(examples.folder / examples.model)
     random = np.random.default_rng(0)
 
-    def draw(kind, length):
-        if kind.type == DataType.Dense:
-            return random.random(kind.dim).tolist()
-        ids = random.integers(kind.dim, size=length if kind.depth else None).tolist()
-        return [(i, random.random()) for i in ids] if kind.type == DataType.SparseValue else ids
+    def draw(input_type, length):
+        if input_type.type == DataType.Dense:
+            return random.random(input_type.dim).tolist()
+        ids = random.integers(input_type.dim, size=length if input_type.depth else None).tolist()
+        return (
+            [(i, random.random()) for i in ids] if input_type.type == DataType.SparseValue else ids
+        )
 
-    samples = [[draw(kind, length) for kind in model.inputs.values()] for length in (7, 0, 1, 90)]
+    samples = [
+        [draw(input_type, length) for input_type in model.inputs.values()]
+        for length in (7, 0, 1, 90)
+    ]
     session = session_of(onnx.load(examples.folder / "model.onnx"))
     outputs = model.forward(samples)
     assert np.ptp(outputs[0].values, axis=0).max() > 1e-3

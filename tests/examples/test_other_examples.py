@@ -27,8 +27,8 @@ def test_the_tagger_finds_the_chunks_of_a_small_grammar(examples, rng):
 
     examples.write("data/conll2000/train.txt", sentences(320))
     examples.write("data/conll2000/test.txt", sentences(10))
-    scores = examples.train("crf_tagger", 2)
-    assert (scores["chunk_f1"], scores["true_chunks"]) == (1, 30)
+    metrics = examples.train("crf_tagger", 2)
+    assert (metrics["chunk_f1"], metrics["true_chunks"]) == (1, 30)
 
 
 def score(examples, truth, result):

@@ -27,7 +27,7 @@ def trained(tmp_path_factory):
 
 
 @pytest.fixture
-def paddles(trained, tmp_path):
+def paddle_model(trained, tmp_path):
     """The model as Paddle would have saved it."""
     folder = shutil.copytree(trained / "out" / "latest", tmp_path / "pass-00000")
     for name in ("model.yaml", "checkpoint.json", "state.bin"):
@@ -41,7 +41,7 @@ def expected(trained):
     return scores / scores.sum(1, keepdims=True)
 
 
-def built(folder, layers, types, **parameters):
+def build_model(folder, layers, types, **parameters):
     """A model with the given parameters, which never trained."""
     text = f"from paddle.trainer_config_helpers import *\nsettings(batch_size=2)\n{layers}\n"
     (folder / "c.py").write_text(text)
@@ -68,18 +68,18 @@ def test_a_classifier_gives_labels_ranks_and_values(trained):
 def batch_sizes(monkeypatch, model, samples):
     sizes, request_for = [], Predictor.request_for
 
-    def noted(self, packed, start, stop):
+    def recording_request_for(self, collated, start, stop):
         sizes.append(stop - start)
-        return request_for(self, packed, start, stop)
+        return request_for(self, collated, start, stop)
 
-    monkeypatch.setattr(Predictor, "request_for", noted)
+    monkeypatch.setattr(Predictor, "request_for", recording_request_for)
     assert len(model.predict(samples)) == sum(sizes) == len(samples)
     return sizes
 
 
 def test_long_samples_among_short_ones_go_in_small_batches(tmp_path, monkeypatch):
     monkeypatch.setattr("paddlish.inference.api._BATCH_VALUES", 100)
-    model = built(
+    model = build_model(
         tmp_path, "outputs(last_seq(data_layer('x', 1)))", {"x": dense_vector_sequence(1)}
     )
     samples = [[[[1.0]]]] * 200 + [[[[1.0]] * 60]] * 4
@@ -92,7 +92,7 @@ def test_a_step_that_sees_whole_sequences_keeps_to_the_batch_size(tmp_path, monk
         "step = lambda now, every: addto_layer([now, last_seq(every)])\n"
         "outputs(recurrent_group(step, [x, StaticInput(x, is_seq=True)]))"
     )
-    model = built(tmp_path, layers, {"x": dense_vector_sequence(1)})
+    model = build_model(tmp_path, layers, {"x": dense_vector_sequence(1)})
     assert batch_sizes(monkeypatch, model, [[[[1.0]] * 3]] * 5) == [2, 2, 1]
 
 
@@ -103,7 +103,7 @@ def test_many_samples_keep_their_order_across_batches(trained):
 
 
 def test_threads_share_several_models(trained, tmp_path):
-    other = built(tmp_path, "outputs(2 * data_layer('x', 3))", {"x": "dense_vector"})
+    other = build_model(tmp_path, "outputs(2 * data_layer('x', 3))", {"x": "dense_vector"})
     jobs = list(itertools.product(SAMPLES, [paddlish.load(trained / "out/best"), other]))
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda job: job[1].predict([job[0]]), jobs))
@@ -113,12 +113,12 @@ def test_threads_share_several_models(trained, tmp_path):
 def test_a_crf_is_decoded_to_its_best_path(tmp_path):
     w = np.random.default_rng(1).normal(size=(5, 3))
     layers = "outputs(crf_layer(data_layer('x', 3), data_layer('y', 3), 3, None, ParamAttr('w')))"
-    model = built(tmp_path, layers, {"x": "dense_vector_sequence"}, w=w)
+    model = build_model(tmp_path, layers, {"x": "dense_vector_sequence"}, w=w)
 
     def best(x):
         def score(path):
-            moves = sum(w[2 + i, j] for i, j in itertools.pairwise(path))
-            return w[0, path[0]] + w[1, path[-1]] + moves + x[range(len(x)), path].sum()
+            transitions = sum(w[2 + i, j] for i, j in itertools.pairwise(path))
+            return w[0, path[0]] + w[1, path[-1]] + transitions + x[range(len(x)), path].sum()
 
         return list(max(itertools.product(range(3), repeat=len(x)), key=score)) if len(x) else []
 
@@ -138,12 +138,12 @@ def test_a_crf_is_decoded_to_its_best_path(tmp_path):
         ("rank_cost(b, data_layer('c', 1), y)", {"b": {"value": 4.0}, "c": {"value": 5.0}}),
     ],
 )
-def test_the_default_answer_is_what_feeds_each_cost(tmp_path, cost, result):
+def test_the_default_head_is_what_feeds_each_cost(tmp_path, cost, result):
     layers = (
         f"a, b, y = data_layer('a', 3), data_layer('b', 1), data_layer('y', 3)\noutputs({cost})"
     )
     types = dict.fromkeys("abc" if "'c'" in cost else "ab", "dense_vector")
-    got = built(tmp_path, layers, types).predict([{"a": [0.25, 0.75, 1], "b": [4], "c": [5]}])
+    got = build_model(tmp_path, layers, types).predict([{"a": [0.25, 0.75, 1], "b": [4], "c": [5]}])
     assert got == [result]
 
 
@@ -161,7 +161,7 @@ outputs(found)
 def test_generation_gives_ranked_words_and_survives_merging(tmp_path):
     (tmp_path / "words.txt").write_text("<s>\r\nhi\r\n<e>\r\n")
     table = np.log([[0.01, 0.69, 0.3], [0.01, 0.09, 0.9], [0.3, 0.3, 0.4]])
-    model = built(tmp_path, GENERATOR, {"x": "dense_vector"}, table=table)
+    model = build_model(tmp_path, GENERATOR, {"x": "dense_vector"}, table=table)
     first = {"labels": ["hi", "<e>"], "score": pytest.approx(np.log(0.69 * 0.9), rel=1e-5)}
     second = {"labels": ["<e>"], "score": pytest.approx(np.log(0.3), rel=1e-5)}
     assert model.predict([[[0]]] * 3) == [first] * 3
@@ -170,15 +170,17 @@ def test_generation_gives_ranked_words_and_survives_merging(tmp_path):
     assert merged.predict([[[0]]] * 3, top_k=2) == [{"top": [first, second]}] * 3
 
 
-def test_a_model_of_paddles_takes_its_types_from_the_provider(trained, paddles):
+def test_a_model_of_paddles_takes_its_types_from_the_provider(trained, paddle_model):
     with pytest.raises(ModelFileError, match=r"name its config with --config.*config\.py"):
-        paddlish.load(paddles)
+        paddlish.load(paddle_model)
     wanted = paddlish.load(trained / "out/best").predict(SAMPLES)
-    assert paddlish.load(paddles, config=trained / "config.py").predict(SAMPLES) == wanted
+    assert paddlish.load(paddle_model, config=trained / "config.py").predict(SAMPLES) == wanted
 
     with pytest.raises(ConfigError, match=r"(?s)types of 'x'.*no module 'reader'.*x=TYPE"):
-        paddlish.load(paddles, config=paddles / "config.py")
-    typed = paddlish.load(paddles, config=paddles / "config.py", input_types={"x": "dense_vector"})
+        paddlish.load(paddle_model, config=paddle_model / "config.py")
+    typed = paddlish.load(
+        paddle_model, config=paddle_model / "config.py", input_types={"x": "dense_vector"}
+    )
     assert typed.predict(SAMPLES) == wanted
 
 
@@ -247,9 +249,12 @@ def test_a_merged_file_is_a_plain_zip_and_always_the_same(trained, tmp_path):
 def test_no_damage_to_a_merged_file_goes_unnoticed(trained, tmp_path):
     model, path = paddlish.load(trained / "out/best"), tmp_path / "a.zip"
     model.save(path)
-    whole, refusals = path.read_bytes(), 0
-    for at in range(0, len(whole), 7):
-        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :]):
+    original, refusals = path.read_bytes(), 0
+    for at in range(0, len(original), 7):
+        for damaged in (
+            original[:at],
+            original[:at] + bytes([original[at] ^ 0x41]) + original[at + 1 :],
+        ):
             path.write_bytes(damaged)
             try:
                 values = paddlish.load(path).saved.values
@@ -257,7 +262,7 @@ def test_no_damage_to_a_merged_file_goes_unnoticed(trained, tmp_path):
                 refusals += 1
             else:
                 np.testing.assert_equal(values, model.saved.values)
-    assert refusals > len(whole) // 7
+    assert refusals > len(original) // 7
 
 
 @pytest.mark.parametrize(
@@ -290,14 +295,14 @@ def test_a_file_that_was_made_otherwise_is_refused(trained, tmp_path, old, new, 
 def test_ctc_gives_labels_without_repeats_and_blanks(tmp_path, cost, wanted):
     layers = f"x, y = data_layer('x', 3), data_layer('y', 2)\nx = addto_layer(x)\noutputs({cost})"
     types = {"x": "dense_vector_sequence", "y": "integer_value_sequence"}
-    built(tmp_path, layers, types).save(tmp_path / "model.zip")
+    build_model(tmp_path, layers, types).save(tmp_path / "model.zip")
     model = paddlish.load(tmp_path / "model.zip", labels=["a", "b"])
     samples = [[np.eye(3)[frames].tolist()] for frames in ([0, 0, 2, 0, 1], [], [1, 1], [2])]
     assert [x["labels"] for x in model.predict(samples)] == wanted
 
 
-def test_counts_must_be_whole_numbers(trained):
+def test_counts_must_be_integers(trained):
     with pytest.raises(PaddlishError, match=r"threads must be from 1 to \d+; got '2'"):
         paddlish.load(trained / "out/best", threads="2")
-    with pytest.raises(PaddlishError, match=r"top_k must be at least 1, and whole; got 1\.5"):
+    with pytest.raises(PaddlishError, match=r"top_k must be an integer of at least 1; got 1\.5"):
         paddlish.load(trained / "out/best").predict(SAMPLES, top_k=1.5)

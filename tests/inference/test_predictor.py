@@ -71,7 +71,7 @@ def test_calls_from_several_threads_do_not_mix(trial, predictor, threads):
         np.testing.assert_array_equal(found.values, predictor.predict(batch, ["out"])[0].values)
 
 
-def test_helper_threads_end_with_the_predictor(trial):
+def test_worker_threads_end_with_the_predictor(trial):
     before = set(threading.enumerate())
     predictor = Predictor(trial.model, trial.values, {"words": WORDS}, threads=3)
     predictor.predict([[[1]]], ["out"])

@@ -1,4 +1,4 @@
-"""The short cuts of prediction give what the general way gives, or else leave it to that."""
+"""The fast paths of preprocessing match the general path, or else fall back to it."""
 
 import numpy as np
 import pytest
@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from paddlish.data.collate.collator import pack
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
-from paddlish.inference.preprocess import Intake
+from paddlish.inference.preprocess import Preprocessor
 from paddlish.providers.features.numeric import Field
 from paddlish.trainer.PyDataProvider2 import *
 from tests.providers.reading import trained
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=80)
-ODD = st.sampled_from([None, -1, 7, 2**40, 1e39, np.nan, 2.0, True, "1", "é", (1,), [], {1: 2}])
+INVALID = st.sampled_from([None, -1, 7, 2**40, 1e39, np.nan, 2.0, True, "1", "é", (1,), [], {1: 2}])
 
 
 def mostly(good):
-    return st.integers(0, 24).flatmap(lambda draw: good if draw else ODD)
+    return st.integers(0, 24).flatmap(lambda draw: good if draw else INVALID)
 
 
 def lists(items, size=None):
@@ -44,8 +44,8 @@ VALUES = {
 }
 
 
-def plain(samples):
-    """The numbers that are in use."""
+def as_lists(samples):
+    """The used part of each buffer, as lists."""
     found = []
     for column in samples.columns.values():
         count = samples.count
@@ -64,24 +64,24 @@ def outcome(call, *arguments):
         return str(error)
 
 
-@pytest.mark.parametrize("kind", VALUES)
+@pytest.mark.parametrize("input_type", VALUES)
 @SEEDED
 @given(data=st.data())
-def test_slots_are_packed_or_refused_as_by_pack(kind, data):
-    slots = [Slot("x", kind(2), id_limit=7), Slot("y", integer_value(7), id_limit=7)]
-    sample = st.tuples(VALUES[kind], IDS)
+def test_slots_are_collated_or_refused_as_by_pack(input_type, data):
+    slots = [Slot("x", input_type(2), id_limit=7), Slot("y", integer_value(7), id_limit=7)]
+    sample = st.tuples(VALUES[input_type], IDS)
     dicts = sample.map(lambda values: dict(zip("xy", values, strict=True)))
-    intake = Intake(slots, None, None)
+    preprocessor = Preprocessor(slots, None, None)
     for samples in data.draw(st.lists(st.lists(sample, max_size=3) | st.lists(dicts, max_size=3))):
-        expected = outcome(lambda x: plain(pack(iter(x), slots, "the input")), samples)
-        assert outcome(intake.answer, samples, None, plain) == expected
+        expected = outcome(lambda x: as_lists(pack(iter(x), slots, "the input")), samples)
+        assert outcome(preprocessor.apply, samples, None, as_lists) == expected
 
 
 def test_a_long_batch_leaves_the_callers_rows_alone():
     rows, slots = np.ones((3, 40_000), np.float32), [Slot("x", dense_vector(40_000))]
-    intake = Intake(slots, None, None)
+    preprocessor = Preprocessor(slots, None, None)
     for given_rows in (rows, rows[:1] * 2, rows[:2] * 3):
-        found = intake.answer([[row] for row in given_rows], None, plain)
+        found = preprocessor.apply([[row] for row in given_rows], None, as_lists)
         assert found[0][1] == given_rows.tolist()
     assert (rows == 1).all()
 
@@ -104,28 +104,28 @@ FIELDS = [
 ]
 
 
-@pytest.mark.parametrize(("options", "cell"), FIELDS)
-def test_raw_samples_are_encoded_or_refused_as_in_training(tmp_path, options, cell):
+@pytest.mark.parametrize(("options", "value"), FIELDS)
+def test_raw_samples_are_encoded_or_refused_as_in_training(tmp_path, options, value):
     table = "n,m,t\n1,0.5,a\n4,-2,b cé 3\n0,0,it's a b!\n"
-    quick, slow = (trained(tmp_path, "csv", table, slots={"x": options}) for _ in range(2))
-    slow.fields["x"].encode_plain = lambda cells: Field.encode_plain(None, cells)
-    slots = [Slot("x", quick.types["x"], id_limit=quick.types["x"].dim)]
-    intakes = [Intake(slots, reader, "csv") for reader in (quick, slow)]
-    row = st.fixed_dictionaries(dict.fromkeys(quick.fields["x"].keys, mostly(cell)))
+    fast, slow = (trained(tmp_path, "csv", table, slots={"x": options}) for _ in range(2))
+    slow.fields["x"].encode_plain = lambda values: Field.encode_plain(None, values)
+    slots = [Slot("x", fast.types["x"], id_limit=fast.types["x"].dim)]
+    preprocessors = [Preprocessor(slots, reader, "csv") for reader in (fast, slow)]
+    row = st.fixed_dictionaries(dict.fromkeys(fast.fields["x"].keys, mostly(value)))
 
     @SEEDED
     @given(st.lists(row, min_size=1, max_size=3))
     def check(rows):
-        found, expected = (outcome(x.answer, rows, True, plain) for x in intakes)
+        found, expected = (outcome(x.apply, rows, True, as_lists) for x in preprocessors)
         assert found == expected
 
     check()
 
 
-def raw_ids(folder, options, cell):
+def raw_ids(folder, options, value):
     reader = trained(folder, "csv", "c\n1\n1\n2\n", slots={"c": options})
-    intake = Intake([Slot("c", reader.types["c"])], reader, "csv")
-    return intake.answer([{"c": cell}], None, plain)
+    preprocessor = Preprocessor([Slot("c", reader.types["c"])], reader, "csv")
+    return preprocessor.apply([{"c": value}], None, as_lists)
 
 
 @pytest.mark.parametrize("options", ["text", {"type": "category", "sequence": True}])
@@ -138,7 +138,7 @@ def test_a_category_may_be_one_of_numpys_scalars(tmp_path, form):
     assert raw_ids(tmp_path, "category", form(2)) == raw_ids(tmp_path, "category", "2")
 
 
-@pytest.mark.parametrize("cell", [2j, (1, 2), np.arange(2)], ids=repr)
-def test_a_cell_that_is_no_category_is_explained(tmp_path, cell):
+@pytest.mark.parametrize("value", [2j, (1, 2), np.arange(2)], ids=repr)
+def test_a_value_that_is_no_category_is_explained(tmp_path, value):
     with pytest.raises(DataError, match="the input, sample 1, column 'c': got "):
-        raw_ids(tmp_path, "category", cell)
+        raw_ids(tmp_path, "category", value)

@@ -23,7 +23,7 @@ def slots(folder):
 
 
 @pytest.mark.parametrize(
-    ("task", "figure", "low", "high"),
+    ("task", "metric", "low", "high"),
     [
         ("text", "classification_error_evaluator", 0, 0.02),
         ("tabular", "classification_error_evaluator", 0, 0.15),
@@ -31,10 +31,10 @@ def slots(folder):
         ("click", "auc", 0.85, 1),
     ],
 )
-def test_a_sample_project_learns(tmp_path, task, figure, low, high):
+def test_a_sample_project_learns(tmp_path, task, metric, low, high):
     assert f"Wrote a {task} project" in run_command(tmp_path, "init", "new", "--task", task)
     assert "No problems found" in run_command(tmp_path / "new", "check", "--config=config.yaml")
-    assert low <= last_test(tmp_path, 4)[figure] <= high
+    assert low <= last_test(tmp_path, 4)[metric] <= high
 
 
 TEXTS = [
@@ -167,10 +167,10 @@ def test_a_model_of_json_lines_tells_slots_from_columns(tmp_path):
     assert predicted('{"numbers": [0, 0]}') == means != predicted('{"numbers": [5, 5]}')
 
 
-def test_init_gives_its_account_as_json(tmp_path):
+def test_init_gives_its_summary_as_json(tmp_path):
     data = "body\tlabel\n" + "".join(f"{y}\t{x}\n" for x, y in TEXTS) + "no answer here\t\n"
-    account = json.loads(init(tmp_path, data, "--json"))
-    assert account["columns"] == {"label": ["label"], "text": ["body"]}
-    assert account["classes"] == ["no", "yes"]
-    assert account["samples"] == {"train": 32, "test": 8, "unlabelled": 1}
-    assert {x.name for x in (tmp_path / "new").iterdir()} == set(account["files"].values())
+    summary = json.loads(init(tmp_path, data, "--json"))
+    assert summary["columns"] == {"label": ["label"], "text": ["body"]}
+    assert summary["classes"] == ["no", "yes"]
+    assert summary["samples"] == {"train": 32, "test": 8, "unlabelled": 1}
+    assert {x.name for x in (tmp_path / "new").iterdir()} == set(summary["files"].values())

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from paddlish.export.embeddings import Table
+from paddlish.export.embeddings import EmbeddingTable
 from paddlish.report import layout, weights
 from paddlish.report.diagram import diagram_of
 from paddlish.trainer.PyDataProvider2 import dense_vector_sequence
@@ -32,8 +32,8 @@ def write_run(folder, costs, kind="batch"):
     with (folder / "metrics.jsonl").open("w") as file:
         for step, cost in enumerate(costs, 1):
             place = {"kind": kind, "pass_id": 0, "batch": step, "step": step, "time": step}
-            figures = {"cost": cost, "figures": {}, "current_cost": cost, "current_figures": {}}
-            print(json.dumps(place | figures), file=file)
+            metrics = {"cost": cost, "figures": {}, "current_cost": cost, "current_figures": {}}
+            print(json.dumps(place | metrics), file=file)
 
 
 def test_runs_are_overlaid_and_the_first_ones_model_is_described(project):
@@ -45,8 +45,8 @@ def test_runs_are_overlaid_and_the_first_ones_model_is_described(project):
     rows = [texts(row, "td") for row in page.iter("tr")]
     assert [row[:3] for row in rows[1:3]] == [["out", "3", "18"], ["other", "2", "12"]]
     weight = np.array(project.values("out/best")[:6])
-    figures = [f"{x:.3g}" for x in (weight.mean(), weight.std(), weight.min(), weight.max())]
-    assert (rows[4][0], rows[4][2:6]) == ("_out.w0", figures)
+    values = [f"{x:.3g}" for x in (weight.mean(), weight.std(), weight.min(), weight.max())]
+    assert (rows[4][0], rows[4][2:6]) == ("_out.w0", values)
 
 
 def test_users_text_stays_text(project):
@@ -74,7 +74,7 @@ def test_a_long_run_makes_a_small_page(tmp_path):
 
 
 @pytest.mark.parametrize("costs", [[0], [2, 2], [-1, 1e30], [None, 0.5, "odd"], [1e-40, 1e38]])
-def test_any_figures_stay_inside_their_chart(tmp_path, costs):
+def test_any_metrics_stay_inside_their_chart(tmp_path, costs):
     write_run(tmp_path / "run", costs, "test")
     dots = list(report(tmp_path, "run").iter("circle"))
     assert len(dots) == sum(isinstance(cost, int | float) for cost in costs)
@@ -83,24 +83,24 @@ def test_any_figures_stay_inside_their_chart(tmp_path, costs):
 
 def test_a_folder_with_nothing_to_report_is_named(project):
     project.run()
-    assert "typo has no figures" in run_command(project.folder, "report", "out", "typo", status=1)
+    assert "typo has no metrics" in run_command(project.folder, "report", "out", "typo", status=1)
     assert "report.html" not in project.listing(".")
     assert not list(report(project.folder, "out/best").iter("polyline"))
 
 
 def test_the_components_are_those_of_the_covariance():
     rows = np.random.default_rng(0).normal(3, [1, 5, 2, 1], (200, 4)).astype(np.float32)
-    points, share = weights.principal_components(rows)
+    points, explained = weights.principal_components(rows)
     variances, directions = np.linalg.eigh(np.cov(rows.T))
     expected = (rows - rows.mean(axis=0)) @ directions[:, :1:-1]
     np.testing.assert_allclose(abs(points), abs(expected), atol=1e-4)
-    assert share == pytest.approx(variances[2:].sum() / variances.sum())
+    assert explained == pytest.approx(variances[2:].sum() / variances.sum())
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 1), (200_000, 8)])
-def test_a_table_of_any_shape_makes_a_small_map(shape):
+def test_a_table_of_any_shape_makes_a_small_plot(shape):
     values = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    drawing = weights.word_map(Table("table", values, None, True))
+    drawing = weights.embedding_plot(EmbeddingTable("table", values, None, True))
     assert "nan" not in drawing
     assert len(drawing) < 100_000
 
@@ -111,7 +111,7 @@ def test_no_two_boxes_overlap():
 
     with Trial(build, {"x": dense_vector_sequence(6)}) as trial:
         diagram = diagram_of(trial.model)
-    drawing = ElementTree.fromstring(layout.drawn(diagram))
+    drawing = ElementTree.fromstring(layout.render(diagram))
     boxes = [[float(x.get(key)) for key in ("x", "y", "width")] for x in drawing.iter("rect")]
     assert (len(boxes), len(texts(drawing, "path"))) == (len(diagram.boxes), len(diagram.arrows))
     assert all(a[1] != b[1] or abs(a[0] - b[0]) > a[2] for a, b in itertools.combinations(boxes, 2))

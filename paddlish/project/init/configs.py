@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddlish.config.yaml_arguments import escaped
-from paddlish.project.init.columns import Profile
+from paddlish.project.init.columns import ColumnProfile
 
-_MOST_LINEAR_CLASSES = 16
-"""Above this, a weight for each class and each word takes more room than an embedding."""
-_SAMPLES_FOR_PAIRS = 2000
-"""With fewer, most pairs of words occur once."""
+_MAX_LINEAR_CLASSES = 16
+"""Above this, a weight for each class and token takes more memory than an embedding."""
+_MIN_SAMPLES_FOR_BIGRAMS = 2000
+"""With fewer, most bigrams occur once."""
 _CLASSIFIER = """\
   label: {data: }
   probabilities: {fc: %s, size: label.size, act: softmax%s}
   cost: {classification_cost: probabilities, label: label}
 """
-_FROM_ZERO = ", param_attr: {initial_std: 0}"
+_ZERO_INIT = ", param_attr: {initial_std: 0}"
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Plan:
     learning_rate: float = 0.01
 
 
-def flow(value: Any) -> str:
-    """YAML on one line. A user's names stay text, whatever is in them."""
+def _flow_yaml(value: Any) -> str:
+    """YAML in flow style, on one line. Strings are quoted wherever YAML could misread them."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {flow(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_flow_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(flow, value)) + "]"
+        return "[" + ", ".join(map(_flow_yaml, value)) + "]"
     if not isinstance(value, str):
         return json.dumps(value)
     if re.fullmatch(r"(?!(?i:true|false|null|yes|no|on|off|nan|inf)$)[A-Za-z]\w+", value, re.ASCII):
@@ -66,38 +66,40 @@ outputs: cost
 
 def text_plan(samples: int, classes: int, multiple: bool, column: str | None = None) -> Plan:
     words: dict[str, Any] = {"bag": True}
-    if samples >= _SAMPLES_FOR_PAIRS:
-        words |= {"ngrams": 2, "buckets": 1 << (20 if classes <= _MOST_LINEAR_CLASSES else 18)}
-    args = f"    words: {flow(words)}\n" + "    label: {multiple: true}\n" * multiple
+    if samples >= _MIN_SAMPLES_FOR_BIGRAMS:
+        words |= {"ngrams": 2, "buckets": 1 << (20 if classes <= _MAX_LINEAR_CLASSES else 18)}
+    args = f"    words: {_flow_yaml(words)}\n" + "    label: {multiple: true}\n" * multiple
     if column:
-        args += f"    column: {flow(column)}\n"
-    return Plan("text", args, _over_bag("words", classes, multiple))
+        args += f"    column: {_flow_yaml(column)}\n"
+    return Plan("text", args, _bag_classifier("words", classes, multiple))
 
 
 def sparse_plan(classes: int, is_regression: bool) -> Plan:
     if not is_regression:
-        return Plan("libsvm", "    label: {type: label}\n", _over_bag("features", classes, False))
+        return Plan(
+            "libsvm", "    label: {type: label}\n", _bag_classifier("features", classes, False)
+        )
     layers = f"""\
   features: {{data: }}
   label: {{data: }}
-  estimate: {{fc: features, size: 1, act: linear{_FROM_ZERO}}}
+  estimate: {{fc: features, size: 1, act: linear{_ZERO_INIT}}}
   cost: {{mse_cost: estimate, label: label}}
 """
     return Plan("libsvm", "    label: {type: target}\n", layers)
 
 
-def _over_bag(slot: str, classes: int, multiple: bool) -> str:
-    layers, top = f"  {slot}: {{data: }}\n", _CLASSIFIER % (slot, _FROM_ZERO)
-    if classes > _MOST_LINEAR_CLASSES:
+def _bag_classifier(slot: str, classes: int, multiple: bool) -> str:
+    layers, head = f"  {slot}: {{data: }}\n", _CLASSIFIER % (slot, _ZERO_INIT)
+    if classes > _MAX_LINEAR_CLASSES:
         layers += f"  summary: {{embedding: {slot}, size: 64, param_attr: {{initial_std: 0.01}}}}\n"
-        top = _CLASSIFIER % ("summary", "")
+        head = _CLASSIFIER % ("summary", "")
     if multiple:
-        top = top.replace("softmax", "sigmoid")
-        top = top.replace("classification_cost", "multi_binary_label_cross_entropy")
-    return layers + top
+        head = head.replace("softmax", "sigmoid")
+        head = head.replace("classification_cost", "multi_binary_label_cross_entropy")
+    return layers + head
 
 
-def table_plan(roles: Mapping[Profile, str], provider: str, is_clicks: bool) -> Plan:
+def tabular_plan(roles: Mapping[ColumnProfile, str], provider: str, is_clicks: bool) -> Plan:
     slots: dict[str, dict[str, Any]] = {}
     if numeric := [each.key for each, role in roles.items() if role == "number"]:
         slots["numbers"] = {"type": "number", "column": numeric}
@@ -111,8 +113,10 @@ def table_plan(roles: Mapping[Profile, str], provider: str, is_clicks: bool) -> 
         )
         slots[name] = {"type": role, "column": column.key}
         slots[name] |= {"bag": True} if role == "text" else {}
-        # Rare values share an id, which so learns what to make of one that is new.
-        slots[name] |= {"hash": 1 << 20} if column.is_vast and role != "text" else {"min_count": 2}
+        # Rare values share the unknown id, so its embedding is trained for unseen values.
+        slots[name] |= (
+            {"hash": 1 << 20} if column.is_high_cardinality and role != "text" else {"min_count": 2}
+        )
         features.append(f"vector_{name}")
         size = 16 if role == "text" else 8
         layers.append(f"  {name}: {{data: }}\n")
@@ -121,19 +125,21 @@ def table_plan(roles: Mapping[Profile, str], provider: str, is_clicks: bool) -> 
     layers.append(f"  features: {{concat: [{', '.join(features)}]}}\n")
     layers.append("  hidden: {fc: features, size: 64, act: relu}\n")
 
-    answer, role = next(item for item in roles.items() if item[1] in ("label", "target"))
-    slots[role] = {"type": role, "column": answer.key}
-    layers.append(_CLASSIFIER % ("hidden", "") if role == "label" else _regression(answer))
+    target, role = next(item for item in roles.items() if item[1] in ("label", "target"))
+    slots[role] = {"type": role, "column": target.key}
+    layers.append(_CLASSIFIER % ("hidden", "") if role == "label" else _regression(target))
     layers.append("  auc: {auc_evaluator: probabilities, label: label}\n" * is_clicks)
-    marks = {each.decimal for each, role in roles.items() if role in ("number", "target")}
-    args = "    header: false\n" * isinstance(answer.key, int) + '    decimal: ","\n' * (
-        "," in marks
+    decimal_marks = {each.decimal for each, role in roles.items() if role in ("number", "target")}
+    args = "    header: false\n" * isinstance(target.key, int) + '    decimal: ","\n' * (
+        "," in decimal_marks
     )
-    args += "    slots:\n" + "".join(f"      {x}: {flow(spec)}\n" for x, spec in slots.items())
+    args += "    slots:\n" + "".join(
+        f"      {x}: {_flow_yaml(spec)}\n" for x, spec in slots.items()
+    )
     return Plan(provider, args, "".join(layers), learning_rate=0.003)
 
 
-def _regression(target: Profile) -> str:
+def _regression(target: ColumnProfile) -> str:
     mean, deviation = target.mean_and_deviation()
     return f"""\
   target: {{data: }}

@@ -1,4 +1,4 @@
-"""A user's file as samples in a built-in provider's format, with the model that suits them."""
+"""Converts a user's file to a built-in provider's format, and chooses a model for it."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from itertools import chain
 from paddlish.data.faults import show
 from paddlish.errors import DataError
 from paddlish.project.init import configs
-from paddlish.project.init.columns import Profile, choose_label, choose_roles, find_column
+from paddlish.project.init.columns import ColumnProfile, choose_label, choose_roles, find_column
 from paddlish.project.init.inputs import UserFile
 from paddlish.providers.features.numeric import MISSING, Key
 from paddlish.providers.features.vocabulary import chunk_types
@@ -20,7 +20,7 @@ from paddlish.providers.formats.files import opened
 from paddlish.providers.formats.text import MARK, marked
 
 Sample = tuple[Sequence[str] | None, str]
-"""Its classes, or None if it lacks its answer, and its text in the project's file."""
+"""Its classes, or None if it is unlabelled, and its text in the project's file."""
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,29 @@ class Dataset:
     suffix: str
     read: Callable[[UserFile], Iterator[Sample]]
     plan: Callable[[int, list[str]], configs.Plan]
-    """Given the number of training samples, and their classes."""
+    """Takes the number of training samples, and their classes."""
     header: str = ""
     columns: dict[str, list[Key]] = field(default_factory=dict)
-    """By what they were taken for."""
+    """By role."""
 
 
-def understand(
+def infer_dataset(
     file: UserFile, task: str | None, label: str | None, columns: Mapping[str, str]
 ) -> Dataset:
-    form = "conll" if task == "tagging" else file.format()
-    if form in ("csv", "jsonl"):
-        return _table(file, task, label, columns)
-    if columns or (label and form != "conll"):
-        raise DataError(f"{file.path} is in {form} format, so it has no columns to choose from")
-    if form == "conll" and task not in ("text", "tabular", "click"):
+    file_format = "conll" if task == "tagging" else file.format()
+    if file_format in ("csv", "jsonl"):
+        return _tabular(file, task, label, columns)
+    if columns or (label and file_format != "conll"):
+        raise DataError(
+            f"{file.path} is in {file_format} format, so it has no columns to choose from"
+        )
+    if file_format == "conll" and task not in ("text", "tabular", "click"):
         return _tagging(file, label)
-    if form == "fasttext" and task in (None, "text"):
+    if file_format == "fasttext" and task in (None, "text"):
         return _fasttext(file)
-    if form == "libsvm" and task != "text":
+    if file_format == "libsvm" and task != "text":
         return _libsvm(file)
-    raise DataError(f"{file.path} is in {form} format, which does not suit --task={task}")
+    raise DataError(f"{file.path} is in {file_format} format, which does not suit --task={task}")
 
 
 def _fasttext(first: UserFile) -> Dataset:
@@ -64,7 +66,7 @@ def _libsvm(first: UserFile) -> Dataset:
     def lines(file: UserFile) -> Iterator[tuple[str, str]]:
         return ((x.split()[0], x) for _, x in file.lines() if x.partition("#")[0].strip())
 
-    label = Profile("label", 0)
+    label = ColumnProfile("label", 0)
     names = [name for name, _ in lines(first)]
     label.add(names, range(len(names)))
     is_regression = label.is_continuous
@@ -76,14 +78,17 @@ def _libsvm(first: UserFile) -> Dataset:
 
 
 def _tagging(first: UserFile, label: str | None) -> Dataset:
-    with opened(first.path, first.encoding) as opening:
-        _, cells = next(chain.from_iterable(sentences(opening)), [(0, [])])[0]
-    width = len(cells)
-    word, tag = (2, 4) if width == 10 and cells[0] == "1" else (1, width)  # The first is CoNLL-U.
+    with opened(first.path, first.encoding) as file:
+        _, fields = next(chain.from_iterable(sentences(file)), [(0, [])])[0]
+    width = len(fields)
+    word, tag = (2, 4) if width == 10 and fields[0] == "1" else (1, width)  # The first is CoNLL-U.
     if width < 2:
         raise DataError(f"{first.path}: expected a token and its tag on each line")
     if label:
-        tag = find_column([Profile(x + 1, x) for x in range(width)], label, "--label").position + 1
+        tag = (
+            find_column([ColumnProfile(x + 1, x) for x in range(width)], label, "--label").position
+            + 1
+        )
 
     def read(user_file: UserFile) -> Iterator[Sample]:
         with opened(user_file.path, user_file.encoding) as file:
@@ -100,32 +105,34 @@ def _tagging(first: UserFile, label: str | None) -> Dataset:
     return Dataset("tagging", "conll", read, plan, columns={"words": [word], "tags": [tag]})
 
 
-def _table(
+def _tabular(
     first: UserFile, task: str | None, wanted: str | None, columns: Mapping[str, str]
 ) -> Dataset:
-    keys, runs = first.table()
-    profiles = [Profile(key, position) for position, key in enumerate(keys)]
-    for lines, rows in runs:
-        for profile, cells in zip(profiles, zip(*rows, strict=True), strict=False):
-            profile.add(cells, lines)
+    keys, chunks = first.table()
+    profiles = [ColumnProfile(key, position) for position, key in enumerate(keys)]
+    for lines, rows in chunks:
+        for profile, fields in zip(profiles, zip(*rows, strict=True), strict=False):
+            profile.add(fields, lines)
     wanted = wanted or next((x for x in columns if columns[x] in ("label", "target")), None)
     label = find_column(profiles, wanted, "--label") if wanted else choose_label(profiles)
     others = [each for each in profiles if each is not label and len(each.counts) > 1]
     if not others or not label.counts:
         raise DataError(f"{first.path}: expected rows with a label and another column that varies")
-    wordiest = max(others, key=lambda each: (each.words, each.variety))
-    is_alone = not task and not columns and len(others) == 1
-    if task == "text" or (is_alone and wordiest.role(first.path) != "number"):
-        usual = {str(x.position + 1): "skip" for x in others} | {str(label.position + 1): "label"}
+    wordiest = max(others, key=lambda each: (each.mean_words, each.unique_ratio))
+    is_only_feature = not task and not columns and len(others) == 1
+    if task == "text" or (is_only_feature and wordiest.role(first.path) != "number"):
+        defaults = {str(x.position + 1): "skip" for x in others} | {
+            str(label.position + 1): "label"
+        }
         if "text" not in columns.values():
-            usual[str(wordiest.position + 1)] = "text"
-        columns = usual | dict(columns)
+            defaults[str(wordiest.position + 1)] = "text"
+        columns = defaults | dict(columns)
     roles = choose_roles(profiles, label, columns, first.path)
     used = [each for each in others if roles[each] != "skip"]
     if not used:
         raise DataError(f"{first.path}: no column looks fit to learn from; name one with --column")
     is_text = [roles[each] for each in (*used, label)] == ["text", "label"]
-    task = task or ("text" if is_text else "click" if label.means_clicks else "tabular")
+    task = task or ("text" if is_text else "click" if label.is_click_label else "tabular")
     if task == "text" and not is_text:
         raise DataError("--task=text takes one text column and a label; try --task=tabular")
     if task == "click" and (len(label.counts) != 2 or roles[label] != "label"):
@@ -133,22 +140,24 @@ def _table(
         raise DataError(f"{first.path}: clicks are yes or no, but {problem}; see --label")
 
     is_json = first.format() == "jsonl"
-    blanks = MISSING if roles[label] == "target" or label.decimal else {""}
+    missing_labels = MISSING if roles[label] == "target" or label.decimal else {""}
 
     def read(file: UserFile) -> Iterator[Sample]:
-        own_keys, own_runs = file.table()
+        own_keys, own_chunks = file.table()
         if [name_key(str(key)) for key in own_keys] != [name_key(str(key)) for key in keys]:
             raise DataError(f"{file.path} has the columns {show(own_keys)}, not {show(keys)}")
-        for row in (row for _, rows in own_runs for row in rows):
-            answer = " ".join(row[label.position].split())
+        for row in (row for _, rows in own_chunks for row in rows):
+            label_text = " ".join(row[label.position].split())
             if task == "text":
-                line = f"{answer}\t{' '.join(row[used[0].position].split())}\n"
+                line = f"{label_text}\t{' '.join(row[used[0].position].split())}\n"
             else:
                 line = (
-                    json.dumps(dict(zip(keys, row, strict=True))) + "\n" if is_json else _csv(row)
+                    json.dumps(dict(zip(keys, row, strict=True))) + "\n"
+                    if is_json
+                    else _csv_line(row)
                 )
-            classes = [answer] if roles[label] == "label" else []
-            yield None if answer.lower() in blanks else classes, line
+            classes = [label_text] if roles[label] == "label" else []
+            yield None if label_text.lower() in missing_labels else classes, line
 
     by_role = {role: [x.key for x in roles if roles[x] == role] for role in sorted(roles.values())}
     if task == "text":
@@ -157,12 +166,12 @@ def _table(
             task, "tsv", read, lambda n, x: configs.text_plan(n, len(x), False, name), "", by_role
         )
     provider = "jsonl" if is_json else "csv"
-    plan = configs.table_plan(roles, provider, task == "click")
-    header = "" if is_json or isinstance(keys[0], int) else _csv(keys)
+    plan = configs.tabular_plan(roles, provider, task == "click")
+    header = "" if is_json or isinstance(keys[0], int) else _csv_line(keys)
     return Dataset(task, provider, read, lambda *_: plan, header, by_role)
 
 
-def _csv(row: Sequence[object]) -> str:
+def _csv_line(row: Sequence[object]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(row)
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""Made-up data with something in it to learn, for a project that has no file yet."""
+"""Synthetic data with a learnable signal, for a project that has no file yet."""
 
 from collections.abc import Iterator
 from random import Random
@@ -25,18 +25,20 @@ def _tabular(random: Random) -> Iterator[str]:
     for _ in range(1000):
         months, fee, complaints = random.randint(1, 60), random.uniform(10, 90), random.randrange(4)
         plan = random.choice(("monthly", "yearly", "family"))
-        urge = fee / 20 - months / 12 + complaints + 2 * (plan == "monthly") + random.gauss(-2, 0.5)
-        yield f"{months},{fee:.2f},{complaints},{plan},{'leaves' if urge > 0 else 'stays'}"
+        logit = (
+            fee / 20 - months / 12 + complaints + 2 * (plan == "monthly") + random.gauss(-2, 0.5)
+        )
+        yield f"{months},{fee:.2f},{complaints},{plan},{'leaves' if logit > 0 else 'stays'}"
 
 
 def _tagging(random: Random) -> Iterator[str]:
     for _ in range(400):
         parts = [("from", "PLACE", _PLACES), ("to", "PLACE", _PLACES), ("for", "DATE", _DAYS)]
         yield f"{random.choice(('Flights', 'Trains', 'Tickets'))} O"
-        for word, kind, names in random.sample(parts, random.randint(1, 3)):
+        for word, entity_type, names in random.sample(parts, random.randint(1, 3)):
             yield f"{word} O"
             for position, token in enumerate(random.choice(names).split()):
-                yield f"{token} {'I' if position else 'B'}-{kind}"
+                yield f"{token} {'I' if position else 'B'}-{entity_type}"
         yield ""
 
 
@@ -46,10 +48,10 @@ def _click(random: Random) -> Iterator[str]:
     for _ in range(8000):
         user, ad, position = random.randrange(200), random.randrange(50), random.randint(1, 5)
         device = random.choice(("phone", "tablet", "desktop"))
-        urge = users[user] + ads[ad] - 0.4 * position + (device == "phone") + random.gauss(0, 1)
-        yield f"u{user},a{ad},{device},{position},{int(urge > 0)}"
+        logit = users[user] + ads[ad] - 0.4 * position + (device == "phone") + random.gauss(0, 1)
+        yield f"u{user},a{ad},{device},{position},{int(logit > 0)}"
 
 
-def sample_data(task: str) -> str:
+def synthetic_data(task: str) -> str:
     make = {"text": _text, "tabular": _tabular, "tagging": _tagging, "click": _click}[task]
     return "".join(f"{line}\n" for line in make(Random(0)))

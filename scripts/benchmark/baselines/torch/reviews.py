@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from baselines.torch.base import Baseline, labels, offsets, table
 from catalogue import Sizes
 from samples import Columns
 from torch import Tensor, from_numpy, nn
-from twins.torch.twin import Twin, labels, offsets, table
 
 
-class LogisticRegression(Twin):
+class LogisticRegression(Baseline):
     """With only two columns, a gather and an index_add beat EmbeddingBag."""
 
     def __init__(self, sizes: Sizes) -> None:
@@ -22,12 +22,14 @@ class LogisticRegression(Twin):
 
     def forward(self, data: Columns, index: np.ndarray) -> tuple[Tensor, Tensor]:
         ids = from_numpy(data["words"].joined(index))
-        owners = from_numpy(np.repeat(np.arange(len(index)), data["words"].lengths[index]))
-        sums = torch.zeros(2, len(index)).index_add(1, owners, self.weight.index_select(1, ids))
+        segment_ids = from_numpy(np.repeat(np.arange(len(index)), data["words"].lengths[index]))
+        sums = torch.zeros(2, len(index)).index_add(
+            1, segment_ids, self.weight.index_select(1, ids)
+        )
         return sums.T + self.bias, labels(data, index)
 
 
-class AverageEmbedding(Twin):
+class AverageEmbedding(Baseline):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.bag = nn.EmbeddingBag(
@@ -40,8 +42,8 @@ class AverageEmbedding(Twin):
         return self.out(self.bag(ids, offsets(lengths))), labels(data, index)
 
 
-class Peaks(torch.autograd.Function):
-    """Only one window per review and filter has a gradient, so backward needs no matrix product."""
+class MatMulSegmentMax(torch.autograd.Function):
+    """Only one window per review and filter has a gradient, so backward needs no GEMM."""
 
     @staticmethod
     def forward(ctx: Any, windows: Tensor, weight: Tensor, spans: list[int]) -> Tensor:
@@ -49,25 +51,25 @@ class Peaks(torch.autograd.Function):
             part[None, None].permute(0, 3, 1, 2) for part in (windows @ weight.T).split(spans)[::2]
         ]
         pooled = (F.adaptive_max_pool2d(image, 1, return_indices=True) for image in images)
-        values, places = zip(*pooled, strict=True)
+        values, positions = zip(*pooled, strict=True)
         starts = torch.tensor([0, *accumulate(spans)][::2])
-        ctx.save_for_backward(windows, weight, torch.cat(places).flatten(1) + starts[:, None])
+        ctx.save_for_backward(windows, weight, torch.cat(positions).flatten(1) + starts[:, None])
         return torch.cat(values).flatten(1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        windows, weight, places = (saved.detach() for saved in ctx.saved_tensors)
-        d_weight = F.embedding_bag(places.T, windows, mode="sum", per_sample_weights=gradient.T)
-        rows, order = places.flatten().sort()
+        windows, weight, positions = (saved.detach() for saved in ctx.saved_tensors)
+        d_weight = F.embedding_bag(positions.T, windows, mode="sum", per_sample_weights=gradient.T)
+        rows, order = positions.flatten().sort()
         starts = torch.searchsorted(rows, torch.arange(len(windows)))
-        shares = gradient.flatten()[order]
+        weights = gradient.flatten()[order]
         d_windows = F.embedding_bag(
-            order % len(weight), weight, starts, mode="sum", per_sample_weights=shares
+            order % len(weight), weight, starts, mode="sum", per_sample_weights=weights
         )
         return d_windows, d_weight, None
 
 
-class TextConvolution(Twin):
+class TextConvolution(Baseline):
     """Reviews are joined by rows of zeros, not padded. Bias and tanh commute with the maximum."""
 
     def __init__(self, sizes: Sizes) -> None:
@@ -76,9 +78,9 @@ class TextConvolution(Twin):
         self.window = nn.Linear(3 * sizes.embedding, sizes.hidden)
         self.out = nn.Linear(sizes.hidden, 2)
 
-    def peaks(self, windows: Tensor, spans: list[int]) -> Tensor:
+    def maxima(self, windows: Tensor, spans: list[int]) -> Tensor:
         """Maxima over every other span of rows; the spans between them are the gaps."""
-        return Peaks.apply(windows, self.window.weight, spans)
+        return MatMulSegmentMax.apply(windows, self.window.weight, spans)
 
     def forward(self, data: Columns, index: np.ndarray) -> tuple[Tensor, Tensor]:
         ids, lengths = (
@@ -89,11 +91,11 @@ class TextConvolution(Twin):
         reviews = self.table.index_select(0, ids).split(lengths)
         x = torch.cat([gap] + [part for review in reviews for part in (review, gap)])
         spans = [span for length in lengths for span in (length, 1)][:-1]
-        peaks = self.peaks(torch.cat([x[:-2], x[1:-1], x[2:]], 1), spans)
-        return self.out(torch.tanh(peaks + self.window.bias)), labels(data, index)
+        maxima = self.maxima(torch.cat([x[:-2], x[1:-1], x[2:]], 1), spans)
+        return self.out(torch.tanh(maxima + self.window.bias)), labels(data, index)
 
 
-class PooledLSTM(Twin):
+class PooledLSTM(Baseline):
     """The fused LSTM runs on blocks of steps, each holding only the reviews that reach it.
 
     This beats both padding, which wastes most steps, and PackedSequence, which is not fused.
@@ -120,17 +122,17 @@ class PooledLSTM(Twin):
             [len(part) for part in block_ids]
         )
         h = c = torch.zeros(1, len(index), self.lstm.hidden_size)
-        peaks = []
+        maxima = []
         for block, x in zip(blocks, embedded, strict=True):
             steps, alive = ids[block].shape
             y, (h, c) = self.lstm(x.view(steps, alive, -1), (h[:, :alive], c[:, :alive]))
             image = y.masked_fill(ended[block], self.FLOOR)[None].permute(0, 3, 1, 2)
-            peak = F.adaptive_max_pool2d(image, (1, alive))[0, :, 0].T  # Faster than max(0).
-            peaks.append(F.pad(peak, (0, 0, 0, len(index) - alive), value=self.FLOOR))
-        return self.out(torch.stack(peaks).max(0).values), labels(data, index)
+            maximum = F.adaptive_max_pool2d(image, (1, alive))[0, :, 0].T  # Faster than max(0).
+            maxima.append(F.pad(maximum, (0, 0, 0, len(index) - alive), value=self.FLOOR))
+        return self.out(torch.stack(maxima).max(0).values), labels(data, index)
 
 
-class StackedLSTM(Twin):
+class StackedLSTM(Baseline):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.table = table(sizes.vocab, sizes.embedding)

@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from baselines.jax.base import Baseline, Batch, Parameters, affine, dense, joined, weight
 from jax import Array, lax
 from samples import Columns
-from twins.jax.twin import Batch, Parameters, Twin, affine, dense, joined, weight
 
 
-class LogisticRegression(Twin):
+class LogisticRegression(Baseline):
     def parameters(self) -> Parameters:
         return dense(self.sizes.vocab, 2)
 
@@ -34,7 +34,7 @@ class AverageEmbedding(LogisticRegression):
         return affine(p["out"], sums / lengths[:, None])
 
 
-class StackedLSTM(Twin):
+class StackedLSTM(Baseline):
     def parameters(self) -> Parameters:
         sizes = self.sizes
         widths = [sizes.embedding] + [sizes.hidden] * (sizes.depth - 1)
@@ -61,9 +61,9 @@ class StackedLSTM(Twin):
 def lstm(p: Parameters, x: Array) -> Array:
     def step(carry: tuple[Array, Array], gates: Array) -> tuple[tuple[Array, Array], Array]:
         h, c = carry
-        enter, forget, emit, new = jnp.split(gates + h @ p["u"], 4, -1)
-        c = jax.nn.sigmoid(forget) * c + jax.nn.sigmoid(enter) * jnp.tanh(new)
-        h = jax.nn.sigmoid(emit) * jnp.tanh(c)
+        input_gate, forget_gate, output_gate, candidate = jnp.split(gates + h @ p["u"], 4, -1)
+        c = jax.nn.sigmoid(forget_gate) * c + jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
+        h = jax.nn.sigmoid(output_gate) * jnp.tanh(c)
         return (h, c), h
 
     zeros = jnp.zeros((x.shape[1], len(p["u"])))

@@ -1,25 +1,25 @@
-"""Trains the PyTorch twin of a workload."""
+"""Trains the PyTorch baseline of a workload."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from catalogue import Sizes, sizes_of
-from twins.batching import batches, load
-from twins.running import keep_freed_memory, read_arguments, run_passes
-from twins.torch.clicks import Clicks
-from twins.torch.images import ConvNet, Perceptron
-from twins.torch.reviews import (
+from baselines.batching import batches, load
+from baselines.running import keep_freed_memory, read_arguments, run_passes
+from baselines.torch.base import Baseline
+from baselines.torch.clicks import Clicks
+from baselines.torch.images import ConvNet, Perceptron
+from baselines.torch.reviews import (
     AverageEmbedding,
     LogisticRegression,
     PooledLSTM,
     StackedLSTM,
     TextConvolution,
 )
-from twins.torch.sequences import Pronouncer, Tagger
-from twins.torch.twin import Twin
+from baselines.torch.sequences import Pronouncer, Tagger
+from catalogue import Sizes, sizes_of
 
-TWINS: dict[str, Callable[[Sizes], Twin]] = {
+BASELINES: dict[str, Callable[[Sizes], Baseline]] = {
     "lr": LogisticRegression,
     "emb": AverageEmbedding,
     "cnn": TextConvolution,
@@ -34,7 +34,7 @@ TWINS: dict[str, Callable[[Sizes], Twin]] = {
 
 
 def main() -> None:
-    args = read_arguments(__doc__, TWINS)
+    args = read_arguments(__doc__, BASELINES)
     keep_freed_memory()
     torch.set_flush_denormal(True)  # Before the worker threads start, so that they inherit it.
     torch.set_num_threads(args.threads)
@@ -43,22 +43,22 @@ def main() -> None:
     train_data, test_data = (
         load(args.workload, args.data, part, sizes) for part in ("train", "test")
     )
-    twin = TWINS[args.workload](sizes)
-    twin.initialize()
-    optimizer = twin.optimizer()
+    baseline = BASELINES[args.workload](sizes)
+    baseline.initialize()
+    optimizer = baseline.optimizer()
 
     def train(number: int) -> None:
         for index in batches(train_data, sizes.batch_size, seed=number):
-            twin.learn(train_data, index, optimizer)
+            baseline.train_step(train_data, index, optimizer)
 
     @torch.no_grad()
     def test() -> tuple[int, float]:
         indices = batches(test_data, sizes.batch_size)
-        mistakes = torch.cat([twin.mistakes(test_data, index) for index in indices])
-        return sum(map(len, indices)), mistakes.float().mean().item()
+        errors = torch.cat([baseline.errors(test_data, index) for index in indices])
+        return sum(map(len, indices)), errors.float().mean().item()
 
     def save(folder: Path) -> None:
-        torch.save(twin.state_dict(), folder / "parameters.pt")
+        torch.save(baseline.state_dict(), folder / "parameters.pt")
 
     run_passes(args, train, test, save)
 

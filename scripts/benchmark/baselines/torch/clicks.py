@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from baselines.torch.base import Baseline, labels, offsets, perceptron
 from catalogue import ADAGRAD_EPSILON, ADAGRAD_RATE, Sizes
 from samples import Columns
 from torch import Tensor, from_numpy, nn
-from twins.torch.twin import Twin, labels, offsets, perceptron
 
 
-class Clicks(Twin):
-    """AdaGrad on the batch's distinct rows is written out: it beats optim.Adagrad's sparse path."""
+class Clicks(Baseline):
+    """AdaGrad on the batch's unique rows is written out: it beats optim.Adagrad's sparse path."""
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -34,7 +34,9 @@ class Clicks(Twin):
         ids = from_numpy(data["ids"].joined(index))
         return self.head(ids, self.table, data["bag_lengths"][index]), labels(data, index)
 
-    def learn(self, data: Columns, index: np.ndarray, optimizer: torch.optim.Optimizer) -> None:
+    def train_step(
+        self, data: Columns, index: np.ndarray, optimizer: torch.optim.Optimizer
+    ) -> None:
         rows, slots = map(from_numpy, np.unique(data["ids"].joined(index), return_inverse=True))
         values = self.table.index_select(0, rows).requires_grad_()
         scores = self.head(slots, values, data["bag_lengths"][index])

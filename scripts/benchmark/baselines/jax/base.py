@@ -1,4 +1,4 @@
-"""What the JAX twins share.
+"""What the JAX baselines share.
 
 As in paddlish, costs are summed over the batch, weights start as N(0, 1/rows) and biases as 0.
 """
@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 import optax
+from baselines.batching import round_up
 from catalogue import ADAM_RATE, Sizes
 from jax import Array
 from samples import Columns
-from twins.batching import round_up
 
 Parameters = dict[str, Any]
 
@@ -58,7 +58,7 @@ def joined(ids: np.ndarray, lengths: np.ndarray, multiple: int) -> tuple[np.ndar
     return np.concatenate([ids, np.zeros(padding, np.int32)], dtype=np.int32), bags
 
 
-class Twin(ABC):
+class Baseline(ABC):
     def __init__(self, sizes: Sizes) -> None:
         self.sizes = sizes
         self.optimizer = optax.adam(ADAM_RATE)
@@ -81,6 +81,6 @@ class Twin(ABC):
     def state(self, p: Parameters) -> Any:
         return self.optimizer.init(p)
 
-    def learn(self, p: Parameters, state: Any, batch: Batch) -> tuple[Parameters, Any]:
+    def train_step(self, p: Parameters, state: Any, batch: Batch) -> tuple[Parameters, Any]:
         updates, state = self.optimizer.update(jax.grad(self.cost)(p, batch), state)
         return optax.apply_updates(p, updates), state

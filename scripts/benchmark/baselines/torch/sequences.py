@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from baselines.batching import round_up
+from baselines.torch.base import Baseline, table
 from catalogue import LETTERS, PHONEMES, TAGS, Sizes
 from samples import Columns
 from torch import Tensor, from_numpy, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from twins.batching import round_up
-from twins.torch.twin import Twin, table
 
 
 class BiGRU(nn.Module):
@@ -26,7 +26,7 @@ class BiGRU(nn.Module):
         return pad_packed_sequence(self.gru(packed)[0])[0]
 
 
-class Tagger(Twin):
+class Tagger(Baseline):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.encoder = BiGRU(sizes.vocab, sizes)
@@ -38,25 +38,25 @@ class Tagger(Twin):
         return self.out(states), from_numpy(data["tags"].padded(index, fill=-1))
 
     def cost(self, data: Columns, index: np.ndarray) -> Tensor:
-        """The forward algorithm on rescaled probabilities: a product per step, not a logsumexp."""
+        """The forward algorithm on rescaled probabilities: a matmul per step, not a logsumexp."""
         scores, tags = self(data, index)
-        start, end, moves = self.crf[0], self.crf[1], self.crf[2:]
-        real = tags >= 0
-        last = (real.sum(0) - 1, torch.arange(len(index)))
+        start, end, transitions = self.crf[0], self.crf[1], self.crf[2:]
+        mask = tags >= 0
+        last = (mask.sum(0) - 1, torch.arange(len(index)))
         scores = scores.log_softmax(2)
         first, *rest = scores.exp()
-        move_weights = moves.exp()
+        transition_weights = transitions.exp()
         alphas, scales = [first * start.exp()], []
         for emission in rest:
             scales.append(alphas[-1].detach().sum(1, keepdim=True))
-            alphas.append(alphas[-1] @ move_weights * (emission / scales[-1]))
+            alphas.append(alphas[-1] @ transition_weights * (emission / scales[-1]))
         total = (torch.stack(alphas)[last] @ end.exp()).log().sum() + torch.stack(scales).log()[
-            real[1:]
+            mask[1:]
         ].sum()
         gold = (
             start[tags[0]].sum()
             + end[tags[last]].sum()
-            + moves[tags[:-1], tags[1:]][real[1:]].sum()
+            + transitions[tags[:-1], tags[1:]][mask[1:]].sum()
         )
         return (
             total
@@ -64,21 +64,21 @@ class Tagger(Twin):
             + F.nll_loss(scores.flatten(0, 1), tags.flatten(), reduction="sum", ignore_index=-1)
         )
 
-    def mistakes(self, data: Columns, index: np.ndarray) -> Tensor:
+    def errors(self, data: Columns, index: np.ndarray) -> Tensor:
         scores, tags = self(data, index)
-        real = tags >= 0
+        mask = tags >= 0
         best, pointers = scores[0] + self.crf[0], []
-        for score, alive in zip(scores[1:], real[1:, :, None], strict=True):
+        for score, alive in zip(scores[1:], mask[1:, :, None], strict=True):
             top, source = (best[:, :, None] + self.crf[2:]).max(1)
             best = torch.where(alive, top + score, best)
             pointers.append(torch.where(alive, source, torch.arange(TAGS)))
         path = [(best + self.crf[1]).argmax(1)]
         for pointer in reversed(pointers):
             path.append(pointer.gather(1, path[-1][:, None])[:, 0])
-        return (torch.stack(path[::-1]) != tags)[real]
+        return (torch.stack(path[::-1]) != tags)[mask]
 
 
-class Pronouncer(Twin):
+class Pronouncer(Baseline):
     """Finished words leave the decoder's batch, sixteen at a time."""
 
     def __init__(self, sizes: Sizes) -> None:

@@ -1,4 +1,4 @@
-"""How the twins hold their samples, and gather batches from them."""
+"""How the baselines hold their samples, and gather batches from them."""
 
 from pathlib import Path
 
@@ -56,8 +56,10 @@ def one_table(columns: Columns, rows: int) -> Columns:
         values.append((np.concatenate(field) if is_bag else field) + i * rows)
         counts.append([len(ids) for ids in field] if is_bag else np.ones_like(field))
     lengths = np.stack(counts, 1)
-    owners = np.concatenate([np.repeat(np.arange(len(lengths)), column) for column in lengths.T])
-    ids = Ragged(np.concatenate(values)[np.argsort(owners, kind="stable")], lengths.sum(1))
+    segment_ids = np.concatenate(
+        [np.repeat(np.arange(len(lengths)), column) for column in lengths.T]
+    )
+    ids = Ragged(np.concatenate(values)[np.argsort(segment_ids, kind="stable")], lengths.sum(1))
     return {"ids": ids, "bag_lengths": lengths, "label": columns["label"]}
 
 

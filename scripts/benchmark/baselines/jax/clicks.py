@@ -6,23 +6,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from catalogue import ADAGRAD_EPSILON, ADAGRAD_RATE, Sizes
-from jax import Array, lax
-from samples import Columns
-from twins.batching import round_up
-from twins.jax.twin import (
+from baselines.batching import round_up
+from baselines.jax.base import (
+    Baseline,
     Batch,
     Parameters,
-    Twin,
     cross_entropy,
     joined,
     perceptron,
     perceptron_parameters,
     weight,
 )
+from catalogue import ADAGRAD_EPSILON, ADAGRAD_RATE, Sizes
+from jax import Array, lax
+from samples import Columns
 
 
-class Clicks(Twin):
+class Clicks(Baseline):
     """AdaGrad touches only the rows that the batch names."""
 
     def __init__(self, sizes: Sizes) -> None:
@@ -51,7 +51,7 @@ class Clicks(Twin):
     def state(self, p: Parameters) -> Any:
         return self.optimizer.init(p["net"]), jnp.full_like(p["table"], ADAGRAD_EPSILON)
 
-    def learn(self, p: Parameters, state: Any, batch: Batch) -> tuple[Parameters, Any]:
+    def train_step(self, p: Parameters, state: Any, batch: Batch) -> tuple[Parameters, Any]:
         def cost(net: Parameters, values: Array) -> Array:
             return cross_entropy(self.head(net, values, batch), batch[-1])
 

@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from baselines.jax.base import Baseline, Batch, Parameters, affine, dense, weight
 from catalogue import LETTERS, PHONEMES, TAGS, Sizes
 from jax import Array, lax
 from samples import Columns
-from twins.jax.twin import Batch, Parameters, Twin, affine, dense, weight
 
 
 def gru_parameters(inputs: int, hidden: int) -> Parameters:
@@ -14,7 +14,7 @@ def gru_parameters(inputs: int, hidden: int) -> Parameters:
 
 
 def gru_cell(p: Parameters, h: Array, gates: Array) -> Array:
-    """As in PyTorch, the reset gate applies after the recurrent product."""
+    """As in PyTorch, the reset gate applies after the recurrent matmul."""
     x_reset, x_update, x_new = jnp.split(gates, 3, -1)
     h_reset, h_update, h_new = jnp.split(h @ p["u"], 3, -1)
     new = jnp.tanh(x_new + jax.nn.sigmoid(x_reset + h_reset) * h_new)
@@ -43,7 +43,7 @@ def encode(p: Parameters, ids: Array) -> Array:
     return jnp.concatenate([run(p["ahead"], False), run(p["back"], True)], -1)
 
 
-class Tagger(Twin):
+class Tagger(Baseline):
     def parameters(self) -> Parameters:
         sizes = self.sizes
         return {
@@ -59,41 +59,43 @@ class Tagger(Twin):
         return affine(p["out"], encode(p["encoder"], batch[0]))
 
     def cost(self, p: Parameters, batch: Batch) -> Array:
-        scores, tags, real = self.scores(p, batch), batch[-1], batch[-1][..., None] >= 0
-        start, end, moves = p["crf"][0], p["crf"][1], p["crf"][2:]
-        move_weights = jnp.exp(moves)
+        scores, tags, mask = self.scores(p, batch), batch[-1], batch[-1][..., None] >= 0
+        start, end, transitions = p["crf"][0], p["crf"][1], p["crf"][2:]
+        transition_weights = jnp.exp(transitions)
 
         def step(alpha: Array, inputs: tuple[Array, Array]) -> tuple[Array, None]:
             top = lax.stop_gradient(alpha.max(1, keepdims=True))
             return jnp.where(
-                inputs[1], jnp.log(jnp.exp(alpha - top) @ move_weights) + top + inputs[0], alpha
+                inputs[1],
+                jnp.log(jnp.exp(alpha - top) @ transition_weights) + top + inputs[0],
+                alpha,
             ), None
 
-        alpha, _ = lax.scan(step, scores[0] + start, (scores[1:], real[1:]))
-        hot = jax.nn.one_hot(tags, TAGS)
-        last = tags[real[..., 0].sum(0) - 1, jnp.arange(tags.shape[1])]
-        gold = ((hot * scores).sum() + (hot[:-1] @ moves * hot[1:]).sum()) + (
+        alpha, _ = lax.scan(step, scores[0] + start, (scores[1:], mask[1:]))
+        one_hot = jax.nn.one_hot(tags, TAGS)
+        last = tags[mask[..., 0].sum(0) - 1, jnp.arange(tags.shape[1])]
+        gold = ((one_hot * scores).sum() + (one_hot[:-1] @ transitions * one_hot[1:]).sum()) + (
             start[tags[0]] + end[last]
         ).sum()
         return jax.nn.logsumexp(alpha + end, 1).sum() - gold
 
     def predict(self, p: Parameters, batch: Batch) -> Array:
-        scores, real = self.scores(p, batch), batch[-1][..., None] >= 0
+        scores, mask = self.scores(p, batch), batch[-1][..., None] >= 0
 
         def advance(best: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
             paths = best[:, :, None] + p["crf"][2:]
             pointer = jnp.where(inputs[1], paths.argmax(1), jnp.arange(TAGS))
             return jnp.where(inputs[1], paths.max(1) + inputs[0], best), pointer
 
-        def retreat(tag: Array, pointer: Array) -> tuple[Array, Array]:
+        def backtrack(tag: Array, pointer: Array) -> tuple[Array, Array]:
             return pointer[jnp.arange(len(tag)), tag], tag
 
-        best, pointers = lax.scan(advance, scores[0] + p["crf"][0], (scores[1:], real[1:]))
-        first, rest = lax.scan(retreat, (best + p["crf"][1]).argmax(1), pointers, reverse=True)
+        best, pointers = lax.scan(advance, scores[0] + p["crf"][0], (scores[1:], mask[1:]))
+        first, rest = lax.scan(backtrack, (best + p["crf"][1]).argmax(1), pointers, reverse=True)
         return jnp.concatenate([first[None], rest])
 
 
-class Pronouncer(Twin):
+class Pronouncer(Baseline):
     def parameters(self) -> Parameters:
         sizes = self.sizes
         return {

@@ -2,13 +2,13 @@
 
 import numpy as np
 import torch
+from baselines.torch.base import Baseline, labels, perceptron
 from catalogue import MOMENTUM_RATE, Sizes
 from samples import Columns
 from torch import Tensor, from_numpy, nn
-from twins.torch.twin import Twin, labels, perceptron
 
 
-class Perceptron(Twin):
+class Perceptron(Baseline):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.rate = MOMENTUM_RATE / sizes.batch_size

@@ -1,4 +1,4 @@
-"""Times short pieces of work in turn with a peer's, and prints the ratios as they come."""
+"""An A/B micro-benchmark harness: times paddlish and a baseline in turn, and prints the ratios."""
 
 import argparse
 import json
@@ -14,9 +14,9 @@ from timing import HERE, interpreter
 
 Work = Callable[[], object]
 Peer = Callable[..., float]
-"""Takes a row's name and whatever its twin needs, and gives the twin's seconds."""
+"""Takes a row's name and whatever its baseline needs, and gives the baseline's seconds."""
 
-LEAST_RUNS = 3
+MIN_REPEATS = 3
 
 
 def read_options(description: str, rows: Iterable[str], seconds: float, **others: Any) -> Any:
@@ -44,7 +44,7 @@ def _numbers(text: str) -> list[int]:
 
 def repeats(seconds: float) -> Iterator[None]:
     end, count = time.perf_counter() + seconds, 0
-    while count < LEAST_RUNS or time.perf_counter() < end:
+    while count < MIN_REPEATS or time.perf_counter() < end:
         yield
         count += 1
 
@@ -68,15 +68,15 @@ def peer(python: str, module: str) -> Iterator[Peer]:
         [python, "-m", module], cwd=HERE, stdin=pipe, stdout=pipe, text=True
     ) as process:
 
-        def answer() -> float:
+        def receive() -> float:
             return float(process.stdout.readline() or sys.exit(f"{module} failed"))
 
-        def ask(*question: object) -> float:
-            print(json.dumps(question), file=process.stdin, flush=True)
-            return answer()
+        def call(*request: object) -> float:
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return receive()
 
-        answer()  # Its start must not disturb a timing.
-        yield ask
+        receive()  # Its start must not disturb a timing.
+        yield call
 
 
 def serve(seconds_of: Peer) -> None:
@@ -91,10 +91,10 @@ def print_header(first: str, columns: Sequence[str]) -> None:
 
 def print_row(name: str, pairs: Iterable[tuple[float, float] | None]) -> None:
     """Each pair is the seconds of paddlish and of its peer."""
-    cells = ("-" if pair is None else _cell(*pair) for pair in pairs)
+    cells = ("-" if pair is None else _format_ratio(*pair) for pair in pairs)
     print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
-def _cell(ours: float, theirs: float) -> str:
+def _format_ratio(ours: float, theirs: float) -> str:
     times = (f"{float(f'{seconds * 1e6:.3g}'):,g}" for seconds in (ours, theirs))
     return f"**{theirs / ours:.2f}** ({' / '.join(times)})"

@@ -1,25 +1,25 @@
-"""The PyTorch twins of the testing and the beam search that inference.py times."""
+"""The PyTorch baselines of the testing and the beam search that inference.py times."""
 
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace as Sizes
 
-import duels
+import microbench
 import torch
 import torch.nn.functional as F
+from baselines.batching import batches, load
+from baselines.torch.__main__ import BASELINES
+from baselines.torch.microbench_server import serve
 from catalogue import sizes_of
 from torch import Tensor, nn
-from twins.batching import batches, load
-from twins.torch.__main__ import TWINS
-from twins.torch.dueling import serve
 
 
-def testing(workload: str, data: str, changes: dict[str, int]) -> duels.Work:
+def testing(workload: str, data: str, changes: dict[str, int]) -> microbench.Work:
     sizes = sizes_of(workload, changes)
-    columns, twin = load(workload, Path(data), "test", sizes), TWINS[workload](sizes)
-    twin.initialize()
+    columns, baseline = load(workload, Path(data), "test", sizes), BASELINES[workload](sizes)
+    baseline.initialize()
     indices = batches(columns, sizes.batch_size)
-    return lambda: sum(twin.mistakes(columns, index).sum() for index in indices)
+    return lambda: sum(baseline.errors(columns, index).sum() for index in indices)
 
 
 class Generator(nn.Module):
@@ -38,30 +38,30 @@ class Generator(nn.Module):
         count, beam, vocab = len(ids), self.sizes.beam, self.sizes.vocab
         encoded = self.encoder(self.source(ids))[0]
         keys, state = self.keys(encoded)[:, None], self.boot(encoded[:, :1]).tanh_()
-        words, scores = torch.zeros(count, 1, dtype=torch.long), torch.zeros(count, 1)
-        samples, trail = torch.arange(count)[:, None], []
+        tokens, scores = torch.zeros(count, 1, dtype=torch.long), torch.zeros(count, 1)
+        samples, history = torch.arange(count)[:, None], []
         for _ in range(self.sizes.length):
             energies = (keys + self.query(state)[:, :, None]).tanh_() @ self.energy
-            given = torch.cat([energies.softmax(2) @ encoded, self.words(words)], 2)
+            given = torch.cat([energies.softmax(2) @ encoded, self.words(tokens)], 2)
             state = self.cell(given.flatten(0, 1), state.flatten(0, 1)).view(state.shape)
             totals = F.log_softmax(self.out(state), 2).add_(scores[:, :, None])
             scores, best = totals.flatten(1).topk(beam)
-            parents, words = best // vocab, best % vocab
+            parents, tokens = best // vocab, best % vocab
             state = state[samples, parents]
-            trail.append((parents, words))
+            history.append((parents, tokens))
         path, at = [], torch.arange(beam).expand(count, beam)
-        for parents, words in reversed(trail):
-            path.append(words.gather(1, at))
+        for parents, tokens in reversed(history):
+            path.append(tokens.gather(1, at))
             at = parents.gather(1, at)
         return torch.stack(path[::-1], 2)
 
 
-def searching(sizes: dict[str, int], count: int) -> duels.Work:
+def searching(sizes: dict[str, int], count: int) -> microbench.Work:
     ids = torch.randint(sizes["vocab"], (count, sizes["length"]))
     return partial(Generator(Sizes(**sizes)), ids)
 
 
-def works_of(job: str, arguments: list) -> list[duels.Work]:
+def works_of(job: str, arguments: list) -> list[microbench.Work]:
     return [{"testing": testing, "searching": searching}[job](*arguments)]
 
 

@@ -3,22 +3,22 @@
 import jax
 import numpy as np
 import optax
-from catalogue import MOMENTUM_RATE, Sizes
-from jax import Array, lax
-from samples import Columns
-from twins.jax.twin import (
+from baselines.jax.base import (
+    Baseline,
     Batch,
     Parameters,
-    Twin,
     affine,
     dense,
     perceptron,
     perceptron_parameters,
     weight,
 )
+from catalogue import MOMENTUM_RATE, Sizes
+from jax import Array, lax
+from samples import Columns
 
 
-class Perceptron(Twin):
+class Perceptron(Baseline):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
         self.optimizer = optax.sgd(MOMENTUM_RATE / sizes.batch_size, momentum=0.9)

@@ -1,6 +1,6 @@
-"""Trains the PyTorch twin of a workload on a GPU, with all of its data there.
+"""Trains the PyTorch baseline of a workload on a GPU, with all of its data there.
 
-The models are those of the CPU twins, in the forms that suit a card: cuDNN's recurrences on packed
+The models are the CPU baselines, in the forms that suit a GPU: cuDNN's recurrences on packed
 batches, and whole-batch reductions. Only the lengths also stay on the host, so no step waits.
 """
 
@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from baselines.batching import Ragged, batches, load
+from baselines.running import read_arguments, run_passes
+from baselines.torch import clicks, images, reviews, sequences
 from catalogue import sizes_of
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from twins.batching import Ragged, batches, load
-from twins.running import read_arguments, run_passes
-from twins.torch import clicks, images, reviews, sequences
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -33,7 +33,7 @@ def upload(array: np.ndarray) -> Tensor:
     return tensor if tensor.is_floating_point() else tensor.long()
 
 
-def counting(count: int) -> Tensor:
+def arange(count: int) -> Tensor:
     return torch.arange(count, device=DEVICE)
 
 
@@ -46,18 +46,18 @@ class Sequences:
     def joined(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The ids end to end, the sample of each, and where each sample begins."""
         total, lengths = int(self.host_lengths[batch.on_host].sum()), self.lengths[batch.on_device]
-        owners = torch.repeat_interleave(lengths, output_size=total)
+        segment_ids = torch.repeat_interleave(lengths, output_size=total)
         offsets = lengths.cumsum(0) - lengths
         shifts = self.starts[batch.on_device] - offsets
-        return self.values[counting(total) + shifts[owners]], owners, offsets
+        return self.values[arange(total) + shifts[segment_ids]], segment_ids, offsets
 
     def padded(self, batch: Batch, fill: int = 0) -> Tensor:
         """[step, sample]."""
-        steps = counting(int(self.host_lengths[batch.on_host].max()))[:, None]
-        places = (self.starts[batch.on_device] + steps).clamp(max=len(self.values) - 1)
-        return torch.where(steps < self.lengths[batch.on_device], self.values[places], fill)
+        steps = arange(int(self.host_lengths[batch.on_host].max()))[:, None]
+        positions = (self.starts[batch.on_device] + steps).clamp(max=len(self.values) - 1)
+        return torch.where(steps < self.lengths[batch.on_device], self.values[positions], fill)
 
-    def recur(self, batch: Batch, table: Tensor, rnn: torch.nn.Module, fill: float = 0) -> Tensor:
+    def run_rnn(self, batch: Batch, table: Tensor, rnn: torch.nn.Module, fill: float = 0) -> Tensor:
         lengths = torch.from_numpy(self.host_lengths[batch.on_host])
         embedded = F.embedding(self.padded(batch), table)
         packed = pack_padded_sequence(embedded, lengths, enforce_sorted=False)
@@ -66,9 +66,9 @@ class Sequences:
 
 class LogisticRegression(reviews.LogisticRegression):
     def forward(self, data, batch):
-        ids, owners, _ = data["words"].joined(batch)
+        ids, segment_ids, _ = data["words"].joined(batch)
         sums = self.bias.new_zeros(2, len(batch))
-        sums = sums.index_add(1, owners, self.weight.index_select(1, ids))
+        sums = sums.index_add(1, segment_ids, self.weight.index_select(1, ids))
         return sums.T + self.bias, data["label"][batch.on_device]
 
 
@@ -80,18 +80,18 @@ class AverageEmbedding(reviews.AverageEmbedding):
 
 class TextConvolution(reviews.TextConvolution):
     def forward(self, data, batch):
-        ids, owners, _ = data["words"].joined(batch)
-        x, joins = self.table.index_select(0, ids), (owners[1:] == owners[:-1])[:, None]
+        ids, segment_ids, _ = data["words"].joined(batch)
+        x, joins = self.table.index_select(0, ids), (segment_ids[1:] == segment_ids[:-1])[:, None]
         before, after = F.pad(x[:-1] * joins, (0, 0, 1, 0)), F.pad(x[1:] * joins, (0, 0, 0, 1))
         windows = torch.cat([before, x, after], 1) @ self.window.weight.T
         lengths = data["words"].lengths[batch.on_device]
-        peaks = torch.segment_reduce(windows, "max", lengths=lengths, unsafe=True)
-        return self.out(torch.tanh(peaks + self.window.bias)), data["label"][batch.on_device]
+        maxima = torch.segment_reduce(windows, "max", lengths=lengths, unsafe=True)
+        return self.out(torch.tanh(maxima + self.window.bias)), data["label"][batch.on_device]
 
 
 class PooledLSTM(reviews.PooledLSTM):
     def forward(self, data, batch):
-        states = data["words"].recur(batch, self.table, self.lstm, self.FLOOR)
+        states = data["words"].run_rnn(batch, self.table, self.lstm, self.FLOOR)
         return self.out(states.max(0).values), data["label"][batch.on_device]
 
 
@@ -119,8 +119,8 @@ class Clicks(clicks.Clicks):
     def forward(self, data, batch):
         return self.scores(data, batch, data["ids"].joined(batch)[0], self.table)
 
-    def learn(self, data, batch, optimizer):
-        """Finding the distinct rows waits for the card, as optim.Adagrad's sparse path does."""
+    def train_step(self, data, batch, optimizer):
+        """Finding the unique rows waits for the GPU, as optim.Adagrad's sparse path does."""
         rows, slots = data["ids"].joined(batch)[0].unique(return_inverse=True)
         values = self.table.index_select(0, rows).requires_grad_()
         F.cross_entropy(*self.scores(data, batch, slots, values), reduction="sum").backward()
@@ -129,14 +129,16 @@ class Clicks(clicks.Clicks):
 
 class Tagger(sequences.Tagger):
     def forward(self, data, batch):
-        states = data["words"].recur(batch, self.encoder.table, self.encoder.gru)
+        states = data["words"].run_rnn(batch, self.encoder.table, self.encoder.gru)
         return self.out(states), data["tags"].padded(batch, fill=-1)
 
 
 class Pronouncer(sequences.Pronouncer):
     def forward(self, data, batch):
-        encoded = data["letters"].recur(batch, self.encoder.table, self.encoder.gru).transpose(0, 1)
-        ended = counting(encoded.shape[1]) >= data["letters"].lengths[batch.on_device, None]
+        encoded = (
+            data["letters"].run_rnn(batch, self.encoder.table, self.encoder.gru).transpose(0, 1)
+        )
+        ended = arange(encoded.shape[1]) >= data["letters"].lengths[batch.on_device, None]
         keys, state = self.keys(encoded), torch.tanh(self.boot(encoded[:, 0]))
         mask, states = ended[..., None] * -1e30, []
         for phoneme in F.embedding(data["previous"].padded(batch), self.table):
@@ -145,7 +147,7 @@ class Pronouncer(sequences.Pronouncer):
         return self.out(torch.cat(states)), data["label"].padded(batch, fill=-1).flatten()
 
 
-TWINS = {
+BASELINES = {
     "lr": LogisticRegression,
     "emb": AverageEmbedding,
     "cnn": TextConvolution,
@@ -159,7 +161,7 @@ TWINS = {
 }
 
 
-class Part:
+class Split:
     """The training or the test samples."""
 
     def __init__(self, args: argparse.Namespace, name: str) -> None:
@@ -176,31 +178,31 @@ class Part:
 
 
 def main() -> None:
-    args = read_arguments(__doc__, TWINS)
+    args = read_arguments(__doc__, BASELINES)
     torch.backends.cudnn.allow_tf32 = False  # Both sides keep to float32.
     torch.backends.cudnn.benchmark = True
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
-    train_part, test_part = Part(args, "train"), Part(args, "test")
+    train_split, test_split = Split(args, "train"), Split(args, "test")
     with torch.device(DEVICE):
-        twin = TWINS[args.workload](sizes_of(args.workload, args.sizes))
-    twin.initialize()
-    optimizer = twin.optimizer()
+        baseline = BASELINES[args.workload](sizes_of(args.workload, args.sizes))
+    baseline.initialize()
+    optimizer = baseline.optimizer()
 
     def train(number: int) -> None:
-        for batch in train_part.batches(number):
-            twin.learn(train_part.data, batch, optimizer)
-        torch.ones(1, device=DEVICE).item()  # The pass ends when the card has finished.
+        for batch in train_split.batches(number):
+            baseline.train_step(train_split.data, batch, optimizer)
+        torch.ones(1, device=DEVICE).item()  # The pass ends when the GPU has finished.
 
     @torch.no_grad()
     def test() -> tuple[int, float]:
-        chosen = test_part.batches()
+        chosen = test_split.batches()
         with torch.device(DEVICE):
-            mistakes = torch.cat([twin.mistakes(test_part.data, batch) for batch in chosen])
-        return sum(map(len, chosen)), mistakes.float().mean().item()
+            errors = torch.cat([baseline.errors(test_split.data, batch) for batch in chosen])
+        return sum(map(len, chosen)), errors.float().mean().item()
 
     def save(folder: Path) -> None:
-        torch.save(twin.state_dict(), folder / "parameters.pt")
+        torch.save(baseline.state_dict(), folder / "parameters.pt")
 
     run_passes(args, train, test, save)
 

@@ -1,4 +1,4 @@
-"""A twin's command line and its loop over passes."""
+"""A baseline's command line and its loop over passes."""
 
 import argparse
 import ctypes
@@ -35,7 +35,7 @@ def run_passes(
     test: Callable[[], tuple[int, float]],
     save: Callable[[Path], None],
 ) -> None:
-    """Log like the trainer, so that run.py times every contestant in the same way."""
+    """Log like the trainer, so that run.py times every framework in the same way."""
     for number in range(args.passes):
         start = time.perf_counter()
         train(number)

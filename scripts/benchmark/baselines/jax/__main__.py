@@ -1,4 +1,4 @@
-"""Trains the JAX twin of a workload."""
+"""Trains the JAX baseline of a workload."""
 
 import os
 from collections.abc import Callable
@@ -7,22 +7,22 @@ from typing import Any
 
 import jax
 import numpy as np
+from baselines.batching import batches, load
+from baselines.jax.base import Baseline, Batch, Parameters
+from baselines.jax.clicks import Clicks
+from baselines.jax.images import ConvNet, Perceptron
+from baselines.jax.reviews import AverageEmbedding, LogisticRegression, StackedLSTM
+from baselines.jax.sequences import Pronouncer, Tagger
+from baselines.running import keep_freed_memory, read_arguments, run_passes
 from catalogue import Sizes, sizes_of
 from jax import lax
 from samples import Columns
-from twins.batching import batches, load
-from twins.jax.clicks import Clicks
-from twins.jax.images import ConvNet, Perceptron
-from twins.jax.reviews import AverageEmbedding, LogisticRegression, StackedLSTM
-from twins.jax.sequences import Pronouncer, Tagger
-from twins.jax.twin import Batch, Parameters, Twin
-from twins.running import keep_freed_memory, read_arguments, run_passes
 
 Order = list[np.ndarray]  # The sample indices of each batch of a pass.
 
 Pass = Callable[[Parameters, Any, Order], tuple[Parameters, Any]]
 
-TWINS: dict[str, Callable[[Sizes], Twin]] = {
+BASELINES: dict[str, Callable[[Sizes], Baseline]] = {
     "lr": LogisticRegression,
     "emb": AverageEmbedding,
     "lstm2": StackedLSTM,
@@ -34,33 +34,35 @@ TWINS: dict[str, Callable[[Sizes], Twin]] = {
 }
 
 
-def stepped_pass(twin: Twin, data: Columns, orders: list[Order], p: Parameters, state: Any) -> Pass:
+def stepped_pass(
+    baseline: Baseline, data: Columns, orders: list[Order], p: Parameters, state: Any
+) -> Pass:
     """One call for each batch. Every shape is compiled now, so that no pass meets a new one."""
 
     def shapes(batch: Batch) -> tuple[tuple[int, ...], ...]:
         return tuple(part.shape for part in batch)
 
-    every = (twin.batch(data, index) for order in orders for index in order)
+    every = (baseline.batch(data, index) for order in orders for index in order)
     examples = {shapes(batch): batch for batch in every}
-    learn = jax.jit(twin.learn, donate_argnums=(0, 1))
-    steps = {key: learn.lower(p, state, batch).compile() for key, batch in examples.items()}
+    train_step = jax.jit(baseline.train_step, donate_argnums=(0, 1))
+    steps = {key: train_step.lower(p, state, batch).compile() for key, batch in examples.items()}
 
     def run(p: Parameters, state: Any, order: Order) -> tuple[Parameters, Any]:
         for index in order:
-            batch = twin.batch(data, index)
+            batch = baseline.batch(data, index)
             p, state = steps[shapes(batch)](p, state, batch)
         return p, state
 
     return run
 
 
-def scanned_pass(twin: Twin, data: Columns) -> Pass:
+def scanned_pass(baseline: Baseline, data: Columns) -> Pass:
     """The whole pass as one compiled loop, for tiny steps on batches of a single shape."""
 
     @jax.jit
     def run(p: Parameters, state: Any, data: Columns, order: Any) -> tuple[Parameters, Any]:
         def step(carry: Any, index: Any) -> tuple[Any, None]:
-            return twin.learn(*carry, twin.batch(data, index)), None
+            return baseline.train_step(*carry, baseline.batch(data, index)), None
 
         return lax.scan(step, (p, state), order)[0]
 
@@ -69,7 +71,7 @@ def scanned_pass(twin: Twin, data: Columns) -> Pass:
 
 
 def main() -> None:
-    args = read_arguments(__doc__, TWINS)
+    args = read_arguments(__doc__, BASELINES)
     keep_freed_memory()
     # XLA sizes its thread pool by the cores that it may use.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-args.threads :])
@@ -79,17 +81,17 @@ def main() -> None:
     train_data, test_data = (
         load(args.workload, args.data, part, sizes) for part in ("train", "test")
     )
-    twin = TWINS[args.workload](sizes)
-    p = jax.device_put(twin.parameters())
-    state = twin.state(p)
+    baseline = BASELINES[args.workload](sizes)
+    p = jax.device_put(baseline.parameters())
+    state = baseline.state(p)
     orders = [batches(train_data, sizes.batch_size, seed=number) for number in range(args.passes)]
     scannable = args.workload == "mlp" and len(orders[0][-1]) == sizes.batch_size
     one_pass = (
-        scanned_pass(twin, train_data)
+        scanned_pass(baseline, train_data)
         if scannable
-        else stepped_pass(twin, train_data, orders, p, state)
+        else stepped_pass(baseline, train_data, orders, p, state)
     )
-    predict = jax.jit(twin.predict)
+    predict = jax.jit(baseline.predict)
 
     def train(number: int) -> None:
         nonlocal p, state
@@ -97,9 +99,9 @@ def main() -> None:
 
     def test() -> tuple[int, float]:
         indices = batches(test_data, sizes.batch_size)
-        tests = [twin.batch(test_data, index) for index in indices]
-        mistakes = [(np.asarray(predict(p, batch)) != batch[-1])[batch[-1] >= 0] for batch in tests]
-        return sum(map(len, indices)), float(np.concatenate(mistakes).mean())
+        tests = [baseline.batch(test_data, index) for index in indices]
+        errors = [(np.asarray(predict(p, batch)) != batch[-1])[batch[-1] >= 0] for batch in tests]
+        return sum(map(len, indices)), float(np.concatenate(errors).mean())
 
     def save(folder: Path) -> None:
         np.savez(folder / "parameters.npz", *jax.tree.leaves(p))

@@ -1,4 +1,4 @@
-"""What the PyTorch twins share.
+"""What the PyTorch baselines share.
 
 As in paddlish, costs are summed over the batch, weights start as N(0, 1/rows) and biases as 0.
 """
@@ -33,7 +33,7 @@ def perceptron(inputs: int, sizes: Sizes, outputs: int) -> nn.Module:
     )
 
 
-class Twin(nn.Module):
+class Baseline(nn.Module):
     """`forward(data, index)` gives a batch's scores and labels; label -1 marks padding."""
 
     def initialize(self) -> None:
@@ -52,11 +52,13 @@ class Twin(nn.Module):
         scores, label = self(data, index)
         return F.cross_entropy(scores, label, reduction="sum", ignore_index=-1)
 
-    def mistakes(self, data: Columns, index: np.ndarray) -> Tensor:
+    def errors(self, data: Columns, index: np.ndarray) -> Tensor:
         scores, label = self(data, index)
         return (scores.argmax(1) != label)[label >= 0]
 
-    def learn(self, data: Columns, index: np.ndarray, optimizer: torch.optim.Optimizer) -> None:
+    def train_step(
+        self, data: Columns, index: np.ndarray, optimizer: torch.optim.Optimizer
+    ) -> None:
         self.cost(data, index).backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -1,6 +1,6 @@
-"""The PyTorch twins of the rows in layer_rows.py.
+"""The PyTorch baselines of the rows in layer_rows.py.
 
-A twin takes the sizes, a source of parameters and its inputs. Sequences are [sample, step, column].
+Each takes the sizes, a source of parameters and its inputs. Sequences are [sample, step, column].
 """
 
 from functools import cache
@@ -8,15 +8,15 @@ from types import SimpleNamespace as Sizes
 
 import torch
 import torch.nn.functional as F
+from baselines.torch.microbench_server import serve
 from torch import nn
-from twins.torch.dueling import serve
 
 VOCABULARY = 20_000
 AUC_BINS = 1 << 16
 
 
 class Weights:
-    """Makes each parameter or module when a twin first asks for it."""
+    """Makes each parameter or module when a baseline first asks for it."""
 
     def __init__(self, layout):
         self.all, self._layout = [], layout
@@ -27,26 +27,26 @@ class Weights:
 
     def _new(self, shape, _):
         values = torch.randn(shape) * (shape[-1] * (shape[1] if shape[2:] else 1)) ** -0.5
-        self.all.append(laid_out(values, self._layout).requires_grad_())
+        self.all.append(with_layout(values, self._layout).requires_grad_())
         return self.all[-1]
 
-    def _module(self, kind, *sizes, **options):
-        module = kind(*sizes, **options)
+    def _module(self, module_class, *sizes, **options):
+        module = module_class(*sizes, **options)
         self.all += module.parameters()
         return module
 
 
-def laid_out(x, layout):
+def with_layout(x, layout):
     return x.contiguous(memory_format=layout) if x.ndim == 4 else x
 
 
 def convolution(size, groups=lambda channels: 1, function=F.conv2d, **options):
-    def twin(s, w, x):
+    def baseline(s, w, x):
         count = groups(s.channels)
         filters = w(s.channels, s.channels // count, size, size)
         return function(x, filters, w(s.channels), groups=count, **options)
 
-    return twin
+    return baseline
 
 
 def conv_operator(s, w, x, filters):
@@ -63,8 +63,8 @@ def residual_block(s, w, x):
     return normalised(normalised(x, 1).relu_(), 2).add_(x).relu_()
 
 
-def recurrence(kind):
-    return lambda s, w, x: w.module(kind, s.n, s.n, batch_first=True)(x)[0]
+def recurrence(module_class):
+    return lambda s, w, x: w.module(module_class, s.n, s.n, batch_first=True)(x)[0]
 
 
 def context(s, w, x):
@@ -86,16 +86,20 @@ def attention(s, w, queries, values, keys):
 
 
 def crf(s, w, x, tags):
-    """The forward algorithm on rescaled probabilities: a product for each step."""
-    start, end, moves = w(s.tags), w(s.tags, key=1), w(s.tags, s.tags)
+    """The forward algorithm on rescaled probabilities: a matmul for each step."""
+    start, end, transitions = w(s.tags), w(s.tags, key=1), w(s.tags, s.tags)
     x = x.log_softmax(2)
-    (first, *rest), weights, scales = x.exp().unbind(1), moves.exp(), []
+    (first, *rest), weights, scales = x.exp().unbind(1), transitions.exp(), []
     alpha = first * start.exp()
     for emission in rest:
         scales.append(alpha.detach().sum(1, keepdim=True))
         alpha = alpha @ weights * (emission / scales[-1])
     total = (alpha @ end.exp()).log().sum() + torch.stack(scales).log().sum()
-    gold = start[tags[:, 0]].sum() + end[tags[:, -1]].sum() + moves[tags[:, :-1], tags[:, 1:]].sum()
+    gold = (
+        start[tags[:, 0]].sum()
+        + end[tags[:, -1]].sum()
+        + transitions[tags[:, :-1], tags[:, 1:]].sum()
+    )
     return total - gold - x.gather(2, tags[..., None]).sum()
 
 
@@ -117,23 +121,23 @@ def ctc(s, w, x, labels):
     return F.ctc_loss(x.log_softmax(2).transpose(0, 1), labels, *lengths, s.tags - 1, "sum")
 
 
-def chosen_scores(s, w, x, ids):
+def sampled_logits(s, w, x, ids):
     rows, bias = (F.embedding(ids, w(VOCABULARY, n), sparse=True) for n in (s.n, 1))
     return torch.baddbmm(bias, rows, x[:, :, None])[..., 0]
 
 
 def nce(s, w, x, word):
     ids = torch.cat([word[:, None], torch.randint(VOCABULARY, (len(x), 10))], 1)
-    odds = F.logsigmoid(chosen_scores(s, w, x, ids)) - torch.tensor(10 / VOCABULARY).log()
+    odds = F.logsigmoid(sampled_logits(s, w, x, ids)) - torch.tensor(10 / VOCABULARY).log()
     truth = (torch.arange(11) == 0).float().expand_as(odds)
     return F.binary_cross_entropy_with_logits(odds, truth, reduction="sum")
 
 
 def hsigmoid(s, w, x, word):
     codes = (word + VOCABULARY)[:, None] >> torch.arange(VOCABULARY.bit_length())
-    scores = chosen_scores(s, w, x, ((codes >> 1) - 1).clamp(0))
-    turns, on_path = (codes & 1).float(), (codes > 1).float()
-    return F.binary_cross_entropy_with_logits(scores, turns, on_path, reduction="sum")
+    scores = sampled_logits(s, w, x, ((codes >> 1) - 1).clamp(0))
+    branches, on_path = (codes & 1).float(), (codes > 1).float()
+    return F.binary_cross_entropy_with_logits(scores, branches, on_path, reduction="sum")
 
 
 def huber(s, w, x, side):
@@ -142,9 +146,10 @@ def huber(s, w, x, side):
 
 
 def precision_recall(s, w, x, label):
-    guess = x.argmax(1)
+    predicted = x.argmax(1)
     return [
-        torch.bincount(ids, minlength=s.classes) for ids in (guess, label, label[guess == label])
+        torch.bincount(ids, minlength=s.classes)
+        for ids in (predicted, label, label[predicted == label])
     ]
 
 
@@ -152,13 +157,13 @@ def batch_norm(s, w, x):
     return w.module(nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d, x.shape[1])(x)
 
 
-TWINS = {
+BASELINES = {
     "fc": lambda s, w, x: F.linear(x, w(s.n, s.n), w(s.n)).relu_(),
     "fc_to_1": lambda s, w, x: F.linear(x, w(1, s.n), w(1)),
     "fc_sparse": lambda s, w, ids: (
         F.embedding_bag(ids, w(VOCABULARY, s.n), mode="sum", sparse=True) + w(s.n)
     ),
-    "selective_fc": lambda s, w, x, ids: chosen_scores(s, w, x, ids).tanh(),
+    "selective_fc": lambda s, w, x, ids: sampled_logits(s, w, x, ids).tanh(),
     "embedding": lambda s, w, ids: F.embedding(ids, w(VOCABULARY, s.n), sparse=True),
     "embedding_bag": lambda s, w, ids: F.embedding_bag(ids, w(VOCABULARY, s.n), sparse=True),
     "transposed_projection": lambda s, w, x: F.linear(x, w(s.n, s.n)),
@@ -239,11 +244,11 @@ TWINS = {
     "nce": nce,
     "hsigmoid": hsigmoid,
 }
-FORWARD_TWINS = {
-    "fc_forward": TWINS["fc"],
-    "conv_3x3_forward": TWINS["conv_3x3"],
-    "conv_7x7_forward": TWINS["conv_7x7"],
-    "conv_depthwise_forward": TWINS["conv_depthwise"],
+FORWARD_BASELINES = {
+    "fc_forward": BASELINES["fc"],
+    "conv_3x3_forward": BASELINES["conv_3x3"],
+    "conv_7x7_forward": BASELINES["conv_7x7"],
+    "conv_depthwise_forward": BASELINES["conv_depthwise"],
     "maxid": lambda s, w, x: x.max(1),
     "sampling_id": lambda s, w, x: torch.searchsorted(
         x.softmax(1).cumsum(1), torch.rand(len(x), 1)
@@ -259,28 +264,28 @@ FORWARD_TWINS = {
 def draw(kind, shape, limit, layout):
     if limit:
         return torch.randint(limit, shape)
-    x = laid_out(torch.empty(shape).uniform_(0.05, 0.95), layout)
+    x = with_layout(torch.empty(shape).uniform_(0.05, 0.95), layout)
     return x.round() if kind == "bits" else x.requires_grad_()
 
 
 def work_of(row, sizes, inputs, layout):
     weights, given = Weights(layout), [draw(*x, layout) for x in inputs]
-    if row in FORWARD_TWINS:
-        return torch.no_grad()(lambda: FORWARD_TWINS[row](sizes, weights, *given))
+    if row in FORWARD_BASELINES:
+        return torch.no_grad()(lambda: FORWARD_BASELINES[row](sizes, weights, *given))
 
     def forward():
-        return laid_out(TWINS[row](sizes, weights, *given), layout)
+        return with_layout(BASELINES[row](sizes, weights, *given), layout)
 
     dy = torch.randn_like(forward())
-    wanted = [x for x in given if x.requires_grad] + weights.all
+    leaves = [x for x in given if x.requires_grad] + weights.all
     # A table's gradient has each row once, as an adaptive optimizer needs it.
     return lambda: [
-        g.is_sparse and g.coalesce() for g in torch.autograd.grad(forward(), wanted, dy)
+        g.is_sparse and g.coalesce() for g in torch.autograd.grad(forward(), leaves, dy)
     ]
 
 
 def works_of(row, sizes, inputs):
-    """An image may lie either way."""
+    """Images are timed in both NCHW and NHWC."""
     has_image = any(len(shape) == 4 for _, shape, _ in inputs)
     for layout in (torch.contiguous_format, torch.channels_last)[: 1 + has_image]:
         yield work_of(row, Sizes(**sizes), inputs, layout)

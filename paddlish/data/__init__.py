@@ -1,1 +1,1 @@
-"""Data providers: their contract, and the way from yielded samples to packed batches."""
+"""The data pipeline: the `@provider` contract, collation, shuffling and batching."""

@@ -4,8 +4,8 @@ import operator
 from collections.abc import Iterable
 from zlib import crc32
 
-_GOLDEN = 0x9E3779B1
-_WORD = 2**64 - 1
+_GOLDEN_RATIO = 0x9E3779B1
+_UINT64_MAX = 2**64 - 1
 
 
 def hash_id(key: str | bytes | int, rows: int) -> int:
@@ -17,10 +17,10 @@ def hash_id(key: str | bytes | int, rows: int) -> int:
     if isinstance(key, str):
         key = key.encode()
     elif not isinstance(key, bytes):
-        if not -(2**63) <= (number := operator.index(key)) <= _WORD:
+        if not -(2**63) <= (number := operator.index(key)) <= _UINT64_MAX:
             raise OverflowError(f"hash_id takes ids of 64 bits, got {number}")
-        key = (number & _WORD).to_bytes(8, "little")
-    return (crc32(key) * _GOLDEN & 0xFFFFFFFF) * operator.index(rows) >> 32
+        key = (number & _UINT64_MAX).to_bytes(8, "little")
+    return (crc32(key) * _GOLDEN_RATIO & 0xFFFFFFFF) * operator.index(rows) >> 32
 
 
 def hash_ids(keys: Iterable[str | bytes | int], rows: int) -> list[int]:

@@ -6,16 +6,16 @@ from paddlish.errors import DataError
 from paddlish.graph.slots import DataType, InputType, SequenceType
 
 _STEMS = ("dense_vector", "sparse_binary_vector", "sparse_vector", "integer_value")
-_ENDINGS = ("", "_sequence", "_sub_sequence")
+_SUFFIXES = ("", "_sequence", "_sub_sequence")
 
 
-def type_name(kind: InputType) -> str:
+def type_name(input_type: InputType) -> str:
     """The type as a provider spells it, such as `integer_value_sequence(100)`."""
-    return f"{_STEMS[kind.type]}{_ENDINGS[kind.seq_type]}({kind.dim})"
+    return f"{_STEMS[input_type.type]}{_SUFFIXES[input_type.seq_type]}({input_type.dim})"
 
 
 def declare(dim: object, seq_type: int, data_type: int) -> InputType:
-    """Build a type from a user's arguments. A whole float, as from `size / 2`, is a valid `dim`."""
+    """Build a type from a user's arguments. An integral float, as from `size / 2`, is valid."""
     if not isinstance(dim, Real) or dim % 1 != 0 or dim < 1:
         raise DataError(f"the dim of an input type must be a positive whole number, got {dim!r}")
     return InputType(int(float(dim)), SequenceType(seq_type), DataType(data_type))

@@ -1,26 +1,30 @@
-"""The `@provider` decorator, and the `settings` object that a provider and its hook share."""
+"""Providers: the `@provider` decorator, its `settings`, and resolving what a config names."""
 
 import copy
 import functools
+import importlib
 import inspect
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
-from paddlish.data.faults import nearest, show, user_code
 from paddlish.data.input_types import declare
 from paddlish.errors import DataError
+from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import InputType
+from paddlish.messages import USER_ERRORS, nearest, show, user_code, user_error
 
 log = logging.getLogger("paddlish")
 
 Types = Sequence[InputType] | Mapping[str, InputType]
 Process = Callable[[Any, str], Iterable[Any]]
 
-_SWITCH = dict.fromkeys(("1", "t", "true", "on"), True)
-_SWITCH |= dict.fromkeys(("0", "f", "false", "off"), False)
+_BOOLEANS = dict.fromkeys(("1", "t", "true", "on"), True)
+_BOOLEANS |= dict.fromkeys(("0", "f", "false", "off"), False)
 
 
 class CacheType(IntEnum):
@@ -76,7 +80,7 @@ class Provider:
     ) -> ProviderSettings:
         """Make a `settings` object, let the hook fill it, and check what it then holds."""
         settings = ProviderSettings(list(entries), list(slots), **self.options)
-        settings.should_shuffle = self._shuffles(settings.should_shuffle, is_train)
+        settings.should_shuffle = self._should_shuffle(settings.should_shuffle, is_train)
         if self.init_hook is not None:
             given = {"file_list": settings.file_list, "input_order": settings.input_order}
             with user_code(f"the init_hook of provider {self.name!r}"):
@@ -84,9 +88,9 @@ class Provider:
                 self.init_hook(settings, **(wanted | copy.deepcopy(dict(args))))
         elif args:
             log.warning("Provider %r has no init_hook to receive the config's args", self.name)
-        settings.should_shuffle = self._shuffles(settings.should_shuffle, is_train)
-        settings.pool_size = self._whole("pool_size", settings.pool_size)
-        settings.min_pool_size = self._whole("min_pool_size", settings.min_pool_size)
+        settings.should_shuffle = self._should_shuffle(settings.should_shuffle, is_train)
+        settings.pool_size = self._integer_option("pool_size", settings.pool_size)
+        settings.min_pool_size = self._integer_option("min_pool_size", settings.min_pool_size)
         if settings.cache not in tuple(CacheType):
             raise self._error(f"cache must be a CacheType, got {show(settings.cache)}")
         if not (settings.calc_batch_size is None or callable(settings.calc_batch_size)):
@@ -98,9 +102,14 @@ class Provider:
 
     def types(self, settings: ProviderSettings, slots: Sequence[str]) -> dict[str, InputType]:
         """The type of each slot, from wherever the provider declared them."""
-        said = vars(settings)
-        places = (settings.input_types, said.get("input_type"), self.input_types, said.get("slots"))
-        declared = next((place for place in places if place is not None), None)
+        attributes = vars(settings)
+        candidates = (
+            settings.input_types,
+            attributes.get("input_type"),
+            self.input_types,
+            attributes.get("slots"),
+        )
+        declared = next((each for each in candidates if each is not None), None)
         if declared is None:
             raise self._error(
                 "no input types are declared; pass input_types to @provider, "
@@ -124,21 +133,21 @@ class Provider:
             guess = nearest(name, declared)
             hint = f"is {guess!r} a misspelling?" if guess else f"it has {show(list(declared))}"
             raise self._error(f"input_types has no type for data layer {name!r}; {hint}")
-        kind = declared[name]
-        if not isinstance(kind, InputType):
+        input_type = declared[name]
+        if not isinstance(input_type, InputType):
             raise self._error(
-                f"the type of {name!r} is {show(kind)}; expected one such as dense_vector(10)"
+                f"the type of {name!r} is {show(input_type)}; expected one such as dense_vector(10)"
             )
-        return declare(kind.dim, kind.seq_type, kind.type)
+        return declare(input_type.dim, input_type.seq_type, input_type.type)
 
-    def _shuffles(self, choice: object, is_train: bool) -> bool:
-        word = str(choice).lower()
-        if choice is not None and word not in _SWITCH:
+    def _should_shuffle(self, choice: object, is_train: bool) -> bool:
+        text = str(choice).lower()
+        if choice is not None and text not in _BOOLEANS:
             message = "Provider %r: should_shuffle=%s is neither on nor off; only training shuffles"
             log.warning(message, self.name, show(choice))
-        return _SWITCH.get(word, is_train)
+        return _BOOLEANS.get(text, is_train)
 
-    def _whole(self, option: str, value: object) -> int:
+    def _integer_option(self, option: str, value: object) -> int:
         if not isinstance(value, Real) or value % 1 != 0:
             raise self._error(f"{option} must be a whole number, got {show(value)}")
         return int(float(value))
@@ -186,7 +195,7 @@ def provider(
     """
     if inspect.isfunction(input_types):
         raise DataError("@provider needs parentheses, as in @provider(input_types=[...])")
-    older_types = others.pop("slots", None)
+    legacy_types = others.pop("slots", None)
     options = {
         "should_shuffle": should_shuffle,
         "pool_size": pool_size,
@@ -202,5 +211,76 @@ def provider(
         guess = nearest(name, [*options, "input_types", "init_hook"])
         hint = f"; did you mean {guess!r}?" if guess else ""
         log.warning("@provider has no argument %r, and ignores it%s", name, hint)
-    types = older_types if input_types is None else input_types
+    types = legacy_types if input_types is None else input_types
     return lambda process: Provider(process, types, init_hook, options)
+
+
+def find_provider(spec: DataSource, folders: Sequence[Path]) -> Provider:
+    """The provider that `spec` names, imported if need be."""
+    found = _import(spec, spec.obj, folders) if isinstance(spec.obj, str) else spec.obj
+    if not isinstance(found, Provider):
+        name = getattr(found, "__name__", spec.obj)
+        raise _spec_error(spec, f"{show(name)} is not a provider; decorate it with @provider(...)")
+    return found
+
+
+def _import(spec: DataSource, name: str, folders: Sequence[Path]) -> object:
+    if not spec.module:
+        raise _spec_error(spec, f"no module is given for the provider {name!r}")
+    try:
+        module = importlib.import_module(spec.module)
+    except USER_ERRORS as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing is None or not f"{spec.module}.".startswith(f"{missing}."):
+            raise user_error(f"importing the provider module {spec.module!r}", error) from error
+        problem = f"there is no module {spec.module!r} in {_folder_list(folders)}"
+        dotted = spec.module.removesuffix(".py").replace("/", ".")
+        hint = f"; write it as for an import: {dotted!r}" if dotted != spec.module else ""
+        raise _spec_error(spec, problem + hint) from None
+    if not hasattr(module, name):
+        providers = [key for key, value in vars(module).items() if isinstance(value, Provider)]
+        guess = nearest(name, providers)
+        hint = f"did you mean {guess!r}?" if guess else f"its providers are {providers}"
+        path = getattr(module, "__file__", None) or spec.module
+        raise _spec_error(spec, f"{path} has no provider {name!r}; {hint}")
+    return getattr(module, name)
+
+
+def find_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
+    """The entries of the list. `folders` are the working directory, then the config's folder."""
+    if not isinstance(spec.files, str):
+        return [_resolve_entry(entry, folders[0], folders[-1]) for entry in spec.files]
+    base_folder = next((folder for folder in folders if os.path.exists(folder / spec.files)), None)
+    if base_folder is None:
+        raise _spec_error(spec, f"there is no file list {spec.files!r} in {_folder_list(folders)}")
+    try:
+        lines = (base_folder / spec.files).read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise _spec_error(
+            spec, f"cannot read the file list {spec.files!r}: {error.strerror}"
+        ) from None
+    except UnicodeDecodeError:
+        problem = f"the file list {spec.files!r} is not UTF-8 text with a data file on each line"
+        raise _spec_error(spec, problem) from None
+    return [
+        _resolve_entry(entry, folders[0], base_folder) for entry in map(str.strip, lines) if entry
+    ]
+
+
+def _resolve_entry(entry: str, working: Path, base_folder: Path) -> str:
+    """An entry need not be a path, so it changes only if it names a file in `base_folder` alone."""
+    if (
+        base_folder != working
+        and not os.path.exists(working / entry)
+        and os.path.isfile(base_folder / entry)
+    ):
+        return str(base_folder / entry)
+    return entry
+
+
+def _folder_list(folders: Sequence[Path]) -> str:
+    return " or ".join(dict.fromkeys(str(folder.resolve()) for folder in folders))
+
+
+def _spec_error(spec: DataSource, problem: str) -> DataError:
+    return DataError(f"{spec.place}: {problem}" if spec.place else problem)

@@ -1,1 +1,1 @@
-"""The built-in providers, which read common formats and learn vocabularies from them."""
+"""The built-in providers, which read common formats and fit vocabularies and scaling to them."""

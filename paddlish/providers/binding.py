@@ -1,4 +1,4 @@
-"""Joins the data sources of a config to the providers that they name with `module="paddlish"`."""
+"""Binds the data sources of a config to the providers that they name with `module="paddlish"`."""
 
 import glob
 import json
@@ -10,17 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from paddlish.data.collate.blocks import Block
-from paddlish.data.faults import USER_ERRORS, user_error
-from paddlish.data.locating import find_entries
-from paddlish.data.provider import CacheType, Provider, provider
+from paddlish.data.provider import CacheType, Provider, find_entries, provider
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import DataType
+from paddlish.messages import USER_ERRORS, choices, user_error
 from paddlish.providers.formats.files import opened
-from paddlish.providers.options import choices
 from paddlish.providers.reader import Reader
-from paddlish.providers.registry import PROVIDER_FILE, Learnt, find, load_learnt, make_reader
+from paddlish.providers.registry import PROVIDER_FILE, Learnt, find, load_fitted_state, make_reader
 
 logger = logging.getLogger("paddlish")
 
@@ -30,12 +28,12 @@ SavedModel = str | Callable[[], str | Learnt | None] | None
 
 
 class Readers:
-    """Learns once, when first asked: from the `saved` model if there is one, or from the data."""
+    """Gets the fitted state once, on demand: from the `saved` model if any, or from the data."""
 
     def __init__(self, folders: Sequence[Path], saved: SavedModel = None) -> None:
         self._folders, self._find_saved = folders, saved
         self._saved: str | None = None
-        self._made: dict[str, Reader] = {}
+        self._readers: dict[str, Reader] = {}
         self.learnt: Learnt | None = None
 
     def size(self, slot: str, train: DataSource | None, test: DataSource | None) -> int:
@@ -50,10 +48,10 @@ class Readers:
         return reader.types[slot].dim
 
     def bind(self, spec: DataSource, model: Model) -> DataSource:
-        """`spec` as a `Source` takes it."""
+        """`spec` as a `DataLoader` takes it."""
         if spec.module != MODULE or not isinstance(spec.obj, str):
             return spec
-        with _blaming(spec):
+        with _located_at(spec):
             files = tuple(self._files(spec))
             if (reader := self.reader(spec, model.train_data)) is None:
                 return replace(spec, files=files, obj=find(spec.obj))
@@ -70,13 +68,13 @@ class Readers:
     def reader(self, spec: DataSource, train: DataSource | None) -> Reader | None:
         if spec.module != MODULE or not isinstance(spec.obj, str):
             return None
-        with _blaming(spec):
-            if (key := repr((spec.obj, spec.args))) not in self._made:
+        with _located_at(spec):
+            if (key := repr((spec.obj, spec.args))) not in self._readers:
                 if isinstance(find(spec.obj), Provider):
                     return None
-                self.learnt = self.learnt or self._load() or self._learn(train or spec)
-                self._made[key] = self.learnt.reader(self._agreeing(spec, self.learnt))
-        return self._made[key]
+                self.learnt = self.learnt or self._load() or self._fit(train or spec)
+                self._readers[key] = self.learnt.reader(self._compatible_options(spec, self.learnt))
+        return self._readers[key]
 
     def require_same(self, folder: str) -> None:
         """Ids mean nothing to a model that was trained with another vocabulary."""
@@ -85,8 +83,8 @@ class Readers:
             return  # Loading it will say so.
         if self.learnt is None or (path.is_file() and path.read_bytes() == self.learnt.encoded):
             return
-        if other := load_learnt(folder):
-            if other.learnt != self.learnt.learnt:
+        if other := load_fitted_state(folder):
+            if other.state != self.learnt.state:
                 raise ModelFileError(
                     f"{folder} was trained with another vocabulary or scaling than "
                     f"{self._saved}; test it in a run of its own"
@@ -104,43 +102,45 @@ class Readers:
             self._saved = "the saved model"
             return saved
         self._saved = saved
-        learnt = load_learnt(self._saved) if self._saved else None
-        if learnt:
+        fitted = load_fitted_state(self._saved) if self._saved else None
+        if fitted:
             logger.info(
-                "The provider '%s' keeps what it learnt for %s", learnt.provider, self._saved
+                "The provider '%s' keeps what it learnt for %s", fitted.provider, self._saved
             )
-        return learnt
+        return fitted
 
-    def _learn(self, spec: DataSource) -> Learnt:
+    def _fit(self, spec: DataSource) -> Learnt:
         if spec.module != MODULE:
             raise ConfigError("a built-in provider for the test data needs one for training too")
-        name, options = str(spec.obj), _plain(spec.args)
+        name, options = str(spec.obj), _as_json_data(spec.args)
         reader, files = make_reader(name, options), self._files(spec)
         try:
-            learnt = Learnt(name, options, reader.learn(files))
+            fitted = Learnt(name, options, reader.learn(files))
         except ConfigError:
             raise
         except USER_ERRORS as error:
             raise user_error(f"the provider {name!r}", error) from error
-        sizes = ", ".join(f"{slot} {kind.dim}" for slot, kind in learnt.reader().types.items())
-        logger.info("Sizes learnt from %d samples: %s", learnt.learnt["samples"], sizes)
-        return learnt
+        sizes = ", ".join(
+            f"{slot} {input_type.dim}" for slot, input_type in fitted.reader().types.items()
+        )
+        logger.info("Sizes learnt from %d samples: %s", fitted.state["samples"], sizes)
+        return fitted
 
-    def _agreeing(self, spec: DataSource, learnt: Learnt) -> dict[str, Any]:
+    def _compatible_options(self, spec: DataSource, fitted: Learnt) -> dict[str, Any]:
         """The options of `spec`, which may differ from those of training in layout alone."""
-        options = _plain(spec.args)
-        now, then = (
+        options = _as_json_data(spec.args)
+        current, saved = (
             make_reader(str(spec.obj), options),
-            make_reader(learnt.provider, learnt.options),
+            make_reader(fitted.provider, fitted.options),
         )
         source = self._saved or "the training data"
-        if spec.obj != learnt.provider:
-            raise ConfigError(f"the provider is {spec.obj!r}, but {learnt.provider!r} for {source}")
-        for name in sorted({*options, *learnt.options} - set(now.layout_options)):
-            if getattr(now, name) != getattr(then, name):
+        if spec.obj != fitted.provider:
+            raise ConfigError(f"the provider is {spec.obj!r}, but {fitted.provider!r} for {source}")
+        for name in sorted({*options, *fitted.options} - set(current.layout_options)):
+            if getattr(current, name) != getattr(saved, name):
                 raise ConfigError(
-                    f"the provider's option {name} is {getattr(now, name)}, but it is "
-                    f"{getattr(then, name)} for {source}, whose vocabulary and scaling are in use"
+                    f"the provider's option {name} is {getattr(current, name)}, but it is "
+                    f"{getattr(saved, name)} for {source}, whose vocabulary and scaling are in use"
                 )
         return options
 
@@ -158,8 +158,8 @@ class Readers:
         return files
 
 
-def _changes_values(field: Any) -> bool:
-    return bool(field.names) or (field.type.type == DataType.Dense and field.scale)
+def _changes_values(encoder: Any) -> bool:
+    return bool(encoder.names) or (encoder.type.type == DataType.Dense and encoder.scale)
 
 
 def _require_slots(reader: Reader, slots: Sequence[str]) -> None:
@@ -168,7 +168,7 @@ def _require_slots(reader: Reader, slots: Sequence[str]) -> None:
             raise ConfigError(f"the provider has no slot {slot!r}; {choices(slot, reader.types)}")
 
 
-def _plain(args: dict[str, Any]) -> dict[str, Any]:
+def _as_json_data(args: dict[str, Any]) -> dict[str, Any]:
     try:
         return dict(json.loads(json.dumps(args)))
     except (TypeError, ValueError) as error:
@@ -178,7 +178,7 @@ def _plain(args: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _blaming(spec: DataSource) -> Iterator[None]:
+def _located_at(spec: DataSource) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:

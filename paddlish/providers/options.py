@@ -1,19 +1,19 @@
 """Options from a config, checked against the dataclass that takes them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from paddlish.data.faults import nearest, show
 from paddlish.errors import ConfigError
+from paddlish.messages import choices, show
 
 T = TypeVar("T")
 
 
-def configured(kind: type[T], options: Mapping[str, Any], owner: str) -> T:
-    hints = get_type_hints(kind)
-    known = {field.name: hints[field.name] for field in fields(kind)}  # type: ignore[arg-type]
+def from_options(cls: type[T], options: Mapping[str, Any], owner: str) -> T:
+    hints = get_type_hints(cls)
+    known = {field.name: hints[field.name] for field in fields(cls)}  # type: ignore[arg-type]
     for name, value in options.items():
         if name not in known:
             raise ConfigError(f"{owner} has no option {name!r}; {choices(name, known)}")
@@ -23,15 +23,9 @@ def configured(kind: type[T], options: Mapping[str, Any], owner: str) -> T:
             expected = " or ".join(each.__name__ for each in types if each is not type(None))
             raise ConfigError(f"{owner} needs {name} to be {expected}, got {show(value)}")
     try:
-        return kind(**options)
+        return cls(**options)
     except ValueError as error:
         raise ConfigError(f"{owner}: {error}") from None
-
-
-def choices(wrong: object, known: Iterable[str]) -> str:
-    names = list(known)
-    guess = nearest(str(wrong), names)
-    return f"did you mean {guess!r}?" if guess else f"there are {', '.join(map(repr, names))}"
 
 
 def require_positive(owner: object, *names: str) -> None:

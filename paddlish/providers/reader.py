@@ -1,4 +1,4 @@
-"""What the built-in providers share. A format only has to cut a file into cells."""
+"""The base class of the built-in providers. A format only has to split a file into fields."""
 
 import codecs
 from abc import ABC, abstractmethod
@@ -11,27 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.data.collate.blocks import Block
-from paddlish.data.faults import PlacedError, show
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
-from paddlish.providers.features.numeric import (
-    CellError,
-    Field,
-    Id,
-    Key,
-    Lists,
-    Number,
-    Sparse,
-    Target,
-)
+from paddlish.messages import PlacedError, choices, show
+from paddlish.providers.features.encoder import CellError, Field, Key, Ragged
+from paddlish.providers.features.numeric import Id, Number, Sparse, Target
 from paddlish.providers.features.vocabulary import Category, Label, Text
 from paddlish.providers.formats.files import DataFile, opened
 from paddlish.providers.formats.scanner import Index, Strings
-from paddlish.providers.options import choices, configured
+from paddlish.providers.options import from_options
 
 T = TypeVar("T")
 
-KINDS: dict[str, type[Field]] = {
+ENCODERS: dict[str, type[Field]] = {
     "number": Number,
     "category": Category,
     "text": Text,
@@ -46,7 +38,7 @@ REST = "*"
 
 @dataclass(frozen=True)
 class Rows:
-    """A run of samples, as a list or an array of cells for each column."""
+    """Consecutive samples, as a list or an array of fields for each column."""
 
     cells: Mapping[Key, Any]
     lines: Sequence[int]
@@ -70,14 +62,14 @@ class Reader(ABC):
 
     @abstractmethod
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        """The cells of `columns`. In prediction these leave out the labels."""
+        """The fields of `columns`. In prediction these leave out the labels."""
 
     def described_slots(self) -> dict[str, Any]:
         """The option `slots`, with whatever the format adds."""
         return self.slots
 
-    def survey(self, file: DataFile) -> Any:
-        """Plain facts from the first training file, such as its columns. They become `facts`."""
+    def infer_schema(self, file: DataFile) -> Any:
+        """JSON about the first training file, such as its columns. Kept as `inferred_schema`."""
         return None
 
     def all_columns(self) -> list[Key]:
@@ -85,47 +77,47 @@ class Reader(ABC):
         return []
 
     def learn(self, paths: Sequence[str]) -> dict[str, Any]:
-        """Read the training files, and give what `adopt` takes. It is plain JSON."""
+        """Fit the encoders to the training files. Returns the JSON state for `load_state`."""
         with opened(paths[0], self._encoding()) as file:
-            self.facts = self.survey(file)
-        self.fields = self._make_fields()
+            self.inferred_schema = self.infer_schema(file)
+        self.fields = self._make_encoders()
         count = 0
         for path in paths:
             with opened(path, self.encoding) as file:
                 for rows in self.rows_for(file, self.fields):
-                    for name, each in self.fields.items():
-                        self._apply(file, rows, name, each.see)
+                    for name, encoder in self.fields.items():
+                        self._apply(file, rows, name, encoder.partial_fit)
                     count += len(rows.lines)
         if not count:
             raise PlacedError(f"{', '.join(paths)}: there are no samples to learn from")
-        learnt = {}
-        for name, each in self.fields.items():
+        state = {}
+        for name, encoder in self.fields.items():
             try:
-                learnt[name] = each.learnt()
+                state[name] = encoder.fitted_state()
             except ValueError as error:
                 raise PlacedError(f"{paths[0]}, slot {name!r}: {error}.") from None
-        return {"samples": count, "facts": self.facts, "slots": learnt}
+        return {"samples": count, "facts": self.inferred_schema, "slots": state}
 
-    def adopt(self, learnt: Mapping[str, Any]) -> None:
+    def adopt(self, state: Mapping[str, Any]) -> None:
         self._encoding()
-        self.facts = learnt["facts"]
-        self.fields = self._make_fields()
-        for name, each in self.fields.items():
-            each.adopt(learnt["slots"][name])
+        self.inferred_schema = state["facts"]
+        self.fields = self._make_encoders()
+        for name, encoder in self.fields.items():
+            encoder.load_state(state["slots"][name])
         self.types: dict[str, InputType] = {name: x.type for name, x in self.fields.items()}
 
     def is_answer(self, slot: str) -> bool:
         return self.fields[slot].is_answer
 
     def label_names(self, slot: str) -> list[str] | None:
-        """The label, category or word that each id of a slot stands for, if there are any."""
+        """The label, category or token that each id of a slot stands for, if there are any."""
         return self.fields[slot].names if slot in self.fields else None
 
     def blocks(self, file: DataFile, slots: Sequence[str]) -> Iterator[Block]:
         return (self.block_of(file, rows, slots) for rows in self.rows_for(file, slots))
 
     def rows_for(self, file: DataFile, slots: Iterable[str]) -> Iterator[Rows]:
-        """The cells that these slots read. No run is empty."""
+        """The fields that these slots read. No `Rows` is empty."""
         columns = list(dict.fromkeys(key for name in slots for key in self.fields[name].keys))
         return (rows for rows in self.rows(file, columns) if len(rows.lines))
 
@@ -133,16 +125,16 @@ class Reader(ABC):
         columns = {name: self._apply(file, rows, name, self.fields[name].encode) for name in slots}
         return Block(columns, rows.lines if self.unit == "line" else None)
 
-    def gridded(self, places: dict[Key, int]) -> tuple[dict[str, Index], dict[Key, int]]:
-        """The places of each slot that can take `grids`, and of the columns that others read."""
-        grids, alone = {}, set[Key]()
-        for name, each in self.fields.items():
-            if len(each.keys) > 1 and places.keys() >= {*each.keys}:
-                grids[name] = np.array([places[key] for key in each.keys])
+    def matrix_columns(self, indices: dict[Key, int]) -> tuple[dict[str, Index], dict[Key, int]]:
+        """The column indices of each slot that can take a matrix, and those that others read."""
+        matrices, separate = {}, set[Key]()
+        for name, encoder in self.fields.items():
+            if len(encoder.keys) > 1 and indices.keys() >= {*encoder.keys}:
+                matrices[name] = np.array([indices[key] for key in encoder.keys])
             else:
-                alone.update(each.keys)
-        in_grids = {key for name in grids for key in self.fields[name].keys} - alone
-        return grids, {key: place for key, place in places.items() if key not in in_grids}
+                separate.update(encoder.keys)
+        in_matrices = {key for name in matrices for key in self.fields[name].keys} - separate
+        return matrices, {key: index for key, index in indices.items() if key not in in_matrices}
 
     def _encoding(self) -> str:
         try:
@@ -150,50 +142,56 @@ class Reader(ABC):
         except LookupError:
             raise ConfigError(f"there is no encoding called {self.encoding!r}") from None
 
-    def _make_fields(self) -> dict[str, Field]:
-        fields = {name: _field(name, spec) for name, spec in self.described_slots().items()}
-        if not fields:
+    def _make_encoders(self) -> dict[str, Field]:
+        encoders = {
+            name: _make_encoder(name, spec) for name, spec in self.described_slots().items()
+        }
+        if not encoders:
             raise ConfigError('the provider needs slots, as in {"slots": {"city": "category"}}')
-        every = self.all_columns()
-        for name, each in fields.items():
-            if every:
-                each.keys = [_resolved(key, every, name) for key in each.keys]
-        taken = {key for each in fields.values() for key in each.keys}
-        for name, each in fields.items():
-            if each.keys == [REST] and every:
-                each.keys = [key for key in every if key not in taken]
-            if not each.keys or (len(each.keys) > 1 and (each.sequence or not each.takes_many)):
-                raise ConfigError(f"slot {name!r} reads one column, but got {show(each.keys)}")
-        return fields
+        all_keys = self.all_columns()
+        for name, encoder in encoders.items():
+            if all_keys:
+                encoder.keys = [_resolved(key, all_keys, name) for key in encoder.keys]
+        taken = {key for encoder in encoders.values() for key in encoder.keys}
+        for name, encoder in encoders.items():
+            if encoder.keys == [REST] and all_keys:
+                encoder.keys = [key for key in all_keys if key not in taken]
+            if not encoder.keys or (
+                len(encoder.keys) > 1 and (encoder.sequence or not encoder.multi_column)
+            ):
+                raise ConfigError(f"slot {name!r} reads one column, but got {show(encoder.keys)}")
+        return encoders
 
-    def _apply(self, file: DataFile, rows: Rows, slot: str, use: Callable[[list[Lists]], T]) -> T:
-        each = self.fields[slot]
-        if (grid := rows.grids.get(slot)) is not None:
-            with suppress(CellError):  # Column by column, the error has a place.
-                return use([each.split(grid)])
-            cells = list(map(each.split, grid.T))
+    def _apply(self, file: DataFile, rows: Rows, slot: str, use: Callable[[list[Ragged]], T]) -> T:
+        encoder = self.fields[slot]
+        if (matrix := rows.grids.get(slot)) is not None:
+            with suppress(CellError):  # Retry column by column, to locate the error.
+                return use([encoder.split(matrix)])
+            columns = list(map(encoder.split, matrix.T))
         else:
-            cells = [each.split(rows.cells[key]) for key in each.keys]
+            columns = [encoder.split(rows.cells[key]) for key in encoder.keys]
         try:
-            return use(cells)
+            return use(columns)
         except CellError as error:
-            row = int(np.searchsorted(cells[0].offsets, error.position, "right")) - 1
+            row = int(np.searchsorted(columns[0].offsets, error.position, "right")) - 1
             line = rows.item_lines[error.position] if rows.item_lines else rows.lines[row]
-            place = f"{file.name}, {self.unit} {line}, column {each.keys[error.column]!r}"
-            raise PlacedError(f"{place}: {error.problem}") from None
+            location = f"{file.name}, {self.unit} {line}, column {encoder.keys[error.column]!r}"
+            raise PlacedError(f"{location}: {error.problem}") from None
 
 
-def _field(name: str, spec: Any) -> Field:
+def _make_encoder(name: str, spec: Any) -> Field:
     options = {"column": name, **(spec if isinstance(spec, dict) else {"type": spec})}
-    kind = options.pop("type", None)
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise ConfigError(f"slot {name!r} cannot have the type {kind!r}; {choices(kind, KINDS)}")
-    return configured(KINDS[kind], options, f"the {kind} slot {name!r}")
+    slot_type = options.pop("type", None)
+    if not isinstance(slot_type, str) or slot_type not in ENCODERS:
+        raise ConfigError(
+            f"slot {name!r} cannot have the type {slot_type!r}; {choices(slot_type, ENCODERS)}"
+        )
+    return from_options(ENCODERS[slot_type], options, f"the {slot_type} slot {name!r}")
 
 
-def _resolved(key: Key, every: list[Key], slot: str) -> Key:
+def _resolved(key: Key, all_keys: list[Key], slot: str) -> Key:
     if not isinstance(key, int):
         return key
-    if not 0 < abs(key) <= len(every):
-        raise ConfigError(f"slot {slot!r} reads column {key}, but they are 1 to {len(every)}")
-    return every[key - (key > 0)]
+    if not 0 < abs(key) <= len(all_keys):
+        raise ConfigError(f"slot {slot!r} reads column {key}, but they are 1 to {len(all_keys)}")
+    return all_keys[key - (key > 0)]

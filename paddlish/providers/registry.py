@@ -1,4 +1,4 @@
-"""Providers by name, and `provider.json`, which holds what one learnt from the training data."""
+"""The registry of built-in and plugin providers, and their fitted state, `provider.json`."""
 
 import json
 import pkgutil
@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from paddlish.data.faults import user_code
 from paddlish.data.provider import Provider
 from paddlish.errors import ConfigError, ModelFileError, PaddlishError
-from paddlish.providers.options import choices, configured
+from paddlish.messages import choices, user_code
+from paddlish.providers.options import from_options
 from paddlish.providers.reader import Reader
 
 PROVIDER_FILE = "provider.json"
 FORMAT = 1
-_GROUP = "paddlish.providers"
+_ENTRY_POINT_GROUP = "paddlish.providers"
 _BUILT_IN = {
     "text": "paddlish.providers.formats.text:TextReader",
     "csv": "paddlish.providers.formats.csv:CsvReader",
@@ -33,7 +33,7 @@ def find(name: str) -> type[Reader] | Provider:
     else:
         from importlib.metadata import entry_points  # Slow to import, and slower to search.
 
-        plugins = entry_points(group=_GROUP)
+        plugins = entry_points(group=_ENTRY_POINT_GROUP)
         if name not in plugins.names:
             known = choices(name, [*_BUILT_IN, *sorted(plugins.names)])
             raise ConfigError(f"no provider called {name!r} is built in or installed; {known}")
@@ -45,26 +45,28 @@ def find(name: str) -> type[Reader] | Provider:
 
 
 def make_reader(name: str, options: dict[str, Any]) -> Reader:
-    kind = find(name)
-    if isinstance(kind, Provider):
+    cls = find(name)
+    if isinstance(cls, Provider):
         raise ConfigError(f"the provider {name!r} is not a Reader")
-    return configured(kind, options, f"the provider {name!r}")
+    return from_options(cls, options, f"the provider {name!r}")
 
 
 @dataclass(frozen=True)
 class Learnt:
+    """What `provider.json` holds: a provider's name, its options, and what `Reader.fit` gave."""
+
     provider: str
     options: dict[str, Any]
-    learnt: dict[str, Any]
+    state: dict[str, Any]
 
     @cached_property
     def encoded(self) -> bytes:
-        record = {"provider": self.provider, "options": self.options, "learnt": self.learnt}
+        record = {"provider": self.provider, "options": self.options, "learnt": self.state}
         return json.dumps({"format": FORMAT, **record}).encode() + b"\n"
 
     def reader(self, options: dict[str, Any] | None = None) -> Reader:
         reader = make_reader(self.provider, self.options if options is None else options)
-        reader.adopt(self.learnt)
+        reader.adopt(self.state)
         return reader
 
 
@@ -74,15 +76,15 @@ def decode(text: bytes, origin: str) -> Learnt:
         record = json.loads(text)
         if record["format"] > FORMAT:
             raise ModelFileError(f"it has format {record['format']}, which needs a newer paddlish")
-        learnt = Learnt(record["provider"], record["options"], record["learnt"])
-        learnt.reader()
+        fitted = Learnt(record["provider"], record["options"], record["learnt"])
+        fitted.reader()
     except PaddlishError as error:
         raise ModelFileError(f"{origin}: {error}") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ModelFileError(f"{origin} is damaged, or was not written by paddlish") from error
-    return learnt
+    return fitted
 
 
-def load_learnt(folder: str | Path) -> Learnt | None:
+def load_fitted_state(folder: str | Path) -> Learnt | None:
     path = Path(folder, PROVIDER_FILE)
     return decode(path.read_bytes(), str(path)) if path.is_file() else None

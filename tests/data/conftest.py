@@ -6,8 +6,8 @@ from paddlish.trainer.PyDataProvider2 import provider
 
 
 @pytest.fixture
-def source(tmp_path):
-    """Make a `Source` from a list of samples, a dict of such lists by entry, or a function."""
+def make_loader(tmp_path):
+    """Make a `DataLoader` from a list of samples, a dict of such lists by entry, or a function."""
     made = []
 
     def make(data, types, entries=("train.txt",), is_train=True, never_shuffle=False, **options):

@@ -21,17 +21,19 @@ SLOTS = {"words": Slot("words", TYPES["words"], 10, "the table"), "x": Slot("x",
 
 def passes(process, entries, workers=0, **options):
     spec = DataSource(tuple(entries), None, provider(TYPES, **options)(process))
-    source = Source(spec, list(TYPES), is_train=True, folders=[Path.cwd()], workers=workers)
-    with contextlib.closing(source):
-        runs = (run for n in range(2) for run in source.read(SLOTS, 7, 1, n, another_follows=True))
-        return [batch for run in runs for batch in batches(run)]
+    loader = Source(spec, list(TYPES), is_train=True, folders=[Path.cwd()], workers=workers)
+    with contextlib.closing(loader):
+        groups = (
+            group for n in range(2) for group in loader.read(SLOTS, 7, 1, n, prefetch_next=True)
+        )
+        return [batch for group in groups for batch in batches(group)]
 
 
-def batches(run):
-    words, x = run.samples.columns["words"], run.samples.columns["x"]
+def batches(group):
+    words, x = group.samples.columns["words"], group.samples.columns["x"]
     (at,) = words.offsets
-    samples = [(words.values[at[n] : at[n + 1]].tolist(), x.values[n, 0]) for n in run.order]
-    return [samples[a:b] for a, b in itertools.pairwise(run.bounds)]
+    samples = [(words.values[at[n] : at[n + 1]].tolist(), x.values[n, 0]) for n in group.order]
+    return [samples[a:b] for a, b in itertools.pairwise(group.bounds)]
 
 
 def samples(settings, entry):
@@ -54,8 +56,8 @@ ORDERS = [{}, {"should_shuffle": False}, {"pool_size": 50}, {"cache": CacheType.
 
 @pytest.mark.parametrize("options", ORDERS)
 def test_workers_give_the_same_batches(options, monkeypatch):
-    monkeypatch.setattr("paddlish.data.loader.workers._HELD_BYTES", 100)
-    monkeypatch.setattr("paddlish.data.loader.workers._WAITING_BYTES", 1000)
+    monkeypatch.setattr("paddlish.data.loader.workers._SPOOL_BYTES", 100)
+    monkeypatch.setattr("paddlish.data.loader.workers._MAX_BACKLOG_BYTES", 1000)
     assert passes(samples, ENTRIES, 3, **options) == passes(samples, ENTRIES, **options)
 
 
@@ -84,13 +86,13 @@ def test_every_value_of_a_block_is_checked(columns, message):
 
 
 @pytest.mark.parametrize(
-    "fault",
+    "error_source",
     [lambda: 1 / 0, lambda: ([10], 1), lambda: ([1],), lambda: ((x for x in [1]), 1), sys.exit],
 )
-def test_workers_give_the_same_errors(fault):
+def test_workers_give_the_same_errors(error_source):
     def process(settings, entry):
         yield from [([1], 1)] * 100
-        yield fault() if entry == "b" else ([], 0)
+        yield error_source() if entry == "b" else ([], 0)
 
     messages = []
     for workers in (0, 2):
@@ -100,7 +102,7 @@ def test_workers_give_the_same_errors(fault):
     assert messages[0] == messages[1]
 
 
-def test_entries_are_read_side_by_side(tmp_path):
+def test_entries_are_read_in_parallel(tmp_path):
     def process(settings, entry):
         yield from [([1] * 100, 1)] * 2000  # More than a pipe holds
         (tmp_path / entry).touch()

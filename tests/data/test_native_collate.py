@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.data.chunks import join
+from paddlish.data.chunks import concatenate
 from paddlish.data.collate import collator
 from paddlish.data.collate.collator import Packer, Rules
-from paddlish.data.collate.python import Stage
+from paddlish.data.collate.python import PythonCollator
 from paddlish.data.loader.sample_stream import Feed
 from paddlish.errors import DataError
 from paddlish.graph.slots import DataType, Slot
@@ -22,25 +22,27 @@ DTYPES = ["u1", "i1", "i2", "u2", "i4", "u4", "i8", "q", "f2", "f4", "f8", ">i4"
 NUMBERS = [int, float, bool, np.float64, np.float32, np.int64, np.int32, np.uint8, np.int16]
 
 
-def outcome(process, slots, *, native, **rules):
+def outcome(process, slots, *, native, **options):
     """The kernel takes over after the first chunk, of 8 samples."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(collator, "_WORTH_A_KERNEL", -1 if native else sys.maxsize)
+        patch.setattr(collator, "_NATIVE_THRESHOLD", -1 if native else sys.maxsize)
         try:
-            table = join(Packer(slots, Feed(["a"], process), Rules(**rules)).chunks())
+            chunk = concatenate(Packer(slots, Feed(["a"], process), Rules(**options)).chunks())
         except DataError as error:
             return str(error)
-    return [(array.dtype, array.shape, array.tobytes()) for array in table.arrays()]
+    return [(array.dtype, array.shape, array.tobytes()) for array in chunk.arrays()]
 
 
-def assert_alike(samples, slots, **rules):
-    ours, expected = (outcome(lambda _: samples, slots, native=x, **rules) for x in (True, False))
+def assert_alike(samples, slots, **options):
+    ours, expected = (outcome(lambda _: samples, slots, native=x, **options) for x in (True, False))
     assert ours == expected
     return ours
 
 
-def empty_value(kind):
-    return [] if kind.depth else 0 if kind.type == DataType.Index else [0] * kind.dim
+def empty_value(input_type):
+    return (
+        [] if input_type.depth else 0 if input_type.type == DataType.Index else [0] * input_type.dim
+    )
 
 
 def in_any_form(value, random):
@@ -59,48 +61,52 @@ def in_any_form(value, random):
 @every_type
 @settings(seeded, max_examples=40)
 @given(data=st.data(), random=st.randoms(use_true_random=True))
-def test_any_form_of_any_type(kind, data, random):
-    values = data.draw(st.lists(values_of(kind), max_size=4))
-    values = [empty_value(kind)] * 8 + [in_any_form(value, random) for value in values]
+def test_any_form_of_any_type(input_type, data, random):
+    values = data.draw(st.lists(values_of(input_type), max_size=4))
+    values = [empty_value(input_type)] * 8 + [in_any_form(value, random) for value in values]
     forms = [lambda x: (x, 1), lambda x: [x, 2], lambda x: {"y": 3, "x": x, "other": None}]
-    assert_alike([random.choice(forms)(x) for x in values], [Slot("x", kind, 10), LABEL])
-    assert_alike(values, [Slot("x", kind, 10)], bare=True)
+    assert_alike([random.choice(forms)(x) for x in values], [Slot("x", input_type, 10), LABEL])
+    assert_alike(values, [Slot("x", input_type, 10)], bare=True)
 
 
 @every_type
 @settings(seeded, max_examples=60)
-@given(junk=JUNK, may_skip=st.booleans(), drop_bad=st.booleans())
-def test_junk_among_good_samples(kind, junk, may_skip, drop_bad):
-    slots, good = [Slot("x", kind, 10, may_skip=may_skip), LABEL], (empty_value(kind), 1)
-    for odd in (junk, (junk, 1), (good[0], junk), {"x": junk}):
-        assert_alike([good] * 10 + [odd, good], slots, drop_bad=drop_bad)
+@given(junk=JUNK, may_skip=st.booleans(), drop_invalid=st.booleans())
+def test_junk_among_good_samples(input_type, junk, may_skip, drop_invalid):
+    slots = [Slot("x", input_type, 10, may_skip=may_skip), LABEL]
+    good = empty_value(input_type), 1
+    for unusual in (junk, (junk, 1), (good[0], junk), {"x": junk}):
+        assert_alike([good] * 10 + [unusual, good], slots, drop_invalid=drop_invalid)
 
 
 @pytest.mark.parametrize(
     "bad", [np.nan, np.inf, -1e39, 0.5, -1, -2, 10, 2**32 - 1, 2**32, -(2**63)]
 )
 @pytest.mark.parametrize("form", [list, np.array, np.float32])
-@pytest.mark.parametrize("kind", [dense_vector(70), integer_value_sequence(10)], ids=["row", "ids"])
-def test_one_bad_number_among_many(kind, form, bad):
+@pytest.mark.parametrize(
+    "input_type", [dense_vector(70), integer_value_sequence(10)], ids=["row", "ids"]
+)
+def test_one_bad_number_among_many(input_type, form, bad):
     for place in (0, 31, 69):
         with np.errstate(over="ignore"):
             row = form([1] * place + [bad] + [1] * (69 - place))
-        assert_alike([[1] * 70] * 9 + [row], [Slot("x", kind, 10)], bare=True)
+        assert_alike([[1] * 70] * 9 + [row], [Slot("x", input_type, 10)], bare=True)
 
 
 @every_type
-def test_usual_samples_need_no_python_however_they_grow(kind, monkeypatch):
+def test_usual_samples_need_no_python_however_they_grow(input_type, monkeypatch):
     def value(size):
         leaves = [[1.5, 2, 3], list(range(size % 10)), [(4, 0.25)] * size, size % 10]
-        return [[[leaves[kind.type]] * size] * 2, [leaves[kind.type]] * size, leaves[kind.type]][
-            2 - kind.seq_type
-        ]
+        leaf = leaves[input_type.type]
+        return [leaf, [leaf] * size, [[leaf] * size] * 2][input_type.seq_type]
 
     samples = [(value(n % 7 if n % 500 else 90), n % 10) for n in range(5000)]
-    assert isinstance(assert_alike(samples, [Slot("x", kind, 10), LABEL]), list)
-    limits, take = [], Stage.take
-    monkeypatch.setattr(Stage, "take", lambda *given: (limits.append(given[2]), take(*given)))
-    outcome(lambda _: samples, [Slot("x", kind, 10), LABEL], native=True)
+    assert isinstance(assert_alike(samples, [Slot("x", input_type, 10), LABEL]), list)
+    limits, take = [], PythonCollator.take
+    monkeypatch.setattr(
+        PythonCollator, "take", lambda *given: (limits.append(given[2]), take(*given))
+    )
+    outcome(lambda _: samples, [Slot("x", input_type, 10), LABEL], native=True)
     assert limits == [8]
 
 

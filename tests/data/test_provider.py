@@ -54,9 +54,11 @@ def test_the_twelve_types_and_their_other_names():
     aliases = dense_slot, sparse_non_value_slot, sparse_value_slot, index_slot
     for data_type, stem in enumerate(stems):
         for seq_type, ending in enumerate(["", "_sequence", "_sub_sequence"]):
-            kind = getattr(PyDataProvider2, stem + ending)(8 / 2)
-            assert kind == aliases[data_type](4, seq_type) == InputType(4, seq_type, data_type)
-            assert type(kind.dim) is int
+            input_type = getattr(PyDataProvider2, stem + ending)(8 / 2)
+            assert (
+                input_type == aliases[data_type](4, seq_type) == InputType(4, seq_type, data_type)
+            )
+            assert type(input_type.dim) is int
     assert integer_sequence(value_range=4) == integer_value_sequence(dim=4)
     assert sparse_float_vector(4) == sparse_vector(4)
     assert (xrange, cPickle) == (range, pickle)

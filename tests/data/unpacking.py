@@ -1,4 +1,4 @@
-"""Packed samples back as plain lists, written without the code under test."""
+"""Collated samples back as plain lists, written without the code under test."""
 
 import numpy as np
 
@@ -35,20 +35,23 @@ def as_lists(samples):
     return [sample_at(samples, position) for position in range(samples.count)]
 
 
-def batches_of(runs):
+def batches_of(groups):
     """Every batch as a list of samples. A sample of one slot is given as its value."""
     batches = []
-    for run in runs:
-        check_layout(run.samples)
-        assert len(run) == len(run.bounds) - 1 > 0
-        for array in (run.order, run.bounds, run.sizes):
+    for group in groups:
+        check_layout(group.samples)
+        assert len(group) == len(group.bounds) - 1 > 0
+        for array in (group.order, group.bounds, group.sizes):
             assert (array.dtype, array.flags.carray) == (np.int64, True)
-        for k in range(len(run)):
-            rows = [sample_at(run.samples, n) for n in run.order[run.bounds[k] : run.bounds[k + 1]]]
+        for k in range(len(group)):
+            rows = [
+                sample_at(group.samples, n)
+                for n in group.order[group.bounds[k] : group.bounds[k + 1]]
+            ]
             assert rows
             batches.append([row[0] if len(row) == 1 else row for row in rows])
     return batches
 
 
-def samples_of(runs):
-    return [sample for batch in batches_of(runs) for sample in batch]
+def samples_of(groups):
+    return [sample for batch in batches_of(groups) for sample in batch]

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from paddlish import trainer_config_helpers as helpers
-from tests.generated.bad_samples import ENDINGS, STEMS
+from tests.generated.bad_samples import STEMS, SUFFIXES
 from tests.generated.trials import REACHED, Trial
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
@@ -38,7 +38,7 @@ SIGNED = {
     "boot_with_const_id",
     "max_sort_size",
 }
-"""Whole numbers that may be negative in some function."""
+"""Integers that may be negative in some function."""
 UNBOUNDED = {"device", "max_average_window"}
 
 PREAMBLE = """\
@@ -144,7 +144,7 @@ def _change_argument(rng):
         value = value.format(*rng.choices(earlier, k=2))
     else:
         value = rng.choice(VALUES)
-        is_bad = _cannot_be(parameter, value)
+        is_bad = _is_invalid(parameter, value)
 
     changed = ast.parse(f"print({REACHED!r}) or ({value})", mode="eval").body
     if position < len(call.args):
@@ -166,7 +166,7 @@ def _callee(node):
     return None
 
 
-def _cannot_be(parameter, source):
+def _is_invalid(parameter, source):
     """Whether it is surely wrong. Configs pass None for a default, and 0 or 1 for no or yes."""
     if parameter.annotation is typing.Any:
         return source in NEVER_VALID and parameter.name == "initial_value"
@@ -176,8 +176,8 @@ def _cannot_be(parameter, source):
     return source in NEVER_VALID or not _conforms(value, parameter.annotation, parameter.name)
 
 
-def _conforms(value, kind, name):
-    origin, members = typing.get_origin(kind), typing.get_args(kind)
+def _conforms(value, annotation, name):
+    origin, members = typing.get_origin(annotation), typing.get_args(annotation)
     is_number = isinstance(value, int | float) and abs(value) < 1e38
     if origin is typing.Literal:
         return value in members
@@ -188,12 +188,14 @@ def _conforms(value, kind, name):
         return isinstance(value, origin)
     if members:
         return any(_conforms(value, member, name) for member in members)
-    if kind is int:
+    if annotation is int:
         low, high = -(2**31) * (name in SIGNED), 2 ** (63 if name in UNBOUNDED else 31)
         return is_number and value % 1 == 0 and low <= value < high
-    if kind is bool:
+    if annotation is bool:
         return value in (0, 1)
-    return is_number if kind is float else not isinstance(kind, type) or isinstance(value, kind)
+    if annotation is float:
+        return is_number
+    return not isinstance(annotation, type) or isinstance(value, annotation)
 
 
 def _change_type(rng):
@@ -202,7 +204,7 @@ def _change_type(rng):
     position = rng.randrange(len(inputs))
     changed = inputs[position]
     if rng.random() < 0.8:
-        changed[1] = rng.choice(STEMS) + rng.choice(ENDINGS)
+        changed[1] = rng.choice(STEMS) + rng.choice(SUFFIXES)
     else:
         changed[2] = rng.choice([1, changed[2] + 1, 3 * changed[2]])
     files = {"inputs.json": json.dumps(inputs)}
@@ -216,17 +218,17 @@ def _change_type(rng):
 
 
 def _samples(rng, inputs):
-    return [[_value(rng, kind, dim) for _, kind, dim in inputs] for _ in range(6)]
+    return [[_value(rng, type_name, dim) for _, type_name, dim in inputs] for _ in range(6)]
 
 
-def _value(rng, kind, dim):
-    for ending, inner in (("_sub_sequence", "_sequence"), ("_sequence", "")):
-        if kind.endswith(ending):
-            inner_kind = kind.removesuffix(ending) + inner
-            return [_value(rng, inner_kind, dim) for _ in range(rng.randrange(4))]
-    if kind == "dense_vector":
+def _value(rng, type_name, dim):
+    for suffix, inner in (("_sub_sequence", "_sequence"), ("_sequence", "")):
+        if type_name.endswith(suffix):
+            inner_type = type_name.removesuffix(suffix) + inner
+            return [_value(rng, inner_type, dim) for _ in range(rng.randrange(4))]
+    if type_name == "dense_vector":
         return [round(rng.random(), 2) for _ in range(dim)]
-    if kind == "integer_value":
+    if type_name == "integer_value":
         return rng.randrange(dim)
     ids = [rng.randrange(dim) for _ in range(rng.randrange(3))]
-    return ids if kind == "sparse_binary_vector" else [[each, 0.5] for each in ids]
+    return ids if type_name == "sparse_binary_vector" else [[each, 0.5] for each in ids]

@@ -7,8 +7,8 @@ from tests.generated.trials import REACHED, Trial
 
 DIM = 5
 STEMS = ("dense_vector", "sparse_binary_vector", "sparse_vector", "integer_value")
-ENDINGS = ("", "_sequence", "_sub_sequence")
-TYPES = list(product(STEMS, ENDINGS))
+SUFFIXES = ("", "_sequence", "_sub_sequence")
+TYPES = list(product(STEMS, SUFFIXES))
 
 NO_VALUE = ["None", "object()", "'word'", "b'word'", "''", "{1: 2}", "{1}", "len", "iter([1])"]
 NOT_FINITE = ["nan", "inf", "-inf", "'nan'", "np.float32(nan)", "1e39", "10**400", "np.array(inf)"]
@@ -71,18 +71,18 @@ def process(settings, entry):
 
 def bad_sample(seed):
     rng = random.Random(seed)
-    stem, ending = TYPES[seed % len(TYPES)]
-    depth = ENDINGS.index(ending)
+    stem, suffix = TYPES[seed % len(TYPES)]
+    depth = SUFFIXES.index(suffix)
     form = rng.choice(["[{x}, 0]", "({x}, 1)", "{{'x': {x}, 'label': 1}}"])
-    good = form.format(x=_value(rng, stem, depth, spoil=False))
+    good = form.format(x=_value(rng, stem, depth, corrupt=False))
     if rng.random() < 0.1:
         bad, slot = rng.choice(BAD_SAMPLES), ""
-        bad = bad.format(x=_value(rng, stem, depth, spoil=False)) if "{x}" in bad else bad
+        bad = bad.format(x=_value(rng, stem, depth, corrupt=False)) if "{x}" in bad else bad
     else:
-        bad, slot = form.format(x=_value(rng, stem, depth, spoil=True)), ", slot 'x'"
+        bad, slot = form.format(x=_value(rng, stem, depth, corrupt=True)), ", slot 'x'"
     before = rng.choice([0, 1, 7, 8, 30, 3000])
     provider = PROVIDER.format(
-        kind=stem + ending,
+        kind=stem + suffix,
         dim=DIM,
         options=rng.choice(OPTIONS),
         reached=REACHED,
@@ -97,44 +97,44 @@ def bad_sample(seed):
     )
     files = {"config.py": config, "reader.py": provider}
     place = rf"^train.txt, sample {before + 1}\b{slot}"
-    return Trial(f"{stem}{ending}: {bad}", files, place, is_bad=True)
+    return Trial(f"{stem}{suffix}: {bad}", files, place, is_bad=True)
 
 
-def _value(rng, stem, depth, *, spoil):
-    """Python source for a value, with a fault at any of its levels if `spoil`."""
-    stops_here = spoil and rng.random() < 0.35
+def _value(rng, stem, depth, *, corrupt):
+    """Python source for a value, with a fault at any of its levels if `corrupt`."""
+    stops_here = corrupt and rng.random() < 0.35
     if depth:
         if stops_here:
             return rng.choice(BAD_LISTS)
-        return _listed(rng, lambda spoil: _value(rng, stem, depth - 1, spoil=spoil), spoil)
+        return _listed(rng, lambda corrupt: _value(rng, stem, depth - 1, corrupt=corrupt), corrupt)
     if stem == "integer_value":
-        return _id(rng, spoil)
+        return _id(rng, corrupt)
     if stops_here:
         return rng.choice(BAD_VECTORS if stem == "dense_vector" else BAD_LISTS)
     if stem == "dense_vector":
-        return _listed(rng, lambda spoil: _number(rng, spoil), spoil, DIM)
+        return _listed(rng, lambda corrupt: _number(rng, corrupt), corrupt, DIM)
     # One id to a vector, as check=True forbids repeats.
     item = _id if stem == "sparse_binary_vector" else _pair
-    return _listed(rng, lambda spoil: item(rng, spoil), spoil, 1, may_be_array=not spoil)
+    return _listed(rng, lambda corrupt: item(rng, corrupt), corrupt, 1, may_be_array=not corrupt)
 
 
-def _listed(rng, item, spoil, length=None, may_be_array=False):
+def _listed(rng, item, corrupt, length=None, may_be_array=False):
     length = length or rng.randint(1, 3)
-    spoilt = rng.randrange(length) if spoil else None
-    items = "".join(f"{item(position == spoilt)}, " for position in range(length))
+    corrupted = rng.randrange(length) if corrupt else None
+    items = "".join(f"{item(position == corrupted)}, " for position in range(length))
     return rng.choice(["[{}]", "[{}]", "({})", "np.array([{}])"][: 3 + may_be_array]).format(items)
 
 
-def _number(rng, spoil):
-    return rng.choice(BAD_NUMBERS) if spoil else repr(round(rng.uniform(-1, 1), 2))
+def _number(rng, corrupt):
+    return rng.choice(BAD_NUMBERS) if corrupt else repr(round(rng.uniform(-1, 1), 2))
 
 
-def _id(rng, spoil):
-    return rng.choice(BAD_IDS) if spoil else str(rng.randrange(DIM))
+def _id(rng, corrupt):
+    return rng.choice(BAD_IDS) if corrupt else str(rng.randrange(DIM))
 
 
-def _pair(rng, spoil):
-    part = rng.choice(["pair", "id", "number"]) if spoil else None
+def _pair(rng, corrupt):
+    part = rng.choice(["pair", "id", "number"]) if corrupt else None
     if part == "pair":
         return rng.choice(BAD_PAIRS)
     return f"({_id(rng, part == 'id')}, {_number(rng, part == 'number')})"

@@ -15,12 +15,12 @@ def trained(folder, name, data, **options):
     """The reader as it comes back from `provider.json`."""
     path = folder / "train"
     path.write_bytes(as_bytes(data))
-    learnt = Learnt(name, options, make_reader(name, options).learn([str(path)]))
-    return decode(learnt.encoded, "provider.json").reader()
+    fitted = Learnt(name, options, make_reader(name, options).fit([str(path)]))
+    return decode(fitted.encoded, "provider.json").reader()
 
 
 def inputs(reader):
-    return [slot for slot in reader.types if not reader.is_answer(slot)]
+    return [slot for slot in reader.types if not reader.is_target(slot)]
 
 
 def read(reader, data, wanted=None):

@@ -25,17 +25,17 @@ CLEAN = {
 
 
 @pytest.fixture(autouse=True, params=[5, 1 << 18], ids=["in-pieces", "whole"])
-def _run_size(request, monkeypatch):
-    monkeypatch.setattr(files, "_RUN_BYTES", request.param)
+def _read_size(request, monkeypatch):
+    monkeypatch.setattr(files, "_READ_BYTES", request.param)
 
 
 @pytest.fixture(autouse=True, params=[1, 1 << 30], ids=["scanned", "by-python"])
-def _least_scanned(request, monkeypatch):
-    monkeypatch.setattr(scanner, "_LEAST_SCANNED", request.param)
-    monkeypatch.setattr(vocabulary, "_WORTH_A_KERNEL", 0)
+def _min_scan_length(request, monkeypatch):
+    monkeypatch.setattr(scanner, "_MIN_SCAN_LENGTH", request.param)
+    monkeypatch.setattr(vocabulary, "_NATIVE_THRESHOLD", 0)
 
 
-def test_csv_scales_fills_and_numbers_its_cells(tmp_path):
+def test_csv_scales_imputes_and_encodes_its_fields(tmp_path):
     reader = trained(tmp_path, "csv", CSV, slots=SLOTS)
     got = read(reader, CSV + "6,NA,Lima,yes\n")
     a = (np.array([1, 3, 2, 6]) - 2) / np.std([1, 3, 2])
@@ -147,7 +147,7 @@ def test_numpy_files(tmp_path):
     assert unlabelled(reader, gzip.compress(saved(np.save, [[3.0]]))) == {"x": [[2]]}
 
 
-def test_a_numpy_table_gives_a_slot_its_columns_in_order(tmp_path):
+def test_a_numpy_matrix_gives_a_slot_its_columns_in_order(tmp_path):
     slots = {"x": {"type": "number", "column": [4, 2], "scale": False}}
     slots |= {"y": {"type": "target", "column": [1, 3]}}
     data = saved(np.save, [[1, 2, 3, 4], [5, np.nan, 7, 8]])

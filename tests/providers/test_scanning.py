@@ -1,4 +1,4 @@
-"""The kernels that cut and read text must agree with Python's own `csv` and `float`."""
+"""The kernels that split and parse text must agree with Python's own `csv` and `float`."""
 
 import csv
 import io
@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.errors import DataError
-from paddlish.providers.features import spellings, vocabulary
-from paddlish.providers.features.numeric import CellError, numbers
-from paddlish.providers.features.tokenizer import words_of, words_of_all
+from paddlish.providers.features import vocabulary
+from paddlish.providers.features.encoder import CellError
+from paddlish.providers.features.numeric import numbers
+from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
 from paddlish.providers.formats import files, scanner
-from paddlish.providers.formats.scanner import Cells, Lexicon, Strings
+from paddlish.providers.formats.scanner import ScannedFields, Strings, StringTable
 from tests.providers.reading import read, trained
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -23,71 +24,71 @@ NUMERALS = st.from_regex(r"[-+ ]?[0-9]{0,26}(\.[0-9]{0,26})?(e-?[0-9])?", fullma
 
 @seeded
 @given(st.lists(st.tuples(NUMERALS, st.text('aé1. ,"\n', max_size=6)), min_size=1), st.booleans())
-def test_cells_are_those_that_were_written(rows, quoted):
+def test_fields_are_those_that_were_written(rows, quoted):
     rows = [(x if any(map(str.isdigit, x.partition("e")[0])) else "7", y) for x, y in rows]
     quoting = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
     csv.writer(text := io.StringIO(), quoting=quoting, lineterminator="\n").writerows(rows)
-    cells = Cells(text.getvalue(), ",", has_quotes=True)
+    fields = ScannedFields(text.getvalue(), ",", has_quotes=True)
     first = np.arange(len(rows)) * 2
-    assert cells.unquote()
-    assert list(cells.at(first + 1)) == [word for _, word in rows]
-    np.testing.assert_allclose(numbers(cells.at(first)), [float(x) for x, _ in rows], rtol=1e-15)
+    assert fields.unquote()
+    assert list(fields.at(first + 1)) == [token for _, token in rows]
+    np.testing.assert_allclose(numbers(fields.at(first)), [float(x) for x, _ in rows], rtol=1e-15)
 
 
 @settings(seeded, max_examples=500)
 @given(st.text("0123456789" * 2 + ".eE+-_ :/x", min_size=1, max_size=14).filter(str.strip))
-def test_a_number_is_whatever_python_takes_for_one(word):
-    cells = Cells(f"{word},7\n", ",").at(np.arange(2))
+def test_a_number_is_whatever_python_takes_for_one(token):
+    fields = ScannedFields(f"{token},7\n", ",").at(np.arange(2))
     try:
-        expected = np.nan if word.strip() == "-" else float(word)
+        expected = np.nan if token.strip() == "-" else float(token)
     except ValueError:
         expected = np.inf
     if abs(expected) > 3.5e38:
         with pytest.raises(CellError):
-            numbers(cells)
+            numbers(fields)
     else:
-        np.testing.assert_allclose(numbers(cells), [expected, 7], rtol=1e-15)
+        np.testing.assert_allclose(numbers(fields), [expected, 7], rtol=1e-15)
 
 
 @pytest.mark.parametrize("decimal", ".,")
 def test_short_numbers_are_exact(decimal):
     digits = ["98765432109"[:size] for size in range(1, 11)]
-    words = [f"{x[:at]}.{x[at:]}" for x in digits for at in range(len(x) + 1)] + digits
-    words += [f"-{word}" for word in words]
-    found = numbers(Strings.of([word.replace(".", decimal) for word in words]), decimal)
-    assert found.tolist() == list(map(float, words))
+    tokens = [f"{x[:at]}.{x[at:]}" for x in digits for at in range(len(x) + 1)] + digits
+    tokens += [f"-{token}" for token in tokens]
+    found = numbers(Strings.of([token.replace(".", decimal) for token in tokens]), decimal)
+    assert found.tolist() == list(map(float, tokens))
 
 
 @seeded
 @given(st.lists(st.lists(st.text("aé", max_size=20) | st.sampled_from(["x" * 8, "x" * 5000]))))
-def test_a_lexicon_numbers_texts_as_they_appear(runs):
-    lexicon, expected = Lexicon(), {}
-    for names in [*runs, list(map(str, range(600))), *runs]:
+def test_a_string_table_numbers_strings_as_they_appear(groups):
+    string_table, expected = StringTable(), {}
+    for names in [*groups, list(map(str, range(600))), *groups]:
         codes = [expected.setdefault(name, len(expected)) for name in names]
-        assert lexicon.add(Strings.of(names)).tolist() == codes
-    assert lexicon.names() == list(expected)
+        assert string_table.add(Strings.of(names)).tolist() == codes
+    assert string_table.names() == list(expected)
 
 
 @seeded
 @given(
     st.lists(st.text(st.sampled_from("aΣ'\u2019 !\0\ud800猫🙂") | st.characters())), st.booleans()
 )
-def test_many_texts_have_the_words_of_each(texts, lowercase):
-    expected = [words_of(text, lowercase) for text in texts]
-    words, offsets, _ = words_of_all(texts, lowercase)
-    assert [list(words)[start:stop] for start, stop in pairwise(offsets)] == expected
+def test_the_native_tokenizer_matches_the_regex(texts, lowercase):
+    expected = [tokenize_text(text, lowercase) for text in texts]
+    tokens, offsets, _ = tokenize_texts(texts, lowercase)
+    assert [list(tokens)[start:stop] for start, stop in pairwise(offsets)] == expected
 
 
-def test_every_character_has_one_role():
+def test_both_tokenizers_classify_every_character_alike():
     text = "a".join(map(chr, range(0x20100)))
-    assert list(words_of_all([text], False).items) == words_of(text, False)
+    assert list(tokenize_texts([text], False).items) == tokenize_text(text, False)
 
 
-def assert_alike_either_way(reader, text, run_bytes, wanted=None):
-    def outcome(least_scanned):
+def assert_native_matches_python(reader, text, read_bytes, wanted=None):
+    def outcome(min_scan_length):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(files, "_RUN_BYTES", run_bytes)
-            patch.setattr(scanner, "_LEAST_SCANNED", least_scanned)
+            patch.setattr(files, "_READ_BYTES", read_bytes)
+            patch.setattr(scanner, "_MIN_SCAN_LENGTH", min_scan_length)
             try:
                 return read(reader, text, wanted)
             except DataError as error:
@@ -108,15 +109,15 @@ def tagger(tmp_path_factory):
     return trained(tmp_path_factory.mktemp("conll"), "conll", "a B\né O\n\n# O\na b\tO\n")
 
 
-CELLS = st.sampled_from(["1", "-2.5", "7", "", " ", "NA", '"3"', '"', 'a"', ' "4"', '"\n"', '""'])
-ROWS = st.one_of(st.just(["1", '"a,\n""b"', "2"]), st.lists(CELLS, min_size=3, max_size=3))
+FIELDS = st.sampled_from(["1", "-2.5", "7", "", " ", "NA", '"3"', '"', 'a"', ' "4"', '"\n"', '""'])
+ROWS = st.one_of(st.just(["1", '"a,\n""b"', "2"]), st.lists(FIELDS, min_size=3, max_size=3))
 
 
 @seeded
-@given(st.lists(ROWS | st.lists(CELLS, max_size=4), max_size=4), st.sampled_from([7, 1000]))
-def test_any_table_gives_the_same_samples_or_message_either_way(reader, rows, run_bytes):
+@given(st.lists(ROWS | st.lists(FIELDS, max_size=4), max_size=4), st.sampled_from([7, 1000]))
+def test_any_csv_gives_the_same_samples_or_message_either_way(reader, rows, read_bytes):
     text = "x,c,y\n" + "".join(",".join(row) + "\n" for row in rows)
-    assert_alike_either_way(reader, text, run_bytes)
+    assert_native_matches_python(reader, text, read_bytes)
 
 
 @pytest.mark.parametrize(
@@ -129,39 +130,43 @@ def test_any_table_gives_the_same_samples_or_message_either_way(reader, rows, ru
         ("1,1,", "column 'b': the number is missing"),
     ],
 )
-def test_a_bad_cell_is_shown_as_it_was_written(tmp_path, row, message):
+def test_a_bad_field_is_shown_as_it_was_written(tmp_path, row, message):
     slots = {"id": "id", "y": {"type": "target", "column": ["a", "b"]}}
     reader = trained(tmp_path, "csv", "id,a,b\n1,2,3\n", slots=slots)
-    assert f"line 3, {message}" in assert_alike_either_way(reader, f"id,a,b\n0,1,2\n{row}\n", 99)
+    assert f"line 3, {message}" in assert_native_matches_python(
+        reader, f"id,a,b\n0,1,2\n{row}\n", 99
+    )
 
 
 @pytest.mark.parametrize("mark", "\0-e.")
-def test_an_odd_delimiter_is_no_part_of_a_cell(tmp_path, mark):
+def test_an_unusual_delimiter_is_no_part_of_a_field(tmp_path, mark):
     reader = trained(tmp_path, "csv", "x\n1\n3\n", slots={"x": "number"}, delimiter=mark)
     text = "x\n1\n" if mark == "\0" else f"x{mark}y\n1{mark}2\n"
-    assert assert_alike_either_way(reader, text, 99) == {"x": [[-1]]}
+    assert assert_native_matches_python(reader, text, 99) == {"x": [[-1]]}
 
 
 def test_a_name_is_not_mistaken_for_another(tmp_path):
     lines = ['{"c": "a\\u0000"}', '{"c": "a\\"\\"b"}', '{"c": "a\\"b"}', '{"c": "\\ud800"}']
-    field = trained(tmp_path, "jsonl", "\n".join(lines), slots={"c": "category"}).fields["c"]
-    cells = Cells('a\n"a""b"\n"a""""b"\n', ",", has_quotes=True)
-    assert cells.unquote()
-    assert field.encode([field.split(cells.at(np.arange(3)))]).values.tolist() == [0, 3, 2]
+    encoder = trained(tmp_path, "jsonl", "\n".join(lines), slots={"c": "category"}).encoders["c"]
+    fields = ScannedFields('a\n"a""b"\n"a""""b"\n', ",", has_quotes=True)
+    assert fields.unquote()
+    assert encoder.encode([encoder.split(fields.at(np.arange(3)))]).values.tolist() == [0, 3, 2]
 
 
 TOKENS = ["a B", "é O", "# O", "-D O", "a\tB", "a b\tO", "", "", "# id = 1", "-DOCSTART- O"]
-ODD_LINES = [" ", "\t", "a", "a b", "a  B", " a B", "a\tB ", "a\xa0b O", "a\t\tB", "a X", "#"]
+IRREGULAR_LINES = [" ", "\t", "a", "a b", "a  B", " a B", "a\tB ", "a\xa0b O", "a\t\tB", "a X", "#"]
 
 
 @settings(seeded, max_examples=300)
-@given(st.lists(st.sampled_from(TOKENS * 4 + ODD_LINES), max_size=6), st.sampled_from([7, 1000]))
-def test_any_conll_gives_the_same_samples_or_message_either_way(tagger, lines, run_bytes):
+@given(
+    st.lists(st.sampled_from(TOKENS * 4 + IRREGULAR_LINES), max_size=6), st.sampled_from([7, 1000])
+)
+def test_any_conll_gives_the_same_samples_or_message_either_way(tagger, lines, read_bytes):
     for wanted in (None, ["words"]):
-        assert_alike_either_way(tagger, "\n".join(lines), run_bytes, wanted)
+        assert_native_matches_python(tagger, "\n".join(lines), read_bytes, wanted)
 
 
-@pytest.mark.parametrize("least_scanned", [1, 1 << 30])
+@pytest.mark.parametrize("min_scan_length", [1, 1 << 30])
 @pytest.mark.parametrize(
     ("row", "expected"),
     [
@@ -173,26 +178,26 @@ def test_any_conll_gives_the_same_samples_or_message_either_way(tagger, lines, r
     ],
 )
 def test_white_space_counts_alike_in_short_and_long_files(
-    tmp_path, monkeypatch, least_scanned, row, expected
+    tmp_path, monkeypatch, min_scan_length, row, expected
 ):
     slots = {"s": {"type": "category", "sequence": True, "separator": " "}}
     reader = trained(tmp_path, "csv", "n,s\n1,a b\n", slots=slots)
-    monkeypatch.setattr(scanner, "_LEAST_SCANNED", least_scanned)
+    monkeypatch.setattr(scanner, "_MIN_SCAN_LENGTH", min_scan_length)
     assert read(reader, f"n,s\n{row}\n1,b\n") == {"s": [*expected, [2]]}
 
 
-@pytest.mark.parametrize("most_others", [20, 10_000])
-def test_categories_are_learnt_and_read_alike_over_many_runs(tmp_path, monkeypatch, most_others):
+@pytest.mark.parametrize("max_extras", [20, 10_000])
+def test_categories_are_fitted_and_encoded_alike_over_many_reads(tmp_path, monkeypatch, max_extras):
     draws = np.random.default_rng(0).zipf(1.3, 3000)
     text = "c\n" + "".join(f"{'Kk'[n % 2]}{x}\n" for n, x in enumerate(draws))
     slots = {"c": "category", "lower": {"type": "category", "column": "c", "lowercase": True}}
     slots["words"] = {"type": "text", "column": "c", "max_size": 50}
-    monkeypatch.setattr(files, "_RUN_BYTES", 300)
-    monkeypatch.setattr(vocabulary, "_WORTH_A_KERNEL", 2000)
-    monkeypatch.setattr(spellings, "_MOST_OTHERS", most_others)
+    monkeypatch.setattr(files, "_READ_BYTES", 300)
+    monkeypatch.setattr(vocabulary, "_NATIVE_THRESHOLD", 2000)
+    monkeypatch.setattr(vocabulary, "_MAX_CACHED_EXTRAS", max_extras)
 
-    def outcome(least_scanned):
-        monkeypatch.setattr(scanner, "_LEAST_SCANNED", least_scanned)
+    def outcome(min_scan_length):
+        monkeypatch.setattr(scanner, "_MIN_SCAN_LENGTH", min_scan_length)
         reader = trained(tmp_path, "csv", text, slots=slots)
         return reader.label_names("c"), read(reader, text + "new\n")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from paddlish.providers.registry import load_learnt
+from paddlish.providers.registry import load_fitted_state
 from tests.command import figures, run_command
 from tests.providers.reading import unlabelled
 
@@ -35,13 +35,13 @@ def texts(project):
     return project
 
 
-def test_what_was_learnt_is_saved_as_plain_data(texts):
+def test_the_fitted_state_is_saved_as_plain_data(texts):
     texts.run()
     saved = json.loads((texts.folder / "out/pass-00000/provider.json").read_text())
     assert (saved["provider"], saved["options"]) == ("text", {"words": {"min_count": 1}})
-    reader = load_learnt(texts.folder / "out/pass-00000").reader()
+    reader = load_fitted_state(texts.folder / "out/pass-00000").reader()
     assert reader.label_names("words") == ["<unk>", "good", "film", "bad", "dull"]
-    assert load_learnt(texts.folder) is None
+    assert load_fitted_state(texts.folder) is None
 
 
 def test_testing_needs_no_training_data(texts):
@@ -130,6 +130,6 @@ def test_the_plugin_of_the_docs(project, monkeypatch):
     }
     project.edit("config.py", '"counted"', f'"fixed", {args}')
     project.run("--config_args=train=rows,test=rows")
-    reader = load_learnt(project.folder / "out/pass-00000").reader()
+    reader = load_fitted_state(project.folder / "out/pass-00000").reader()
     rows = (project.folder / "rows").read_bytes()
     assert unlabelled(reader, rows) == {"x": [[-1, -1, -1], [1, 1, 1]]}

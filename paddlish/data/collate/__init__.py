@@ -1,1 +1,1 @@
-"""Collation: from the samples that a provider yields to checked arrays."""
+"""Collation: from the samples that a provider yields to validated, columnar arrays."""

@@ -1,4 +1,4 @@
-"""Samples that a provider hands over as whole columns, checked without any work per sample."""
+"""Collation for bulk providers, which yield entire columns: validated with no per-sample work."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from paddlish.data.chunks import Table
-from paddlish.data.collate import errors
+from paddlish.data.chunks import Column, Table
+from paddlish.data.collate.errors import BadValueError, describe_error
 from paddlish.data.collate.validation import (
     checked_ids,
     dense_rows,
     finite_numbers,
     to_column,
-    whole_numbers,
+    to_integers,
 )
-from paddlish.data.faults import BadValueError, PlacedError, show, user_code
 from paddlish.data.loader.sample_stream import describe_sample, first_origin
-from paddlish.data.packed import Column
 from paddlish.graph.slots import DataType, Slot
+from paddlish.messages import PlacedError, show, user_code
 
 
 @dataclass(frozen=True)
@@ -38,48 +37,48 @@ def blocks_of(process: Callable[[str], Iterable[Any]], entry: str) -> Generator[
             yield block
 
 
-def block_tables(
+def block_chunks(
     entries: Sequence[str],
     order: Iterable[int],
     read: Callable[[str], Iterable[Block]],
     slots: Sequence[Slot],
 ) -> Generator[Table, None, None]:
-    """One or more tables, from the entries with the indices in `order`."""
+    """One or more chunks, from the entries with the indices in `order`."""
     yield Table({slot.name: to_column([], slot) for slot in slots}, np.empty(0, np.int64))
     for index in order:
         entry, origin = entries[index], first_origin(index)
         for block in read(entry):
-            table = block_table(block, slots, entry, origin)
-            yield table
-            origin += len(table)
+            chunk = block_table(block, slots, entry, origin)
+            yield chunk
+            origin += len(chunk)
 
 
 def block_table(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0) -> Table:
-    """One block, checked. `origin` is that of its first sample."""
+    """Validate a block and convert it to a chunk. `origin` is that of its first sample."""
     try:
-        table = _shaped(block, slots, origin)
-    except BadValueError as fault:
-        raise PlacedError(f"{errors.state(fault, entry, slots)}.") from None
+        chunk = _check_shapes(block, slots, origin)
+    except BadValueError as error:
+        raise PlacedError(f"{describe_error(error, entry, slots)}.") from None
     try:
-        return _checked(table, slots)
+        return _check_values(chunk, slots)
     except BadValueError:
-        row, found = _first_fault(table, slots)
-        place = describe_sample(entry, origin + row)
+        row, found = _first_error(chunk, slots)
+        location = describe_sample(entry, origin + row)
         if block.lines is not None:
-            place = f"{entry}, line {block.lines[row]}"
-        message = f"{errors.state(found, place, slots)}. {found.hint}"
+            location = f"{entry}, line {block.lines[row]}"
+        message = f"{describe_error(found, location, slots)}. {found.hint}"
         raise PlacedError(message.rstrip()) from None
 
 
-def _shaped(block: Block, slots: Sequence[Slot], origin: int) -> Table:
+def _check_shapes(block: Block, slots: Sequence[Slot], origin: int) -> Table:
     columns, counts = {}, {}
     for slot in slots:
         if slot.name not in block.columns:
             raise BadValueError(f"a block lacks {slot.name!r}; it has {list(block.columns)}")
         try:
             columns[slot.name] = column = _column(block.columns[slot.name], slot)
-        except BadValueError as fault:
-            fault.slot = slot.name
+        except BadValueError as error:
+            error.slot = slot.name
             raise
         counts[slot.name] = len(column.offsets[0]) - 1 if column.offsets else len(column.values)
     if len(set(counts.values())) > 1:
@@ -88,7 +87,7 @@ def _shaped(block: Block, slots: Sequence[Slot], origin: int) -> Table:
 
 
 def _column(given: Any, slot: Slot) -> Column:
-    """Kernels follow offsets without looking, so these must add up."""
+    """Kernels do not bounds-check offsets, so these must be consistent."""
     column = given if isinstance(given, Column) else Column(given)
     try:
         values: Any = np.atleast_1d(column.values)
@@ -113,32 +112,33 @@ def _column(given: Any, slot: Slot) -> Column:
     return Column(values, offsets, weights)
 
 
-def _checked(table: Table, slots: Sequence[Slot]) -> Table:
-    """A copy, since the provider may refill its arrays."""
+def _check_values(chunk: Table, slots: Sequence[Slot]) -> Table:
+    """Validate the values. Returns a copy, since the provider may reuse its arrays."""
     columns = {}
     for slot in slots:
-        column = table.columns[slot.name]
+        column = chunk.columns[slot.name]
         try:
             if slot.type.type == DataType.Dense:
                 values: Any = dense_rows(column.values, slot.type.dim).copy()
             else:
-                values = checked_ids(whole_numbers(column.values, "an id"), slot)
+                values = checked_ids(to_integers(column.values, "an id"), slot)
             weights = None if column.weights is None else finite_numbers(column.weights).copy()
-        except BadValueError as fault:
-            fault.slot = slot.name
+        except BadValueError as error:
+            error.slot = slot.name
             raise
         columns[slot.name] = Column(values, column.offsets, weights)
-    return Table(columns, table.origins)
+    return Table(columns, chunk.origins)
 
 
-def _first_fault(table: Table, slots: Sequence[Slot]) -> tuple[int, BadValueError]:
-    good, bad = 0, len(table)
+def _first_error(chunk: Table, slots: Sequence[Slot]) -> tuple[int, BadValueError]:
+    """Bisect for the first invalid sample. Returns its position and its error."""
+    good, bad = 0, len(chunk)
     while True:
         middle = (good + bad + 1) // 2
         try:
-            _checked(table.take(slice(good, middle)), slots)
+            _check_values(chunk.take(slice(good, middle)), slots)
             good = middle
-        except BadValueError as fault:
+        except BadValueError as error:
             if middle - good == 1:
-                return good, fault
+                return good, error
             bad = middle

@@ -1,6 +1,6 @@
-"""Copies of samples, taken as they are yielded, since a provider may refill what it yielded.
+"""Collation in Python: copies samples as they are yielded, since a provider may reuse them.
 
-This is the only work done once per sample. Conversion and checks follow in bulk.
+This is the only work done once per sample. Conversion and validation follow in bulk.
 """
 
 import array
@@ -13,22 +13,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.faults import BadValueError, nearest, show
+from paddlish.data.collate.errors import BadValueError
 from paddlish.graph.slots import DataType, InputType, Slot
+from paddlish.messages import nearest, show
 
-_PLAIN = frozenset({int, float, str})
+_SCALAR_TYPES = frozenset({int, float, str})
 _TEXT = (str, bytes, bytearray)
 # Beside sequences, the results that were lists in Python 2.
 _LIST_LIKE = (Sequence, map, filter, zip, KeysView, ValuesView, ItemsView)
 
 
-def nesting(kind: InputType) -> int:
+def nesting(input_type: InputType) -> int:
     """How many lists deep the numbers of a slot's value lie."""
-    return kind.depth + (kind.type in (DataType.Dense, DataType.SparseValue))
+    return input_type.depth + (input_type.type in (DataType.Dense, DataType.SparseValue))
 
 
-def plain(value: Any) -> NDArray[Any]:
-    """An array of no subclass. A masked number is a missing one, so it becomes NaN."""
+def as_ndarray(value: Any) -> NDArray[Any]:
+    """A base-class ndarray. A masked number is a missing one, so it becomes NaN."""
     if hasattr(value, "filled") and value.mask.any():
         return np.where(value.mask, np.nan, value.data)
     return np.asarray(value)
@@ -36,14 +37,14 @@ def plain(value: Any) -> NDArray[Any]:
 
 def snapshot(depth: int, value: Any) -> Any:
     """Copy `depth` levels of containers as lists and arrays. Anything else stays as it is."""
-    form = type(value)
-    if form in _PLAIN:
+    py_type = type(value)
+    if py_type in _SCALAR_TYPES:
         return value
-    if form is not list and form is not tuple:
+    if py_type is not list and py_type is not tuple:
         if isinstance(value, np.generic):
             return value
         if isinstance(value, array.array) or hasattr(value, "__array__"):
-            copied = plain(value).copy()
+            copied = as_ndarray(value).copy()
             if copied.ndim and copied.dtype != object:
                 return copied
             value = copied.tolist()
@@ -57,15 +58,15 @@ def snapshot(depth: int, value: Any) -> Any:
     return [snapshot(depth - 1, item) for item in items]
 
 
-def _first_copier(depth: int) -> Callable[[Any], Any]:
-    """A built-in for the commonest form, where there is one. It raises TypeError for any other."""
+def _default_copier(depth: int) -> Callable[[Any], Any]:
+    """A built-in for the commonest type, where there is one. It raises TypeError for any other."""
     if depth == 0:
         return operator.index
     return list.copy if depth == 1 else partial(snapshot, depth)
 
 
-class Stage:
-    """Holds copied samples as one flat list of cells, a cell for each slot of each sample."""
+class PythonCollator:
+    """Holds copied samples as one flat list, with a value for each slot of each sample."""
 
     def __init__(self, slots: Sequence[Slot], *, bare: bool) -> None:
         """With `bare`, a sample of a single slot is its value and not a list of one."""
@@ -73,61 +74,61 @@ class Stage:
         self.bare = bare and len(slots) == 1
         self.saw_dicts = False
         self._depths = [nesting(slot.type) for slot in slots]
-        self._copiers = list(map(_first_copier, self._depths))
+        self._copiers = list(map(_default_copier, self._depths))
         self._by_name = operator.itemgetter(*self.names)
-        self._cells: list[Any] = []
+        self._copies: list[Any] = []
 
     def __len__(self) -> int:
-        return len(self._cells) // len(self.names)
+        return len(self._copies) // len(self.names)
 
     def take(self, samples: Iterator[Any], limit: int) -> None:
         """Copy up to `limit` samples. Only the user's own code can raise here."""
-        extend = self._cells.extend
+        extend = self._copies.extend
         copiers = self._copiers
         width = len(copiers)
         values: Sequence[Any]
         for sample in islice(samples, limit):
-            form = type(sample)
-            if form is dict:
+            py_type = type(sample)
+            if py_type is dict:
                 self.saw_dicts = True
                 try:
                     values = self._by_name(sample) if width > 1 else (self._by_name(sample),)
                 except KeyError:
-                    values = self._values_or_fault(sample)
-            elif form is not tuple and form is not list:
-                values = self._values_or_fault(sample)
+                    values = self._values_or_error(sample)
+            elif py_type is not tuple and py_type is not list:
+                values = self._values_or_error(sample)
             elif self.bare:
                 values = (sample,)
             else:
-                values = sample if len(sample) == width else self._values_or_fault(sample)
+                values = sample if len(sample) == width else self._values_or_error(sample)
             try:
                 extend(map(operator.call, copiers, values))
             except TypeError:
-                position = len(self._cells) % width
+                position = len(self._copies) % width
                 if isinstance(copiers[position], partial):
                     raise
                 self._change_copier(position, values[position])
                 extend(map(snapshot, self._depths[position:], values[position:]))
 
     def drain(self) -> list[list[Any]]:
-        """Hand over the cells, slot by slot. A misshapen sample has its fault in every cell."""
+        """Remove and return the values by slot. A malformed sample has its error in every slot."""
         width = len(self.names)
-        by_slot = [self._cells[position::width] for position in range(width)]
-        self._cells.clear()
+        by_slot = [self._copies[position::width] for position in range(width)]
+        self._copies.clear()
         return by_slot
 
-    def _change_copier(self, position: int, refused: object) -> None:
+    def _change_copier(self, position: int, rejected: object) -> None:
         """Expect arrays after lists, and anything at all after that."""
-        if self._copiers[position] is list.copy and type(refused) is np.ndarray:
+        if self._copiers[position] is list.copy and type(rejected) is np.ndarray:
             self._copiers[position] = np.ndarray.copy
-        elif not isinstance(refused, BadValueError):
+        elif not isinstance(rejected, BadValueError):
             self._copiers[position] = partial(snapshot, self._depths[position])
 
-    def _values_or_fault(self, sample: Any) -> Sequence[Any]:
+    def _values_or_error(self, sample: Any) -> Sequence[Any]:
         try:
             return self._values(sample)
-        except BadValueError as fault:
-            return [fault.with_traceback(None)] * len(self.names)
+        except BadValueError as error:
+            return [error.with_traceback(None)] * len(self.names)
 
     def _values(self, sample: Any) -> Sequence[Any]:
         """The values of a sample of any form, in slot order."""

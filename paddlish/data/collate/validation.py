@@ -1,6 +1,6 @@
-"""From the copied values of one slot to a checked `Column`, in bulk.
+"""Vectorized conversion and validation: from the copied values of one slot to a `Column`.
 
-Each step has a quick way for uniform input and a careful one, which converts or explains.
+Each step has a fast path for uniform input, and a slow path that converts or explains.
 """
 
 import array
@@ -16,64 +16,71 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.collate.python import plain
-from paddlish.data.faults import BadValueError, show
-from paddlish.data.packed import Column
+from paddlish.data.chunks import Column
+from paddlish.data.collate.errors import BadValueError, OffByOneError
+from paddlish.data.collate.python import as_ndarray
 from paddlish.graph.slots import SKIP, DataType, Slot
 from paddlish.kernels.io.limits import UNSIGNED_SKIP
+from paddlish.messages import show
 
 Items = list[Any] | NDArray[Any]
 
-_LARGEST_WHOLE = 2**62
-_REFUSALS = (struct.error, TypeError, ValueError, OverflowError, np.exceptions.ComplexWarning)
+_MAX_INTEGER = 2**62
+_CONVERSION_ERRORS = (
+    struct.error,
+    TypeError,
+    ValueError,
+    OverflowError,
+    np.exceptions.ComplexWarning,
+)
 
 # NumPy's complex numbers turn into floats with a mere warning. This affects no other module.
 warnings.filterwarnings("error", category=np.exceptions.ComplexWarning, module=__name__)
 
 
-def to_column(cells: list[Any], slot: Slot, *, distinct: bool = False) -> Column:
-    """Pack one cell a sample, or raise `BadValueError`. `distinct` refuses repeated sparse ids."""
-    kind = slot.type
-    items: Items = cells
+def to_column(values: list[Any], slot: Slot, *, unique: bool = False) -> Column:
+    """Convert one value per sample, or raise `BadValueError`. `unique` rejects repeated ids."""
+    input_type = slot.type
+    items: Items = values
     offsets = []
-    holds_ids = kind.type in (DataType.Index, DataType.SparseNonValue)
-    for level in range(1, kind.depth + 1):
-        flatten = _flatten_ids if holds_ids and level == kind.depth else _flatten
+    holds_ids = input_type.type in (DataType.Index, DataType.SparseNonValue)
+    for level in range(1, input_type.depth + 1):
+        flatten = _flatten_ids if holds_ids and level == input_type.depth else _flatten
         lengths, items = flatten(items)
         bounds = np.zeros(len(lengths) + 1, np.int64)
         np.add.accumulate(lengths, out=bounds[1:])
         offsets.append(bounds)
-    if kind.type == DataType.Dense:
-        return Column(dense_rows(items, kind.dim), tuple(offsets))
+    if input_type.type == DataType.Dense:
+        return Column(dense_rows(items, input_type.dim), tuple(offsets))
     weights = None
-    if kind.type == DataType.SparseValue:
+    if input_type.type == DataType.SparseValue:
         pairs = _join_rows(items, 2, "an (id, number) pair")
         items, weights = pairs[::2], finite_numbers(pairs[1::2])
-    ids = checked_ids(whole_numbers(items, "an id"), slot)
-    if distinct and kind.is_sparse:
-        _refuse_repeats(ids, offsets[-1])
+    ids = checked_ids(to_integers(items, "an id"), slot)
+    if unique and input_type.is_sparse:
+        _reject_repeats(ids, offsets[-1])
     return Column(ids, tuple(offsets), weights)
 
 
 def _flatten(items: Items, expected: str = "a list") -> tuple[NDArray[np.int64], Items]:
-    """Remove one level of lists: give their lengths, and their items end to end."""
+    """Remove one level of lists: return their lengths, and their items concatenated."""
     if isinstance(items, np.ndarray):
         if items.ndim > 1:
             joined = items.reshape(items.shape[0] * items.shape[1], *items.shape[2:])
             return np.full(len(items), items.shape[1]), joined
         items = items.tolist()
-    forms = set(map(type, items))
-    if forms == {np.ndarray}:
+    py_types = set(map(type, items))
+    if py_types == {np.ndarray}:
         with suppress(TypeError, ValueError):  # their dtypes or shapes differ
             return _lengths(items), np.concatenate(items, casting="no")
-    if not forms <= {list, tuple}:
+    if not py_types <= {list, tuple}:
         items = [_as_list(item, expected) for item in items]
     return _lengths(items), reduce(operator.iadd, items, [])
 
 
 def _flatten_ids(lists: Items) -> tuple[NDArray[np.int64], Items]:
     ids = array.array("I")
-    with suppress(*_REFUSALS):
+    with suppress(*_CONVERSION_ERRORS):
         for each in lists:
             ids.fromlist(each)
         return _lengths(lists), np.frombuffer(ids, np.uint32)
@@ -86,7 +93,7 @@ def _lengths(items: Items) -> NDArray[np.int64]:
 
 def _as_list(item: Any, expected: str) -> list[Any]:
     if isinstance(item, np.ndarray) and item.ndim:
-        return list(item.tolist() if item.ndim == 1 else plain(item))
+        return list(item.tolist() if item.ndim == 1 else as_ndarray(item))
     if isinstance(item, list | tuple):
         return list(item)
     raise BadValueError(f"got {show(item)} in place of {expected}", _container_hint(item))
@@ -105,11 +112,11 @@ def _container_hint(item: object) -> str:
 
 
 def _join_rows(rows: Items, width: int, expected: str) -> Items:
-    """Put rows of exactly `width` items end to end."""
+    """Concatenate rows of exactly `width` items."""
     lengths, joined = _flatten(rows, expected)
-    misfits = np.flatnonzero(lengths != width)
-    if len(misfits):
-        first = misfits[0]
+    invalid = np.flatnonzero(lengths != width)
+    if len(invalid):
+        first = invalid[0]
         raise BadValueError(
             f"got {show(rows[first])}, of length {lengths[first]}, in place of {expected}"
         )
@@ -121,12 +128,12 @@ def dense_rows(rows: Items, dim: int) -> NDArray[np.float32]:
     if isinstance(rows, np.ndarray):
         if rows.size == len(rows) * dim:
             numbers = rows.reshape(-1)
-    elif (forms := set(map(type, rows))) == {list}:
-        with suppress(*_REFUSALS):
+    elif (py_types := set(map(type, rows))) == {list}:
+        with suppress(*_CONVERSION_ERRORS):
             packed = bytearray().join(starmap(struct.Struct(f"{dim}f").pack, rows))
-            if np.isfinite(quick := np.frombuffer(packed, np.float32)).all():
-                return quick.reshape(-1, dim)
-    elif forms == {np.ndarray} and set(map(operator.attrgetter("size"), rows)) == {dim}:
+            if np.isfinite(floats := np.frombuffer(packed, np.float32)).all():
+                return floats.reshape(-1, dim)
+    elif py_types == {np.ndarray} and set(map(operator.attrgetter("size"), rows)) == {dim}:
         with suppress(TypeError, ValueError):  # their dtypes or shapes differ
             numbers = np.concatenate(rows, casting="no").reshape(-1)
     if numbers is None:
@@ -138,12 +145,12 @@ def dense_rows(rows: Items, dim: int) -> NDArray[np.float32]:
 def _dense_row(row: Any, dim: int) -> Any:
     """An array of any shape is read flat, and a lone number is a vector of one."""
     if isinstance(row, np.ndarray):
-        return plain(row).reshape(-1)
+        return as_ndarray(row).reshape(-1)
     return [row] if dim == 1 and np.isscalar(row) else row
 
 
 def finite_numbers(items: Items) -> NDArray[np.float32]:
-    exact = items if _holds(items, "biuf") else _parse_numbers(_scalars(items))
+    exact = items if _is_flat_array(items, "biuf") else _parse_numbers(_scalars(items))
     with np.errstate(over="ignore"):
         numbers = np.ascontiguousarray(exact, np.float32)
     finite = np.isfinite(numbers)
@@ -156,7 +163,7 @@ def finite_numbers(items: Items) -> NDArray[np.float32]:
 
 
 def _parse_numbers(items: list[Any]) -> NDArray[np.float64]:
-    with suppress(*_REFUSALS):
+    with suppress(*_CONVERSION_ERRORS):
         return np.frombuffer(struct.pack(f"{len(items)}d", *map(float, items)))
     return np.array([_number(item, "a number") for item in items])
 
@@ -164,7 +171,7 @@ def _parse_numbers(items: list[Any]) -> NDArray[np.float64]:
 def _number(item: Any, expected: str) -> float:
     try:
         return float(item.item() if isinstance(item, np.ndarray) else item)
-    except _REFUSALS:
+    except _CONVERSION_ERRORS:
         hint = ""
         if isinstance(item, str | bytes):
             hint = "Skip any header line, and look words and class names up in a dictionary."
@@ -173,35 +180,35 @@ def _number(item: Any, expected: str) -> float:
         raise BadValueError(f"got {show(item)} in place of {expected}", hint) from None
 
 
-def whole_numbers(items: Items, expected: str) -> NDArray[np.integer[Any]]:
-    """Read ints, whole floats and strings that spell either."""
+def to_integers(items: Items, expected: str) -> NDArray[np.integer[Any]]:
+    """Read ints, integral floats and strings that spell either."""
     if isinstance(items, np.ndarray):
-        if _holds(items, "iu"):
+        if _is_flat_array(items, "iu"):
             return items
-        if _holds(items, "bf"):
+        if _is_flat_array(items, "bf"):
             with np.errstate(invalid="ignore"):
-                wholes = items.astype(np.int64)
-            if (wholes == items).all():
-                return wholes
+                integers = items.astype(np.int64)
+            if (integers == items).all():
+                return integers
     scalars = _scalars(items)
-    with suppress(*_REFUSALS):
+    with suppress(*_CONVERSION_ERRORS):
         return np.frombuffer(array.array("I", scalars), np.uint32)
     if set(map(type, scalars)) <= {str, bytes, int}:
-        with suppress(*_REFUSALS):
+        with suppress(*_CONVERSION_ERRORS):
             return np.array(list(map(int, scalars)), np.int64)
-    return np.array([_whole_number(item, expected) for item in scalars], np.int64)
+    return np.array([_to_integer(item, expected) for item in scalars], np.int64)
 
 
-def _whole_number(item: Any, expected: str) -> int:
+def _to_integer(item: Any, expected: str) -> int:
     number = _number(item, expected)
     if not number.is_integer():
         raise BadValueError(f"got {show(item)} in place of {expected}, which is a whole number")
-    if abs(number) > _LARGEST_WHOLE:
+    if abs(number) > _MAX_INTEGER:
         raise BadValueError(f"got {show(item)}, which is too large for {expected}")
     return int(number)
 
 
-def _holds(items: Items, dtype_kinds: str) -> bool:
+def _is_flat_array(items: Items, dtype_kinds: str) -> bool:
     return isinstance(items, np.ndarray) and items.ndim == 1 and items.dtype.kind in dtype_kinds
 
 
@@ -220,10 +227,6 @@ def checked_ids(ids: NDArray[np.integer[Any]], slot: Slot) -> NDArray[np.int32]:
     return ids.astype(np.int32)
 
 
-class OffByOneError(BadValueError):
-    """An id just past the end, which needs no other explanation than its own hint."""
-
-
 def _out_of_range(bad: int, slot: Slot) -> BadValueError:
     limit = slot.id_limit
     problem = f"got id {bad}; expected 0 to {limit - 1}, given {slot.limit_reason}"
@@ -236,7 +239,7 @@ def _out_of_range(bad: int, slot: Slot) -> BadValueError:
     return BadValueError(problem)
 
 
-def _refuse_repeats(ids: NDArray[np.int32], bounds: NDArray[np.int64]) -> None:
+def _reject_repeats(ids: NDArray[np.int32], bounds: NDArray[np.int64]) -> None:
     vectors = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     keys = np.sort(vectors << 32 | ids)
     repeats = keys[1:][keys[1:] == keys[:-1]]

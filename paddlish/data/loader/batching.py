@@ -1,36 +1,35 @@
-"""Where batches end."""
+"""Batching: finds batch boundaries, by sample count or by `calc_batch_size` weight."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from paddlish.data.chunks import Positions, Table
-from paddlish.data.packed import Batches
-from paddlish.data.shuffle.keys import Keys, order_of
-from paddlish.data.shuffle.spill_buffer import Pile, Waiting
+from paddlish.data.chunks import Batches, Positions, Table
+from paddlish.data.shuffle.keys import Keys, stable_argsort
+from paddlish.data.shuffle.spill_buffer import ChunkSource, SpillBuffer
 from paddlish.errors import DataError
 
-# Runs of a stream start short and double, until they have this many samples, chunks or bytes.
-_RUN_SAMPLES = 1024
-_RUN_CHUNKS = 8
-_RUN_BYTES = 1 << 21
+# A stream's batch groups start small and double, up to this many samples, chunks or bytes.
+_GROUP_SAMPLES = 1024
+_GROUP_CHUNKS = 8
+_GROUP_BYTES = 1 << 21
 
 
-def in_turn(chunks: Iterable[Table], batch_size: int) -> Iterator[Pile]:
-    """Chunks gathered for runs: short at first, so that training starts at once."""
-    pile, count, waiting, weight, sent = Pile(), 0, 0, 0, 0
+def group_in_order(chunks: Iterable[Table], batch_size: int) -> Iterator[SpillBuffer]:
+    """The chunks for each batch group: few at first, so that training starts at once."""
+    buffer, count, buffered, weight, sent = SpillBuffer(), 0, 0, 0, 0
     for chunk in chunks:
-        pile.add(chunk)
+        buffer.add(chunk)
         count += 1
-        waiting += len(chunk)
+        buffered += len(chunk)
         weight += len(chunk) if chunk.weights is None else int(chunk.weights.sum())
-        is_full = count > _RUN_CHUNKS or pile.footprint > _RUN_BYTES
-        if weight >= batch_size and (is_full or waiting >= min(sent, _RUN_SAMPLES)):
-            yield pile
-            sent += waiting
-            pile, count, waiting, weight = Pile(), 0, 0, 0
-    yield pile
+        is_full = count > _GROUP_CHUNKS or buffer.footprint > _GROUP_BYTES
+        if weight >= batch_size and (is_full or buffered >= min(sent, _GROUP_SAMPLES)):
+            yield buffer
+            sent += buffered
+            buffer, count, buffered, weight = SpillBuffer(), 0, 0, 0
+    yield buffer
 
 
 @dataclass(frozen=True)
@@ -38,39 +37,43 @@ class Batcher:
     batch_size: int
     can_overfill: bool
     describe: Callable[[int], str]
-    """Puts an origin into words."""
+    """Formats a sample's origin for an error message."""
     value_limit: int = 2**31
     """Kernels count a slot's values in a batch with 32 bits."""
 
-    def whole(self, table: Table, keys: Keys | None = None) -> Batches:
-        """All of a table, sorted by any `keys`."""
-        order = order_of(keys(table)) if keys else np.arange(len(table))
-        return self._batches(table, order, *self.cut(table, order, is_last=True))
+    def batch_all(self, chunk: Table, keys: Keys | None = None) -> Batches:
+        """Batch an entire chunk, sorted by `keys` if given."""
+        order = stable_argsort(keys(chunk)) if keys else np.arange(len(chunk))
+        return self._make_group(chunk, order, *self.find_bounds(chunk, order, is_last=True))
 
-    def runs(self, piles: Iterable[Waiting], keys: Keys | None = None) -> Iterator[Batches]:
-        """The batches of `whole`, from piles that come in the order of their keys."""
-        left: list[Table] = []
-        for pile in piles:
-            if not pile.footprint:
+    def batch_groups(
+        self, buffers: Iterable[ChunkSource], keys: Keys | None = None
+    ) -> Iterator[Batches]:
+        """The batches of `batch_all`, from buffers that come in the order of their keys."""
+        leftover: list[Table] = []
+        for buffer in buffers:
+            if not buffer.footprint:
                 continue
             # What is left over has the lowest keys, so it opens the next batch.
-            table = pile.after(left)
-            order = order_of(keys(table)) if keys else np.arange(len(table))
-            bounds, sizes = self.cut(table, order, is_last=False)
-            left = [table.take(order[bounds[-1] :])]
+            chunk = buffer.read_all(leftover)
+            order = stable_argsort(keys(chunk)) if keys else np.arange(len(chunk))
+            bounds, sizes = self.find_bounds(chunk, order, is_last=False)
+            leftover = [chunk.take(order[bounds[-1] :])]
             if len(sizes):
-                yield self._batches(table, order[: bounds[-1]], bounds, sizes)
-        yield from (self.whole(table) for table in left if len(table))
+                yield self._make_group(chunk, order[: bounds[-1]], bounds, sizes)
+        yield from (self.batch_all(chunk) for chunk in leftover if len(chunk))
 
-    def cut(self, table: Table, order: Positions, *, is_last: bool) -> tuple[Positions, Positions]:
+    def find_bounds(
+        self, chunk: Table, order: Positions, *, is_last: bool
+    ) -> tuple[Positions, Positions]:
         """The bounds and sizes of the full batches, and with `is_last` of a short one too."""
         count = len(order)
-        if table.weights is None:
+        if chunk.weights is None:
             bounds = np.arange(0, count + 1, self.batch_size)
             if is_last and bounds[-1] < count:
                 bounds = np.append(bounds, count)
             return bounds, np.diff(bounds)
-        totals = np.append(0, table.weights[order].cumsum())
+        totals = np.append(0, chunk.weights[order].cumsum())
         full_at = np.searchsorted(totals, totals + self.batch_size)
         ends = [0]
         while (end := full_at.item(start := ends[-1])) <= count:
@@ -81,25 +84,25 @@ class Batcher:
         bounds = np.array(ends, np.int64)
         return bounds, np.diff(totals[bounds])
 
-    def _batches(
-        self, table: Table, order: Positions, bounds: Positions, sizes: Positions
+    def _make_group(
+        self, chunk: Table, order: Positions, bounds: Positions, sizes: Positions
     ) -> Batches:
-        batches = Batches(table.samples(self.describe), order, bounds, sizes)
-        for name, column in table.columns.items():
+        group = Batches(chunk.samples(self.describe), order, bounds, sizes)
+        for name, column in chunk.columns.items():
             if column.values.size >= self.value_limit:
-                self._refuse_huge(batches, name)
-        return batches
+                self._check_value_limit(group, name)
+        return group
 
-    def _refuse_huge(self, batches: Batches, name: str) -> None:
-        column = batches.samples.columns[name]
-        starts = np.arange(batches.samples.count + 1)
+    def _check_value_limit(self, group: Batches, name: str) -> None:
+        column = group.samples.columns[name]
+        starts = np.arange(group.samples.count + 1)
         for level in column.offsets:
             starts = level[starts]
-        per_sample = np.diff(starts)[batches.order] * column.values[0].size
-        per_batch = np.add.reduceat(per_sample, batches.bounds[:-1])
+        per_sample = np.diff(starts)[group.order] * column.values[0].size
+        per_batch = np.add.reduceat(per_sample, group.bounds[:-1])
         largest = per_batch.argmax()
         if per_batch[largest] >= self.value_limit:
-            origin = batches.samples.origin(batches.order[batches.bounds[largest]])
+            origin = group.samples.origin(group.order[group.bounds[largest]])
             raise DataError(
                 f"{origin}, slot {name!r}: the batch that starts here holds {per_batch[largest]} "
                 f"values; the limit is {self.value_limit - 1}. Lower batch_size."

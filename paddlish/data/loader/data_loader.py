@@ -1,4 +1,8 @@
-"""The training or the test data of a run, as passes of batches."""
+"""The data loader: reads, caches, shuffles and batches the training or the test data.
+
+A pass is either loaded entirely and then sorted by random keys, or streamed through a shuffle pool.
+Samples beyond the memory budget spill to disk.
+"""
 
 import logging
 import sys
@@ -7,52 +11,60 @@ from contextlib import ExitStack, closing
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from paddlish.data.chunks import PassBuffer, Table, grouped, join, sliced, until_over
-from paddlish.data.collate.blocks import block_tables, blocks_of
-from paddlish.data.collate.collator import Packer, Rules, held_to_dim
-from paddlish.data.loader.batching import Batcher, in_turn
-from paddlish.data.loader.prefetch import LOADER, Generators, Reading, patiently
-from paddlish.data.loader.sample_stream import Feed, Mixing
-from paddlish.data.locating import find_entries, find_provider
-from paddlish.data.packed import Batches
-from paddlish.data.provider import CacheType
-from paddlish.data.shuffle.keys import Dealer, departure_keys, draws, piece_size, random_keys
-from paddlish.data.shuffle.spill_buffer import Pile, Waiting
-from paddlish.data.shuffle.spill_file import Space
+from paddlish.data.chunks import BatchGroups, Table, concatenate, concatenate_if_fits, rechunk
+from paddlish.data.collate.blocks import block_chunks, blocks_of
+from paddlish.data.collate.collator import Packer, Rules, limited_to_dim
+from paddlish.data.loader.batching import Batcher, group_in_order
+from paddlish.data.loader.prefetch import (
+    Prefetcher,
+    RngState,
+    after_first_batch,
+    prefetch_from_disk,
+    single_result,
+)
+from paddlish.data.loader.sample_stream import Feed, Interleaving
+from paddlish.data.provider import CacheType, find_entries, find_provider
+from paddlish.data.shuffle.keys import (
+    Partitioner,
+    exit_time_keys,
+    random_keys,
+    shuffle_pool,
+    spill_chunk_size,
+)
+from paddlish.data.shuffle.spill_buffer import ChunkSource, SpillBuffer
+from paddlish.data.shuffle.spill_file import TempFile
 from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import InputType, Slot
 
 if TYPE_CHECKING:
-    from paddlish.data.loader.workers import Workers
+    from paddlish.data.loader.workers import WorkerPool
 
 log = logging.getLogger("paddlish")
 
 T = TypeVar("T")
-Runs = Generator[Batches, None, None]
-_Loaded = Table | list[Waiting]
-"""A whole pass: in memory, or dealt into hands on the disk."""
+_Loaded = Table | list[ChunkSource]
+"""An entire pass: in memory, or partitioned into buckets on disk."""
 
-_RUNS_AHEAD = 4
+_PREFETCH_GROUPS = 4
 _BUDGET_FOR_LONG_CHUNKS = 1 << 26
-_ROOMS_FOR_PASS = 4
-"""Shares of the budget: the run in training, the next one, and two for the next pass."""
-_ROOMS_FOR_POOL = _RUNS_AHEAD + 6
-"""Those ahead, the pool before and after a draw, and what was drawn on its way to training."""
-_LEAST_OPEN_POOL = 16
+_PASS_BUDGET_PARTS = 4
+"""Parts of the budget: the bucket in training, the next one, and two for the next pass."""
+_POOL_BUDGET_PARTS = _PREFETCH_GROUPS + 6
+"""The prefetched groups, the pool before and after a draw, and what is on its way to training."""
+_MIN_POOL_BATCHES = 16
 """In batches: the pool of a provider that sets only a small `min_pool_size`."""
-_LONGEST_BURST = 16
-_BURSTS_IN_POOL = 256
+_MAX_BURST = 16
+_BURSTS_PER_POOL = 256
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _PassSpec:
     """Everything but the data that decides what a pass holds."""
 
     slots: tuple[Slot, ...]
@@ -61,7 +73,7 @@ class _Pass:
     is_train: bool
 
     def seeds(self) -> list[int]:
-        """For the provider's own random numbers, for mixing its entries, and for shuffling."""
+        """Seeds for the provider's own RNG, for interleaving its entries, and for shuffling."""
         entropy = [self.seed % 2**64, self.number % 2**64, self.is_train]
         return list(map(int, np.random.SeedSequence(entropy).generate_state(3)))
 
@@ -88,17 +100,17 @@ class Source:
         self._may_be_empty = not is_train and not never_shuffle
         self._shuffles = bool(self._settings.should_shuffle) and not never_shuffle
         self._caches = self._settings.cache == CacheType.CACHE_PASS_IN_MEM
-        self._cache: tuple[_Pass, Table | Pile] | None = None
-        self._read_ahead: tuple[_Pass, Reading[_Loaded]] | None = None
-        self._generators: list[Generators] = []
-        self._spares: list[Space] = []
+        self._cache: tuple[_PassSpec, Table | SpillBuffer] | None = None
+        self._prefetched: tuple[_PassSpec, Prefetcher[_Loaded]] | None = None
+        self._rng_states: list[RngState] = []
+        self._spare_files: list[TempFile] = []
         self.budget = sys.maxsize
         """The bytes of samples to hold in memory. It has no effect on the batches."""
         self.types: dict[str, InputType] = self._provider.types(self._settings, slot_names)
         self.known_size: int | None = None
         """The total size of the batches of the last pass that was read to its end."""
-        self._shares: dict[tuple[int, int], Source] = {}
-        self._is_share = False
+        self._shards: dict[tuple[int, int], Source] = {}
+        self._is_shard = False
         self._process = partial(self._provider.process, self._settings)
         self._workers = self._fork(min(workers, len(self._entries))) if workers else None
 
@@ -108,24 +120,27 @@ class Source:
         batch_size: int,
         seed: int,
         pass_id: int,
-        another_follows: bool = False,
-    ) -> Runs:
-        """One pass, in runs of at least one batch.
+        prefetch_next: bool = False,
+    ) -> BatchGroups:
+        """One pass, in batch groups of at least one batch.
 
-        `another_follows` promises a read of the next pass with the same seed, which may then start
+        `prefetch_next` promises a read of the next pass with the same seed, which may then start
         early. A test between passes may have no samples; any other empty pass is an error.
         """
-        bound = (replace(slots.get(name, Slot(name, kind))) for name, kind in self.types.items())
-        this = _Pass(tuple(bound), seed, pass_id, self._is_train)
+        bound = (
+            replace(slots.get(name, Slot(name, input_type)))
+            for name, input_type in self.types.items()
+        )
+        current = _PassSpec(tuple(bound), seed, pass_id, self._is_train)
         batcher = self.batcher(batch_size)
         pool = self._pool(batch_size)
         if self._caches or pool is None:
-            runs = self._whole_pass(this, batcher, another_follows)
+            groups = self._full_pass(current, batcher, prefetch_next)
         else:
-            runs = self._stream(this, batcher, pool)
+            groups = self._streamed_pass(current, batcher, pool)
         size = 0
-        with closing(runs):
-            for batches in runs:
+        with closing(groups):
+            for batches in groups:
                 size += int(batches.sizes.sum())
                 yield batches
         self.known_size = size
@@ -133,15 +148,15 @@ class Source:
     def head(self, slots: Mapping[str, Slot], seed: int, count: int) -> Table:
         """The first `count` samples, as the provider gives them."""
 
-        def collect(tables: Iterator[Table]) -> Table:
+        def collect(chunks: Iterator[Table]) -> Table:
             taken, left = [], count
-            while left and (table := next(tables, None)) is not None:
-                taken.append(table.take(slice(0, min(left, len(table)))))
+            while left and (chunk := next(chunks, None)) is not None:
+                taken.append(chunk.take(slice(0, min(left, len(chunk)))))
                 left -= len(taken[-1])
-            return join(taken)
+            return concatenate(taken)
 
-        this = _Pass(tuple(slots.values()), seed, 0, self._is_train)
-        return _result(self._start(this, None, collect))
+        current = _PassSpec(tuple(slots.values()), seed, 0, self._is_train)
+        return single_result(self._start(current, None, collect))
 
     @property
     def holds_samples(self) -> bool:
@@ -152,9 +167,9 @@ class Source:
     def has_drawn(self) -> bool:
         """Whether the provider has been seen to use `random` or `numpy.random`."""
         if self._workers is not None:
-            return self._workers.have_drawn
-        sources = self, *self._shares.values()
-        return any(generators.are_used for each in sources for generators in each._generators)
+            return self._workers.uses_global_rng
+        loaders = self, *self._shards.values()
+        return any(rng_state.is_used for each in loaders for rng_state in each._rng_states)
 
     @property
     def shuffles(self) -> bool:
@@ -165,208 +180,223 @@ class Source:
         return self._entries
 
     def batcher(self, batch_size: int) -> Batcher:
-        return Batcher(batch_size, self._settings.can_over_batch_size, self._feed().describe)
+        return Batcher(
+            batch_size, self._settings.can_over_batch_size, self._sample_stream().describe
+        )
 
-    def share(self, number: int, count: int, budget: int) -> "Source":
-        """The same provider on every `count`th entry. It may have no samples."""
-        if (number, count) not in self._shares:
-            self._shares[number, count] = part = copy(self)
-            part._entries, part._is_share, part.budget = self._entries[number::count], True, budget
-            part._cache, part._read_ahead, part._shares = None, None, {}
-            part._generators, part._spares = [], []
-        return self._shares[number, count]
+    def shard(self, number: int, count: int, budget: int) -> "Source":
+        """A loader of the same provider on every `count`th entry. It may have no samples."""
+        if (number, count) not in self._shards:
+            self._shards[number, count] = shard = copy(self)
+            shard._entries = self._entries[number::count]
+            shard._is_shard, shard.budget = True, budget
+            shard._cache, shard._prefetched, shard._shards = None, None, {}
+            shard._rng_states, shard._spare_files = [], []
+        return self._shards[number, count]
 
-    def end_shared_pass(self, size: int) -> None:
-        """The shares of all readers have given batches of this total size."""
+    def end_sharded_pass(self, size: int) -> None:
+        """Record the total size of the batches that all ranks' shards gave."""
         if not size:
-            self._note_empty(f"no entry of {self._list_name} has any, or all failed the check")
+            self._report_empty(f"no entry of {self._list_name} has any, or all failed the check")
         self.known_size = size
 
     def forget(self) -> None:
-        """Let go of the samples that are held for later passes."""
-        for part in self._shares.values():
-            part.forget()
-        self._stop_reading_ahead()
-        self._cache, self._shares = None, {}
-        self._spares.clear()
+        """Release the samples that are cached or prefetched for later passes."""
+        for shard in self._shards.values():
+            shard.forget()
+        self._cancel_prefetch()
+        self._cache, self._shards = None, {}
+        self._spare_files.clear()
 
     def close(self) -> None:
         self.forget()
         if self._workers is not None:
             self._workers.close()
 
-    def _fork(self, count: int) -> "Workers":
-        from paddlish.data.loader import (
-            parcels,
-            workers,  # Most runs need not wait for multiprocessing.
-        )
+    def _fork(self, count: int) -> "WorkerPool":
+        from paddlish.data.loader import workers  # Lazily: multiprocessing is slow to import.
 
         if self._settings.bulk:
-            return workers.Workers(count, partial(parcels.block_parcels, self._process))
-        slots = [Slot(name, kind) for name, kind in self.types.items()]
-        return workers.Workers(count, partial(parcels.sample_parcels, self._process, slots))
+            return workers.WorkerPool(count, partial(workers.block_messages, self._process))
+        slots = [Slot(name, input_type) for name, input_type in self.types.items()]
+        return workers.WorkerPool(count, partial(workers.sample_messages, self._process, slots))
 
-    def _stop_reading_ahead(self) -> None:
-        if self._read_ahead:
-            self._read_ahead[1].close()
-            self._read_ahead = None
+    def _cancel_prefetch(self) -> None:
+        if self._prefetched:
+            self._prefetched[1].close()
+            self._prefetched = None
 
     def _pool(self, batch_size: int) -> int | None:
-        """The weight to shuffle over: 0 keeps the order, and None is the whole pass."""
+        """The pool size, in sample weight: 0 keeps the order, and None is the entire pass."""
         if not self._shuffles:
             return 0
         if self._settings.pool_size >= 0:
             return max(self._settings.pool_size, batch_size)
         if self._settings.min_pool_size >= 0:
-            return max(self._settings.min_pool_size, _LEAST_OPEN_POOL * batch_size)
+            return max(self._settings.min_pool_size, _MIN_POOL_BATCHES * batch_size)
         return None
 
-    def _whole_pass(self, this: _Pass, batcher: Batcher, another_follows: bool) -> Runs:
-        cache = self._cached(this) if self._caches else None
-        if isinstance(cache, Pile) and not self._shuffles:
-            yield from _one_ahead(batcher.runs(map(Pile, cache)))
+    def _full_pass(self, current: _PassSpec, batcher: Batcher, prefetch_next: bool) -> BatchGroups:
+        cache = self._cached(current) if self._caches else None
+        if isinstance(cache, SpillBuffer) and not self._shuffles:
+            yield from prefetch_from_disk(batcher.batch_groups(map(SpillBuffer, cache)))
             return
         if isinstance(cache, Table):
-            yield from self._runs(cache, this, batcher)
+            yield from self._batch_groups(cache, current, batcher)
             return
-        runs = self._runs(self._load(this, cache), this, batcher)
-        if another_follows:
-            following = replace(this, number=this.number + 1)
+        groups = self._batch_groups(self._load(current, cache), current, batcher)
+        if prefetch_next:
+            following = replace(current, number=current.number + 1)
             # The engine holds the pass before this one until it is given a batch of this one.
-            yield from _after_first_batch(runs, partial(self._read_early, following, cache))
-        yield from runs
+            yield from after_first_batch(groups, partial(self._prefetch, following, cache))
+        yield from groups
 
-    def _runs(self, samples: _Loaded, this: _Pass, batcher: Batcher) -> Runs:
-        dealer = self._dealer(this)
+    def _batch_groups(self, samples: _Loaded, current: _PassSpec, batcher: Batcher) -> BatchGroups:
+        partitioner = self._partitioner(current)
         if isinstance(samples, list):
-            yield from _one_ahead(batcher.runs(dealer.fitting(samples), dealer.keys))
+            yield from prefetch_from_disk(
+                batcher.batch_groups(partitioner.split_to_fit(samples), partitioner.keys)
+            )
         elif len(samples):
-            yield batcher.whole(samples, dealer.keys if self._shuffles else None)
+            yield batcher.batch_all(samples, partitioner.keys if self._shuffles else None)
 
-    def _dealer(self, this: _Pass) -> Dealer:
-        return Dealer(partial(random_keys, this.seeds()[2]), self.budget // _ROOMS_FOR_PASS)
+    def _partitioner(self, current: _PassSpec) -> Partitioner:
+        return Partitioner(
+            partial(random_keys, current.seeds()[2]), self.budget // _PASS_BUDGET_PARTS
+        )
 
-    def _cached(self, this: _Pass) -> Table | Pile:
+    def _cached(self, current: _PassSpec) -> Table | SpillBuffer:
         # A run that starts at a later pass must cache the same samples as one that starts at 0.
-        first = replace(this, number=0)
+        first = replace(current, number=0)
         if self._cache is None or self._cache[0].slots != first.slots:
             self._cache = None
-            self._cache = first, _result(self._start(first, None, self._keep))
+            self._cache = first, single_result(self._start(first, None, self._fill_cache))
         return self._cache[1]
 
-    def _keep(self, tables: Iterator[Table]) -> Table | Pile:
-        piece = piece_size(self.budget // _ROOMS_FOR_PASS)
-        held = _held(tables, self.budget, piece)
+    def _fill_cache(self, chunks: Iterator[Table]) -> Table | SpillBuffer:
+        chunk_size = spill_chunk_size(self.budget // _PASS_BUDGET_PARTS)
+        held = concatenate_if_fits(chunks, self.budget, chunk_size)
         if isinstance(held, Table):
             return held
-        pile = Pile(limit=0)
-        for table in grouped(held, piece):
-            pile.add(table)
-            del table  # Or it would be held while the next is gathered.
-        return pile
+        buffer = SpillBuffer(limit=0)
+        for chunk in rechunk(held, chunk_size):
+            buffer.add(chunk)
+            del chunk  # Or it would stay alive while the next is built.
+        return buffer
 
-    def _load(self, this: _Pass, cache: Pile | None) -> _Loaded:
-        if self._read_ahead and self._read_ahead[0] == this:
-            reading = self._read_ahead[1]
-            self._read_ahead = None
+    def _load(self, current: _PassSpec, cache: SpillBuffer | None) -> _Loaded:
+        if self._prefetched and self._prefetched[0] == current:
+            prefetcher = self._prefetched[1]
+            self._prefetched = None
         else:
-            self._stop_reading_ahead()
-            reading = self._start_loading(this, cache)
-        return _result(reading)
+            self._cancel_prefetch()
+            prefetcher = self._start_loading(current, cache)
+        return single_result(prefetcher)
 
-    def _read_early(self, following: _Pass, cache: Pile | None) -> None:
-        self._read_ahead = following, self._start_loading(following, cache)
+    def _prefetch(self, following: _PassSpec, cache: SpillBuffer | None) -> None:
+        self._prefetched = following, self._start_loading(following, cache)
 
-    def _start_loading(self, this: _Pass, cache: Pile | None) -> Reading[_Loaded]:
-        dealer = self._dealer(this)
+    def _start_loading(self, current: _PassSpec, cache: SpillBuffer | None) -> Prefetcher[_Loaded]:
+        partitioner = self._partitioner(current)
 
-        def load(tables: Iterator[Table]) -> _Loaded:
+        def load(chunks: Iterator[Table]) -> _Loaded:
             if cache:
-                return dealer.deal(tables, cache.footprint, spares=self._spares)
+                return partitioner.partition(chunks, cache.footprint, spare_files=self._spare_files)
             # The other half of the budget belongs to the pass that is training.
-            held = _held(tables, self.budget // 2, piece_size(dealer.room))
-            return held if isinstance(held, Table) else dealer.deal(held, spares=self._spares)
+            held = concatenate_if_fits(
+                chunks, self.budget // 2, spill_chunk_size(partitioner.budget)
+            )
+            if isinstance(held, Table):
+                return held
+            return partitioner.partition(held, spare_files=self._spare_files)
 
-        return self._start(this, cache, load)
+        return self._start(current, cache, load)
 
     def _start(
-        self, this: _Pass, cache: Pile | None, collect: Callable[[Iterator[Table]], T]
-    ) -> Reading[T]:
-        """Go through a pass, of the cache or else of the provider, in one step."""
+        self, current: _PassSpec, cache: SpillBuffer | None, collect: Callable[[Iterator[Table]], T]
+    ) -> Prefetcher[T]:
+        """Collect a pass, from the cache or else the provider, in one background step."""
 
-        def produce(reading: Reading[T]) -> Generator[T, None, None]:
-            is_roomy = self.budget >= _BUDGET_FOR_LONG_CHUNKS
-            with closing(self._chunks(this, self._feed(), long_chunks=is_roomy)) as chunks:
-                collected = collect(reading.while_open(cache or chunks))
+        def produce(prefetcher: Prefetcher[T]) -> Generator[T, None, None]:
+            is_large_budget = self.budget >= _BUDGET_FOR_LONG_CHUNKS
+            fresh = self._chunks(current, self._sample_stream(), long_chunks=is_large_budget)
+            with closing(fresh):
+                collected = collect(prefetcher.while_open(cache or fresh))
             yield collected
 
-        return self._noted(Reading(produce, this.seeds()[0], ahead=2))  # the result, and the end
+        # Two steps ahead: the result, and the end.
+        return self._track_rng(Prefetcher(produce, current.seeds()[0], ahead=2))
 
-    def _noted(self, reading: Reading[T]) -> Reading[T]:
-        """Keep the generators of the pass in training, of the next, and of one that was used."""
-        used = [each for each in self._generators if each.are_used]
-        self._generators = used[:1] or [*self._generators[-1:], reading.generators]
-        return reading
+    def _track_rng(self, prefetcher: Prefetcher[T]) -> Prefetcher[T]:
+        """Track the RNG states of this pass and the next, or one that has been used."""
+        used = [each for each in self._rng_states if each.is_used]
+        self._rng_states = used[:1] or [*self._rng_states[-1:], prefetcher.rng_state]
+        return prefetcher
 
-    def _stream(self, this: _Pass, batcher: Batcher, pool: int) -> Runs:
-        provider_seed, mixing_seed, shuffle_seed = this.seeds()
-        burst = min(pool // _BURSTS_IN_POOL + 1, _LONGEST_BURST)
-        feed = self._feed(Mixing(mixing_seed, burst) if pool else None)
-        dealer = Dealer(departure_keys, self.budget // _ROOMS_FOR_POOL)
+    def _streamed_pass(self, current: _PassSpec, batcher: Batcher, pool: int) -> BatchGroups:
+        provider_seed, interleave_seed, shuffle_seed = current.seeds()
+        burst = min(pool // _BURSTS_PER_POOL + 1, _MAX_BURST)
+        stream = self._sample_stream(Interleaving(interleave_seed, burst) if pool else None)
+        partitioner = Partitioner(exit_time_keys, self.budget // _POOL_BUDGET_PARTS)
 
-        def produce(reading: Reading[Pile]) -> Generator[Pile, None, None]:
-            # Other providers take their turns between chunks, so the budget must not move those.
-            with closing(self._chunks(this, feed, long_chunks=not pool)) as chunks:
-                tables = reading.while_open(chunks)
+        def produce(prefetcher: Prefetcher[SpillBuffer]) -> Generator[SpillBuffer, None, None]:
+            # Other providers run between chunks, so the budget must not move chunk boundaries.
+            with closing(self._chunks(current, stream, long_chunks=not pool)) as collated:
+                chunks = prefetcher.while_open(collated)
                 if pool:
                     rng = np.random.default_rng(shuffle_seed)
-                    yield from draws(tables, pool, batcher.batch_size, dealer.room, rng)
+                    yield from shuffle_pool(
+                        chunks, pool, batcher.batch_size, partitioner.budget, rng
+                    )
                 else:
-                    yield from in_turn(tables, batcher.batch_size)
+                    yield from group_in_order(chunks, batcher.batch_size)
 
-        with closing(self._noted(Reading(produce, provider_seed, _RUNS_AHEAD))) as piles:
+        buffers = self._track_rng(Prefetcher(produce, provider_seed, _PREFETCH_GROUPS))
+        with closing(buffers):
             if pool:
-                fitting = (part for pile in piles for part in dealer.fitting([pile]))
-                yield from batcher.runs(fitting, dealer.keys)
+                parts = (part for buffer in buffers for part in partitioner.split_to_fit([buffer]))
+                yield from batcher.batch_groups(parts, partitioner.keys)
             else:
-                yield from batcher.runs(piles)
+                yield from batcher.batch_groups(buffers)
 
-    def _feed(self, mixing: Mixing | None = None) -> Feed:
-        return Feed(self._entries, self._process, mixing)
+    def _sample_stream(self, interleaving: Interleaving | None = None) -> Feed:
+        return Feed(self._entries, self._process, interleaving)
 
     def _chunks(
-        self, this: _Pass, feed: Feed, *, long_chunks: bool
+        self, current: _PassSpec, stream: Feed, *, long_chunks: bool
     ) -> Generator[Table, None, None]:
         settings = self._settings
-        drop_bad = settings.check and settings.check_fail_continue
-        rules = Rules(True, settings.check, drop_bad, settings.calc_batch_size)
-        packer = Packer(this.slots, feed, rules, long_chunks=long_chunks)
+        drop_invalid = settings.check and settings.check_fail_continue
+        options = Rules(True, settings.check, drop_invalid, settings.calc_batch_size)
+        collator = Packer(current.slots, stream, options, long_chunks=long_chunks)
         with ExitStack() as stack:
             if self._workers is not None:
-                fetching = self._workers.start(self._entries, feed.order, this.seeds()[0])
-                stack.callback(fetching.close)
-                feed.process = lambda _: fetching.next_entry()
-            stack.callback(feed.close)
+                worker_pass = self._workers.start(self._entries, stream.order, current.seeds()[0])
+                stack.callback(worker_pass.close)
+                stream.process = lambda _: worker_pass.next_entry()
+            stack.callback(stream.close)
             if not settings.bulk:
-                yield from packer.chunks()
+                yield from collator.chunks()
             else:
-                slots = list(map(held_to_dim, this.slots)) if settings.check else this.slots
-                read = partial(blocks_of, feed.process)
-                for table in block_tables(self._entries, feed.order, read, slots):
-                    packer.kept += len(table)
-                    yield table
-        if not packer.kept and not self._is_share:
-            self._note_empty(self._why_empty(packer))
+                slots = (
+                    list(map(limited_to_dim, current.slots)) if settings.check else current.slots
+                )
+                read = partial(blocks_of, stream.process)
+                for chunk in block_chunks(self._entries, stream.order, read, slots):
+                    collator.kept += len(chunk)
+                    yield chunk
+        if not collator.kept and not self._is_shard:
+            self._report_empty(self._why_empty(collator))
 
-    def _note_empty(self, reason: str) -> None:
+    def _report_empty(self, reason: str) -> None:
         problem = f"provider {self._provider.name!r} gave no samples: {reason}"
         if not self._may_be_empty:
             raise DataError(problem)
         log.warning("There is nothing to test, as %s", problem)
 
-    def _why_empty(self, packer: Packer) -> str:
-        if packer.dropped:
-            return f"all {packer.dropped} failed the check"
+    def _why_empty(self, collator: Packer) -> str:
+        if collator.dropped:
+            return f"all {collator.dropped} failed the check"
         if not self._entries:
             return f"{self._list_name} has no entries"
         return (
@@ -374,38 +404,3 @@ class Source:
             "Look for an empty file, a test that skips every line, or a file or iterator that "
             "an earlier pass used up."
         )
-
-
-def _after_first_batch(runs: Iterator[Batches], action: Callable[[], object]) -> Runs:
-    """The first of `runs`, with `action` done once its first batch has been used."""
-    for first in islice(runs, 1):
-        yield first.between(0, 1)
-        action()
-        if len(first) > 1:
-            yield first.between(1, len(first))
-
-
-def _one_ahead(runs: Iterator[Batches]) -> Runs:
-    """Read each run from the disk while the one before it trains."""
-    coming = []
-
-    def load() -> None:
-        coming.append(LOADER.submit(partial(next, runs, None)))
-
-    load()
-    while (run := patiently(coming.pop())) is not None:
-        # The engine holds the run before until it is given a batch of this one.
-        yield from _after_first_batch(iter([run]), load)
-
-
-def _result(reading: Reading[T]) -> T:
-    with closing(reading):
-        (result,) = reading
-    return result
-
-
-def _held(tables: Iterator[Table], size: int, piece: int) -> Table | Iterator[Table]:
-    """All the samples as one table if they fit in `size`, or else a piece at a time."""
-    head = join(until_over(tables, size), PassBuffer)
-    following = next(tables, None)
-    return head if following is None else chain(sliced(head, piece), [following], tables)

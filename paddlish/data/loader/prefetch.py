@@ -1,7 +1,7 @@
-"""Reading in the background, without giving up repeatable results.
+"""Deterministic prefetching on a background thread.
 
-Providers share module state and the global random generators. So all of them run on one thread,
-a step at a time, and only the consumer queues steps: their order never depends on timing.
+Providers share module state and the global RNGs. So all of them run on one thread, a step at a
+time, and only the consumer queues steps: their order never depends on timing.
 """
 
 import random
@@ -10,34 +10,38 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import closing
+from functools import partial
+from itertools import islice
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from paddlish.data.chunks import Batches, BatchGroups
 from paddlish.jit.gil import switching_within
 
 T = TypeVar("T")
 
 _SWITCH_INTERVAL = 2e-4
 """Seconds. At Python's default, the trainer would wait 5 ms for the GIL after every native call."""
-_CLOSE_PATIENCE = 1.0
+_CLOSE_TIMEOUT = 1.0
 """Seconds. A provider that is stuck, say on a pipe, must not hold up the end of a run."""
-_SIGNAL_PATIENCE = 0.2
+_POLL_INTERVAL = 0.2
 """Seconds. A signal that comes just as a wait begins does not end it."""
 
 
-class _Worker:
-    """A thread that is a daemon, for the same reason as `_CLOSE_PATIENCE`."""
+class _TaskThread:
+    """Runs submitted steps in order. It is a daemon, for the same reason as `_CLOSE_TIMEOUT`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._steps: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._starting = threading.Lock()
+        self._start_lock = threading.Lock()
 
     def submit(self, step: Callable[[], T]) -> Future[T]:
-        with self._starting:
+        with self._start_lock:
             if self._thread is None or not self._thread.is_alive():
                 self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
                 self._thread.start()
@@ -60,23 +64,24 @@ class _Worker:
 
 
 # There is one for the process, like the state that it guards.
-_WORKER = _Worker("provider")
-LOADER = _Worker("spill")
-"""Reads samples back from the disk, while the providers' thread deals the next pass."""
+_PROVIDER_THREAD = _TaskThread("provider")
+_SPILL_THREAD = _TaskThread("spill")
+"""Reads samples back from disk, while the provider thread partitions the next pass."""
 
 
-def patiently(step: Future[T]) -> T:
+def wait_for(step: Future[T]) -> T:
+    """`step.result()`, but polling, so that signals are handled promptly."""
     while not step.done():
-        wait([step], _SIGNAL_PATIENCE)
+        wait([step], _POLL_INTERVAL)
     return step.result()
 
 
-class _AbandonedError(Exception):
+class _CancelledError(Exception):
     """Unwinds a step whose result nobody waits for any more."""
 
 
-class Generators:
-    """The state of `random` and `numpy.random`, for a provider to have to itself."""
+class RngState:
+    """A private state of `random` and `numpy.random`, which is swapped in inside `with`."""
 
     def __init__(self, python_seed: int, numpy_seed: int | list[int]) -> None:
         self._seeded = self._states = (
@@ -92,34 +97,34 @@ class Generators:
         self._states = random.getstate(), np.random.get_state()
 
     @property
-    def are_used(self) -> bool:
+    def is_used(self) -> bool:
         (python, numpy), (python_seeded, numpy_seeded) = self._states, self._seeded
         return python != python_seeded or not all(map(np.array_equal, numpy, numpy_seeded))
 
 
-class Reading(Generic[T]):
-    """Runs a generator on the providers' thread, `ahead` items ahead of its consumer.
+class Prefetcher(Generic[T]):
+    """Runs a generator on the provider thread, `ahead` items ahead of its consumer.
 
     The generator finds `random` and `numpy.random` seeded with `seed`, and has them to itself.
     """
 
     def __init__(
-        self, produce: Callable[["Reading[T]"], Generator[T, None, None]], seed: int, ahead: int
+        self, produce: Callable[["Prefetcher[T]"], Generator[T, None, None]], seed: int, ahead: int
     ) -> None:
         self._closed = False
         self._items = produce(self)
-        self.generators = Generators(seed, seed)
-        self._pending = deque(_WORKER.submit(self._step) for _ in range(ahead))
+        self.rng_state = RngState(seed, seed)
+        self._pending = deque(_PROVIDER_THREAD.submit(self._step) for _ in range(ahead))
 
     def __iter__(self) -> Iterator[T]:
         return self
 
     def __next__(self) -> T:
-        item = patiently(self._pending.popleft())
+        item = wait_for(self._pending.popleft())
         if item is None:
             self._closed = True
             raise StopIteration
-        self._pending.append(_WORKER.submit(self._step))
+        self._pending.append(_PROVIDER_THREAD.submit(self._step))
         return item
 
     def while_open(self, items: Iterable[Any]) -> Iterator[Any]:
@@ -128,7 +133,7 @@ class Reading(Generic[T]):
 
     def _unless_closed(self, item: Any) -> Any:
         if self._closed:
-            raise _AbandonedError
+            raise _CancelledError
         return item
 
     def close(self) -> None:
@@ -136,10 +141,38 @@ class Reading(Generic[T]):
         was_open, self._closed = not self._closed, True
         self._pending.clear()
         if was_open and not sys.is_finalizing():
-            wait([_WORKER.submit(self._items.close)], _CLOSE_PATIENCE)
+            wait([_PROVIDER_THREAD.submit(self._items.close)], _CLOSE_TIMEOUT)
 
     def _step(self) -> T | None:
         if self._closed:
             return None
-        with switching_within(_SWITCH_INTERVAL), self.generators:
+        with switching_within(_SWITCH_INTERVAL), self.rng_state:
             return next(self._items, None)
+
+
+def after_first_batch(groups: Iterator[Batches], action: Callable[[], object]) -> BatchGroups:
+    """The first of `groups`, with `action` done once its first batch has been used."""
+    for first in islice(groups, 1):
+        yield first.between(0, 1)
+        action()
+        if len(first) > 1:
+            yield first.between(1, len(first))
+
+
+def prefetch_from_disk(groups: Iterator[Batches]) -> BatchGroups:
+    """Read each batch group from disk while the one before it trains."""
+    pending = []
+
+    def load() -> None:
+        pending.append(_SPILL_THREAD.submit(partial(next, groups, None)))
+
+    load()
+    while (group := wait_for(pending.pop())) is not None:
+        # The engine holds the previous group until it is given a batch of this one.
+        yield from after_first_batch(iter([group]), load)
+
+
+def single_result(prefetcher: Prefetcher[T]) -> T:
+    with closing(prefetcher):
+        (result,) = prefetcher
+    return result

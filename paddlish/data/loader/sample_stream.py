@@ -1,4 +1,4 @@
-"""One pass over the entries of a file list: calls the provider, and notes each sample's origin."""
+"""One pass over a file list: calls the provider, interleaves entries and tracks sample origins."""
 
 import random
 from collections import deque
@@ -10,18 +10,18 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.faults import USER_ERRORS, show, user_code, user_error
 from paddlish.errors import DataError
+from paddlish.messages import USER_ERRORS, show, user_code, user_error
 
 _POSITION_BITS = 36
 """An origin is the entry's index, followed by this many bits of the sample's position in it."""
-_MOST_OPEN_ENTRIES = 128
+_MAX_OPEN_ENTRIES = 128
 """Each may hold a file open, and a process can hold only so many."""
 
 
 @dataclass(frozen=True)
-class Mixing:
-    """How to read entries side by side: `burst` samples at a time from one picked at random."""
+class Interleaving:
+    """How to interleave entries: `burst` samples at a time from one picked at random."""
 
     seed: int
     burst: int
@@ -31,10 +31,10 @@ class Mixing:
 class _OpenEntry:
     samples: Iterator[Any]
     origin: int
-    """That of its next sample."""
+    """The origin of its next sample."""
 
 
-class _Stage(Protocol):
+class _Collator(Protocol):
     def __len__(self) -> int: ...
 
     def take(self, samples: Iterator[Any], limit: int) -> None: ...
@@ -53,54 +53,56 @@ def describe_sample(entry: str, origin: int) -> str:
 
 
 class Feed:
+    """The samples of all entries, in list order or interleaved."""
+
     def __init__(
         self,
         entries: Sequence[str],
         process: Callable[[str], Iterable[Any]],
-        mixing: Mixing | None = None,
+        interleaving: Interleaving | None = None,
     ) -> None:
         self.describe: Callable[[int], str] = partial(describe_origin, entries)
         self._entries = entries
         self.process = process
-        self._waiting = deque(range(len(entries)))
+        self._unopened = deque(range(len(entries)))
         self._open: list[_OpenEntry] = []
-        self._mixing = mixing
-        self._random = random.Random(mixing.seed if mixing else 0)
-        if mixing:
-            self._waiting = deque(self._random.sample(range(len(entries)), len(entries)))
+        self._interleaving = interleaving
+        self._random = random.Random(interleaving.seed if interleaving else 0)
+        if interleaving:
+            self._unopened = deque(self._random.sample(range(len(entries)), len(entries)))
 
     @property
     def order(self) -> list[int]:
         """The indices of the entries that are yet to be opened."""
-        return list(self._waiting)
+        return list(self._unopened)
 
     @property
-    def is_mixed(self) -> bool:
+    def is_interleaved(self) -> bool:
         """Whether the order of its samples depends on how many are asked for at a time."""
-        return self._mixing is not None and len(self._entries) > 1
+        return self._interleaving is not None and len(self._entries) > 1
 
-    def fill(self, stage: _Stage, limit: int) -> NDArray[np.int64]:
-        """Put `limit` samples on an empty stage, or all that are left. Give their origins."""
+    def fill(self, collator: _Collator, limit: int) -> NDArray[np.int64]:
+        """Give an empty collator `limit` samples, or all that are left. Return their origins."""
         shifts: list[int] = []
         counts: list[int] = []
-        staged = 0
-        while staged < limit and (entry := self._pick()):
-            wanted = limit - staged
-            if self._mixing and len(self._open) > 1:
-                wanted = min(wanted, self._mixing.burst)
+        taken = 0
+        while taken < limit and (entry := self._pick()):
+            wanted = limit - taken
+            if self._interleaving and len(self._open) > 1:
+                wanted = min(wanted, self._interleaving.burst)
             try:
-                stage.take(entry.samples, wanted)
+                collator.take(entry.samples, wanted)
             except USER_ERRORS as error:
-                origin = self.describe(entry.origin + len(stage) - staged)
+                origin = self.describe(entry.origin + len(collator) - taken)
                 raise user_error(f"{origin}: the provider", error) from error
-            count = len(stage) - staged
-            shifts.append(entry.origin - staged)
+            count = len(collator) - taken
+            shifts.append(entry.origin - taken)
             counts.append(count)
             entry.origin += count
-            staged += count
+            taken += count
             if count < wanted:
                 self._open.remove(entry)
-        return np.repeat(np.array(shifts, np.int64), counts) + np.arange(staged)
+        return np.repeat(np.array(shifts, np.int64), counts) + np.arange(taken)
 
     def close(self) -> None:
         """Let unfinished generators release what they hold."""
@@ -111,8 +113,8 @@ class Feed:
                     entry.samples.close()
 
     def _pick(self) -> _OpenEntry | None:
-        while self._waiting and len(self._open) < (_MOST_OPEN_ENTRIES if self._mixing else 1):
-            self._open.append(self._start(self._waiting.popleft()))
+        while self._unopened and len(self._open) < (_MAX_OPEN_ENTRIES if self._interleaving else 1):
+            self._open.append(self._start(self._unopened.popleft()))
         if len(self._open) > 1:
             return self._random.choice(self._open)
         return self._open[0] if self._open else None

@@ -1,7 +1,7 @@
-"""Shuffling as sorting: each sample has a random key, and goes out in the order of the keys.
+"""Shuffling as sorting: each sample has a random key, and samples go out in key order.
 
-Samples that do not fit in memory are dealt into hands by ranges of keys, and each hand is sorted
-in its turn. The order is the same either way.
+Samples that do not fit in memory are range-partitioned by key into buckets on disk, and the buckets
+are sorted one at a time. The order is the same either way.
 """
 
 import math
@@ -12,131 +12,133 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Positions, Table, grouped
-from paddlish.data.shuffle.buckets import Deal
-from paddlish.data.shuffle.spill_buffer import Pile, Waiting
-from paddlish.data.shuffle.spill_file import Space
+from paddlish.data.chunks import Positions, Table, rechunk
+from paddlish.data.shuffle.buckets import BucketFile
+from paddlish.data.shuffle.spill_buffer import ChunkSource, SpillBuffer
+from paddlish.data.shuffle.spill_file import TempFile
 
 Keys = Callable[[Table], NDArray[Any]]
 
 _KEY_BITS = 28
-"""They leave room in a word for a position."""
+"""The rest of a uint64 holds a position."""
 _POSITION_BITS = 64 - _KEY_BITS
-_GOLDEN = 0x9E3779B97F4A7C15
-_MIXING = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
-_CACHED_KEYS = 1 << 14
+_SPLITMIX_GAMMA = 0x9E3779B97F4A7C15
+_SPLITMIX_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+_KEYS_PER_STEP = 1 << 14
 
-_MOST_HANDS = 64
-"""Of one deal. With more, each would be read from the disk in smaller stretches."""
-_HAND_SHARE = 0.7
-"""Of the room. The rest allows for hands that come out uneven."""
-_LARGEST_PIECE = 1 << 24
+_MAX_BUCKETS = 64
+"""Per partitioning. With more, each would be read from disk in smaller ranges."""
+_BUCKET_FILL = 0.7
+"""The fraction of the budget that a bucket aims for. The rest allows for uneven buckets."""
+_MAX_SPILL_CHUNK = 1 << 24
 
 
-def random_keys(seed: int, table: Table) -> NDArray[np.uint32]:
+def random_keys(seed: int, chunk: Table) -> NDArray[np.uint32]:
     """The high bits of SplitMix64's number for each sample's origin."""
-    keys = np.empty(len(table), np.uint32)
-    for start in range(0, len(table), _CACHED_KEYS):
-        part = slice(start, start + _CACHED_KEYS)
-        words = table.origins[part].view(np.uint64) * np.uint64(_GOLDEN) + np.uint64(seed)
-        for shift, factor in _MIXING:
-            words ^= words >> np.uint64(shift)
-            words *= np.uint64(factor)
-        keys[part] = words >> np.uint64(_POSITION_BITS)
+    keys = np.empty(len(chunk), np.uint32)
+    for start in range(0, len(chunk), _KEYS_PER_STEP):
+        part = slice(start, start + _KEYS_PER_STEP)
+        bits = chunk.origins[part].view(np.uint64) * np.uint64(_SPLITMIX_GAMMA) + np.uint64(seed)
+        for shift, multiplier in _SPLITMIX_ROUNDS:
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(multiplier)
+        keys[part] = bits >> np.uint64(_POSITION_BITS)
     return keys
 
 
-def departure_keys(table: Table) -> NDArray[np.float64]:
-    return np.asarray(table.departures)
+def exit_time_keys(chunk: Table) -> NDArray[np.float64]:
+    return np.asarray(chunk.exit_times)
 
 
-def order_of(keys: NDArray[Any]) -> Positions:
-    """A stable sort. NumPy sorts plain words many times faster than it sorts positions by them."""
+def stable_argsort(keys: NDArray[Any]) -> Positions:
+    """NumPy sorts packed (key, position) integers many times faster than it does an argsort."""
     if keys.dtype != np.uint32:
         return np.argsort(keys, kind="stable")
-    words = keys.astype(np.uint64)
-    words <<= np.uint64(_POSITION_BITS)
-    words |= np.arange(len(keys), dtype=np.uint64)
-    words.sort()
-    words &= np.uint64((1 << _POSITION_BITS) - 1)
-    return words.view(np.int64)
+    packed = keys.astype(np.uint64)
+    packed <<= np.uint64(_POSITION_BITS)
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= np.uint64((1 << _POSITION_BITS) - 1)
+    return packed.view(np.int64)
 
 
-def piece_size(room: int) -> int:
-    """How much to deal at a time: enough to hide the cost of calls, and little enough to cache."""
-    return min(room, _LARGEST_PIECE)
+def spill_chunk_size(budget: int) -> int:
+    """Bytes to partition at a time: enough to hide call overhead, and few enough to cache."""
+    return min(budget, _MAX_SPILL_CHUNK)
 
 
 @dataclass(frozen=True)
-class Dealer:
+class Partitioner:
     keys: Keys
-    room: int
+    budget: int
     """The largest footprint that may be sorted in memory."""
 
-    def deal(
+    def partition(
         self,
-        tables: Iterable[Table],
+        chunks: Iterable[Table],
         footprint: float = math.inf,
         low: float = 0,
         high: float = 1 << _KEY_BITS,
-        spares: list[Space] | None = None,
-    ) -> list[Waiting]:
-        """Hands for equal ranges of the keys from `low` to `high`, the lowest first."""
-        count = math.ceil(min(footprint / (_HAND_SHARE * self.room + 1) + 1, _MOST_HANDS))
-        deal = None
-        for table in grouped(tables, piece_size(self.room)):
-            shares = (self.keys(table) - low) * (count / (high - low))
-            chosen = shares.clip(max=count - 1).astype(np.uint8)
-            bounds = np.append(0, np.bincount(chosen, minlength=count).cumsum())
-            deal = deal or Deal(table, count, spares)
-            deal.add(table, order_of(chosen), bounds)
-            del table  # Or it would be held while the next is gathered.
-        return list(deal.hands()) if deal else []
+        spare_files: list[TempFile] | None = None,
+    ) -> list[ChunkSource]:
+        """Buckets for equal ranges of the keys from `low` to `high`, the lowest first."""
+        count = math.ceil(min(footprint / (_BUCKET_FILL * self.budget + 1) + 1, _MAX_BUCKETS))
+        bucket_file = None
+        for chunk in rechunk(chunks, spill_chunk_size(self.budget)):
+            scaled = (self.keys(chunk) - low) * (count / (high - low))
+            bucket_ids = scaled.clip(max=count - 1).astype(np.uint8)
+            bounds = np.append(0, np.bincount(bucket_ids, minlength=count).cumsum())
+            bucket_file = bucket_file or BucketFile(chunk, count, spare_files)
+            bucket_file.add(chunk, stable_argsort(bucket_ids), bounds)
+            del chunk  # Or it would stay alive while the next is built.
+        return list(bucket_file.buckets()) if bucket_file else []
 
-    def fitting(self, piles: list[Waiting]) -> Iterator[Waiting]:
-        """Use up `piles` in turn, dealing again any that are too large to sort."""
-        while piles:
-            if piles[0].footprint > self.room:
-                low, high = self._range(piles[0])
+    def split_to_fit(self, sources: list[ChunkSource]) -> Iterator[ChunkSource]:
+        """Consume `sources` in order, partitioning again any that are too large to sort."""
+        while sources:
+            if sources[0].footprint > self.budget:
+                low, high = self._key_range(sources[0])
                 if low < high:
-                    piles[:1] = self.deal(piles[0], piles[0].footprint, low, high)
+                    sources[:1] = self.partition(sources[0], sources[0].footprint, low, high)
                     continue
-            yield piles.pop(0)
+            yield sources.pop(0)
 
-    def _range(self, pile: Waiting) -> tuple[float, float]:
+    def _key_range(self, source: ChunkSource) -> tuple[float, float]:
         low, high = math.inf, -math.inf
-        for keys in map(self.keys, pile):
+        for keys in map(self.keys, source):
             low, high = min(low, keys.min().item()), max(high, keys.max().item())
         return low, high
 
 
-def draws(
-    chunks: Iterable[Table], pool: int, batch_size: int, room: int, rng: np.random.Generator
-) -> Iterator[Pile]:
-    """The samples that leave a pool of about the weight `pool`, a pile at a time.
+def shuffle_pool(
+    chunks: Iterable[Table], pool: int, batch_size: int, budget: int, rng: np.random.Generator
+) -> Iterator[SpillBuffer]:
+    """A shuffle buffer of about the weight `pool`. Yields the samples that leave at each draw.
 
-    In a full pool every waiting sample is equally likely to go next, so a sample's stay is
-    exponential, with a mean of `pool`. Drawing each stay on arrival turns the pool into a sort by
-    departure, and makes the order independent of where chunks end. Time is the weight read.
+    In a full pool every sample is equally likely to go next, so a sample's stay is exponential,
+    with a mean of `pool`. Drawing each stay on arrival turns the pool into a sort by exit time, and
+    makes the order independent of chunk boundaries. Time is the weight read.
     """
-    waiting, now, next_draw = Pile(limit=room), 0, pool + batch_size
+    pooled, now, next_draw = SpillBuffer(limit=budget), 0, pool + batch_size
     for chunk in chunks:
         weights = np.ones(len(chunk), np.int64) if chunk.weights is None else chunk.weights
         arrivals = np.maximum(now + weights.cumsum(), pool)
         now += int(weights.sum())
-        waiting.add(replace(chunk, departures=arrivals + rng.exponential(pool, len(chunk))))
+        pooled.add(replace(chunk, exit_times=arrivals + rng.exponential(pool, len(chunk))))
         if now >= next_draw:
-            leaving, waiting = _parted(waiting, now, room)
+            leaving, pooled = _split_by_exit_time(pooled, now, budget)
             yield leaving
-            # A draw copies the pool, so it waits for a fair share of new samples.
+            # A draw copies the pool, so it waits for enough new samples to repay that.
             next_draw = now + max(pool // 4, batch_size)
-    yield waiting
+    yield pooled
 
 
-def _parted(waiting: Pile, now: int, room: int) -> tuple[Pile, Pile]:
-    leaving, staying = Pile(limit=room), Pile(limit=room)
-    for table in grouped(waiting, piece_size(room // 2)):
-        is_due = departure_keys(table) <= now
-        leaving.add(table.take(np.flatnonzero(is_due)))
-        staying.add(table.take(np.flatnonzero(~is_due)))
+def _split_by_exit_time(
+    pooled: SpillBuffer, now: int, budget: int
+) -> tuple[SpillBuffer, SpillBuffer]:
+    leaving, staying = SpillBuffer(limit=budget), SpillBuffer(limit=budget)
+    for chunk in rechunk(pooled, spill_chunk_size(budget // 2)):
+        is_due = exit_time_keys(chunk) <= now
+        leaving.add(chunk.take(np.flatnonzero(is_due)))
+        staying.add(chunk.take(np.flatnonzero(~is_due)))
     return leaving, staying

@@ -1,4 +1,4 @@
-"""Tables that wait their turn: in memory up to a limit, and in a temporary file beyond it."""
+"""A list of chunks that is kept in memory up to a limit, and spills to disk beyond it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,69 +7,69 @@ from typing import Protocol
 
 import numpy as np
 
-from paddlish.data.chunks import Table, bytes_of, join
-from paddlish.data.shuffle.spill_file import SpillFile, room_for
+from paddlish.data.chunks import Table, bytes_of, concatenate
+from paddlish.data.shuffle.spill_file import SpillFile, allocate_bytes
 
 
-class Waiting(Protocol):
-    """Samples in order, which can be had a piece at a time or all at once."""
+class ChunkSource(Protocol):
+    """Samples in order, which can be read a chunk at a time or all at once."""
 
     @property
     def footprint(self) -> int: ...
 
     def __iter__(self) -> Iterator[Table]: ...
 
-    def after(self, before: Sequence[Table]) -> Table:
-        """One table, of the samples `before` and then of these."""
+    def read_all(self, prefix: Sequence[Table]) -> Table:
+        """One chunk, of the samples of `prefix` and then of these."""
 
 
-class Pile:
-    """Gives its tables back in the order in which they were added, as often as it is asked."""
+class SpillBuffer:
+    """Yields its chunks in the order in which they were added, any number of times."""
 
-    def __init__(self, *tables: Table, limit: float = math.inf) -> None:
+    def __init__(self, *chunks: Table, limit: float = math.inf) -> None:
         self.footprint = 0
         self._limit = limit
-        self._held: list[Table] = []
-        self._file: _File | None = None
-        for table in tables:
-            self.add(table)
+        self._in_memory: list[Table] = []
+        self._file: _ChunkFile | None = None
+        for chunk in chunks:
+            self.add(chunk)
 
-    def add(self, table: Table) -> None:
-        if not len(table):
+    def add(self, chunk: Table) -> None:
+        if not len(chunk):
             return
-        self.footprint += table.footprint
-        self._held.append(table)
+        self.footprint += chunk.footprint
+        self._in_memory.append(chunk)
         if self.footprint > self._limit:
-            self._file = self._file or _File(table)
-            for each in self._held:
+            self._file = self._file or _ChunkFile(chunk)
+            for each in self._in_memory:
                 self._file.write(each)
-            self._held.clear()
+            self._in_memory.clear()
 
     def __iter__(self) -> Iterator[Table]:
-        return self._file.read() if self._file else iter(self._held)
+        return self._file.read() if self._file else iter(self._in_memory)
 
-    def after(self, before: Sequence[Table]) -> Table:
-        return join(chain(before, self))
+    def read_all(self, prefix: Sequence[Table]) -> Table:
+        return concatenate(chain(prefix, self))
 
 
-class _File:
-    """A table is the size in bytes of each of its arrays, and then those arrays."""
+class _ChunkFile:
+    """Each chunk is stored as the byte size of each of its arrays, and then those arrays."""
 
-    def __init__(self, table: Table) -> None:
-        self._like = table.emptied()
+    def __init__(self, chunk: Table) -> None:
+        self._template = chunk.empty_like()
         self._file = SpillFile()
 
-    def write(self, table: Table) -> None:
-        arrays = table.arrays()
+    def write(self, chunk: Table) -> None:
+        arrays = chunk.arrays()
         sizes = np.array([array.nbytes for array in arrays], np.int64)
         self._file.append(map(bytes_of, [sizes, *arrays]))
 
     def read(self) -> Iterator[Table]:
-        count, at = len(self._like.arrays()), 0
+        count, at = len(self._template.arrays()), 0
         while at < self._file.size:
             sizes = np.empty(count, np.int64)
-            at = self._file.fill([sizes], at)
-            buffers = [room_for(size) for size in sizes.tolist()]
-            at = self._file.fill(buffers, at)
-            yield self._like.with_contents(buffers)
-            del buffers  # Or they would be held while the next are filled.
+            at = self._file.read_into([sizes], at)
+            buffers = [allocate_bytes(size) for size in sizes.tolist()]
+            at = self._file.read_into(buffers, at)
+            yield self._template.with_buffers(buffers)
+            del buffers  # Or they would stay alive while the next are filled.

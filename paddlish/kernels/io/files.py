@@ -1,11 +1,11 @@
-"""Many reads of a file in one call. From Python, each would wait its turn for the GIL."""
+"""Scatter reads of a file in one call. From Python, each read would wait for the GIL."""
 
 from paddlish.jit.ffi import Int, foreign
 from paddlish.jit.language import Array, kernel
 
-FAILED, CUT_SHORT = 1, 2
-BLOCK = 4096
-"""Reads and writes that go around the system's cache start and end at multiples of this."""
+FAILED, TRUNCATED = 1, 2
+DISK_BLOCK = 4096
+"""Direct I/O (O_DIRECT) starts and ends at multiples of this."""
 
 
 @foreign
@@ -21,39 +21,40 @@ def memcpy(target: int, source: int, size: int) -> int: ...
 
 
 @kernel
-def advise(descriptor: Int, advice: Int, stretches: Array) -> None:
-    """Each of `stretches` is a start and a size."""
-    for i in range(len(stretches)):
-        posix_fadvise(descriptor, stretches[i, 0], stretches[i, 1], advice)
+def advise(descriptor: Int, advice: Int, ranges: Array) -> None:
+    """`posix_fadvise` for each (start, size) in `ranges` [n, 2]."""
+    for i in range(len(ranges)):
+        posix_fadvise(descriptor, ranges[i, 0], ranges[i, 1], advice)
 
 
 @kernel
-def read_stretches(
-    descriptor: Int, stretches: Array, sizes: Array, addresses: Array, window: int, room: int
+def read_ranges(
+    descriptor: Int, ranges: Array, sizes: Array, addresses: Array, bounce: int, capacity: int
 ) -> int:
-    """Each stretch is a start and a size, and has the parts in a row of `sizes` and `addresses`.
+    """Scatter each (start, size) of `ranges` [n, 2] to `addresses` [n, parts], by `sizes`.
 
-    Given any `room` at the address `window`, it reads whole blocks, and copies them from there.
+    With a `capacity` above 0, it reads aligned blocks into the buffer at `bounce`, and copies from
+    there.
     """
-    first = last = 0  # The window holds what lies between.
-    for i in range(len(stretches)):
-        at = stretches[i, 0]
-        stop = (at + stretches[i, 1] + BLOCK - 1) // BLOCK * BLOCK
+    first = last = 0  # The bounce buffer holds the file's bytes [first, last).
+    for i in range(len(ranges)):
+        at = ranges[i, 0]
+        stop = (at + ranges[i, 1] + DISK_BLOCK - 1) // DISK_BLOCK * DISK_BLOCK
         for part in range(sizes.shape[1]):
             address, left = addresses[i, part], sizes[i, part]
             while left:
-                if not room:
+                if not capacity:
                     count = pread(descriptor, address, left, at)
                 elif first <= at < last:
                     count = min(left, last - at)
-                    memcpy(address, window + at - first, count)
+                    memcpy(address, bounce + at - first, count)
                 else:
-                    first = at - at % BLOCK
-                    last = first + pread(descriptor, window, min(room, stop - first), first)
+                    first = at - at % DISK_BLOCK
+                    last = first + pread(descriptor, bounce, min(capacity, stop - first), first)
                     if last <= at:
-                        return FAILED if last < first else CUT_SHORT
+                        return FAILED if last < first else TRUNCATED
                     continue
                 if count <= 0:
-                    return FAILED if count else CUT_SHORT
+                    return FAILED if count else TRUNCATED
                 at, address, left = at + count, address + count, left - count
     return 0

@@ -1,4 +1,4 @@
-"""Gather a batch from packed samples. `order` holds the positions of the batch's samples."""
+"""Gather a batch from collated samples. `order` holds the positions of the batch's samples."""
 
 from paddlish.jit.language import (
     Array,
@@ -15,17 +15,17 @@ from paddlish.jit.language import (
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.ragged import append_span
 
-AHEAD = 24
-"""How many samples ahead to start loading, as a shuffled order defeats the processor's guess."""
+_PREFETCH_SAMPLES = 24
+"""How many samples ahead to prefetch, as a shuffled order defeats the hardware prefetcher."""
 LEAD = 128
-"""How many numbers of a sample to load early. The processor follows on from there."""
-TOGETHER = 8
-LINE = Block(16)
+"""How many values of a sample to prefetch. The hardware prefetcher continues from there."""
+_ROWS_AT_ONCE = 8
+_CACHE_LINE = Block(16)
 
 
 @kernel
 def locate(ranges: Array, order: Array) -> None:
-    """Each sample's range of items at the outermost level, which is just itself."""
+    """ranges[i] = [order[i], order[i] + 1): each sample's items at the outermost level."""
     for i in range(len(order)):
         ranges[i, 0], ranges[i, 1] = order[i], order[i] + 1
 
@@ -35,8 +35,8 @@ def descend(spans: Array, ranges: Array, offsets: Array) -> int:
     """Write the spans of the items in `ranges`, and move the ranges down to the next level."""
     row = 0
     for i in range(len(ranges)):
-        if i + AHEAD < len(ranges):
-            prefetch(offsets[ranges[i + AHEAD, 0] :][:1])
+        if i + _PREFETCH_SAMPLES < len(ranges):
+            prefetch(offsets[ranges[i + _PREFETCH_SAMPLES, 0] :][:1])
         for item in range(ranges[i, 0], ranges[i, 1]):
             if append_span(spans, row, offsets[item + 1] - offsets[item]):
                 return i + 1
@@ -47,38 +47,38 @@ def descend(spans: Array, ranges: Array, offsets: Array) -> int:
 
 @kernel
 def copy_singles(part: Part, out: Array, values: Array, order: Array) -> None:
-    """For samples of one number each."""
+    """out[i] = values[order[i]], for samples of one number each."""
     for i in share(part, len(order)):
         out[i] = values[order[i]]
 
 
 @kernel
 def copy_rows(part: Part, out: Array, values: Array, order: Array) -> None:
-    """For samples of one long row each. Several at a time keep more of the memory busy."""
-    top, bottom = cut(part, len(out), 1)
+    """out[i, :] = values[order[i], :], with `values` flat. Copying several rows overlaps misses."""
+    start, stop = cut(part, len(out), 1)
     width = out.shape[1]
-    for group in range((bottom - top + TOGETHER - 1) // TOGETHER):
-        first = top + group * TOGETHER
-        for j in blocks(width, LINE):
-            for i in range(first, min(bottom, first + TOGETHER)):
+    for group in range((stop - start + _ROWS_AT_ONCE - 1) // _ROWS_AT_ONCE):
+        first = start + group * _ROWS_AT_ONCE
+        for j in blocks(width, _CACHE_LINE):
+            for i in range(first, min(stop, first + _ROWS_AT_ONCE)):
                 out[i, j] = convert(values[j + order[i] * width], out[0, 0])
 
 
 @kernel
 def copy_ranges(part: Part, out: Array, values: Array, ranges: Array, width: int) -> None:
-    """Copy the rows in each range, end to end. Both arrays are flat."""
-    mine = share(part, len(ranges))
+    """out = the concatenation of the rows in each of `ranges` [n, 2]. Both arrays are flat."""
+    own_samples = share(part, len(ranges))
     at = end = 0
-    for i in range(mine.stop):
+    for i in range(own_samples.stop):
         end += (ranges[i, 1] - ranges[i, 0]) * width
-        at = end if i < mine.start else at
-    lead = LEAD if end - at > LANES * 2 * len(mine) else 2 * LANES
-    for i in mine:
-        if i + AHEAD < len(ranges):
-            prefetch(values[ranges[i + AHEAD, 0] * width :][:lead])
+        at = end if i < own_samples.start else at
+    prefetched = LEAD if end - at > LANES * 2 * len(own_samples) else 2 * LANES
+    for i in own_samples:
+        if i + _PREFETCH_SAMPLES < len(ranges):
+            prefetch(values[ranges[i + _PREFETCH_SAMPLES, 0] * width :][:prefetched])
         source = values[ranges[i, 0] * width :]
         count = (ranges[i, 1] - ranges[i, 0]) * width
-        # Whole vectors are faster than a ragged end, and the next range overwrites the excess.
+        # Full vectors are faster than a masked tail, and the next range overwrites the excess.
         for j in lanes(min((count + LANES - 1) // LANES * LANES, len(source), end - at)):
             out[j + at] = convert(source[j], out[0])
         at += count

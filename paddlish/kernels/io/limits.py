@@ -2,6 +2,6 @@
 
 import numpy as np
 
-LARGEST = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 UNSIGNED_SKIP = 0xFFFFFFFF
 """The id -1, as an unsigned array holds it."""

@@ -1,4 +1,7 @@
-"""Cutting UTF-8 text into cells, and reading those. A cell runs from its start up to its stop."""
+"""Scanning UTF-8 text: field splitting, tokenizing, float parsing and string interning.
+
+A field is a [start, stop) range of bytes.
+"""
 
 import math
 from typing import NamedTuple
@@ -13,44 +16,46 @@ from paddlish.jit.language import (
     lowest_bit,
     prefetch,
 )
-from paddlish.kernels.io.limits import LARGEST
+from paddlish.kernels.io.limits import FLOAT32_MAX
 
-UNREAD = math.inf
-"""In place of a number that is written in some other way."""
+UNPARSED = math.inf
+"""In place of a number whose format these kernels do not parse."""
 
 PADDING = 64
 """The NULs that follow a text, so that kernels may read past its end."""
-GAP, LETTER, ALONE = range(3)
-"""What a character is to `find_words`."""
+SEPARATOR, LETTER, STANDALONE = range(3)
+"""The character classes of `find_tokens`."""
 
 _NEWLINE, _QUOTE, _APOSTROPHE, _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E = b"\n\"' +-0e"
 _LOWER_CASE = 0x20
-_FULL = 10**17
+_MAX_MANTISSA = 10**17
 """Further digits change no float64."""
 _EACH_BYTE = 0x0101010101010101
-_MIXER = 0x2545F4914F6CDD1D
-_AHEAD = 16
-_STRETCH = Block(PADDING)
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
+_PREFETCH_DISTANCE = 16
+_SCAN_WIDTH = Block(PADDING)
 
 
-class Spans(NamedTuple):
-    """The cells of a text that `picks` names."""
+class FieldRanges(NamedTuple):
+    """The fields of a text that `indices` selects."""
 
     text: Array
     starts: Array
     stops: Array
-    picks: Array
+    indices: Array
 
 
 @kernel
-def find_cells(starts: Array, stops: Array, text: Array, marks: Array, quote: int) -> int:
-    """Count the cells that end at a line feed or one of three `marks`, outside any quotes."""
+def find_fields(starts: Array, stops: Array, text: Array, delimiters: Array, quote: int) -> int:
+    """Find and count the fields: they end at an unquoted line feed or one of 3 `delimiters`."""
     count, start, quoted = 0, 0, 0
     for at in range(0, len(text) - PADDING, PADDING):
         ends = quotes = 0
-        for j in blocks(PADDING, _STRETCH):
+        for j in blocks(PADDING, _SCAN_WIDTH):
             x = text[j + at]
-            ends = lane_bits((x == _NEWLINE) | (x == marks[0]) | (x == marks[1]) | (x == marks[2]))
+            ends = lane_bits(
+                (x == _NEWLINE) | (x == delimiters[0]) | (x == delimiters[1]) | (x == delimiters[2])
+            )
             quotes = lane_bits(x == quote)
         # Each bit becomes the parity of the quotes up to it.
         for step in range(6):
@@ -67,20 +72,20 @@ def find_cells(starts: Array, stops: Array, text: Array, marks: Array, quote: in
 
 @kernel
 def skip_spaces(starts: Array, text: Array) -> None:
-    """Drop those that open cells. No separator may be a space."""
-    for cell in range(len(starts)):
-        while text[starts[cell]] == _SPACE:
-            starts[cell] += 1
+    """Drop the leading spaces of fields. No delimiter may be a space."""
+    for field in range(len(starts)):
+        while text[starts[field]] == _SPACE:
+            starts[field] += 1
 
 
 @kernel
 def unquote(starts: Array, stops: Array, text: Array) -> int:
-    """Drop the quotes around cells, and halve those inside. Returns 1 at any other quote."""
-    for cell in range(len(starts)):
-        at, stop = starts[cell], stops[cell]
+    """Drop the quotes around fields, and unescape doubled ones. Returns 1 at any other quote."""
+    for field in range(len(starts)):
+        at, stop = starts[field], stops[field]
         is_quoted = stop - at > 1 and text[at] == _QUOTE and text[stop - 1] == _QUOTE
         at, stop = at + is_quoted, stop - is_quoted
-        starts[cell] = kept = at
+        starts[field] = kept = at
         while at < stop:
             if text[at] == _QUOTE:
                 at += 1
@@ -88,82 +93,85 @@ def unquote(starts: Array, stops: Array, text: Array) -> int:
                     return 1
             text[kept] = text[at]
             at, kept = at + 1, kept + 1
-        stops[cell] = kept
+        stops[field] = kept
         if kept < stop:
             text[kept] = _QUOTE
     return 0
 
 
 @kernel
-def find_words(starts: Array, stops: Array, text: Array, roles: Array) -> int:
-    """Count the runs of letters, which an apostrophe may join, and the characters that stand alone.
+def find_tokens(starts: Array, stops: Array, text: Array, classes: Array) -> int:
+    """Find and count tokens: letters, which an apostrophe may join, or a standalone character.
 
-    `roles` has that of each code point, and its last stands for all that are higher.
+    `classes` has the class of each code point, and its last stands for all that are higher.
     """
     count = at = 0
     while at < len(text) - PADDING:
         start = at
-        role, at = _character(text, at, roles)
-        is_word = role != GAP
-        while role == LETTER:
-            role, after = _character(text, at + (text[at] == _APOSTROPHE), roles)
-            at = after if role == LETTER else at
-        if is_word:
+        char_class, at = _character(text, at, classes)
+        is_token = char_class != SEPARATOR
+        while char_class == LETTER:
+            char_class, after = _character(text, at + (text[at] == _APOSTROPHE), classes)
+            at = after if char_class == LETTER else at
+        if is_token:
             starts[count], stops[count] = start, at
             count += 1
     return count
 
 
 @inline
-def _character(text: Array, at: int, roles: Array) -> tuple[int, int]:
-    """Its role, and where the next one starts."""
-    point, size = text[at] + 0, 1
-    if point >= 0x80:
-        size = 2 + (point >= 0xE0) + (point >= 0xF0)
-        point &= 0x7F >> size
-        for place in range(1, size):
-            point = point << 6 | text[at + place] & 0x3F
-        point = min(point, len(roles) - 1)
-    return roles[point] + 0, at + size
+def _character(text: Array, at: int, classes: Array) -> tuple[int, int]:
+    """Decode one character. Returns its class, and where the next one starts."""
+    code_point, size = text[at] + 0, 1
+    if code_point >= 0x80:
+        size = 2 + (code_point >= 0xE0) + (code_point >= 0xF0)
+        code_point &= 0x7F >> size
+        for i in range(1, size):
+            code_point = code_point << 6 | text[at + i] & 0x3F
+        code_point = min(code_point, len(classes) - 1)
+    return classes[code_point] + 0, at + size
 
 
 @kernel
-def read_numbers(values: Array, cells: Spans, point: int, tens: Array) -> int:
-    """An empty cell is NaN. Returns the count of the `UNREAD`. `tens` has the powers of ten."""
-    unread = 0
-    for i in range(len(cells.picks)):
-        start, stop = cells.starts[cells.picks[i]], cells.stops[cells.picks[i]]
-        value = _short_number(cells.text, start, stop, point, tens)
-        if value == UNREAD:
-            value = _number(cells.text, start, stop, point, tens)
-            unread += value == UNREAD
+def parse_floats(values: Array, fields: FieldRanges, point: int, tens: Array) -> int:
+    """values[i] = float(field i), or NaN if it is empty. Returns the count of the `UNPARSED`.
+
+    `tens` has the powers of ten.
+    """
+    unparsed = 0
+    for i in range(len(fields.indices)):
+        start, stop = fields.starts[fields.indices[i]], fields.stops[fields.indices[i]]
+        value = _parse_short(fields.text, start, stop, point, tens)
+        if value == UNPARSED:
+            value = _parse_general(fields.text, start, stop, point, tens)
+            unparsed += value == UNPARSED
         values[i] = value
-    return unread
+    return unparsed
 
 
 @inline
-def _short_number(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
-    """Up to eight digits, or seven and a point, with no branch that depends on how many."""
+def _parse_short(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
+    """SWAR parsing of up to eight digits, or seven and a point, with no branch on their count."""
     is_negative = text[at] == _MINUS
     size = stop - at - is_negative
     if not 0 < size <= 8:
-        return UNREAD
-    digits = (_word(text, at + is_negative) ^ _ZERO * _EACH_BYTE) << 64 - 8 * size
+        return UNPARSED
+    digits = (_load_8_bytes(text, at + is_negative) ^ _ZERO * _EACH_BYTE) << 64 - 8 * size
     decimals, others = 0, _non_digits(digits)
     if others:
-        place = lowest_bit(others) & ~7
-        if digits >> place & 0xFF != point ^ _ZERO or size == 1:
-            return UNREAD
-        digits = digits & -256 << place | (digits & ~(-1 << place)) << 8
-        decimals = 7 - (place >> 3)
+        shift = lowest_bit(others) & ~7
+        if digits >> shift & 0xFF != point ^ _ZERO or size == 1:
+            return UNPARSED
+        digits = digits & -256 << shift | (digits & ~(-1 << shift)) << 8
+        decimals = 7 - (shift >> 3)
         if _non_digits(digits):
-            return UNREAD
+            return UNPARSED
     value: float = (1 - 2 * is_negative) * (_value_of(digits) / tens[decimals])
     return value
 
 
 @inline
-def _number(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
+def _parse_general(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
     """The byte at `stop` is no digit."""
     while at < stop and text[at] == _SPACE:
         at += 1
@@ -171,26 +179,26 @@ def _number(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
         return math.nan
     sign = 1 - 2 * (text[at] == _MINUS)
     at += (text[at] == _MINUS) | (text[at] == _PLUS)
-    first, whole, exponent = at, 0, 0
+    first, mantissa, exponent = at, 0, 0
     while _is_digit(text[at]):
-        if whole >= _FULL:
-            return UNREAD
-        whole = 10 * whole + text[at] - _ZERO
+        if mantissa >= _MAX_MANTISSA:
+            return UNPARSED
+        mantissa = 10 * mantissa + text[at] - _ZERO
         at += 1
     if at < stop and text[at] == point:
         first, at = first + 1, at + 1
-        while at + 8 <= stop and whole < _FULL // 10**7:
-            digits = _word(text, at) ^ _ZERO * _EACH_BYTE
+        while at + 8 <= stop and mantissa < _MAX_MANTISSA // 10**7:
+            digits = _load_8_bytes(text, at) ^ _ZERO * _EACH_BYTE
             if _non_digits(digits):
                 break
-            whole, at, exponent = 10**8 * whole + _value_of(digits), at + 8, exponent - 8
-        while _is_digit(text[at]) and whole < _FULL:
-            whole = 10 * whole + text[at] - _ZERO
+            mantissa, at, exponent = 10**8 * mantissa + _value_of(digits), at + 8, exponent - 8
+        while _is_digit(text[at]) and mantissa < _MAX_MANTISSA:
+            mantissa = 10 * mantissa + text[at] - _ZERO
             at, exponent = at + 1, exponent - 1
         while _is_digit(text[at]):
             at += 1
     if at == first:
-        return UNREAD
+        return UNPARSED
     if at < stop and text[at] | _LOWER_CASE == _SMALL_E:
         direction = 1 - 2 * (text[at + 1] == _MINUS)
         at += 1 + ((text[at + 1] == _MINUS) | (text[at + 1] == _PLUS))
@@ -202,18 +210,18 @@ def _number(text: Array, at: int, stop: int, point: int, tens: Array) -> float:
     while at < stop and text[at] == _SPACE:
         at += 1
     if at != stop or abs(exponent) >= len(tens):
-        return UNREAD
-    size: float = whole / tens[-exponent] if exponent < 0 else whole * tens[exponent]
-    return sign * size if size <= LARGEST else UNREAD
+        return UNPARSED
+    size: float = mantissa / tens[-exponent] if exponent < 0 else mantissa * tens[exponent]
+    return sign * size if size <= FLOAT32_MAX else UNPARSED
 
 
 @inline
-def _word(text: Array, at: int) -> int:
+def _load_8_bytes(text: Array, at: int) -> int:
     """Eight bytes, with the first the lowest. They compile to one load."""
-    word = 0
-    for place in range(8):
-        word |= (text[at + place] + 0) << 8 * place
-    return word
+    packed = 0
+    for i in range(8):
+        packed |= (text[at + i] + 0) << 8 * i
+    return packed
 
 
 @inline
@@ -235,43 +243,54 @@ def _is_digit(byte: int) -> bool:
     return _ZERO <= byte <= _ZERO + 9
 
 
-class Known(NamedTuple):
-    """Distinct texts, numbered as they first appeared."""
+class StringTableArrays(NamedTuple):
+    """An interning hash table: unique strings, numbered in order of first appearance."""
 
     total: Array
     text: Array
-    """End to end, each with a NUL after it."""
+    """Concatenated, each with a NUL after it."""
     starts: Array
-    table: Array
-    """A power of two of rows, more than there are `starts`. Each is a number + 1, and its key."""
+    hash_table: Array
+    """Linearly probed rows of (id + 1, key): a power of two, more than there are `starts`."""
 
 
 @kernel
-def number_distinct(codes: Array, known: Known, cells: Spans) -> int:
-    """Give each cell its text's number. Returns how many it did before it ran out of room."""
-    text, table = cells.text, known.table
-    for i in range(len(codes)):  # In a pass of their own, the misses of the cache overlap.
-        codes[i] = _key(text, cells.starts[cells.picks[i]], cells.stops[cells.picks[i]])
+def intern_strings(codes: Array, interned: StringTableArrays, fields: FieldRanges) -> int:
+    """codes[i] = the id of field i's string. Returns how many it did before running full."""
+    text, hash_table = fields.text, interned.hash_table
+    for i in range(len(codes)):  # In a loop of their own, the cache misses overlap.
+        codes[i] = _key(text, fields.starts[fields.indices[i]], fields.stops[fields.indices[i]])
     for i in range(len(codes)):
-        prefetch(table[_home(codes[min(i + _AHEAD, len(codes) - 1)], table)][:1])
-        key, start, stop = codes[i], cells.starts[cells.picks[i]], cells.stops[cells.picks[i]]
-        row = _home(key, table)
-        while table[row, 0]:
-            if table[row, 1] == key and (
-                stop - start <= 8 or _is_known_as(table[row, 0] - 1, known, text, start, stop)
+        prefetch(
+            hash_table[_hash_row(codes[min(i + _PREFETCH_DISTANCE, len(codes) - 1)], hash_table)][
+                :1
+            ]
+        )
+        key, start, stop = (
+            codes[i],
+            fields.starts[fields.indices[i]],
+            fields.stops[fields.indices[i]],
+        )
+        row = _hash_row(key, hash_table)
+        while hash_table[row, 0]:
+            if hash_table[row, 1] == key and (
+                stop - start <= 8
+                or _equals_interned(hash_table[row, 0] - 1, interned, text, start, stop)
             ):
                 break
-            row = (row + 1) & (len(table) - 1)
-        if not table[row, 0]:
-            count = known.total[0] + 1
-            first = known.starts[count - 1]
-            if count == len(known.starts) or first + stop - start + PADDING >= len(known.text):
+            row = (row + 1) & (len(hash_table) - 1)
+        if not hash_table[row, 0]:
+            count = interned.total[0] + 1
+            first = interned.starts[count - 1]
+            if count == len(interned.starts) or first + stop - start + PADDING >= len(
+                interned.text
+            ):
                 return i
             for at in range(stop - start):
-                known.text[first + at] = text[start + at]
-            known.total[0], known.starts[count] = count, first + stop - start + 1
-            table[row, 0], table[row, 1] = count, key
-        codes[i] = table[row, 0] - 1
+                interned.text[first + at] = text[start + at]
+            interned.total[0], interned.starts[count] = count, first + stop - start + 1
+            hash_table[row, 0], hash_table[row, 1] = count, key
+        codes[i] = hash_table[row, 0] - 1
     return len(codes)
 
 
@@ -279,25 +298,27 @@ def number_distinct(codes: Array, known: Known, cells: Spans) -> int:
 def _key(text: Array, at: int, stop: int) -> int:
     """Up to eight bytes are their own key, as none is a NUL. That of more begins 0, 1."""
     if stop - at <= 8:
-        return _word(text, at) & ~(-1 << 4 * (stop - at) << 4 * (stop - at))
-    key = _word(text, stop - 8) ^ stop - at
+        return _load_8_bytes(text, at) & ~(-1 << 4 * (stop - at) << 4 * (stop - at))
+    key = _load_8_bytes(text, stop - 8) ^ stop - at
     for each in range(at, stop - 8, 8):
-        key = (key ^ key >> 29) * _MIXER ^ _word(text, each)
-    return (key ^ key >> 29) * _MIXER & ~0xFFFF | 0x100
+        key = (key ^ key >> 29) * _HASH_MULTIPLIER ^ _load_8_bytes(text, each)
+    return (key ^ key >> 29) * _HASH_MULTIPLIER & ~0xFFFF | 0x100
 
 
 @inline
-def _home(key: int, table: Array) -> int:
-    return ((key ^ key >> 32) * _MIXER >> 32) & (len(table) - 1)
+def _hash_row(key: int, hash_table: Array) -> int:
+    return ((key ^ key >> 32) * _HASH_MULTIPLIER >> 32) & (len(hash_table) - 1)
 
 
 @inline
-def _is_known_as(number: int, known: Known, text: Array, start: int, stop: int) -> bool:
-    """For a text of more than eight bytes."""
-    first, size = known.starts[number], stop - start
-    if known.starts[number + 1] - first != size + 1:
+def _equals_interned(
+    number: int, interned: StringTableArrays, text: Array, start: int, stop: int
+) -> bool:
+    """Whether the bytes equal the interned string `number`. For more than eight bytes."""
+    first, size = interned.starts[number], stop - start
+    if interned.starts[number + 1] - first != size + 1:
         return False
-    differences = _word(text, stop - 8) ^ _word(known.text, first + size - 8)
+    differences = _load_8_bytes(text, stop - 8) ^ _load_8_bytes(interned.text, first + size - 8)
     for at in range(0, size - 8, 8):
-        differences |= _word(text, start + at) ^ _word(known.text, first + at)
+        differences |= _load_8_bytes(text, start + at) ^ _load_8_bytes(interned.text, first + at)
     return not differences

@@ -1,4 +1,4 @@
-"""A data file or a stream, as runs of lines."""
+"""A data file or a stream, decompressed, decoded and read many lines at a time."""
 
 import codecs
 import gzip
@@ -12,26 +12,26 @@ from typing import Any
 
 import numpy as np
 
-from paddlish.data.faults import PlacedError
+from paddlish.messages import PlacedError
 
-_RUN_BYTES = 1 << 19
-_OPENING_BYTES = 1 << 12
-_GZIP = b"\x1f\x8b"
+_READ_BYTES = 1 << 19
+_PEEK_BYTES = 1 << 12
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
 class DataFile:
     name: str
     stream: Any
-    """Binary, and past any gzip."""
+    """Binary, and already decompressed."""
     encoding: str = "utf-8"
 
     def error(self, line: int | None, problem: str) -> PlacedError:
         return PlacedError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
 
-    def opening(self) -> list[str]:
+    def peek_lines(self) -> list[str]:
         """The first lines that have arrived, which stay unread. The last may be cut short."""
-        data = self._unpacked(self.stream.peek, _OPENING_BYTES)[:_OPENING_BYTES]
+        data = self._read_checked(self.stream.peek, _PEEK_BYTES)[:_PEEK_BYTES]
         return list(data.decode(self._codec, "replace").strip().splitlines())
 
     @cached_property
@@ -43,42 +43,45 @@ class DataFile:
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
     def runs(self) -> Iterator[tuple[int, list[str]]]:
-        """Lines without their ends, each run with the number of its first. A pipe never waits."""
+        """Groups of lines without their ends, each with its first line's number.
+
+        A pipe yields what has arrived, and does not wait for more.
+        """
         return ((number, lines_of(text)) for number, text in self.texts())
 
     def texts(self) -> Iterator[tuple[int, str]]:
-        """The same runs uncut, with a line feed at the end of every line."""
+        """The same groups unsplit, with a line feed at the end of every line."""
         decoder = codecs.getincrementaldecoder(self._codec)()
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
         read = self.stream.read1 if self.is_pipe else self.stream.read
         number, unfinished, at_end = 1, [""], False
         while not at_end:
-            data = self._unpacked(read, _RUN_BYTES)
+            data = self._read_checked(read, _READ_BYTES)
             at_end = not data
             try:
                 text = newlines.decode(data, at_end)
             except UnicodeError as error:
                 before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-                raise self._not_text(number + before.count(b"\n")) from None
+                raise self._encoding_error(number + before.count(b"\n")) from None
             if "\0" in text:
-                raise self._not_text(number + text.count("\n", 0, text.index("\0")), "NUL")
-            if "\ufeff" in text:  # Files that were joined end to end have a mark at each seam.
+                raise self._encoding_error(number + text.count("\n", 0, text.index("\0")), "NUL")
+            if "\ufeff" in text:  # Concatenated files have a byte order mark at each seam.
                 text = text.replace("\ufeff", "")
             if at_end and "".join([*unfinished, text])[-1:] not in "\n":
                 text += "\n"
-            whole = text.rfind("\n") + 1
-            if whole:
-                yield number, "".join([*unfinished, text[:whole]])
+            complete = text.rfind("\n") + 1
+            if complete:
+                yield number, "".join([*unfinished, text[:complete]])
                 number, unfinished = number + _line_count(text), []
-            unfinished.append(text[whole:])
+            unfinished.append(text[complete:])
 
-    def _unpacked(self, read: Callable[[int], bytes], size: int) -> bytes:
+    def _read_checked(self, read: Callable[[int], bytes], size: int) -> bytes:
         try:
             return read(size)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise self.error(None, f"the gzip data is damaged: {error}") from None
 
-    def _not_text(self, line: int, sign: str = "bad") -> PlacedError:
+    def _encoding_error(self, line: int, sign: str = "bad") -> PlacedError:
         return self.error(
             line,
             f"a {sign} byte shows that this is not {self.encoding} text. Save the file as UTF-8, "
@@ -87,7 +90,7 @@ class DataFile:
 
 
 def _line_count(text: str) -> int:
-    if len(text) < _OPENING_BYTES:  # On more, NumPy is several times as fast.
+    if len(text) < _PEEK_BYTES:  # On more, NumPy is several times as fast.
         return text.count("\n")
     units = np.frombuffer(text.encode("utf-16-le", "ignore"), "<u2")  # Next to no work to encode.
     return int(np.count_nonzero(units == ord("\n")))
@@ -99,8 +102,8 @@ def lines_of(text: str) -> list[str]:
 
 def from_stream(stream: Any, name: str, encoding: str = "utf-8") -> DataFile:
     buffered = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    is_packed = buffered.peek(len(_GZIP)).startswith(_GZIP)
-    return DataFile(name, gzip.GzipFile(fileobj=buffered) if is_packed else buffered, encoding)
+    is_gzip = buffered.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
+    return DataFile(name, gzip.GzipFile(fileobj=buffered) if is_gzip else buffered, encoding)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from paddlish.data.faults import show
-from paddlish.providers.features.numeric import CellError, Key, Lists, numbers
+from paddlish.messages import show
+from paddlish.providers.features.encoder import CellError, Key, Ragged
+from paddlish.providers.features.numeric import numbers
 from paddlish.providers.formats.files import DataFile, lines_of
-from paddlish.providers.formats.scanner import NEWLINE, Cells, Strings
+from paddlish.providers.formats.scanner import NEWLINE, ScannedFields, Strings
 from paddlish.providers.reader import Reader, Rows
 
 _IGNORED = re.compile(r"#.*|\bqid:\S+")
@@ -32,16 +33,16 @@ class LibsvmReader(Reader):
         for start, text in file.texts():
             if "#" in text or "q" in text:
                 text = _IGNORED.sub("", text)
-            yield _scanned(start, text) or _fault(file, start, lines_of(text))
+            yield _scan_rows(start, text) or _raise_first_error(file, start, lines_of(text))
 
 
-def _scanned(start: int, text: str) -> Rows | None:
-    cells = Cells(text, " \t:")
-    is_id, ends_line = cells.closers == ord(":"), cells.closers == NEWLINE
-    is_value, is_filled = np.append(False, is_id[:-1]), cells.stops > cells.starts
+def _scan_rows(start: int, text: str) -> Rows | None:
+    fields = ScannedFields(text, " \t:")
+    is_id, ends_line = fields.terminators == ord(":"), fields.terminators == NEWLINE
+    is_value, is_filled = np.append(False, is_id[:-1]), fields.stops > fields.starts
     at_ids, at_labels = np.flatnonzero(is_id), np.flatnonzero(is_filled & ~is_id & ~is_value)
     try:
-        ids, values = numbers(cells.at(at_ids)), numbers(cells.at(at_ids + 1))
+        ids, values = numbers(fields.at(at_ids)), numbers(fields.at(at_ids + 1))
     except CellError:
         return None
     if (is_id & is_value).any() or np.isnan(values).any():
@@ -56,31 +57,31 @@ def _scanned(start: int, text: str) -> Rows | None:
         np.searchsorted(at_ids, at_labels) > bounds[labelled]
     ).any():
         return None
-    names, found = cells.at(at_labels).distinct()
+    names, found = fields.at(at_labels).unique()
     codes = np.full(len(line_ends), len(names))
     codes[labelled] = found
     kept = np.flatnonzero((codes < len(names)) | (np.diff(bounds) > 0))
-    features = Lists(ids, np.append(0, bounds[kept + 1]), values.astype(np.float32))
-    labels = Strings.of([*map(_plain, names), ""]).at(codes[kept])
+    features = Ragged(ids, np.append(0, bounds[kept + 1]), values.astype(np.float32))
+    labels = Strings.of([*map(_canonical_label, names), ""]).at(codes[kept])
     return Rows({"features": features, "label": labels}, (start + kept).tolist())
 
 
-def _are_good(lines: list[str]) -> bool:
-    return _scanned(0, "\n".join(lines) + "\n") is not None
+def _are_valid(lines: list[str]) -> bool:
+    return _scan_rows(0, "\n".join(lines) + "\n") is not None
 
 
-def _fault(file: DataFile, start: int, lines: list[str]) -> NoReturn:
+def _raise_first_error(file: DataFile, start: int, lines: list[str]) -> NoReturn:
     while len(lines) > 1:
         half = len(lines) // 2
-        is_later = _are_good(lines[:half])
+        is_later = _are_valid(lines[:half])
         start, lines = (start + half, lines[half:]) if is_later else (start, lines[:half])
     first, *others = lines[0].split()
-    words = [first] * (":" in first) + others
-    bad = next((word for word in words if not _are_good([f"0 {word}"])), lines[0])
+    tokens = [first] * (":" in first) + others
+    bad = next((token for token in tokens if not _are_valid([f"0 {token}"])), lines[0])
     raise file.error(start, f"got {show(bad)}; expected id:number, as in 12:0.5")
 
 
-def _plain(label: str) -> str:
+def _canonical_label(label: str) -> str:
     """`+1`, `1` and `1.0` are one class."""
     with suppress(ValueError):
         if (value := float(label)).is_integer():

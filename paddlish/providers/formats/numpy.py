@@ -1,4 +1,4 @@
-"""NumPy's files: `.npz` has an array for each column, and `.npy` is one table."""
+"""NumPy's files: `.npz` has an array for each column, and `.npy` is one matrix."""
 
 import io
 import zipfile
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.providers.features.numeric import Key, Lists, offsets_of
+from paddlish.messages import choices
+from paddlish.providers.features.encoder import Key, Ragged, offsets_of
 from paddlish.providers.formats.files import DataFile
-from paddlish.providers.options import choices
 from paddlish.providers.reader import Reader, Rows
 
 _LENGTHS = "_lengths"
-_ANSWERS = ("label", "labels", "tags", "target", "y")
-_RUN_VALUES = 1 << 18
+_TARGET_NAMES = ("label", "labels", "tags", "target", "y")
+_VALUES_PER_READ = 1 << 18
 
 
 @dataclass(kw_only=True)
@@ -26,29 +26,29 @@ class NumpyReader(Reader):
 
     unit = "sample"
 
-    def survey(self, file: DataFile) -> Any:
+    def infer_schema(self, file: DataFile) -> Any:
         columns = _columns(_load(file))
         slots = {}
-        for key, cells in columns.items():
-            values = np.asarray(cells.items if isinstance(cells, Lists) else cells)
+        for key, fields in columns.items():
+            values = np.asarray(fields.items if isinstance(fields, Ragged) else fields)
             if values.dtype.kind in "US":
-                spec: dict[str, Any] = {"type": "label" if key in _ANSWERS else "category"}
+                spec: dict[str, Any] = {"type": "label" if key in _TARGET_NAMES else "category"}
             elif values.dtype.kind in "biu" and values.ndim == 1:
                 spec = {"type": "id"}
             else:
                 spec = {"type": "number", "scale": False}
             if isinstance(key, str):
-                slots[key] = spec | {"sequence": isinstance(cells, Lists)}
+                slots[key] = spec | {"sequence": isinstance(fields, Ragged)}
         return {"columns": list(columns), "slots": {} if self.slots else slots}
 
     def described_slots(self) -> dict[str, Any]:
-        return self.slots or dict(self.facts["slots"])
+        return self.slots or dict(self.inferred_schema["slots"])
 
     def all_columns(self) -> list[Key]:
-        return list(self.facts["columns"])
+        return list(self.inferred_schema["columns"])
 
     def is_answer(self, slot: str) -> bool:
-        return slot in _ANSWERS or super().is_answer(slot)
+        return slot in _TARGET_NAMES or super().is_answer(slot)
 
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
         found = _columns(loaded := _load(file))
@@ -62,29 +62,29 @@ class NumpyReader(Reader):
                 raise file.error(None, f"it has no array {key!r}; {choices(key, map(str, found))}")
         wanted = {key: found[key] for key in columns}
         counts = {
-            x: len(y.offsets) - 1 if isinstance(y, Lists) else len(y) for x, y in wanted.items()
+            x: len(y.offsets) - 1 if isinstance(y, Ragged) else len(y) for x, y in wanted.items()
         }
         if len(set(counts.values())) > 1:
             raise file.error(None, f"its arrays differ in their number of samples: {counts}")
         count = counts[columns[0]]
-        arrays: list[Any] = [x.items if isinstance(x, Lists) else x for x in wanted.values()]
+        arrays: list[Any] = [x.items if isinstance(x, Ragged) else x for x in wanted.values()]
         size = sum(array.size for array in arrays)
-        step = count * _RUN_VALUES // (size + 1) + 1
-        table = loaded if isinstance(loaded, np.ndarray) else np.empty((0, 0))
-        places = {key: place for place, key in enumerate(found) if key in wanted}
-        by_slot, alone = self.gridded(places) if table.size else ({}, places)
+        step = count * _VALUES_PER_READ // (size + 1) + 1
+        matrix = loaded if isinstance(loaded, np.ndarray) else np.empty((0, 0))
+        indices = {key: index for index, key in enumerate(found) if key in wanted}
+        by_slot, separate = self.matrix_columns(indices) if matrix.size else ({}, indices)
         for start in range(0, count, step):
             stop = min(start + step, count)
-            cells = {key: _between(wanted[key], start, stop) for key in alone}
-            grids = {slot: table[start:stop].take(each, 1) for slot, each in by_slot.items()}
-            yield Rows(cells, range(start + 1, stop + 1), grids=grids)
+            fields = {key: _slice_rows(wanted[key], start, stop) for key in separate}
+            matrices = {slot: matrix[start:stop].take(each, 1) for slot, each in by_slot.items()}
+            yield Rows(fields, range(start + 1, stop + 1), grids=matrices)
 
 
-def _between(cells: Any, start: int, stop: int) -> Any:
-    if not isinstance(cells, Lists):
-        return cells[start:stop]
-    offsets = cells.offsets[start : stop + 1]
-    return Lists(np.asarray(cells.items)[offsets[0] : offsets[-1]], offsets - offsets[0])
+def _slice_rows(fields: Any, start: int, stop: int) -> Any:
+    if not isinstance(fields, Ragged):
+        return fields[start:stop]
+    offsets = fields.offsets[start : stop + 1]
+    return Ragged(np.asarray(fields.items)[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
 def _columns(loaded: NDArray[Any] | dict[Key, Any]) -> dict[Key, Any]:
@@ -92,7 +92,7 @@ def _columns(loaded: NDArray[Any] | dict[Key, Any]) -> dict[Key, Any]:
 
 
 def _load(file: DataFile) -> NDArray[Any] | dict[Key, Any]:
-    """One table, or arrays by name."""
+    """One matrix, or arrays by name."""
     is_plain = isinstance(file.stream, io.BufferedReader) and file.stream.seekable()
     try:
         loaded = np.load(file.stream if is_plain else io.BytesIO(file.stream.read()))
@@ -108,5 +108,5 @@ def _load(file: DataFile) -> NDArray[Any] | dict[Key, Any]:
         are_counts = lengths.dtype.kind in "iu" and lengths.ndim == 1 and (lengths >= 0).all()
         if not are_counts or lengths.sum() != total:
             raise file.error(None, f"{name}{_LENGTHS} must be counts that add up to {total}")
-        arrays[name] = Lists(arrays[name], offsets_of(lengths))
+        arrays[name] = Ragged(arrays[name], offsets_of(lengths))
     return arrays

@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from paddlish.data.faults import show
-from paddlish.providers.features.numeric import Key
+from paddlish.messages import show
+from paddlish.providers.features.encoder import Key
 from paddlish.providers.formats.csv import CsvReader
-from paddlish.providers.formats.csv_dialect import opening_header
+from paddlish.providers.formats.csv_dialect import peek_header
 from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.jsonl import JsonLinesReader, opens_with_key
 from paddlish.providers.reader import Reader, Rows
 
 MARK = "__label__"
-_MARKED = re.compile(rf"{MARK}(\S+)")
+_FASTTEXT_LABEL = re.compile(rf"{MARK}(\S+)")
 _TITLE = re.compile(r"(?!__label__)[^\t]*\t+")
-"""A spreadsheet pads one with empty cells."""
+"""A spreadsheet pads a title with empty fields."""
 _HEADER = re.compile(r"\W*(labels?|class|category|target|sentiment)\W*\t\W*\w+\W*", re.IGNORECASE)
 
 
 def marked(line: str) -> tuple[list[str], str]:
     """The labels and the text of a line in fastText's format."""
-    parts = _MARKED.split(line)
+    parts = _FASTTEXT_LABEL.split(line)
     return parts[1::2], " ".join(parts[::2])
 
 
@@ -35,7 +35,7 @@ class TextReader(Reader):
     header: bool | None = None
     """Whether the first line names the columns. By default, if it reads like `label<TAB>text`."""
     column: str | None = None
-    """Input for prediction may also be a table or JSON Lines, with the text under this name."""
+    """Input for prediction may also be CSV or JSON Lines, with the text under this name."""
 
     layout_options = ("encoding", "header", "column")
 
@@ -43,8 +43,8 @@ class TextReader(Reader):
         words, label = {"type": "text", **self.words}, {"type": "label", **self.label}
         return {"words": words, "label": label, **self.slots}
 
-    def survey(self, file: DataFile) -> None:
-        pairs = [line.split("\t", 1) for line in file.opening()[:-1] if "\t" in line]
+    def infer_schema(self, file: DataFile) -> None:
+        pairs = [line.split("\t", 1) for line in file.peek_lines()[:-1] if "\t" in line]
         labels, texts = ({pair[side].strip() for pair in pairs} for side in (0, 1))
         is_wordy = 2 * sum(" " in label for label in labels) > len(labels)
         if is_wordy and len(labels) > len(texts) > 1 and not self.label.get("classes"):
@@ -56,30 +56,34 @@ class TextReader(Reader):
             )
 
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        if self.column and "label" not in columns and (table := self._table(file, self.column)):
-            for rows in table.rows(file, [self.column]):
+        if (
+            self.column
+            and "label" not in columns
+            and (column_reader := self._column_reader(file, self.column))
+        ):
+            for rows in column_reader.rows(file, [self.column]):
                 yield Rows({"words": rows.cells[self.column]}, rows.lines)
         else:
             yield from self._lines(file, columns)
 
-    def _table(self, file: DataFile, column: str) -> Reader | None:
+    def _column_reader(self, file: DataFile, column: str) -> Reader | None:
         """The reader for a file that has `column` among others."""
         if opens_with_key(file, [column]):
             return JsonLinesReader()
-        if (header := opening_header(file, column)) is None:
+        if (header := peek_header(file, column)) is None:
             return None
         if header.delimiter == "\t" and _HEADER.fullmatch("\t".join(header.first)):
             return None  # This format's own header.
         # In plain TSV a quote is only a character.
-        table = CsvReader(quotes=header.delimiter != "\t" or len(header.first) == 1)
-        table.fields = {}  # It only cuts cells, so it learns nothing.
-        return table
+        column_reader = CsvReader(quotes=header.delimiter != "\t" or len(header.first) == 1)
+        column_reader.fields = {}  # It only splits fields, so it needs no encoders.
+        return column_reader
 
     def _lines(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
         is_first = True
         known = set(self.label_names("label") or ())
         for start, lines in file.runs():
-            labels, texts, numbers = [], [], []
+            labels, texts, line_numbers = [], [], []
             for number, line in enumerate(lines, start):
                 is_blank = not line.strip(' \t"')
                 if is_first and "label" in columns and _TITLE.fullmatch(line):
@@ -96,8 +100,8 @@ class TextReader(Reader):
                     label, text = self._labelled(file, number, line)
                     labels.append(label)
                     texts.append(text)
-                numbers.append(number)
-            yield Rows({"label": labels, "words": texts}, numbers)
+                line_numbers.append(number)
+            yield Rows({"label": labels, "words": texts}, line_numbers)
 
     def _is_header(self, line: str, is_labelled: bool, known: set[str]) -> bool:
         if self.header is not None:
@@ -123,9 +127,9 @@ class TextReader(Reader):
         return unquoted(label), text
 
 
-def unquoted(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell
+def unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].replace('""', '"') if text[:1] == text[-1:] == '"' else text
 
 
 def _unlabelled(line: str, known: set[str]) -> str:

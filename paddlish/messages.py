@@ -1,4 +1,4 @@
-"""The two ways in which reading goes wrong: a bad sample, and an exception in the user's code."""
+"""Building blocks of error messages: short reprs, spelling hints, failures in user code."""
 
 import difflib
 import reprlib
@@ -14,21 +14,11 @@ USER_ERRORS = (Exception, SystemExit)
 
 
 class PlacedError(DataError):
-    """Its message names the place already, so it passes through a provider's frames as it is."""
-
-
-class BadValueError(Exception):
-    """What is wrong with a sample. Its place is added once the sample has been singled out."""
-
-    def __init__(self, problem: str, hint: str = "") -> None:
-        super().__init__(problem)
-        self.problem = problem
-        self.hint = hint
-        self.slot: str | None = None
+    """Its message already names the file and position, so `user_error` adds nothing to it."""
 
 
 def show(value: object) -> str:
-    """A short, one-line picture of a user's value."""
+    """A short, one-line repr of a user's value."""
     if isinstance(value, np.ndarray) and value.ndim:
         return f"an array of shape {value.shape}"
     if isinstance(value, np.ndarray | np.generic):
@@ -41,12 +31,22 @@ def show(value: object) -> str:
 
 def nearest(name: str, known: Iterable[object]) -> str | None:
     """The one of `known` that `name` is most likely a misspelling of."""
-    spellings = {word.lower(): word for word in known if isinstance(word, str)}
-    matches = difflib.get_close_matches(name.lower(), spellings, n=1)
-    return spellings[matches[0]] if matches else None
+    by_lowercase = {
+        candidate.lower(): candidate for candidate in known if isinstance(candidate, str)
+    }
+    matches = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
+    return by_lowercase[matches[0]] if matches else None
+
+
+def choices(wrong: object, known: Iterable[str]) -> str:
+    """A hint for an unknown name: the closest known one, or else all of them."""
+    names = list(known)
+    guess = nearest(str(wrong), names)
+    return f"did you mean {guess!r}?" if guess else f"there are {', '.join(map(repr, names))}"
 
 
 def user_error(activity: str, error: BaseException) -> DataError:
+    """Wrap an exception from the user's code as the failure of `activity`."""
     if isinstance(error, PlacedError):
         return PlacedError(*error.args)
     return DataError(f"{activity} failed:\n{describe_exception(error)}")

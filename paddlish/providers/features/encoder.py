@@ -1,0 +1,115 @@
+"""The base class of feature encoders, which turn the fields of a file into a slot's values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.data.chunks import Column
+from paddlish.graph.slots import InputType
+from paddlish.providers.formats.scanner import Strings
+
+Key = str | int
+"""A column's name, or its position: from 1, or from -1 at the end."""
+Items = list[Any] | NDArray[Any] | Strings
+
+
+class Ragged(NamedTuple):
+    """Fields that are lists: their items concatenated, with offsets."""
+
+    items: Items
+    offsets: NDArray[np.int64]
+    weights: NDArray[np.float32] | None = None
+
+
+class CellError(Exception):
+    """The item at `position` cannot be read. The reader adds the file and the line."""
+
+    def __init__(self, position: int, problem: str, column: int = 0) -> None:
+        super().__init__(problem)
+        self.position, self.problem, self.column = position, problem, column
+
+
+def offsets_of(lengths: Any) -> NDArray[np.int64]:
+    return np.append(0, np.cumsum(np.fromiter(lengths, np.int64)))
+
+
+def to_ragged(lists: list[Any]) -> Ragged:
+    return Ragged(list(chain.from_iterable(lists)), offsets_of(map(len, lists)))
+
+
+@dataclass(kw_only=True)
+class Field(ABC):
+    """Encodes one slot. `partial_fit` sees the training data, a group of rows at a time.
+
+    `fitted_state` then gives JSON, which `load_state` must take before anything is encoded.
+    """
+
+    column: Key | list[Key] = ""
+    sequence: bool = False
+    separator: str | None = None
+    """What separates the items of a sequence in a text field. None is any white space."""
+
+    is_answer: ClassVar[bool] = False
+    """Whether it is the label or regression target, and so is absent in prediction."""
+    multi_column: ClassVar[bool] = False
+    """Whether it may read several columns."""
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        """Its columns. The reader replaces positions with names where it knows them."""
+        return self.column if isinstance(self.column, list) else [self.column]
+
+    @property
+    def names(self) -> list[str] | None:
+        """What each id stands for."""
+        return None
+
+    @property
+    @abstractmethod
+    def type(self) -> InputType: ...
+
+    @abstractmethod
+    def partial_fit(self, columns: list[Ragged]) -> None: ...
+
+    @abstractmethod
+    def fitted_state(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state(self, state: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def encode(self, columns: list[Ragged]) -> Column: ...
+
+    def encode_plain(self, by_key: Mapping[Key, list[Any]]) -> Any:
+        """A fast path of `encode` for prediction: the slot's value for each sample.
+
+        It raises ValueError, TypeError or FieldError for whatever it leaves to `encode`.
+        """
+        raise ValueError("this kind of slot has no fast path")
+
+    def split(self, fields: Items | Ragged) -> Ragged:
+        """One column's items, with the offsets of each sample's."""
+        if isinstance(fields, Ragged):
+            return fields
+        if not self.sequence:
+            return Ragged(fields, np.arange(len(fields) + 1))
+        if isinstance(fields, np.ndarray) and fields.ndim > 1:
+            offsets = np.arange(len(fields) + 1) * fields.shape[1]
+            return Ragged(fields.reshape(-1, *fields.shape[2:]), offsets)
+        return to_ragged([self._items(field) for field in fields])
+
+    def _items(self, field: Any) -> list[Any]:
+        if isinstance(field, str):
+            return field.split(self.separator or None) if field.strip() else []
+        if isinstance(field, list | tuple):
+            return list(field)
+        return [] if field is None else [field]
+
+    def _column(self, values: NDArray[Any], column: Ragged) -> Column:
+        return Column(values, (column.offsets,) if self.sequence else ())

@@ -17,20 +17,20 @@ __version__ = "0.1.0"
 __all__ = ["Event", "PaddlishError", "Result", "TrainedModel", "install_aliases", "load", "train"]
 
 # Each name is imported when it is first used, so that `import paddlish` stays instant.
-_HOMES = {
-    "Event": "training.events",
+_LAZY_IMPORTS = {
+    "Event": "training.logging.events",
     "PaddlishError": "errors",
-    "Result": "tools.training_call",
-    "TrainedModel": "tools.trained_model",
-    "load": "tools.trained_model",
-    "train": "tools.training_call",
+    "Result": "training.api",
+    "TrainedModel": "inference.api",
+    "load": "inference.api",
+    "train": "training.api",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _LAZY_IMPORTS:
         raise AttributeError(f"module 'paddlish' has no attribute '{name}'")
-    return getattr(import_module(f"paddlish.{_HOMES[name]}"), name)
+    return getattr(import_module(f"paddlish.{_LAZY_IMPORTS[name]}"), name)
 
 
 def __dir__() -> list[str]:
@@ -38,7 +38,7 @@ def __dir__() -> list[str]:
 
 
 def install_aliases() -> None:
-    """Make `paddle.trainer_config_helpers`, `py_paddle` and their kin importable in this process.
+    """Make `paddle.trainer_config_helpers`, `py_paddle` and the like importable in this process.
 
     Loading a config does this. A script that imports `paddle` itself calls it first.
     """

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 
-_LEAST_SHARE = 8 << 20
-_MOST_THREADS = 8
+_MIN_BYTES_PER_THREAD = 8 << 20
+_MAX_THREADS = 8
 _PIECE_BYTES = 1 << 18
 _POLYNOMIAL = 0xEDB88320
 _ONE = 1 << 31
@@ -17,45 +17,45 @@ _ONE = 1 << 31
 
 def crc32_of_bytes(data: bytes | memoryview, before: int = 0) -> int:
     """As `zlib.crc32`."""
-    if (size := memoryview(data).nbytes) < 2 * _LEAST_SHARE:
+    if (size := memoryview(data).nbytes) < 2 * _MIN_BYTES_PER_THREAD:
         return zlib.crc32(data, before)
     view = memoryview(data).cast("B")
-    return _in_shares(lambda start, stop: zlib.crc32(view[start:stop]), size, before)
+    return _parallel_crc32(lambda start, stop: zlib.crc32(view[start:stop]), size, before)
 
 
 def crc32_of_file(descriptor: int, size: int) -> int:
-    read = partial(_of_stretch, descriptor)
-    return read(0, size) if size < 2 * _LEAST_SHARE else _in_shares(read, size, 0)
+    read = partial(_crc32_of_range, descriptor)
+    return read(0, size) if size < 2 * _MIN_BYTES_PER_THREAD else _parallel_crc32(read, size, 0)
 
 
-def _of_stretch(descriptor: int, start: int, stop: int) -> int:
+def _crc32_of_range(descriptor: int, start: int, stop: int) -> int:
     crc = 0
     while piece := os.pread(descriptor, min(stop - start, _PIECE_BYTES), start):
         crc, start = zlib.crc32(piece, crc), start + len(piece)
     return crc
 
 
-def _in_shares(crc_between: Callable[[int, int], int], size: int, crc: int) -> int:
-    count = min(size // _LEAST_SHARE, os.cpu_count() or 1, _MOST_THREADS)
+def _parallel_crc32(crc_between: Callable[[int, int], int], size: int, crc: int) -> int:
+    count = min(size // _MIN_BYTES_PER_THREAD, os.cpu_count() or 1, _MAX_THREADS)
     edges = [size * number // count for number in range(count + 1)]
     with ThreadPoolExecutor(count, "paddlish checksum") as pool:
-        shares = pool.map(crc_between, edges[:-1], edges[1:])
-        for (start, stop), share in zip(pairwise(edges), shares, strict=True):
-            crc = _shifted(crc, stop - start) ^ share
+        part_crcs = pool.map(crc_between, edges[:-1], edges[1:])
+        for (start, stop), part_crc in zip(pairwise(edges), part_crcs, strict=True):
+            crc = _shifted(crc, stop - start) ^ part_crc
     return crc
 
 
 def _shifted(crc: int, size: int) -> int:
-    """Its part in the CRC of `size` more bytes: the product with x**(8 * size)."""
+    """`crc` times x**(8 * size) over GF(2): its term in the CRC once `size` more bytes follow."""
     power = _ONE >> 8
     while size:
         if size & 1:
-            crc = _product(crc, power)
-        power, size = _product(power, power), size >> 1
+            crc = _gf2_multiply(crc, power)
+        power, size = _gf2_multiply(power, power), size >> 1
     return crc
 
 
-def _product(a: int, b: int) -> int:
+def _gf2_multiply(a: int, b: int) -> int:
     total = 0
     for degree in range(32):
         if a & _ONE >> degree:

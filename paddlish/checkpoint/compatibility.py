@@ -1,4 +1,4 @@
-"""A model as plain facts, so that a continued run can say how its config has changed."""
+"""Resume compatibility: a model's description in JSON, and how two descriptions differ."""
 
 import json
 import zlib
@@ -23,19 +23,19 @@ _FINGERPRINT = "fingerprint"
 
 class Change(NamedTuple):
     section: str
-    fact: str
+    key: str
     text: str
 
     def is_allowed(self, *, mid_pass: bool) -> bool:
-        """Whether the saved state, and the saved place in the pass, still mean what they did."""
+        """Whether the saved state and position in the pass stay valid after this change."""
         if self.section in ("pass", "evaluator"):
             return not mid_pass
-        return self.section == "schedule" or (self.section == "parameter" and self.fact in _TUNABLE)
+        return self.section == "schedule" or (self.section == "parameter" and self.key in _TUNABLE)
 
 
 def describe(network: Network, seed: int, prev_batch_state: bool) -> Description:
     model, settings = network.model, network.model.settings
-    cutting = {"batch_size": settings.batch_size, "seed": seed}
+    batching = {"batch_size": settings.batch_size, "seed": seed}
     description = {
         "input": {
             name: {"type": x.type.type.name, "sequence": x.type.seq_type.name, "dim": x.type.dim}
@@ -54,56 +54,56 @@ def describe(network: Network, seed: int, prev_batch_state: bool) -> Description
         "optimizer": {"": asdict(settings.optimizer)},
         "ModelAverage": {"": asdict(settings.averaging)} if settings.averaging else {},
         "schedule": {"": asdict(settings.schedule)},
-        "pass": {"": cutting | {"prev_batch_state": prev_batch_state}},
+        "pass": {"": batching | {"prev_batch_state": prev_batch_state}},
     }
     return json.loads(json.dumps(description))  # type: ignore[no-any-return]
 
 
 def with_seeding(description: Description, data_workers: int) -> Description:
-    """For a provider that draws from the global generators, which workers seed in another way."""
+    """Record how the global RNGs are seeded, for a provider that uses them: workers change it."""
     seeding = "by entry (--data_workers)" if data_workers else "by pass (no --data_workers)"
-    facts = description["pass"][""] | {"the seeding of the provider's random numbers": seeding}
-    return description | {"pass": {"": facts}}
+    entries = description["pass"][""] | {"the seeding of the provider's random numbers": seeding}
+    return description | {"pass": {"": entries}}
 
 
 def changes(saved: Description, current: Description) -> Iterator[Change]:
-    """A section or a fact that only one side records, as another version may, is not compared."""
+    """Sections and keys that only one side has are skipped, as versions may differ in them."""
     for section in (section for section in current if section in saved):
         before, now = saved[section], current[section]
         for name in before | now:
             subject = f"{section} '{name}'" if name else f"the {section}"
             if name in before and name in now:
-                yield from _changed_facts(section, subject, before[name], now[name])
+                yield from _changed_keys(section, subject, before[name], now[name])
             else:
                 yield Change(section, "", f"{subject} is {'new' if name in now else 'gone'}")
 
 
-def _changed_facts(
+def _changed_keys(
     section: str, subject: str, before: dict[str, Any], now: dict[str, Any]
 ) -> Iterator[Change]:
-    facts = [fact for fact in now if before.get(fact, now[fact]) != now[fact]]
-    plain = [fact for fact in facts if not fact.startswith(_FINGERPRINT)]
-    for fact in plain:
-        yield Change(section, fact, f"{subject}: {fact} was {before[fact]}, and is now {now[fact]}")
-    if facts and not plain:
-        yield Change(section, facts[0], f"{subject} computes something else")
+    keys = [key for key in now if before.get(key, now[key]) != now[key]]
+    plain = [key for key in keys if not key.startswith(_FINGERPRINT)]
+    for key in plain:
+        yield Change(section, key, f"{subject}: {key} was {before[key]}, and is now {now[key]}")
+    if keys and not plain:
+        yield Change(section, keys[0], f"{subject} computes something else")
 
 
 def _layers(network: Network) -> dict[str, dict[str, Any]]:
-    work = defaultdict(list)
+    signatures = defaultdict(list)
     for node in walk(value.node for value in network.graph().values.values()):
-        work[node.owner].append(_spelt(node.op))
+        signatures[node.owner].append(_op_signature(node.op))
     described: dict[str, dict[str, Any]] = {}
     for layer in network.model.layers:
         name = layer.full_name
-        while name in described:  # A recurrent group's plumbing shares names with what it serves.
+        while name in described:  # A recurrent group's internal layers reuse their targets' names.
             name += "+"
         described[name] = {
             "function": layer.function,
             "size": layer.size,
             "inputs": _names(layer.inputs),
             "activation": layer.activation.name if isinstance(layer, LayerOutput) else "linear",
-            _fingerprint_key(): zlib.crc32(repr(sorted(work[layer])).encode()),
+            _fingerprint_key(): zlib.crc32(repr(sorted(signatures[layer])).encode()),
         }
     return described
 
@@ -112,8 +112,8 @@ def _names(layers: list[Layer]) -> list[str]:
     return [layer.full_name for layer in layers]
 
 
-def _spelt(op: Op) -> str:
-    """A layer's ops show its other arguments, such as a kind of pooling or a dropout rate."""
+def _op_signature(op: Op) -> str:
+    """An op's type and fields. They reveal layer arguments such as pooling type or dropout rate."""
     return repr([type(op).__name__, *(_plain(getattr(op, field.name)) for field in fields(op))])
 
 
@@ -132,7 +132,7 @@ def _plain(value: object) -> object:
 
 @cache
 def _fingerprint_key() -> str:
-    """Another version may make other ops of the same layer, so the key names the code that did."""
+    """Another version may lower a layer to other ops, so the key has a hash of that code."""
     package, code = Path(__file__).parents[1], zlib.crc32(Path(__file__).read_bytes())
     for path in sorted([*package.glob("graph/**/*.py"), *package.glob("layers/**/*.py")]):
         code = zlib.crc32(path.read_bytes(), code)

@@ -1,4 +1,4 @@
-"""Files that are checksummed as they are written, and synced before anything relies on them."""
+"""Durable file I/O: checksums, fsync, and atomic replacement."""
 
 import errno
 import os
@@ -15,8 +15,8 @@ from paddlish.errors import ModelFileError
 Bytes = bytes | memoryview
 
 PIECE_BYTES = 1 << 20
-"""Small enough to be checked, summed and written while still in cache."""
-_SYNCS_AT_ONCE = 8
+"""Small enough to be validated, checksummed and written while still in cache."""
+_SYNC_THREADS = 8
 _BYTES_BETWEEN_SYNCS = 32 << 20
 
 
@@ -42,13 +42,13 @@ class DamageError(ModelFileError):
 class SyncedFolder:
     """A new folder, all of which is on the disk once the `with` block ends.
 
-    Syncs run beside the writes, so the disk works on one piece while the next is summed.
+    fsync runs on a thread pool, so the disk writes one piece while the next is checksummed.
     """
 
     def __init__(self, path: Path) -> None:
         path.mkdir()
         self._path = path
-        self._pool = ThreadPoolExecutor(_SYNCS_AT_ONCE, "paddlish sync")
+        self._pool = ThreadPoolExecutor(_SYNC_THREADS, "paddlish sync")
         self._syncs: list[Future[None]] = []
 
     def __enter__(self) -> "SyncedFolder":
@@ -79,21 +79,21 @@ class SyncedFolder:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on the disk."""
+    """A temporary file that atomically replaces `path` once it is complete and synced."""
     if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
         with path.open("wb") as file:
             yield file
         return
     target = path.resolve()
-    draft = target.with_name(f".unfinished-{os.urandom(4).hex()}")
+    temp_path = target.with_name(f".unfinished-{os.urandom(4).hex()}")
     with explained(f"cannot write {path}"):
         try:
-            with draft.open("xb") as file:
+            with temp_path.open("xb") as file:
                 yield file
-            sync(draft)
-            draft.replace(target)
+            sync(temp_path)
+            temp_path.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temp_path.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:
@@ -117,6 +117,7 @@ def verify(path: Path, expected: Checksum) -> None:
 
 @contextmanager
 def explained(what: str) -> Iterator[None]:
+    """Turn an `OSError` into a `ModelFileError` whose message starts with `what`."""
     try:
         yield
     except OSError as error:

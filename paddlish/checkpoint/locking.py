@@ -13,14 +13,14 @@ from paddlish.errors import ModelFileError
 logger = logging.getLogger("paddlish")
 
 # A record lock dies with its process, and a provider's forked workers do not inherit it. But it
-# belongs to the whole process, so runs on different threads have to meet here.
+# belongs to the whole process, so runs on different threads exclude each other through this.
 _HELD: dict[Path, object] = {}
 
 
 @contextmanager
 def locked(save_dir: str) -> Iterator[None]:
-    path, token = Path(save_dir, ".lock").resolve(), object()
-    if _HELD.setdefault(path, token) is not token:
+    path, marker = Path(save_dir, ".lock").resolve(), object()
+    if _HELD.setdefault(path, marker) is not marker:
         raise _in_use(save_dir, "this process")
     try:
         with path.open("a+b", buffering=0) as file:

@@ -1,7 +1,7 @@
-"""`checkpoint.json`: what a saved model holds, and where its run stood.
+"""`checkpoint.json`: what a saved model holds, and how far its run had come.
 
 The fields of these classes are format 1, which docs/models.md specifies. A later version may add
-keys without changing the number, since a reader passes over those that it does not know.
+keys without changing the number, since a reader ignores those that it does not know.
 """
 
 import json
@@ -18,7 +18,7 @@ MANIFEST = "checkpoint.json"
 FORMAT = 1
 
 Description: TypeAlias = dict[str, dict[str, dict[str, Any]]]
-"""Plain facts about a model, by section and then by name."""
+"""A model's properties, by section, then by name, then by key."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +49,18 @@ class Best:
 
     metric: str
     figure: float | None = None
+    """The metric's value."""
     serial: int | None = None
-    """The checkpoint that it scored."""
+    """The checkpoint that was tested."""
     tests_since: int = 0
 
 
 @dataclass(frozen=True)
 class Origin:
-    """A checkpoint's place among the others of its `save_dir`."""
+    """A checkpoint's lineage among the others of its `save_dir`."""
 
     writer: str
-    """Drawn at random by the process that saved it. Any `--run_id` and a slash come first."""
+    """A random id of the process that saved it, after any `--run_id` and a slash."""
     serial: int
     """Above that of every checkpoint that was there before it."""
     ancestors: dict[str, int]
@@ -91,7 +92,7 @@ class Manifest:
     origin: Origin
     model: Description
     state: list[StoredArray]
-    """What lies end to end in the state file."""
+    """The arrays of the state file, in order."""
     files: dict[str, Checksum]
 
     def encoded(self) -> bytes:
@@ -126,8 +127,8 @@ def _crc32(record: dict[str, Any]) -> int:
 
 
 def _decoded(record: dict[str, Any]) -> Manifest:
-    def build(kind: Any, entry: dict[str, Any]) -> Any:
-        return kind(*map(entry.__getitem__, kind.__match_args__))  # Its fields, in order.
+    def build(cls: Any, entry: dict[str, Any]) -> Any:
+        return cls(*map(entry.__getitem__, cls.__match_args__))  # Its fields, in order.
 
     if any(os.sep in name for name in record["files"]):
         raise ValueError("a file lies outside the folder")

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from paddlish import __version__
+from paddlish.checkpoint import MissingStrategy
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.io import Checksum, DamageError, SyncedFolder, explained, verify
 from paddlish.checkpoint.manifest import MANIFEST, read_manifest
 from paddlish.checkpoint.parameter_file import Array, parameter_bytes, read_parameter
-from paddlish.checkpoint.shards import Whole
+from paddlish.checkpoint.shards import GlobalArray
 from paddlish.checkpoint.state_file import STATE
 from paddlish.config import DESCRIPTION
 from paddlish.config.loading import Config
 from paddlish.errors import ModelFileError
 from paddlish.graph.model import Model
 from paddlish.providers.registry import PROVIDER_FILE
-from paddlish.training.initial_values import initialise
-from paddlish.training.options import MissingStrategy
 
 logger = logging.getLogger("paddlish")
 
@@ -35,19 +35,19 @@ def pass_folder(save_dir: str, pass_id: int, suffix: str = "") -> str:
 
 
 def pass_folders(save_dir: str) -> list[str]:
-    """Those that are there, whoever wrote them, in order of name."""
+    """The existing pass folders, whichever run wrote them, sorted by name."""
     with explained(f"cannot read {save_dir}"):
         names = os.listdir(save_dir) if os.path.isdir(save_dir) else []
     return [os.path.join(save_dir, name) for name in sorted(filter(_PASS_FOLDER.fullmatch, names))]
 
 
-def is_whole(folder: str) -> bool:
+def is_complete(folder: str) -> bool:
     return Path(folder, _DONE).exists()
 
 
-def require_whole(folder: str) -> None:
+def require_complete(folder: str) -> None:
     _require_folder(folder)
-    if not is_whole(folder):
+    if not is_complete(folder):
         raise ModelFileError(f"{folder} was not saved to the end: it has no '{_DONE}' file")
 
 
@@ -89,19 +89,23 @@ def write_model(
 
 
 def load_parameters(
-    folder: str, model: Model, values: Mapping[str, Whole], missing: MissingStrategy, seed: int
+    folder: str,
+    model: Model,
+    values: Mapping[str, GlobalArray],
+    missing: MissingStrategy,
+    seed: int,
 ) -> None:
     """Fill `values` in place from the files in `folder`, and check any checksums that it has."""
     logger.info("Loading parameters from %s", folder)
-    # A live run may move `best` or `latest` on, and delete what the link led to.
+    # A live run may repoint `best` or `latest`, and delete the link's old target.
     while True:
-        target = followed(folder)
+        target = resolve_link(folder)
         try:
             _load(target, model, values, missing, seed)
             _require_folder(target)
             return
         except ModelFileError as error:
-            if followed(folder) != target:
+            if resolve_link(folder) != target:
                 continue
             if isinstance(error, DamageError):
                 advice = f"to load the files as they stand, delete {Path(target, MANIFEST)}"
@@ -110,7 +114,11 @@ def load_parameters(
 
 
 def _load(
-    folder: str, model: Model, values: Mapping[str, Whole], missing: MissingStrategy, seed: int
+    folder: str,
+    model: Model,
+    values: Mapping[str, GlobalArray],
+    missing: MissingStrategy,
+    seed: int,
 ) -> None:
     _require_folder(folder)
     checksums = _checksums(folder)
@@ -152,8 +160,8 @@ def _checksums(folder: str) -> dict[str, Checksum]:
     return manifest.files if manifest else {}
 
 
-def followed(folder: str) -> str:
-    """Where a link leads, in the user's own spelling of the folder that holds it."""
+def resolve_link(folder: str) -> str:
+    """A symlink's target, with the parent folder as the user wrote it; or else `folder`."""
     link = Path(folder)
     return str(link.parent / link.readlink()) if link.is_symlink() else folder
 

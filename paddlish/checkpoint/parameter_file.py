@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.io import PIECE_BYTES, Bytes, Checksum, verify
-from paddlish.checkpoint.shards import Whole, pieces_to_fill
+from paddlish.checkpoint.shards import GlobalArray, pieces_to_fill
 from paddlish.errors import ModelFileError
 
 Array = NDArray[np.floating[Any]]
@@ -40,7 +40,7 @@ def finite_bytes(what: str, array: NDArray[Any]) -> Iterator[Bytes]:
         yield piece.data
 
 
-def read_parameter(path: Path, out: Whole, expected: Checksum | None = None) -> None:
+def read_parameter(path: Path, out: GlobalArray, expected: Checksum | None = None) -> None:
     """Fill `out`, a C-contiguous matrix, from a file of exactly its size."""
     try:
         found = _read(path, out)
@@ -54,7 +54,7 @@ def read_parameter(path: Path, out: Whole, expected: Checksum | None = None) -> 
         raise ModelFileError(f"{path} holds values that are not finite")
 
 
-def _read(path: Path, out: Whole) -> Checksum:
+def _read(path: Path, out: GlobalArray) -> Checksum:
     with path.open("rb") as file:
         header = file.read(_HEADER.size).ljust(_HEADER.size, b"\xff")
         version, value_bytes, count = _HEADER.unpack(header)
@@ -79,6 +79,6 @@ def _read(path: Path, out: Whole) -> Checksum:
     return checksum
 
 
-def is_finite(values: Whole) -> bool:
-    # The extremes show any NaN or infinity, with no mask the size of the table.
+def is_finite(values: GlobalArray) -> bool:
+    # min and max reveal any NaN or infinity, without a mask as large as the array.
     return math.isfinite(values.min(initial=0)) and math.isfinite(values.max(initial=0))

@@ -1,4 +1,4 @@
-"""A `save_dir` in the hands of one run: it adds checkpoints, and removes only that run's own."""
+"""One run's use of a `save_dir`: it adds checkpoints atomically, and deletes only its own."""
 
 import logging
 import math
@@ -6,8 +6,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -15,20 +16,42 @@ from pathlib import Path
 from paddlish.checkpoint.io import SyncedFolder, explained, sync
 from paddlish.checkpoint.locking import locked
 from paddlish.checkpoint.manifest import Origin, Position, read_manifest
+from paddlish.checkpoint.metrics_file import METRICS, TENSORBOARD, rewind
 from paddlish.checkpoint.model_folder import pass_folders
-from paddlish.checkpoint.retention import WITH_STATE, Retention
 from paddlish.checkpoint.state_file import STATE
 from paddlish.errors import ModelFileError
-from paddlish.training.logging.metric_logger import METRICS, TENSORBOARD, rewind
 
 logger = logging.getLogger("paddlish")
 
+NEWEST_WITH_STATE = 2
+"""How many of the newest checkpoints keep their training state."""
 _BEST, _LATEST = _LINKS = "best", "latest"
 _UNFINISHED = ".unfinished-"
-"""Opens the name of anything that is half written or half deleted."""
+"""The prefix of anything that is half written or half deleted."""
 
 
-def survey(save_dir: str) -> tuple[dict[str, Origin], dict[str, str]]:
+@dataclass(frozen=True)
+class Retention:
+    """Which checkpoints to delete. It depends on their saved times alone, so restarts agree."""
+
+    max_to_keep: int = 0
+    """0 keeps them all."""
+    every_n_hours: float = 0.0
+
+    def expired(self, run: Mapping[str, Origin], best: int | None) -> Iterator[str]:
+        """The folders to delete among those of `run`, which has the oldest first."""
+        if not self.max_to_keep:
+            return
+        last_kept = None
+        for folder, origin in list(run.items())[: -self.max_to_keep]:
+            since = origin.run_began if last_kept is None else last_kept
+            if self.every_n_hours and origin.saved_at - since >= 3600 * self.every_n_hours:
+                last_kept = origin.saved_at
+            elif origin.serial != best:
+                yield folder
+
+
+def scan_checkpoints(save_dir: str) -> tuple[dict[str, Origin], dict[str, str]]:
     """The checkpoints by folder, oldest first; and what is wrong with each other pass folder."""
     origins, problems = {}, {}
     for folder in pass_folders(save_dir):
@@ -55,7 +78,7 @@ class SaveDir:
         self._can_link = True
         self.next_serial = 1
 
-    def claim(self) -> None:
+    def acquire(self) -> None:
         """Take the lock, and find out now, not after the first pass, whether saving can work."""
         if self._lock:
             return
@@ -71,62 +94,62 @@ class SaveDir:
         if self._lock:
             self._lock.close()
 
-    def begin_afresh(self) -> None:
-        """Clear the way for a run that starts at pass 0."""
+    def start_new_run(self) -> None:
+        """Move earlier checkpoints and metrics aside, for a run that starts at pass 0."""
         links = [os.path.join(self._path, name) for name in _LINKS]
-        self._set_aside([*filter(os.path.lexists, links), *pass_folders(self._path)])
-        figures = [os.path.join(self._path, name) for name in (METRICS, TENSORBOARD)]
-        self._set_aside(list(filter(os.path.lexists, figures)))
+        self._move_aside([*filter(os.path.lexists, links), *pass_folders(self._path)])
+        logs = [os.path.join(self._path, name) for name in (METRICS, TENSORBOARD)]
+        self._move_aside(list(filter(os.path.lexists, logs)))
 
-    def carry_on(self, start: Origin | None) -> None:
-        """Take over the checkpoints that led to `start`. Any others stay as they are."""
-        origins, _ = survey(self._path)
+    def continue_run(self, start: Origin | None) -> None:
+        """Adopt `start` and its ancestors as this run's checkpoints. Others stay as they are."""
+        origins, _ = scan_checkpoints(self._path)
         self.next_serial = 1 + max((origin.serial for origin in origins.values()), default=0)
         if start:
             self._run = {folder: x for folder, x in origins.items() if start.descends_from(x)}
             self._with_state = list(self._run)
             self._began = start.run_began
 
-    def rewind_figures(self, position: Position, start: Origin | None) -> None:
-        """Leave just the figures that led to `start`. Those of any other model are kept aside."""
+    def rewind_metrics(self, position: Position, start: Origin | None) -> None:
+        """Keep just the metrics that led to `start`. Those of any other model are copied aside."""
         path = Path(self._path, METRICS)
         if start and self._run.keys() >= set(pass_folders(self._path)):
             rewind(path, position, math.inf, lambda: None)
         else:
-            keep_copy = partial(self._set_aside, [str(path)], shutil.copyfile)
+            keep_copy = partial(self._move_aside, [str(path)], shutil.copyfile)
             rewind(path, position, start.saved_at if start else math.inf, keep_copy)
 
     @contextmanager
-    def adding(self, folder: str) -> Iterator[tuple[SyncedFolder, Origin]]:
-        """Yield a hidden folder, which becomes `folder` once it is whole and on the disk."""
+    def new_checkpoint(self, folder: str) -> Iterator[tuple[SyncedFolder, Origin]]:
+        """Yield a hidden folder, which is renamed to `folder` once it is complete and synced."""
         ancestors = {x.writer: x.serial for x in self._run.values() if x.writer != self._writer}
         origin = Origin(self._writer, self.next_serial, ancestors, self._began, time.time())
-        with explained(f"cannot save {folder}"), self._scratch() as draft:
-            with SyncedFolder(draft) as new:
+        with explained(f"cannot save {folder}"), self._temp_path() as temp_path:
+            with SyncedFolder(temp_path) as new:
                 yield new, origin
             if os.path.lexists(folder):
-                self._set_aside([folder])
+                self._move_aside([folder])
                 self._run.pop(folder, None)
-            draft.rename(folder)
+            temp_path.rename(folder)
             sync(Path(self._path))
         self.next_serial += 1
         self._run[folder] = origin
         self._with_state = [*(x for x in self._with_state if x != folder), folder]
 
-    def tidy(self, best: int | None) -> None:
-        """Point the links at the newest and the `best` checkpoint, and then free the disk."""
+    def link_and_prune(self, best: int | None) -> None:
+        """Point the links at the newest and the `best` checkpoint, and delete what has expired."""
         newest_first = reversed(self._run.items())
         self._link(_LATEST, next(reversed(self._run), None))
         self._link(_BEST, next((folder for folder, x in newest_first if x.serial == best), None))
-        for folder in list(self._retention.surplus(self._run, best)):
+        for folder in list(self._retention.expired(self._run, best)):
             logger.info("Deleting %s", folder)
             del self._run[folder]
-            with _attempt(f"delete {folder}"), self._scratch() as doomed:
-                os.rename(folder, doomed)
-        for folder in self._with_state[:-WITH_STATE]:
-            with _attempt(f"delete the training state of {folder}"):
+            with _best_effort(f"delete {folder}"), self._temp_path() as trash:
+                os.rename(folder, trash)
+        for folder in self._with_state[:-NEWEST_WITH_STATE]:
+            with _best_effort(f"delete the training state of {folder}"):
                 Path(folder, STATE).unlink()
-        del self._with_state[:-WITH_STATE]
+        del self._with_state[:-NEWEST_WITH_STATE]
 
     def _link(self, name: str, folder: str | None) -> None:
         link = Path(self._path, name)
@@ -137,16 +160,16 @@ class SaveDir:
                 if link.is_symlink():
                     link.unlink()
                 return
-            with self._scratch() as draft:
-                draft.symlink_to(Path(folder).name)
+            with self._temp_path() as temp_path:
+                temp_path.symlink_to(Path(folder).name)
                 if link.exists() and not link.is_symlink():
-                    self._set_aside([str(link)])
-                draft.replace(link)
+                    self._move_aside([str(link)])
+                temp_path.replace(link)
         except OSError as error:
             logger.warning("This run cannot keep the link %s: %s", link, error.strerror)
             self._can_link = False
 
-    def _set_aside(
+    def _move_aside(
         self, paths: Sequence[str], move: Callable[[str, Path], object] = os.rename
     ) -> None:
         if not paths:
@@ -163,8 +186,8 @@ class SaveDir:
         logger.info("Moved the earlier %s to %s", shown, self._aside)
 
     @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        """A free name. Whatever has it at the end is removed."""
+    def _temp_path(self) -> Iterator[Path]:
+        """An unused path. Whatever is there at the end is removed."""
         path = Path(self._path, _UNFINISHED + os.urandom(4).hex())
         try:
             yield path
@@ -179,7 +202,7 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def _attempt(what: str) -> Iterator[None]:
+def _best_effort(what: str) -> Iterator[None]:
     """Housekeeping that fails is no reason to stop training."""
     try:
         yield

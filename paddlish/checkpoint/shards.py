@@ -1,4 +1,4 @@
-"""One rank's rows of a table, standing in for the whole table while that is filled or saved."""
+"""A rank's shard of an embedding table, which acts as the full table when loaded or saved."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,26 +7,26 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-_CHUNK_NUMBERS = 1 << 18
+_CHUNK_ELEMENTS = 1 << 18
 
 
 @dataclass(frozen=True)
 class Shard:
     """Row `i` is on rank `i % ranks`, so that the frequent ids, which are often low, spread out."""
 
-    own: NDArray[Any]
-    """A matrix, or several of the same shape."""
+    local: NDArray[Any]
+    """This rank's rows: a matrix, or a stack of matrices."""
     height: int
     rank: int
-    ranks: int
+    world_size: int
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return *self.own.shape[:-2], self.height, self.own.shape[-1]
+        return *self.local.shape[:-2], self.height, self.local.shape[-1]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.own.dtype
+        return self.local.dtype
 
     @property
     def size(self) -> int:
@@ -38,45 +38,46 @@ class Shard:
     def __setitem__(self, row: Any, values: Any) -> None:
         """Set one row, or with `...` all of them."""
         if row is Ellipsis:
-            self.own[...] = values[self.rank :: self.ranks]
-        elif row % self.ranks == self.rank:
-            self.own[row // self.ranks] = values
+            self.local[...] = values[self.rank :: self.world_size]
+        elif row % self.world_size == self.rank:
+            self.local[row // self.world_size] = values
 
     def fill(self, value: Any) -> None:
-        self.own.fill(value)
+        self.local.fill(value)
 
     def min(self, **options: Any) -> Any:
-        return self.own.min(**options)
+        return self.local.min(**options)
 
     def max(self, **options: Any) -> Any:
-        return self.own.max(**options)
+        return self.local.max(**options)
 
     def chunks(self) -> Iterator[tuple[int, NDArray[Any]]]:
-        """The whole in order: the height of each chunk, and a view of this rank's rows in it."""
-        step = max(1, _CHUNK_NUMBERS // self.own.shape[-1] // self.ranks)
-        for matrix in self.own if self.own.ndim > 2 else [self.own]:
-            for start in range(0, own_height(self.height, 0, self.ranks), step):
-                height = min(step * self.ranks, self.height - start * self.ranks)
+        """The full table in chunks: the height of each, and a view of this rank's rows in it."""
+        step = max(1, _CHUNK_ELEMENTS // self.local.shape[-1] // self.world_size)
+        for matrix in self.local if self.local.ndim > 2 else [self.local]:
+            for start in range(0, local_height(self.height, 0, self.world_size), step):
+                height = min(step * self.world_size, self.height - start * self.world_size)
                 yield height, matrix[start : start + step]
 
 
-Whole: TypeAlias = NDArray[Any] | Shard
+GlobalArray: TypeAlias = NDArray[Any] | Shard
+"""An array with its full shape, of which this rank may hold only a shard."""
 
 
-def own_rows(whole: Whole) -> NDArray[Any]:
-    return whole.own if isinstance(whole, Shard) else whole
+def local_rows(array: GlobalArray) -> NDArray[Any]:
+    return array.local if isinstance(array, Shard) else array
 
 
-def own_height(height: int, rank: int, ranks: int) -> int:
-    return len(range(rank, height, ranks))
+def local_height(height: int, rank: int, world_size: int) -> int:
+    return len(range(rank, height, world_size))
 
 
-def pieces_to_fill(whole: Whole) -> Iterator[NDArray[Any]]:
+def pieces_to_fill(array: GlobalArray) -> Iterator[NDArray[Any]]:
     """Contiguous arrays that cover it in order. The caller fills each before taking the next."""
-    if not isinstance(whole, Shard):
-        yield whole
+    if not isinstance(array, Shard):
+        yield array
         return
-    for height, own in whole.chunks():
-        piece = np.empty((height, own.shape[1]), own.dtype)
+    for height, local in array.chunks():
+        piece = np.empty((height, local.shape[1]), local.dtype)
         yield piece
-        own[:] = piece[whole.rank :: whole.ranks]
+        local[:] = piece[array.rank :: array.world_size]

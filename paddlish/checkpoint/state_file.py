@@ -1,6 +1,6 @@
-"""`state.bin`: the arrays of a run in training, end to end. The manifest has their shapes."""
+"""`state.bin`: the arrays of the training state, concatenated. The manifest has their shapes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from paddlish.checkpoint.io import Bytes, DamageError, explained
 from paddlish.checkpoint.manifest import StoredArray
 from paddlish.checkpoint.parameter_file import finite_bytes
-from paddlish.checkpoint.shards import Whole, pieces_to_fill
-from paddlish.training.process_group import Team
+from paddlish.checkpoint.shards import GlobalArray, pieces_to_fill
 
 STATE = "state.bin"
 
@@ -19,27 +18,32 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 _T = TypeVar("_T")
 
 
-def under(prefix: str, arrays: Mapping[str, _T]) -> dict[str, _T]:
+def add_prefix(prefix: str, arrays: Mapping[str, _T]) -> dict[str, _T]:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
-def within(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
-    """Undoes `under`."""
+def strip_prefix(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+    """The arrays whose names have `prefix`, without it. Undoes `add_prefix`."""
     start = f"{prefix}/"
     return {name.removeprefix(start): x for name, x in arrays.items() if name.startswith(start)}
 
 
-def layout(arrays: Mapping[str, Whole]) -> list[StoredArray]:
+def layout(arrays: Mapping[str, GlobalArray]) -> list[StoredArray]:
     return [StoredArray(name, array.dtype.str, list(array.shape)) for name, array in arrays.items()]
 
 
-def state_bytes(arrays: Mapping[str, Whole], team: Team) -> Iterator[Bytes]:
+def state_bytes(
+    arrays: Mapping[str, GlobalArray], gather: Callable[[GlobalArray], Iterable[NDArray[Any]]]
+) -> Iterator[Bytes]:
+    """The file's contents. `gather` yields an array in chunks, from all ranks if it is sharded."""
     for name, array in arrays.items():
-        for chunk in team.chunks(array):
+        for chunk in gather(array):
             yield from finite_bytes(f"the training state '{name}'", chunk)
 
 
-def read_state(folder: str, stored: Sequence[StoredArray], live: Mapping[str, Whole]) -> Arrays:
+def read_state(
+    folder: str, stored: Sequence[StoredArray], live: Mapping[str, GlobalArray]
+) -> Arrays:
     """Fill the `live` arrays, which have their stored shapes, in place. Returns the others."""
     path, others = Path(folder, STATE), {}
     with explained(f"cannot read {path}"), path.open("rb") as file:

@@ -1,1 +1,1 @@
-"""Training one model on several MPI ranks. Only `world` imports mpi4py."""
+"""Data-parallel training over MPI. mpi4py is imported only once a process becomes a rank."""

@@ -1,4 +1,4 @@
-"""How the ranks of one host share its cores and its GPUs."""
+"""Core and GPU affinity: how the ranks of one host divide its cores and GPUs."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from paddlish.training.options import quota_cores, usable_cores
 
 
-class Seat(NamedTuple):
+class Affinity(NamedTuple):
     """What a rank may use. A launcher may have given each its own cores, or its own GPU."""
 
     host: str
@@ -16,17 +16,17 @@ class Seat(NamedTuple):
     visible_gpus: str | None
 
     @staticmethod
-    def of_this_process(host: str) -> "Seat":
-        return Seat(host, usable_cores(), quota_cores(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    def of_this_process(host: str) -> "Affinity":
+        return Affinity(host, usable_cores(), quota_cores(), os.environ.get("CUDA_VISIBLE_DEVICES"))
 
-    def cores_among(self, seats: Sequence["Seat"]) -> int:
-        """How many whole cores fall to it, which may be none. It is one of `seats`."""
-        nearby = [seat for seat in seats if seat.host == self.host]
-        rivals = sum(bool(seat.cores & self.cores) for seat in nearby)
-        return min(len(self.cores) // rivals, self.quota // len(nearby))
+    def cores_among(self, ranks: Sequence["Affinity"]) -> int:
+        """How many cores this rank gets, which may be 0. `ranks` includes this one."""
+        same_host = [rank for rank in ranks if rank.host == self.host]
+        overlapping = sum(bool(rank.cores & self.cores) for rank in same_host)
+        return min(len(self.cores) // overlapping, self.quota // len(same_host))
 
-    def gpus_taken_by(self, seats: Sequence["Seat"]) -> int:
-        """A lone visible GPU is its own: Slurm calls it 0 for every rank."""
+    def gpus_taken_by(self, ranks: Sequence["Affinity"]) -> int:
+        """The GPUs that `ranks` use before this one. Slurm calls a lone GPU 0 on every rank."""
         if self.visible_gpus and "," not in self.visible_gpus:
             return 0
-        return sum((x.host, x.visible_gpus) == (self.host, self.visible_gpus) for x in seats)
+        return sum((x.host, x.visible_gpus) == (self.host, self.visible_gpus) for x in ranks)

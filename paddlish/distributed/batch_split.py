@@ -1,4 +1,4 @@
-"""A rank's part of batches that every rank reads."""
+"""Splits global batches, which every rank reads, into a local part for each rank."""
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,69 +8,83 @@ from numpy.typing import NDArray
 
 from paddlish.data.packed import Batches
 from paddlish.errors import DataError
-from paddlish.training.process_group import Team
+from paddlish.training.process_group import ProcessGroup
 
-_MOST_SAMPLES = 1 << 16
-"""To cut at a time, unless one batch has more."""
-
-
-def parts_of(runs: Iterable[Batches], team: Team, sequences: Sequence[str]) -> Iterator[Batches]:
-    """Ranks may read their runs in different lengths, but all get them in the same ones."""
-    for run in runs:
-        while len(run):
-            fitting = int(run.bounds.searchsorted(run.bounds[0] + _MOST_SAMPLES, "right")) - 1
-            count = _agreed_count(team, max(1, fitting), run)
-            head, run = run.between(0, count), run.between(count, len(run))
-            _require_same(team, zlib.crc32(head.sizes.tobytes()), head)
-            yield _part(head, team, sequences)
-    _agreed_count(team, 0, None)
+_MAX_SAMPLES = 1 << 16
+"""To split at a time, unless one batch has more."""
 
 
-def _agreed_count(team: Team, count: int, run: Batches | None) -> int:
-    counts, marks = zip(*team.share((count, run and _mark(run))), strict=True)
-    if marks[team.rank] != marks[0]:
-        raise _difference(run)
-    if len(set(marks)) > 1:
-        team.share(None)  # A rank that differs is about to end the job.
+def local_batches(
+    batch_groups: Iterable[Batches], group: ProcessGroup, sequences: Sequence[str]
+) -> Iterator[Batches]:
+    """Ranks may read batch groups of different lengths, but all yield the same lengths."""
+    for batches in batch_groups:
+        while len(batches):
+            fitting = (
+                int(batches.bounds.searchsorted(batches.bounds[0] + _MAX_SAMPLES, "right")) - 1
+            )
+            count = _agreed_count(group, max(1, fitting), batches)
+            head, batches = batches.between(0, count), batches.between(count, len(batches))
+            _require_same(group, zlib.crc32(head.sizes.tobytes()), head)
+            yield _local_part(head, group, sequences)
+    _agreed_count(group, 0, None)
+
+
+def _agreed_count(group: ProcessGroup, count: int, batches: Batches | None) -> int:
+    counts, checksums = zip(*group.all_gather((count, batches and _checksum(batches))), strict=True)
+    if checksums[group.rank] != checksums[0]:
+        raise _mismatch_error(batches)
+    if len(set(checksums)) > 1:
+        group.barrier()  # A rank that differs is about to end the job.
     return int(min(counts))
 
 
-def _require_same(team: Team, mark: int, run: Batches) -> None:
-    if team.decide(mark) != mark:
-        raise _difference(run)
+def _require_same(group: ProcessGroup, checksum: int, batches: Batches) -> None:
+    if group.broadcast(checksum) != checksum:
+        raise _mismatch_error(batches)
 
 
-def _mark(run: Batches) -> int:
-    """A checksum of the first sample, which stands for the run."""
-    mark = 0
-    for column in run.samples.columns.values():
-        start = run.order[run.bounds[0]]
+def _checksum(batches: Batches) -> int:
+    """A checksum of the first sample, which stands for the batch group."""
+    checksum = 0
+    for column in batches.samples.columns.values():
+        start = batches.order[batches.bounds[0]]
         stop = start + 1
         for offsets in column.offsets:
             start, stop = offsets[start], offsets[stop]
-        mark = zlib.crc32(column.values[start:stop].tobytes(), mark)
-    return mark
+        checksum = zlib.crc32(column.values[start:stop].tobytes(), checksum)
+    return checksum
 
 
-def _difference(run: Batches | None) -> DataError:
-    place = f"from {run.samples.origin(int(run.order[run.bounds[0]]))}" if run else "at their end"
+def _mismatch_error(batches: Batches | None) -> DataError:
+    place = (
+        f"from {batches.samples.origin(int(batches.order[batches.bounds[0]]))}"
+        if batches
+        else "at their end"
+    )
     return DataError(
         f"its batches differ from those of rank 0, {place}. All ranks read this list, so its files "
         "must be the same on every host, and the provider must give their samples in the same order"
     )
 
 
-def _part(run: Batches, team: Team, sequences: Sequence[str]) -> Batches:
-    order = run.order[run.bounds[0] : run.bounds[-1]]
-    bounds = run.bounds - run.bounds[0]
-    ranks = team.size if team.divides_batches else 1
-    is_mine = _owners(_work(run, order, sequences), bounds, ranks) == team.rank
-    return Batches(run.samples, order[is_mine], np.append(0, is_mine.cumsum())[bounds], run.sizes)
+def _local_part(batches: Batches, group: ProcessGroup, sequences: Sequence[str]) -> Batches:
+    order = batches.order[batches.bounds[0] : batches.bounds[-1]]
+    bounds = batches.bounds - batches.bounds[0]
+    world_size = group.size if group.splits_batches else 1
+    is_local = (
+        _assign_ranks(_work_per_sample(batches, order, sequences), bounds, world_size) == group.rank
+    )
+    return Batches(
+        batches.samples, order[is_local], np.append(0, is_local.cumsum())[bounds], batches.sizes
+    )
 
 
-def _work(run: Batches, order: NDArray[np.int64], sequences: Sequence[str]) -> NDArray[np.int64]:
+def _work_per_sample(
+    batches: Batches, order: NDArray[np.int64], sequences: Sequence[str]
+) -> NDArray[np.int64]:
     work = np.ones(len(order), np.int64)
-    for column in filter(None, map(run.samples.columns.get, sequences)):
+    for column in filter(None, map(batches.samples.columns.get, sequences)):
         start, stop = order, order + 1
         for offsets in column.offsets:
             start, stop = offsets[start], offsets[stop]
@@ -78,8 +92,10 @@ def _work(run: Batches, order: NDArray[np.int64], sequences: Sequence[str]) -> N
     return work
 
 
-def _owners(work: NDArray[np.int64], bounds: NDArray[np.int64], ranks: int) -> NDArray[np.int64]:
-    """Each batch is cut into stretches of equal work, and a sample goes where its middle lies."""
+def _assign_ranks(
+    work: NDArray[np.int64], bounds: NDArray[np.int64], world_size: int
+) -> NDArray[np.int64]:
+    """Each sample's rank. A batch is cut into ranges of equal work; a sample's midpoint decides."""
     before, counts = np.append(0, work.cumsum()), np.diff(bounds)
-    middles = 2 * (before[:-1] - before[bounds[:-1]].repeat(counts)) + work
-    return np.asarray(middles * ranks // (2 * np.diff(before[bounds]).repeat(counts)))
+    midpoints = 2 * (before[:-1] - before[bounds[:-1]].repeat(counts)) + work
+    return np.asarray(midpoints * world_size // (2 * np.diff(before[bounds]).repeat(counts)))

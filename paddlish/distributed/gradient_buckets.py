@@ -1,4 +1,4 @@
-"""Dense gradients, summed over the ranks in buckets while the backward pass goes on."""
+"""Bucketed all_reduce of dense gradients, overlapped with the backward pass."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,14 +8,14 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from paddlish.distributed.communicator import World
-from paddlish.distributed.progress_threads import Pump
+from paddlish.distributed.communicator import Communicator
+from paddlish.distributed.progress_threads import ProgressThread
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime.buffers import CACHE_LINE, Buffer, Extent, View
 from paddlish.runtime.tape import Tape
 
 BUCKET_BYTES = 1 << 20
-"""A bucket leaves once it holds this much: enough that a network's latency counts for little."""
+"""A bucket is sent once it holds this much, so that network latency counts for little."""
 
 
 @dataclass
@@ -24,9 +24,9 @@ class _Bucket:
     size: int = 0
 
 
-class Buckets:
-    def __init__(self, world: World, pump: Pump) -> None:
-        self._world, self._pump = world, pump
+class GradientBuckets:
+    def __init__(self, comm: Communicator, progress_thread: ProgressThread) -> None:
+        self._comm, self._progress_thread = comm, progress_thread
         self._filling = _Bucket()
         self._flats: list[View] = []
         self._totals: list[NDArray[Any]] = []
@@ -63,18 +63,18 @@ class Buckets:
             tape.host(self._finish, *self._flats)
 
     def _start(self, total: NDArray[Any], flat: NDArray[Any]) -> None:
-        self._requests.append(self._world.start_sum(flat, total))
+        self._requests.append(self._comm.all_reduce_async(flat, total))
         MPI.Request.Testall(self._requests)
-        self._pump.start()
+        self._progress_thread.start()
 
     def _finish(self, *flats: NDArray[Any]) -> None:
-        self._pump.stop()
-        self._world.wait(self._requests)
+        self._progress_thread.stop()
+        self._comm.wait(self._requests)
         self._requests = []
         for flat, total in zip(flats, self._totals, strict=True):
             flat[:] = total
 
 
 def _padded_size(gradient: View) -> int:
-    """Each begins on a cache line. The numbers in between stay zero."""
+    """Each gradient begins on a cache line. The padding stays zero."""
     return -(-int(gradient.window[1]) * gradient.width // CACHE_LINE) * CACHE_LINE

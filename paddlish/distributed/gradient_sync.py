@@ -1,13 +1,13 @@
-"""The exchanges of one program, as the engine's `Peers`."""
+"""The engine's `GradientSync` over MPI: records the collectives of one program on its tape."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from paddlish.distributed.communicator import World
-from paddlish.distributed.gradient_buckets import Buckets
-from paddlish.distributed.progress_threads import Pump
-from paddlish.distributed.sharded_embedding import ShardedRows, record_replicated_sums
-from paddlish.distributed.sharding_plan import Layout
+from paddlish.distributed.communicator import Communicator
+from paddlish.distributed.gradient_buckets import GradientBuckets
+from paddlish.distributed.progress_threads import ProgressThread
+from paddlish.distributed.sharded_embedding import ShardedLookup, record_replicated_sums
+from paddlish.distributed.sharding_plan import ShardingPlan
 from paddlish.engine.collectives import Read
 from paddlish.engine.emitter import Store
 from paddlish.engine.program import Gradient
@@ -15,20 +15,24 @@ from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Tape
 
 
-class Exchange:
-    def __init__(self, world: World, pump: Pump, layout: Layout) -> None:
-        self.ranks = world
-        self.sharded = layout.sharded
-        self.by_rows = layout.sparse.union(layout.sharded)
-        self._buckets = Buckets(world, pump)
-        self._fetched: list[ShardedRows] = []
+class MpiGradientSync:
+    def __init__(
+        self, comm: Communicator, progress_thread: ProgressThread, plan: ShardingPlan
+    ) -> None:
+        self.ranks = comm
+        self.sharded = plan.sharded
+        self.by_rows = plan.sparse.union(plan.sharded)
+        self._buckets = GradientBuckets(comm, progress_thread)
+        self._fetched: list[ShardedLookup] = []
 
     def record_reads(self, tape: Tape, reads: Mapping[str, Read]) -> None:
         tape.owner = "(fetch rows)"
-        groups: dict[object, dict[str, Read]] = defaultdict(dict)
+        table_groups: dict[object, dict[str, Read]] = defaultdict(dict)
         for name, read in reads.items():
-            groups[read.out.width, read.learns][name] = read
-        self._fetched = [ShardedRows(self.ranks, tape, group) for group in groups.values()]
+            table_groups[read.out.width, read.learns][name] = read
+        self._fetched = [
+            ShardedLookup(self.ranks, tape, tables) for tables in table_groups.values()
+        ]
 
     def record_finished(self, tape: Tape, name: str, gradient: View) -> None:
         tape.owner = "(sum dense)"
@@ -48,8 +52,8 @@ class Exchange:
 
         tape.owner = "(sum rows)"
         sums = {name: Gradient(view) for name, view in self._buckets.sums.items()}
-        for group in replicated.values():
-            sums |= record_replicated_sums(self.ranks, tape, group, gradients)
+        for tables in replicated.values():
+            sums |= record_replicated_sums(self.ranks, tape, tables, gradients)
         for rows in self._fetched:
             sums |= rows.record_sums(tape, gradients)
 

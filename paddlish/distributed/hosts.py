@@ -10,7 +10,7 @@ from paddlish.errors import ConfigError
 from paddlish.training.options import MAX_RANKS_PER_HOST, OptionError
 from paddlish.user_code import describe_exception
 
-# No part can be taken for an option of ssh, or for more than one word of a host file.
+# No part can be taken for an option of ssh, or for more than one field of a host file.
 _HOST = re.compile(r"(?:(\w[\w.-]*)@)?(\w[\w.-]*)(?::([1-9]\d{0,4}))?", re.ASCII)
 
 
@@ -24,13 +24,13 @@ class Host(NamedTuple):
 
 def hosts_from_flag(text: str, ranks: int) -> list[Host]:
     hosts = []
-    for word in map(str.strip, text.split(",")):
-        if not (match := _HOST.fullmatch(word)):
-            raise OptionError(f"each of --hosts is [USER@]HOST[:RANKS]; got {show(word)}")
+    for entry in map(str.strip, text.split(",")):
+        if not (match := _HOST.fullmatch(entry)):
+            raise OptionError(f"each of --hosts is [USER@]HOST[:RANKS]; got {show(entry)}")
         if (count := int(match[3] or ranks)) > MAX_RANKS_PER_HOST:
             raise OptionError(
-                f"{word} asks for {count} ranks, but a host may have at most {MAX_RANKS_PER_HOST}; "
-                "an SSH port goes in ~/.ssh/config"
+                f"{entry} asks for {count} ranks, but a host may have at most "
+                f"{MAX_RANKS_PER_HOST}; an SSH port goes in ~/.ssh/config"
             )
         hosts.append(Host(match[2], count, match[1]))
     return _merged(hosts)

@@ -6,8 +6,8 @@ import sys
 import time
 from typing import NamedTuple
 
-GENTLE_STOP = signal.SIGUSR2
-"""A rank takes it for SIGTERM. Open MPI passes it on, but kills a second after the real one."""
+GRACEFUL_STOP = signal.SIGUSR2
+"""A rank treats it as SIGTERM. Open MPI forwards it, but kills a second after a real SIGTERM."""
 
 _HEAD_START_SECONDS = 1.5
 """For rank 0 to be the one that reports, where ranks cannot even reach each other."""
@@ -15,7 +15,7 @@ _REPORT_SECONDS = 0.2
 """For the launcher to pass a message on before it is told to end the job."""
 _VARIABLES = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),  # MPICH and its kin.
+    ("PMI_RANK", "PMI_SIZE"),  # MPICH and its derivatives.
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),  # A batch script itself is no step.
 )
 
@@ -48,7 +48,7 @@ def is_in_slurms_shell() -> bool:
 def hash_as_the_others_do() -> None:
     """Start this rank's command again with a fixed hash seed, if it has none.
 
-    Otherwise a provider that numbers the words of a set would give other ids on every rank.
+    Otherwise a provider that numbers the tokens of a set would give other ids on every rank.
     """
     is_fixed = os.environ.get("PYTHONHASHSEED", "").isdecimal()
     if launch().size > 1 and not is_fixed and "mpi4py.MPI" not in sys.modules:

@@ -13,17 +13,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from paddlish.distributed.hosts import Host
-from paddlish.distributed.launchers import GENTLE_STOP
+from paddlish.distributed.launchers import GRACEFUL_STOP
 from paddlish.errors import PaddlishError
 from paddlish.training.options import JobOptions
 from paddlish.training.signals import SIGNALLED
 
 logger = logging.getLogger("paddlish")
 
-_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_FINAL = (0, 2, SIGNALLED + signal.SIGINT, SIGNALLED + signal.SIGTERM)
+_FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NO_RESTART_STATUSES = (0, 2, SIGNALLED + signal.SIGINT, SIGNALLED + signal.SIGTERM)
 """Success, a wrong command line, and a job that has saved and stopped as it was asked to."""
-_LONGEST_PAUSE = 30
+_MAX_BACKOFF_SECONDS = 30
 _SET_PARENT_DEATH_SIGNAL = 1
 """An option of Linux's prctl."""
 
@@ -42,40 +42,40 @@ class Launcher:
         self._signal = 0
         self._is_open_mpi = _is_open_mpi(found)
 
-    def run(self, words: Sequence[str], options: JobOptions, max_restarts: int) -> int:
-        """Run `paddlish WORDS`, whose flags are `options`, and give its exit status."""
-        words = [*words, "--local=false"]
+    def run(self, args: Sequence[str], options: JobOptions, max_restarts: int) -> int:
+        """Run `paddlish ARGS`, whose flags are `options`, and give its exit status."""
+        args = [*args, "--local=false"]
         if max_restarts and options.job == "train" and not options.run_id:
             # Only the ranks can tell whether the job has saved: this host may not see its folder.
-            words.append(f"--run_id={os.urandom(8).hex()}")
-        usual = {
-            number: signal.signal(number, self._pass_on)
-            for number in _PASSED_ON
+            args.append(f"--run_id={os.urandom(8).hex()}")
+        previous = {
+            number: signal.signal(number, self._forward_signal)
+            for number in _FORWARDED_SIGNALS
             if signal.getsignal(number) is not signal.SIG_IGN
         }
         try:
             for restart in range(1, max_restarts + 2):
-                status = self._attempt(words)
-                if status in _FINAL or self._signal or restart > max_restarts:
+                status = self._attempt(args)
+                if status in _NO_RESTART_STATUSES or self._signal or restart > max_restarts:
                     break
                 logger.warning(
                     "The job failed with status %d; restart %d of %d", status, restart, max_restarts
                 )
-                if self._stop.wait(min(2 ** (restart - 1), _LONGEST_PAUSE)):
+                if self._stop.wait(min(2 ** (restart - 1), _MAX_BACKOFF_SECONDS)):
                     break
         finally:
-            for number, handler in usual.items():
+            for number, handler in previous.items():
                 signal.signal(number, handler)
         return SIGNALLED + self._signal if self._signal else status
 
-    def _attempt(self, words: Sequence[str]) -> int:
+    def _attempt(self, args: Sequence[str]) -> int:
         with tempfile.NamedTemporaryFile("w", prefix="paddlish-hosts-") as file:
-            spell = _open_mpi if self._is_open_mpi else _hydra
-            lines, flags, variables = spell(self._hosts, file.name)
+            host_arguments = _open_mpi if self._is_open_mpi else _hydra
+            lines, flags, variables = host_arguments(self._hosts, file.name)
             print(*lines, sep="\n", file=file, flush=True)
             count = str(sum(host.ranks for host in self._hosts))
             # Without -P, a project's `tokenize.py` would take the place of Python's.
-            ranks = "-n", count, sys.executable, "-P", "-m", "paddlish", *words
+            ranks = "-n", count, sys.executable, "-P", "-m", "paddlish", *args
             # In a session of its own, Ctrl-C reaches it once, and leaves its ssh clients alone.
             self._child = subprocess.Popen(
                 [self._program, *flags, *self._flags, *ranks],
@@ -89,14 +89,14 @@ class Launcher:
             status = self._child.wait()
         return status if status >= 0 else SIGNALLED - status
 
-    def _pass_on(self, number: int, _: object) -> None:
-        passed = signal.SIGINT if number == signal.SIGINT else signal.SIGTERM
+    def _forward_signal(self, number: int, _: object) -> None:
+        forwarded = signal.SIGINT if number == signal.SIGINT else signal.SIGTERM
         if self._is_open_mpi and not self._signal:
-            passed = GENTLE_STOP
+            forwarded = GRACEFUL_STOP
         self._signal = self._signal or number
         self._stop.set()
         if self._child:
-            self._child.send_signal(passed)
+            self._child.send_signal(forwarded)
 
 
 def _is_open_mpi(program: str) -> bool:

@@ -1,4 +1,7 @@
-"""The rows of tables on their way between ranks. All tables of one width travel together."""
+"""Exchanges embedding rows and their gradients between ranks.
+
+Sharded tables use all_to_all, and replicated ones all_gather. Tables of one width go together.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.distributed.communicator import World
+from paddlish.distributed.communicator import Communicator
 from paddlish.engine.collectives import Read
 from paddlish.engine.emitter import Store
 from paddlish.engine.ops.gather_scatter import LOOKUP, row_work
@@ -22,66 +25,66 @@ Keys = NDArray[np.int64]
 _ID_BITS = 32
 
 
-class _Height:
-    """Buffers whose height Python sets, in a host call that is given `cells`."""
+class _HostSizedRows:
+    """Buffers whose height Python sets, in a host call that is given `sizes`."""
 
     def __init__(self) -> None:
         self._extent = Extent()
-        self.cells = View.of(words(0, 0))
+        self.sizes = View.of(words(0, 0))
 
     def record_resize(self, tape: Tape) -> None:
-        tape.resize(self._extent, control_flow.add_height, self.cells, False)
+        tape.resize(self._extent, control_flow.add_height, self.sizes, False)
 
     def buffer(self, tape: Tape, width: int, dtype: Any) -> View:
         return Buffer(self._extent, width, np.dtype(dtype), tape.owner).view()
 
 
-class _Arrivals:
-    """Rows that have come from all ranks, some several times, and the distinct ones among them."""
+class _ReceivedRows:
+    """The rows received from all ranks, with duplicates, and the unique ones among them."""
 
     def __init__(self, tape: Tape, stores: Mapping[str, Store]) -> None:
         self._stores = stores
         like = next(iter(stores.values())).values
         self._width, self._dtype = like.shape[1], like.dtype
-        self._all, self._distinct = _Height(), _Height()
+        self._all, self._unique = _HostSizedRows(), _HostSizedRows()
         self._windows = np.zeros((len(stores), 2), np.int64)
-        """Each table's stretch of the distinct rows."""
-        self.cells = self._all.cells, self._distinct.cells, View.of(self._windows)
-        self.places = self._all.buffer(tape, 1, np.int32)
-        self.ids = self._distinct.buffer(tape, 1, np.int32)
-        self.rows = self._distinct.buffer(tape, self._width, self._dtype)
-        self._keys = self._places = np.empty(0, np.int64)
+        """Each table's start and count among the unique rows."""
+        self.sizes = self._all.sizes, self._unique.sizes, View.of(self._windows)
+        self.inverse = self._all.buffer(tape, 1, np.int32)
+        self.ids = self._unique.buffer(tape, 1, np.int32)
+        self.rows = self._unique.buffer(tape, self._width, self._dtype)
+        self._keys = self._inverse = np.empty(0, np.int64)
 
-    def note(self, keys: Keys, total: Keys, distinct: Keys, windows: Keys) -> None:
-        """In a host call that is given `cells`."""
-        self._keys, self._places = np.unique(keys, return_inverse=True)
-        total[1], distinct[1] = len(keys), len(self._keys)
+    def deduplicate(self, keys: Keys, total: Keys, unique: Keys, windows: Keys) -> None:
+        """Find the unique keys. Call it in a host call that is given `sizes`."""
+        self._keys, self._inverse = np.unique(keys, return_inverse=True)
+        total[1], unique[1] = len(keys), len(self._keys)
         edges = self._keys.searchsorted(np.arange(len(windows) + 1) << _ID_BITS)
         windows[:, 0], windows[:, 1] = edges[:-1], np.diff(edges)
 
     def record_ids(self, tape: Tape) -> None:
-        """Follows the call of `note`."""
+        """Record this after the host call of `deduplicate`."""
 
-        def write(places: NDArray[Any], ids: NDArray[Any]) -> None:
-            places[:, 0], ids[:, 0] = self._places, self._keys & (2**_ID_BITS - 1)
+        def write(inverse: NDArray[Any], ids: NDArray[Any]) -> None:
+            inverse[:, 0], ids[:, 0] = self._inverse, self._keys & (2**_ID_BITS - 1)
 
         self._all.record_resize(tape)
-        self._distinct.record_resize(tape)
-        tape.host(write, self.places, self.ids)
+        self._unique.record_resize(tape)
+        tape.host(write, self.inverse, self.ids)
 
     def record_reads(self, tape: Tape) -> None:
         for store, window in zip(self._stores.values(), self._windows, strict=True):
             store.read_rows(tape, self.rows.over(window), self.ids.over(window))
 
     def new_buffer(self, tape: Tape) -> View:
-        """A row for each arrival."""
+        """A buffer with a row for each received one."""
         return self._all.buffer(tape, self._width, self._dtype)
 
-    def record_sums(self, tape: Tape, terms: View) -> dict[str, Gradient]:
-        """Add up a gradient row for each arrival, in order of rank."""
-        sums = self._distinct.buffer(tape, self._width, self._dtype)
+    def record_sums(self, tape: Tape, row_gradients: View) -> dict[str, Gradient]:
+        """Sum the gradients of the received rows by unique id, in order of rank."""
+        sums = self._unique.buffer(tape, self._width, self._dtype)
         tape.call(elementwise.fill, sums.flat(), 0.0)
-        _record_scatter(tape, sums, terms, self.places, distinct=False)
+        _record_scatter(tape, sums, row_gradients, self.inverse, unique=False)
         gradients = {}
         for (name, store), window in zip(self._stores.items(), self._windows, strict=True):
             ids, rows = self.ids.over(window), self.rows.over(window)
@@ -91,34 +94,40 @@ class _Arrivals:
         return gradients
 
 
-class ShardedRows:
-    """Ids go to the ranks that hold their rows, the rows come back, and their gradients follow."""
+class ShardedLookup:
+    """Lookups in sharded tables: all_to_all of the ids, then of the rows, then of the gradients."""
 
-    def __init__(self, world: World, tape: Tape, reads: Mapping[str, Read]) -> None:
-        self._world, self._reads = world, reads
-        self._arrivals = arrivals = _Arrivals(tape, {x: read.store for x, read in reads.items()})
-        self._order = self._giving = self._taking = np.empty(0, np.int64)
-        """Of the batch's rows, table after table: those that are asked for, by their holder."""
-        tape.host(self._ask, *arrivals.cells, *(read.ids for read in reads.values()))
-        arrivals.record_ids(tape)
-        arrivals.record_reads(tape)
+    def __init__(self, comm: Communicator, tape: Tape, reads: Mapping[str, Read]) -> None:
+        self._comm, self._reads = comm, reads
+        self._received = received = _ReceivedRows(
+            tape, {x: read.store for x, read in reads.items()}
+        )
+        self._order = self._send_counts = self._recv_counts = np.empty(0, np.int64)
+        """`_order` sorts the batch's ids, of all tables, by the rank that holds their rows."""
+        tape.host(self._exchange_ids, *received.sizes, *(read.ids for read in reads.values()))
+        received.record_ids(tape)
+        received.record_reads(tape)
         outs = (read.out for read in reads.values())
-        tape.host(self._answer, arrivals.rows, arrivals.places, *outs)
+        tape.host(self._exchange_rows, received.rows, received.inverse, *outs)
 
-    def _ask(self, total: Keys, distinct: Keys, windows: Keys, *ids: NDArray[Any]) -> None:
-        ranks, joined = self._world.size, np.concatenate(ids)[:, 0]
-        rows, holders = np.divmod(joined, ranks)
-        holders[joined < 0] = ranks  # No rank has a row for an id that is skipped.
-        self._giving = np.bincount(holders, minlength=ranks)[:ranks]
-        order = holders.astype(np.min_scalar_type(ranks)).argsort(kind="stable")
-        self._order = order[: self._giving.sum()]
-        self._taking = self._world.swap_counts(self._giving)
+    def _exchange_ids(self, total: Keys, unique: Keys, windows: Keys, *ids: NDArray[Any]) -> None:
+        world_size, all_ids = self._comm.size, np.concatenate(ids)[:, 0]
+        rows, owner_ranks = np.divmod(all_ids, world_size)
+        owner_ranks[all_ids < 0] = world_size  # No rank has a row for an id that is skipped.
+        self._send_counts = np.bincount(owner_ranks, minlength=world_size)[:world_size]
+        order = owner_ranks.astype(np.min_scalar_type(world_size)).argsort(kind="stable")
+        self._order = order[: self._send_counts.sum()]
+        self._recv_counts = self._comm.all_to_all_counts(self._send_counts)
         keys = _keys(rows, ids)[self._order]
-        asked = self._world.swap(keys, self._giving, self._taking)
-        self._arrivals.note(asked, total, distinct, windows)
+        requested = self._comm.all_to_all(keys, self._send_counts, self._recv_counts)
+        self._received.deduplicate(requested, total, unique, windows)
 
-    def _answer(self, rows: NDArray[Any], places: NDArray[Any], *outs: NDArray[Any]) -> None:
-        fetched = self._world.swap(rows.take(places[:, 0], 0), self._taking, self._giving)
+    def _exchange_rows(
+        self, rows: NDArray[Any], inverse: NDArray[Any], *outs: NDArray[Any]
+    ) -> None:
+        fetched = self._comm.all_to_all(
+            rows.take(inverse[:, 0], 0), self._recv_counts, self._send_counts
+        )
         sources = np.full(sum(map(len, outs)), -1)
         sources[self._order] = np.arange(len(self._order))
         if len(fetched) < len(sources):
@@ -129,45 +138,54 @@ class ShardedRows:
             start += len(out)
 
     def record_sums(self, tape: Tape, gradients: Mapping[str, Gradient]) -> dict[str, Gradient]:
-        """Those of this rank's rows. Either all of the tables have a gradient, or none has."""
+        """The gradients of this rank's rows. Either all of the tables have one, or none has."""
 
-        def send(terms: NDArray[Any], *own: NDArray[Any]) -> None:
-            self._world.swap(_joined(own).take(self._order, 0), self._giving, self._taking, terms)
+        def send(row_gradients: NDArray[Any], *local: NDArray[Any]) -> None:
+            self._comm.all_to_all(
+                _concatenated(local).take(self._order, 0),
+                self._send_counts,
+                self._recv_counts,
+                row_gradients,
+            )
 
         if not gradients.keys() >= self._reads.keys():
             return {}
-        terms = self._arrivals.new_buffer(tape)
-        tape.host(send, terms, *(gradients[name].values for name in self._reads))
-        return self._arrivals.record_sums(tape, terms)
+        row_gradients = self._received.new_buffer(tape)
+        tape.host(send, row_gradients, *(gradients[name].values for name in self._reads))
+        return self._received.record_sums(tape, row_gradients)
 
 
 def record_replicated_sums(
-    world: World, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
+    comm: Communicator, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
 ) -> dict[str, Gradient]:
-    """For tables that every rank holds, and updates alike: the rows that any rank has used."""
-    arrivals = _Arrivals(tape, stores)
-    counts, used = np.zeros(world.size, np.int64), np.empty(0, np.int64)
+    """The gradients of replicated tables, summed over the rows that any rank has used."""
+    received = _ReceivedRows(tape, stores)
+    counts, used = np.zeros(comm.size, np.int64), np.empty(0, np.int64)
 
-    def tell(total: Keys, distinct: Keys, windows: Keys, *ids: NDArray[Any]) -> None:
+    def gather_ids(total: Keys, unique: Keys, windows: Keys, *ids: NDArray[Any]) -> None:
         nonlocal used
-        joined = np.concatenate(ids)[:, 0]
-        used = np.flatnonzero(joined >= 0)
-        counts[:] = world.swap_counts(np.full(world.size, len(used)))
-        arrivals.note(world.pool(_keys(joined, ids)[used], counts), total, distinct, windows)
+        all_ids = np.concatenate(ids)[:, 0]
+        used = np.flatnonzero(all_ids >= 0)
+        counts[:] = comm.all_to_all_counts(np.full(comm.size, len(used)))
+        received.deduplicate(
+            comm.all_gather_rows(_keys(all_ids, ids)[used], counts), total, unique, windows
+        )
 
-    def send(terms: NDArray[Any], *own: NDArray[Any]) -> None:
-        rows = _joined(own)
-        world.pool(rows if len(rows) == len(used) else rows.take(used, 0), counts, terms)
+    def send(row_gradients: NDArray[Any], *local: NDArray[Any]) -> None:
+        rows = _concatenated(local)
+        comm.all_gather_rows(
+            rows if len(rows) == len(used) else rows.take(used, 0), counts, row_gradients
+        )
 
-    tape.host(tell, *arrivals.cells, *filter(None, (gradients[name].ids for name in stores)))
-    arrivals.record_ids(tape)
-    arrivals.record_reads(tape)
-    terms = arrivals.new_buffer(tape)
-    tape.host(send, terms, *(gradients[name].values for name in stores))
-    return arrivals.record_sums(tape, terms)
+    tape.host(gather_ids, *received.sizes, *filter(None, (gradients[name].ids for name in stores)))
+    received.record_ids(tape)
+    received.record_reads(tape)
+    row_gradients = received.new_buffer(tape)
+    tape.host(send, row_gradients, *(gradients[name].values for name in stores))
+    return received.record_sums(tape, row_gradients)
 
 
-def _joined(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def _concatenated(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return tables[0] if len(tables) == 1 else np.concatenate(tables)
 
 
@@ -176,14 +194,25 @@ def _keys(rows: NDArray[Any], tables: Sequence[NDArray[Any]]) -> Keys:
     return numbers.repeat(list(map(len, tables))) | rows  # type: ignore[no-any-return]
 
 
-def _record_scatter(tape: Tape, sums: View, terms: View, index: Any, *, distinct: bool) -> None:
+def _record_scatter(
+    tape: Tape, sums: View, row_gradients: View, index: Any, *, unique: bool
+) -> None:
     block, work = Block.covering(min(sums.width, 32)), max(LOOKUP, row_work(sums.width))
-    tape.call(gather_scatter.scatter, sums, terms, index, distinct, block, rows=terms, work=work)
+    tape.call(
+        gather_scatter.scatter,
+        sums,
+        row_gradients,
+        index,
+        unique,
+        block,
+        rows=row_gradients,
+        work=work,
+    )
 
 
 def _record_dense(tape: Tape, store: Store, gradient: Gradient) -> Gradient:
-    """For a table whose every row takes every step."""
+    """Scatter row gradients into a dense one, for a table with dense updates."""
     dense = View.of(aligned_zeros(store.values.shape, store.values.dtype))
     tape.call(elementwise.fill, dense.flat(), 0.0)
-    _record_scatter(tape, dense, gradient.values, gradient.ids, distinct=True)
+    _record_scatter(tape, dense, gradient.values, gradient.ids, unique=True)
     return Gradient(dense)

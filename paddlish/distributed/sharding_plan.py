@@ -1,4 +1,4 @@
-"""How the ranks divide a model: which tables are sharded, and whose gradients travel as rows."""
+"""The sharding plan: which tables are sharded by row, and which have sparse gradients."""
 
 from __future__ import annotations
 
@@ -20,49 +20,49 @@ if TYPE_CHECKING:
 logger = logging.getLogger("paddlish")
 
 LARGE_TABLE = 1 << 23
-"""In numbers: 32 MiB of values."""
+"""In elements: 32 MiB of values."""
 MANY_RANKS = 4
-"""Every copy of a table needs the gradient rows of every rank, but a shard needs only its own."""
+"""Every replica of a table needs the gradient rows of every rank, but a shard only its own."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class ShardingPlan:
     sharded: Mapping[str, Parameter] = field(default_factory=dict)
     sparse: frozenset[str] = frozenset()
     """The other tables of which a batch uses few rows, however they are updated."""
-    divides_batches: bool = False
+    splits_batches: bool = False
     sequences: tuple[str, ...] = ()
     """The slots whose lengths tell how much work a sample is."""
 
 
-def lay_out(job: Job, ranks: int) -> Layout:
+def plan_sharding(job: Job, world_size: int) -> ShardingPlan:
     options, parameters = job.options, job.model.parameters
     is_training = options.job != "test"
-    graphs = [feed.network.graph(options.beam_size) for feed in job.feeds]
+    graphs = [dataset.network.graph(options.beam_size) for dataset in job.datasets]
     lookups = list(map(table_lookups, graphs))
-    read_whole = {
+    read_densely = {
         node.op.parameter.name
         for graph, found in zip(graphs, lookups, strict=True)
         for node in graph.nodes()
         if isinstance(node.op, ops.Weight) and node.op.parameter.name not in found
     }
-    tables = {name: ids for name, ids in lookups[0].items() if name not in read_whole}
+    tables = {name: ids for name, ids in lookups[0].items() if name not in read_densely}
 
     batch_size = job.model.settings.batch_size
 
     def is_sharded(table: Parameter) -> bool:
-        if table.name not in tables or table.shape[0] < ranks:
+        if table.name not in tables or table.shape[0] < world_size:
             return False
         if options.shard_tables != "auto":
             return options.shard_tables == "all"
-        is_sparse = _is_sparse(table, tables[table.name], batch_size / ranks)
-        return table.size >= LARGE_TABLE or (ranks >= MANY_RANKS and is_sparse and is_training)
+        is_sparse = _is_sparse(table, tables[table.name], batch_size / world_size)
+        return table.size >= LARGE_TABLE or (world_size >= MANY_RANKS and is_sparse and is_training)
 
     sharded = {name: table for name, table in parameters.items() if is_sharded(table)}
     for name, parameter in parameters.items():
         if name in sharded:
             logger.info(
-                "Table %s (%d x %d) is sharded among %d ranks", name, *parameter.shape, ranks
+                "Table %s (%d x %d) is sharded among %d ranks", name, *parameter.shape, world_size
             )
         elif name not in tables and parameter.size >= LARGE_TABLE:
             logger.info("Every rank holds all of %s, as it is not read by ids alone", name)
@@ -71,15 +71,18 @@ def lay_out(job: Job, ranks: int) -> Layout:
         x for x, ids in tables.items() if is_training and _is_sparse(parameters[x], ids, batch_size)
     )
     found = (indivisible(graph, training=is_training) for graph in graphs)
-    bound = [node.owner for node in found if node]
+    unsplittable = [node.owner for node in found if node]
     if options.predict_output_dir:
-        bound += [x for x in job.model.outputs if not _has_rows_of_samples(graphs[0].values[x])]
-    if bound:
+        unsplittable += [
+            x for x in job.model.outputs if not _has_rows_of_samples(graphs[0].values[x])
+        ]
+    if unsplittable:
         logger.warning(
-            "%s needs the whole batch in one place, so rank 0 computes every batch alone", bound[0]
+            "%s needs the whole batch in one place, so rank 0 computes every batch alone",
+            unsplittable[0],
         )
     sequences = (name for name, slot in job.data.network.slots.items() if slot.type.seq_type)
-    return Layout(sharded, frozenset(sparse), not bound, tuple(sequences))
+    return ShardingPlan(sharded, frozenset(sparse), not unsplittable, tuple(sequences))
 
 
 def _has_rows_of_samples(output: Value) -> bool:

@@ -1,1 +1,1 @@
-"""Parameter updates, the jobs of `paddlish train`, their log and their saved models."""
+"""The jobs of `paddlish train`: their flags, the training loop, evaluation and logging."""

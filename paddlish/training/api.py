@@ -29,7 +29,7 @@ _ALSO_ACCEPTED: dict[type, type] = {int: Integral, float: Real, str: os.PathLike
 @dataclass(frozen=True)
 class Result:
     events: list[Event]
-    """Every line of figures that the job logged, in order."""
+    """Every line of metrics that the job logged, in order."""
     best: Path | None
     """The folder of the model with the best test, if training had test data."""
     latest: Path | None
@@ -53,7 +53,7 @@ def train(
 ) -> Result:
     """Do what `paddlish train --config=...` does. Each of its flags is a keyword.
 
-    `callback` gets an `Event` for each line of figures, on the calling thread, and ends training
+    `callback` gets an `Event` for each line of metrics, on the calling thread, and ends training
     by returning True. The log goes to the logger named `paddlish`.
     """
     options = JobOptions(
@@ -69,26 +69,28 @@ def train(
 
 def run(options: JobOptions, callback: Callback | None, progress: Progress) -> Result:
     """The same from options that are already checked. `progress` shows each pass as it goes."""
-    watcher = _Watcher(progress, callback)
+    recorder = _EventRecorder(progress, callback)
     with as_own_program(options.config):
-        run_job(options, watcher)
-    return Result(watcher.events, _saved(options, "best"), _saved(options, "latest"))
+        run_job(options, recorder)
+    return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
 
 
 def _checked(name: str, value: Any) -> Any:
     if name not in _FLAG_TYPES:
         guess = nearest(name, _FLAG_TYPES)
         raise OptionError(f"there is no flag '{name}'" + f"; did you mean '{guess}'?" * bool(guess))
-    kind = _FLAG_TYPES[name]
-    if get_origin(kind) is Literal:
-        if value not in get_args(kind):
-            raise OptionError(f"--{name} is one of {', '.join(get_args(kind))}; got {show(value)}")
+    flag_type = _FLAG_TYPES[name]
+    if get_origin(flag_type) is Literal:
+        if value not in get_args(flag_type):
+            raise OptionError(
+                f"--{name} is one of {', '.join(get_args(flag_type))}; got {show(value)}"
+            )
         return value
-    if isinstance(value, kind):
+    if isinstance(value, flag_type):
         return value
-    if not isinstance(value, _ALSO_ACCEPTED.get(kind, kind)):
-        raise OptionError(f"--{name} takes a value of type {kind.__name__}; got {show(value)}")
-    return os.fspath(value) if kind is str else kind(value)
+    if not isinstance(value, _ALSO_ACCEPTED.get(flag_type, flag_type)):
+        raise OptionError(f"--{name} takes a value of type {flag_type.__name__}; got {show(value)}")
+    return os.fspath(value) if flag_type is str else flag_type(value)
 
 
 def _saved(options: JobOptions, link: str) -> Path | None:
@@ -97,7 +99,7 @@ def _saved(options: JobOptions, link: str) -> Path | None:
     return path.resolve() if saves and path.is_dir() else None
 
 
-class _Watcher(Progress):
+class _EventRecorder(Progress):
     def __init__(self, shown: Progress, callback: Callback | None) -> None:
         self._shown, self._callback = shown, callback
         self.events: list[Event] = []
@@ -112,7 +114,7 @@ class _Watcher(Progress):
         self._shown.note(event)
         answer = self._callback(event) if self._callback else None
         if answer is True or answer is np.True_:
-            self.has_seen_enough = True
+            self.stop_requested = True
 
     def note_stop(self) -> None:
         self._shown.note_stop()

@@ -1,4 +1,4 @@
-"""`--metric`: the figure of the test line that says which model is best."""
+"""`--metric`: the test metric that selects the best model and drives early stopping."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from paddlish.checkpoint.manifest import Best
 from paddlish.graph.lowering import Network
-from paddlish.training.logging.events import FIGURE
+from paddlish.training.logging.events import METRIC_PATTERN
 from paddlish.training.logging.progress import mean_cost
 from paddlish.training.metrics import Scores
 from paddlish.training.options import OptionError
@@ -22,39 +22,39 @@ _DIRECTIONS = {
 
 
 @dataclass(frozen=True)
-class Metric:
+class MonitoredMetric:
     direction: str
     name: str
 
     @staticmethod
-    def named(text: str, network: Network) -> "Metric":
-        """`text` is a figure's name, after `min:` or `max:` if it is to say which way is better."""
+    def parse(text: str, network: Network) -> "MonitoredMetric":
+        """`text` is a metric's name, after an optional `min:` or `max:` for its direction."""
         has_direction = text.startswith(("min:", "max:"))
         direction, name = text.split(":", 1) if has_direction else (None, text or "cost")
         functions = [evaluator.function for evaluator in network.model.evaluators]
         known: dict[str, str | None] = {}
-        for number, each, _ in _figures(Scores.of_nothing(network.graph().measures)):
+        for number, each, _ in _logged_values(Scores.empty(network.graph().measures)):
             known.setdefault(each, "min" if number is None else _DIRECTIONS.get(functions[number]))
         if name not in known:
             raise OptionError(f"--metric: the test line has no '{name}'; it has {', '.join(known)}")
         if not (direction := direction or known[name]):
             raise OptionError(f"--metric: say which way is better, with min:{name} or max:{name}")
-        return Metric(direction, name)
+        return MonitoredMetric(direction, name)
 
     def __str__(self) -> str:
         return f"{self.direction}:{self.name}"
 
-    def judge(self, best: Best, scores: Scores, serial: int) -> Best:
-        """The best test once these scores, of checkpoint `serial`, count. A tie is no gain."""
-        figure = next(figure for _, name, figure in _figures(scores) if name == self.name)
+    def update_best(self, best: Best, metrics: Scores, serial: int) -> Best:
+        """`best` after a test of checkpoint `serial` gave `metrics`. A tie is no improvement."""
+        value = next(value for _, name, value in _logged_values(metrics) if name == self.name)
         sign = 1 if self.direction == "max" else -1
-        if math.isfinite(figure) and (best.figure is None or sign * figure > sign * best.figure):
-            return Best(str(self), figure, serial)
+        if math.isfinite(value) and (best.figure is None or sign * value > sign * best.figure):
+            return Best(str(self), value, serial)
         return replace(best, tests_since=best.tests_since + 1)
 
 
-def _figures(scores: Scores) -> Iterator[tuple[int | None, str, float]]:
-    """Each figure as the log rounds it, with the number of the evaluator that shows it."""
-    yield None, "cost", float(f"{mean_cost(scores):g}")
-    for number, report in enumerate(scores.reports()):
-        yield from ((number, name, float(figure)) for name, figure in FIGURE.findall(report))
+def _logged_values(metrics: Scores) -> Iterator[tuple[int | None, str, float]]:
+    """Each metric as the log rounds it, with the index of the evaluator that reports it."""
+    yield None, "cost", float(f"{mean_cost(metrics):g}")
+    for number, report in enumerate(metrics.reports()):
+        yield from ((number, name, float(value)) for name, value in METRIC_PATTERN.findall(report))

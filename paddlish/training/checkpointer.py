@@ -1,9 +1,9 @@
-"""Takes a training run into a checkpoint, and out of one."""
+"""Saves the training state to checkpoints, and builds it afresh or restores it from one."""
 
 import logging
 import time
 from collections import deque
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,19 @@ from paddlish.checkpoint.manifest import (
     Position,
     read_manifest,
 )
-from paddlish.checkpoint.shards import Whole
-from paddlish.checkpoint.state_file import STATE, layout, read_state, state_bytes, under, within
+from paddlish.checkpoint.shards import GlobalArray
+from paddlish.checkpoint.state_file import (
+    STATE,
+    add_prefix,
+    layout,
+    read_state,
+    state_bytes,
+    strip_prefix,
+)
 from paddlish.config import DESCRIPTION
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.runtime.executor import Machine
-from paddlish.training.best_model import Metric
+from paddlish.training.best_model import MonitoredMetric
 from paddlish.training.jobs.context import Job
 from paddlish.training.learner import Learner
 from paddlish.training.metrics import Scores
@@ -32,12 +39,15 @@ from paddlish.training.steps_per_call import is_due
 logger = logging.getLogger("paddlish")
 
 _CHANGES_SHOWN = 8
-_SHARES = "shares"
+_FILE_SHARDS_KEY = "shares"
+_METRICS_KEYS = {"total": "scores/whole", "recent": "scores/recent", "averaged": "scores/averaged"}
+"""The saved name of each field of `PassMetrics`. These keys are part of the checkpoint format."""
 
 
 @dataclass
-class PassScores:
-    whole: Scores = field(default_factory=Scores)
+class PassMetrics:
+    total: Scores = field(default_factory=Scores)
+    """Since the start of the pass."""
     recent: Scores = field(default_factory=Scores)
     """Since the last log line."""
     averaged: Scores = field(default_factory=Scores)
@@ -45,48 +55,48 @@ class PassScores:
 
 
 @dataclass
-class Run:
+class TrainingState:
     """Everything that the rest of training depends on."""
 
     learner: Learner
     position: Position
     best: Best
-    scores: PassScores = field(default_factory=PassScores)
-    shares: int = 1
-    """How many ways the files were divided when this pass began."""
+    metrics: PassMetrics = field(default_factory=PassMetrics)
+    file_shards: int = 1
+    """How many shards the file list was split into when this pass began."""
 
 
 class Checkpoints:
-    """Makes `run` from the job's start, and saves it when asked."""
+    """Builds `state` from the job's start, and saves it when asked."""
 
-    def __init__(self, job: Job, machine: Machine, metric: Metric) -> None:
+    def __init__(self, job: Job, executor: Machine, metric: MonitoredMetric) -> None:
         self._job, self._options = job, job.options
         self._model = describe(job.data.network, job.options.seed, job.options.prev_batch_state)
         self._saved_at = time.monotonic()
         self._serial = 0
         start = job.start
         if start.folder and start.manifest:
-            self.run = self._continue(start.folder, start.manifest, machine, Best(str(metric)))
+            self.state = self._continue(start.folder, start.manifest, executor, Best(str(metric)))
         else:
-            self.run = self._begin(machine, Best(str(metric)))
+            self.state = self._begin(executor, Best(str(metric)))
         self._saved_step = self._step()
 
         # Only now that its own model is loaded does the run touch what others left.
-        job.team.share(None)
-        if not job.team.leads:
+        job.group.barrier()
+        if not job.group.is_root:
             return
         if job.save_dir is None:
             logger.warning("Only --trainer_id=0 saves models, so this run will save none")
             return
-        job.save_dir.claim()
-        if self.run.position.pass_id < 0:
-            job.save_dir.begin_afresh()
+        job.save_dir.acquire()
+        if self.state.position.pass_id < 0:
+            job.save_dir.start_new_run()
             return
         origin = start.manifest.origin if start.manifest else None
-        job.save_dir.carry_on(origin)
-        job.save_dir.rewind_figures(self.run.position, origin)
+        job.save_dir.continue_run(origin)
+        job.save_dir.rewind_metrics(self.state.position, origin)
         if start.is_resumed:  # The run may have been killed just after a save.
-            job.save_dir.tidy(self.run.best.serial)
+            job.save_dir.link_and_prune(self.state.best.serial)
 
     @property
     def is_saved(self) -> bool:
@@ -101,48 +111,49 @@ class Checkpoints:
     @property
     def is_overdue(self) -> bool:
         period = self._options.save_model_secs
-        return period > 0 and self._job.team.decide(time.monotonic() - self._saved_at >= period)
+        return period > 0 and self._job.group.broadcast(time.monotonic() - self._saved_at >= period)
 
     def save(self) -> None:
         """Write a checkpoint, unless nothing has been trained since the last."""
-        team = self._job.team
-        if team.leads:
+        group = self._job.group
+        if group.is_root:
             self._write()
         elif not self.is_saved:
-            self._hand_over()
-        team.share(None)  # A rank that went on could fail, and cut the save short.
+            self._send_shards()
+        group.barrier()  # A rank that went ahead could fail, and abort the save.
 
-    def _hand_over(self) -> None:
-        """Send this rank's rows, in the order in which the leader writes them."""
+    def _send_shards(self) -> None:
+        """Send this rank's shards, in the order in which the root writes them."""
         job = self._job
         for name in job.model.parameters:
-            deque(self.run.learner.saved_values(name), maxlen=0)
-        deque(state_bytes(self.run.learner.state(), job.team), maxlen=0)
+            deque(self.state.learner.saved_values(name), maxlen=0)
+        deque(state_bytes(self.state.learner.state(), job.group.gather_array), maxlen=0)
         self._saved_step = self._step()
 
     def _write(self) -> None:
-        save_dir, run = self._job.save_dir, self.run
+        save_dir, state = self._job.save_dir, self.state
         if save_dir is None or (self.is_saved and not self._serial):
             return
         if not self.is_saved:
             folder = self._folder()
             logger.info("Saving parameters to %s", folder)
-            state = self._state()
-            with save_dir.adding(folder) as (new, origin):
-                files = model_folder.write_model(new, self._job.config, run.learner.saved_values)
-                if self._description:
-                    files[DESCRIPTION] = new.write(DESCRIPTION, [self._description])
-                files[STATE] = new.write(STATE, state_bytes(state, self._job.team))
-                standing = self._options.seed, run.position, run.best, origin
+            arrays = self._state_arrays()
+            with save_dir.new_checkpoint(folder) as (new, origin):
+                files = model_folder.write_model(new, self._job.config, state.learner.saved_values)
+                if self._model_yaml:
+                    files[DESCRIPTION] = new.write(DESCRIPTION, [self._model_yaml])
+                files[STATE] = new.write(STATE, state_bytes(arrays, self._job.group.gather_array))
+                header = self._options.seed, state.position, state.best, origin
                 new.write(
-                    MANIFEST, [Manifest(*standing, self._facts(), layout(state), files).encoded()]
+                    MANIFEST,
+                    [Manifest(*header, self._model_description(), layout(arrays), files).encoded()],
                 )
             self._saved_step, self._serial = self._step(), origin.serial
-        save_dir.tidy(run.best.serial)
+        save_dir.link_and_prune(state.best.serial)
         self._saved_at = time.monotonic()
 
     @cached_property
-    def _description(self) -> bytes:
+    def _model_yaml(self) -> bytes:
         from paddlish.config import description  # The first batch need not wait for PyYAML.
 
         job = self._job
@@ -155,77 +166,87 @@ class Checkpoints:
             )
             return b""
 
-    def _facts(self) -> Description:
-        has_drawn = self._job.data.source.has_drawn
-        return with_seeding(self._model, self._options.data_workers) if has_drawn else self._model
+    def _model_description(self) -> Description:
+        used_rng = self._job.data.source.has_drawn
+        return with_seeding(self._model, self._options.data_workers) if used_rng else self._model
 
     def _step(self) -> tuple[int, int | None]:
-        return self.run.position.pass_id, self.run.position.batch
+        return self.state.position.pass_id, self.state.position.batch
 
     def _folder(self) -> str:
-        batch, period = self.run.position.batch, self._options.saving_period_by_batches
+        batch, period = self.state.position.batch, self._options.saving_period_by_batches
         if batch is None:
             suffix = ""
         elif is_due(batch, period):
             suffix = f"-{batch // period:03d}"
         else:
             suffix = f"-batch-{batch:06d}"
-        return model_folder.pass_folder(self._options.save_dir, self.run.position.pass_id, suffix)
+        return model_folder.pass_folder(self._options.save_dir, self.state.position.pass_id, suffix)
 
-    def _state(self) -> dict[str, Whole]:
-        run = self.run
-        state = under("learner", run.learner.state())
-        if run.position.batch is not None:
-            state |= under("carried", run.learner.carried())
-            for part in fields(PassScores):
-                state |= under(f"scores/{part.name}", getattr(run.scores, part.name).arrays())
-            if run.shares > 1:
-                state[_SHARES] = np.array([run.shares], np.int64)
-        return state
+    def _state_arrays(self) -> dict[str, GlobalArray]:
+        state = self.state
+        arrays = add_prefix("learner", state.learner.state())
+        if state.position.batch is not None:
+            arrays |= add_prefix("carried", state.learner.carried())
+            for name, key in _METRICS_KEYS.items():
+                arrays |= add_prefix(key, getattr(state.metrics, name).arrays())
+            if state.file_shards > 1:
+                arrays[_FILE_SHARDS_KEY] = np.array([state.file_shards], np.int64)
+        return arrays
 
-    def _learner(self, position: Position, machine: Machine) -> Learner:
+    def _learner(self, position: Position, executor: Machine) -> Learner:
         job = self._job
         counts = {"batches_done": position.batches_done, "samples_done": position.samples_done}
         values, modes = job.starting_values(), job.saved_modes
         return Learner(
-            job.model, job.data.network, values, machine, saved_modes=modes, team=job.team, **counts
+            job.model,
+            job.data.network,
+            values,
+            executor,
+            saved_modes=modes,
+            group=job.group,
+            **counts,
         )
 
-    def _begin(self, machine: Machine, best: Best) -> Run:
+    def _begin(self, executor: Machine, best: Best) -> TrainingState:
         position = Position()
         if folder := self._job.start.folder:
             if passes := self._options.start_pass:
-                position = replace(self._place_in_schedule(folder, passes), pass_id=passes - 1)
+                position = replace(self._schedule_position(folder, passes), pass_id=passes - 1)
             schedule = f"after batch {position.batches_done}" if passes else "at its beginning"
             logger.info(
                 "Warm start from the parameters of %s alone: the optimizer starts afresh, "
                 "and the schedule %s",
                 *(folder, schedule),
             )
-        return Run(self._learner(position, machine), position, best)
+        return TrainingState(self._learner(position, executor), position, best)
 
-    def _place_in_schedule(self, folder: str, passes: int) -> Position:
+    def _schedule_position(self, folder: str, passes: int) -> Position:
         if manifest := read_manifest(folder):
             return replace(manifest.position, batch=None, test_owed=False)
         logger.info("%s does not say where the schedule stood, so one pass is counted", folder)
         batches = samples = 0
-        with self._job.data.reading(passes - 1) as source:
-            for run in source:
-                batches += len(run)
-                samples += int(run.sizes.sum())
+        with self._job.data.read_pass(passes - 1) as batch_groups:
+            for batch_group in batch_groups:
+                batches += len(batch_group)
+                samples += int(batch_group.sizes.sum())
         return Position(batches_done=passes * batches, samples_done=passes * samples)
 
-    def _continue(self, folder: str, manifest: Manifest, machine: Machine, no_best: Best) -> Run:
+    def _continue(
+        self, folder: str, manifest: Manifest, executor: Machine, no_best: Best
+    ) -> TrainingState:
         position = manifest.position
         found = list(changes(manifest.model, with_seeding(self._model, self._options.data_workers)))
         mid_pass = position.batch is not None
         if refused := [change for change in found if not change.is_allowed(mid_pass=mid_pass)]:
             can_wait = all(change.is_allowed(mid_pass=False) for change in refused)
-            raise _refusal(folder, position, [change.text for change in refused], can_wait)
+            raise _incompatibility_error(
+                folder, position, [change.text for change in refused], can_wait
+            )
 
-        run = Run(self._learner(position, machine), position, manifest.best)
+        state = TrainingState(self._learner(position, executor), position, manifest.best)
         if self._job.start.has_state:
-            self._restore(run, folder, manifest)
+            self._restore(state, folder, manifest)
             logger.info("Resuming from %s with its training state, after %s", folder, position)
         else:
             logger.info(
@@ -235,40 +256,46 @@ class Checkpoints:
             )
         for change in found:
             logger.warning("Changed since that checkpoint: %s", change.text)
-        if run.best.metric != no_best.metric:
+        if state.best.metric != no_best.metric:
             logger.warning("The best model is now chosen by %s, from here on", no_best.metric)
-            run.best = no_best
+            state.best = no_best
         self._serial = manifest.origin.serial
         self._saved_at -= max(0.0, time.time() - manifest.origin.saved_at)
-        return run
+        return state
 
-    def _restore(self, run: Run, folder: str, manifest: Manifest) -> None:
-        live = under("learner", run.learner.state())
+    def _restore(self, state: TrainingState, folder: str, manifest: Manifest) -> None:
+        live = add_prefix("learner", state.learner.state())
         stored, wanted = [x for x in manifest.state if x.name.startswith("learner/")], layout(live)
-        lost = [
+        unexpected = [
             f"it has {x.name} {x.shape}, which is not needed" for x in stored if x not in wanted
         ]
-        lacking = [f"it lacks {x.name} {x.shape}" for x in wanted if x not in stored]
-        if lost or lacking:
-            raise _refusal(folder, run.position, lacking + lost, can_wait=False)
+        missing = [f"it lacks {x.name} {x.shape}" for x in wanted if x not in stored]
+        if unexpected or missing:
+            raise _incompatibility_error(
+                folder, state.position, missing + unexpected, can_wait=False
+            )
         others = read_state(folder, manifest.state, live)
-        if run.position.batch is None:
+        if state.position.batch is None:
             return
-        run.learner.start_pass(run.position.pass_id, run.position.batch, within("carried", others))
-        measures = run.learner.measures if self._job.team.leads else ()
-        for part in fields(PassScores):
-            arrays = within(f"scores/{part.name}", others)
-            setattr(run.scores, part.name, Scores.from_arrays(arrays, measures))
-        run.shares = int(others.get(_SHARES, [1])[0])
-        if run.shares != self._job.data.shares:
+        state.learner.start_pass(
+            state.position.pass_id, state.position.batch, strip_prefix("carried", others)
+        )
+        measures = state.learner.measures if self._job.group.is_root else ()
+        for name, key in _METRICS_KEYS.items():
+            arrays = strip_prefix(key, others)
+            setattr(state.metrics, name, Scores.from_arrays(arrays, measures))
+        state.file_shards = int(others.get(_FILE_SHARDS_KEY, [1])[0])
+        if state.file_shards != self._job.data.file_shards:
             logger.info(
                 "This pass began with its files divided %d way(s), so to keep its batches, "
                 "each rank reads all of them until it ends",
-                run.shares,
+                state.file_shards,
             )
 
 
-def _refusal(folder: str, position: Position, reasons: list[str], can_wait: bool) -> ModelFileError:
+def _incompatibility_error(
+    folder: str, position: Position, reasons: list[str], can_wait: bool
+) -> ModelFileError:
     if len(reasons) > _CHANGES_SHOWN:
         reasons = [*reasons[:_CHANGES_SHOWN], f"and {len(reasons) - _CHANGES_SHOWN} more"]
     listed = "".join(f"\n  {reason}" for reason in reasons)

@@ -1,4 +1,4 @@
-"""Whether a job runs on a GPU, and the machine that it gets. Importing this costs nothing."""
+"""Chooses the CPU or a GPU for a job, and makes its executor. It imports nothing heavy."""
 
 import logging
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class DeviceOptions:
             raise OptionError(f"--gpu_memory_fraction is above 0 and at most 1; got {fraction}")
 
     def gpu(self) -> Gpu | None:
-        """The card that is asked for, whether or not there is one."""
+        """The requested GPU, whether or not it exists."""
         if not self.use_gpu:
             return None
         fraction = None if self.gpu_memory_fraction == 1 else self.gpu_memory_fraction
@@ -39,7 +39,7 @@ class DeviceOptions:
 
 
 def find_gpu(options: DeviceOptions, threads: int) -> Gpu | None:
-    """The card that is asked for, once it is known to be usable; or None for the CPU."""
+    """The requested GPU, once it is known to be usable; or None for the CPU."""
     if gpu := options.gpu():
         from paddlish.runtime.cuda.executor import find_driver
 

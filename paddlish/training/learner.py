@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.checkpoint.shards import Whole, own_rows
+from paddlish.checkpoint.shards import GlobalArray, local_rows
 from paddlish.data.packed import Batches
 from paddlish.engine.accumulators import Tallies
 from paddlish.engine.emitter import Store
@@ -27,14 +27,15 @@ from paddlish.optim.dense import Fixed, Trained, read_chunks, row_chunks
 from paddlish.runtime.buffers import View, aligned_empty, words
 from paddlish.runtime.executor import Machine
 from paddlish.runtime.tape import Tape
-from paddlish.training.evaluation import Tester, Values
+from paddlish.training.evaluation import Tester
+from paddlish.training.forward import Values
 from paddlish.training.logging import parameter_stats
 from paddlish.training.metrics import Scores
-from paddlish.training.nan_check import DivergenceError, diagnose, record_guards
-from paddlish.training.process_group import ALONE, Team
+from paddlish.training.nan_check import DivergenceError, diagnose, record_finite_checks
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
-_NOT_BY_ROW = ("history", "time", "paid")
-"""The parts of a table's state that are the same for all its rows, and so on all ranks."""
+_REPLICATED_KEYS = ("history", "time", "paid")
+"""The keys of a table's optimizer state that are not per row, and so are the same on all ranks."""
 
 
 class Learner:
@@ -43,16 +44,16 @@ class Learner:
         model: Model,
         network: Network,
         values: Mapping[str, NDArray[Any]],
-        machine: Machine,
+        executor: Machine,
         *,
         saved_modes: Mapping[str, str] | None = None,
         batches_done: int = 0,
         samples_done: int = 0,
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        """Takes over `values`. The counts place the run in its schedule and its random streams."""
-        self._model, self._network, self._machine = model, network, machine
-        self._team = team
+        """Updates `values` in place. The counts place the run in its schedule and RNG streams."""
+        self._model, self._network, self._executor = model, network, executor
+        self._group = group
         self.batches_done, self.samples_done = batches_done, samples_done
         self._pass_id, self._pass_began = 0, batches_done
         self._clock = np.zeros(CLOCK_CELLS)
@@ -60,11 +61,10 @@ class Learner:
         self._wants_statistics = words(0)
         self._statistics: dict[str, dict[str, float]] = {}
 
-        self._graph = network.graph(machine.options.beam_size)
+        self._graph = network.graph(executor.options.beam_size)
         for cost in (layer for layer in model.layers if layer.is_cost):
-            self._graph.value(
-                cost, cost
-            )  # Prediction may leave a cost unfed, but training may not.
+            # Prediction may lack a cost's inputs, but training may not.
+            self._graph.value(cost, cost)
         if not any(layer.is_cost for layer in model.layers):
             logging.getLogger("paddlish").warning(
                 "The config has no cost layer, so there are no gradients to learn from"
@@ -77,7 +77,7 @@ class Learner:
                 lookups.get(name, ()),
                 model.settings,
                 self._clock,
-                machine.options.tuning,
+                executor.options.tuning,
                 (saved_modes or {}).get(name),
             )
             for name, parameter in model.parameters.items()
@@ -91,97 +91,106 @@ class Learner:
         }
         averaging = model.settings.averaging
         self._average = averaging and Average(averaging, self.trained, self._clock)
-        self._tallies = Tallies()
-        machine.retain(map(own_rows, self._state().values()))
+        self._accumulators = Tallies()
+        executor.retain(map(local_rows, self._state().values()))
         self._program = Program(
-            self._graph, self._stores, machine, self._record_update, self._tallies, team.peers()
+            self._graph,
+            self._stores,
+            executor,
+            self._record_update,
+            self._accumulators,
+            group.gradient_sync(),
         )
 
     def _record_update(self, tape: Tape, inputs: Inputs, gradients: dict[str, Gradient]) -> None:
         tape.owner = "(guard)"
-        record_guards(tape, self._tallies.cells(COST), gradients, self._team)
+        record_finite_checks(tape, self._accumulators.cells(COST), gradients, self._group)
         tape.owner = "(update)"
         tape.call(dense.tick, self._clock, self._rates, inputs.cursor)
         for name, gradient in gradients.items():
-            shown = filter(None, (gradient.values, gradient.ids))
-            tape.host(partial(self._note_gradient, name), *shown, when=self._wants_statistics)
+            views = filter(None, (gradient.values, gradient.ids))
+            tape.host(
+                partial(self._store_gradient_stats, name), *views, when=self._wants_statistics
+            )
         lazy.record_updates(tape, self.trained, gradients, inputs.order)
         if self._average:
             self._average.record_update(tape)
 
-    def _note_gradient(self, name: str, *gradient: NDArray[Any]) -> None:
-        self._machine.fetch(self.trained[name].state().values())
+    def _store_gradient_stats(self, name: str, *gradient: NDArray[Any]) -> None:
+        self._executor.fetch(self.trained[name].state().values())
         self._statistics[name] = parameter_stats.of_gradient(self.trained[name], *gradient)
 
     @property
     def measures(self) -> list[Measure]:
         return self._graph.measures
 
-    def state(self) -> dict[str, Whole]:
+    def state(self) -> dict[str, GlobalArray]:
         """The live arrays that `saved_values` leaves out. Filling them in place restores a run."""
-        self._machine.release(map(own_rows, (state := self._state()).values()))
+        self._executor.release(map(local_rows, (state := self._state()).values()))
         return state
 
-    def _state(self) -> dict[str, Whole]:
-        arrays: dict[str, Whole] = {"clock": self._clock}
+    def _state(self) -> dict[str, GlobalArray]:
+        arrays: dict[str, GlobalArray] = {"clock": self._clock}
         for name, store in self.trained.items():
-            own = store.state()
+            local = store.state()
             if store.lags or (self._average and name in self._average):
-                own = own | {"raw values": store.values}
-            for key, x in own.items():
-                whole = x if key in _NOT_BY_ROW else self._team.whole(name, x)
-                arrays[f"parameter/{name}/{store.mode}/{key}"] = whole
+                local = local | {"raw values": store.values}
+            for key, x in local.items():
+                array = x if key in _REPLICATED_KEYS else self._group.as_global(name, x)
+                arrays[f"parameter/{name}/{store.mode}/{key}"] = array
         for key, x in self._average.state().items() if self._average else ():
-            arrays[f"average/{key}"] = self._team.whole(key.partition("sums ")[2], x)
+            arrays[f"average/{key}"] = self._group.as_global(key.partition("sums ")[2], x)
         return arrays
 
     def carried(self) -> dict[str, NDArray[Any]]:
-        """What `--prev_batch_state` has kept for the next batch."""
+        """The RNN state that `--prev_batch_state` has kept for the next batch."""
         return {name: rows.array() for name, rows in self._program.carried.items()}
 
     def start_pass(
-        self, pass_id: int, done: int = 0, carried: Mapping[str, NDArray[Any]] | None = None
+        self, pass_id: int, done: int = 0, rnn_state: Mapping[str, NDArray[Any]] | None = None
     ) -> None:
-        """A pass that is taken up again has `done` batches behind it, which left `carried`."""
+        """A resumed pass has already trained `done` batches, which left `rnn_state`."""
         self._pass_id, self._pass_began = pass_id, self.batches_done - done
         self._program.forget()
-        for name, array in (carried or {}).items():
+        for name, array in (rnn_state or {}).items():
             self._program.carried[name].restore(array)
 
     def end_pass(self) -> None:
         for store in self.trained.values():
-            store.end_pass(self._machine)
+            store.end_pass(self._executor)
         if self._average:
             self._average.end_pass(self.batches_done - self._pass_began)
 
     def train(self, batches: Batches) -> Scores:
         """One update for each batch, with no Python in between."""
-        with self._taking(batches):
-            return self._team.total(Scores.of(batches, self._graph, self._program.run(batches)))
+        with self._stepping(batches):
+            return self._group.reduce_metrics(
+                Scores.of(batches, self._graph, self._program.run(batches))
+            )
 
     def profile(self, batches: Batches) -> list[LayerProfile]:
-        with self._taking(batches):
+        with self._stepping(batches):
             return self._program.profile(batches)
 
     @contextmanager
-    def _taking(self, batches: Batches) -> Iterator[None]:
+    def _stepping(self, batches: Batches) -> Iterator[None]:
         done = self.batches_done
-        self._count(batches)
+        self._advance_schedule(batches)
         try:
             yield
         except DivergenceError as error:
             at = int(self._program.inputs.cursor[0])
             batch = batches.between(at, at + 1)
-            carried, team = self._program.carried, self._team
+            rnn_state, group = self._program.carried, self._group
             cause = diagnose(
-                self._network, self._stores, carried, self._machine, batch, done + at, team
+                self._network, self._stores, rnn_state, self._executor, batch, done + at, group
             )
             place = f"pass {self._pass_id}, batch {done + at + 1 - self._pass_began}"
             raise DivergenceError(
                 f"{error} is not finite in {place}, so training stopped before that update. {cause}"
             ) from None
 
-    def _count(self, batches: Batches) -> None:
+    def _advance_schedule(self, batches: Batches) -> None:
         samples = self.samples_done + batches.sizes.cumsum()
         self._rates.rebind(lr_schedule.rates(self._model.settings.schedule, samples, self._pass_id))
         self._program.inputs.step[0] = self.batches_done
@@ -191,37 +200,37 @@ class Learner:
     def train_with_statistics(self, batch: Batches) -> tuple[Scores, dict[str, dict[str, float]]]:
         self._wants_statistics[0] = 1
         try:
-            scores = self.train(batch)
+            metrics = self.train(batch)
         finally:
             self._wants_statistics[0] = 0
-        idle = {"avg_abs_grad": 0.0, "max_grad": 0.0}
-        figures = {
-            name: parameter_stats.of_values(read_chunks(store, self._machine), store.values.size)
-            | self._statistics.get(name, idle)
+        no_gradient = {"avg_abs_grad": 0.0, "max_grad": 0.0}
+        stats = {
+            name: parameter_stats.of_values(read_chunks(store, self._executor), store.values.size)
+            | self._statistics.get(name, no_gradient)
             for name, store in self._stores.items()
         }
-        for name in self._team.sharded:
-            own = self._stores[name].values.size, figures[name]
-            figures[name] = parameter_stats.of_shards(self._team.share(own))
-        return scores, figures
+        for name in self._group.sharded:
+            local = self._stores[name].values.size, stats[name]
+            stats[name] = parameter_stats.of_shards(self._group.all_gather(local))
+        return metrics, stats
 
     def saved_values(self, name: str) -> Iterator[NDArray[Any]]:
         """A parameter as tests and saved models see it, some rows at a time. It changes nothing."""
-        return self._team.gathered(name, self._own_values(name))
+        return self._group.gather_parameter(name, self._local_values(name))
 
-    def _own_values(self, name: str) -> Iterator[NDArray[Any]]:
+    def _local_values(self, name: str) -> Iterator[NDArray[Any]]:
         if self._average and name in self._average:
-            self._machine.fetch()
+            self._executor.fetch()
             return self._average.chunks(name)
-        return read_chunks(self._settled(name), self._machine)
+        return read_chunks(self._materialized(name), self._executor)
 
-    def _settled(self, name: str) -> Store:
+    def _materialized(self, name: str) -> Store:
         return self.trained[name].settled() if name in self.trained else self._stores[name]
 
     def tester(self, network: Network) -> Tester:
-        """A tester that follows this learner's values."""
+        """A tester that reads this learner's current values."""
         lookups = table_lookups(network.graph())
-        stores = {name: self._settled(name) for name in self._stores}
+        stores = {name: self._materialized(name) for name in self._stores}
         copies = {
             name: aligned_empty(store.values.shape, store.values.dtype)
             for name, store in stores.items()
@@ -230,8 +239,8 @@ class Learner:
 
         def refresh() -> None:
             for name, copy in copies.items():
-                for rows, chunk in zip(row_chunks(copy), self._own_values(name), strict=True):
+                for rows, chunk in zip(row_chunks(copy), self._local_values(name), strict=True):
                     copy[rows] = chunk
 
         values: Values = {**stores, **copies}
-        return Tester(self._model, network, values, self._machine, refresh, self._team)
+        return Tester(self._model, network, values, self._executor, refresh, self._group)

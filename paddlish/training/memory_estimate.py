@@ -16,33 +16,33 @@ from paddlish.training.jobs.context import Job
 logger = logging.getLogger("paddlish")
 
 _AVERAGING_BYTES = 16
-"""For each number: two sums in float64."""
+"""For each element: two sums in float64."""
 _SMALL_MODEL = 1 << 20
-"""In numbers. Counting every parameter of such a model as dense spares building its graph."""
+"""In elements. Such a model's parameters all count as dense, which avoids building its graph."""
 
 
 class _Need(NamedTuple):
     at_once: int
     """Bytes that the first batch touches."""
-    by_rows: int = 0
-    """Zeroed state of a table, which the system supplies only as its rows are used."""
+    on_demand: int = 0
+    """A table's zeroed optimizer state, which the OS commits only as its rows are used."""
 
 
 def plan_memory(job: Job) -> None:
-    """Refuse a model that cannot fit, and give the sources of samples their budgets."""
-    available = available_memory() // job.team.neighbours
+    """Refuse a model that cannot fit, and give the data loaders their memory budgets."""
+    available = available_memory() // job.group.local_world_size
     needs = memory_needs(job)
-    at_once = sum(need.at_once for need in needs.values())
-    if at_once > available:
-        raise _refusal(job, needs, at_once, available)
-    in_all = sum(map(sum, needs.values()))
-    if in_all > available:
+    upfront = sum(need.at_once for need in needs.values())
+    if upfront > available:
+        raise _out_of_memory_error(job, needs, upfront, available)
+    total = sum(map(sum, needs.values()))
+    if total > available:
         logger.warning(
             "If every row of its tables comes to be used, the model will need %s, "
             "but only %s are available",
-            *map(show_size, (in_all, available)),
+            *map(show_size, (total, available)),
         )
-    budget = parse_size(job.options.memory_budget) or max(available - in_all, available // 8) // 2
+    budget = parse_size(job.options.memory_budget) or max(available - total, available // 8) // 2
     if job.held_out and job.held_out.source.holds_samples:
         job.held_out.source.budget = budget // 4
         budget -= budget // 4
@@ -52,46 +52,50 @@ def plan_memory(job: Job) -> None:
 def memory_needs(job: Job) -> dict[Parameter, _Need]:
     """For this process, which may hold only some rows of a table."""
     return {
-        each: _Need(*(size * job.team.own_shape(each)[0] // each.shape[0] for size in need))
-        for each, need in _whole_needs(job).items()
+        each: _Need(*(size * job.group.local_shape(each)[0] // each.shape[0] for size in need))
+        for each, need in _unsharded_needs(job).items()
     }
 
 
-def _whole_needs(job: Job) -> dict[Parameter, _Need]:
+def _unsharded_needs(job: Job) -> dict[Parameter, _Need]:
     settings, options = job.model.settings, job.options
     parameters = job.model.parameters.values()
-    number = 8 if options.job == "checkgrad" else 4
+    itemsize = 8 if options.job == "checkgrad" else 4
     if options.job == "test":
-        return {each: _Need(number * each.size) for each in parameters}
+        return {each: _Need(itemsize * each.size) for each in parameters}
     is_small = sum(each.size for each in parameters) <= _SMALL_MODEL
     lookups = {} if is_small else table_lookups(job.data.network.graph(options.beam_size))
     modes = job.saved_modes
 
     def need(parameter: Parameter) -> _Need:
-        values = number * parameter.size
+        values = itemsize * parameter.size
         if parameter.static:
             return _Need(values)
         if options.job == "checkgrad":
             return _Need(2 * values)
-        rule = rule_for(parameter, settings.optimizer)
-        state = values * (METHODS[settings.optimizer.method].statistics + (rule.momentum != 0))
+        hyperparameters = rule_for(parameter, settings.optimizer)
+        state = values * (
+            METHODS[settings.optimizer.method].statistics + (hyperparameters.momentum != 0)
+        )
         sums = _AVERAGING_BYTES * parameter.size if settings.averaging else 0
         ids = lookups.get(parameter.name, ())
-        kind, _ = lazy.choose(
-            parameter, ids, settings, rule, options.tuning, modes.get(parameter.name)
+        store_type, _ = lazy.choose(
+            parameter, ids, settings, hyperparameters, options.tuning, modes.get(parameter.name)
         )
-        if kind is lazy.LazyTable:
+        if store_type is lazy.LazyTable:
             return _Need(values, state + sums)
         averages = sums + values if sums and job.held_out else sums
-        if kind is Trained:
-            is_summed = job.team.size > 1 and parameter.name not in job.team.sharded
-            return _Need((4 if is_summed else 2) * values + state + averages)
+        if store_type is Trained:
+            is_all_reduced = job.group.size > 1 and parameter.name not in job.group.sharded
+            return _Need((4 if is_all_reduced else 2) * values + state + averages)
         return _Need(values + averages, state)
 
     return {each: need(each) for each in parameters}
 
 
-def _refusal(job: Job, needs: dict[Parameter, _Need], total: int, available: int) -> ResourceError:
+def _out_of_memory_error(
+    job: Job, needs: dict[Parameter, _Need], total: int, available: int
+) -> ResourceError:
     largest = max(needs, key=lambda each: needs[each].at_once)
     graph = job.data.network.graph(job.options.beam_size)
     nodes = walk([*graph.roots, *(value.node for value in graph.values.values())])

@@ -1,4 +1,4 @@
-"""Costs and evaluators, added up over some batches."""
+"""Running metrics: the accumulators of the cost and the evaluators, summed over batches."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,12 +21,12 @@ class Scores:
     tallies: dict[object, Any] = field(default_factory=dict)
 
     @staticmethod
-    def of(batches: Batches, graph: Graph, tallies: dict[object, Any]) -> "Scores":
-        return Scores(int(batches.sizes.sum()), len(batches), graph.measures, tallies)
+    def of(batches: Batches, graph: Graph, accumulators: dict[object, Any]) -> "Scores":
+        return Scores(int(batches.sizes.sum()), len(batches), graph.measures, accumulators)
 
     @staticmethod
-    def of_nothing(measures: Sequence[Measure]) -> "Scores":
-        """Scores that name every figure before there is a batch to score."""
+    def empty(measures: Sequence[Measure]) -> "Scores":
+        """Metrics of no batches, whose reports already have every name."""
         widths = {x: sum(value.width for value in x.total) for x in measures if x.total}
         return Scores(0, 0, measures, {x: np.zeros(width) for x, width in widths.items()})
 
@@ -34,11 +34,11 @@ class Scores:
     def from_arrays(arrays: Mapping[str, NDArray[Any]], measures: Sequence[Measure]) -> "Scores":
         """Undoes `arrays`."""
         size, batches = arrays["counts"].tolist()
-        tallies: dict[object, Any] = {COST: arrays[COST]} if COST in arrays else {}
+        accumulators: dict[object, Any] = {COST: arrays[COST]} if COST in arrays else {}
         for number, measure in enumerate(measures):
             if columns := [x for name, x in arrays.items() if name.startswith(f"{number}/")]:
-                tallies[measure] = measure.rebuild(*columns) if measure.rebuild else columns[0]
-        return Scores(size, batches, measures, tallies)
+                accumulators[measure] = measure.rebuild(*columns) if measure.rebuild else columns[0]
+        return Scores(size, batches, measures, accumulators)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Everything in plain arrays, for a checkpoint."""
@@ -46,8 +46,8 @@ class Scores:
         if COST in self.tallies:
             arrays[COST] = self.tallies[COST]
         for number, measure in enumerate(self.measures):
-            if (tally := self.tallies.get(measure)) is not None:
-                columns = tally.table() if measure.rebuild else [tally]
+            if (accumulator := self.tallies.get(measure)) is not None:
+                columns = accumulator.columns() if measure.rebuild else [accumulator]
                 arrays |= {f"{number}/{at}": column for at, column in enumerate(columns)}
         return arrays
 
@@ -66,14 +66,14 @@ class Scores:
     def __add__(self, other: "Scores") -> "Scores":
         # Each graph of a model has measures of its own, in the same order.
         own: dict[object, object] = dict(zip(other.measures, self.measures, strict=False))
-        theirs = {own.get(key, key): tally for key, tally in other.tallies.items()}
-        tallies = self.tallies | {
-            key: self.tallies[key] + tally if key in self.tallies else tally
-            for key, tally in theirs.items()
+        theirs = {own.get(key, key): accumulator for key, accumulator in other.tallies.items()}
+        accumulators = self.tallies | {
+            key: self.tallies[key] + accumulator if key in self.tallies else accumulator
+            for key, accumulator in theirs.items()
         }
         return Scores(
             self.size + other.size,
             self.batches + other.batches,
             self.measures or other.measures,
-            tallies,
+            accumulators,
         )

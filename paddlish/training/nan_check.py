@@ -1,4 +1,4 @@
-"""Whether a batch's cost or gradient is not finite, and then, with the run over, why."""
+"""Stops training when a cost or gradient is NaN or infinite, and then finds the cause."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
@@ -24,11 +24,11 @@ from paddlish.optim.dense import read_chunks
 from paddlish.runtime.buffers import View
 from paddlish.runtime.executor import Machine
 from paddlish.runtime.tape import ELEMENT, Label, Tape
-from paddlish.training.process_group import Team
+from paddlish.training.process_group import ProcessGroup
 
-_GUARD_WORK = ELEMENT / 4
+_CHECK_COST = ELEMENT / 4
 _LARGE_INPUT = 1e3
-_SLOW_DOWN = "lower the learning_rate, or set a gradient_clipping_threshold"
+_DIVERGENCE_ADVICE = "lower the learning_rate, or set a gradient_clipping_threshold"
 _POSITIVE_ONLY = {"log": "logarithm", "sqrt": "square root"}
 
 
@@ -36,46 +36,48 @@ class DivergenceError(PaddlishError):
     """Training met a NaN or an infinity."""
 
 
-class _Cell(NamedTuple):
+class _Element(NamedTuple):
     row: int
-
     number: float
 
 
 class _Cause(NamedTuple):
     order: tuple[int, int]
-    """Of two ranks' causes, the lesser came first."""
+    """Orders the causes that ranks find: the smallest happened first."""
     text: str
     layers: list[Any]
 
 
-def record_guards(
-    tape: Tape, costs: Iterable[NDArray[Any]], gradients: Mapping[str, Gradient], team: Team
+def record_finite_checks(
+    tape: Tape,
+    costs: Iterable[NDArray[Any]],
+    gradients: Mapping[str, Gradient],
+    group: ProcessGroup,
 ) -> None:
     """Stop the tape if a cost or a gradient is not finite: on all ranks, if on any."""
-    checks = [("the cost", View.of(cells)) for cells in costs]
+    checks = [("the cost", View.of(accumulator)) for accumulator in costs]
     terms = [None] * len(checks) + [g.terms for g in gradients.values()]
     checks += [(f"the gradient of parameter '{x}'", g.values.flat()) for x, g in gradients.items()]
-    if team.size == 1:
+    if group.size == 1:
         for (what, x), summed in zip(checks, terms, strict=True):
             is_safe = Label()
             if summed:
                 tape.call(finite_check.are_moderate, summed, jump=is_safe)
             tape.call(
-                finite_check.not_finite, x, work=_GUARD_WORK * x.width, on_stop=partial(_halt, what)
+                finite_check.not_finite, x, work=_CHECK_COST * x.width, on_stop=partial(_halt, what)
             )
             if summed:
                 tape.place(is_safe)
         return
 
-    def halt_together(failed: NDArray[np.int32]) -> None:
-        if (first := team.least(int(np.append(failed, 1).argmax()))) < len(checks):
+    def halt_all_ranks(failed: NDArray[np.int32]) -> None:
+        if (first := group.all_reduce_min(int(np.append(failed, 1).argmax()))) < len(checks):
             raise DivergenceError(checks[first][0])
 
-    marks = np.zeros(len(checks), np.int32)
+    flags = np.zeros(len(checks), np.int32)
     for number, (_, x) in enumerate(checks):
-        tape.call(finite_check.mark_not_finite, x, marks, number, work=_GUARD_WORK * x.width)
-    tape.host(halt_together, View.of(marks))
+        tape.call(finite_check.mark_not_finite, x, flags, number, work=_CHECK_COST * x.width)
+    tape.host(halt_all_ranks, View.of(flags))
 
 
 def _halt(what: str, _: int) -> None:
@@ -85,73 +87,80 @@ def _halt(what: str, _: int) -> None:
 def diagnose(
     network: Network,
     stores: Mapping[str, Store],
-    carried: Mapping[str, CarriedRows],
-    machine: Machine,
+    rnn_state: Mapping[str, CarriedRows],
+    executor: Machine,
     batch: Batches,
     step: int,
-    team: Team,
+    group: ProcessGroup,
 ) -> str:
     """The cause and the likely remedy. `step` counts the batches before this one."""
     for name, parameter in network.model.parameters.items():
-        is_sound = parameter.static or all(map(is_finite, read_chunks(stores[name], machine)))
-        if not all(team.share(is_sound)):
-            return f"An earlier update overflowed parameter '{name}'; {_SLOW_DOWN}"
-    replay = _Replay(network, machine.options.beam_size, carried)
+        is_ok = parameter.static or all(map(is_finite, read_chunks(stores[name], executor)))
+        if not all(group.all_gather(is_ok)):
+            return f"An earlier update overflowed parameter '{name}'; {_DIVERGENCE_ADVICE}"
+    replay = _Replay(network, executor.options.beam_size, rnn_state)
     # With every value kept, the batch may not fit in memory. Other ranks could not go on then.
-    with suppress(PaddlishError) if team.size == 1 else nullcontext():
-        replay.run(stores, machine, batch, step, team)
-    own = replay.bad_value(batch) or replay.bad_gradient() or _Cause((2, 0), "", [])
-    found = own.order, own.text, replay.function_of_positives(own.layers)
-    _, cause, function = min(team.share(found), key=lambda each: each[0])
-    if large := max(team.share(replay.large_input(batch)))[1]:
+    with suppress(PaddlishError) if group.size == 1 else nullcontext():
+        replay.run(stores, executor, batch, step, group)
+    local = replay.bad_value(batch) or replay.bad_gradient() or _Cause((2, 0), "", [])
+    found = local.order, local.text, replay.positive_only_function(local.layers)
+    _, cause, function = min(group.all_gather(found), key=lambda each: each[0])
+    if large := max(group.all_gather(replay.large_input(batch)))[1]:
         remedy = f"{large}, so scale the inputs or mend that sample"
     elif function:
         remedy = f"It takes a {function}, so keep what it is given above 0"
     elif step == 0:
         remedy = "No update has been made yet, so look at the inputs and the initial values"
     else:
-        remedy = f"Training has probably diverged; {_SLOW_DOWN}"
+        remedy = f"Training has probably diverged; {_DIVERGENCE_ADVICE}"
     return f"{cause}. {remedy}" if cause else remedy
 
 
 class _Replay:
-    """The batch once more, with no rewrites and no update, and an eye on every value."""
+    """Runs the batch again with no rewrites and no update, and inspects every value."""
 
     def __init__(
-        self, network: Network, beam_size: int, carried: Mapping[str, CarriedRows]
+        self, network: Network, beam_size: int, rnn_state: Mapping[str, CarriedRows]
     ) -> None:
-        self._carried = {name: rows.before_last_batch() for name, rows in carried.items()}
+        self._rnn_state = {name: rows.before_last_batch() for name, rows in rnn_state.items()}
         self._graph = graph = network.graph(beam_size)
         graph.roots = [node for node in graph.roots if not _is_evaluator(node)]
         self._nodes = graph.nodes()
         computed = [x for node in self._nodes for x in node.outputs if _is_watched(x)]
         self._layers = {x: layer for layer, x in reversed(graph.values.items()) if x in computed}
-        self._values: dict[Value, _Cell] = {}
-        self._gradients: dict[Value, _Cell] = {}
-        self._largest: dict[Value, _Cell] = {}
+        self._values: dict[Value, _Element] = {}
+        self._gradients: dict[Value, _Element] = {}
+        self._largest: dict[Value, _Element] = {}
         self._spans: dict[Value, NDArray[Any]] = {}
         for x in computed:
-            self._watch(x, partial(_note_fault, self._gradients, x), gradients=True)
+            self._watch(x, partial(_store_non_finite, self._gradients, x), gradients=True)
             if isinstance(x.op, ops.Feed):
-                self._watch(x, partial(_note_largest, self._largest, x))
+                self._watch(x, partial(_store_largest, self._largest, x))
             elif x in self._layers:
-                self._watch(x, partial(_note_fault, self._values, x))
+                self._watch(x, partial(_store_non_finite, self._values, x))
             else:
                 continue
             if x.rows.root is graph.batch.rows:
-                self._watch(ragged.sample_spans(x.rows), partial(_note_copy, self._spans, x))
+                self._watch(ragged.sample_spans(x.rows), partial(_store_copy, self._spans, x))
 
-    def _watch(self, x: Value, note: Any, *, gradients: bool = False) -> None:
+    def _watch(self, x: Value, callback: Any, *, gradients: bool = False) -> None:
         self._graph.roots.append(
-            Node(ops.Watch(note, None, gradients, apart=True), [x], owner=x.node.owner)
+            Node(ops.Watch(callback, None, gradients, apart=True), [x], owner=x.node.owner)
         )
 
     def run(
-        self, stores: Mapping[str, Store], machine: Machine, batch: Batches, step: int, team: Team
+        self,
+        stores: Mapping[str, Store],
+        executor: Machine,
+        batch: Batches,
+        step: int,
+        group: ProcessGroup,
     ) -> None:
-        program = Program(self._graph, stores, machine, lambda *_: None, peers=team.peers())
+        program = Program(
+            self._graph, stores, executor, lambda *_: None, peers=group.gradient_sync()
+        )
         program.inputs.step[0] = step
-        for name, rows in self._carried.items():
+        for name, rows in self._rnn_state.items():
             program.carried[name].restore(rows)
         program.run(batch)
 
@@ -161,8 +170,8 @@ class _Replay:
             return None
         first = bad[0]
         if first.rows.loop:  # A memory spreads it to every layer, but only in later steps.
-            alike = (x for x in bad if x.rows is first.rows)
-            first = min(alike, key=lambda x: self._values[x].row)
+            same_rows = (x for x in bad if x.rows is first.rows)
+            first = min(same_rows, key=lambda x: self._values[x].row)
         layer: Layer = self._layers[first]
         cause = f"The first layer to give {self._values[first].number:g} is {layer} ({layer.place})"
         if seen := next((x for x in bad if x in self._spans), None):
@@ -187,9 +196,9 @@ class _Replay:
         row, number = self._largest[x]
         return abs(number), f"The {x.node.owner} is fed {number:g} by {self._origin(batch, x, row)}"
 
-    def function_of_positives(self, layers: list[Any]) -> str | None:
-        theirs = (node.op for node in self._nodes if node.owner in layers)
-        found = (_POSITIVE_ONLY.get(op.formula) for op in theirs if isinstance(op, ops.Unary))
+    def positive_only_function(self, layers: list[Any]) -> str | None:
+        layer_ops = (node.op for node in self._nodes if node.owner in layers)
+        found = (_POSITIVE_ONLY.get(op.formula) for op in layer_ops if isinstance(op, ops.Unary))
         return next(filter(None, found), None)
 
     def _origin(self, batch: Batches, x: Value, row: int) -> str:
@@ -205,17 +214,17 @@ def _is_watched(x: Value) -> bool:
     return x.kind is Kind.REAL and x.width > 0 and not isinstance(x.op, ops.Weight)
 
 
-def _note_fault(faults: dict[Value, _Cell], x: Value, rows: NDArray[Any]) -> None:
+def _store_non_finite(found: dict[Value, _Element], x: Value, rows: NDArray[Any]) -> None:
     if not is_finite(rows):
         row, column = np.unravel_index(np.isfinite(rows).argmin(), rows.shape)
-        faults.setdefault(x, _Cell(int(row), float(rows[row, column])))
+        found.setdefault(x, _Element(int(row), float(rows[row, column])))
 
 
-def _note_largest(largest: dict[Value, _Cell], x: Value, rows: NDArray[Any]) -> None:
+def _store_largest(largest: dict[Value, _Element], x: Value, rows: NDArray[Any]) -> None:
     if rows.size:
         row, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
-        largest[x] = _Cell(int(row), float(rows[row, column]))
+        largest[x] = _Element(int(row), float(rows[row, column]))
 
 
-def _note_copy(arrays: dict[Value, NDArray[Any]], x: Value, rows: NDArray[Any]) -> None:
+def _store_copy(arrays: dict[Value, NDArray[Any]], x: Value, rows: NDArray[Any]) -> None:
     arrays[x] = rows.copy()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from paddlish.checkpoint import MissingStrategy
 from paddlish.errors import OptionError as OptionError
 from paddlish.graph.settings import EmbeddingMode
 from paddlish.resources import parse_size
@@ -14,7 +15,6 @@ from paddlish.runtime.options import Tuning
 from paddlish.training.device import DeviceOptions
 
 JobName = Literal["train", "test", "time", "checkgrad"]
-MissingStrategy = Literal["fail", "rand", "zero"]
 Sharding = Literal["auto", "all", "none"]
 
 MAX_THREADS = 1024
@@ -50,7 +50,7 @@ _RANGES = {
 
 
 class AllCores(int):
-    """A count of threads that the user has not chosen, so that ranks may share it out."""
+    """A thread count that the user has not chosen, so the ranks of a host may divide it."""
 
 
 def available_cores() -> int:

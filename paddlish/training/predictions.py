@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from paddlish.errors import ConfigError
 
 if TYPE_CHECKING:
-    from paddlish.training.evaluation import Output
+    from paddlish.training.forward import Output
 
 
 def format_predictions(outputs: Sequence[Output]) -> str:
@@ -47,17 +47,17 @@ class PredictionFile:
     def __init__(self, folder: str, rank: int) -> None:
         os.makedirs(folder, exist_ok=True)
         self._path = Path(folder, f"rank-{rank:05d}")
-        self._draft = Path(folder, f".{self._path.name}.{os.getpid()}")
-        self._file = self._draft.open("w")
+        self._temp_path = Path(folder, f".{self._path.name}.{os.getpid()}")
+        self._file = self._temp_path.open("w")
 
     def write(self, text: str) -> None:
         self._file.write(text)
 
     def publish(self) -> None:
         self._file.flush()
-        if self._draft.exists():
-            self._draft.replace(self._path)
+        if self._temp_path.exists():
+            self._temp_path.replace(self._path)
 
     def close(self) -> None:
-        self._draft.unlink(missing_ok=True)
+        self._temp_path.unlink(missing_ok=True)
         self._file.close()

@@ -1,6 +1,6 @@
-"""The processes that run a job together. This one works alone; `cluster.team` has MPI's ranks.
+"""The process group of a job. This is the single-process form; `distributed` has the MPI one.
 
-Every member must call the methods in the same order, as most of them wait for the others.
+Most methods are collectives, so every rank must call them in the same order.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:  # The command line imports this for --help.
     from numpy.typing import NDArray
 
-    from paddlish.checkpoint.shards import Whole
+    from paddlish.checkpoint.shards import GlobalArray
     from paddlish.data.packed import Batches
     from paddlish.engine.collectives import Peers
     from paddlish.graph.model import Parameter
@@ -22,89 +22,92 @@ if TYPE_CHECKING:  # The command line imports this for --help.
 _T = TypeVar("_T")
 
 
-class Team:
+class ProcessGroup:
     rank, size = 0, 1
-    neighbours = 1
-    """How many members share this one's host, itself included."""
+    local_world_size = 1
+    """How many ranks are on this host, this one included."""
     sharded: Mapping[str, Parameter] = {}
-    """The tables of which each member holds only some rows."""
-    divides_batches = False
-    reads_alone = False
-    """Whether this member has begun to read files that no other does."""
+    """The tables of which each rank holds only some rows."""
+    splits_batches = False
+    reads_own_files = False
+    """Whether this rank has begun to read files that no other does."""
 
     @property
-    def leads(self) -> bool:
-        """Whether this is the member that logs and saves."""
+    def is_root(self) -> bool:
+        """Whether this is rank 0, which logs and saves."""
         return self.rank == 0
 
-    # Agreeing
+    # Collectives
 
-    def share(self, item: _T) -> list[_T]:
-        """The item of each member."""
+    def all_gather(self, item: _T) -> list[_T]:
+        """The item of each rank."""
         return [item]
 
-    def collect(self, item: _T) -> list[_T]:
-        """The same for the leader, and nothing for the others."""
+    def gather(self, item: _T) -> list[_T]:
+        """The item of each rank on the root, and an empty list on the others."""
         return [item]
 
-    def decide(self, item: _T) -> _T:
-        """The leader's item."""
-        return self.share(item if self.leads else None)[0]  # type: ignore[return-value]
+    def broadcast(self, item: _T) -> _T:
+        """The root's item."""
+        return self.all_gather(item if self.is_root else None)[0]  # type: ignore[return-value]
 
-    def least(self, number: int) -> int:
-        return min(self.share(number))
+    def all_reduce_min(self, number: int) -> int:
+        return min(self.all_gather(number))
+
+    def barrier(self) -> None:
+        self.all_gather(None)
 
     def interrupt(self, stop: KeyboardInterrupt) -> None:
-        """Have the others raise `stop` too, from the `share` that they are to make next."""
+        """Make the other ranks raise `stop` too, from their next `all_gather`."""
 
     def regroup(self, error: Exception) -> bool:
-        """Bring all members together after one has failed. Says whether they can go on."""
+        """Synchronise all ranks after one has failed. Returns whether they can go on."""
         return True
 
-    # Setting up
+    # Setup
 
-    def fitted(self, options: JobOptions) -> JobOptions:
-        """With the settings that depend on who shares the host."""
+    def adjust_options(self, options: JobOptions) -> JobOptions:
+        """`options` with this rank's thread count and GPU, given the other ranks on its host."""
         return options
 
     def prepare(self, job: Job) -> None:
-        """Check that all members mean the same job, and settle how they divide it."""
+        """Check that all ranks have the same job, and make the sharding plan."""
 
     def require_same(self, values: Mapping[str, NDArray[Any]]) -> None:
-        """Check that the members' copies of each parameter are equal."""
+        """Check that the ranks' replicas of each parameter are equal."""
 
-    def own_shape(self, parameter: Parameter) -> tuple[int, int]:
+    def local_shape(self, parameter: Parameter) -> tuple[int, int]:
         return parameter.shape
 
-    def whole(self, name: str, own: NDArray[Any]) -> Whole:
-        """Something in the full shape, for an array with a row for each of a parameter's own."""
-        return own
+    def as_global(self, name: str, local: NDArray[Any]) -> GlobalArray:
+        """`local` with its global shape. It has a row for each local row of parameter `name`."""
+        return local
 
-    # Working
+    # Training and evaluation
 
-    def parts(self, runs: Iterable[Batches]) -> Iterable[Batches]:
-        """This member's part of batches that all have read."""
-        return runs
+    def split_batches(self, batch_groups: Iterable[Batches]) -> Iterable[Batches]:
+        """This rank's part of global batches that every rank has read."""
+        return batch_groups
 
-    def peers(self) -> Peers | None:
-        """The exchanges for a new program."""
+    def gradient_sync(self) -> Peers | None:
+        """The gradient synchronisation for a new program, or None on a single rank."""
         return None
 
-    def total(self, scores: Scores) -> Scores:
-        """For the leader, the scores of all members. The others keep just the counts."""
-        return scores
+    def reduce_metrics(self, metrics: Scores) -> Scores:
+        """On the root, the metrics summed over all ranks. The others keep just the counts."""
+        return metrics
 
-    def gathered(self, name: str, own: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        """For the leader, a parameter in chunks, given each member's own rows in chunks."""
-        return iter(own)
+    def gather_parameter(self, name: str, local: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        """On the root, a parameter in chunks, given each rank's local rows in chunks."""
+        return iter(local)
 
-    def chunks(self, whole: Whole) -> Iterator[NDArray[Any]]:
-        """For the leader, all of an array, in order."""
-        return iter([whole])  # type: ignore[list-item]
+    def gather_array(self, array: GlobalArray) -> Iterator[NDArray[Any]]:
+        """On the root, all of an array, in consecutive chunks."""
+        return iter([array])  # type: ignore[list-item]
 
     def traffic(self) -> Sequence[int]:
-        """The bytes that this member has sent, and its operations with the others."""
+        """The bytes that this rank has sent, and its number of collectives."""
         return 0, 0
 
 
-ALONE = Team()
+SINGLE_PROCESS = ProcessGroup()

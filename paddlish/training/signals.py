@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM, held back until the run is at a point from which it can be saved."""
+"""Graceful shutdown: SIGINT and SIGTERM are deferred until the run can be checkpointed."""
 
 import os
 import signal
@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
-from paddlish.training.process_group import ALONE, Team
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _T = TypeVar("_T")
 
 SIGNALLED = 128
 """Shells report an end by signal as this plus the signal's number."""
-_ECHO_SECONDS = 1.0
-"""A launcher may pass on a Ctrl-C that has already arrived. One this soon is not the user's."""
+_DUPLICATE_SECONDS = 1.0
+"""A launcher may forward a Ctrl-C that has already arrived. One this soon is a duplicate."""
 
 
 class Stopped(KeyboardInterrupt):
@@ -29,13 +29,13 @@ class Stopped(KeyboardInterrupt):
 
 
 class StopSignals:
-    """Inside its `with` block a signal is only noted, unless the run is waiting for data."""
+    """Inside its `with` block a signal is only recorded, unless the run is waiting for data."""
 
-    def __init__(self, on_signal: Callable[[], None], team: Team = ALONE) -> None:
-        """The members of a `team` stop together, at the first `check` after any has a signal."""
-        self._on_signal, self._team = on_signal, team
-        self._process = os.getpid()
-        self._usual: dict[int, Any] = {}
+    def __init__(self, on_signal: Callable[[], None], group: ProcessGroup = SINGLE_PROCESS) -> None:
+        """The ranks of `group` stop together, at the first `check` after any has a signal."""
+        self._on_signal, self._group = on_signal, group
+        self._pid = os.getpid()
+        self._previous_handlers: dict[int, Any] = {}
         self._number, self._since = 0, 0.0
         self._waiting = False
 
@@ -43,33 +43,33 @@ class StopSignals:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._usual[number] = signal.signal(number, self._note)
+                    self._previous_handlers[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._restore()
 
     def check(self) -> None:
-        if number := max(self._team.share(self._number)):
+        if number := max(self._group.all_gather(self._number)):
             raise Stopped(number)
 
-    def watching(self, items: Iterable[_T]) -> Iterator[_T]:
-        """Pass `items` on, with a `check` before each is fetched."""
+    def checking(self, items: Iterable[_T]) -> Iterator[_T]:
+        """Yield `items`, with a `check` before each is fetched."""
         self.check()
         for item in items:
             yield item
             self.check()
 
-    def awaiting(self, items: Iterator[_T]) -> Iterator[_T]:
-        """Pass `items` on. A signal ends the wait for the next, which a provider may make long."""
+    def interruptible(self, items: Iterator[_T]) -> Iterator[_T]:
+        """Yield `items`. A signal interrupts the wait for the next, as a provider may be slow."""
         while True:
             try:
                 self._waiting = True
-                self._give_up_waiting()
+                self._interrupt_wait()
                 item = next(items, None)
                 self._waiting = False
             except Stopped as stop:
-                self._team.interrupt(stop)
+                self._group.interrupt(stop)
                 raise
             finally:
                 self._waiting = False
@@ -77,22 +77,22 @@ class StopSignals:
                 return
             yield item
 
-    def _give_up_waiting(self) -> None:
+    def _interrupt_wait(self) -> None:
         if self._waiting and self._number:
             self._waiting = False
             raise Stopped(self._number)
 
-    def _note(self, number: int, _: object) -> None:
-        if os.getpid() != self._process:  # A provider's forked worker must still die when told.
+    def _handle(self, number: int, _: object) -> None:
+        if os.getpid() != self._pid:  # A provider's forked worker must still die when told.
             self._restore()
             signal.raise_signal(number)
         elif not self._number:
             self._number, self._since = number, time.monotonic()
             self._on_signal()
-            self._give_up_waiting()
-        elif number == signal.SIGINT and time.monotonic() - self._since > _ECHO_SECONDS:
+            self._interrupt_wait()
+        elif number == signal.SIGINT and time.monotonic() - self._since > _DUPLICATE_SECONDS:
             raise KeyboardInterrupt
 
     def _restore(self) -> None:
-        for number, handler in self._usual.items():
+        for number, handler in self._previous_handlers.items():
             signal.signal(number, handler)

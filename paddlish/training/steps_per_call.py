@@ -1,10 +1,13 @@
-"""Cuts batches into runs: long, to keep Python off the steps, yet short enough to watch."""
+"""Adaptive steps per execution: how many batches one native call works through.
+
+A batch group is long enough to hide Python's overhead, and short enough to show progress.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 
 from paddlish.data.packed import Batches
-from paddlish.training.process_group import ALONE, Team
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _TARGET_SECONDS = 0.08
 _MAX_GROWTH = 8
@@ -19,23 +22,23 @@ def is_due(done: int, period: int) -> bool:
     return period > 0 and done % period == 0
 
 
-class Pacer:
-    """Learns how many batches its caller gets through in the target time."""
+class StepsPerCall:
+    """Estimates how many batches its caller gets through in the target time."""
 
-    def __init__(self, first_length: int = 1, team: Team = ALONE) -> None:
-        self._length, self._team = first_length, team
+    def __init__(self, first_length: int = 1, group: ProcessGroup = SINGLE_PROCESS) -> None:
+        self._length, self._group = first_length, group
 
-    def runs(
-        self, source: Iterable[Batches], longest: Callable[[int], int] | None = None
+    def batch_groups(
+        self, source: Iterable[Batches], max_size: Callable[[int], int] | None = None
     ) -> Iterator[Batches]:
-        """Every batch of `source`, in order. `longest` caps a run, given the batches before it."""
+        """Every batch of `source`, in order. `max_size` caps a group, given the batches done."""
         done = 0
         for batches in source:
             start = 0
             while start < len(batches):
-                length = min(self._team.least(self._length), len(batches) - start)
-                if longest:
-                    length = min(length, longest(done))
+                length = min(self._group.all_reduce_min(self._length), len(batches) - start)
+                if max_size:
+                    length = min(length, max_size(done))
                 began = time.perf_counter()
                 yield batches.between(start, start + length)
                 self._adapt(length, time.perf_counter() - began)

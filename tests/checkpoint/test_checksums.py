@@ -7,8 +7,8 @@ from paddlish.checkpoint import checksums
 
 
 @pytest.mark.parametrize("size", [0, 1, 199, 200, 777, 100_003])
-def test_shares_add_up_to_the_crc_of_the_whole(tmp_path, monkeypatch, size):
-    monkeypatch.setattr(checksums, "_LEAST_SHARE", 100)
+def test_parallel_crc_equals_zlibs(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(checksums, "_MIN_BYTES_PER_THREAD", 100)
     monkeypatch.setattr(checksums, "_PIECE_BYTES", 64)
     monkeypatch.setattr("os.cpu_count", lambda: 5)
     data = random.Random(size).randbytes(size)

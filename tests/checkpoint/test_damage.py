@@ -20,9 +20,9 @@ FILES = [*PARAMETERS, "checkpoint.json", "config.py", "path.txt", "state.bin"]
 
 @pytest.fixture
 def trained(project):
-    """Two passes in `out`; and three, with the same flags, in `whole`."""
+    """Two passes in `out`; and three, with the same flags, in `unbroken`."""
     project.edit("config.py", "batch_size=4,", "batch_size=4, learning_method=AdamOptimizer(),")
-    project.run("--num_passes=3", "--save_dir=whole")
+    project.run("--num_passes=3", "--save_dir=unbroken")
     project.run("--num_passes=2")
     return project
 
@@ -37,30 +37,30 @@ def flip_a_bit(path):
     path.write_bytes(content)
 
 
-def replace_by_a_stranger(path):
-    other = (path.parents[2] / "whole/pass-00002" / path.name).read_bytes()
+def replace_by_another_models(path):
+    other = (path.parents[2] / "unbroken/pass-00002" / path.name).read_bytes()
     path.write_bytes(b"\x89PNG\r\n" if other == path.read_bytes() else other)
 
 
-@pytest.mark.parametrize("harm", [truncate, flip_a_bit, replace_by_a_stranger, os.unlink])
+@pytest.mark.parametrize("damage", [truncate, flip_a_bit, replace_by_another_models, os.unlink])
 @pytest.mark.parametrize("name", FILES)
-def test_resume_names_a_damaged_checkpoint_and_passes_over_it(trained, name, harm):
-    harm(trained.folder / "out/pass-00001" / name)
+def test_resume_names_a_damaged_checkpoint_and_skips_it(trained, name, damage):
+    damage(trained.folder / "out/pass-00001" / name)
     damaged = trained.files("out/pass-00001")
     log = trained.run("--resume", "--num_passes=3")
     (warning,) = [line for line in log.splitlines() if "Passing over" in line]
     assert ("out/pass-00001" if name == "checkpoint.json" else f"out/pass-00001/{name}") in warning
     assert "Resuming from out/pass-00000" in log
-    assert trained.files("out/latest") == trained.files("whole/latest")
+    assert trained.files("out/latest") == trained.files("unbroken/latest")
     assert trained.files("out/earlier-001/pass-00001") == damaged
 
 
-@pytest.mark.parametrize("harm", [truncate, flip_a_bit, replace_by_a_stranger])
+@pytest.mark.parametrize("damage", [truncate, flip_a_bit, replace_by_another_models])
 @pytest.mark.parametrize(
     "flags", ["--start_pass=2", "--init_model_path=out/latest", "--job=test --test_pass=1"]
 )
-def test_every_other_reader_refuses_a_damaged_parameter(trained, flags, harm):
-    harm(trained.folder / "out/pass-00001/_out.w0")
+def test_every_other_reader_refuses_a_damaged_parameter(trained, flags, damage):
+    damage(trained.folder / "out/pass-00001/_out.w0")
     before = trained.listing()
     log = trained.run("--num_passes=2", *flags.split(), status=1)
     assert "Error: out/pass-00001/_out.w0 is damaged" in log
@@ -116,20 +116,20 @@ def test_disk_that_fills_at_any_point_of_a_save_loses_nothing(trained, monkeypat
 
     def write_until_full(self, name, pieces):
         checksum = write(self, name, pieces)
-        if next(written) == room:
+        if next(written) == full_after:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return checksum
 
     with monkeypatch.context() as patch:
         patch.setattr(io.SyncedFolder, "write", write_until_full)
-        for room in range(len(trained.listing("out/latest"))):  # noqa: B007
+        for full_after in range(len(trained.listing("out/latest"))):  # noqa: B007
             written = count()
             log = trained.run("--resume", "--num_passes=3", status=1)
             assert "Error: cannot save out/pass-00002: No space left on device" in log
     assert before[0] == trained.listing()
     assert before[1:] == (trained.files("out/pass-00000"), trained.files("out/pass-00001"))
     trained.run("--resume", "--num_passes=3")
-    assert trained.files("out/latest") == trained.files("whole/latest")
+    assert trained.files("out/latest") == trained.files("unbroken/latest")
 
 
 def test_write_that_the_system_refuses_deletes_no_earlier_model(trained):
@@ -148,11 +148,11 @@ def test_write_that_the_system_refuses_deletes_no_earlier_model(trained):
 def test_checkpoint_is_on_the_disk_before_it_appears(project, monkeypatch):
     synced, sync = [], os.fsync
 
-    def note(descriptor):
+    def record_fsync(descriptor):
         sync(descriptor)
         synced.append((os.fstat(descriptor).st_ino, bool(project.models())))
 
-    monkeypatch.setattr(os, "fsync", note)
+    monkeypatch.setattr(os, "fsync", record_fsync)
     project.run()
     folder = project.folder / "out/pass-00000"
     hidden = {(path.stat().st_ino, False) for path in (folder, *folder.iterdir())}
@@ -169,7 +169,7 @@ def test_failed_sync_fails_the_save(project, monkeypatch):
     assert project.listing() == [".lock", "metrics.jsonl"]
 
 
-def test_what_a_killed_run_left_is_cleared_and_its_links_are_mended(trained):
+def test_what_a_killed_run_left_is_cleared_and_its_links_are_repaired(trained):
     out = trained.folder / "out"
     before = trained.listing()
     shutil.copytree(out / "pass-00001", out / ".unfinished-1234")

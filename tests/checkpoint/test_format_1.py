@@ -11,7 +11,7 @@ from tests.command import figures, read_parameter
 SAVED = Path(__file__).with_name("format_1") / "pass-00001-001"
 
 
-def test_it_scores_as_its_parameters_say(project):
+def test_its_test_cost_matches_its_parameters(project):
     (line,) = figures(project.run("--job=test", "--config=", f"--init_model_path={SAVED}"))
     weight, bias = (read_parameter(SAVED / name) for name in ("_out.w0", "_out.wbias"))
     odds = np.exp([[i % 2, i % 3, 1 - i % 5] for i in range(5)] @ weight.reshape(3, 2) + bias)
@@ -21,24 +21,28 @@ def test_it_scores_as_its_parameters_say(project):
 
 def test_it_resumes_into_the_unbroken_run(project):
     shutil.copytree(SAVED, project.folder / "out" / SAVED.name)
-    whole = project.run(f"--config={SAVED / 'model.conf'}", "--num_passes=3", "--save_dir=whole")
+    unbroken = project.run(
+        f"--config={SAVED / 'model.conf'}", "--num_passes=3", "--save_dir=unbroken"
+    )
     log = project.run("--config=", "--num_passes=3", "--resume")
     assert "with its training state, after batch 4 of pass 1" in log
     # Another processor may round differently from the one that saved it.
-    assert project.values("out/latest") == pytest.approx(project.values("whole/latest"), abs=1e-5)
-    assert figures(log) == [pytest.approx(line, rel=1e-4) for line in figures(whole)[2:]]
+    assert project.values("out/latest") == pytest.approx(
+        project.values("unbroken/latest"), abs=1e-5
+    )
+    assert figures(log) == [pytest.approx(line, rel=1e-4) for line in figures(unbroken)[2:]]
 
 
 @pytest.mark.parametrize("method", ["adam", "momentum", "adagrad"])
 def test_tables_resume_into_the_unbroken_run(project, method):
-    """Saved in mid-pass too, with lazy, `sparse_update`, averaged and resting tables among them."""
+    """Saved in mid-pass too, with lazy, `sparse_update`, averaged and idle tables among them."""
     shutil.unpack_archive(SAVED.with_name("tables.zip"), project.folder)
     flags = f"--config_args=method={method}", "--num_passes=2"
-    project.run(*flags, "--save_dir=whole")
+    project.run(*flags, "--save_dir=unbroken")
     log = project.run(*flags, f"--save_dir={method}", "--resume")
     assert "with its training state, after batch 4 of pass 0" in log
     for name in ("_first.w0", "_second.w0", "_out.w0"):
         found, expected = (
-            read_parameter(project.folder / run / "latest" / name) for run in (method, "whole")
+            read_parameter(project.folder / run / "latest" / name) for run in (method, "unbroken")
         )
         np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from paddlish.checkpoint import model_folder
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.graph.model import Parameter
-from paddlish.training.initial_values import initialise
 from tests.command import HEADER, read_parameter, write_parameter
 from tests.scratch_project import CONFIG, PARAMETERS
 

@@ -40,12 +40,12 @@ def test_best_model_is_never_deleted(project, flag):
     first, _ = figures(project.run("--num_passes=2", flag), "Test samples")
     project.run("--resume", "--num_passes=4", flag)
     assert project.models() == passes(0, 3) == [link(project, "best"), link(project, "latest")]
-    (scored,) = figures(project.run("--job=test", "--init_model_path=out/best", "--config="))
-    assert scored["AvgCost"] == first["cost"]
+    (tested,) = figures(project.run("--job=test", "--init_model_path=out/best", "--config="))
+    assert tested["AvgCost"] == first["cost"]
 
 
 @pytest.mark.parametrize("stops", [[8], [1, 2, 3, 4, 5, 6, 7, 8]])
-def test_one_checkpoint_is_spared_every_n_hours(project, monkeypatch, stops):
+def test_one_checkpoint_is_kept_every_n_hours(project, monkeypatch, stops):
     def now():
         """Each pass is saved 25 minutes after the one before."""
         saved = project.folder.glob("out/pass-*")
@@ -149,7 +149,7 @@ def test_early_stopping_saves_the_best_model_even_in_the_middle_of_a_pass(projec
 
 
 @pytest.mark.parametrize(
-    ("evaluator", "metric", "figure", "pick"),
+    ("evaluator", "metric", "logged_name", "pick"),
     [
         ("", "cost", "cost", min),
         ("", "max:cost", "cost", max),
@@ -159,11 +159,11 @@ def test_early_stopping_saves_the_best_model_even_in_the_middle_of_a_pass(projec
         ("column_sum_evaluator(out, name='mean')", "min:mean", "mean", min),
     ],
 )
-def test_metric_picks_the_best_in_its_direction(project, evaluator, metric, figure, pick):
+def test_metric_picks_the_best_in_its_direction(project, evaluator, metric, logged_name, pick):
     project.edit("config.py", 'data_layer("label", 2)))', f"label))\n{evaluator}")
     project.edit("config.py", "x = data", 'label = data_layer("label", 2)\nx = data')
     log = project.run(f"--metric={metric}", "--num_passes=6", "--config_args=rate=0.02,test=30")
-    tests = [line[figure] for line in figures(log, "Test samples")]
+    tests = [line[logged_name] for line in figures(log, "Test samples")]
     assert len(set(tests)) > 1
     assert [link(project, "best")] == passes(tests.index(pick(tests)))
 

@@ -34,7 +34,7 @@ ENVIRONMENT = os.environ | {
 }
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 LOG_LINE = re.compile(r"^I\d{8} |^\.", re.MULTILINE)
-PATIENCE = 240
+TIMEOUT = 240
 """Seconds, enough to compile kernels. Only a hang takes longer."""
 
 
@@ -59,7 +59,7 @@ def _popen(folder, command, env=None):
     )
 
 
-def finish(process, seconds=PATIENCE):
+def finish(process, seconds=TIMEOUT):
     """Its exit status, and all that it has yet to print."""
     try:
         output, _ = process.communicate(timeout=seconds)
@@ -87,12 +87,12 @@ class Ranks:
         printed = ""
         while True:
             watched = [self._answers, self._process.stdout]
-            ready, _, _ = select.select(watched, [], [], PATIENCE)
+            ready, _, _ = select.select(watched, [], [], TIMEOUT)
             if self._answers in ready:
-                leader, *others = self._answer()
-                assert status == 0, leader
+                root, *others = self._answer()
+                assert status == 0, root
                 assert not any(LOG_LINE.search(printed) for printed in others)
-                return leader
+                return root
             if not ready or not (text := os.read(self._process.stdout.fileno(), 1 << 16)):
                 break
             printed += text.decode()
@@ -128,13 +128,17 @@ class Ranks:
 
 
 def serve(requests, answers):
-    from paddlish.distributed.init import started
+    from paddlish.distributed.init import init_communicator
 
-    world = started()
+    comm = init_communicator()
     with open(requests) as jobs, open(answers, "w", buffering=1) as results:
-        while job := world.share(None if world.rank else json.loads(jobs.readline() or "null"))[0]:
+
+        def next_job():
+            return comm.all_gather(None if comm.rank else json.loads(jobs.readline() or "null"))[0]
+
+        while job := next_job():
             folder, args, tuning = job
-            if printed := world.collect(run_command(folder, *args, tuning=Tuning(**tuning))):
+            if printed := comm.gather(run_command(folder, *args, tuning=Tuning(**tuning))):
                 print(json.dumps(printed), file=results)
 
 

@@ -1,14 +1,14 @@
-"""How the ranks of a host share its cores and its GPUs."""
+"""How the ranks of a host divide its cores and GPUs."""
 
 import pytest
 
-from paddlish.distributed.affinity import Seat
+from paddlish.distributed.affinity import Affinity
 
 EIGHT = set(range(8))
 
 
 @pytest.mark.parametrize(
-    ("seats", "cores"),
+    ("affinities", "cores"),
     [
         ([("a", EIGHT, 99)] * 3 + [("b", EIGHT, 99)], [2, 2, 2, 8]),
         ([("a", {0, 1, 2}, 99), ("a", {3}, 99)], [3, 1]),
@@ -16,9 +16,9 @@ EIGHT = set(range(8))
         ([("a", {0}, 99)] * 2, [0, 0]),
     ],
 )
-def test_cores_are_shared_out_unless_the_launcher_has_done_so(seats, cores):
-    seats = [Seat(*seat, None) for seat in seats]
-    assert [seat.cores_among(seats) for seat in seats] == cores
+def test_cores_are_divided_unless_the_launcher_has_done_so(affinities, cores):
+    affinities = [Affinity(*affinity, None) for affinity in affinities]
+    assert [affinity.cores_among(affinities) for affinity in affinities] == cores
 
 
 @pytest.mark.parametrize(
@@ -26,5 +26,9 @@ def test_cores_are_shared_out_unless_the_launcher_has_done_so(seats, cores):
     [([None] * 4, [0, 1, 0, 1]), (["2,3"] * 4, [0, 1, 0, 1]), (["0"] * 4, [0] * 4)],
 )
 def test_each_rank_takes_a_gpu_of_its_own(visible, numbers):
-    seats = [Seat(host, EIGHT, 8, gpus) for host, gpus in zip("aabb", visible, strict=True)]
-    assert [seat.gpus_taken_by(seats[:rank]) for rank, seat in enumerate(seats)] == numbers
+    affinities = [
+        Affinity(host, EIGHT, 8, gpus) for host, gpus in zip("aabb", visible, strict=True)
+    ]
+    assert [
+        affinity.gpus_taken_by(affinities[:rank]) for rank, affinity in enumerate(affinities)
+    ] == numbers

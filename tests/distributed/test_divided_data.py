@@ -1,4 +1,4 @@
-"""A shuffled list with a file for each rank."""
+"""A shuffled file list that is sharded over the ranks."""
 
 import re
 

@@ -192,8 +192,8 @@ def test_a_killed_or_stopped_job_goes_on_to_the_same_bytes(tmp_path):
     write(tmp_path, hook, train=FILES, shuffle=True)
     flags = *TRAIN, "--num_passes=4", "--saving_period_by_batches=3"
 
-    def run(*words):
-        command = "paddlish", "cluster", "--hosts=localhost:2", *words
+    def run(*args):
+        command = "paddlish", "cluster", "--hosts=localhost:2", *args
         return ranks.finish(ranks.start(tmp_path, *command))
 
     assert run("--", *flags, "--save_dir=unbroken")[0] == 0
@@ -210,8 +210,8 @@ def test_a_killed_or_stopped_job_goes_on_to_the_same_bytes(tmp_path):
 
     assert run("--", *flags, "--save_dir=out", "--resume")[0] == 0
     assert models.files(tmp_path / "out/latest") == models.files(tmp_path / "unbroken/latest")
-    figures = [(tmp_path / name / "metrics.jsonl").read_text() for name in ("out", "unbroken")]
-    costs = [[json.loads(line)["cost"] for line in text.splitlines()] for text in figures]
+    logs = [(tmp_path / name / "metrics.jsonl").read_text() for name in ("out", "unbroken")]
+    costs = [[json.loads(line)["cost"] for line in text.splitlines()] for text in logs]
     assert costs[0] == pytest.approx(costs[1], rel=1e-12)
 
 

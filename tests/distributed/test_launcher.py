@@ -75,7 +75,7 @@ def test_open_mpi_has_its_own_spelling(launch, monkeypatch):
 
 
 @pytest.mark.parametrize(("brand", "passed"), [("HYDRA", "SIGTERM"), ("Open MPI", "SIGUSR2")])
-def test_a_stop_is_passed_on_so_that_ranks_can_save(brand, passed, launch, project, monkeypatch):
+def test_a_stop_is_forwarded_so_that_ranks_can_save(brand, passed, launch, project, monkeypatch):
     monkeypatch.setenv("BRAND", brand)
     monkeypatch.setenv("PLAN", "stopped")
     launch("--hosts=a", *JOB, status=143)
@@ -120,19 +120,19 @@ def test_a_bad_conf_is_named(text, message, launch, project):
 
 
 @pytest.fixture
-def at_once(monkeypatch):
-    monkeypatch.setattr("paddlish.distributed.mpiexec._LONGEST_PAUSE", 0)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("paddlish.distributed.mpiexec._MAX_BACKOFF_SECONDS", 0)
 
 
 @pytest.mark.parametrize(("plan", "status"), [("9 9 9", 9), ("9 0", 0), ("2", 2), ("143", 143)])
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_backoff")
 def test_restarts_end_with_success_a_stop_or_the_limit(plan, status, launch, monkeypatch):
     monkeypatch.setenv("PLAN", plan)
     _, calls = launch("--hosts=a", "--max_restarts=2", *JOB, status=status)
     assert len(calls) == len(plan.split())
 
 
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_backoff")
 def test_every_attempt_of_a_job_has_its_id_and_no_other_job_has(launch, monkeypatch):
     monkeypatch.setenv("PLAN", "9 0 0")
     for _ in range(2):

@@ -101,7 +101,7 @@ def test_tables(mode, sharding, three, tmp_path):
     assert f"(300 x 4): {mode.removesuffix('_update')} updates" in log
 
 
-def test_carried_state_follows_its_place_to_another_rank(three, tmp_path):
+def test_rnn_state_follows_its_batch_position_to_another_rank(three, tmp_path):
     models.write(tmp_path, "classify(last_seq(simple_lstm(embedding_layer(words, 4), 3)))")
     models.compare(three, tmp_path, "--prev_batch_state")
 

@@ -23,7 +23,7 @@ def train(project, **flags):
     return paddlish.train(project.folder / "config.py", **flags)
 
 
-def test_the_call_trains_as_the_command_does_and_returns_the_logs_figures(project):
+def test_the_call_trains_as_the_command_does_and_returns_the_logs_metrics(project):
     log = project.run("--num_passes=2", "--log_period=4", "--config_args=rate=0.5")
     seen = []
     result = train(project, log_period=4, config_args={"rate": 0.5}, callback=seen.append)
@@ -113,7 +113,7 @@ def test_importing_paddlish_imports_nothing_heavy():
     assert all(hasattr(paddlish, name) for name in paddlish.__all__)
 
 
-def test_a_test_that_a_stop_put_off_has_the_event_of_an_unbroken_run(project):
+def test_a_test_that_a_stop_postponed_has_the_event_of_an_unbroken_run(project):
     wanted = train(project, num_passes=1).tests
 
     def interrupt(event):

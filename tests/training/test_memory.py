@@ -36,7 +36,7 @@ def with_table(project, attribute=""):
     return project
 
 
-def leave(monkeypatch, size):
+def limit_memory(monkeypatch, size):
     for module in (memory_estimate, buffers):
         monkeypatch.setattr(module, "available_memory", lambda: size)
 
@@ -75,15 +75,15 @@ def test_a_model_that_no_machine_holds_is_refused_with_its_layer(project):
 
 
 def test_a_dense_parameter_counts_with_its_state_and_gradient(project, monkeypatch):
-    leave(monkeypatch, 60 * MEGABYTE)
+    limit_memory(monkeypatch, 60 * MEGABYTE)
     error = with_table(project, "l1_rate=0.1").run(status=1)
     assert "of embedding_layer 'table' is 1,000,000 x 4, and takes 64,000,000 bytes" in error
 
 
 def test_a_lazy_table_counts_its_values_and_warns_of_its_state(project, monkeypatch):
-    leave(monkeypatch, 20 * MEGABYTE)
+    limit_memory(monkeypatch, 20 * MEGABYTE)
     assert "the model will need 48,000,080 bytes" in with_table(project).run()
-    leave(monkeypatch, 15 * MEGABYTE)
+    limit_memory(monkeypatch, 15 * MEGABYTE)
     assert "and takes 16,000,000 bytes" in project.run(status=1)
 
 
@@ -91,10 +91,10 @@ def test_a_batch_is_judged_by_its_real_rows(project, monkeypatch):
     """The widest buffer is 4,000 rows of 2,000 numbers; with its spare rows it would be 48 MB."""
     project.edit("config.py", "batch_size=4", "batch_size=4000")
     project.edit("config.py", "fc_layer(x,", "fc_layer(fc_layer(x, 2000, name='wide'),")
-    leave(monkeypatch, 30 * MEGABYTE)
+    limit_memory(monkeypatch, 30 * MEGABYTE)
     error = project.run("--config_args=train=4000", status=1)
     assert re.search(r"for 4,000 rows, but only 30,000,000 .* Layer 'wide' takes", error)
     needed = int(re.search(r"a batch needs ([\d,]+)", error)[1].replace(",", ""))
     assert needed % (32 * MEGABYTE) < MEGABYTE
-    leave(monkeypatch, needed)
+    limit_memory(monkeypatch, needed)
     assert "Pass=0" in project.run("--config_args=train=4000")

@@ -1,4 +1,4 @@
-"""metrics.jsonl holds each of a run's lines of figures once, however the run was cut up."""
+"""metrics.jsonl holds each of a run's lines of metrics once, however the run was interrupted."""
 
 import errno
 import itertools
@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from paddlish.training.logging.metric_logger import Journal
+from paddlish.training.logging.metric_logger import MetricLogger
 from tests.command import figures
 
 ERROR = "classification_error_evaluator"
@@ -41,17 +41,17 @@ class Killed(BaseException):
     pass
 
 
-def cut_short(project, monkeypatch, line, stop):
-    """Call `stop` just after that many lines of figures."""
-    note, count = Journal.note, itertools.count(1)
+def interrupt(project, monkeypatch, line, stop):
+    """Call `stop` just after that many lines of metrics."""
+    log_event, count = MetricLogger.log, itertools.count(1)
 
-    def noting(journal, event):
-        note(journal, event)
+    def log_and_stop(logger, event):
+        log_event(logger, event)
         if next(count) == line:
             stop()
 
     with monkeypatch.context() as patch, suppress(Killed):
-        patch.setattr(Journal, "note", noting)
+        patch.setattr(MetricLogger, "log", log_and_stop)
         project.run(*SAVING, status=143)
 
 
@@ -65,16 +65,16 @@ def terminate():
 
 @pytest.mark.parametrize("stop", [kill, terminate])
 def test_a_resumed_run_has_each_line_once(project, monkeypatch, stop):
-    project.run(*SAVING, "--save_dir=whole")
+    project.run(*SAVING, "--save_dir=unbroken")
     for line in range(7, 15):  # Every place in a pass.
-        cut_short(project, monkeypatch, line, stop)
+        interrupt(project, monkeypatch, line, stop)
         with (project.folder / "out/metrics.jsonl").open("a") as file:
             file.write('{"kind": "ba')
         project.run(*SAVING, "--resume")
-        assert lines(project) == lines(project, "whole"), line
+        assert lines(project) == lines(project, "unbroken"), line
 
 
-def test_an_earlier_run_moves_aside_with_its_figures(project):
+def test_an_earlier_run_moves_aside_with_its_metrics(project):
     project.run("--num_passes=2", "--tensorboard")
     before = lines(project)
     project.run()
@@ -83,7 +83,7 @@ def test_an_earlier_run_moves_aside_with_its_figures(project):
     assert "tensorboard" in project.listing("out/earlier-001")
 
 
-def test_going_back_keeps_the_figures_of_the_passes_that_are_replaced(project):
+def test_going_back_keeps_the_metrics_of_the_passes_that_are_replaced(project):
     project.run("--num_passes=3")
     before = lines(project)
     project.run("--start_pass=1", "--config_args=rate=0.5")
@@ -100,7 +100,7 @@ def test_a_failed_write_does_not_stop_training(project, monkeypatch):
         def write(self, _):
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Journal, "_file", Full())
+    monkeypatch.setattr(MetricLogger, "_file", Full())
     assert project.run().count("cannot keep out/metrics.jsonl: No space left") == 1
     assert project.models() == ["pass-00000"]
 

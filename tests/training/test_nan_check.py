@@ -36,12 +36,12 @@ def test_bad_batch_leaves_no_trace_and_its_sample_is_named(options):
     good, bad = [[[1, 2], 0], [[0, 1], 3]], [[[1, 1], 1], [[3, -1e30], 2]]
     with (
         Trial(regression, inputs, dtype=np.float32, **options) as trial,
-        Trial(regression, inputs, dtype=np.float32, **options) as twin,
+        Trial(regression, inputs, dtype=np.float32, **options) as replica,
     ):
         message = failure(trial, good, good, bad, good)
-        twin.learner().train(twin.batches(good, good))
+        replica.learner().train(replica.batches(good, good))
         for name, values in trial.values.items():
-            assert np.array_equal(values, twin.values[name])
+            assert np.array_equal(values, replica.values[name])
     origin = trial.batches(good, good, bad).samples.origin(5)
     assert "the cost is not finite in pass 3, batch 3" in message
     assert "first layer to give inf is fc_layer 'square' (" in message

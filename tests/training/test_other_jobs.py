@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from paddlish.errors import ConfigError
-from paddlish.training.gradients import Differentiator
+from paddlish.training.jobs.checkgrad import Differentiator
 from paddlish.training.predictions import format_predictions
 from tests.command import figures, read_parameter
 
@@ -15,17 +15,17 @@ PREDICT = "--job=test", "--config_args=is_predict=1", "--predict_output_dir=new/
 def test_test_job_repeats_the_tests_of_training(project):
     costs = [line["cost"] for line in figures(project.run("--num_passes=3"), "Test samples")]
 
-    def scored(*flags):
+    def tested(*flags):
         log = project.run("--job=test", *flags)
         return [(int(n), float(x)) for n, x in re.findall(r"Pass=(\d) \S+ AvgCost=(\S+)", log)]
 
-    assert scored("--test_pass=1", "--num_passes=3") == [(1, costs[1]), (2, costs[2])]
-    assert scored("--saving_period=2", "--num_passes=3") == [(0, costs[0]), (2, costs[2])]
-    assert scored("--init_model_path=out/pass-00001", "--config=") == [(0, costs[1])]
+    assert tested("--test_pass=1", "--num_passes=3") == [(1, costs[1]), (2, costs[2])]
+    assert tested("--saving_period=2", "--num_passes=3") == [(0, costs[0]), (2, costs[2])]
+    assert tested("--init_model_path=out/pass-00001", "--config=") == [(0, costs[1])]
     (project.folder / "models").write_bytes(
         b"\xef\xbb\xbfout/pass-00002\r\n\r\nout/pass-00000 \r\n"
     )
-    assert scored("--model_list=models") == [(0, costs[2]), (1, costs[0])]
+    assert tested("--model_list=models") == [(0, costs[2]), (1, costs[0])]
     assert "out/pass-00003" in project.run("--job=test", "--num_passes=4", status=1)
 
 

@@ -24,18 +24,18 @@ def stop_after(monkeypatch):
     train, due = Learner.train, set()
 
     def train_and_signal(self, batches):
-        scores = train(self, batches)
+        metrics = train(self, batches)
         if self.batches_done in due:
             due.remove(self.batches_done)
             signal.raise_signal(signal.SIGTERM)
-        return scores
+        return metrics
 
     monkeypatch.setattr(Learner, "train", train_and_signal)
     return lambda *batches: due.update(batches)
 
 
 @pytest.fixture
-def stories(project):
+def run_stories(project):
     """Trains the kill test's model, cut down to 3 passes of 8 batches."""
     for name in ("config.py", "stories.py"):
         shutil.copy(KILL_TEST / name, project.folder)
@@ -49,7 +49,7 @@ def stories(project):
     return run
 
 
-def scored(log):
+def metric_lines(log):
     return re.findall(r"\] ( (?:Pass=|Batch=|Test samples=|Averaged).*)", log)
 
 
@@ -62,29 +62,29 @@ def scored(log):
         "optimizer=adam,pool=20",
     ],
 )
-def test_split_run_equals_the_whole_one(project, stories, stop_after, args):
-    whole = stories(args, "--save_dir=whole")
+def test_split_run_equals_the_unbroken_one(project, run_stories, stop_after, args):
+    unbroken = run_stories(args, "--save_dir=unbroken")
     stop_after(3, 8, 13)  # In a pass, on its last batch, and in a later one.
-    log = "".join(stories(args, "--resume", status=STOPPED) for _ in range(3))
-    log += stories(args, "--resume", "--num_passes=2", "--trainer_count=3")
-    log += stories(args, "--start_pass=2", "--num_passes=1")
+    log = "".join(run_stories(args, "--resume", status=STOPPED) for _ in range(3))
+    log += run_stories(args, "--resume", "--num_passes=2", "--trainer_count=3")
+    log += run_stories(args, "--start_pass=2", "--num_passes=1")
     assert log.count("with its training state") == 4
-    assert project.files("out/pass-00002") == project.files("whole/pass-00002")
-    assert scored(log) == scored(whole)
+    assert project.files("out/pass-00002") == project.files("unbroken/pass-00002")
+    assert metric_lines(log) == metric_lines(unbroken)
 
 
-def test_scores_since_the_last_log_line_survive(stories, stop_after):
+def test_metrics_since_the_last_log_line_survive(run_stories, stop_after):
     flags = "--log_period=4", "--average_test_period=4", "--test_period=3"
-    whole = stories("", *flags, "--save_dir=whole")
+    unbroken = run_stories("", *flags, "--save_dir=unbroken")
     stop_after(2, 11)
-    log = "".join(stories("", *flags, "--resume", status=x) for x in (STOPPED, STOPPED, 0))
-    assert scored(log) == scored(whole)
+    log = "".join(run_stories("", *flags, "--resume", status=x) for x in (STOPPED, STOPPED, 0))
+    assert metric_lines(log) == metric_lines(unbroken)
 
 
-def test_saves_do_not_alter_the_run(project, stories):
+def test_saves_do_not_alter_the_run(project, run_stories):
     args = "optimizer=adagrad,sparse_update=1"
-    stories(args, "--save_dir=quiet", "--saving_period=9")
-    stories(args, "--save_model_secs=1e-9")
+    run_stories(args, "--save_dir=quiet", "--saving_period=9")
+    run_stories(args, "--save_model_secs=1e-9")
     assert len(project.models()) == 3 * (8 + 1)
     assert project.files("out/pass-00002") == project.files("quiet/pass-00002")
 
@@ -112,12 +112,12 @@ def test_resume_beats_the_warm_start_that_began_the_run(project):
     assert "Warm start" not in log
 
 
-def test_drawn_seed_is_reused(project, stories, stop_after):
+def test_drawn_seed_is_reused(project, run_stories, stop_after):
     stop_after(3)
-    (seed,) = re.findall(r"the clock, is (\d+)", stories("", "--seed=0", status=STOPPED))
-    assert f"the checkpoint, is {seed}" in stories("", "--seed=0", "--resume")
-    stories("", f"--seed={seed}", "--save_dir=whole")
-    assert project.files("out/latest") == project.files("whole/latest")
+    (seed,) = re.findall(r"the clock, is (\d+)", run_stories("", "--seed=0", status=STOPPED))
+    assert f"the checkpoint, is {seed}" in run_stories("", "--seed=0", "--resume")
+    run_stories("", f"--seed={seed}", "--save_dir=unbroken")
+    assert project.files("out/latest") == project.files("unbroken/latest")
 
 
 def test_only_the_newest_two_keep_their_state(project):
@@ -129,7 +129,7 @@ def test_only_the_newest_two_keep_their_state(project):
 
 
 def test_interrupted_test_is_made_up_for(project, monkeypatch):
-    whole = project.run("--num_passes=2", "--save_dir=whole")
+    unbroken = project.run("--num_passes=2", "--save_dir=unbroken")
     with monkeypatch.context() as patch:
         patch.setattr(
             "paddlish.training.evaluation.Tester.start",
@@ -139,11 +139,14 @@ def test_interrupted_test_is_made_up_for(project, monkeypatch):
     assert project.listing() == [".lock", "latest", "metrics.jsonl", "pass-00000"]
     log += project.run("--resume")
     assert (project.folder / "out/best").readlink().name == "pass-00000"
-    assert scored(log + project.run("--resume", "--num_passes=2"))[-2:] == scored(whole)[-2:]
-    assert scored(log) == scored(whole)[:2]
+    assert (
+        metric_lines(log + project.run("--resume", "--num_passes=2"))[-2:]
+        == metric_lines(unbroken)[-2:]
+    )
+    assert metric_lines(log) == metric_lines(unbroken)[:2]
 
 
-def test_fault_in_the_test_data_does_not_lose_the_pass(project):
+def test_error_in_the_test_data_does_not_lose_the_pass(project):
     assert "ValueError" in project.run("--config_args=test=five", status=1)
     log = project.run("--resume")
     assert " Test samples=5 " in log
@@ -169,12 +172,12 @@ def test_fault_in_the_test_data_does_not_lose_the_pass(project):
         ("ParamAttr(", "ParamAttr(is_static=True, ", "static was False, and is now True"),
     ],
 )
-def test_changed_model_is_refused_with_the_difference(project, stories, old, new, difference):
-    stories("", "--num_passes=1")
+def test_changed_model_is_refused_with_the_difference(project, run_stories, old, new, difference):
+    run_stories("", "--num_passes=1")
     before = project.listing()
     project.edit("config.py", old, new)
     for flag in ("--resume", "--start_pass=1"):
-        log = stories("", flag, status=1)
+        log = run_stories("", flag, status=1)
         assert difference in log
         assert "--init_model_path=out/pass-00000" in log
     assert project.listing() == before
@@ -191,7 +194,7 @@ def test_optimizer_that_needs_other_state_is_refused(project):
 @pytest.mark.parametrize("args", ["optimizer=adam", "optimizer=sgd,average=0"])
 @pytest.mark.parametrize(("before", "after", "mode"), [(2, 15, "lazy"), (15, 2, "dense")])
 def test_table_keeps_its_mode_when_the_batch_size_changes(
-    project, stories, args, before, after, mode
+    project, run_stories, args, before, after, mode
 ):
     def run(batch_size, *flags):
         sizes = f"--config_args=words=1000,samples=30,batch_size={batch_size},{args}"
@@ -213,7 +216,7 @@ def test_workers_may_come_and_go_in_a_pass_only_if_that_changes_no_draw(
     project.edit("reader.py", "i % 3", draw)
     project.edit("reader.py", "should_shuffle=False", f"should_shuffle={shuffles}")
     project.edit("reader.py", "@provider", "import random, numpy\n@provider")
-    project.run(f"--data_workers={before}", "--save_dir=whole", "--log_period=1")
+    project.run(f"--data_workers={before}", "--save_dir=unbroken", "--log_period=1")
     stop_after(2)
     project.run(f"--data_workers={before}", "--log_period=1", status=STOPPED)
     if draw != "0.5":
@@ -221,13 +224,13 @@ def test_workers_may_come_and_go_in_a_pass_only_if_that_changes_no_draw(
         assert "the seeding of the provider's random numbers was by" in log
         after = 2 * before
     project.run(f"--data_workers={after}", "--resume")
-    assert project.files("out/latest") == project.files("whole/latest")
+    assert project.files("out/latest") == project.files("unbroken/latest")
 
 
-def test_rate_may_change_at_any_point(project, stories, stop_after):
+def test_rate_may_change_at_any_point(project, run_stories, stop_after):
     stop_after(3)
-    stories("average=0", status=STOPPED)
-    log = stories("average=0,rate=0", "--resume", "--num_passes=1")
+    run_stories("average=0", status=STOPPED)
+    log = run_stories("average=0,rate=0", "--resume", "--num_passes=1")
     assert "the schedule: rate was 0.002, and is now 0.0" in log
     stopped, ended = project.files("out/pass-00000-batch-000003"), project.files("out/latest")
     assert stopped["_hidden.w0"] == ended["_hidden.w0"]
@@ -242,20 +245,20 @@ def test_rate_may_change_at_any_point(project, stories, stop_after):
     ],
 )
 def test_what_shapes_a_pass_may_change_only_between_passes(
-    stories, stop_after, args, flag, difference
+    run_stories, stop_after, args, flag, difference
 ):
     stop_after(3)
-    stories("", status=STOPPED)
-    assert difference in stories(args, "--resume", flag, status=1)
-    stories("", "--resume", "--num_passes=1")
-    assert difference in stories(args, "--resume", flag)
+    run_stories("", status=STOPPED)
+    assert difference in run_stories(args, "--resume", flag, status=1)
+    run_stories("", "--resume", "--num_passes=1")
+    assert difference in run_stories(args, "--resume", flag)
 
 
 @pytest.mark.parametrize("samples", [10, 27])
-def test_pass_that_cannot_be_replayed_is_refused(project, stories, stop_after, samples):
+def test_pass_that_cannot_be_replayed_is_refused(project, run_stories, stop_after, samples):
     stop_after(7)
-    stories("", status=STOPPED)
-    log = stories(f"samples={samples}", "--resume", status=1)
+    run_stories("", status=STOPPED)
+    log = run_stories(f"samples={samples}", "--resume", status=1)
     assert "the training data has changed" in log
     assert project.models() == ["pass-00000-batch-000007"]
 

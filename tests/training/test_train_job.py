@@ -28,7 +28,7 @@ def test_log_has_paddles_lines(project):
 
 
 @pytest.mark.parametrize(("period", "dots"), [(0, 0), (1, 245), (10, 20), (7, 35)])
-def test_dots_are_counted_across_runs(project, period, dots):
+def test_dots_are_counted_across_batch_groups(project, period, dots):
     log = project.run("--config_args=train=1000", "--log_period=50", f"--dot_period={period}")
     assert sum(len(line) for line in log.splitlines() if set(line) == {"."}) == dots
 
@@ -87,15 +87,15 @@ def test_only_trainer_zero_saves(project):
 
 @pytest.mark.parametrize("saved_by_paddle", [False, True])
 def test_start_pass_resumes_the_schedule(project, saved_by_paddle):
-    project.run("--num_passes=3", "--save_dir=whole")
+    project.run("--num_passes=3", "--save_dir=unbroken")
     project.run("--num_passes=2")
     if saved_by_paddle:
         (project.folder / "out/pass-00001/checkpoint.json").unlink()
     assert " Pass=2 " in project.run("--start_pass=2", "--config=")
-    assert project.values("out/pass-00002") == project.values("whole/pass-00002")
+    assert project.values("out/pass-00002") == project.values("unbroken/pass-00002")
 
 
-def test_start_pass_needs_a_whole_pass(project):
+def test_start_pass_needs_a_complete_pass(project):
     assert "no model folder out/pass-00000" in project.run("--start_pass=1", status=1)
     project.run()
     (project.folder / "out/pass-00000/done").unlink()

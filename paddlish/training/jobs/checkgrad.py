@@ -1,31 +1,46 @@
 """`--job=checkgrad`: compares each parameter's gradient with a central difference, in float64."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from paddlish.checkpoint.initial_values import generator_for
 from paddlish.checkpoint.parameter_file import Array
+from paddlish.data.packed import Batches
+from paddlish.engine.inputs import Inputs
+from paddlish.engine.program import Gradient, Program
+from paddlish.graph import functional
+from paddlish.graph.ir import Node, Value
+from paddlish.graph.lowering import Network
+from paddlish.graph.model import Model
+from paddlish.graph.ops import core as ops
+from paddlish.optim.dense import Fixed
 from paddlish.runtime.executor import Machine
-from paddlish.training.gradients import Differentiator
-from paddlish.training.initial_values import generator_for
+from paddlish.runtime.tape import Tape
 from paddlish.training.jobs.context import Job
 
 logger = logging.getLogger("paddlish")
 
 _TOLERANCE = 0.01
 _TINY = 1e-20
+_LOSS_KEY = "objective"
 
 
-def run(job: Job, machine: Machine) -> None:
+def run(job: Job, executor: Machine) -> None:
     values = job.starting_values(np.float64)
-    differentiator = Differentiator(job.model, job.data.network, values, machine)
+    differentiator = Differentiator(job.model, job.data.network, values, executor)
     batch = job.data.first_batch()
     cost = differentiator.cost(batch)
     gradients = differentiator.gradients(batch)
 
     for name, gradient in gradients.items():
-        direction = _near(gradient, generator_for(job.options.seed, f"direction of {name}"))
+        direction = _probe_direction(
+            gradient, generator_for(job.options.seed, f"direction of {name}")
+        )
         slope = float(np.vdot(gradient, direction))
         eps = job.options.checkgrad_eps
         step = eps * abs(cost) / slope if slope and cost else eps
@@ -41,7 +56,50 @@ def run(job: Job, machine: Machine) -> None:
         )
 
 
-def _near(gradient: Array, generator: np.random.Generator) -> Array:
+class Differentiator:
+    """A model's cost and gradients, with no update.
+
+    It reads the current `values` at each call, and draws the same random numbers every time.
+    """
+
+    def __init__(
+        self, model: Model, network: Network, values: Mapping[str, NDArray[Any]], executor: Machine
+    ) -> None:
+        graph = network.graph(executor.options.beam_size)
+        for root in list(graph.roots):
+            if isinstance(root.op, ops.Objective):
+                scaled: Value = functional.affine(root.outputs[0], root.op.scale)
+                graph.roots.append(Node(ops.Total(_LOSS_KEY, merged=True), [scaled]))
+        self._values, self._executor = values, executor
+        # A training step may write to a static parameter, as batch normalisation does.
+        self._static = [name for name, parameter in model.parameters.items() if parameter.static]
+        self._gradients = {
+            name: np.zeros_like(values[name]) for name in values if name not in self._static
+        }
+        stores = {name: Fixed(array) for name, array in values.items()}
+        self._program = Program(graph, stores, executor, self._record_copies)
+
+    def _record_copies(self, tape: Tape, inputs: Inputs, gradients: dict[str, Gradient]) -> None:
+        for name, gradient in gradients.items():
+            tape.host(partial(np.copyto, self._gradients[name]), gradient.values)
+
+    def cost(self, batch: Batches) -> float:
+        """The loss that training minimises: every cost layer's sum, times its `coeff`."""
+        originals = {name: self._values[name].copy() for name in self._static}
+        self._program.inputs.step[0] = 0
+        self._program.forget()
+        accumulators = self._program.run(batch)
+        self._executor.release(self._values.values())
+        for name, array in originals.items():
+            self._values[name][...] = array
+        return float(np.sum(accumulators.get(_LOSS_KEY, 0)))
+
+    def gradients(self, batch: Batches) -> dict[str, NDArray[Any]]:
+        self.cost(batch)
+        return {name: gradient.copy() for name, gradient in self._gradients.items()}
+
+
+def _probe_direction(gradient: Array, generator: np.random.Generator) -> Array:
     """The gradient plus noise of half its length.
 
     A gradient of zero gives noise alone, so that one that should not be zero is found out.

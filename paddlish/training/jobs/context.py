@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from paddlish.checkpoint import model_folder
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
@@ -19,79 +20,84 @@ from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
 from paddlish.optim import lazy
 from paddlish.runtime.buffers import aligned_empty
-from paddlish.training.initial_values import initialise
 from paddlish.training.jobs.starting import Start
 from paddlish.training.logging.progress import Progress
 from paddlish.training.options import JobOptions
-from paddlish.training.process_group import ALONE, Team
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 Pass = Generator[Batches, None, None]
-Waits = Callable[[Iterator[Batches]], Iterator[Batches]]
+WaitWrapper = Callable[[Iterator[Batches]], Iterator[Batches]]
 
 
 @dataclass(frozen=True)
 class Feed:
-    """A source of samples, and the model as lowered for its input types."""
+    """A data loader, and the model as lowered for its input types."""
 
     source: Source
     network: Network
     batch_size: int
     seed: int
-    team: Team = ALONE
+    group: ProcessGroup = SINGLE_PROCESS
 
     @property
-    def shares(self) -> int:
-        """How many ways the list is divided. With 1, every member of the team reads all of it."""
-        team, source = self.team, self.source
-        can_divide = team.divides_batches and source.shuffles and len(source.entries) >= team.size
-        return team.size if can_divide else 1
+    def file_shards(self) -> int:
+        """How many shards the file list is split into. With 1, every rank reads all of it."""
+        group, loader = self.group, self.source
+        can_shard = group.splits_batches and loader.shuffles and len(loader.entries) >= group.size
+        return group.size if can_shard else 1
 
-    def reading(
+    def read_pass(
         self,
         pass_id: int,
         *,
         another_follows: bool = False,
-        shares: int | None = None,
-        waits: Waits = iter,
+        file_shards: int | None = None,
+        waits: WaitWrapper = iter,
     ) -> AbstractContextManager[Pass]:
-        """With `shares`, the batches are those of a team that divided the list so many ways.
+        """One pass, in batch groups. `file_shards` overrides how the file list is split.
 
-        `waits` passes on the runs that this member reads. After each, the team meets.
+        `waits` wraps the batch groups that this rank reads. A collective follows each of them.
         """
-        shares = shares or self.shares
-        another_follows &= shares == self.shares
+        file_shards = file_shards or self.file_shards
+        another_follows &= file_shards == self.file_shards
 
-        def read(source: Source, seed: int) -> Pass:
-            runs = source.read(self.network.slots, self.batch_size, seed, pass_id, another_follows)
-            with closing(runs):
-                yield from waits(runs)
+        def read(loader: Source, seed: int) -> Pass:
+            batch_groups = loader.read(
+                self.network.slots, self.batch_size, seed, pass_id, another_follows
+            )
+            with closing(batch_groups):
+                yield from waits(batch_groups)
 
-        return closing(self._pass(read, shares))
+        return closing(self._batch_groups(read, file_shards))
 
-    def _pass(self, read: Callable[[Source, int], Pass], shares: int) -> Pass:
-        source, team = self.source, self.team
-        divided = partial(read_shares, source, read, self.batch_size, self.seed, shares)
-        if shares == self.shares > 1:
-            team.reads_alone = True
-            yield from divided([team.rank], team.share)
+    def _batch_groups(self, read: Callable[[Source, int], Pass], file_shards: int) -> Pass:
+        loader, group = self.source, self.group
+        read_sharded = partial(read_shares, loader, read, self.batch_size, self.seed, file_shards)
+        if file_shards == self.file_shards > 1:
+            group.reads_own_files = True
+            yield from read_sharded([group.rank], group.all_gather)
             return
-        runs = divided(range(shares), ALONE.share) if shares > 1 else read(source, self.seed)
-        with closing(runs):
-            yield from team.parts(runs)
-        if shares != self.shares:
-            source.forget()
+        batch_groups = (
+            read_sharded(range(file_shards), SINGLE_PROCESS.all_gather)
+            if file_shards > 1
+            else read(loader, self.seed)
+        )
+        with closing(batch_groups):
+            yield from group.split_batches(batch_groups)
+        if file_shards != self.file_shards:
+            loader.forget()
 
     def known_size(self) -> int | None:
         return self.source.known_size
 
     def first_batch(self) -> Batches:
-        with self.reading(0) as source:
-            return next(source).between(0, 1)
+        with self.read_pass(0) as batch_groups:
+            return next(batch_groups).between(0, 1)
 
     def endless(self) -> Pass:
         for pass_id in count():
-            with self.reading(pass_id) as source:
-                yield from source
+            with self.read_pass(pass_id) as batch_groups:
+                yield from batch_groups
 
 
 @dataclass(frozen=True)
@@ -113,31 +119,31 @@ class Job:
 
     @property
     def saved_modes(self) -> dict[str, str]:
-        """How each parameter was updated, if this run takes up the state of an earlier one."""
+        """Each parameter's update mode, if this run restores the state of an earlier one."""
         manifest = self.start.manifest if self.start.has_state else None
         return lazy.saved_modes(self.model.parameters, manifest.state) if manifest else {}
 
     @property
-    def team(self) -> Team:
-        return self.data.team
+    def group(self) -> ProcessGroup:
+        return self.data.group
 
     @property
-    def feeds(self) -> list[Feed]:
+    def datasets(self) -> list[Feed]:
         return [self.data, *filter(None, [self.held_out])]
 
     def allocate(self, dtype: type[np.floating] = np.float32) -> dict[str, Array]:
-        """Of a sharded table, just this member's rows."""
+        """Uninitialised parameters. Of a sharded table, just this rank's rows."""
         parameters = self.model.parameters.items()
-        return {name: aligned_empty(self.team.own_shape(x), dtype) for name, x in parameters}
+        return {name: aligned_empty(self.group.local_shape(x), dtype) for name, x in parameters}
 
     def load(self, folder: str, values: dict[str, Array]) -> None:
-        if self.team.size > 1:  # A live run may move a link on between one rank and the next.
-            folder = self.team.decide(model_folder.followed(folder))
+        if self.group.size > 1:  # A live run may repoint a link while the ranks read it.
+            folder = self.group.broadcast(model_folder.resolve_link(folder))
         self.config.readers.require_same(folder)
         missing = self.options.load_missing_parameter_strategy
-        wholes = {name: self.team.whole(name, own) for name, own in values.items()}
-        model_folder.load_parameters(folder, self.model, wholes, missing, self.options.seed)
-        self.team.require_same(values)
+        arrays = {name: self.group.as_global(name, local) for name, local in values.items()}
+        model_folder.load_parameters(folder, self.model, arrays, missing, self.options.seed)
+        self.group.require_same(values)
 
     def starting_values(self, dtype: type[np.floating] = np.float32) -> dict[str, Array]:
         values = self.allocate(dtype)
@@ -145,6 +151,6 @@ class Job:
             self.load(folder, values)
         else:
             for name, parameter in self.model.parameters.items():
-                initialise(parameter, self.options.seed, self.team.whole(name, values[name]))
-            self.team.require_same(values)
+                initialise(parameter, self.options.seed, self.group.as_global(name, values[name]))
+            self.group.require_same(values)
         return values

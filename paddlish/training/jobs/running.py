@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from paddlish.checkpoint import model_folder
-from paddlish.checkpoint.retention import Retention
-from paddlish.checkpoint.save_dir import SaveDir
+from paddlish.checkpoint.save_dir import Retention, SaveDir
 from paddlish.config.loading import Config, importing_from, load_config
 from paddlish.data.loader.data_loader import Source
 from paddlish.errors import ConfigError
@@ -27,7 +26,7 @@ from paddlish.training.jobs.starting import Start, find_start
 from paddlish.training.jobs.tested_models import tested_models
 from paddlish.training.logging.progress import Progress
 from paddlish.training.options import MAX_SEED, JobOptions, OptionError
-from paddlish.training.process_group import ALONE, Team
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 logger = logging.getLogger("paddlish")
 
@@ -35,42 +34,46 @@ logger = logging.getLogger("paddlish")
 def run_job(options: JobOptions, progress: Progress | None = None) -> None:
     """Run `options.job`. Its log goes to the logger named `paddlish`."""
     with ExitStack() as stack:
-        team = ALONE
+        group = SINGLE_PROCESS
         if not options.local:
-            from paddlish.distributed.init import joined
+            from paddlish.distributed.init import init_process_group
 
-            team = stack.enter_context(joined(options))
-        options = team.fitted(options)
+            group = stack.enter_context(init_process_group(options))
+        options = group.adjust_options(options)
         if options.use_gpu or options.log_device_placement:
             # A GPU's tape differs from the CPU's, so if one rank falls back, all do.
-            found = team.share(bool(find_gpu(options, options.trainer_count)))
+            found = group.all_gather(bool(find_gpu(options, options.trainer_count)))
             options = replace(options, use_gpu=all(found))
         save_dir = None
-        if options.job == "train" and options.trainer_id == 0 and team.leads:
-            most = 1 if options.save_only_one else options.max_to_keep
-            retention = Retention(most, options.keep_checkpoint_every_n_hours)
+        if options.job == "train" and options.trainer_id == 0 and group.is_root:
+            max_to_keep = 1 if options.save_only_one else options.max_to_keep
+            retention = Retention(max_to_keep, options.keep_checkpoint_every_n_hours)
             save_dir = SaveDir(options.save_dir, retention, options.run_id)
             stack.callback(save_dir.close)
             if os.path.isdir(options.save_dir):  # A new one waits until the config proves sound.
-                save_dir.claim()
-        start = team.decide(find_start(options) if team.leads else Start())
-        shown = progress if progress and team.leads else Progress()
-        _run(_seeded(options, start, team), shown, start, save_dir, team)
+                save_dir.acquire()
+        start = group.broadcast(find_start(options) if group.is_root else Start())
+        shown = progress if progress and group.is_root else Progress()
+        _run(_seeded(options, start, group), shown, start, save_dir, group)
 
 
-def _seeded(options: JobOptions, start: Start, team: Team) -> JobOptions:
+def _seeded(options: JobOptions, start: Start, group: ProcessGroup) -> JobOptions:
     if options.seed:
         return options
     if start.manifest:
         seed, source = start.manifest.seed, "the checkpoint"
     else:
-        seed, source = team.decide(1 + time.time_ns() % MAX_SEED), "the clock"
+        seed, source = group.broadcast(1 + time.time_ns() % MAX_SEED), "the clock"
     logger.info("The seed, taken from %s, is %d", source, seed)
     return replace(options, seed=seed)
 
 
 def _run(
-    options: JobOptions, progress: Progress, start: Start, save_dir: SaveDir | None, team: Team
+    options: JobOptions,
+    progress: Progress,
+    start: Start,
+    save_dir: SaveDir | None,
+    group: ProcessGroup,
 ) -> None:
     # Configs and providers draw from the global generators.
     random.seed(options.seed)
@@ -91,10 +94,12 @@ def _run(
             wanted = "train_list" if is_train else "test_list"
             message = f"--job={options.job} needs a {wanted} in define_py_data_sources2"
             raise ConfigError(message, str(config.path))
-        data = open_feed(spec, config, options, stack, is_train=is_train, team=team)
+        data = open_feed(spec, config, options, stack, is_train=is_train, group=group)
         held_out = None
         if options.job == "train" and model.test_data:
-            held_out = open_feed(model.test_data, config, options, stack, is_train=False, team=team)
+            held_out = open_feed(
+                model.test_data, config, options, stack, is_train=False, group=group
+            )
         _launch(Job(options, config, progress, data, held_out, start, save_dir))
 
 
@@ -118,10 +123,10 @@ def open_feed(
     stack: ExitStack,
     *,
     is_train: bool,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
 ) -> Feed:
     model = config.model
-    source = Source(
+    loader = Source(
         config.readers.bind(spec, model),
         model.inputs,
         is_train=is_train,
@@ -129,14 +134,14 @@ def open_feed(
         never_shuffle=options.job == "test",
         workers=options.data_workers,
     )
-    stack.enter_context(closing(source))
-    return Feed(source, lower(model, source.types), model.settings.batch_size, options.seed, team)
+    stack.enter_context(closing(loader))
+    return Feed(loader, lower(model, loader.types), model.settings.batch_size, options.seed, group)
 
 
 def _launch(job: Job) -> None:
     from paddlish.training.memory_estimate import plan_memory  # Slow, as are the jobs' own modules.
 
-    job.team.prepare(job)
+    job.group.prepare(job)
     plan_memory(job)
     options = job.options
     engine_options = EngineOptions(
@@ -148,5 +153,5 @@ def _launch(job: Job) -> None:
         tuning=options.tuning,
         gpu=options.gpu(),
     )
-    with new_machine(engine_options) as machine:
-        import_module(f"{__package__}.{options.job}").run(job, machine)
+    with new_machine(engine_options) as executor:
+        import_module(f"{__package__}.{options.job}").run(job, executor)

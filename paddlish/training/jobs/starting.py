@@ -1,4 +1,4 @@
-"""Where a job starts: from nothing, from some weights, or where an earlier run stopped."""
+"""Where a job starts: from scratch, from saved parameters (a warm start), or from a checkpoint."""
 
 import logging
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from pathlib import Path
 
 from paddlish.checkpoint import io, model_folder
 from paddlish.checkpoint.manifest import Manifest, read_manifest
-from paddlish.checkpoint.retention import WITH_STATE
-from paddlish.checkpoint.save_dir import survey
+from paddlish.checkpoint.save_dir import NEWEST_WITH_STATE, scan_checkpoints
 from paddlish.checkpoint.state_file import STATE
 from paddlish.errors import ModelFileError
 from paddlish.training.options import JobOptions
@@ -37,7 +36,7 @@ def find_start(options: JobOptions) -> Start:
     if options.init_model_path or options.start_pass == 0:
         return Start(options.init_model_path or None)
     folder = model_folder.pass_folder(options.save_dir, options.start_pass - 1)
-    model_folder.require_whole(folder)
+    model_folder.require_complete(folder)
     manifest = read_manifest(folder)
     if not manifest or manifest.position.batch or manifest.position.next_pass != options.start_pass:
         return Start(folder)  # Paddle saved it, or it has been renamed.
@@ -47,12 +46,12 @@ def find_start(options: JobOptions) -> Start:
 def _resumes(options: JobOptions) -> bool:
     if options.resume or not options.run_id:
         return options.resume
-    newest = next(reversed(survey(options.save_dir)[0].values()), None)
+    newest = next(reversed(scan_checkpoints(options.save_dir)[0].values()), None)
     return newest is not None and newest.run_id == options.run_id
 
 
 def _newest(save_dir: str) -> Start | None:
-    origins, problems = survey(save_dir)
+    origins, problems = scan_checkpoints(save_dir)
     if not origins and not problems:
         logger.info("There is no checkpoint in %s to resume from, so the run begins", save_dir)
         return None
@@ -63,7 +62,7 @@ def _newest(save_dir: str) -> Start | None:
         try:
             if start.has_state:
                 return _verified(start)
-            if age < WITH_STATE:
+            if age < NEWEST_WITH_STATE:
                 raise ModelFileError(f"{Path(folder, STATE)} is missing")
         except ModelFileError as error:
             logger.warning("Passing over a checkpoint: %s", error)

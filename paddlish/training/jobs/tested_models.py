@@ -1,4 +1,4 @@
-"""Which saved models `--job=test` scores."""
+"""Which saved models `--job=test` evaluates."""
 
 import logging
 import time
@@ -23,10 +23,10 @@ def tested_models(options: JobOptions) -> Iterator[tuple[int, str]]:
     else:
         for pass_id in _saved_passes(options):
             folder = model_folder.pass_folder(options.save_dir, pass_id)
-            while options.test_wait and not model_folder.is_whole(folder):
+            while options.test_wait and not model_folder.is_complete(folder):
                 logger.info("Waiting for %s", folder)
                 time.sleep(_WAIT_SECONDS)
-            model_folder.require_whole(folder)
+            model_folder.require_complete(folder)
             yield pass_id, folder
 
 

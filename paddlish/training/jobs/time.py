@@ -1,4 +1,4 @@
-"""`--job=time`: how long a training step takes, as a whole and layer by layer."""
+"""`--job=time`: how long a training step takes, in total and layer by layer."""
 
 import logging
 import math
@@ -14,41 +14,45 @@ from paddlish.engine.program import LayerProfile
 from paddlish.runtime.executor import Machine
 from paddlish.training.jobs.context import Job
 from paddlish.training.learner import Learner
-from paddlish.training.process_group import Team
-from paddlish.training.steps_per_call import Pacer
+from paddlish.training.process_group import ProcessGroup
+from paddlish.training.steps_per_call import StepsPerCall
 
 logger = logging.getLogger("paddlish")
 
 _WARM_UP_STEPS = 10
 _DEFAULT_STEPS = 100
-_RUNS = 10
+_TIMED_GROUPS = 10
 
 
-def run(job: Job, machine: Machine) -> None:
+def run(job: Job, executor: Machine) -> None:
     steps = job.options.test_period or _DEFAULT_STEPS
-    learner = Learner(job.model, job.data.network, job.starting_values(), machine, team=job.team)
+    learner = Learner(job.model, job.data.network, job.starting_values(), executor, group=job.group)
     first = job.data.first_batch()
     logger.info("Timing %d steps; the first batch has %d samples", steps, first.sizes[0])
 
     learner.start_pass(0)
     learner.train(_repeated(first, _WARM_UP_STEPS))
     repeated = _repeated(first, steps)
-    before = job.team.traffic()
+    before = job.group.traffic()
     with closing(job.data.endless()) as fresh:
-        _log_steps(learner, fresh if job.options.feed_data else [repeated], steps, job.team)
-    if job.team.size > 1:
-        traffic = job.team.share(np.subtract(job.team.traffic(), before) / steps)
+        _log_steps(learner, fresh if job.options.feed_data else [repeated], steps, job.group)
+    if job.group.size > 1:
+        traffic = job.group.all_gather(np.subtract(job.group.traffic(), before) / steps)
         logger.info(
             "Each step, a rank sends up to %.0f bytes in %.1f operations", *np.max(traffic, axis=0)
         )
     _log_layers(learner.profile(repeated), steps)
 
 
-def _log_steps(learner: Learner, source: Iterable[Batches], steps: int, team: Team) -> None:
-    """Steps are timed in runs, as training takes them: a call for each would dwarf a short one."""
-    length = math.ceil(steps / _RUNS)
+def _log_steps(
+    learner: Learner, batch_groups: Iterable[Batches], steps: int, group: ProcessGroup
+) -> None:
+    """Steps are timed in batch groups, as in training: a call per step would dwarf a short step."""
+    length = math.ceil(steps / _TIMED_GROUPS)
     means, total, left = [], 0.0, steps
-    for batches in Pacer(length, team).runs(source, lambda done: min(length, steps - done)):
+    for batches in StepsPerCall(length, group).batch_groups(
+        batch_groups, lambda done: min(length, steps - done)
+    ):
         began = time.perf_counter()
         learner.train(batches)
         milliseconds = 1e3 * (time.perf_counter() - began)

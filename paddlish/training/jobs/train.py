@@ -11,43 +11,45 @@ from paddlish.data.packed import Batches
 from paddlish.errors import DataError, PaddlishError
 from paddlish.extras import require_extra
 from paddlish.runtime.executor import Machine
-from paddlish.training.best_model import Metric
-from paddlish.training.checkpointer import Checkpoints, PassScores
+from paddlish.training.best_model import MonitoredMetric
+from paddlish.training.checkpointer import Checkpoints, PassMetrics
 from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job
-from paddlish.training.logging.events import Event, EventKind, figures_of
-from paddlish.training.logging.metric_logger import Journal
+from paddlish.training.logging.events import Event, EventKind, metric_values
+from paddlish.training.logging.metric_logger import MetricLogger
 from paddlish.training.logging.progress import mean_cost
 from paddlish.training.metrics import Scores
 from paddlish.training.options import OptionError
 from paddlish.training.signals import Stopped, StopSignals
-from paddlish.training.steps_per_call import Pacer, batches_until, is_due
+from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
 
 logger = logging.getLogger("paddlish")
 
 
-def run(job: Job, machine: Machine) -> None:
+def run(job: Job, executor: Machine) -> None:
     options = job.options
     if job.held_out is None and (options.early_stopping or options.metric):
         flag = "--early_stopping" if options.early_stopping else "--metric"
         raise OptionError(f"{flag} needs a test_list in define_py_data_sources2")
-    # A forgotten flag must not cost a continued run its best model.
+    # A continued run must not lose its best model because the flag was left out.
     inherited = job.start.manifest.best.metric if job.start.manifest else ""
-    metric = Metric.named(options.metric or inherited, (job.held_out or job.data).network)
+    metric = MonitoredMetric.parse(options.metric or inherited, (job.held_out or job.data).network)
     if options.tensorboard:
         require_extra("tensorboard", "tensorboardX", "--tensorboard")
-    checkpoints = Checkpoints(job, machine, metric)
-    journal = Journal(options.save_dir, tensorboard=options.tensorboard) if job.save_dir else None
+    checkpointer = Checkpoints(job, executor, metric)
+    metric_logger = (
+        MetricLogger(options.save_dir, tensorboard=options.tensorboard) if job.save_dir else None
+    )
     with (
-        closing(journal) if journal else nullcontext(),
-        StopSignals(job.progress.note_stop, job.team) as signals,
+        closing(metric_logger) if metric_logger else nullcontext(),
+        StopSignals(job.progress.note_stop, job.group) as signals,
     ):
         try:
-            _Trainer(job, checkpoints, metric, signals, journal).train()
+            _Trainer(job, checkpointer, metric, signals, metric_logger).train()
             signals.check()
         except Stopped as stop:
             logger.info("Stopping on %s", stop)
-            checkpoints.save()
+            checkpointer.save()
             raise
 
 
@@ -55,21 +57,21 @@ class _Trainer:
     def __init__(
         self,
         job: Job,
-        checkpoints: Checkpoints,
-        metric: Metric,
+        checkpointer: Checkpoints,
+        metric: MonitoredMetric,
         signals: StopSignals,
-        journal: Journal | None,
+        metric_logger: MetricLogger | None,
     ) -> None:
-        self._job, self._checkpoints, self._metric = job, checkpoints, metric
-        self._signals, self._journal = signals, journal
+        self._job, self._checkpointer, self._metric = job, checkpointer, metric
+        self._signals, self._metric_logger = signals, metric_logger
         self._options = options = job.options
-        self._run = checkpoints.run
-        self._learner = self._run.learner
+        self._state = checkpointer.state
+        self._learner = self._state.learner
         self._end = options.start_pass + options.num_passes
         self._tester = self._learner.tester(job.held_out.network) if job.held_out else None
-        self._team = job.team
-        self._pacer = Pacer(team=job.team)
-        self._test_pacer = Pacer(team=job.team)
+        self._group = job.group
+        self._train_steps = StepsPerCall(group=job.group)
+        self._test_steps = StepsPerCall(group=job.group)
         self._periods = (options.log_period, options.test_period, options.saving_period_by_batches)
         self._average_period = options.average_test_period
         if self._average_period and job.model.settings.averaging is None:
@@ -77,198 +79,200 @@ class _Trainer:
             self._average_period = 0
 
     def train(self) -> None:
-        run = self._run
-        if run.position.test_owed:
+        state = self._state
+        if state.position.test_owed:
             self._test_and_save()
-        if run.position.next_pass >= self._end:
+        if state.position.next_pass >= self._end:
             logger.info("There is nothing left to train, as --num_passes is %d", self._end)
-        while run.position.next_pass < self._end and not self._ends_early:
-            self._train_pass(run.position.next_pass)
-        if self._has_stalled:
+        while state.position.next_pass < self._end and not self._ends_early:
+            self._train_pass(state.position.next_pass)
+        if self._is_out_of_patience:
             logger.info(
                 "Stopping early after %s: %d test(s) have not improved on %s=%s",
-                *(run.position, run.best.tests_since, self._metric.name, run.best.figure),
+                *(state.position, state.best.tests_since, self._metric.name, state.best.figure),
             )
-        elif self._has_seen_enough:
-            logger.info("Stopping after %s, as the callback asks", run.position)
-            self._checkpoints.save()
+        elif self._stop_requested:
+            logger.info("Stopping after %s, as the callback asks", state.position)
+            self._checkpointer.save()
 
     @property
     def _ends_early(self) -> bool:
-        return self._has_stalled or self._has_seen_enough
+        return self._is_out_of_patience or self._stop_requested
 
     @property
-    def _has_seen_enough(self) -> bool:
-        return self._team.decide(self._job.progress.has_seen_enough)
+    def _stop_requested(self) -> bool:
+        return self._group.broadcast(self._job.progress.stop_requested)
 
     @property
-    def _has_stalled(self) -> bool:
-        return 0 < self._options.early_stopping <= self._run.best.tests_since
+    def _is_out_of_patience(self) -> bool:
+        return 0 < self._options.early_stopping <= self._state.best.tests_since
 
     def _train_pass(self, pass_id: int) -> None:
-        run, data = self._run, self._job.data
-        if run.position.batch is None:
-            run.scores, run.shares = PassScores(), data.shares
+        state, data = self._state, self._job.data
+        if state.position.batch is None:
+            state.metrics, state.file_shards = PassMetrics(), data.file_shards
             self._learner.start_pass(pass_id)
-        scores = run.scores
+        metrics = state.metrics
         with (
-            data.reading(
+            data.read_pass(
                 pass_id,
                 another_follows=pass_id + 1 < self._end,
-                shares=run.shares,
-                waits=self._signals.awaiting,
-            ) as source,
+                file_shards=state.file_shards,
+                waits=self._signals.interruptible,
+            ) as batch_groups,
             self._job.progress.showing(
-                f"Pass {pass_id}", data.known_size, training=True, before=scores.whole
+                f"Pass {pass_id}", data.known_size, training=True, before=metrics.total
             ) as advance,
         ):
-            runs = self._pacer.runs(_after(scores.whole, source), lambda _: self._longest_run())
-            for batches in self._signals.watching(runs):
+            groups = self._train_steps.batch_groups(
+                _skip_trained(metrics.total, batch_groups), lambda _: self._max_group_size()
+            )
+            for batches in self._signals.checking(groups):
                 self._train(batches)
                 counts = self._learner.batches_done, self._learner.samples_done
-                run.position = Position(pass_id, scores.whole.batches, *counts)
-                advance(scores.whole)
+                state.position = Position(pass_id, metrics.total.batches, *counts)
+                advance(metrics.total)
                 self._do_periodic_work()
                 if self._ends_early:
                     return
         self._learner.end_pass()
-        run.position = replace(run.position, batch=None)
-        whole = scores.whole
+        state.position = replace(state.position, batch=None)
+        total = metrics.total
         logger.info(
             " Pass=%d Batch=%d samples=%d AvgCost=%g Eval: %s",
-            *(pass_id, whole.batches, whole.size, mean_cost(whole), whole.evaluations()),
+            *(pass_id, total.batches, total.size, mean_cost(total), total.evaluations()),
         )
-        self._note("pass", whole)
+        self._emit_event("pass", total)
         self._test_and_save()
 
-    def _note(self, kind: EventKind, scores: Scores, recent: Scores | None = None) -> None:
-        position, batch = self._run.position, self._run.scores.whole.batches
-        # A checkpoint between passes has no count of batches for a test that a stop put off.
-        if not batch and self._journal:
-            batch = self._journal.batch_at(position.batches_done)
+    def _emit_event(self, kind: EventKind, metrics: Scores, recent: Scores | None = None) -> None:
+        position, batch = self._state.position, self._state.metrics.total.batches
+        # A checkpoint between passes has no batch count for a test that a stop postponed.
+        if not batch and self._metric_logger:
+            batch = self._metric_logger.batch_at(position.batches_done)
         place = position.pass_id, batch, position.batches_done
-        event = Event(kind, *place, scores.size, mean_cost(scores), figures_of(scores))
+        event = Event(kind, *place, metrics.size, mean_cost(metrics), metric_values(metrics))
         if recent is not None:
             event = replace(
-                event, current_cost=mean_cost(recent), current_figures=figures_of(recent)
+                event, current_cost=mean_cost(recent), current_figures=metric_values(recent)
             )
-        if self._journal:
-            self._journal.note(event)
+        if self._metric_logger:
+            self._metric_logger.log(event)
         self._job.progress.note(event)
 
-    def _longest_run(self) -> int:
-        """Statistics and averaged scores are taken from batches that train on their own."""
-        done = self._run.scores.whole.batches
-        if self._scores_average(done):
+    def _max_group_size(self) -> int:
+        """The cap on the next batch group. Statistics and averaged metrics need groups of one."""
+        done = self._state.metrics.total.batches
+        if self._tests_average(done):
             return 1
-        longest = batches_until(done, self._periods)
+        max_size = batches_until(done, self._periods)
         if period := self._options.show_parameter_stats_period:
-            return min(longest, max(1, batches_until(done, [period]) - 1))
-        return longest
+            return min(max_size, max(1, batches_until(done, [period]) - 1))
+        return max_size
 
-    def _scores_average(self, done: int) -> bool:
+    def _tests_average(self, done: int) -> bool:
         period = self._average_period
         return period > 0 and done % period >= period - self._options.log_period
 
     def _train(self, batches: Batches) -> None:
-        scores = self._run.scores
-        if self._scores_average(scores.whole.batches):
+        metrics = self._state.metrics
+        if self._tests_average(metrics.total.batches):
             self._average_tester.start()
-            scores.averaged += self._average_tester.test(batches)
-        if is_due(scores.whole.batches + 1, self._options.show_parameter_stats_period):
+            metrics.averaged += self._average_tester.test(batches)
+        if is_due(metrics.total.batches + 1, self._options.show_parameter_stats_period):
             new, statistics = self._learner.train_with_statistics(batches)
         else:
             new, statistics = self._learner.train(batches), {}
-        scores.whole += new
-        scores.recent += new
-        for name, figures in statistics.items():
-            columns = "".join(f" {key}={figure:<11g}" for key, figure in figures.items())
+        metrics.total += new
+        metrics.recent += new
+        for name, stats in statistics.items():
+            columns = "".join(f" {key}={value:<11g}" for key, value in stats.items())
             logger.info("%-20s%s", name, columns)
 
     def _do_periodic_work(self) -> None:
-        options, scores = self._options, self._run.scores
-        done = scores.whole.batches
+        options, metrics = self._options, self._state.metrics
+        done = metrics.total.batches
         if is_due(done, options.log_period):
-            _log_batch(scores.whole, scores.recent)
-            self._note("batch", scores.whole, scores.recent)
-            scores.recent = Scores()
+            _log_batch(metrics.total, metrics.recent)
+            self._emit_event("batch", metrics.total, metrics.recent)
+            metrics.recent = Scores()
         if is_due(done, self._average_period):
-            averaged, scores.averaged = scores.averaged, Scores()
+            averaged, metrics.averaged = metrics.averaged, Scores()
             logger.info(
                 " Averaged parameter: cost=%g Eval: %s", mean_cost(averaged), averaged.evaluations()
             )
         if is_due(done, options.saving_period_by_batches) or is_due(done, options.test_period):
             self._test_and_save()
-        if self._checkpoints.is_overdue:
-            self._checkpoints.save()
+        if self._checkpointer.is_overdue:
+            self._checkpointer.save()
 
     def _test_and_save(self) -> None:
-        run, checkpoints = self._run, self._checkpoints
-        run.position = replace(run.position, test_owed=True)
+        state, checkpointer = self._state, self._checkpointer
+        state.position = replace(state.position, test_owed=True)
         try:
-            scores = self._test()
+            metrics = self._test()
         except PaddlishError as error:
-            if self._team.regroup(error):
-                checkpoints.save()  # A fault in the test data must not cost the training so far.
+            if self._group.regroup(error):
+                checkpointer.save()  # An error in the test data must not lose the training so far.
             raise
-        run.position = replace(run.position, test_owed=False)
+        state.position = replace(state.position, test_owed=False)
 
         saves = self._is_time_to_save()
         # `best` has to be a saved model, so a test counts only if its model can become one.
-        if scores.batches and (saves or self._options.early_stopping):
-            if self._team.leads:
-                run.best = self._metric.judge(run.best, scores, checkpoints.serial)
-            run.best = self._team.decide(run.best)
-            saves |= run.best.tests_since == 0 or self._has_stalled
+        if metrics.batches and (saves or self._options.early_stopping):
+            if self._group.is_root:
+                state.best = self._metric.update_best(state.best, metrics, checkpointer.serial)
+            state.best = self._group.broadcast(state.best)
+            saves |= state.best.tests_since == 0 or self._is_out_of_patience
         if saves:
-            checkpoints.save()
+            checkpointer.save()
 
     def _is_time_to_save(self) -> bool:
-        position, options = self._run.position, self._options
+        position, options = self._state.position, self._options
         if position.batch is not None:
             return is_due(position.batch, options.saving_period_by_batches)
         return position.next_pass >= self._end or is_due(position.pass_id, options.saving_period)
 
     def _test(self) -> Scores:
-        feed, tester, position = self._job.held_out, self._tester, self._run.position
-        scores = Scores()
-        if feed is None or tester is None:
-            return scores
+        dataset, tester, position = self._job.held_out, self._tester, self._state.position
+        metrics = Scores()
+        if dataset is None or tester is None:
+            return metrics
         tester.start()
         another_follows = position.batch is None and position.next_pass < self._end
         with (
-            feed.reading(
-                position.pass_id, another_follows=another_follows, waits=self._signals.awaiting
-            ) as source,
-            self._job.progress.showing("Test", feed.known_size, training=False) as advance,
+            dataset.read_pass(
+                position.pass_id, another_follows=another_follows, waits=self._signals.interruptible
+            ) as batch_groups,
+            self._job.progress.showing("Test", dataset.known_size, training=False) as advance,
         ):
-            for batches in self._signals.watching(self._test_pacer.runs(source)):
-                scores += tester.test(batches)
-                advance(scores)
-        if scores.batches:  # Otherwise the source has warned of it.
+            for batches in self._signals.checking(self._test_steps.batch_groups(batch_groups)):
+                metrics += tester.test(batches)
+                advance(metrics)
+        if metrics.batches:  # Otherwise the data loader has warned of it.
             logger.info(
                 " Test samples=%d cost=%g Eval: %s",
-                *(scores.size, mean_cost(scores), scores.evaluations()),
+                *(metrics.size, mean_cost(metrics), metrics.evaluations()),
             )
-            self._note("test", scores)
-        return scores
+            self._emit_event("test", metrics)
+        return metrics
 
     @cached_property
     def _average_tester(self) -> Tester:
         return self._learner.tester(self._job.data.network)
 
 
-def _after(trained: Scores, source: Iterable[Batches]) -> Iterator[Batches]:
-    """Replay a pass, and give the batches that follow those already trained."""
+def _skip_trained(trained: Scores, batch_groups: Iterable[Batches]) -> Iterator[Batches]:
+    """Read a pass from its start, and skip the batches that are already trained."""
     batches_left, samples_left = trained.batches, trained.size
-    for run in source:
-        skipped = min(batches_left, len(run))
+    for batches in batch_groups:
+        skipped = min(batches_left, len(batches))
         batches_left -= skipped
-        samples_left -= int(run.sizes[:skipped].sum())
-        if skipped < len(run):
+        samples_left -= int(batches.sizes[:skipped].sum())
+        if skipped < len(batches):
             if samples_left:
                 break
-            yield run.between(skipped, len(run))
+            yield batches.between(skipped, len(batches))
     if batches_left or samples_left:
         raise DataError(
             f"the training data has changed: the checkpoint was saved after {trained.batches} "
@@ -277,9 +281,9 @@ def _after(trained: Scores, source: Iterable[Batches]) -> Iterator[Batches]:
         )
 
 
-def _log_batch(whole: Scores, recent: Scores) -> None:
+def _log_batch(total: Scores, recent: Scores) -> None:
     logger.info(
         " Batch=%d samples=%d AvgCost=%g CurrentCost=%g Eval: %s CurrentEval: %s",
-        *(whole.batches, whole.size, mean_cost(whole), mean_cost(recent)),
-        *(whole.evaluations(), recent.evaluations()),
+        *(total.batches, total.size, mean_cost(total), mean_cost(recent)),
+        *(total.evaluations(), recent.evaluations()),
     )

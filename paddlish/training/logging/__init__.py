@@ -1,1 +1,4 @@
-"""What a run reports: events, progress and `metrics.jsonl`."""
+"""What a run reports: events, progress and `metrics.jsonl`.
+
+Import its modules by their full names, so that `logging` always means the standard library's.
+"""

@@ -1,4 +1,4 @@
-"""The log's lines of figures, as plain data for whoever watches a job."""
+"""The log's lines of metrics, as plain data for callbacks and `--json`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 EventKind = Literal["batch", "pass", "test"]
 
-FIGURE = re.compile(r"(\S.*?)=([^\s=]+)(?!\S)")
+METRIC_PATTERN = re.compile(r"(\S.*?)=([^\s=]+)(?!\S)")
 """A name and a number in an evaluator's report."""
 
 
@@ -31,24 +31,24 @@ class Event:
     cost: float
     """The mean for a sample."""
     figures: dict[str, float]
-    """The evaluators' figures, by their names in the log."""
+    """The evaluators' metrics, by their names in the log."""
     current_cost: float | None = None
     """For a batch event, over the batches since the last one."""
     current_figures: dict[str, float] = field(default_factory=dict)
 
     def as_json(self) -> str:
-        """One line. JSON has no NaN or infinity, so such a figure is null."""
+        """One line. JSON has no NaN or infinity, so such a value is null."""
         return json.dumps(json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None))
 
 
-def figures_of(scores: Scores) -> dict[str, float]:
-    """A name that is taken gets a number, as in `error#2`."""
-    figures: dict[str, float] = {}
-    for report in scores.reports():
-        for name, figure in FIGURE.findall(report):
+def metric_values(metrics: Scores) -> dict[str, float]:
+    """The evaluators' metrics by name. A repeated name gets a number, as in `error#2`."""
+    values: dict[str, float] = {}
+    for report in metrics.reports():
+        for name, value in METRIC_PATTERN.findall(report):
             key, uses = name, 1
-            while key in figures:
+            while key in values:
                 uses += 1
                 key = f"{name}#{uses}"
-            figures[key] = float(figure)
-    return figures
+            values[key] = float(value)
+    return values

@@ -1,4 +1,4 @@
-"""The figures of `--show_parameter_stats_period`."""
+"""The statistics of `--show_parameter_stats_period`."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,8 +13,8 @@ from paddlish.optim.dense import Trained, row_chunks
 
 def _summary(chunks: Iterable[NDArray[Any]], size: int) -> tuple[float, float, float]:
     """The mean, the largest and the smallest magnitude among `size` numbers. Missing ones are 0."""
-    figures = [(m.sum(dtype=np.float64), m.max(), m.min()) for m in map(np.abs, chunks) if m.size]
-    sums, largest, smallest = np.array(figures or [(0, 0, 0)]).T
+    stats = [(m.sum(dtype=np.float64), m.max(), m.min()) for m in map(np.abs, chunks) if m.size]
+    sums, largest, smallest = np.array(stats or [(0, 0, 0)]).T
     return float(sums.sum() / size), float(largest.max()), float(smallest.min())
 
 
@@ -30,32 +30,37 @@ def of_gradient(
     if ids is not None:
         g, ids = g[ids[:, 0] >= 0], ids[ids >= 0]
     mean, largest, _ = _summary([g], store.values.size)
-    figures = {"avg_abs_grad": mean, "max_grad": largest}
+    stats = {"avg_abs_grad": mean, "max_grad": largest}
     if store.method.statistics and not store.method.ratio:
-        scales = (_scale(store, rows, g, ids) for rows in row_chunks(store.values))
+        scales = (_adaptive_rates(store, rows, g, ids) for rows in row_chunks(store.values))
         mean, largest, smallest = _summary(scales, store.values.size)
-        figures |= {"max_lr": largest, "min_lr": smallest, "avg_lr": mean}
-    return figures
+        stats |= {"max_lr": largest, "min_lr": smallest, "avg_lr": mean}
+    return stats
 
 
 def of_shards(shards: Sequence[tuple[int, dict[str, float]]]) -> dict[str, float]:
-    """The figures of a table, from the size and the figures of each of its shards."""
-    sizes, figures = zip(*shards, strict=True)
-    joins: dict[str, Any] = {"avg": partial(np.average, weights=sizes), "max": max, "min": min}
-    return {key: float(joins[key[:3]]([each[key] for each in figures])) for key in figures[0]}
+    """The statistics of a table, from the size and the statistics of each of its shards."""
+    sizes, stats = zip(*shards, strict=True)
+    reducers: dict[str, Any] = {"avg": partial(np.average, weights=sizes), "max": max, "min": min}
+    return {key: float(reducers[key[:3]]([each[key] for each in stats])) for key in stats[0]}
 
 
-def _scale(store: Trained, rows: slice, g: NDArray[Any], ids: NDArray[Any] | None) -> NDArray[Any]:
+def _adaptive_rates(
+    store: Trained, rows: slice, g: NDArray[Any], ids: NDArray[Any] | None
+) -> NDArray[Any]:
     if ids is None:
         chunk = g[rows]
     else:
         chunk = np.zeros_like(store.values[rows])
         inside = (rows.start <= ids) & (ids < rows.stop)
         chunk[ids[inside] - rows.start] = g[inside]
-    rule = store.rule
-    now = at_step(rule, store.clock[RATE], store.clock[STEP])
+    hyperparameters = store.rule
+    constants = at_step(hyperparameters, store.clock[RATE], store.clock[STEP])
     return np.asarray(
-        store.method.formula(chunk.clip(-rule.clip, rule.clip), *store.statistics(rows), rule, now)[
-            1
-        ]
+        store.method.formula(
+            chunk.clip(-hyperparameters.clip, hyperparameters.clip),
+            *store.statistics(rows),
+            hyperparameters,
+            constants,
+        )[1]
     )

@@ -1,4 +1,4 @@
-"""How a job tells whoever watches it that a pass is under way."""
+"""The callbacks through which a job reports its progress."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from paddlish.training.metrics import Scores
 
 Advance = Callable[["Scores"], None]
-"""Takes the scores of the pass so far. A training pass calls it at each `log_period`, at least."""
+"""Takes the metrics of the pass so far. Training calls it at least at each `log_period`."""
 
 Total = Callable[[], int | None]
 """Gives the samples in a pass, which become known once the provider has been read to its end."""
@@ -20,7 +20,7 @@ Total = Callable[[], int | None]
 class Progress:
     """Shows nothing. The command's dots and bar derive from it."""
 
-    has_seen_enough = False
+    stop_requested = False
     """Once this is set, training saves the model and ends."""
 
     @contextmanager
@@ -31,11 +31,11 @@ class Progress:
         yield lambda so_far: None
 
     def note(self, event: Event) -> None:
-        """The log has a new line of figures."""
+        """The log has a new line of metrics."""
 
     def note_stop(self) -> None:
         """A signal has asked the run to save and stop."""
 
 
-def mean_cost(scores: Scores) -> float:
-    return scores.cost / scores.size if scores.size else 0.0
+def mean_cost(metrics: Scores) -> float:
+    return metrics.cost / metrics.size if metrics.size else 0.0

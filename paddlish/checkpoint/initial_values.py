@@ -1,8 +1,8 @@
-"""The values that a parameter starts from when no file gives them."""
+"""Parameter initialisation, for a new model or for a parameter that a saved one lacks."""
 
 import numpy as np
 
-from paddlish.checkpoint.shards import Whole, pieces_to_fill
+from paddlish.checkpoint.shards import GlobalArray, pieces_to_fill
 from paddlish.graph.model import Parameter
 
 _CHUNK = 1 << 16  # Small enough to be scaled while still in cache.
@@ -13,14 +13,14 @@ def generator_for(seed: int, name: str) -> "np.random.Generator":
     return np.random.Generator(np.random.SFC64([seed, *name.encode()]))
 
 
-def initialise(parameter: Parameter, seed: int, out: Whole) -> None:
+def initialise(parameter: Parameter, seed: int, out: GlobalArray) -> None:
     """Fill `out`, which is C-contiguous. The values are float32 ones, whatever its type."""
-    _draw(parameter, seed, out)
+    _fill_random(parameter, seed, out)
     if parameter.pretrained:
         parameter.pretrained(out)  # type: ignore[arg-type]  # A shard does all that it needs.
 
 
-def _draw(parameter: Parameter, seed: int, out: Whole) -> None:
+def _fill_random(parameter: Parameter, seed: int, out: GlobalArray) -> None:
     if parameter.spread == 0:
         out.fill(np.float32(parameter.mean))
         return

@@ -1,6 +1,6 @@
 """The errors that paddlish reports to its user. Each message names the cause and the place."""
 
-_KEPT = 160
+_TAIL_CHARACTERS = 160
 
 
 class PaddlishError(Exception):
@@ -16,13 +16,17 @@ class ConfigError(PaddlishError):
         self.place = place
 
     def __str__(self) -> str:
-        message = "\n".join(map(_shortened, self.message.split("\n")))
+        message = "\n".join(map(_truncated, self.message.split("\n")))
         return f"{self.place}: {message}" if self.place else message
 
 
-def _shortened(line: str) -> str:
-    """A message may quote a value of any length, such as a whole vocabulary."""
-    return line if len(line) <= 3 * _KEPT else f"{line[: 2 * _KEPT]} ... {line[-_KEPT:]}"
+def _truncated(line: str) -> str:
+    """A message may quote a value of any length, such as an entire vocabulary."""
+    return (
+        line
+        if len(line) <= 3 * _TAIL_CHARACTERS
+        else f"{line[: 2 * _TAIL_CHARACTERS]} ... {line[-_TAIL_CHARACTERS:]}"
+    )
 
 
 class DataError(PaddlishError):
@@ -46,7 +50,7 @@ class OptionError(PaddlishError):
 
 
 def describe_error(error: BaseException) -> str:
-    """One of the above, or one of the system's, as the user is to read it."""
+    """The message to show the user for a `PaddlishError`, a `MemoryError` or an `OSError`."""
     if isinstance(error, MemoryError):
         return f"out of memory. {error}".strip()
     if isinstance(error, OSError) and error.filename:

@@ -1,4 +1,4 @@
-"""How much memory this process can still take, and sizes as people write them."""
+"""The memory available to this process, and the parsing and formatting of sizes in bytes."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 _UNITS = "KMGT"
 _SIZE = re.compile(rf"(\d{{1,18}}(?:\.\d*)?|\.\d+) ?(?:([{_UNITS}])i?)?B?", re.IGNORECASE)
 
-# By the controllers that a line of /proc/self/cgroup names, which version 2 leaves empty:
-# the mount, the files with the limit and the usage, and the prefix of the figures in memory.stat.
+# Keyed by the controllers that a line of /proc/self/cgroup names, which version 2 leaves empty:
+# the mount, the files with the limit and the usage, and the prefix of the keys in memory.stat.
 _CGROUPS = {
     "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -22,36 +22,36 @@ _RLIMITS = {resource.RLIMIT_DATA: "VmData", resource.RLIMIT_AS: "VmSize"}
 def available_memory(root: Path = Path("/")) -> int:
     """The bytes left under the tightest limit. Cached files count as free, and swap does not."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    machine = _figures(root / "proc/meminfo").get("MemAvailable", physical)
-    return max(0, min(machine, *_left_in_cgroups(root), *_left_under_rlimits(root), physical))
+    system = _read_stats(root / "proc/meminfo").get("MemAvailable", physical)
+    return max(0, min(system, *_left_in_cgroups(root), *_left_under_rlimits(root), physical))
 
 
 def _left_in_cgroups(root: Path) -> Iterator[int]:
-    for controllers, path in re.findall(r":(.*):/(.*)", _text(root / "proc/self/cgroup")):
+    for controllers, path in re.findall(r":(.*):/(.*)", _read_text(root / "proc/self/cgroup")):
         if controllers in _CGROUPS:
             mount, limit, usage, prefix = _CGROUPS[controllers]
             for group in (Path(path), *Path(path).parents):
                 folder = root / mount / group
                 with suppress(ValueError):  # A container sees only some groups; "max" is no limit.
-                    left = int(_text(folder / limit)) - int(_text(folder / usage))
-                    stat = _figures(folder / "memory.stat")
-                    lists = (f"{prefix}active_file", f"{prefix}inactive_file")
-                    yield left + sum(stat.get(name, 0) for name in lists)
+                    left = int(_read_text(folder / limit)) - int(_read_text(folder / usage))
+                    stat = _read_stats(folder / "memory.stat")
+                    page_cache = (f"{prefix}active_file", f"{prefix}inactive_file")
+                    yield left + sum(stat.get(name, 0) for name in page_cache)
 
 
 def _left_under_rlimits(root: Path) -> Iterator[int]:
-    for kind, figure in _RLIMITS.items():
-        limit, _ = resource.getrlimit(kind)
+    for rlimit, key in _RLIMITS.items():
+        limit, _ = resource.getrlimit(rlimit)
         if limit != resource.RLIM_INFINITY:
-            yield limit - _figures(root / "proc/self/status").get(figure, 0)
+            yield limit - _read_stats(root / "proc/self/status").get(key, 0)
 
 
-def _figures(path: Path) -> dict[str, int]:
-    lines = re.findall(r"^(\w+):?\s+(\d+)( kB)?$", _text(path), re.MULTILINE)
+def _read_stats(path: Path) -> dict[str, int]:
+    lines = re.findall(r"^(\w+):?\s+(\d+)( kB)?$", _read_text(path), re.MULTILINE)
     return {name: int(number) * (1024 if unit else 1) for name, number, unit in lines}
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         return path.read_text(errors="replace")
     except OSError:

@@ -17,66 +17,68 @@ _EXPRESSION = rf"(?:[^(),]|{_PARENTHESES})+"
 _WANTS_BYTES = "a bytes-like object is required|UnicodeDecodeError"
 
 
-class _Leftover(NamedTuple):
-    """A Python 2 habit: the error that it causes, and how to rewrite the line."""
+class _Python2Idiom(NamedTuple):
+    """A Python 2 idiom: the error that it causes, and how to rewrite the line."""
 
-    symptom: str
+    error_pattern: str
     old: str
     new: str
 
 
-def _renamed(old: str, new: str) -> _Leftover:
-    return _Leftover(rf"(name|named) '{old}'", rf"\b{old}\b", new)
+def _renamed(old: str, new: str) -> _Python2Idiom:
+    return _Python2Idiom(rf"(name|named) '{old}'", rf"\b{old}\b", new)
 
 
-def _moved(old: str, new: str) -> _Leftover:
-    return _Leftover(rf"attribute '{old.partition('.')[2]}'", rf"\b{re.escape(old)}\b", new)
+def _moved(old: str, new: str) -> _Python2Idiom:
+    return _Python2Idiom(rf"attribute '{old.partition('.')[2]}'", rf"\b{re.escape(old)}\b", new)
 
 
-_LEFTOVERS = (
-    _Leftover("SyntaxError|>>", r"\bprint\s*>>\s*([\w.]+)\s*,\s*(.*)", r"print(\2, file=\1)"),
-    _Leftover("SyntaxError", r"\bprint\s+([^(\s].*),$", r'print(\1, end=" ")'),
-    _Leftover("SyntaxError", r"\bprint\s*([\"'].*|(?<=\s)[^(\s].*)", r"print(\1)"),
-    _Leftover("SyntaxError", r"^exec\s+([^(\s].*)", r"exec(\1)"),
-    _Leftover("SyntaxError", r"^except\s+([\w.]+|\(.*\))\s*,\s*(\w+)\s*:", r"except \1 as \2:"),
-    _Leftover("SyntaxError", r"\braise\s+([\w.]+)\s*,\s*(.*)", r"raise \1(\2)"),
-    _Leftover("SyntaxError", r"<>", "!="),
-    _Leftover("SyntaxError", r"`([^`]+)`", r"repr(\1)"),
-    _Leftover("SyntaxError", r"\b(0[xX][\da-fA-F]+|\d+)[lL]\b", r"\1"),
-    _Leftover("SyntaxError", r"\bur([\"'])", r"r\1"),
-    _Leftover(
+_PYTHON2_IDIOMS = (
+    _Python2Idiom("SyntaxError|>>", r"\bprint\s*>>\s*([\w.]+)\s*,\s*(.*)", r"print(\2, file=\1)"),
+    _Python2Idiom("SyntaxError", r"\bprint\s+([^(\s].*),$", r'print(\1, end=" ")'),
+    _Python2Idiom("SyntaxError", r"\bprint\s*([\"'].*|(?<=\s)[^(\s].*)", r"print(\1)"),
+    _Python2Idiom("SyntaxError", r"^exec\s+([^(\s].*)", r"exec(\1)"),
+    _Python2Idiom("SyntaxError", r"^except\s+([\w.]+|\(.*\))\s*,\s*(\w+)\s*:", r"except \1 as \2:"),
+    _Python2Idiom("SyntaxError", r"\braise\s+([\w.]+)\s*,\s*(.*)", r"raise \1(\2)"),
+    _Python2Idiom("SyntaxError", r"<>", "!="),
+    _Python2Idiom("SyntaxError", r"`([^`]+)`", r"repr(\1)"),
+    _Python2Idiom("SyntaxError", r"\b(0[xX][\da-fA-F]+|\d+)[lL]\b", r"\1"),
+    _Python2Idiom("SyntaxError", r"\bur([\"'])", r"r\1"),
+    _Python2Idiom(
         "SyntaxError",
         rf"\blambda\s*\(([\w, ]+)\)\s*:({_EXPRESSION})",
         r"lambda item: (lambda \1:\2)(*item)",
     ),
-    _Leftover("leading zeros", r"(?<![\w.])0([0-7]+)\b", r"0o\1"),
-    _Leftover(r"attribute '(iter|view)", r"\.(?:iter|view)(items|keys|values)\b", r".\1"),
-    _Leftover(
+    _Python2Idiom("leading zeros", r"(?<![\w.])0([0-7]+)\b", r"0o\1"),
+    _Python2Idiom(r"attribute '(iter|view)", r"\.(?:iter|view)(items|keys|values)\b", r".\1"),
+    _Python2Idiom(
         "attribute 'has_key'", rf"([\w.]+)\.has_key\(((?:[^()]|{_PARENTHESES})*)\)", r"\2 in \1"
     ),
-    _Leftover("attribute 'next'", r"([\w.]+)\.next\(\)", r"next(\1)"),
-    _Leftover("attribute 'xreadlines'", r"\.xreadlines\(\)", ""),
-    _Leftover("'str' object has no attribute 'decode'", r"\.decode\([^()]*\)", ""),
-    _Leftover(_WANTS_BYTES, rf"(ickle\.load\(open\({_EXPRESSION})(, *.r.)?\)", r'\1, "rb")'),
-    _Leftover("'ascii' codec", rf"(ickle\.loads?\({_EXPRESSION})\)", r'\1, encoding="latin1")'),
-    _Leftover(
+    _Python2Idiom("attribute 'next'", r"([\w.]+)\.next\(\)", r"next(\1)"),
+    _Python2Idiom("attribute 'xreadlines'", r"\.xreadlines\(\)", ""),
+    _Python2Idiom("'str' object has no attribute 'decode'", r"\.decode\([^()]*\)", ""),
+    _Python2Idiom(_WANTS_BYTES, rf"(ickle\.load\(open\({_EXPRESSION})(, *.r.)?\)", r'\1, "rb")'),
+    _Python2Idiom("'ascii' codec", rf"(ickle\.loads?\({_EXPRESSION})\)", r'\1, encoding="latin1")'),
+    _Python2Idiom(
         "bytes-like object is",
         r"\b(\w+)((?:\.\w*strip\(\))?\.(?:split|\w*strip|replace)\([\"'])",
         r"\1.decode()\2",
     ),
-    _Leftover("'cmp'", rf"\bcmp=((?:lambda[^:]*:)?{_EXPRESSION})", r"key=functools.cmp_to_key(\1)"),
-    _Leftover(
+    _Python2Idiom(
+        "'cmp'", rf"\bcmp=((?:lambda[^:]*:)?{_EXPRESSION})", r"key=functools.cmp_to_key(\1)"
+    ),
+    _Python2Idiom(
         "'reload'|'setdefaultencoding'", r"reload\(sys\)|sys\.setdefaultencoding\(.*?\)", "pass"
     ),
-    _Leftover("decoding str is not", r"\bstr\(([\w.]+),[^()]*\)", r"\1"),
-    _Leftover("name 'unicode'", r"\bunicode\(([\w.]+),[^()]*\)", r"\1"),
-    _Leftover("name 'execfile'", r"\bexecfile\(([^()]*)\)", r"exec(open(\1).read())"),
-    _Leftover("name 'cmp'", r"\bcmp\(([^(),]+),\s*([^(),]+)\)", r"((\1 > \2) - (\1 < \2))"),
-    _Leftover("named 'c?StringIO'", r"^import c?StringIO$", "import io"),
-    _Leftover("named 'cPickle'", r"^import cPickle$", "import pickle as cPickle"),
-    _Leftover("name 'i(zip|map|filter)'", r"^from itertools import i(\w+)$", r"i\1 = \1"),
-    _Leftover(_NOT_A_LIST, _ITERATOR, r"list(\1)"),
-    _Leftover("'float' object cannot be interpreted|not float", r"(?<!/)/(?!/)", "//"),
+    _Python2Idiom("decoding str is not", r"\bstr\(([\w.]+),[^()]*\)", r"\1"),
+    _Python2Idiom("name 'unicode'", r"\bunicode\(([\w.]+),[^()]*\)", r"\1"),
+    _Python2Idiom("name 'execfile'", r"\bexecfile\(([^()]*)\)", r"exec(open(\1).read())"),
+    _Python2Idiom("name 'cmp'", r"\bcmp\(([^(),]+),\s*([^(),]+)\)", r"((\1 > \2) - (\1 < \2))"),
+    _Python2Idiom("named 'c?StringIO'", r"^import c?StringIO$", "import io"),
+    _Python2Idiom("named 'cPickle'", r"^import cPickle$", "import pickle as cPickle"),
+    _Python2Idiom("name 'i(zip|map|filter)'", r"^from itertools import i(\w+)$", r"i\1 = \1"),
+    _Python2Idiom(_NOT_A_LIST, _ITERATOR, r"list(\1)"),
+    _Python2Idiom("'float' object cannot be interpreted|not float", r"(?<!/)/(?!/)", "//"),
     _renamed("xrange", "range"),
     _renamed("unicode", "str"),
     _renamed("basestring", "str"),
@@ -121,11 +123,11 @@ def place_of(frame: traceback.FrameSummary) -> str:
     return f"{path}:{frame.lineno}"
 
 
-def python3_form(line: str, symptom: str) -> str | None:
-    """`line` rewritten for Python 3, if a Python 2 habit in it explains the error `symptom`."""
-    for leftover in _LEFTOVERS:
-        if re.search(leftover.symptom, symptom) and re.search(leftover.old, line):
-            return re.sub(leftover.old, leftover.new, line)
+def python3_form(line: str, error_text: str) -> str | None:
+    """`line` rewritten for Python 3, if a Python 2 idiom in it explains `error_text`."""
+    for idiom in _PYTHON2_IDIOMS:
+        if re.search(idiom.error_pattern, error_text) and re.search(idiom.old, line):
+            return re.sub(idiom.old, idiom.new, line)
     return None
 
 
@@ -142,12 +144,12 @@ def describe_exception(error: BaseException) -> str:
             lines.append(f"    {frame.line}")
     if frames and (rewritten := python3_form(frames[-1].line or "", headline)):
         lines += ["This looks like Python 2. In Python 3, write:", f"    {rewritten}"]
-    elif isinstance(error, NameError) and (guess := _meant(error)):
+    elif isinstance(error, NameError) and (guess := _close_names(error)):
         lines.append(f"Did you mean {guess[0]}?")
     return "\n".join(lines)
 
 
-def _meant(error: NameError) -> list[str]:
+def _close_names(error: NameError) -> list[str]:
     frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
     known = [*frame.f_globals, *frame.f_locals]
     return difflib.get_close_matches(error.name or "", known, n=1, cutoff=0.8)

@@ -47,10 +47,10 @@ def test_a_system_without_proc_has_its_physical_memory(tmp_path):
     [("2G", 2**31), ("1.5 gib", 3 * 2**29), ("500MB", 500 * 2**20), ("4096", 4096), (".5k", 512)]
     + [(text, None) for text in ("", "-1G", "G", "nan", "1e9", "2 gallons", "9" * 400)],
 )
-def test_sizes_are_read(text, size):
+def test_sizes_are_parsed(text, size):
     assert parse_size(text) == size
 
 
-def test_sizes_are_shown_exactly_and_roughly():
+def test_sizes_are_formatted_exactly_and_roughly():
     assert show_size(0) == "0 bytes"
     assert show_size(3 * 2**29) == "1,610,612,736 bytes (1.5 GiB)"

@@ -55,7 +55,7 @@ def describe(tmp_path, source):
         ("import sys", "reload(sys)", "pass"),
     ],
 )
-def test_python2_leftover_is_shown_with_its_python3_form(tmp_path, before, old, new):
+def test_python2_idiom_is_shown_with_its_python3_form(tmp_path, before, old, new):
     text = describe(tmp_path, f"{before}\n{old}")
     assert "mine.py:2" in text
     assert f"    {old}\n" in text

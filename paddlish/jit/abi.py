@@ -1,11 +1,11 @@
-"""What a kernel is compiled for, and how its arguments are laid out as machine words.
+"""The kernel ABI: the types that a kernel is specialised for, and their layout in 64-bit words.
 
 array           address of its data pointer, address of its (first row, row count),
                 column offset, columns, row stride (all in elements)
 int, bool       one word
 float           one word, holding a float64
-named tuple     its members in turn
-None, a Block   no word: these and formulas are constants of the compiled code
+named tuple     its members in order
+constant        no word: None, a BlockSize or a formula is compiled into the code
 """
 
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ ARRAY_WORDS = 5
 class ArrayKind:
     dtype: str
     ndim: int
-    """A one-dimensional array is all of its rows end to end."""
+    """A one-dimensional array is the flattened matrix."""
     stride: int | None = None
-    """A matrix's row stride, if the code is compiled for just that one."""
+    """A matrix's row stride, if it is a compile-time constant."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,17 @@ class TupleKind:
 
 
 Kind: TypeAlias = Any
-"""An `ArrayKind`, a `TupleKind`, one of the classes int, bool and float, or a constant."""
+"""An `ArrayType`, a `TupleType`, one of the classes int, bool and float, or a constant."""
 
 
 @dataclass(frozen=True)
 class Signature:
     kernel: Kernel
     kinds: tuple[Kind, ...]
-    """Of the arguments after `part`."""
+    """The types of the arguments after `part`."""
 
 
 def takes_part(kernel: Kernel) -> bool:
+    """Whether the first parameter is `part`, so that the work can be split among threads."""
     code = kernel.__code__
     return code.co_argcount > 0 and code.co_varnames[0] == "part"

@@ -1,4 +1,4 @@
-"""Compiled kernels: found in memory, else loaded from the cache on disk, else compiled.
+"""The kernel cache: finds compiled code in memory, else loads it from disk, else compiles it.
 
 The cache holds plain object code, so a warm start never imports Numba.
 """
@@ -21,7 +21,7 @@ import llvmlite.binding as llvm
 
 from paddlish.jit import target
 from paddlish.jit.abi import Kind, Signature, TupleKind
-from paddlish.jit.compile_locks import Turns
+from paddlish.jit.compile_locks import CompileLocks
 
 _ROOT = Path(__file__).parents[1]
 _KERNEL_IMPORT = re.compile(
@@ -37,16 +37,16 @@ _loaded: set[str] = set()
 def cache_folder() -> Path:
     if chosen := os.environ.get("PADDLISH_CACHE_DIR"):
         return Path(chosen)
-    shared = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-    return Path(shared or os.path.expanduser("~/.cache"), "paddlish")
+    base = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    return Path(base or os.path.expanduser("~/.cache"), "paddlish")
 
 
 def addresses(signatures: Iterable[Signature]) -> dict[Signature, int]:
     """The entry point of each kernel."""
-    wanted = dict.fromkeys(signatures)
+    requested = dict.fromkeys(signatures)
     with _lock:
         symbols = {
-            signature: _symbol(signature) for signature in wanted if signature not in _addresses
+            signature: _symbol(signature) for signature in requested if signature not in _addresses
         }
         codes = {signature: read_cached(symbol) for signature, symbol in symbols.items()}
         if missing := {x: symbol for x, symbol in symbols.items() if not codes[x]}:
@@ -54,38 +54,41 @@ def addresses(signatures: Iterable[Signature]) -> dict[Signature, int]:
         for code in codes.values():
             _load(code)
         _addresses.update({x: _linker().get_function_address(symbols[x]) for x in symbols})
-        return {signature: _addresses[signature] for signature in wanted}
+        return {signature: _addresses[signature] for signature in requested}
 
 
 def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
     logging.getLogger("paddlish").info(
         "Compiling %d kernel(s) on first use; they are kept in %s", len(symbols), cache_folder()
     )
-    from paddlish.jit.cpu.backend import Unit, object_code
+    from paddlish.jit.cpu.backend import CompilationUnit, object_code
     from paddlish.jit.cpu.build import translate
     from paddlish.jit.cpu.compile_thread import relay
 
     codes: dict[Signature, bytes] = {}
 
-    def finish(signature: Signature, units: list[Unit]) -> None:
+    def finish(signature: Signature, units: list[CompilationUnit]) -> None:
         codes[signature] = marshal.dumps({unit.symbol: object_code(unit) for unit in units})
         write_cached(symbols[signature], codes[signature])
-        turns.release(symbols[signature])
+        locks.release(symbols[signature])
 
-    with contextlib.closing(Turns(cache_folder())) as turns, relay() as hand_over:
-        for signature in turns.take(symbols):
+    with contextlib.closing(CompileLocks(cache_folder())) as locks, relay() as submit:
+        for signature in locks.acquire_each(symbols):
             symbol = symbols[signature]
             if code := read_cached(symbol):
                 codes[signature] = code
-                turns.release(symbol)
+                locks.release(symbol)
             else:
-                units = translate(signature, symbol, lambda unit: hand_over(object_code, unit))
-                hand_over(finish, signature, units)
+                units = translate(signature, symbol, lambda unit: submit(object_code, unit))
+                submit(finish, signature, units)
     return codes
 
 
 def _load(code: bytes) -> None:
-    """A kernel's code is objects by name: its own, and those of subroutines that it may share."""
+    """`code` maps symbols to object files: the kernel's own, and its subroutines'.
+
+    Another kernel may already have loaded a subroutine.
+    """
     for name, data in marshal.loads(code).items():
         if name not in _loaded:
             _linker().add_object_file(llvm.ObjectFileRef.from_data(data))
@@ -99,7 +102,7 @@ def _linker() -> llvm.ExecutionEngine:
 
 
 def read_cached(symbol: str) -> bytes:
-    """The cached code, or nothing if it is absent or damaged."""
+    """The cached code, or empty bytes if it is absent or corrupt."""
     try:
         stored = (cache_folder() / f"{symbol}.o").read_bytes()
     except OSError:
@@ -110,47 +113,49 @@ def read_cached(symbol: str) -> bytes:
 
 def write_cached(symbol: str, code: bytes) -> None:
     folder = cache_folder()
-    draft = folder / f"{symbol}.{os.getpid()}.partial"
-    with contextlib.suppress(OSError):  # Without a cache, each run compiles again.
+    temporary = folder / f"{symbol}.{os.getpid()}.partial"
+    with contextlib.suppress(OSError):  # Without a cache, each process compiles again.
         folder.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(code + hashlib.sha256(code).digest())
-        draft.replace(folder / f"{symbol}.o")
+        temporary.write_bytes(code + hashlib.sha256(code).digest())
+        temporary.replace(folder / f"{symbol}.o")
 
 
 def _symbol(signature: Signature) -> str:
-    machine = (
+    processor = (
         target.TRIPLE,
         target.CPU_NAME,
         target.CPU_FEATURES,
         target.CHECKS_BOUNDS,
         llvmlite.__version__,
     )
-    return fingerprint(signature, machine, "cpu")
+    return fingerprint(signature, processor, "cpu")
 
 
-def fingerprint(signature: Signature, machine: object, compiler_folder: str) -> str:
-    """A name that changes with anything that the kernel's code depends on."""
+def fingerprint(signature: Signature, processor: object, compiler_folder: str) -> str:
+    """The cache key: a symbol that changes with anything that the kernel's code depends on."""
     compiler = _source_digest(_ROOT / "jit" / compiler_folder / "build.py")
-    parts = [text for kind in (signature.kernel, *signature.kinds) for text in _describe(kind)]
-    digest = hashlib.sha256(repr((machine, compiler, parts)).encode()).hexdigest()
+    parts = [
+        text for arg_type in (signature.kernel, *signature.kinds) for text in _describe(arg_type)
+    ]
+    digest = hashlib.sha256(repr((processor, compiler, parts)).encode()).hexdigest()
     return f"{signature.kernel.__name__}_{digest[:24]}"
 
 
-def _describe(kind: Kind) -> Iterator[str]:
-    if isinstance(kind, TupleKind):
-        yield repr(kind.cls._fields)  # type: ignore[attr-defined]
-        for member in kind.members:
+def _describe(arg_type: Kind) -> Iterator[str]:
+    if isinstance(arg_type, TupleKind):
+        yield repr(arg_type.cls._fields)  # type: ignore[attr-defined]
+        for member in arg_type.members:
             yield from _describe(member)
-    elif isinstance(kind, FunctionType):
-        yield kind.__qualname__
-        yield _source_digest(Path(sys.modules[kind.__module__].__file__ or ""))
+    elif isinstance(arg_type, FunctionType):
+        yield arg_type.__qualname__
+        yield _source_digest(Path(sys.modules[arg_type.__module__].__file__ or ""))
     else:
-        yield repr(kind)
+        yield repr(arg_type)
 
 
 @functools.cache
 def _source_digest(path: Path) -> str:
-    """Of a module and of every kernel module that it imports, however indirectly."""
+    """A hash of a module and of every kernel module that it imports, transitively."""
     source = path.read_text(encoding="utf-8")
     imported = []
     for module, names in _KERNEL_IMPORT.findall(source):

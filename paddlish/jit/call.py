@@ -1,34 +1,34 @@
-"""Calling one kernel straight from Python, with no tape."""
+"""Calls one kernel directly from Python, without a tape."""
 
 import ctypes
+import functools
 from array import array
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from paddlish.jit import cache as library
+from paddlish.jit import cache
 from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind
 from paddlish.jit.intrinsics import FAULT
 from paddlish.jit.language import Kernel
 
-_WORDS = [ctypes.c_int64] * 4
-_RELEASING_GIL = ctypes.CFUNCTYPE(*_WORDS, use_errno=True)
-_HOLDING_GIL = ctypes.PYFUNCTYPE(*_WORDS)
+_PROTOTYPE = [ctypes.c_int64] * 4
+_RELEASING_GIL = ctypes.CFUNCTYPE(*_PROTOTYPE, use_errno=True)
+_HOLDING_GIL = ctypes.PYFUNCTYPE(*_PROTOTYPE)
 
 
 class Direct:
-    """A kernel with its arguments: C-contiguous arrays, ints, and named tuples of those.
+    """A kernel bound to its arguments: C-contiguous arrays, ints, and named tuples of those.
 
-    One that `uses_python` keeps the GIL, and any exception that it leaves set is raised.
+    With `uses_python` the call holds the GIL, and any exception that it leaves set is raised.
     """
 
     def __init__(self, kernel: Kernel, *arguments: Any, uses_python: bool = False) -> None:
         self._kernel = kernel
-        self._alive: list[Any] = [arguments]
+        self._keep_alive: list[Any] = [arguments]
         words: list[int] = []
-        self._function = _entry(kernel, self._lay_out(arguments, words), uses_python)
-        self._address = self._place(words)
+        self._function = _entry(kernel, self._marshal(arguments, words), uses_python)
+        self._address = self._store(words)
 
     def __call__(self) -> int:
         status: int = self._function(self._address, 0, 1)
@@ -36,36 +36,37 @@ class Direct:
             raise RuntimeError(f"kernel {self._kernel.__name__} failed")
         return status
 
-    def _lay_out(self, argument: Any, words: list[int]) -> Any:
-        """Add its words, and give its form: its kind, but far quicker to make and to hash."""
+    def _marshal(self, argument: Any, words: list[int]) -> Any:
+        """Append the argument's words. Returns a key for its `ArgType` that is cheaper to hash."""
         if isinstance(argument, tuple):
-            return type(argument), tuple([self._lay_out(member, words) for member in argument])
+            return type(argument), tuple([self._marshal(member, words) for member in argument])
         if not isinstance(argument, np.ndarray):
             words.append(argument)
             return int
         if not argument.flags.c_contiguous:
             raise ValueError("kernels need contiguous arrays")
         width = argument.shape[1] if argument.ndim == 2 else 1
-        pointer = self._place([argument.ctypes.data, 0, len(argument)])
+        pointer = self._store([argument.ctypes.data, 0, len(argument)])
         words += pointer, pointer + 8, 0, width, width
         return argument.dtype, argument.ndim
 
-    def _place(self, words: list[int]) -> int:
-        self._alive.append(placed := array("q", words))
-        return placed.buffer_info()[0]
+    def _store(self, words: list[int]) -> int:
+        """Copy the words to memory that this object owns, and return their address."""
+        self._keep_alive.append(stored := array("q", words))
+        return stored.buffer_info()[0]
 
 
-@cache
-def _entry(kernel: Kernel, form: Any, uses_python: bool) -> Any:
-    signature = Signature(kernel, _kind(form).members)
+@functools.cache
+def _entry(kernel: Kernel, type_key: Any, uses_python: bool) -> Any:
+    signature = Signature(kernel, _arg_type(type_key).members)
     prototype = _HOLDING_GIL if uses_python else _RELEASING_GIL
-    return prototype(library.addresses([signature])[signature])
+    return prototype(cache.addresses([signature])[signature])
 
 
-def _kind(form: Any) -> Kind:
-    if form is int:
+def _arg_type(type_key: Any) -> Kind:
+    if type_key is int:
         return int
-    head, rest = form
+    head, rest = type_key
     if isinstance(head, np.dtype):
         return ArrayKind(head.name, rest)
-    return TupleKind(head, tuple(map(_kind, rest)))
+    return TupleKind(head, tuple(map(_arg_type, rest)))

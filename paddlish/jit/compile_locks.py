@@ -1,4 +1,4 @@
-"""Processes that share a cache, as the ranks of a host do, divide the compiling among them."""
+"""File locks by which processes with one cache, such as a host's ranks, divide the compiling."""
 
 import errno
 import fcntl
@@ -12,27 +12,30 @@ from typing import BinaryIO, TypeVar
 
 _T = TypeVar("_T")
 
-_PATIENCE = 20.0
-"""Seconds. Another process may have been suspended in the middle of its work."""
+_TIMEOUT_SECONDS = 20.0
+"""After this a lock is ignored, as the process that holds it may have been suspended."""
 
 
-class Turns:
-    """Locks on names. They end with the process, however it ends."""
+class CompileLocks:
+    """Inter-process locks on names. They are released when the process ends, however it ends."""
 
     def __init__(self, folder: Path) -> None:
-        self._locks: BinaryIO | None = None
-        with suppress(OSError):  # Without a cache there is nothing to share.
+        self._file: BinaryIO | None = None
+        with suppress(OSError):  # Without a cache there is nothing to lock.
             folder.mkdir(parents=True, exist_ok=True)
-            self._locks = (folder / ".lock").open("ab")
+            self._file = (folder / ".lock").open("ab")
 
-    def take(self, names: Mapping[_T, str]) -> Iterator[_T]:
-        """Each key once, at a time when no other process holds its name. One may just have."""
-        waiting, deadline = deque(names), time.monotonic() + _PATIENCE
+    def acquire_each(self, names: Mapping[_T, str]) -> Iterator[_T]:
+        """Yield each key once its name is locked. Names that another process holds come last.
+
+        That process may have done the work by then, so the caller should check the cache again.
+        """
+        waiting, deadline = deque(names), time.monotonic() + _TIMEOUT_SECONDS
         while waiting:
             key = waiting.popleft()
             if self._lock(names[key], fcntl.LOCK_EX | fcntl.LOCK_NB) or time.monotonic() > deadline:
                 yield key
-                deadline = time.monotonic() + _PATIENCE
+                deadline = time.monotonic() + _TIMEOUT_SECONDS
             else:
                 waiting.append(key)
                 time.sleep(0.02)
@@ -41,15 +44,15 @@ class Turns:
         self._lock(name, fcntl.LOCK_UN)
 
     def close(self) -> None:
-        if self._locks:
-            self._locks.close()
+        if self._file:
+            self._file.close()
 
     def _lock(self, name: str, flags: int) -> bool:
-        """False only if another process holds it. Each name has a byte of the file."""
-        if self._locks is None:
+        """False only if another process holds the lock. A name hashes to one byte of the file."""
+        if self._file is None:
             return True
         try:
-            fcntl.lockf(self._locks, flags, 1, zlib.crc32(name.encode()) >> 1)
+            fcntl.lockf(self._file, flags, 1, zlib.crc32(name.encode()) >> 1)
         except OSError as error:
             return error.errno not in (errno.EACCES, errno.EAGAIN)
         return True

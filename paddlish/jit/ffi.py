@@ -1,4 +1,7 @@
-"""Primitives for kernels that work outside the engine: C functions, and memory by its address."""
+"""The foreign function interface of kernels: declares C functions, and views raw memory.
+
+`cpu/ffi_lowering.py` generates the code for these.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -13,15 +16,16 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 Int = NewType("Int", int)
 """C's `int`. A plain `int` is a pointer, a size or any other 64-bit word."""
 
-FOREIGN: set[Callable[..., Any]] = set()
+EXTERN_FUNCTIONS: set[Callable[..., Any]] = set()
 
 
 def foreign(declaration: _F) -> _F:
-    """Declare the C function of this name and these annotations. The process must have it."""
-    FOREIGN.add(declaration)
+    """Declare a C function by a stub's name and annotations. The process must have the symbol."""
+    EXTERN_FUNCTIONS.add(declaration)
     return declaration
 
 
 def array_at(address: int, count: int, dtype: Any) -> Array:
+    """A view of `count` elements at a raw address."""
     size = count * np.dtype(dtype).itemsize
     return np.frombuffer((ctypes.c_char * size).from_address(address), dtype)

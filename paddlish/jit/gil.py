@@ -1,26 +1,27 @@
-"""How long a thread that returns from a native call may have to wait for the GIL."""
+"""Shortens the GIL's switch interval, which a thread may wait after each native call."""
 
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# There is one interval for the process, and those who shorten it may finish in any order.
+# The interval is process-wide, and the contexts that shorten it may exit in any order.
 _lock = threading.Lock()
-_wishes: list[float] = []
-"""The process's own interval, and then those that are wanted now."""
+_intervals: list[float] = []
+"""The original interval, followed by those of the active contexts."""
 
 
 @contextmanager
 def switching_within(seconds: float) -> Iterator[None]:
+    """Within the context, the switch interval is at most `seconds`."""
     with _lock:
-        if len(_wishes) < 2:
-            _wishes[:] = [sys.getswitchinterval()]
-        _wishes.append(seconds)
-        sys.setswitchinterval(min(_wishes))
+        if len(_intervals) < 2:
+            _intervals[:] = [sys.getswitchinterval()]
+        _intervals.append(seconds)
+        sys.setswitchinterval(min(_intervals))
     try:
         yield
     finally:
         with _lock:
-            del _wishes[_wishes.index(seconds, 1)]
-            sys.setswitchinterval(min(_wishes))
+            del _intervals[_intervals.index(seconds, 1)]
+            sys.setswitchinterval(min(_intervals))

@@ -1,6 +1,7 @@
-"""Primitives for the tape player: raw memory, calls, atomics and the thread's own state.
+"""System intrinsics for the runtime's kernels: raw memory, calls, atomics, waits and FPU mode.
 
-As in `language`, the bodies give the meaning and `compiler/` the code that runs.
+As in `language`, the Python bodies are the reference. `cpu/intrinsics_lowering.py` generates the
+code that runs.
 """
 
 import ctypes
@@ -22,7 +23,7 @@ def words_at(address: int, count: int) -> Array:
     return np.ctypeslib.as_array((ctypes.c_int64 * count).from_address(address))
 
 
-def call(function: int, arguments: int, part: int, parts: int) -> int:
+def call_kernel(function: int, arguments: int, part: int, parts: int) -> int:
     return int(ENTRY(function)(arguments, part, parts))
 
 

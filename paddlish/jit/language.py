@@ -1,20 +1,20 @@
-"""The small language that kernels are written in. Importing it does not import Numba.
+"""The kernel language, a small SIMD DSL in Python. Importing it does not import Numba.
 
 A kernel is plain Python over one- and two-dimensional arrays:
 
     @kernel
     def double(part, y, x):
-        for i in share(part, len(y)):
+        for i in thread_range(part, len(y)):
             for j in lanes(y.shape[1]):
                 y[i, j] = 2 * x[i, j]
 
-Compiled, `j` stands for a whole vector of columns and `x[i, j]` for their values, so the loop is
+Compiled, `j` stands for a vector of columns and `x[i, j]` for their values, so the loop is
 vectorised by construction. Lanes past the end read as 0 and are not written. Arithmetic mixes
-vectors with numbers, and keeps the vector's precision. The bodies below say what each primitive
-means for one lane; `compiler/` holds their vector forms.
+vectors with scalars, and keeps the vector's precision. The bodies below say what each primitive
+means for one lane; `cpu/` and `cuda/` generate their vector code.
 
 Arrays support `len`, `.shape`, indexing and slicing with no step. Negative indices do not wrap, and
-nothing is allocated or raised. A kernel reports trouble by returning a positive number.
+nothing is allocated or raised. A kernel reports an error by returning a positive status.
 """
 
 import math
@@ -29,11 +29,11 @@ from paddlish.jit.target import LANES
 Array: TypeAlias = Any
 """An array whose rows are contiguous."""
 Real: TypeAlias = Any
-"""A number, or a vector of them."""
+"""A scalar, or a vector of scalars."""
 Lanes: TypeAlias = Any
-"""The columns that one step of a `lanes` loop covers. Adding a number shifts them."""
+"""The columns that one step of a `lanes` loop covers. Adding an integer shifts them."""
 Formula: TypeAlias = Callable[..., Any]
-"""An `inline` function given to a kernel, which is compiled once for each."""
+"""An `inline` function passed as an argument. The kernel is specialised for each one."""
 Kernel: TypeAlias = Callable[..., int | None]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -43,23 +43,24 @@ SUBROUTINES: dict[Callable[..., Any], bool] = {}
 
 
 def kernel(function: _F) -> _F:
-    """Mark a function that a tape can call. If it takes `part` first, threads can share it."""
+    """Mark a function that a tape can call. If it takes `part` first, threads split its work."""
     return subroutine(function)
 
 
 def inline(function: _F) -> _F:
+    """Mark a function that kernels can call. It is inlined into each caller."""
     SUBROUTINES[function] = True
     return function
 
 
 def subroutine(function: _F) -> _F:
-    """Like `inline`, for a function too large to copy into each caller."""
+    """Like `inline`, but compiled once and called, for a function too large to inline."""
     SUBROUTINES[function] = False
     return function
 
 
 class Part(NamedTuple):
-    """One of the pieces that a kernel's work is cut into. No result may depend on the cut."""
+    """One thread's part of a kernel's work: `number` of `total`. No result may depend on these."""
 
     number: int
     total: int
@@ -67,19 +68,19 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
-    """A count that is fixed when the kernel is compiled."""
+    """A compile-time constant: the vector width of `blocks`, or the size of a `stack_array`."""
 
     size: int
 
     @staticmethod
     def covering(width: int) -> "Block":
-        """The lanes that cover a row in the fewest steps while staying in registers."""
+        """The width that covers a row in the fewest steps and still fits in registers."""
         return Block(min(8 * LANES, 1 << max(width - 1, 0).bit_length()))
 
 
 @inline
 def cut(part: Part, count: int, multiple: int) -> tuple[int, int]:
-    """This part's start and stop among `count` items, cut at multiples of `multiple`."""
+    """This thread's [start, stop) among `count` items, split at multiples of `multiple`."""
     groups = (count + multiple - 1) // multiple
     start = groups * part.number // part.total * multiple
     stop = groups * (part.number + 1) // part.total * multiple
@@ -88,11 +89,12 @@ def cut(part: Part, count: int, multiple: int) -> tuple[int, int]:
 
 @inline
 def share(part: Part, count: int) -> range:
+    """This thread's contiguous part of `range(count)`."""
     return range(count * part.number // part.total, count * (part.number + 1) // part.total)
 
 
 def lanes(count: int) -> Any:
-    """Walk `count` columns, a vector at a time."""
+    """Iterate over `count` columns, one SIMD vector at a time."""
     return range(count)
 
 
@@ -102,22 +104,25 @@ def blocks(count: int, block: Block) -> Any:
 
 
 def inside(j: Lanes) -> Any:
-    """Which lanes of `j` lie before the end of the loop."""
+    """The tail mask: true in the lanes of `j` that lie before the end of the loop."""
     return True
 
 
 def column_numbers(j: Lanes) -> Any:
-    """The columns that `j` stands for, as int32."""
+    """The column index of each lane of `j`, as int32."""
     return np.int32(j)
 
 
 def spread(number: Real, like: Real) -> Real:
-    """`number` in every lane of a vector as long as `like`: int32, or else of its precision."""
+    """`number` in every lane of a vector as wide as `like`.
+
+    An integer becomes int32, and anything else takes the dtype of `like`.
+    """
     return number
 
 
 def convert(x: Real, like: Real) -> Real:
-    """The values of `x` in the type of `like`."""
+    """`x` cast to the dtype of `like`."""
     return type(like)(x)
 
 
@@ -126,11 +131,12 @@ def where(condition: Any, yes: Real, no: Real) -> Real:
 
 
 def any_lane(condition: Any) -> bool:
+    """Whether `condition` holds in any lane."""
     return bool(condition)
 
 
 def lane_bits(condition: Any) -> int:
-    """A bit for each of up to 64 lanes, from the lowest, set where `condition` holds."""
+    """A bitmask (movemask) of up to 64 lanes: bit i is set where `condition` holds in lane i."""
     return int(condition)
 
 
@@ -139,15 +145,17 @@ def count_bits(bits: int) -> int:
 
 
 def lowest_bit(bits: int) -> int:
-    """The place of the lowest bit that is set. There must be one."""
+    """The index of the lowest set bit. `bits` must not be zero."""
     return (bits & -bits).bit_length() - 1
 
 
 def lane_sum(x: Real) -> Real:
+    """The horizontal sum of a vector."""
     return x
 
 
 def lane_max(x: Real) -> Real:
+    """The horizontal maximum of a vector."""
     return x
 
 
@@ -156,12 +164,12 @@ def sqrt(x: Real) -> Real:
 
 
 def nearest(x: Real) -> Real:
-    """The nearest whole number, for `abs(x)` below 2**22."""
+    """`x` rounded to the nearest integer, as a float, for `abs(x)` below 2**22."""
     return float(round(x))
 
 
 def power_of_two(n: Real) -> Real:
-    """2**n, for a whole `n` that gives a normal number."""
+    """2**n, for an integer-valued `n` that gives a normal number."""
     return 2.0**n
 
 
@@ -175,64 +183,66 @@ def prefetch(row: Array) -> None:
 
 
 def stack(like: Array, size: Block) -> Array:
-    """Uninitialised numbers of the type of `like`, which last until the function returns."""
+    """An uninitialised array of `like`'s dtype on the stack, valid until the function returns."""
     return np.empty(size.size, like.dtype)
 
 
 def as_matrix(flat: Array, rows: int, columns: int) -> Array:
-    """The start of a one-dimensional array, seen as a matrix."""
+    """The start of a one-dimensional array, viewed as a matrix."""
     return flat[: rows * columns].reshape(rows, columns)
 
 
+# The register tile of the GEMM microkernels: MR and NR in BLIS's terms.
 TILE_ROWS = 6
 TILE_COLUMNS = 2 * LANES
 
 
 def tiles(
     c: Array,
-    start: Array,
-    started: bool,
+    init: Array,
+    has_init: bool,
     a: Array,
     a_transposed: bool,
     b: Array,
-    step: int,
-    ahead: Array,
+    panel_stride: int,
+    to_prefetch: Array,
 ) -> None:
-    """c = (start if started else 0) + a @ panels, for a `c` of at most TILE_ROWS rows.
+    """c[m, n] = (init if has_init else 0) + a[m, k] @ panels[k, n], for m up to TILE_ROWS.
 
-    The sums stay in registers. `b` is the first panel of TILE_COLUMNS, and each of the others lies
-    `step` numbers after the one before. Their rows are read in whole vectors. Meanwhile, rows
-    of `ahead` are brought into the cache, one for each panel.
+    The accumulators stay in registers. `b` is the first packed panel, [k, TILE_COLUMNS], and each
+    of the others lies `panel_stride` elements after the one before. Their rows are read in full
+    vectors. Meanwhile, one row of `to_prefetch` is prefetched for each panel.
     """
-    (height, width), depth = c.shape, len(b)
-    shape = -(-width // TILE_COLUMNS), depth, TILE_COLUMNS
-    panels = np.lib.stride_tricks.as_strided(b, shape, (step * b.itemsize, *b.strides))
-    left = (a.T if a_transposed else a)[:height, :depth]
-    right = panels.transpose(1, 0, 2).reshape(depth, shape[0] * TILE_COLUMNS)[:, :width]
-    c[...] = (start[:height, :width] if started else 0) + left @ right
+    (m, n), k = c.shape, len(b)
+    shape = -(-n // TILE_COLUMNS), k, TILE_COLUMNS
+    panels = np.lib.stride_tricks.as_strided(b, shape, (panel_stride * b.itemsize, *b.strides))
+    left = (a.T if a_transposed else a)[:m, :k]
+    right = panels.transpose(1, 0, 2).reshape(k, shape[0] * TILE_COLUMNS)[:, :n]
+    c[...] = (init[:m, :n] if has_init else 0) + left @ right
 
 
 def indirect_tile(
     c: Array,
     columns: int,
-    start: Array,
+    init: Array,
     add: bool,
     a: Array,
     b: Array,
-    places: Array,
-    runs: Array,
-    length: int,
+    row_offsets: Array,
+    k_offsets: Array,
+    k_length: int,
 ) -> None:
-    """One tile over flat arrays, with contiguous tables of int64 pairs to say where things lie.
+    """One tile of c = init + a @ b (+ c if `add`), over flat arrays, as in indirect convolution.
 
-    Each of `places` is a row's offset in c and in a. Each of `runs` is a stretch of `length` along
-    the depth: its offset from a row of a, and in b, whose rows are TILE_COLUMNS long.
+    Two contiguous indirection buffers of int64 pairs locate the data. Each of `row_offsets` is a
+    row's offset in c and in a. Each of `k_offsets` is a range of `k_length` along k: its offset
+    from a row of a, and in b, whose rows are TILE_COLUMNS long.
     """
-    for c_offset, row in places:
-        total = start[:columns].copy()
-        for a_offset, b_offset in runs:
-            right = as_matrix(b[b_offset:], length, TILE_COLUMNS)[:, :columns]
-            total += a[row + a_offset :][:length] @ right
+    for c_offset, row in row_offsets:
+        total = init[:columns].copy()
+        for a_offset, b_offset in k_offsets:
+            right = as_matrix(b[b_offset:], k_length, TILE_COLUMNS)[:, :columns]
+            total += a[row + a_offset :][:k_length] @ right
         c[c_offset:][:columns] = total + (c[c_offset:][:columns] if add else 0)
 
 
@@ -240,5 +250,5 @@ SQUARE = 8
 
 
 def transpose_square(y: Array, x: Array) -> None:
-    """Transpose the first SQUARE rows and columns of `x` into those of `y`."""
+    """Transpose the first TRANSPOSE_TILE rows and columns of `x` into those of `y`."""
     y[:SQUARE, :SQUARE] = x[:SQUARE, :SQUARE].T

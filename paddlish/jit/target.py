@@ -1,4 +1,4 @@
-"""The processor that kernels are compiled for. Numba's variables can name another one."""
+"""The target CPU that kernels are compiled for. Numba's environment variables can override it."""
 
 import os
 
@@ -14,7 +14,7 @@ CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 
 
 def lanes_of(features: str) -> int:
-    """Narrower vectors than eight are taken in pairs."""
+    """The vector width. Where registers hold only four float32, a vector takes two of them."""
     return 16 if "+avx512f" in features else 8
 
 

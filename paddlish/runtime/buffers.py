@@ -1,4 +1,4 @@
-"""Buffers whose height follows the batch, and the views of them that kernels are given."""
+"""Buffers whose row count varies with the batch, and the strided views that kernels are given."""
 
 import mmap
 from collections.abc import Iterable
@@ -14,11 +14,11 @@ from paddlish.errors import ResourceError
 from paddlish.resources import available_memory, show_size
 
 CACHE_LINE = 64
-_WORTH_CHECKING = 1 << 24
-"""Bytes. Asking the system what is left takes longer than filling a small buffer."""
+_MIN_CHECKED_BYTES = 1 << 24
+"""Below this, asking the system for its free memory takes longer than filling the buffer."""
 
 Window = NDArray[np.int64]
-"""A first row and a row count, where kernels can read and change them."""
+"""(first row, row count), in memory that kernels can read and write."""
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -38,7 +38,7 @@ def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray
 
 
 def page_in(*zeros: NDArray[Any]) -> None:
-    """Take the memory of these contiguous arrays now, so that it stops counting as available."""
+    """Pre-fault these contiguous arrays, so that their memory stops counting as available."""
     for array in zeros:
         array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE] = 0
 
@@ -48,46 +48,48 @@ def address_of(array: NDArray[Any]) -> int:
 
 
 def words(*values: int) -> NDArray[np.int64]:
+    """An array of 64-bit machine words."""
     return np.array(values, np.int64)
 
 
 def step_window(size: int = 2) -> Window:
-    """Cells that a thread writes at every step, on cache lines that no other thread uses."""
+    """A window that a thread writes at every step, padded against false sharing."""
     return aligned_zeros((2 * CACHE_LINE // 8,), np.int64)[:size]
 
 
 class Extent:
-    """A height that many buffers share. They grow together when a batch needs more room."""
+    """A dynamic dimension: the row count of many buffers, which grow when a batch needs more."""
 
     def __init__(self, count: int = 0) -> None:
         self.cells = words(0, count, count)
-        """The window on all rows, and then the capacity."""
+        """(0, row count, capacity). The first two are the window on all rows."""
         self._blocks: list[Block] = []
         self._paged_in = 0
 
     def adopt(self, blocks: "Iterable[Block]") -> None:
-        """Give memory to the blocks of a tape."""
+        """Register and allocate the memory blocks of a tape."""
         self._blocks += blocks
         self._allocate(0, "the model", "use narrower layers")
 
     def grow(self) -> None:
         # Spare rows are not touched until a batch needs them, so they take no memory.
         advice = "a batch", "lower batch_size or shorten the samples"
-        with suppress(ResourceError):  # On a GPU they do, and the batch may fit without them.
+        with suppress(ResourceError):  # On a GPU they take some, and the batch may fit without.
             return self._allocate(int(self.cells[1]) // 2, *advice)
         self._allocate(0, *advice)
 
-    def _allocate(self, spare_rows: int, user: str, remedy: str) -> None:
+    def _allocate(self, spare_rows: int, requester: str, remedy: str) -> None:
         rows = int(self.cells[1])
         row_bytes = sum(block.host_row_bytes for block in self._blocks)
         size = rows * row_bytes
-        is_large = size >= _WORTH_CHECKING
+        is_large = size >= _MIN_CHECKED_BYTES
         if is_large:
             available = available_memory() + self._paged_in
             if size > available:
                 raise ResourceError(
-                    f"{user} needs {show_size(size)} of memory for {rows:,} rows, but only "
-                    f"{show_size(available)} are available. {self._largest_part(rows)}; {remedy}."
+                    f"{requester} needs {show_size(size)} of memory for {rows:,} rows, but only "
+                    f"{show_size(available)} are available. "
+                    f"{self._describe_largest_buffer(rows)}; {remedy}."
                 )
             spare_rows = min(spare_rows, (available - size) // row_bytes // 2)
             self._paged_in = size
@@ -96,7 +98,7 @@ class Extent:
             block.allocate(rows + spare_rows, rows if is_large else 0)
         self.cells[2] = rows + spare_rows
 
-    def _largest_part(self, rows: int) -> str:
+    def _describe_largest_buffer(self, rows: int) -> str:
         buffers = (buffer for block in self._blocks for buffer in block.buffers)
         widest = max(buffers, key=lambda buffer: buffer.row_bytes)
         return f"Layer '{widest.owner}' takes {show_size(rows * widest.row_bytes)} or more"
@@ -109,10 +111,10 @@ class Buffer:
     dtype: np.dtype[Any]
     owner: str = ""
     pinned: bool = False
-    """Whether the contents outlast their last use on the tape. Others share memory."""
+    """Whether the contents outlast their last use on the tape. Other buffers' memory is reused."""
     pointer: NDArray[np.int64] = field(default_factory=lambda: words(0))
     data: NDArray[Any] | None = None
-    """Its numbers, end to end."""
+    """Its elements, flattened."""
 
     @property
     def row_bytes(self) -> int:
@@ -128,7 +130,7 @@ class Buffer:
 
 @dataclass(eq=False)
 class Block:
-    """Memory for buffers of one extent that are never in use together."""
+    """One allocation, which buffers of one extent share because their lifetimes are disjoint."""
 
     buffers: list[Buffer]
 
@@ -144,20 +146,22 @@ class Block:
         size = (rows * self.row_bytes + 7) // 8 * 8
         first = self.buffers[0]
         memory = (aligned_zeros if first.pinned else aligned_empty)((size,), np.uint8)
-        kept = first.data if first.pinned else None
+        old_data = first.data if first.pinned else None
         height = int(first.extent.cells[1])
         for buffer in self.buffers:
-            # With their middles in line, a thread's rows of each lie in memory that it last used.
+            # Centre each buffer, so that a thread's rows lie in memory that it used last.
             margin = (self.row_bytes - buffer.row_bytes) * height // 2
             buffer.point_at(memory[margin - margin % CACHE_LINE :])
         page_in(memory[: rows_to_page_in * self.row_bytes])
-        if kept is not None:
-            memory[: kept.nbytes] = kept.view(np.uint8)[:size]
+        if old_data is not None:
+            memory[: old_data.nbytes] = old_data.view(np.uint8)[:size]
 
 
 @final
 @dataclass(frozen=True, eq=False)
 class View:
+    """The rows of `buffer` in `window`, and `width` columns from `offset`. All are in elements."""
+
     buffer: Buffer
     window: Window
     offset: int
@@ -165,6 +169,7 @@ class View:
     stride: int
     ndim: int = 2
     compiles_stride: bool = False
+    """Whether kernels are specialised for this stride."""
 
     @staticmethod
     def of(array: NDArray[Any]) -> "View":
@@ -204,11 +209,11 @@ class View:
         return View(self.buffer, window, self.offset + offset, width, width)
 
     def repeated(self, window: Window) -> "View":
-        """The first row, once for each row of `window`."""
+        """The first row, broadcast to each row of `window`."""
         return replace(self, window=window, stride=0)
 
     def for_lookups(self) -> "View":
-        """Tiny rows cost more to find than to add, unless the code knows their stride."""
+        """Make a tiny stride static, or indexing a row would take longer than adding it."""
         return replace(self, compiles_stride=self.stride <= 2)
 
     def flat(self) -> "View":
@@ -217,7 +222,7 @@ class View:
         return replace(self, ndim=1)
 
     def array(self) -> NDArray[Any]:
-        """The rows as they stand. They are valid until the tape runs again."""
+        """A NumPy view of the current rows. It is valid until the tape runs again."""
         first, count = self.window[:2].tolist()
         dtype = self.buffer.dtype
         if not count or self.buffer.data is None:

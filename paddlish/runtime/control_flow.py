@@ -1,6 +1,10 @@
-"""Kernels that steer a tape: heights, the windows of loops, and the way through the batches."""
+"""Control-flow kernels of a tape: jumps, dynamic shapes, and loops over batches and time steps.
+
+A kernel that returns non-zero makes the tape jump or stop. A window is (first row, row count).
+"""
 
 from paddlish.jit.language import Array, Part, inline, kernel
+from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.gather_scatter import share_spans
 
 
@@ -19,27 +23,21 @@ def unless(flag: Array) -> int:
     return 0 if flag[0] else 1
 
 
-@inline
-def set_height(extent: Array, count: int) -> int:
-    """Returns 1 if the extent's buffers must grow first."""
-    extent[1] = count
-    return 1 if count > extent[2] else 0
-
-
 @kernel
 def measure_spans(extent: Array, spans: Array) -> int:
+    """Set the extent's height to the end of the last span."""
     return set_height(extent, spans[len(spans) - 1, 1] if len(spans) else 0)
 
 
 @kernel
 def add_height(extent: Array, window: Array, add: bool) -> int:
-    """Give the extent the window's height or, with `add`, that much more."""
+    """Set the extent's height to the window's or, with `add`, increase it by that."""
     return set_height(extent, window[1] + (extent[1] if add else 0))
 
 
 @kernel
 def next_batch(window: Array, cursor: Array, step: Array, bounds: Array) -> int:
-    """Move `window` to the next batch's part of the order. Returns 1 after the last."""
+    """Move `window` to the next batch's range of the sample order. Returns 1 after the last."""
     cursor[0] += 1
     if cursor[0] + 1 >= len(bounds):
         return 1
@@ -56,41 +54,48 @@ def scale_window(scaled: Array, window: Array, factor: int) -> None:
 
 @kernel
 def narrow(window: Array, spans: Array) -> None:
-    """The window that covers these consecutive spans."""
+    """Set `window` to the rows that these consecutive spans cover."""
     count = len(spans)
     window[0] = spans[0, 0] if count else 0
     window[1] = spans[count - 1, 1] - window[0] if count else 0
 
 
-# A track is the samples that one thread takes through a loop: its number, and their span.
+# A sample range is the samples that one thread takes through a loop: its index, and their span.
 TRACK, FIRST_SAMPLE, STOP_SAMPLE, TRACK_WORDS = range(4)
 
 
 @kernel
-def count_tracks(tracks: Array, spans: Array, threads: int) -> int:
-    """Returns 1 if there are too few samples to share out, so that threads share each kernel."""
-    tracks[0] = max(1, min(threads, len(spans) // 2))
-    return 1 if tracks[0] == 1 else 0
+def count_tracks(thread_count: Array, spans: Array, threads: int) -> int:
+    """Returns 1 if there are too few samples to divide, so that threads split each kernel."""
+    thread_count[0] = max(1, min(threads, len(spans) // 2))
+    return 1 if thread_count[0] == 1 else 0
 
 
 @kernel
 def start_loop(
-    cursor: Array, track: Array, limits: Array, tracks: Array, spans: Array, backward: bool
+    cursor: Array,
+    sample_range: Array,
+    limits: Array,
+    thread_count: Array,
+    spans: Array,
+    backward: bool,
 ) -> None:
     """Put `cursor`, a window on one step, before the first of the steps in `limits`."""
     cursor[0] = limits[0] + limits[1] if backward else limits[0] - 1
-    mine = (
-        share_spans(Part(track[TRACK], tracks[0]), spans) if track[TRACK] < tracks[0] else range(0)
+    samples = (
+        share_spans(Part(sample_range[TRACK], thread_count[0]), spans)
+        if sample_range[TRACK] < thread_count[0]
+        else range(0)
     )
-    track[FIRST_SAMPLE], track[STOP_SAMPLE] = mine.start, mine.stop
+    sample_range[FIRST_SAMPLE], sample_range[STOP_SAMPLE] = samples.start, samples.stop
 
 
 @inline
-def _first_from(sample: int, owner: Array, low: int, high: int) -> int:
-    """The first of these rows whose owner is `sample` or later."""
-    while low < high and owner[low, 0] < sample:
+def _lower_bound(sample: int, segment_ids: Array, low: int, high: int) -> int:
+    """Binary search for the first row in [low, high) whose segment id is `sample` or more."""
+    while low < high and segment_ids[low, 0] < sample:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if owner[middle, 0] < sample else (low, middle)
+        low, high = (middle + 1, high) if segment_ids[middle, 0] < sample else (low, middle)
     return low
 
 
@@ -98,19 +103,21 @@ def _first_from(sample: int, owner: Array, low: int, high: int) -> int:
 def next_step(
     window: Array,
     cursor: Array,
-    track: Array,
+    sample_range: Array,
     limits: Array,
     steps: Array,
-    owner: Array,
+    segment_ids: Array,
     backward: bool,
 ) -> int:
-    """Move `window` to the track's rows in the next step that has any. Returns 1 after the last."""
-    while track[FIRST_SAMPLE] < track[STOP_SAMPLE]:
+    """Move `window` to the thread's rows in the next step that has any. Returns 1 at the end."""
+    while sample_range[FIRST_SAMPLE] < sample_range[STOP_SAMPLE]:
         step = cursor[0] = cursor[0] - 1 if backward else cursor[0] + 1
         if not limits[0] <= step < limits[0] + limits[1]:
             break
-        first = _first_from(track[FIRST_SAMPLE], owner, steps[step, 0], steps[step, 1])
-        stop = _first_from(track[STOP_SAMPLE], owner, first, steps[step, 1])
+        first = _lower_bound(
+            sample_range[FIRST_SAMPLE], segment_ids, steps[step, 0], steps[step, 1]
+        )
+        stop = _lower_bound(sample_range[STOP_SAMPLE], segment_ids, first, steps[step, 1])
         if first < stop:
             window[0], window[1] = first, stop - first
             return 0

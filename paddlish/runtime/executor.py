@@ -1,4 +1,4 @@
-"""The threads that play tapes, and tapes linked to the kernels' machine code."""
+"""The CPU executor: owns the thread pool, links tapes to compiled kernels, and runs them."""
 
 import threading
 import time
@@ -18,8 +18,8 @@ from paddlish.runtime.memory_planner import allocate
 from paddlish.runtime.options import EngineOptions
 from paddlish.runtime.tape import Call, Echo, Label, Tape
 
-GRAIN = 2_000_000
-"""The least work, in picoseconds, that is worth handing to another thread."""
+GRAIN_SIZE = 2_000_000
+"""The least work, in picoseconds, that is worth a task for another thread."""
 
 
 class NativeCall:
@@ -36,16 +36,19 @@ class NativeCall:
 
 
 class Machine:
-    """Owns the helper threads. They spin while tapes play, and sleep in between."""
+    """Owns the worker threads. They spin while a tape runs, and sleep in between."""
 
     def __init__(self, options: EngineOptions) -> None:
         self.options = options
-        self._board = View.of(aligned_zeros((options.threads, interpreter.BOARD_WORDS), np.int64))
-        self._serving = [
-            Call(interpreter.serve, [self._board, part], "") for part in range(1, options.threads)
+        self._work_slots = View.of(
+            aligned_zeros((options.threads, interpreter.WORK_SLOT_WORDS), np.int64)
+        )
+        self._worker_calls = [
+            Call(interpreter.worker_loop, [self._work_slots, part], "")
+            for part in range(1, options.threads)
         ]
-        self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
-        self._playing = threading.Lock()
+        self._workers: list[tuple[threading.Thread, threading.Lock]] = []
+        self._run_lock = threading.Lock()
         self._closed = False
 
     def __enter__(self) -> Self:
@@ -56,8 +59,8 @@ class Machine:
 
     def close(self) -> None:
         self._closed = True
-        self._wake_helpers()
-        for thread, _ in self._helpers:
+        self._wake_workers()
+        for thread, _ in self._workers:
             thread.join()
 
     def link(self, tape: Tape) -> "LinkedTape":
@@ -65,58 +68,65 @@ class Machine:
         allocate(tape)
         return LinkedTape(tape, *self._prepare(tape))
 
-    # A GPU keeps copies of some arrays from run to run: the parameters, and those that it retains.
+    # Coherence with a GPU, which keeps its own copies of the parameters, and of the arrays given to
+    # `keep_on_device`, between executions of tapes. On the CPU these methods do nothing.
 
     def retain(self, arrays: Iterable[NDArray[Any]]) -> None:
-        """Promise to call one of the next two before Python uses these arrays."""
+        """Promise to call `sync_to_host` or `acquire_for_write` before Python uses these arrays."""
 
     def fetch(self, arrays: Iterable[NDArray[Any]] | None = None) -> None:
         """Bring these arrays, or else all, up to date for Python to read."""
 
     def release(self, arrays: Iterable[NDArray[Any]]) -> None:
-        """The same, for Python to write as well, until a tape next plays."""
+        """Like `sync_to_host`, but Python may also write the arrays until a tape next runs."""
 
     def _prepare(self, tape: Tape) -> tuple[dict[Signature, int], Callable[[], int]]:
         state = tape.state
-        state[interpreter.GRAIN] = 1 if self.options.tuning.always_split else GRAIN
-        playing = Call(interpreter.play, [View.of(state), self._board], "")
-        calls = [playing, *self._serving, *(item for item in tape.code if isinstance(item, Call))]
+        state[interpreter.GRAIN_SIZE] = 1 if self.options.tuning.always_split else GRAIN_SIZE
+        main_call = Call(interpreter.run_tape, [View.of(state), self._work_slots], "")
+        calls = [
+            main_call,
+            *self._worker_calls,
+            *(item for item in tape.code if isinstance(item, Call)),
+        ]
         addresses = cache.addresses(call.signature() for call in calls)
-        if not self._helpers:
-            for call in self._serving:
-                self._start_helper(NativeCall(call, addresses))
-        play = NativeCall(playing, addresses)
+        if not self._workers:
+            for call in self._worker_calls:
+                self._start_worker(NativeCall(call, addresses))
+        run_tape = NativeCall(main_call, addresses)
 
-        def play_with_helpers() -> int:
-            with self._playing:
-                self._wake_helpers()
-                return play()
+        def run_with_workers() -> int:
+            with self._run_lock:
+                self._wake_workers()
+                return run_tape()
 
-        return addresses, play_with_helpers
+        return addresses, run_with_workers
 
-    def _start_helper(self, serve: NativeCall) -> None:
-        bell = threading.Lock()
-        bell.acquire()
+    def _start_worker(self, worker_loop: NativeCall) -> None:
+        wakeup = threading.Lock()
+        wakeup.acquire()
 
-        def help_until_closed() -> None:
-            while not self._closed and bell.acquire() and not self._closed:
-                serve()
+        def work_until_closed() -> None:
+            while not self._closed and wakeup.acquire() and not self._closed:
+                worker_loop()
 
-        thread = threading.Thread(target=help_until_closed, name="paddlish helper", daemon=True)
+        thread = threading.Thread(target=work_until_closed, name="paddlish worker", daemon=True)
         thread.start()
-        self._helpers.append((thread, bell))
+        self._workers.append((thread, wakeup))
 
-    def _wake_helpers(self) -> None:
-        for _, bell in self._helpers:
-            if bell.locked():
-                bell.release()
+    def _wake_workers(self) -> None:
+        for _, wakeup in self._workers:
+            if wakeup.locked():
+                wakeup.release()
 
 
 class LinkedTape:
+    """A tape encoded as the interpreter's instructions, with kernels and labels resolved."""
+
     def __init__(
-        self, tape: Tape, addresses: dict[Signature, int], play: Callable[[], int]
+        self, tape: Tape, addresses: dict[Signature, int], run_tape: Callable[[], int]
     ) -> None:
-        self._state, self._play = tape.state, play
+        self._state, self._run_tape = tape.state, run_tape
         self._no_rows = words(0, 0)
         self._calls: dict[int, Call] = {}
         labels: dict[Label | None, int] = {None: -1}
@@ -128,14 +138,14 @@ class LinkedTape:
             elif isinstance(original, Call):
                 self._calls[len(code)] = item
                 self._originals.append(original)
-                code += [0] * interpreter.HEADER + item.words()
+                code += [0] * interpreter.HEADER_WORDS + item.words()
         for (at, call), following in zip(
             self._calls.items(), [*self._calls, len(code)][1:], strict=True
         ):
             code[at + interpreter.FUNCTION] = addresses[call.signature()]
             code[at + interpreter.NEXT] = following
             code[at + interpreter.JUMP] = labels[call.jump]
-            code[at + interpreter.ROW_COUNT_AT] = (
+            code[at + interpreter.ROW_COUNT_ADDRESS] = (
                 address_of(call.rows.window if call.rows else self._no_rows) + 8
             )
             code[at + interpreter.WORK_PER_ROW] = call.work
@@ -146,7 +156,7 @@ class LinkedTape:
                     pairwise(edges)
                 )
         self._code = np.array(code, np.int64)
-        self._state[interpreter.TAPE_AT] = address_of(self._code)
+        self._state[interpreter.TAPE_ADDRESS] = address_of(self._code)
 
     def run(self) -> None:
         self._run(0, len(self._code))
@@ -155,12 +165,12 @@ class LinkedTape:
         state = self._state
         while True:
             state[interpreter.POSITION], state[interpreter.TAPE_END] = position, end
-            if not (status := self._play()):
+            if not (status := self._run_tape()):
                 return
             position = self._attend(int(state[interpreter.POSITION]), status)
 
     def _attend(self, at: int, status: int) -> int:
-        """Deal with the call that stopped the tape, and say where to carry on."""
+        """Handle the call that stopped the tape, and return the position to resume at."""
         call = self._calls[at]
         if call.branches and status != FAULT:
             for branch in call.arguments[0].array().tolist():
@@ -172,9 +182,9 @@ class LinkedTape:
         elif status == FAULT or call.on_stop is None:
             raise RuntimeError(f"kernel {call.kernel.__name__} of {call.owner} failed ({status})")
         else:
-            began = time.perf_counter_ns()
+            start_time = time.perf_counter_ns()
             call.on_stop(status)
-            self._code[at + interpreter.ELAPSED] += time.perf_counter_ns() - began
+            self._code[at + interpreter.ELAPSED] += time.perf_counter_ns() - start_time
         return int(self._code[at + interpreter.NEXT])
 
     def run_timed(self) -> list[tuple[Call, float]]:
@@ -193,6 +203,6 @@ class LinkedTape:
 
 
 def _expanded(tape: Tape) -> Iterator[tuple[Call | Label, Call | Label]]:
-    """Echoes are spelt out only now, so that buffers were shared as if the code ran once."""
+    """Clones are expanded only now, so that memory is planned as if the code ran once."""
     for item in tape.code:
         yield from item.expand() if isinstance(item, Echo) else [(item, item)]

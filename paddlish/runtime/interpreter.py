@@ -1,12 +1,12 @@
-"""The tape player: calls compiled kernels in turn, and shares the large ones among threads.
+"""The tape interpreter and its thread pool: calls kernels in order, and splits the large ones.
 
-A tape is instructions end to end, each a header and then the kernel's arguments. Threads meet on a
-board with one row each. The leader offers a part to each helper, does its own, and then takes back
-any offer that is still open. So a helper that is asleep or has lost its core delays nothing.
+A tape is a list of instructions, each a header and then the kernel's arguments. Each thread has a
+row of `work_slots`. The main thread posts a task to each worker, runs its own part, and then steals
+any task that is still pending. So a worker that is asleep or descheduled delays nothing.
 """
 
 from paddlish.jit.intrinsics import (
-    call,
+    call_kernel,
     compare_and_swap,
     fetch_add,
     flush_denormals,
@@ -22,35 +22,40 @@ from paddlish.jit.intrinsics import (
 from paddlish.jit.language import Array, Part, inline, kernel
 
 # An instruction's header. A kernel that returns non-zero jumps, or stops the tape if JUMP is -1.
-FUNCTION, NEXT, JUMP, ROW_COUNT_AT, WORK_PER_ROW, SETUP, ELAPSED, HEADER = range(8)
+FUNCTION, NEXT, JUMP, ROW_COUNT_ADDRESS, WORK_PER_ROW, SETUP, ELAPSED, HEADER_WORDS = range(8)
 # The state of a tape.
-TAPE_AT, TAPE_END, POSITION, TIMED, GRAIN, STATE_WORDS = range(6)
-# A row of the board; the leader's own holds only PLAYING. Rows are two cache lines apart.
-OFFER, INSTRUCTION_AT, PARTS, RESULT = range(4)
-PLAYING = 0
-BOARD_WORDS = 16
-CLOSED, OPEN, TAKEN = range(3)
-# A branch of a fork: its stretch of the tape, and where and why it stopped.
+TAPE_ADDRESS, TAPE_END, POSITION, TIMED, GRAIN_SIZE, STATE_WORDS = range(6)
+# A work slot; the main thread's holds only RUNNING. Slots are two cache lines apart.
+TASK_STATE, INSTRUCTION_ADDRESS, PARTS, RESULT = range(4)
+RUNNING = 0
+WORK_SLOT_WORDS = 16
+# The values of TASK_STATE.
+IDLE, PENDING, CLAIMED = range(3)
+# A branch of a fork: its range of the tape, and where and why it stopped.
 FIRST, LAST, STOPPED_AT, STATUS, BRANCH_WORDS = range(5)
 
 # How long a wait spins, and then how long it yields its core before it sleeps.
 SPINS = 300
 YIELDS = 2000
-NAP_MICROSECONDS = 50
+SLEEP_MICROSECONDS = 50
 
 
 @inline
-def _run_offer(row: Array, part: int) -> bool:
-    if load_acquire(row, OFFER) != OPEN or not compare_and_swap(row, OFFER, OPEN, TAKEN):
+def _try_run_task(slot: Array, part: int) -> bool:
+    if load_acquire(slot, TASK_STATE) != PENDING or not compare_and_swap(
+        slot, TASK_STATE, PENDING, CLAIMED
+    ):
         return False
-    at = row[INSTRUCTION_AT]
-    row[RESULT] = call(words_at(at, HEADER)[FUNCTION], at + 8 * HEADER, part, row[PARTS])
-    store_release(row, OFFER, CLOSED)
+    address = slot[INSTRUCTION_ADDRESS]
+    slot[RESULT] = call_kernel(
+        words_at(address, HEADER_WORDS)[FUNCTION], address + 8 * HEADER_WORDS, part, slot[PARTS]
+    )
+    store_release(slot, TASK_STATE, IDLE)
     return True
 
 
 @inline
-def _wait(waited: int) -> None:
+def _back_off(waited: int) -> None:
     if waited < SPINS:
         pause()
     else:
@@ -58,38 +63,42 @@ def _wait(waited: int) -> None:
 
 
 @inline
-def _run_shared(board: Array, at: int, parts: int) -> int:
+def _run_parallel(work_slots: Array, address: int, parts: int) -> int:
     for part in range(1, parts):
-        board[part, INSTRUCTION_AT] = at
-        board[part, PARTS] = parts
-        store_release(board[part], OFFER, OPEN)
-    status = call(words_at(at, HEADER)[FUNCTION], at + 8 * HEADER, 0, parts)
+        work_slots[part, INSTRUCTION_ADDRESS] = address
+        work_slots[part, PARTS] = parts
+        store_release(work_slots[part], TASK_STATE, PENDING)
+    status = call_kernel(
+        words_at(address, HEADER_WORDS)[FUNCTION], address + 8 * HEADER_WORDS, 0, parts
+    )
     for part in range(1, parts):
-        _run_offer(board[part], part)
+        _try_run_task(work_slots[part], part)
     for part in range(1, parts):
         waited = 0
-        while load_acquire(board[part], OFFER) != CLOSED:
-            _wait(waited)
+        while load_acquire(work_slots[part], TASK_STATE) != IDLE:
+            _back_off(waited)
             waited += 1
         if status == 0:
-            status = board[part, RESULT]
+            status = work_slots[part, RESULT]
     return status
 
 
 @inline
-def _run(state: Array, board: Array, position: int, end: int) -> tuple[int, int]:
-    """Play up to `end`, or to a kernel that stops the tape. Returns the position and the status."""
+def _run(state: Array, work_slots: Array, position: int, end: int) -> tuple[int, int]:
+    """Run up to `end`, or to a kernel that stops the tape. Returns the position and the status."""
     while position < end:
-        at = state[TAPE_AT] + 8 * position
-        header = words_at(at, HEADER)
-        began = nanoseconds() if state[TIMED] else 0
-        work = header[SETUP] + words_at(header[ROW_COUNT_AT], 1)[0] * header[WORK_PER_ROW]
-        if work >= 2 * state[GRAIN] and len(board) > 1:
-            status = _run_shared(board, at, min(len(board), work // state[GRAIN]))
+        address = state[TAPE_ADDRESS] + 8 * position
+        header = words_at(address, HEADER_WORDS)
+        start_time = nanoseconds() if state[TIMED] else 0
+        work = header[SETUP] + words_at(header[ROW_COUNT_ADDRESS], 1)[0] * header[WORK_PER_ROW]
+        if work >= 2 * state[GRAIN_SIZE] and len(work_slots) > 1:
+            status = _run_parallel(
+                work_slots, address, min(len(work_slots), work // state[GRAIN_SIZE])
+            )
         else:
-            status = call(header[FUNCTION], at + 8 * HEADER, 0, 1)
+            status = call_kernel(header[FUNCTION], address + 8 * HEADER_WORDS, 0, 1)
         if state[TIMED]:
-            header[ELAPSED] += nanoseconds() - began
+            header[ELAPSED] += nanoseconds() - start_time
         if status < 0 or (status > 0 and header[JUMP] < 0):
             return position, status
         position = header[JUMP] if status else header[NEXT]
@@ -97,25 +106,25 @@ def _run(state: Array, board: Array, position: int, end: int) -> tuple[int, int]
 
 
 @kernel
-def play(state: Array, board: Array) -> int:
+def run_tape(state: Array, work_slots: Array) -> int:
     mode = flush_denormals()
-    store_release(board[0], PLAYING, 1)
-    state[POSITION], status = _run(state, board, state[POSITION], state[TAPE_END])
-    store_release(board[0], PLAYING, 0)
+    store_release(work_slots[0], RUNNING, 1)
+    state[POSITION], status = _run(state, work_slots, state[POSITION], state[TAPE_END])
+    store_release(work_slots[0], RUNNING, 0)
     restore_float_mode(mode)
     return status
 
 
 @kernel
 def open_fork(claimed: Array, state: Array) -> int:
-    """Returns 1 to play the branches in turn, as a profile needs."""
+    """Returns 1 to run the branches one after another, as the profiler needs."""
     claimed[0] = 0
     return state[TIMED]  # type: ignore[no-any-return]
 
 
 @kernel
-def play_branches(part: Part, branches: Array, claimed: Array, state: Array) -> int:
-    """Each thread plays whole branches, alone, until none is left. Returns 1 if one stopped."""
+def run_branches(part: Part, branches: Array, claimed: Array, state: Array) -> int:
+    """Each thread claims and runs entire branches until none is left. Returns 1 if one stopped."""
     stopped = 0
     for _ in range(len(branches)):
         index = fetch_add(claimed, 0, 1)
@@ -128,18 +137,18 @@ def play_branches(part: Part, branches: Array, claimed: Array, state: Array) -> 
 
 
 @kernel
-def serve(board: Array, part: int) -> None:
-    """Take this helper's offers until no tape has played for a while."""
+def worker_loop(work_slots: Array, part: int) -> None:
+    """Run this worker's tasks, and return once no tape has run for a while."""
     mode = flush_denormals()
     waited = 0
     while True:
-        if _run_offer(board[part], part):
+        if _try_run_task(work_slots[part], part):
             waited = 0
         elif waited < SPINS + YIELDS:
-            _wait(waited)
+            _back_off(waited)
             waited += 1
-        elif load_acquire(board[0], PLAYING):
-            sleep_microseconds(NAP_MICROSECONDS)
+        elif load_acquire(work_slots[0], RUNNING):
+            sleep_microseconds(SLEEP_MICROSECONDS)
         else:
             break
     restore_float_mode(mode)

@@ -1,4 +1,4 @@
-"""Give a tape's buffers their memory, sharing it among those that are never in use together."""
+"""The memory planner: liveness analysis of a tape, so that buffers reuse each other's memory."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from paddlish.runtime.tape import Call, Tape
 
 
 @dataclass(eq=False)
-class _Life:
-    """The calls during which some buffers, each overwriting the one before, hold data."""
+class _LiveRange:
+    """The positions on the tape at which a chain of in-place buffers is live."""
 
     buffers: list[Buffer]
     first: int
@@ -20,68 +20,68 @@ class _Life:
 def allocate(
     tape: Tape, new_card_block: Callable[[], Block] | None = None, on_card: Container[Any] = ()
 ) -> dict[Buffer, Block]:
-    """Buffers that are `on_card` share blocks only with each other."""
-    places = {item: at for at, item in enumerate(tape.code)}
-    calls = [(at, item) for item, at in places.items() if isinstance(item, Call)]
-    loops = [(places[first], places[last]) for first, last in tape.loops]
+    """Assign buffers to blocks by best fit, and allocate. Host and device blocks are separate."""
+    positions = {item: at for at, item in enumerate(tape.code)}
+    calls = [(at, item) for item, at in positions.items() if isinstance(item, Call)]
+    loops = [(positions[first], positions[last]) for first, last in tape.loops]
 
-    lives: dict[Buffer, _Life] = {}
+    live_ranges: dict[Buffer, _LiveRange] = {}
     # In a loop, a step may overwrite only its own rows, and only if no other step reads them.
     read_across_steps: set[Buffer] = set()
     for at, call in calls:
         for view in call.views():
             if view.buffer.data is None:
-                lives.setdefault(view.buffer, _Life([view.buffer], at, at)).last = at
+                live_ranges.setdefault(view.buffer, _LiveRange([view.buffer], at, at)).last = at
                 if view.is_all_rows and any(first < at < last for first, last in loops):
                     read_across_steps.add(view.buffer)
 
     for at, call in calls:
         if call.overwrite and all(
-            view.is_entire and view.buffer in lives for view in call.overwrite
+            view.is_entire and view.buffer in live_ranges for view in call.overwrite
         ):
             old, new = (view.buffer for view in call.overwrite)
             if (
-                lives[old].last == at == lives[new].first
-                and _alike(old, new)
+                live_ranges[old].last == at == live_ranges[new].first
+                and _can_alias(old, new)
                 and (old in on_card) == (new in on_card)
                 and old not in read_across_steps
             ):
-                lives[old].buffers.append(new)
-                lives[old].last = lives[new].last
-                lives[new] = lives[old]
+                live_ranges[old].buffers.append(new)
+                live_ranges[old].last = live_ranges[new].last
+                live_ranges[new] = live_ranges[old]
 
     free_from: dict[Extent, dict[Block, int]] = {}
-    for life in sorted(
-        (_stretched(life, loops) for life in dict.fromkeys(lives.values())),
-        key=lambda life: life.first,
+    for live in sorted(
+        (_extended_over_loops(live, loops) for live in dict.fromkeys(live_ranges.values())),
+        key=lambda live: live.first,
     ):
-        buffer = life.buffers[0]
+        buffer = live.buffers[0]
         blocks = free_from.setdefault(buffer.extent, {})
         make = new_card_block if new_card_block and buffer in on_card else lambda: Block([])
         free = [
             block
             for block, at in blocks.items()
-            if at <= life.first
+            if at <= live.first
             and not buffer.pinned
             and (block.buffers[0] in on_card) == (buffer in on_card)
         ]
-        nearest = min(free, key=lambda x: abs(x.row_bytes - buffer.row_bytes), default=None)
-        block = nearest or make()
-        block.buffers += life.buffers
-        blocks[block] = len(tape.code) if buffer.pinned else life.last + 1
+        best_fit = min(free, key=lambda x: abs(x.row_bytes - buffer.row_bytes), default=None)
+        block = best_fit or make()
+        block.buffers += live.buffers
+        blocks[block] = len(tape.code) if buffer.pinned else live.last + 1
     for extent, blocks in free_from.items():
         extent.adopt(blocks)
     return {x: block for blocks in free_from.values() for block in blocks for x in block.buffers}
 
 
-def _alike(old: Buffer, new: Buffer) -> bool:
+def _can_alias(old: Buffer, new: Buffer) -> bool:
     same_shape = old.extent is new.extent and old.width == new.width and old.dtype == new.dtype
     return same_shape and old is not new and not old.pinned and not new.pinned
 
 
-def _stretched(life: _Life, loops: list[tuple[int, int]]) -> _Life:
-    """What a loop touches at any step lasts through all of them."""
+def _extended_over_loops(live: _LiveRange, loops: list[tuple[int, int]]) -> _LiveRange:
+    """A buffer that is live anywhere in a loop is live throughout it."""
     for first, last in loops:
-        if life.first <= last and first <= life.last:
-            life.first, life.last = min(life.first, first), max(life.last, last)
-    return life
+        if live.first <= last and first <= live.last:
+            live.first, live.last = min(live.first, first), max(live.last, last)
+    return live

@@ -13,9 +13,9 @@ class Tuning:
 
     rewrites: bool = True
     always_split: bool = False
-    """Share every kernel among all threads, however small."""
+    """Split every kernel among all threads, however small."""
     always_lazy: bool = False
-    """Update tables row by row wherever that gives the dense result."""
+    """Update embedding tables row by row wherever that gives the dense result."""
     never_lazy: bool = False
 
 
@@ -32,7 +32,7 @@ class EngineOptions:
     threads: int = 1
     seed: int = 1
     carry_state: bool = False
-    """Start each sequence from the state in which its place in the previous batch ended."""
+    """Stateful RNNs: sequence i starts from the final state of the previous batch's sequence i."""
     beam_size: int = 1
     """How many ids `maxid_layer` gives for each row."""
     dtype: "DTypeLike" = "float32"

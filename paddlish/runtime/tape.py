@@ -1,4 +1,7 @@
-"""A list of kernel calls, recorded once and then played natively for every batch."""
+"""The tape: a list of kernel calls, recorded once and run by the interpreter for every batch.
+
+It is a command list, like a CUDA graph, and not the tape of an autodiff system.
+"""
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,9 +18,9 @@ from paddlish.runtime import control_flow, interpreter
 from paddlish.runtime.buffers import Extent, View, Window, address_of
 
 ELEMENT = 200
-"""Picoseconds to read or write one number. Work is estimated only to decide how far to split it."""
+"""Picoseconds to read or write one element. Work estimates only decide how many threads to use."""
 MULTIPLY_ADD = 20
-_AMPLE = 2**31
+_MAX_WORK = 2**31
 """More work for a row would split no further, and could overflow."""
 
 _T = TypeVar("_T")
@@ -25,7 +28,7 @@ _T = TypeVar("_T")
 
 @final
 class Label:
-    """A place on a tape that a call can jump to."""
+    """A jump target on a tape."""
 
 
 @dataclass(eq=False)
@@ -33,6 +36,7 @@ class Call:
     kernel: Kernel
     arguments: list[Any]
     owner: str
+    """The name of the layer that the call belongs to."""
     rows: View | None = None
     work: int = 0
     """Picoseconds for each row of `rows`."""
@@ -40,17 +44,17 @@ class Call:
     on_stop: Callable[[int], None] | None = None
     overwrite: tuple[View, View] | None = None
     shown: tuple[View, ...] = ()
-    """What `on_stop` reads."""
+    """The views that `on_stop` uses on the host."""
     branches: Sequence[Label] = ()
     """For a fork: where each branch begins, and then where the last ends."""
     setup: int = 0
-    """Picoseconds, however few the rows."""
+    """Picoseconds of fixed work, whatever the number of rows."""
 
     def views(self) -> Iterator[View]:
         return (x for x in flattened((*self.arguments, self.shown)) if isinstance(x, View))
 
     def signature(self) -> Signature:
-        return Signature(self.kernel, tuple(map(_kind, self.arguments)))
+        return Signature(self.kernel, tuple(map(_arg_type, self.arguments)))
 
     def words(self) -> list[int]:
         return [word for argument in self.arguments for word in words_of(argument)]
@@ -58,28 +62,29 @@ class Call:
 
 @dataclass(eq=False)
 class Echo:
-    """Some code once more, on the same buffers but with windows of its own."""
+    """Another thread's copy of some code, on the same buffers but with its own windows."""
 
     code: Sequence["Item"]
     windows: Sequence[tuple[Window, Window]]
-    """Each of the original's, and its stand-in."""
+    """Pairs of an original window and its replacement."""
 
     def expand(self) -> Iterator[tuple[Call | Label, Call | Label]]:
         """Each copy, with its original."""
         labels = {item: Label() for item in self.code if isinstance(item, Label)}
-        stand_ins = {address_of(old): new for old, new in self.windows}
+        replacements = {address_of(old): new for old, new in self.windows}
 
-        def moved(argument: Any) -> Any:
+        def remapped(argument: Any) -> Any:
             if not isinstance(argument, View):
                 return argument
-            if (cells := stand_ins.get(int(argument.buffer.pointer[0]))) is not None:
-                return View.of(cells)
-            return argument.over(stand_ins.get(address_of(argument.window), argument.window))
+            if (window := replacements.get(int(argument.buffer.pointer[0]))) is not None:
+                return View.of(window)
+            return argument.over(replacements.get(address_of(argument.window), argument.window))
 
         for item in self.code:
             if isinstance(item, Call):
-                arguments, jump = list(map(moved, item.arguments)), item.jump and labels[item.jump]
-                yield replace(item, arguments=arguments, rows=moved(item.rows), jump=jump), item
+                arguments = list(map(remapped, item.arguments))
+                jump = item.jump and labels[item.jump]
+                yield replace(item, arguments=arguments, rows=remapped(item.rows), jump=jump), item
             elif isinstance(item, Label):
                 yield labels[item], item
 
@@ -91,7 +96,7 @@ Item = Call | Label | Echo
 class Tape:
     code: list[Item] = field(default_factory=list)
     loops: list[tuple[Label, Label]] = field(default_factory=list)
-    """The first and last label of each stretch that repeats, or that threads play at once."""
+    """The first and last label of each range that repeats, or that threads run concurrently."""
     loops_by_sample: set[Label] = field(default_factory=set)
     """The last labels of the recurrences in which no sample reads or writes another's rows."""
     owner: str = ""
@@ -100,10 +105,10 @@ class Tape:
         default_factory=lambda: np.zeros(interpreter.STATE_WORDS, np.int64)
     )
     parameters: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """A GPU keeps these, and takes the calls that they reach."""
+    """A GPU keeps these on the device, and runs the calls that depend on them."""
     host_parameters: set[str] = field(default_factory=set)
     host_layers: set[str] = field(default_factory=set)
-    """The exceptions."""
+    """The parameters and layers that stay on the host all the same."""
 
     def call(
         self,
@@ -123,8 +128,8 @@ class Tape:
         `setup` adds to it once.
 
         If the kernel returns non-zero, the tape goes to `jump`, or else calls `on_stop` with that
-        status and carries on. `overwrite` is an (input, output) pair that may share memory, which
-        they will if nothing needs the input later.
+        status and continues. `overwrite` is an (input, output) pair that may share memory: the call
+        runs in place if nothing needs the input later.
         """
         values = [View.of(x) if isinstance(x, np.ndarray) else x for x in arguments]
         call = Call(
@@ -132,15 +137,17 @@ class Tape:
         )
         if takes_part(kernel):
             call.rows = rows or next(call.views())
-            alike = (view.width for view in call.views() if view.window is call.rows.window)
-            call.work = max(1, round(min(ELEMENT * sum(alike) if work is None else work, _AMPLE)))
+            widths = (view.width for view in call.views() if view.window is call.rows.window)
+            call.work = max(
+                1, round(min(ELEMENT * sum(widths) if work is None else work, _MAX_WORK))
+            )
         self.code.append(call)
         return call
 
     def host(self, function: Callable[..., None], *views: View, when: Any = None) -> None:
-        """Call Python with the arrays of `views`: always, or only while `when[0]` is set.
+        """Record a host callback on the arrays of `views`: always, or only while `when[0]` is set.
 
-        It may read and write them. Of other arrays, a GPU may hold later numbers than the host.
+        It may read and write them. The host's copies of other arrays may be stale on a GPU.
         """
         flag = np.ones(1, np.int64) if when is None else when
         call = Call(control_flow.stop_if, [View.of(flag)], self.owner, shown=views)
@@ -148,11 +155,11 @@ class Tape:
         self.code.append(call)
 
     def resize(self, extent: Extent, kernel: Kernel, *arguments: Any) -> None:
-        """Call a kernel that takes the extent's cells first, and ends in `control.set_height`."""
+        """Call a kernel that takes the extent's descriptor first, and returns `set_height(...)`."""
         self.call(kernel, extent.cells, *arguments, on_stop=lambda _: extent.grow())
 
     def fork(self, items: Sequence[_T], rows: View, work: int) -> Iterable[_T]:
-        """Record a branch for each item. Threads play them at once, so they share no output.
+        """Record a branch for each item. They run concurrently, so their outputs must not alias.
 
         `work` is the picoseconds that a branch takes for each of `rows`.
         """
@@ -165,7 +172,7 @@ class Tape:
         arguments = [branches, View.of(claimed), View.of(self.state)]
         self.code.append(
             Call(
-                interpreter.play_branches,
+                interpreter.run_branches,
                 arguments,
                 self.owner,
                 rows,
@@ -185,33 +192,34 @@ class Tape:
 
     @contextmanager
     def diverted(self, code: list[Item]) -> Iterator[None]:
-        """Record into another list, which the caller places later."""
-        kept, self.code = self.code, code
+        """Record into another list, which the caller addresses later."""
+        previous, self.code = self.code, code
         try:
             yield
         finally:
-            self.code = kept
+            self.code = previous
 
 
 def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
-    """With the members of each tuple in its place."""
+    """The arguments, with nested tuples flattened."""
     for argument in arguments:
         yield from flattened(argument) if isinstance(argument, tuple) else [argument]
 
 
-def _kind(argument: Any) -> Kind:
+def _arg_type(argument: Any) -> Kind:
     if isinstance(argument, View):
         stride = argument.stride if argument.compiles_stride else None
         return ArrayKind(argument.buffer.dtype.name, argument.ndim, stride)
     if isinstance(argument, tuple):
-        return TupleKind(type(argument), tuple(map(_kind, argument)))
-    return next((kind for kind in (bool, int, float) if isinstance(argument, kind)), argument)
+        return TupleKind(type(argument), tuple(map(_arg_type, argument)))
+    return next((cls for cls in (bool, int, float) if isinstance(argument, cls)), argument)
 
 
 def words_of(argument: Any) -> list[int]:
+    """The argument as machine words, in the layout of `jit/abi.py`."""
     if isinstance(argument, View):
-        places = address_of(argument.buffer.pointer), address_of(argument.window)
-        return [*places, argument.offset, argument.width, argument.stride]
+        addresses = address_of(argument.buffer.pointer), address_of(argument.window)
+        return [*addresses, argument.offset, argument.width, argument.stride]
     if isinstance(argument, tuple):
         return [word for member in argument for word in words_of(member)]
     if isinstance(argument, float):

@@ -1,4 +1,4 @@
-"""Prints the assembly of the tiled kernels and the player for a processor that need not be here.
+"""Cross-compiles the microkernels and the tape interpreter, and prints their assembly.
 
 python -m tests.jit.assemble TRIPLE CPU FEATURES
 """
@@ -26,23 +26,26 @@ def main(triple, cpu, features):
     from paddlish.runtime.tape import Call
 
     matrix, words = View.of(np.zeros((1, 1), np.float32)), View.of(np.zeros((1, 1), np.int64))
-    side = Side(size=8, window=3, stride=1, padding=1, total=8)
-    op, flat = Convolve(side, side, channels=2, filters=2, groups=1), matrix.flat()
+    axis = Side(size=8, window=3, stride=1, padding=1, total=8)
+    op, flat = Convolve(axis, axis, channels=2, filters=2, groups=1), matrix.flat()
     calls = {
-        matmul.multiply: [*[matrix] * 4, matmul.Product(False, matmul.PLAIN, False)],
-        direct.convolve: [flat, False, flat, matrix, matrix, panels_of(op), plan_of(op)],
-        interpreter.play: [words.flat(), words],
+        "gemm": (matmul.multiply, [*[matrix] * 4, matmul.Product(False, matmul.PLAIN, False)]),
+        "conv2d": (
+            direct.convolve,
+            [flat, False, flat, matrix, matrix, panels_of(op), plan_of(op)],
+        ),
+        "run_tape": (interpreter.run_tape, [words.flat(), words]),
     }
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3)
-    for kernel, arguments in calls.items():
-        units = translate(Call(kernel, arguments, "").signature(), kernel.__name__)
+    target_machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3)
+    for symbol, (kernel, arguments) in calls.items():
+        units = translate(Call(kernel, arguments, "").signature(), symbol)
         module, *subroutines = map(optimised, units)
         for subroutine in subroutines:
             module.link_in(subroutine)
-        module.triple, module.data_layout = triple, str(machine.target_data)
-        print(machine.emit_assembly(module))
+        module.triple, module.data_layout = triple, str(target_machine.target_data)
+        print(target_machine.emit_assembly(module))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import sys
 import numpy as np
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Call
-from paddlish.kernels import library
+from paddlish.jit import cache
 from paddlish.jit.intrinsics import ENTRY
 from paddlish.jit.language import kernel, lanes
 
@@ -24,7 +24,7 @@ def scale(y, count):
 y = np.ones(3, np.float32)
 call = Call(scale, [View.of(y), {count}], "")
 words = np.array(call.words())
-status = ENTRY(library.addresses([call.signature()])[call.signature()])(words.ctypes.data, 0, 1)
+status = ENTRY(cache.addresses([call.signature()])[call.signature()])(words.ctypes.data, 0, 1)
 print(status, y.sum(), "numba" in sys.modules)
 """
 
@@ -55,14 +55,14 @@ def test_a_warm_start_needs_no_numba_and_an_edit_is_noticed(launch):
     assert launch(factor=3) == ["0", "9.0", "True"]
 
 
-def test_damaged_code_is_compiled_again(launch, tmp_path):
+def test_corrupt_code_is_compiled_again(launch, tmp_path):
     launch()
     (code,) = (tmp_path / "cache").glob("*.o")
     code.write_bytes(code.read_bytes()[:100])
     assert launch() == ["0", "6.0", "True"]
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(launch, tmp_path):
+def test_kernels_run_when_the_cache_cannot_be_written(launch, tmp_path):
     (tmp_path / "cache").write_text("a file in the way")
     assert launch() == ["0", "6.0", "True"]
 

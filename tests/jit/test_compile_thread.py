@@ -1,4 +1,4 @@
-"""The compiler's second thread ends with its work, and leaves the interpreter as it was."""
+"""The compile thread ends with its jobs, and restores Python's GC and switch interval."""
 
 import gc
 import sys
@@ -20,28 +20,28 @@ def _nothing_is_left_behind():
     assert state() == before
 
 
-def test_calls_are_made_in_order_on_another_thread():
+def test_jobs_run_in_order_on_another_thread():
     seen = []
-    with relay() as hand_over:
-        hand_over(lambda: seen.append(threading.current_thread() is threading.main_thread()))
-        hand_over(seen.extend, [1, 2])
+    with relay() as submit:
+        submit(lambda: seen.append(threading.current_thread() is threading.main_thread()))
+        submit(seen.extend, [1, 2])
     assert seen == [False, 1, 2]
 
 
-def test_an_error_of_the_thread_is_raised_and_drops_the_rest():
+def test_an_error_of_the_thread_is_raised_and_cancels_the_rest():
     seen = []
 
     def work():
-        with relay() as hand_over:
-            hand_over(int, "a word")
-            hand_over(seen.append, 1)
+        with relay() as submit:
+            submit(int, "a word")
+            submit(seen.append, 1)
 
     with pytest.raises(ValueError, match="a word"):
         work()
     assert not seen
 
 
-def test_an_interrupt_waits_only_for_the_call_under_way():
+def test_an_interrupt_waits_only_for_the_running_job():
     seen, began = [], threading.Event()
 
     def slowly():
@@ -50,9 +50,9 @@ def test_an_interrupt_waits_only_for_the_call_under_way():
         seen.append("finished")
 
     def work():
-        with relay() as hand_over:
-            hand_over(slowly)
-            hand_over(seen.append, "begun")
+        with relay() as submit:
+            submit(slowly)
+            submit(seen.append, "begun")
             began.wait()
             raise KeyboardInterrupt
 

@@ -1,4 +1,4 @@
-"""What the compiler makes of the language, against Python's own reading of it."""
+"""Compiled kernels, against the same functions run as plain Python."""
 
 import itertools
 import math
@@ -8,12 +8,12 @@ import pytest
 
 from paddlish.jit import target
 from paddlish.jit.call import Direct
-from paddlish.jit.cpu.fma import fused
+from paddlish.jit.cpu.fma import contract_fma
 from paddlish.jit.language import inline, kernel, lanes
 
 
 @kernel
-def walk(out, start, stop, step):
+def list_range(out, start, stop, step):
     numbers = range(start, stop, step)
     out[0], out[1], out[2] = len(numbers), numbers.start, numbers.stop
     at = 3
@@ -24,10 +24,10 @@ def walk(out, start, stop, step):
 
 def test_ranges():
     for ends in itertools.product((-3, 0, 4), (-5, 0, 4, 5), (-2, -1, 1, 3)):
-        found, expected = np.zeros((2, 16), np.int64)
-        Direct(walk, found, *ends)()
-        walk(expected, *ends)
-        assert found.tolist() == expected.tolist()
+        actual, expected = np.zeros((2, 16), np.int64)
+        Direct(list_range, actual, *ends)()
+        list_range(expected, *ends)
+        assert actual.tolist() == expected.tolist()
 
 
 @kernel
@@ -40,25 +40,25 @@ def builtins(out, a, b):
 @pytest.mark.parametrize(
     "numbers",
     [np.array([-7, -6, -1, 0, 2, 7], np.int32), np.array([-2.5, -1.0, 0.5, 3.0])],
-    ids=["whole", "real"],
+    ids=["integer", "float"],
 )
-def test_arithmetic_of_numbers(numbers):
+def test_scalar_builtins(numbers):
     a, b = np.array(list(itertools.product(numbers, numbers))).T.copy()
-    found, expected = np.zeros((2, len(a), 4))
-    Direct(builtins, found, a, b)()
+    actual, expected = np.zeros((2, len(a), 4))
+    Direct(builtins, actual, a, b)()
     with np.errstate(divide="ignore"):
         builtins(expected, a, b)
-    assert found.tolist() == expected.tolist()
+    assert actual.tolist() == expected.tolist()
 
 
 @kernel
-def borrowing(x):
+def use_numba_builtins(x):
     x[0] = x[0] ** int(x[1]) + round(x[2], 1) + math.hypot(x[1], 4.0) + sum((1, 2))
 
 
 def test_what_numba_compiles_on_its_own_is_linked_in():
     x = np.array([2.0, 3.0, 0.52])
-    Direct(borrowing, x)()
+    Direct(use_numba_builtins, x)()
     assert x[0] == 16.5
 
 
@@ -86,21 +86,21 @@ def square(x):
 
 
 @kernel
-def take_squares(y, x):
+def subtract_squares(y, x):
     for j in lanes(len(y)):
         y[j] -= square(x[j])
 
 
 @pytest.mark.skipif(target.IS_X86 and "+fma" not in target.CPU_FEATURES, reason="nothing can fuse")
-def test_a_product_fuses_with_its_sum_in_whole_vectors_and_in_the_last():
+def test_multiply_add_fuses_in_full_vectors_and_in_the_tail():
     x = np.full(target.LANES + 3, 1 + 2.0**-12, np.float32)
     y = x * x
-    Direct(take_squares, y, x)()
+    Direct(subtract_squares, y, x)()
     assert y.tolist() == [-(2.0**-24)] * len(y)
 
 
 def test_llvm_is_left_no_choice_of_what_to_fuse():
-    text = fused(
+    text = contract_fma(
         "\ndefine float @f(float %a, float %b) {\n"
         "  %once = fmul contract float %a, 2.0\n"
         "  %twice = fmul contract float %a, %b\n"

@@ -1,4 +1,4 @@
-"""The hand-tiled kernels, compiled for processors other than this one."""
+"""The microkernels, cross-compiled for other processors."""
 
 import os
 import re
@@ -13,23 +13,25 @@ NEON = "aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"
 
 
 @pytest.mark.parametrize(
-    ("target", "multiply_add", "in_a_tile", "stack"),
+    ("target", "multiply_add", "fmas_per_tile", "spill"),
     [
         (AVX512, r"vfmadd\w+.*zmm", 12, r"zmm.*\(%r[sb]p\)|\(%r[sb]p\).*zmm"),
         (NEON, r"fmla", 24, r"q\d+, \[sp"),
     ],
     ids=["AVX-512", "Arm"],
 )
-def test_whole_tiles_keep_their_sums_in_registers(target, multiply_add, in_a_tile, stack):
+def test_full_tiles_keep_their_accumulators_in_registers(
+    target, multiply_add, fmas_per_tile, spill
+):
     assembly = subprocess.check_output(
         [sys.executable, "-m", "tests.jit.assemble", *target],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"NUMBA_CPU_NAME": "generic"},
         text=True,
     )
-    for kernel in ("multiply", "convolve"):
-        (code,) = (each for each in assembly.split(".file") if f"\n{kernel}:" in each)
+    for symbol in ("gemm", "conv2d"):
+        (code,) = (each for each in assembly.split(".file") if f"\n{symbol}:" in each)
         loops = re.findall(r"\n(\.LBB\w+):((?:\n\t.*)*?)\n\t\S+\t(?:\S+, )?\1\b", code)
-        tiles = [body for _, body in loops if len(re.findall(multiply_add, body)) >= in_a_tile]
+        tiles = [body for _, body in loops if len(re.findall(multiply_add, body)) >= fmas_per_tile]
         assert tiles
-        assert not any(re.search(stack, body) for body in tiles)
+        assert not any(re.search(spill, body) for body in tiles)

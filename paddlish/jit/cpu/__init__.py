@@ -1,1 +1,1 @@
-"""Numba extensions that turn a kernel into object code. Imported only if the cache lacks one."""
+"""The CPU compiler, from a kernel to object code by Numba and LLVM. Imported on a cache miss."""

@@ -1,4 +1,4 @@
-"""A second thread, on which LLVM works while Numba, which needs the GIL, translates more."""
+"""A background thread, on which LLVM compiles while Numba, which needs the GIL, translates more."""
 
 import gc
 import threading
@@ -10,12 +10,12 @@ from queue import SimpleQueue
 from paddlish.jit.gil import switching_within
 
 _SWITCH_SECONDS = 1e-4
-"""The thread waits this long for the GIL after each of its many calls. Python's own is 5 ms."""
+"""The thread waits this long for the GIL after each of its many calls. The default is 5 ms."""
 
 
 @contextmanager
 def relay() -> Iterator[Callable[..., None]]:
-    """Make the calls that are handed over, in order. An error on either side drops the rest."""
+    """Yield `submit(function, *arguments)`. Jobs run in order; any error cancels the rest."""
     jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
     errors: list[BaseException] = []
 
@@ -31,7 +31,7 @@ def relay() -> Iterator[Callable[..., None]]:
         thread.join()
 
     thread = threading.Thread(target=work, name="paddlish compiler")
-    with switching_within(_SWITCH_SECONDS), _without_collections():
+    with switching_within(_SWITCH_SECONDS), _gc_disabled():
         thread.start()
         try:
             yield lambda function, *arguments: jobs.put(partial(function, *arguments))
@@ -45,11 +45,11 @@ def relay() -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
-    was_collecting = gc.isenabled()
+def _gc_disabled() -> Iterator[None]:
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if was_collecting:
+        if was_enabled:
             gc.enable()

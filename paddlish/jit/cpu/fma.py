@@ -1,7 +1,7 @@
-"""Settles which multiplications fuse with an addition, while the code still reads as written.
+"""FMA contraction: decides which multiplications fuse with an addition, before LLVM optimises.
 
-LLVM would settle it last, for each copy of a loop that it has made. Two copies could then round
-differently, and which of them an element meets may depend on the number of threads.
+LLVM would decide last, separately for each copy of a loop that it has made. Two copies could then
+round differently, and which of them an element meets may depend on the number of threads.
 """
 
 import re
@@ -15,41 +15,43 @@ _ARITHMETIC = re.compile(
 )
 
 
-def fused(module: str) -> str:
-    """Each product whose one use is in a sum or a difference becomes part of a multiply-add."""
+def contract_fma(module: str) -> str:
+    """Fuse each multiplication whose only use is an addition or subtraction into an `fmuladd`."""
     declarations: dict[str, str] = {}
-    functions = [_fused(text, declarations) for text in module.split("\ndefine ")]
-    lacking = [text for name, text in declarations.items() if f"{name}(" not in module]
-    return "\n".join(["\ndefine ".join(functions).replace(" contract ", " "), *lacking])
+    functions = [_contract_function(text, declarations) for text in module.split("\ndefine ")]
+    undeclared = [text for name, text in declarations.items() if f"{name}(" not in module]
+    return "\n".join(["\ndefine ".join(functions).replace(" contract ", " "), *undeclared])
 
 
-def _fused(function: str, declarations: dict[str, str]) -> str:
-    mentions = Counter(re.findall(_NAME, function))
+def _contract_function(function: str, declarations: dict[str, str]) -> str:
+    occurrences = Counter(re.findall(_NAME, function))
     products = {
-        name: factors
-        for name, operation, _, *factors in _ARITHMETIC.findall(function)
-        if operation == "mul" and mentions[name] == 2
+        name: operands
+        for name, operation, _, *operands in _ARITHMETIC.findall(function)
+        if operation == "mul" and occurrences[name] == 2
     }
 
     def replacement(line: re.Match[str]) -> str:
-        name, operation, kind, left, right = line.groups()
+        name, operation, ir_type, left, right = line.groups()
         if operation == "mul" or not (left in products or right in products):
             return line[0]
         terms = [*products[left], right] if left in products else [*products[right], left]
         negation = ""
         if operation == "sub":
             at, negated = 2 if left in products else 0, f"%negated.at.{line.start()}"
-            negation, terms[at] = f"  {negated} = fneg {kind} {terms[at]}\n", negated
-        intrinsic = f"@llvm.fmuladd.{_suffix(kind)}"
-        declarations[intrinsic] = f"declare {kind} {intrinsic}({kind}, {kind}, {kind})"
-        arguments = ", ".join(f"{kind} {term}" for term in terms)
-        return f"{negation}  {name} = call {kind} {intrinsic}({arguments})"
+            negation, terms[at] = f"  {negated} = fneg {ir_type} {terms[at]}\n", negated
+        intrinsic = f"@llvm.fmuladd.{_suffix(ir_type)}"
+        declarations[intrinsic] = f"declare {ir_type} {intrinsic}({ir_type}, {ir_type}, {ir_type})"
+        arguments = ", ".join(f"{ir_type} {term}" for term in terms)
+        return f"{negation}  {name} = call {ir_type} {intrinsic}({arguments})"
 
     return _ARITHMETIC.sub(replacement, function)
 
 
-def _suffix(kind: str) -> str:
+def _suffix(ir_type: str) -> str:
     """From `<8 x float>` to `v8f32`."""
     return (
-        re.sub(r"<(\d+) x (\w+)>", r"v\1\2", kind).replace("float", "f32").replace("double", "f64")
+        re.sub(r"<(\d+) x (\w+)>", r"v\1\2", ir_type)
+        .replace("float", "f32")
+        .replace("double", "f64")
     )

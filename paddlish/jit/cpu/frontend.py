@@ -1,4 +1,4 @@
-"""Numba, cut down to what kernels need: from a Python function to the text of an LLVM module.
+"""The compiler's front end: a minimal Numba pipeline from a Python function to LLVM IR text.
 
 `numba.njit` would go on to optimise each function and make machine code of it, and then do both
 again inside every caller. Nothing here calls LLVM, which leaves it free for another thread.
@@ -19,61 +19,63 @@ from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 from numba.extending import models, register_model
 
-from paddlish.jit.cpu import ffi, indirect_microkernel, microkernel, system  # noqa: F401
-from paddlish.jit.cpu.intrinsic import Code, Rule, Type
+from paddlish.jit.cpu import ffi_lowering, indirect_microkernel, intrinsics_lowering, microkernel  # noqa: F401
+from paddlish.jit.cpu.lowering import Code, Rule, Type
 from paddlish.jit.cpu.scalars import BUILTINS
-from paddlish.jit.ffi import FOREIGN
+from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.language import SUBROUTINES
 from paddlish.jit.target import TRIPLE
 
 
-class Routine:
-    """A function, translated for one set of argument types. Numba takes it for a code library."""
+class CompiledFunction:
+    """A function's LLVM IR for one set of argument types. It acts as Numba's code library."""
 
-    def __init__(self, function: Callable[..., Any], kinds: tuple[Type, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], arg_types: tuple[Type, ...]) -> None:
         self.is_inlined = SUBROUTINES[function]
-        self.callees: list[Routine] = []
-        self.borrowed: list[str] = []
-        """The texts of any functions that Numba compiled on its own."""
+        self.callees: list[CompiledFunction] = []
+        self.numba_modules: list[str] = []
+        """The IR of any functions that Numba compiled on its own."""
         flags = compiler.Flags()
         flags.error_model, flags.fastmath = "numpy", {"contract"}
         flags.forceinline = self.is_inlined
-        pipeline = _Pipeline(target().typing_context, target(), self, kinds, None, flags, {})
-        self.description, self.text = pipeline.compile_extra(function)
+        pipeline = _Pipeline(target().typing_context, target(), self, arg_types, None, flags, {})
+        self.descriptor, self.ir_module = pipeline.compile_extra(function)
 
     def create_ir_module(self, name: str) -> ir.Module:
         return empty_module(name)
 
     def add_linking_library(self, library: Any) -> None:
-        if isinstance(library, Routine):
+        if isinstance(library, CompiledFunction):
             self.callees.append(library)
         else:
-            self.borrowed.append(str(library._get_module_for_linking()))
+            self.numba_modules.append(str(library._get_module_for_linking()))
 
 
-_routine = functools.cache(Routine)
-_watcher: ContextVar[Callable[[Routine], object]] = ContextVar("watcher")
-"""Numba's type inference lies between a caller and its callees, and passes nothing along."""
+_compiled_function = functools.cache(CompiledFunction)
+_on_subroutine: ContextVar[Callable[[CompiledFunction], object]] = ContextVar("on_subroutine")
+"""A context variable, as Numba's type inference lies between a caller and its callees."""
 
 
 def translated(
-    function: Callable[..., Any], kinds: tuple[Type, ...], watcher: Callable[[Routine], object]
-) -> Routine:
-    """`watcher` sees each new subroutine as soon as that is done, perhaps more than once."""
-    token = _watcher.set(watcher)
+    function: Callable[..., Any],
+    arg_types: tuple[Type, ...],
+    on_subroutine: Callable[[CompiledFunction], object],
+) -> CompiledFunction:
+    """`on_subroutine` gets each new subroutine once it is translated, perhaps more than once."""
+    token = _on_subroutine.set(on_subroutine)
     try:
-        return _routine(function, kinds)
+        return _compiled_function(function, arg_types)
     finally:
-        _watcher.reset(token)
+        _on_subroutine.reset(token)
 
 
 @functools.cache
 def target() -> Any:
     """Numba's context for the CPU. The changes are to a copy, as users' code may need it too."""
-    stock = cpu_target.target_context
-    stock.refresh()
-    return stock.subtarget(
-        typing_context=_Typing(),
+    original = cpu_target.target_context
+    original.refresh()
+    return original.subtarget(
+        typing_context=_TypingContext(),
         refresh=lambda: None,  # Each lookup that misses would search for new extensions.
         get_abi_sizeof=lambda _: 0,  # It calls LLVM, for debugging information that is not kept.
     )
@@ -99,14 +101,14 @@ class _LowerToText(LoweringPass):  # type: ignore[misc]
 
     def run_pass(self, state: Any) -> bool:
         typed = state.func_ir, state.typemap, state.return_type, state.calltypes
-        description = PythonFunctionDescriptor.from_specialized_function(
+        descriptor = PythonFunctionDescriptor.from_specialized_function(
             *typed, mangler=_unique_name, inline=state.flags.forceinline, noalias=False, abi_tags=()
         )
         with state.targetctx.push_code_library(state.library):
-            lower = Lower(state.targetctx, state.library, description, state.func_ir)
-            lower.lower_normal_function(description)
+            lower = Lower(state.targetctx, state.library, descriptor, state.func_ir)
+            lower.lower_normal_function(descriptor)
         fastmathpass.rewrite_module(lower.module, state.flags.fastmath)
-        state.cr = description, str(lower.module)
+        state.cr = descriptor, str(lower.module)
         return True
 
 
@@ -134,34 +136,34 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [manager]
 
 
-class _Typing(typing.Context):  # type: ignore[misc]
+class _TypingContext(typing.Context):  # type: ignore[misc]
     def resolve_value_type(self, value: Any) -> Type:
-        if callable(value) and (callee := _callee(value)):
+        if callable(value) and (callee := _callee_type(value)):
             return callee
-        kind = super().resolve_value_type(value)
-        return _remembering(kind) if type(kind) is types.Function else kind
+        ty = super().resolve_value_type(value)
+        return _memoized_function_type(ty) if type(ty) is types.Function else ty
 
 
-class _Remembering(types.Function):  # type: ignore[misc]
-    """Numba asks the same few questions thousands of times, and tries every rule for each."""
+class _MemoizedFunctionType(types.Function):  # type: ignore[misc]
+    """Memoizes overload resolution. Numba repeats a few queries thousands of times."""
 
     def __init__(self, original: Type) -> None:
         super().__init__(original.templates)
-        self._answers: dict[Hashable, Any] = {}
+        self._call_types: dict[Hashable, Any] = {}
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
-        question = *args, *dict(kws).items()
-        if question not in self._answers:
-            self._answers[question] = super().get_call_type(context, args, kws)
-        return self._answers[question]
+        query = *args, *dict(kws).items()
+        if query not in self._call_types:
+            self._call_types[query] = super().get_call_type(context, args, kws)
+        return self._call_types[query]
 
 
-register_model(_Remembering)(models.OpaqueModel)
-_remembering = functools.cache(_Remembering)
+register_model(_MemoizedFunctionType)(models.OpaqueModel)
+_memoized_function_type = functools.cache(_MemoizedFunctionType)
 
 
-class _Callee(types.Callable, types.Dummy):  # type: ignore[misc]
-    """The type of a function whose rule, unlike one of `native`, holds in kernels alone."""
+class _CalleeType(types.Callable, types.Dummy):  # type: ignore[misc]
+    """The type of a function whose rule, unlike one of `lowers`, applies only in kernels."""
 
     def __init__(self, function: Callable[..., Any], rule: Callable[..., Rule]) -> None:
         self.function, self.rule = function, rule
@@ -172,9 +174,9 @@ class _Callee(types.Callable, types.Dummy):  # type: ignore[misc]
         return self.function
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
-        kinds = [types.unliteral(kind) for kind in args]
-        found = None if kws else self.rule(*kinds)
-        return found and typing.signature(found[0], *kinds)
+        arg_types = [types.unliteral(ty) for ty in args]
+        lowering = None if kws else self.rule(*arg_types)
+        return lowering and typing.signature(lowering[0], *arg_types)
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [], True
@@ -187,31 +189,31 @@ class _Callee(types.Callable, types.Dummy):  # type: ignore[misc]
         return emit(context, builder, *values)
 
 
-register_model(_Callee)(models.OpaqueModel)
+register_model(_CalleeType)(models.OpaqueModel)
 
 
 @functools.cache
-def _callee(function: Callable[..., Any]) -> _Callee | None:
+def _callee_type(function: Callable[..., Any]) -> _CalleeType | None:
     if function in SUBROUTINES:
-        callee = _Callee(function, functools.partial(_call, function))
-    elif function in FOREIGN:
-        callee = _Callee(function, functools.partial(ffi.call, function))
+        callee = _CalleeType(function, functools.partial(_lower_call, function))
+    elif function in EXTERN_FUNCTIONS:
+        callee = _CalleeType(function, functools.partial(ffi_lowering.lower_extern_call, function))
     elif function in BUILTINS:
-        callee = _Callee(function, BUILTINS[function])
+        callee = _CalleeType(function, BUILTINS[function])
     else:
         return None
     target().insert_func_defn([(callee.lower, callee, (types.VarArg(types.Any),))])
     return callee
 
 
-def _call(function: Callable[..., Any], *kinds: Type) -> Rule:
-    called = _routine(function, kinds)
+def _lower_call(function: Callable[..., Any], *arg_types: Type) -> Rule:
+    called = _compiled_function(function, arg_types)
     if not called.is_inlined:
-        _watcher.get()(called)
-    signature = typing.signature(called.description.restype, *kinds)
+        _on_subroutine.get()(called)
+    signature = typing.signature(called.descriptor.restype, *arg_types)
 
     def emit(context: Any, builder: Any, *values: Code) -> Code:
         context.add_linking_libs([called])
-        return context.call_internal(builder, called.description, signature, values)
+        return context.call_internal(builder, called.descriptor, signature, values)
 
     return signature.return_type, emit

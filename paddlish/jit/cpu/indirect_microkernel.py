@@ -1,4 +1,4 @@
-"""The register tile whose rows and depth come from tables of offsets."""
+"""The indirect GEMM microkernel, which finds its rows and ranges of k by indirection buffers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from numba.core import cgutils
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.intrinsic import WORD, Code, Rule, Type, call_named, native
+from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type, call_named, native
 from paddlish.jit.cpu.microkernel import rolled_loop
 from paddlish.jit.cpu.vectors import splat, suffix
 from paddlish.jit.cpu.views import Fields
@@ -20,56 +20,62 @@ from paddlish.jit.target import LANES
 
 @contextmanager
 def _hot_loop(builder: Any, count: Code) -> Iterator[Code]:
-    """Told that it runs long, LLVM gives it the registers that the code around it wants too."""
+    """A loop marked as hot by branch weights, so that it has priority in register allocation."""
     with rolled_loop(builder, count) as index:
         index.parent.terminator.set_weights([2000, 1])
         yield index
 
 
-def _pair(builder: Any, table: Fields, index: Code) -> list[Code]:
-    row = builder.gep(table.data, [builder.mul(index, WORD(2))])
+def _load_pair(builder: Any, offsets: Fields, index: Code) -> list[Code]:
+    row = builder.gep(offsets.data, [builder.mul(index, WORD(2))])
     return [builder.load(builder.gep(row, [WORD(side)])) for side in (0, 1)]
 
 
-def _emit(builder: Any, height: int, width: int, *values: Code) -> None:
-    c, start, a, b, places, runs = (Fields.of(builder, values[i]) for i in (0, 2, 4, 5, 6, 7))
-    columns, add, length = values[1], values[3], values[8]
+def _emit_tile(builder: Any, height: int, width: int, *values: Code) -> None:
+    c, init, a, b, row_offsets, k_offsets = (
+        Fields.of(builder, values[i]) for i in (0, 2, 4, 5, 6, 7)
+    )
+    columns, add, k_length = values[1], values[3], values[8]
     vector = ir.VectorType(c.data.type.pointee, width)
     fma = f"llvm.fmuladd.{suffix(vector)}"
 
-    first = lanes.load_whole(builder, start.data, vector)
-    sums = [cgutils.alloca_once_value(builder, first) for _ in range(height)]
-    lefts = [builder.gep(a.data, _pair(builder, places, WORD(i))[1:]) for i in range(height)]
-    with _hot_loop(builder, runs.shape[0]) as run:
-        a_offset, b_offset = _pair(builder, runs, run)
-        with _hot_loop(builder, length) as step:
-            b_step = builder.add(b_offset, builder.mul(step, WORD(TILE_COLUMNS)))
-            right = lanes.load_whole(builder, builder.gep(b.data, [b_step]), vector)
-            for row, total in zip(lefts, sums, strict=True):
-                left = builder.load(builder.gep(row, [builder.add(a_offset, step)]))
-                terms = splat(builder, left, width), right, builder.load(total)
-                builder.store(call_named(builder, fma, vector, *terms), total)
+    initial = lanes.load_full(builder, init.data, vector)
+    accumulators = [cgutils.alloca_once_value(builder, initial) for _ in range(height)]
+    a_rows = [
+        builder.gep(a.data, _load_pair(builder, row_offsets, WORD(i))[1:]) for i in range(height)
+    ]
+    with _hot_loop(builder, k_offsets.shape[0]) as k_range:
+        a_offset, b_offset = _load_pair(builder, k_offsets, k_range)
+        with _hot_loop(builder, k_length) as k:
+            b_index = builder.add(b_offset, builder.mul(k, WORD(TILE_COLUMNS)))
+            b_vector = lanes.load_full(builder, builder.gep(b.data, [b_index]), vector)
+            for row, accumulator in zip(a_rows, accumulators, strict=True):
+                a_value = builder.load(builder.gep(row, [builder.add(a_offset, k)]))
+                operands = splat(builder, a_value, width), b_vector, builder.load(accumulator)
+                builder.store(call_named(builder, fma, vector, *operands), accumulator)
 
-    outs = [builder.gep(c.data, _pair(builder, places, WORD(i))[:1]) for i in range(height)]
+    c_rows = [
+        builder.gep(c.data, _load_pair(builder, row_offsets, WORD(i))[:1]) for i in range(height)
+    ]
     with builder.if_then(add):
-        for out, total in zip(outs, sums, strict=True):
-            before = lanes.load(builder, out, vector, columns)
-            builder.store(builder.fadd(before, builder.load(total)), total)
-    for out, total in zip(outs, sums, strict=True):
-        lanes.store(builder, out, builder.load(total), columns)
+        for c_row, accumulator in zip(c_rows, accumulators, strict=True):
+            before = lanes.load(builder, c_row, vector, columns)
+            builder.store(builder.fadd(before, builder.load(accumulator)), accumulator)
+    for c_row, accumulator in zip(c_rows, accumulators, strict=True):
+        lanes.store(builder, c_row, builder.load(accumulator), columns)
 
 
 @native(language.indirect_tile)
-def _(
+def lower_indirect_gemm_microkernel(
     c: Type,
     columns: Type,
-    start: Type,
+    init: Type,
     add: Type,
     a: Type,
     b: Type,
-    places: Type,
-    runs: Type,
-    length: Type,
+    row_offsets: Type,
+    k_offsets: Type,
+    k_length: Type,
 ) -> Rule:
     def emit(_: Any, builder: Any, *values: Code) -> None:
         rows = Fields.of(builder, values[6]).shape[0]
@@ -80,8 +86,8 @@ def _(
                 builder.if_else(is_wide) as (wide, narrow),
             ):
                 with wide:
-                    _emit(builder, height, TILE_COLUMNS, *values)
+                    _emit_tile(builder, height, TILE_COLUMNS, *values)
                 with narrow:
-                    _emit(builder, height, LANES, *values)
+                    _emit_tile(builder, height, LANES, *values)
 
     return types.none, emit

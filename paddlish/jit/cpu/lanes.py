@@ -1,4 +1,4 @@
-"""Loops over vector lanes, and the loads and stores that respect the end of a row."""
+"""Lowering of loops over SIMD lanes, with masked loads and stores for the tail of a row."""
 
 import operator
 from typing import Any
@@ -10,21 +10,21 @@ from numba.core.imputils import RefType, iternext_impl, lower_constant
 from numba.extending import lower_builtin, models, register_model, typeof_impl
 
 from paddlish.jit import language
-from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, as_word, call_named, native
+from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, as_word, call_named, native
 from paddlish.jit.cpu.vectors import Vector, shuffle, splat, suffix
 from paddlish.jit.target import HAS_FAST_MASKS, LANES
 
 TAIL_STORE = "store_tail."
 
 
-class BlockType(types.Dummy):  # type: ignore[misc]
+class BlockSizeType(types.Dummy):  # type: ignore[misc]
     def __init__(self, size: int) -> None:
         self.size = size
         super().__init__(f"block{size}")
 
 
 class LanesType(types.Type):  # type: ignore[misc]
-    """A first column, and how many columns the loop has left from there."""
+    """A first column, and how many columns of the loop remain from there."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -36,22 +36,22 @@ class LanesLoop(types.SimpleIteratorType):  # type: ignore[misc]
         super().__init__(f"loop{size}", LanesType(size))
 
 
-register_model(BlockType)(models.OpaqueModel)
-typeof_impl.register(language.Block)(lambda block, _: BlockType(block.size))
-lower_constant(BlockType)(lambda context, *_: context.get_dummy_value())
+register_model(BlockSizeType)(models.OpaqueModel)
+typeof_impl.register(language.Block)(lambda block, _: BlockSizeType(block.size))
+lower_constant(BlockSizeType)(lambda context, *_: context.get_dummy_value())
 
 
 @register_model(LanesType)
 class LanesModel(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, [("first", types.int64), ("left", types.int64)])
+    def __init__(self, manager: Any, ty: LanesType) -> None:
+        super().__init__(manager, ty, [("first", types.int64), ("remaining", types.int64)])
 
 
 @register_model(LanesLoop)
 class LanesLoopModel(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: LanesLoop) -> None:
+    def __init__(self, manager: Any, ty: LanesLoop) -> None:
         members = [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64)]
-        super().__init__(manager, kind, members)
+        super().__init__(manager, ty, members)
 
 
 def _loop(count: Type, size: int) -> Rule:
@@ -65,16 +65,16 @@ def _loop(count: Type, size: int) -> Rule:
 
 
 @native(language.lanes)
-def _(count: Type) -> Rule:
+def lower_lanes(count: Type) -> Rule:
     return _loop(count, LANES)
 
 
 @native(language.blocks)
-def _(count: Type, block: Type) -> Rule:
+def lower_blocks(count: Type, block: Type) -> Rule:
     return _loop(count, block.size)
 
 
-def _advance(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+def _iternext(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
     cursor, stop = cgutils.unpack_tuple(builder, values[0])
     first = builder.load(cursor)
     size = WORD(signature.args[0].yield_type.size)
@@ -83,11 +83,11 @@ def _advance(context: Any, builder: Any, signature: Any, values: Any, result: An
     result.yield_(cgutils.make_anonymous_struct(builder, [first, builder.sub(stop, first)]))
 
 
-lower_builtin("iternext", LanesLoop)(iternext_impl(RefType.UNTRACKED)(_advance))
+lower_builtin("iternext", LanesLoop)(iternext_impl(RefType.UNTRACKED)(_iternext))
 
 
 @native(operator.add, (LanesType, types.Integer))
-def _(j: Type, shift: Type) -> Rule:
+def lower_lanes_add(j: Type, shift: Type) -> Rule:
     if not (isinstance(j, LanesType) and isinstance(shift, types.Integer)):
         return None
 
@@ -98,64 +98,68 @@ def _(j: Type, shift: Type) -> Rule:
     return j, emit
 
 
-def _counting(size: int) -> Code:
+def _iota(size: int) -> Code:
     return ir.VectorType(INT, size)([INT(i) for i in range(size)])
 
 
-def _mask(builder: Any, left: Code, size: int) -> Code:
-    return builder.icmp_signed("<", _counting(size), splat(builder, builder.trunc(left, INT), size))
+def _mask(builder: Any, remaining: Code, size: int) -> Code:
+    return builder.icmp_signed(
+        "<", _iota(size), splat(builder, builder.trunc(remaining, INT), size)
+    )
 
 
 @native(language.inside)
-def _(j: Type) -> Rule:
+def lower_lane_mask(j: Type) -> Rule:
     return Vector(types.boolean, j.size), (
         lambda _, builder, lanes: _mask(builder, builder.extract_value(lanes, 1), j.size)
     )
 
 
 @native(language.column_numbers)
-def _(j: Type) -> Rule:
+def lower_lane_indices(j: Type) -> Rule:
     def emit(_: Any, builder: Any, lanes: Code) -> Code:
         first = builder.trunc(builder.extract_value(lanes, 0), INT)
-        return builder.add(splat(builder, first, j.size), _counting(j.size))
+        return builder.add(splat(builder, first, j.size), _iota(j.size))
 
     return Vector(types.int32, j.size), emit
 
 
-def load_whole(builder: Any, pointer: Code, vector: ir.VectorType) -> Code:
+def load_full(builder: Any, pointer: Code, vector: ir.VectorType) -> Code:
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
 
 
-def store_whole(builder: Any, pointer: Code, value: Code) -> None:
+def store_full(builder: Any, pointer: Code, value: Code) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
-def load(builder: Any, pointer: Code, vector: ir.VectorType, left: Code) -> Code:
-    """Masked moves are slow on many processors, so only the end of a row takes them."""
+def load(builder: Any, pointer: Code, vector: ir.VectorType, remaining: Code) -> Code:
+    """Masked moves are slow on many processors, so only the tail of a row uses them."""
     result = cgutils.alloca_once(builder, vector)
-    is_whole = builder.icmp_signed(">=", left, WORD(vector.count))
-    with builder.if_else(is_whole, likely=True) as (whole, tail):
-        with whole:
-            builder.store(load_whole(builder, pointer, vector), result)
+    is_full = builder.icmp_signed(">=", remaining, WORD(vector.count))
+    with builder.if_else(is_full, likely=True) as (full, tail):
+        with full:
+            builder.store(load_full(builder, pointer, vector), result)
         with tail:
             name = f"llvm.masked.load.{suffix(vector)}.p0"
             address = builder.bitcast(pointer, vector.as_pointer())
-            mask = _mask(builder, left, vector.count)
+            mask = _mask(builder, remaining, vector.count)
             builder.store(
                 call_named(builder, name, vector, address, INT(4), mask, vector(None)), result
             )
     return builder.load(result)
 
 
-def store(builder: Any, pointer: Code, value: Code, left: Code) -> None:
-    """Store the first `left` lanes, of which there is at least one."""
+def store(builder: Any, pointer: Code, value: Code, remaining: Code) -> None:
+    """Store the first `remaining` lanes, of which there is at least one."""
     vector = value.type
-    is_whole = builder.icmp_signed(">=", left, WORD(vector.count))
-    with builder.if_else(is_whole, likely=True) as (whole, tail):
-        with whole:
-            store_whole(builder, pointer, value)
+    is_full = builder.icmp_signed(">=", remaining, WORD(vector.count))
+    with builder.if_else(is_full, likely=True) as (full, tail):
+        with full:
+            store_full(builder, pointer, value)
         with tail:
-            builder.call(_tail_store(builder.module, pointer.type, vector), [pointer, value, left])
+            builder.call(
+                _tail_store(builder.module, pointer.type, vector), [pointer, value, remaining]
+            )
 
 
 def _tail_store(module: ir.Module, pointer: ir.Type, vector: ir.VectorType) -> ir.Function:
@@ -168,24 +172,24 @@ def _tail_store(module: ir.Module, pointer: ir.Type, vector: ir.VectorType) -> i
     function.attributes.add("argmemonly")
     function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
-    address, value, left = function.args
+    address, value, remaining = function.args
     if HAS_FAST_MASKS:
         arguments = (
             builder.bitcast(address, vector.as_pointer()),
             INT(4),
-            _mask(builder, left, vector.count),
+            _mask(builder, remaining, vector.count),
         )
         call_named(
             builder, f"llvm.masked.store.{suffix(vector)}.p0", ir.VoidType(), value, *arguments
         )
-    # Otherwise a half, a quarter and so on, by the bits of the count. Rows are alike, so these
-    # branches are predicted.
+    # Otherwise store a half, a quarter and so on, by the bits of the count. All rows have the same
+    # tail, so these branches are well predicted.
     while not HAS_FAST_MASKS and (half := value.type.count // 2):
         low, high = (shuffle(builder, value, value, range(at, at + half)) for at in (0, half))
-        taken = builder.and_(left, WORD(half))
+        taken = builder.and_(remaining, WORD(half))
         is_taken = builder.icmp_signed("!=", taken, WORD(0))
         with builder.if_then(is_taken):
-            store_whole(builder, address, low)
+            store_full(builder, address, low)
         address, value = builder.gep(address, [taken]), builder.select(is_taken, high, low)
     builder.ret_void()
     return function

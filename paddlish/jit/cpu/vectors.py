@@ -1,4 +1,4 @@
-"""SIMD vectors as a Numba type, with arithmetic that mixes them with numbers."""
+"""SIMD vectors as a Numba type, with arithmetic that broadcasts scalars to them."""
 
 import operator
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import lower_cast, models, register_model
 
 from paddlish.jit import language
-from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, call_named, native
+from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, call_named, native
 from paddlish.jit.target import TRIPLE
 
 SCALARS = (types.Number, types.Boolean)
@@ -28,9 +28,9 @@ class Vector(types.Type):  # type: ignore[misc]
 
 @register_model(Vector)
 class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+    def __init__(self, manager: Any, ty: Vector) -> None:
+        element = manager.lookup(ty.dtype).get_value_type()
+        super().__init__(manager, ty, ir.VectorType(element, ty.count))
 
 
 def splat(builder: Any, value: Code, count: int) -> Code:
@@ -38,11 +38,11 @@ def splat(builder: Any, value: Code, count: int) -> Code:
     return builder.shuffle_vector(first, first, ir.VectorType(INT, count)(None))
 
 
-def suffix(kind: ir.Type) -> str:
+def suffix(ty: ir.Type) -> str:
     """How LLVM spells a type in the name of an intrinsic."""
-    if isinstance(kind, ir.VectorType):
-        return f"v{kind.count}{kind.element.intrinsic_name}"
-    return str(kind.intrinsic_name)
+    if isinstance(ty, ir.VectorType):
+        return f"v{ty.count}{ty.element.intrinsic_name}"
+    return str(ty.intrinsic_name)
 
 
 def _broadcast(context: Any, builder: Any, source: Type, target: Vector, value: Code) -> Code:
@@ -53,12 +53,12 @@ for _scalar in SCALARS:
     lower_cast(_scalar, Vector)(_broadcast)
 
 
-def _element(kind: Type) -> Type:
-    return kind.dtype if isinstance(kind, Vector) else kind
+def _element(ty: Type) -> Type:
+    return ty.dtype if isinstance(ty, Vector) else ty
 
 
-def _common(a: Type, b: Type) -> Vector | None:
-    """The vector type that both sides take. A float never silently becomes an integer."""
+def _common_type(a: Type, b: Type) -> Vector | None:
+    """The vector type that both operands take. A float never silently becomes an integer."""
     vector, other = (a, b) if isinstance(a, Vector) else (b, a)
     if not isinstance(vector, Vector):
         return None
@@ -72,17 +72,14 @@ def _binary(
     @native(
         function, (Vector, Vector), *((Vector, s) for s in SCALARS), *((s, Vector) for s in SCALARS)
     )
-    def _(a: Type, b: Type) -> Rule:
-        kind = _common(a, b)
-        if kind is None:
+    def lower_binary(a: Type, b: Type) -> Rule:
+        ty = _common_type(a, b)
+        if ty is None:
             return None
-        is_float = isinstance(kind.dtype, types.Float)
-        return Vector(types.boolean, kind.count) if compares else kind, (
+        is_float = isinstance(ty.dtype, types.Float)
+        return Vector(types.boolean, ty.count) if compares else ty, (
             lambda context, builder, x, y: emit(
-                builder,
-                is_float,
-                context.cast(builder, x, a, kind),
-                context.cast(builder, y, b, kind),
+                builder, is_float, context.cast(builder, x, a, ty), context.cast(builder, y, b, ty)
             )
         )
 
@@ -113,7 +110,7 @@ _arithmetic("truediv", "fdiv", "")
 _arithmetic("and_", "", "and_")
 _arithmetic("or_", "", "or_")
 _arithmetic("xor", "", "xor")
-_arithmetic("rshift", "", "lshr")  # Zeros come in from the left: the users are hashes.
+_arithmetic("rshift", "", "lshr")  # A logical shift, as only hashes use it.
 for _name, _symbol in zip(
     ("lt", "le", "gt", "ge", "eq", "ne"), ("<", "<=", ">", ">=", "==", "!="), strict=True
 ):
@@ -125,7 +122,7 @@ def _intrinsic(name: str) -> Callable[..., Code]:
 
 
 @native(operator.neg, (Vector,))
-def _(x: Type) -> Rule:
+def lower_neg(x: Type) -> Rule:
     if not isinstance(x, Vector):
         return None
 
@@ -140,62 +137,62 @@ def _(x: Type) -> Rule:
 
 
 @native(abs, (Vector,))
-def _(x: Type) -> Rule:
+def lower_abs(x: Type) -> Rule:
     return (x, _intrinsic("fabs")) if isinstance(x, Vector) else None
 
 
 @native(language.sqrt)
-def _(x: Type) -> Rule:
+def lower_sqrt(x: Type) -> Rule:
     return (x, _intrinsic("sqrt")) if isinstance(_element(x), types.Float) else None
 
 
 @native(language.where)
-def _(condition: Type, yes: Type, no: Type) -> Rule:
+def lower_where(condition: Type, yes: Type, no: Type) -> Rule:
     if isinstance(yes, Vector) or isinstance(no, Vector):
-        kind = _common(yes, no)
+        ty = _common_type(yes, no)
     elif isinstance(condition, Vector):
-        return None  # Two bare numbers give no precision: `spread` one of them.
+        return None  # Two scalars give no precision: `splat` one of them.
     else:
-        kind = max(yes, no, key=lambda scalar: (isinstance(scalar, types.Float), scalar.bitwidth))
-    if kind is None:
+        ty = max(yes, no, key=lambda scalar: (isinstance(scalar, types.Float), scalar.bitwidth))
+    if ty is None:
         return None
-    return kind, lambda context, builder, test, x, y: builder.select(
-        test, context.cast(builder, x, yes, kind), context.cast(builder, y, no, kind)
+    return ty, lambda context, builder, test, x, y: builder.select(
+        test, context.cast(builder, x, yes, ty), context.cast(builder, y, no, ty)
     )
 
 
 @native(language.spread)
-def _(number: Type, like: Type) -> Rule:
-    kind = types.int32 if isinstance(number, types.Integer) else _element(like)
+def lower_splat(number: Type, like: Type) -> Rule:
+    ty = types.int32 if isinstance(number, types.Integer) else _element(like)
     if isinstance(like, Vector):
-        kind = Vector(kind, like.count)
-    return kind, lambda context, builder, value, _: context.cast(builder, value, number, kind)
+        ty = Vector(ty, like.count)
+    return ty, lambda context, builder, value, _: context.cast(builder, value, number, ty)
 
 
 @native(language.convert)
-def _(x: Type, like: Type) -> Rule:
+def lower_cast_like(x: Type, like: Type) -> Rule:
     source, target = _element(x), _element(like)
-    kind = Vector(target, x.count) if isinstance(x, Vector) else target
+    ty = Vector(target, x.count) if isinstance(x, Vector) else target
 
     def emit(context: Any, builder: Any, value: Code, _: Code) -> Code:
         if not isinstance(x, Vector) or source == target:
-            return context.cast(builder, value, x, kind)
+            return context.cast(builder, value, x, ty)
         if isinstance(source, types.Integer):
-            change = builder.sitofp
+            instruction = builder.sitofp
         elif isinstance(target, types.Integer):
-            change = builder.fptosi
+            instruction = builder.fptosi
         else:
-            change = builder.fpext if source.bitwidth < target.bitwidth else builder.fptrunc
-        return change(value, context.get_value_type(kind))
+            instruction = builder.fpext if source.bitwidth < target.bitwidth else builder.fptrunc
+        return instruction(value, context.get_value_type(ty))
 
-    return kind, emit
+    return ty, emit
 
 
 def _reduction(function: Any, combine: Callable[[Any, Code, Code], Code]) -> None:
-    """Fold the halves of a vector together until one lane is left."""
+    """A horizontal reduction: combine the halves of a vector until one lane is left."""
 
     @native(function)
-    def _(x: Type) -> Rule:
+    def lower_reduction(x: Type) -> Rule:
         def emit(_: Any, builder: Any, value: Code) -> Code:
             if not isinstance(x, Vector):
                 return value
@@ -207,15 +204,15 @@ def _reduction(function: Any, combine: Callable[[Any, Code, Code], Code]) -> Non
         return _element(x), emit
 
 
-def shuffle(builder: Any, a: Code, b: Code, picks: Any) -> Code:
-    return builder.shuffle_vector(a, b, ir.VectorType(INT, len(picks))([INT(i) for i in picks]))
+def shuffle(builder: Any, a: Code, b: Code, indices: Any) -> Code:
+    return builder.shuffle_vector(a, b, ir.VectorType(INT, len(indices))([INT(i) for i in indices]))
 
 
 def _is_integer(value: Code) -> bool:
     return isinstance(value.type.element, ir.IntType)
 
 
-def _larger(builder: Any, a: Code, b: Code) -> Code:
+def _maximum(builder: Any, a: Code, b: Code) -> Code:
     compare = builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered
     return builder.select(compare(">", a, b), a, b)
 
@@ -223,66 +220,72 @@ def _larger(builder: Any, a: Code, b: Code) -> Code:
 _reduction(
     language.lane_sum, lambda builder, a, b: (builder.add if _is_integer(a) else builder.fadd)(a, b)
 )
-_reduction(language.lane_max, _larger)
+_reduction(language.lane_max, _maximum)
 _reduction(language.any_lane, lambda builder, a, b: builder.or_(a, b))
 
 
 @native(language.lane_bits)
-def _(condition: Type) -> Rule:
+def lower_lane_bitmask(condition: Type) -> Rule:
     return types.int64, lambda _, builder, test: builder.zext(
         builder.bitcast(test, ir.IntType(condition.count)), WORD
     )
 
 
 @native(language.count_bits)
-def _(bits: Type) -> Rule:
+def lower_popcount(bits: Type) -> Rule:
     return types.int64, lambda _, builder, word: builder.ctpop(word)
 
 
 @native(language.lowest_bit)
-def _(bits: Type) -> Rule:
+def lower_count_trailing_zeros(bits: Type) -> Rule:
     return types.int64, lambda _, builder, word: builder.cttz(word, ir.IntType(1)(1))
 
 
-class _Bits:
+class _FloatBits:
     """Arithmetic on the representation of floats, or of vectors of them."""
 
-    def __init__(self, context: Any, kind: Type) -> None:
-        width = _element(kind).bitwidth
-        self.fraction, self.bias = (23, 127) if width == 32 else (52, 1023)
-        self.floats = context.get_value_type(kind)
+    def __init__(self, context: Any, ty: Type) -> None:
+        width = _element(ty).bitwidth
+        self.mantissa_bits, self.bias = (23, 127) if width == 32 else (52, 1023)
+        self.floats = context.get_value_type(ty)
         self.integers = ir.IntType(width)
-        if isinstance(kind, Vector):
-            self.integers = ir.VectorType(self.integers, kind.count)
-        # Adding this pushes the fraction out, and leaves the whole part in the lowest bits.
-        self.rounder = self.floats(1.5 * 2.0**self.fraction)
+        if isinstance(ty, Vector):
+            self.integers = ir.VectorType(self.integers, ty.count)
+        # Adding this rounds the fraction away, and leaves the integer part in the lowest bits.
+        self.rounding_constant = self.floats(1.5 * 2.0**self.mantissa_bits)
 
 
 @native(language.nearest)
-def _(x: Type) -> Rule:
+def lower_rint(x: Type) -> Rule:
     def emit(context: Any, builder: Any, value: Code) -> Code:
-        rounder = _Bits(context, x).rounder
-        return builder.fsub(builder.fadd(value, rounder, flags=["contract"]), rounder)
+        rounding_constant = _FloatBits(context, x).rounding_constant
+        return builder.fsub(
+            builder.fadd(value, rounding_constant, flags=["contract"]), rounding_constant
+        )
 
     return x, emit
 
 
 @native(language.power_of_two)
-def _(n: Type) -> Rule:
+def lower_power_of_two(n: Type) -> Rule:
     def emit(context: Any, builder: Any, value: Code) -> Code:
-        bits = _Bits(context, n)
-        whole = builder.bitcast(builder.fadd(value, bits.rounder), bits.integers)
-        exponent = builder.add(whole, bits.integers(bits.bias))
-        return builder.bitcast(builder.shl(exponent, bits.integers(bits.fraction)), bits.floats)
+        bits = _FloatBits(context, n)
+        integer = builder.bitcast(builder.fadd(value, bits.rounding_constant), bits.integers)
+        exponent = builder.add(integer, bits.integers(bits.bias))
+        return builder.bitcast(
+            builder.shl(exponent, bits.integers(bits.mantissa_bits)), bits.floats
+        )
 
     return n, emit
 
 
 @native(language.binary_exponent)
-def _(x: Type) -> Rule:
+def lower_binary_exponent(x: Type) -> Rule:
     def emit(context: Any, builder: Any, value: Code) -> Code:
-        bits = _Bits(context, x)
-        field = builder.lshr(builder.bitcast(value, bits.integers), bits.integers(bits.fraction))
+        bits = _FloatBits(context, x)
+        field = builder.lshr(
+            builder.bitcast(value, bits.integers), bits.integers(bits.mantissa_bits)
+        )
         return builder.sitofp(builder.sub(field, bits.integers(bits.bias)), bits.floats)
 
     return x, emit

@@ -1,4 +1,4 @@
-"""The arrays of kernels as a Numba type: a pointer, a shape and a row stride, and nothing else.
+"""Strided array views as a Numba type: a pointer, a shape and a row stride, and nothing else.
 
 Numba's own arrays count references and wrap negative indices, which costs compile time and speed.
 """
@@ -14,8 +14,8 @@ from numba.extending import make_attribute_wrapper, models, register_model
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, as_word, call_named, native
 from paddlish.jit.cpu.lanes import LanesType
+from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, as_word, call_named, native
 from paddlish.jit.cpu.vectors import Vector
 from paddlish.jit.target import CHECKS_BOUNDS
 
@@ -30,16 +30,18 @@ class ViewType(types.Type):  # type: ignore[misc]
 
 @register_model(ViewType)
 class ViewModel(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: ViewType) -> None:
-        shape = types.UniTuple(types.int64, kind.ndim)
-        members = [("data", types.CPointer(kind.dtype)), ("shape", shape), ("stride", types.int64)]
-        super().__init__(manager, kind, members)
+    def __init__(self, manager: Any, ty: ViewType) -> None:
+        shape = types.UniTuple(types.int64, ty.ndim)
+        members = [("data", types.CPointer(ty.dtype)), ("shape", shape), ("stride", types.int64)]
+        super().__init__(manager, ty, members)
 
 
 make_attribute_wrapper(ViewType, "shape", "shape")
 
 
 class Fields(NamedTuple):
+    """The members of a view, as LLVM values."""
+
     data: Code
     shape: list[Code]
     stride: Code
@@ -60,94 +62,94 @@ class Fields(NamedTuple):
 
 
 def _indices(key: Type) -> list[Type]:
-    return [types.unliteral(kind) for kind in key] if isinstance(key, types.BaseTuple) else [key]
+    return [types.unliteral(ty) for ty in key] if isinstance(key, types.BaseTuple) else [key]
 
 
 def _item_type(view: Type, key: Type) -> Type:
     if not isinstance(view, ViewType) or len(indices := _indices(key)) > view.ndim:
         return None
     indices += [types.slice2_type] * (view.ndim - len(indices))
-    is_slice = [kind == types.slice2_type for kind in indices]
+    is_slice = [ty == types.slice2_type for ty in indices]
     if isinstance(indices[-1], LanesType):
         return None if any(is_slice) else Vector(view.dtype, indices[-1].size)
-    if not all(isinstance(kind, types.Integer) or kind == types.slice2_type for kind in indices):
+    if not all(isinstance(ty, types.Integer) or ty == types.slice2_type for ty in indices):
         return None
     if is_slice == [True, False]:
         return None  # A column is not contiguous.
     return ViewType(view.dtype, sum(is_slice), view.stride) if any(is_slice) else view.dtype
 
 
-def smaller(builder: Any, a: Code, b: Code) -> Code:
+def signed_min(builder: Any, a: Code, b: Code) -> Code:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
 
 
 def _select(
-    context: Any, builder: Any, array: Code, view: Type, key: Code, kind: Type
+    context: Any, builder: Any, array: Code, view: Type, key: Code, key_type: Type
 ) -> tuple[Fields, Code]:
-    """What `array[key]` covers and, if the key ends in lanes, how many of them are left."""
+    """What `array[key]` covers and, if the key ends in lanes, how many columns remain."""
     data, shape, stride = Fields.of(builder, array)
     stride = stride if view.stride is None else WORD(view.stride)
-    keys = cgutils.unpack_tuple(builder, key) if isinstance(kind, types.BaseTuple) else [key]
-    kept, left = [], None
+    keys = cgutils.unpack_tuple(builder, key) if isinstance(key_type, types.BaseTuple) else [key]
+    kept, remaining = [], None
     for index, value, size, step in zip(
-        _indices(kind), keys, shape, (stride, WORD(1)), strict=False
+        _indices(key_type), keys, shape, (stride, WORD(1)), strict=False
     ):
         if isinstance(index, types.SliceType):
             first, stop, _ = cgutils.unpack_tuple(builder, value)
-            kept.append(builder.sub(smaller(builder, stop, size), first))
+            kept.append(builder.sub(signed_min(builder, stop, size), first))
         elif isinstance(index, LanesType):
-            first, left = cgutils.unpack_tuple(builder, value)
-            end = builder.add(first, smaller(builder, left, WORD(index.size)))
-            _check(context, builder, builder.sub(end, WORD(1)), size)
+            first, remaining = cgutils.unpack_tuple(builder, value)
+            end = builder.add(first, signed_min(builder, remaining, WORD(index.size)))
+            _check_bounds(context, builder, builder.sub(end, WORD(1)), size)
         else:
             first = as_word(context, builder, value, index)
-            _check(context, builder, first, size)
+            _check_bounds(context, builder, first, size)
         data = builder.gep(data, [builder.mul(first, step)])
-    return Fields(data, kept + shape[len(keys) :], stride), left
+    return Fields(data, kept + shape[len(keys) :], stride), remaining
 
 
-def _check(context: Any, builder: Any, index: Code, size: Code) -> None:
+def _check_bounds(context: Any, builder: Any, index: Code, size: Code) -> None:
     if CHECKS_BOUNDS:
         cgutils.do_boundscheck(context, builder, index, size)
 
 
 @native(operator.getitem, (ViewType, types.Any))
-def _(view: Type, key: Type) -> Rule:
+def lower_getitem(view: Type, key: Type) -> Rule:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: Code, index: Code) -> Code:
-        found, left = _select(context, builder, array, view, index, key)
+        selected, remaining = _select(context, builder, array, view, index, key)
         if isinstance(item, Vector):
-            return lanes.load(builder, found.data, context.get_value_type(item), left)
-        return found.view(builder) if isinstance(item, ViewType) else builder.load(found.data)
+            return lanes.load(builder, selected.data, context.get_value_type(item), remaining)
+        return selected.view(builder) if isinstance(item, ViewType) else builder.load(selected.data)
 
     return None if item is None else (item, emit)
 
 
 @native(operator.setitem, (ViewType, types.Any, types.Any))
-def _(view: Type, key: Type, value: Type) -> Rule:
+def lower_setitem(view: Type, key: Type, value: Type) -> Rule:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: Code, index: Code, new: Code) -> None:
-        found, left = _select(context, builder, array, view, index, key)
+        selected, remaining = _select(context, builder, array, view, index, key)
         new = context.cast(builder, new, value, item)
         if isinstance(item, Vector):
-            lanes.store(builder, found.data, new, left)
+            lanes.store(builder, selected.data, new, remaining)
         else:
-            builder.store(new, found.data)
+            builder.store(new, selected.data)
 
     return None if item is None or isinstance(item, ViewType) else (types.none, emit)
 
 
 @native(len, (ViewType,))
-def _(view: Type) -> Rule:
+def lower_len(view: Type) -> Rule:
     if not isinstance(view, ViewType):
         return None
     return types.int64, lambda _, builder, array: Fields.of(builder, array).shape[0]
 
 
 @native(language.as_matrix)
-def _(flat: Type, rows: Type, columns: Type) -> Rule:
+def lower_as_matrix(flat: Type, rows: Type, columns: Type) -> Rule:
     def emit(context: Any, builder: Any, array: Code, height: Code, width: Code) -> Code:
         shape = [as_word(context, builder, height, rows), as_word(context, builder, width, columns)]
         return Fields(Fields.of(builder, array).data, shape, shape[1]).view(builder)
@@ -156,7 +158,7 @@ def _(flat: Type, rows: Type, columns: Type) -> Rule:
 
 
 @native(language.stack)
-def _(like: Type, size: Type) -> Rule:
+def lower_stack_array(like: Type, size: Type) -> Rule:
     def emit(context: Any, builder: Any, *_: Code) -> Code:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_value_type(like.dtype), size.size)
@@ -172,7 +174,7 @@ def prefetch_line(builder: Any, pointer: Code) -> None:
 
 
 @native(language.prefetch)
-def _(row: Type) -> Rule:
+def lower_prefetch(row: Type) -> Rule:
     def emit(_: Any, builder: Any, array: Code) -> None:
         data, (count,), _ = Fields.of(builder, array)
         line = WORD(512 // row.dtype.bitwidth)
@@ -183,19 +185,17 @@ def _(row: Type) -> Rule:
 
 
 def read_argument(
-    context: Any, builder: Any, kind: Type, words: Iterator[Code], locate: Callable[..., Fields]
+    context: Any, builder: Any, ty: Type, words: Iterator[Code], read_array: Callable[..., Fields]
 ) -> Code:
-    """The next argument. `locate(context, builder, kind, words)` reads an array, as a matrix."""
-    if isinstance(kind, types.BaseTuple):
-        members = [read_argument(context, builder, member, words, locate) for member in kind]
-        return context.make_tuple(builder, kind, members)
-    if hasattr(kind, "ndim"):
-        data, shape, stride = locate(context, builder, kind, words)
-        return Fields(data, shape if kind.ndim == 2 else [builder.mul(*shape)], stride).view(
-            builder
-        )
-    if kind == types.float64:
+    """Unpack the next argument. `read_array(context, builder, ty, words)` reads a matrix."""
+    if isinstance(ty, types.BaseTuple):
+        members = [read_argument(context, builder, member, words, read_array) for member in ty]
+        return context.make_tuple(builder, ty, members)
+    if hasattr(ty, "ndim"):
+        data, shape, stride = read_array(context, builder, ty, words)
+        return Fields(data, shape if ty.ndim == 2 else [builder.mul(*shape)], stride).view(builder)
+    if ty == types.float64:
         return builder.bitcast(next(words), ir.DoubleType())
-    if kind == types.boolean:
+    if ty == types.boolean:
         return builder.icmp_signed("!=", next(words), WORD(0))
-    return next(words) if kind == types.int64 else context.get_dummy_value()
+    return next(words) if ty == types.int64 else context.get_dummy_value()

@@ -1,4 +1,4 @@
-"""The native forms of the primitives in `cpu/system.py`."""
+"""LLVM code for the system intrinsics that `jit/intrinsics.py` declares."""
 
 import time
 from typing import Any
@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from paddlish.jit import intrinsics
-from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, call_named, native
+from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, call_named, native
 from paddlish.jit.cpu.views import Fields, ViewType
 from paddlish.jit.target import IS_X86
 
@@ -18,24 +18,24 @@ FLUSH_TO_ZERO = 0x8040  # The bits of x86's MXCSR register for denormal results 
 
 
 @native(intrinsics.words_at)
-def _(address: Type, count: Type) -> Rule:
+def lower_words_at(address: Type, count: Type) -> Rule:
     return ViewType(types.int64, 1), lambda _, builder, at, size: Fields(
         builder.inttoptr(at, WORD.as_pointer()), [size], WORD(1)
     ).view(builder)
 
 
-@native(intrinsics.call)
-def _(function: Type, arguments: Type, part: Type, parts: Type) -> Rule:
+@native(intrinsics.call_kernel)
+def lower_call_kernel(function: Type, arguments: Type, part: Type, parts: Type) -> Rule:
     return types.int64, lambda _, builder, address, *words: builder.call(
         builder.inttoptr(address, ENTRY.as_pointer()), words
     )
 
 
 @native(intrinsics.call_c)
-def _(function: Type, arguments: Type) -> Rule:
-    def emit(context: Any, builder: Any, address: Code, given: Code) -> Code:
-        values = zip(cgutils.unpack_tuple(builder, given), arguments, strict=True)
-        words = [context.cast(builder, value, kind, types.int64) for value, kind in values]
+def lower_call_c(function: Type, arguments: Type) -> Rule:
+    def emit(context: Any, builder: Any, address: Code, packed: Code) -> Code:
+        values = zip(cgutils.unpack_tuple(builder, packed), arguments, strict=True)
+        words = [context.cast(builder, value, ty, types.int64) for value, ty in values]
         prototype = ir.FunctionType(INT, [WORD] * len(words))
         return builder.sext(
             builder.call(builder.inttoptr(address, prototype.as_pointer()), words), WORD
@@ -45,14 +45,14 @@ def _(function: Type, arguments: Type) -> Rule:
 
 
 @native(intrinsics.load_acquire)
-def _(words: Type, index: Type) -> Rule:
+def lower_load_acquire(words: Type, index: Type) -> Rule:
     return types.int64, lambda _, builder, array, at: builder.load_atomic(
         Fields.of(builder, array).row(builder, at), "acquire", 8
     )
 
 
 @native(intrinsics.store_release)
-def _(words: Type, index: Type, value: Type) -> Rule:
+def lower_store_release(words: Type, index: Type, value: Type) -> Rule:
     def emit(_: Any, builder: Any, array: Code, at: Code, new: Code) -> None:
         builder.store_atomic(new, Fields.of(builder, array).row(builder, at), "release", 8)
 
@@ -60,7 +60,7 @@ def _(words: Type, index: Type, value: Type) -> Rule:
 
 
 @native(intrinsics.compare_and_swap)
-def _(words: Type, index: Type, expected: Type, value: Type) -> Rule:
+def lower_compare_and_swap(words: Type, index: Type, expected: Type, value: Type) -> Rule:
     def emit(_: Any, builder: Any, array: Code, at: Code, old: Code, new: Code) -> Code:
         pointer = Fields.of(builder, array).row(builder, at)
         return builder.extract_value(builder.cmpxchg(pointer, old, new, "acq_rel", "acquire"), 1)
@@ -69,14 +69,14 @@ def _(words: Type, index: Type, expected: Type, value: Type) -> Rule:
 
 
 @native(intrinsics.fetch_add)
-def _(words: Type, index: Type, amount: Type) -> Rule:
+def lower_fetch_add(words: Type, index: Type, amount: Type) -> Rule:
     return types.int64, lambda _, builder, array, at, step: builder.atomic_rmw(
         "add", Fields.of(builder, array).row(builder, at), step, "acq_rel"
     )
 
 
 @native(intrinsics.pause)
-def _() -> Rule:
+def lower_pause() -> Rule:
     def emit(_: Any, builder: Any) -> None:
         if IS_X86:
             call_named(builder, "llvm.x86.sse2.pause", VOID)
@@ -85,19 +85,19 @@ def _() -> Rule:
 
 
 @native(intrinsics.yield_core)
-def _() -> Rule:
+def lower_yield_core() -> Rule:
     return types.int32, lambda _, builder: call_named(builder, "sched_yield", INT)
 
 
 @native(intrinsics.sleep_microseconds)
-def _(count: Type) -> Rule:
+def lower_sleep_microseconds(count: Type) -> Rule:
     return types.int32, lambda _, builder, n: call_named(
         builder, "usleep", INT, builder.trunc(n, INT)
     )
 
 
 @native(intrinsics.nanoseconds)
-def _() -> Rule:
+def lower_nanoseconds() -> Rule:
     def emit(_: Any, builder: Any) -> Code:
         now = cgutils.alloca_once(builder, ir.ArrayType(WORD, 2))
         call_named(builder, "clock_gettime", INT, INT(time.CLOCK_MONOTONIC), now)
@@ -113,7 +113,7 @@ def _set_float_mode(_: Any, builder: Any, mode: Code) -> None:
 
 
 @native(intrinsics.flush_denormals)
-def _() -> Rule:
+def lower_flush_denormals() -> Rule:
     def emit(context: Any, builder: Any) -> Code:
         saved = cgutils.alloca_once_value(builder, INT(0))
         if IS_X86:
@@ -126,5 +126,5 @@ def _() -> Rule:
 
 
 @native(intrinsics.restore_float_mode)
-def _(mode: Type) -> Rule:
+def lower_restore_float_mode(mode: Type) -> Rule:
     return types.none, _set_float_mode

@@ -1,4 +1,4 @@
-"""The native forms of the primitives in `cpu/foreign.py`."""
+"""LLVM code for the C calls and raw memory views that `jit/ffi.py` declares."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,17 +7,19 @@ from llvmlite import ir
 from numba import types
 
 from paddlish.jit import ffi
-from paddlish.jit.cpu.intrinsic import WORD, Code, Rule, Type, as_word, call_named, native
+from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type, as_word, call_named, native
 from paddlish.jit.cpu.views import Fields, ViewType
 
 _TYPES = {int: types.int64, ffi.Int: types.int32, float: types.float64, None: types.none}
 
 
-def call(declaration: Callable[..., Any], *given: Type) -> Rule:
-    *parameters, result = (_TYPES[kind] for kind in declaration.__annotations__.values())
+def lower_extern_call(declaration: Callable[..., Any], *arg_types: Type) -> Rule:
+    *parameters, result = (
+        _TYPES[annotation] for annotation in declaration.__annotations__.values()
+    )
 
     def emit(context: Any, builder: Any, *values: Code) -> Code:
-        casts = zip(values, given, parameters, strict=True)
+        casts = zip(values, arg_types, parameters, strict=True)
         arguments = [context.cast(builder, *cast) for cast in casts]
         returned = ir.VoidType() if result == types.none else context.get_value_type(result)
         value = call_named(builder, declaration.__name__, returned, *arguments)
@@ -27,7 +29,7 @@ def call(declaration: Callable[..., Any], *given: Type) -> Rule:
 
 
 @native(ffi.array_at)
-def _(address: Type, count: Type, dtype: Type) -> Rule:
+def lower_array_at(address: Type, count: Type, dtype: Type) -> Rule:
     def emit(context: Any, builder: Any, at: Code, size: Code, _: Code) -> Code:
         pointer = builder.inttoptr(at, context.get_value_type(dtype.instance_type).as_pointer())
         return Fields(pointer, [as_word(context, builder, size, count)], WORD(1)).view(builder)

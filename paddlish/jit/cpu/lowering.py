@@ -1,8 +1,8 @@
-"""One decorator that gives a plain function a typing rule and LLVM code."""
+"""Lowering rules: the decorator that gives a primitive its Numba typing and its LLVM code."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from llvmlite import ir
 from numba import types
@@ -10,27 +10,30 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 Type: TypeAlias = Any
+"""A Numba type."""
 Code: TypeAlias = Any
 """An LLVM value."""
 Rule: TypeAlias = tuple[Type, Callable[..., Code]] | None
 """A result type and `emit(context, builder, *values)`, or None if the types do not fit."""
 
+_R = TypeVar("_R", bound=Callable[..., Rule])
+
 WORD = ir.IntType(64)
 INT = ir.IntType(32)
 
 
-def native(function: Any, *patterns: tuple[Any, ...]) -> Callable[[Callable[..., Rule]], None]:
-    """Compile calls of `function` by a rule that maps argument types to a `Rule`.
+def native(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
+    """Register the rule for calls of `function`, which maps argument types to a `Lowering`.
 
-    An operator needs `patterns`, the argument classes that the rule claims from Numba's own.
+    An operator needs `patterns`, the argument classes for which it overrides Numba's own.
     Rules are cheaper than `overload`, which runs the whole compiler for each set of types.
     """
 
-    def register(rule: Callable[..., Rule]) -> None:
+    def register(rule: _R) -> _R:
         @functools.wraps(rule)
-        def result_type(*kinds: Type) -> Type:
-            found = rule(*map(types.unliteral, kinds))
-            return found[0] if found else None
+        def result_type(*arg_types: Type) -> Type:
+            lowering = rule(*map(types.unliteral, arg_types))
+            return lowering[0] if lowering else None
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Code:
             _, emit = rule(*map(types.unliteral, signature.args))  # type: ignore[misc]
@@ -40,6 +43,7 @@ def native(function: Any, *patterns: tuple[Any, ...]) -> Callable[[Callable[...,
         type_callable(function)(lambda _: result_type)
         for pattern in patterns or [(types.VarArg(types.Any),)]:
             lower_builtin(function, *pattern)(lower)
+        return rule
 
     return register
 
@@ -50,5 +54,5 @@ def call_named(builder: Any, name: str, result: ir.Type, *arguments: Code) -> Co
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
 
 
-def as_word(context: Any, builder: Any, value: Code, kind: Type) -> Code:
-    return context.cast(builder, value, kind, types.int64)
+def as_word(context: Any, builder: Any, value: Code, ty: Type) -> Code:
+    return context.cast(builder, value, ty, types.int64)

@@ -8,10 +8,12 @@ from builtins import range as xrange
 from paddlish.layers import layer_math
 from paddlish.layers.activations import *
 from paddlish.layers.core.attributes import *
-from paddlish.layers.core.tracing import record_calls as _record_calls
+from paddlish.layers.core.tracing import trace_calls as _trace_calls
 from paddlish.layers.costs.basic import *
+from paddlish.layers.costs.crf import *
+from paddlish.layers.costs.ctc import *
+from paddlish.layers.costs.ranking import *
 from paddlish.layers.costs.sampled import *
-from paddlish.layers.costs.structured import *
 from paddlish.layers.dense.arithmetic import *
 from paddlish.layers.dense.basic import *
 from paddlish.layers.dense.bilinear import *
@@ -36,7 +38,8 @@ from paddlish.layers.sequence.basic import *
 from paddlish.layers.sequence.generation import *
 from paddlish.layers.sequence.recurrent import *
 from paddlish.layers.sequence.recurrent_group import *
+from paddlish.layers.settings.data_sources import *
 from paddlish.layers.settings.optimization import *
 from paddlish.layers.settings.optimizers import *
 
-_record_calls(globals())
+_trace_calls(globals())

@@ -19,13 +19,29 @@ from paddlish.trainer import PyDataProvider2
 PAGE = Path(__file__).parents[1] / "docs" / "vocabulary.md"
 WIDTH = 100
 
+# The sections, in order. Any other module gets a heading from its own name, after these.
+HEADINGS = {
+    "paddlish.layers.dense": "Dense layers",
+    "paddlish.layers.sequence": "Sequence layers",
+    "paddlish.layers.image": "Image layers",
+    "paddlish.layers.networks": "Networks",
+    "paddlish.layers.costs": "Costs",
+    "paddlish.layers.evaluators": "Evaluators",
+    "paddlish.layers.activations": "Activations",
+    "paddlish.layers.pooling_types": "Pooling types",
+    "paddlish.layers.layer_math": "Layer math",
+    "paddlish.layers.core.attributes": "Attributes",
+    "paddlish.layers.settings": "Settings and optimizers",
+}
+
 INTRODUCTION = """\
 # The vocabulary
 
 Every name that a config or a data provider imports, by family. [YAML configs](yaml.md) use the
 same functions and arguments. `scripts/write_vocabulary.py` writes this page from the docstrings.
 
-In formulas `x` is a row of the input, `W` a weight and `b` a bias. These arguments recur:
+A PyTorch name marks the nearest counterpart; its defaults and weight layout may differ. In formulas
+`x` is a row of the input, `W` a weight and `b` a bias. These arguments recur:
 
 | Argument | Meaning |
 |---|---|
@@ -40,15 +56,15 @@ In formulas `x` is a row of the input, `W` a weight and `b` a bias. These argume
 def config_names():
     names = {name: x for name, x in vars(trainer_config_helpers).items() if name[0] != "_"}
     del names["layer_math"]
-    maths = {f"layer_math.{name}": getattr(layer_math, name) for name in layer_math.__all__}
-    return names | PRELUDE | maths
+    math_names = {f"layer_math.{name}": getattr(layer_math, name) for name in layer_math.__all__}
+    return names | PRELUDE | math_names
 
 
 def provider_names():
     return {name: getattr(PyDataProvider2, name) for name in PyDataProvider2.__all__}
 
 
-def spelt(default):
+def format_default(default):
     if isinstance(default, Enum):
         return f"{type(default).__name__}.{default.name}"
     return default.__name__ if inspect.isfunction(default) else repr(default).replace("'", '"')
@@ -60,7 +76,9 @@ def signature(name, value):
         if x.kind is x.KEYWORD_ONLY and not any(part.startswith("*") for part in parts):
             parts.append("*")
         stars = {x.VAR_POSITIONAL: "*", x.VAR_KEYWORD: "**"}.get(x.kind, "")
-        parts.append(stars + key + ("" if x.default is x.empty else f"={spelt(x.default)}"))
+        parts.append(
+            stars + key + ("" if x.default is x.empty else f"={format_default(x.default)}")
+        )
     text = f"{name}({', '.join(parts)})"
     return textwrap.fill(text, WIDTH, subsequent_indent="    ", break_on_hyphens=False)
 
@@ -74,8 +92,13 @@ def as_markdown(docstring):
     return "".join(pieces)
 
 
+def main_name(names, value):
+    return value.__name__ if value.__name__ in names else names[0]
+
+
 def entry(names, value):
-    name, *others = sorted(names, key=lambda name: name != value.__name__)
+    name = main_name(names, value)
+    others = [other for other in names if other != name]
     constants = [f"`{name}.{key}`" for key in vars(value) if key.isupper() and key[0] != "_"]
     is_made_by_users = name != "LayerOutput" and (
         not constants or inspect.isfunction(value.__init__)
@@ -91,25 +114,48 @@ def entry(names, value):
     return "\n\n".join(filter(None, parts))
 
 
+def section_of(module):
+    """The module, or the folder of `paddlish.layers`, whose section lists this module's names."""
+    folder = module.rpartition(".")[0]
+    return folder if folder in HEADINGS else module
+
+
+def heading_of(section):
+    return HEADINGS.get(section) or section.rpartition(".")[2].replace("_", " ").capitalize()
+
+
+def summary(module, members):
+    """A list item for one module of a folder: its summary line and its names."""
+    text = as_markdown(import_module(module).__doc__).partition("\n\n")[0].rstrip(".")
+    names = ", ".join(f"`{main_name(names, value)}`" for value, names in members.items())
+    return textwrap.fill(
+        f"- {text}: {names}.", WIDTH, subsequent_indent="  ", break_on_hyphens=False
+    )
+
+
 def part(title, statement, names):
-    families, borrowed = defaultdict(lambda: defaultdict(list)), []
+    modules, borrowed = defaultdict(lambda: defaultdict(list)), []
     for name, value in names.items():
         if getattr(value, "__module__", "").startswith("paddlish."):
             module = "paddlish.layers.dense.basic" if name == "LayerOutput" else value.__module__
-            families[module][value].append(name)
+            modules[module][value].append(name)
         else:
             borrowed.append(f"`{name}`")
     yield f"## {title}\n\n```python\n{statement}\n```"
     yield f"From the standard library: {', '.join(borrowed)}."
-    index = {}
-    for module, members in sorted(families.items()):
-        heading = module.rpartition(".")[2].replace("_", " ").capitalize()
-        index[heading] = import_module(module).__doc__, members
-    links = (f"[{heading}](#{heading.lower().replace(' ', '-')})" for heading in index)
-    yield " ·\n".join(links)
-    for heading, (docstring, members) in index.items():
-        yield f"### {heading}\n\n{as_markdown(docstring)}"
-        yield from (entry(names, value) for value, names in members.items())
+
+    sections = {section: {} for section in HEADINGS}
+    for module in sorted(modules, key=lambda module: (not module.endswith(".basic"), module)):
+        sections.setdefault(section_of(module), {})[module] = modules[module]
+    sections = {section: contents for section, contents in sections.items() if contents}
+    headings = map(heading_of, sections)
+    yield " ·\n".join(f"[{text}](#{text.lower().replace(' ', '-')})" for text in headings)
+    for section, contents in sections.items():
+        yield f"### {heading_of(section)}\n\n{as_markdown(import_module(section).__doc__)}"
+        if section not in contents:
+            yield "\n".join(summary(module, members) for module, members in contents.items())
+        for members in contents.values():
+            yield from (entry(names, value) for value, names in members.items())
 
 
 def page():

@@ -1,4 +1,4 @@
-"""Serves `paddle.*` and `py_paddle` imports from paddlish's own modules."""
+"""An import hook that resolves `paddle.*` and `py_paddle` to paddlish's own modules."""
 
 import pkgutil
 import sys
@@ -7,7 +7,7 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from paddlish.config.scope import OTHER_APIS, RAW_STYLE_NAMES, other_api_refusal, raw_style_refusal
+from paddlish.config.scope import OTHER_APIS, RAW_STYLE_NAMES, other_api_message, raw_style_message
 
 _HELPERS = "paddlish.trainer_config_helpers"
 _HELPER_MODULES = (
@@ -47,7 +47,7 @@ class _AliasImporter(MetaPathFinder, Loader):
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if fullname in OTHER_APIS and not path:  # A real package, already in use, has a path.
-            raise ImportError(other_api_refusal(fullname))
+            raise ImportError(other_api_message(fullname))
         if fullname in _TARGETS or fullname in _PACKAGES:
             return ModuleSpec(fullname, self, is_package=fullname in _PACKAGES)
         return None
@@ -55,12 +55,13 @@ class _AliasImporter(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ not in _TARGETS:
             return
-        name = _TARGETS[module.__name__]  # With a colon, an ImportError is not taken for absence.
+        name = _TARGETS[module.__name__]
+        # With a colon, an ImportError is not read as a missing name.
         target = pkgutil.resolve_name(name if ":" in name else f"{name}:")
 
         def look_up(name: str) -> object:
             if name in RAW_STYLE_NAMES:
-                raise ImportError(raw_style_refusal(name))
+                raise ImportError(raw_style_message(name))
             return getattr(target, name)
 
         public = [name for name in dir(target) if not name.startswith("_")]

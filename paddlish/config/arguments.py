@@ -16,15 +16,15 @@ def parse_config_args(text: str) -> dict[str, str]:
     return arguments
 
 
-class WatchedArguments(Mapping[str, str]):
-    """Remembers which keys a config asked for, so that a misspelt one can be pointed out."""
+class TrackedArguments(Mapping[str, str]):
+    """Tracks which keys a config reads, so that a misspelt one can be reported."""
 
     def __init__(self, arguments: Mapping[str, str]) -> None:
         self._arguments = arguments
-        self.asked: set[str] = set()
+        self.accessed: set[str] = set()
 
     def __getitem__(self, key: str) -> str:
-        self.asked.add(key)
+        self.accessed.add(key)
         return self._arguments[key]
 
     def __iter__(self) -> Iterator[str]:

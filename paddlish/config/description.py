@@ -7,38 +7,43 @@ from pathlib import Path
 
 from paddlish.config import DESCRIPTION
 from paddlish.config.vocabulary import FUNCTIONS
-from paddlish.config.yaml_arguments import substituted
+from paddlish.config.yaml_arguments import substitute_arguments
 from paddlish.config.yaml_reading import run_sections
-from paddlish.config.yaml_text import Inline, Node, parse, unparse
-from paddlish.config.yaml_writing import Writer, check_same
+from paddlish.config.yaml_text import FlowMapping, Node, parse, unparse
+from paddlish.config.yaml_writing import Writer, check_same_model
 from paddlish.data.input_types import type_name
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import DataType, InputType, SequenceType
-from paddlish.layers.core.arguments import LARGEST_SIZE
+from paddlish.layers.core.arguments import MAX_SIZE
 from paddlish.layers.core.model_builder import building
 
 FORMAT = 1
 
-# Whatever names a file or holds the user's data. The order of the input types replaces `inputs`.
+# Omit what names a file or holds user data. The order of the input types replaces `inputs`.
 _OMITTED = {"define_py_data_sources2", "initial_value", "dictionary", "inputs", "Inputs", "top_k"}
 _OMITTED |= {"evaluator", *(name for name in FUNCTIONS if "evaluator" in name)}
 
 
-def _stem(kind: InputType) -> str:
-    return type_name(kind).partition("(")[0]
+def _base_name(input_type: InputType) -> str:
+    return type_name(input_type).partition("(")[0]
 
 
-TYPES = {_stem(x): x for x in (InputType(1, *pair) for pair in product(SequenceType, DataType))}
+TYPES = {
+    _base_name(x): x for x in (InputType(1, *pair) for pair in product(SequenceType, DataType))
+}
 
 
 def describe(model: Model, input_types: Mapping[str, InputType]) -> str:
     """The text of `model.yaml`. A `ConfigError` names any layer that YAML cannot hold."""
     types = {name: input_types[name] for name in model.inputs}
-    spelt = {name: Inline({_stem(kind): kind.dim}) for name, kind in types.items()}
+    declared = {
+        name: FlowMapping({_base_name(input_type): input_type.dim})
+        for name, input_type in types.items()
+    }
     sections = Writer(_OMITTED).sections(model.calls)
-    text = unparse({"format": FORMAT, "input_types": spelt, **sections})
-    check_same(replace(model, evaluators=[]), _parse(text, DESCRIPTION)[0])
+    text = unparse({"format": FORMAT, "input_types": declared, **sections})
+    check_same_model(replace(model, evaluators=[]), _parse(text, DESCRIPTION)[0])
     return text
 
 
@@ -53,7 +58,7 @@ def read_description(path: str | Path) -> tuple[Model, dict[str, InputType]]:
 
 
 def parse_description(text: bytes | str, path: str) -> tuple[Model, dict[str, InputType]]:
-    """The same from the text itself. `path` is what errors call it."""
+    """`read_description` for text. `path` is what errors call it."""
     try:
         return _parse(text, path)
     except ConfigError as error:
@@ -70,14 +75,14 @@ def _parse(text: bytes | str, path: str) -> tuple[Model, dict[str, InputType]]:
             raise ConfigError("this is not the description of a saved model", path)
         if version.value != FORMAT:
             raise version.error(f"it has format {version.text}, and this paddlish reads {FORMAT}")
-        sections = substituted(root)
+        sections = substitute_arguments(root)
         del sections["format"]
         slots = sections.pop("input_types").mapping("input_types")
         run_sections(sections)
         builder.inputs = [(name, node.place) for name, node in slots.items()]
         model = builder.finish()
 
-    # The file may be a stranger's, so the model keeps nothing that reads, writes or imports.
+    # The file may be untrusted, so the model keeps nothing that reads, writes or imports.
     for name, parameter in model.parameters.items():
         parameter.pretrained = None
         if Path(name).name != name or name == "..":
@@ -88,6 +93,6 @@ def _parse(text: bytes | str, path: str) -> tuple[Model, dict[str, InputType]]:
 
 def _input_type(node: Node) -> InputType:
     match list(node.mapping("an input type").items()):
-        case [(stem, Node(int(dim)))] if stem in TYPES and 1 <= dim <= LARGEST_SIZE:
-            return replace(TYPES[stem], dim=dim)
+        case [(base_name, Node(int(dim)))] if base_name in TYPES and 1 <= dim <= MAX_SIZE:
+            return replace(TYPES[base_name], dim=dim)
     raise node.error("an input type must look like {integer_value_sequence: 1000}")

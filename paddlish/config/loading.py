@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from paddlish.config import aliases
-from paddlish.config.arguments import WatchedArguments, parse_config_args
-from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_refusal
+from paddlish.config.arguments import TrackedArguments, parse_config_args
+from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
 from paddlish.data.faults import PlacedError
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
@@ -24,7 +24,7 @@ from paddlish.user_code import describe_exception, place_of, user_frames
 
 logger = logging.getLogger("paddlish")
 
-_TURN = threading.RLock()
+_CONFIG_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Config:
     folders: tuple[Path, ...]
     """Where to look for the modules and list files that it names, in order."""
     readers: Readers
-    """Its built-in providers, and what they have learnt."""
+    """Its built-in providers, and their fitted state."""
 
 
 def load_config(
@@ -46,13 +46,13 @@ def load_config(
     embedding_mode: str | None = None,
     saved: SavedModel = None,
 ) -> Config:
-    """Run the config at `path`. `args` is written as for `--config_args`, and beats `presets`.
+    """Run the config at `path`. `args` is written like `--config_args`, and overrides `presets`.
 
     A built-in provider takes its vocabulary from the `saved` model, if there is one.
     """
     path = Path(path)
     given = parse_config_args(args)
-    arguments = WatchedArguments({**(presets or {}), **given})
+    arguments = TrackedArguments({**(presets or {}), **given})
     try:
         text = path.read_bytes()
     except OSError as error:
@@ -61,13 +61,13 @@ def load_config(
     folders = tuple(dict.fromkeys([Path.cwd(), path.absolute().parent]))
     readers = Readers(folders, saved)
     aliases.install()
-    with _blaming(path), building(arguments, str(path), embedding_mode) as builder:
+    with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size = readers.size
         with importing_from(folders):
             _run(path, text)
         model = builder.finish()
 
-    if unread := [key for key in given if key not in arguments.asked]:
+    if unread := [key for key in given if key not in arguments.accessed]:
         logger.warning("%s never asks for the config argument %s", path, ", ".join(unread))
     return Config(model, path, text, folders, readers)
 
@@ -84,7 +84,7 @@ def _run(path: Path, text: bytes) -> None:
 
 @contextmanager
 def importing_from(folders: Sequence[Path]) -> Iterator[None]:
-    """Make a config's neighbours importable for a while."""
+    """Put a config's folders on `sys.path` until the block ends."""
     entries = [str(folder) for folder in folders]
     sys.path[:0] = entries
     try:
@@ -97,13 +97,14 @@ def importing_from(folders: Sequence[Path]) -> Iterator[None]:
 
 @contextmanager
 def as_own_program(config: str | Path) -> Iterator[None]:
-    """Run a config for a caller that lives on, and may run another project's next.
+    """Isolate a config's global side effects from a process that may run another config next.
 
-    Configs and providers share `sys.path` and the global generators, so such calls take turns.
-    Afterwards the generators are as they were, and the config's neighbours are forgotten.
+    Configs and providers share `sys.path` and the global random generators, so such calls hold a
+    lock. Afterwards the generators are restored, and the modules imported from the working
+    directory or the config's folder are removed from `sys.modules`.
     """
-    with _TURN:
-        homes, modules = {Path.cwd(), Path(config).absolute().parent}, set(sys.modules)
+    with _CONFIG_LOCK:
+        folders, modules = {Path.cwd(), Path(config).absolute().parent}, set(sys.modules)
         python_state, numpy_state = random.getstate(), np.random.get_state()
         try:
             yield
@@ -111,20 +112,22 @@ def as_own_program(config: str | Path) -> Iterator[None]:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
             new = set(sys.modules) - modules
-            own = {name for name in new if "." not in name and _lies_in(homes, name)}
+            project_modules = {
+                name for name in new if "." not in name and _is_module_in(folders, name)
+            }
             for name in new:
-                if name.partition(".")[0] in own:
+                if name.partition(".")[0] in project_modules:
                     del sys.modules[name]
 
 
-def _lies_in(folders: set[Path], module: str) -> bool:
+def _is_module_in(folders: set[Path], module: str) -> bool:
     spec = getattr(sys.modules[module], "__spec__", None)
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return any(Path(place).parent in folders for place in places if place)
+    locations = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    return any(Path(location).parent in folders for location in locations if location)
 
 
 @contextmanager
-def _blaming(config: Path) -> Iterator[None]:
+def _as_config_error(config: Path) -> Iterator[None]:
     """Turn any failure into a `ConfigError` at the user's innermost line."""
     try:
         yield
@@ -137,5 +140,5 @@ def _blaming(config: Path) -> Iterator[None]:
         if isinstance(error, PlacedError | ModelFileError):
             raise
         if isinstance(error, NameError) and error.name in RAW_STYLE_NAMES:
-            raise ConfigError(raw_style_refusal(error.name), place) from error
+            raise ConfigError(raw_style_message(error.name), place) from error
         raise ConfigError(describe_exception(error), place) from error

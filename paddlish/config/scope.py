@@ -1,4 +1,4 @@
-"""The parts of Paddle that paddlish leaves out, so that it can say so by name."""
+"""The parts of Paddle that paddlish does not support, and the errors that name them."""
 
 OTHER_APIS = {
     "paddle.v2": "the v2 API",
@@ -16,7 +16,7 @@ RAW_STYLE_NAMES = frozenset({
 # fmt: on
 
 
-def other_api_refusal(module: str) -> str:
+def other_api_message(module: str) -> str:
     return (
         f"{module} is {OTHER_APIS[module]}, which paddlish does not support; "
         "it runs v1 configs, written with paddle.trainer_config_helpers, "
@@ -24,7 +24,7 @@ def other_api_refusal(module: str) -> str:
     )
 
 
-def raw_style_refusal(name: str) -> str:
+def raw_style_message(name: str) -> str:
     return (
         f"{name}(...) belongs to the raw Layer(...)/PyData config style, which paddlish does not "
         "support; use paddle.trainer_config_helpers, as in fc_layer and define_py_data_sources2"

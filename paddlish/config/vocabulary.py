@@ -1,6 +1,6 @@
 """What YAML calls each function and class of the vocabulary, and what their arguments take.
 
-All of it is drawn from the names and annotations, so a new layer needs no entry here.
+All of it is derived from the names and annotations, so a new layer needs no entry here.
 """
 
 import inspect
@@ -18,8 +18,8 @@ from paddlish.layers.sequence.generation import BaseGeneratedInput
 from paddlish.layers.sequence.recurrent_group import memory, set_input
 from paddlish.layers.settings.optimization import settings
 
-Maker: TypeAlias = Callable[..., Any]
-Kinds: TypeAlias = frozenset[Any]
+Factory: TypeAlias = Callable[..., Any]
+AllowedTypes: TypeAlias = frozenset[Any]
 """The classes that an annotation allows, alone or in lists."""
 
 _FAMILY = re.compile(r"(Activation|Pooling|Optimizer|Regularization|Input)$")
@@ -27,9 +27,9 @@ _HELPERS = vars(import_module("paddlish.trainer_config_helpers"))
 
 
 class CustomInput(BaseGeneratedInput):
-    """A generated input that is made of two steps."""
+    """A `BaseGeneratedInput` whose two methods are step functions written in YAML."""
 
-    def __init__(self, before_real_step: Maker, after_real_step: Maker) -> None:
+    def __init__(self, before_real_step: Factory, after_real_step: Factory) -> None:
         self._before, self._after = before_real_step, after_real_step
 
     def before_real_step(self) -> Any:
@@ -40,14 +40,14 @@ class CustomInput(BaseGeneratedInput):
 
 
 _STATEMENTS = {name: x for name, x in PRELUDE.items() if name != "get_config_arg"}
-SECTIONS: dict[str, Maker] = {
+SECTIONS: dict[str, Factory] = {
     "data": _HELPERS["define_py_data_sources2"],
     **{name: _HELPERS[name] for name in ("settings", "inputs", "outputs")},
     **_STATEMENTS,
 }
 """The calls that can stand at the top level of a file."""
 
-FUNCTIONS: dict[str, Maker] = {
+FUNCTIONS: dict[str, Factory] = {
     **{name: x for name, x in _HELPERS.items() if inspect.isfunction(x) and name[0] != "_"},
     **{name: getattr(layer_math, name) for name in layer_math.__all__},
     **{x.__name__: x for x in (layer_math.add, layer_math.subtract, layer_math.multiply)},
@@ -64,52 +64,54 @@ _CLASSES: dict[str, type] = {
 }
 
 
-def spelling(name: str) -> str:
-    """`ReluActivation`, `Relu` and `relu` are one name."""
+def normalize_name(name: str) -> str:
+    """The form in which `ReluActivation`, `Relu` and `relu` compare equal."""
     return _FAMILY.sub("", name).replace("_", "").lower()
 
 
-def short_name(maker: Maker) -> str | None:
-    """What a dump calls it: nothing, for attributes and others that have no alternative."""
-    if not isinstance(maker, type):
-        return maker.__name__.removesuffix("_layer")
-    name = [name for name, kind in _CLASSES.items() if kind is maker][-1]
-    return spelling(name) if _FAMILY.search(name) else None
+def short_name(factory: Factory) -> str | None:
+    """Its name in a dump. None for a class, such as `ParamAttr`, that its argument implies."""
+    if not isinstance(factory, type):
+        return factory.__name__.removesuffix("_layer")
+    name = [name for name, cls in _CLASSES.items() if cls is factory][-1]
+    return normalize_name(name) if _FAMILY.search(name) else None
 
 
 @cache
-def classes_among(kinds: Kinds) -> dict[str, type]:
-    bases = tuple(kind for kind in kinds if is_vocabulary(kind))
-    return {spelling(name): x for name, x in _CLASSES.items() if issubclass(x, bases)}
+def classes_among(allowed: AllowedTypes) -> dict[str, type]:
+    bases = tuple(cls for cls in allowed if is_vocabulary(cls))
+    return {normalize_name(name): x for name, x in _CLASSES.items() if issubclass(x, bases)}
 
 
 @cache
-def parameters_of(maker: Maker) -> dict[str, Kinds]:
-    own = signature(maker).parameters
-    hints = get_type_hints(maker.__init__ if isinstance(maker, type) else maker)  # type: ignore[misc]
-    kinds = {name: _kinds(hints[name]) for name, x in own.items() if x.kind is not x.VAR_KEYWORD}
-    if len(kinds) < len(own):  # `Settings` passes other keywords on.
-        kinds |= {name: x for name, x in parameters_of(settings).items() if name not in kinds}
-    return kinds
+def parameters_of(factory: Factory) -> dict[str, AllowedTypes]:
+    own = signature(factory).parameters
+    hints = get_type_hints(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
+    allowed = {
+        name: _allowed_types(hints[name]) for name, x in own.items() if x.kind is not x.VAR_KEYWORD
+    }
+    if len(allowed) < len(own):  # `Settings` passes other keywords on.
+        allowed |= {name: x for name, x in parameters_of(settings).items() if name not in allowed}
+    return allowed
 
 
-def _kinds(hint: Any) -> Kinds:
+def _allowed_types(hint: Any) -> AllowedTypes:
     origin = get_origin(hint)
     if origin is Literal:
         return frozenset(map(type, get_args(hint)))
     if origin in (Callable, Mapping):
         return frozenset([origin])
-    return frozenset().union(*map(_kinds, get_args(hint))) if origin else frozenset([hint])
+    return frozenset().union(*map(_allowed_types, get_args(hint))) if origin else frozenset([hint])
 
 
-def main_parameter(maker: Maker) -> str | None:
-    """The one whose value follows the function's name, as in `{fc: words}`."""
-    if inspect.unwrap(maker) is memory:
+def main_parameter(factory: Factory) -> str | None:
+    """The parameter whose value follows the function's name, as in `{fc: words}`."""
+    if inspect.unwrap(factory) is memory:
         return "name"
-    names = [name for name in parameters_of(maker) if name != "name"] or [*parameters_of(maker)]
+    names = [name for name in parameters_of(factory) if name != "name"] or [*parameters_of(factory)]
     return "input" if "input" in names else next(iter(names), None)
 
 
-def takes_its_key(maker: Maker) -> bool:
+def is_named_by_key(factory: Factory) -> bool:
     """Whether the key of a call to it becomes its `name`."""
-    return "name" in parameters_of(maker) and main_parameter(maker) != "name"
+    return "name" in parameters_of(factory) and main_parameter(factory) != "name"

@@ -1,11 +1,11 @@
-"""Puts `--config_args` into a parsed YAML config, so an argument is a value and never syntax."""
+"""Substitutes `--config_args` into YAML after parsing, so that they are values and never syntax."""
 
 import re
 from typing import Any
 
 from paddlish.config.yaml_text import Node, scalar
 from paddlish.errors import ConfigError
-from paddlish.layers.settings.optimization import get_config_arg
+from paddlish.layers.settings.prelude import get_config_arg
 
 SECTION = "config_args"
 MAX_LENGTH = 10_000
@@ -17,13 +17,13 @@ def escaped(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def substituted(root: Node) -> dict[Any, Node]:
+def substitute_arguments(root: Node) -> dict[Any, Node]:
     """The config's sections, with every `$name` replaced and every `if` decided."""
     sections = dict(root.mapping("a YAML config"))
     arguments = _Arguments()
     for name, default in sections.pop(SECTION, Node({}, "")).mapping(SECTION).items():
         arguments.declare(str(name), default)
-    return arguments.in_mapping(sections)
+    return arguments.substitute_mapping(sections)
 
 
 class _Arguments:
@@ -31,47 +31,47 @@ class _Arguments:
         self._known: dict[str, Node] = {}
 
     def declare(self, name: str, written: Node) -> None:
-        default = self._in_node(written) or Node(None, written.place)
+        default = self._substitute(written) or Node(None, written.place)
         if isinstance(default.value, list | dict):
             raise written.error(f"the default of {name} must be a number, true, false or text")
         if not (text := get_config_arg(name, str)):
             self._known[name] = default
             return
-        kind = scalar if default.value is None else type(default.value)
+        convert = scalar if default.value is None else type(default.value)
         try:
-            self._known[name] = Node(get_config_arg(name, kind), "", text)
+            self._known[name] = Node(get_config_arg(name, convert), "", text)
         except ConfigError as error:
             raise written.error(error.message) from None
 
-    def in_mapping(self, entries: dict[Any, Node]) -> dict[Any, Node]:
-        return {key: new for key, node in entries.items() if (new := self._in_node(node))}
+    def substitute_mapping(self, entries: dict[Any, Node]) -> dict[Any, Node]:
+        return {key: new for key, node in entries.items() if (new := self._substitute(node))}
 
-    def _in_node(self, node: Node) -> Node | None:
+    def _substitute(self, node: Node) -> Node | None:
         """None where an `if` has no branch for the case."""
         value = node.value
         if isinstance(value, list):
-            return node._replace(value=list(filter(None, map(self._in_node, value))))
+            return node._replace(value=list(filter(None, map(self._substitute, value))))
         if isinstance(value, dict):
             if "if" in value and re.match(r"\$[^$]", value["if"].text):
-                return self._chosen(node)
-            return node._replace(value=self.in_mapping(value))
+                return self._choose_branch(node)
+            return node._replace(value=self.substitute_mapping(value))
         if "$" not in node.text:
             return node
-        if (whole := _REFERENCE.fullmatch(value)) and value != "$$":
-            return self._find(whole, node)._replace(place=node.place)
-        text = _REFERENCE.sub(lambda x: "$" if x[0] == "$$" else self._spelt(x, node), value)
+        if (reference := _REFERENCE.fullmatch(value)) and value != "$$":
+            return self._find(reference, node)._replace(place=node.place)
+        text = _REFERENCE.sub(lambda x: "$" if x[0] == "$$" else self._as_text(x, node), value)
         if len(text) > len(value) + MAX_LENGTH:
             raise node.error(f"config arguments add more than {MAX_LENGTH} characters here")
         return Node(text, node.place, text)
 
-    def _chosen(self, node: Node) -> Node | None:
+    def _choose_branch(self, node: Node) -> Node | None:
         if others := node.value.keys() - {"if", "then", "else"}:
             raise node.error(f"an if takes only then and else, not '{others.pop()}'")
-        condition = self._in_node(node.value["if"])
+        condition = self._substitute(node.value["if"])
         branch = node.value.get("then" if condition and condition.value else "else")
-        return self._in_node(branch) if branch else None
+        return self._substitute(branch) if branch else None
 
-    def _spelt(self, reference: re.Match[str], node: Node) -> str:
+    def _as_text(self, reference: re.Match[str], node: Node) -> str:
         found = self._find(reference, node)
         if found.value is None:
             raise node.error(f"{reference[0]} is part of a text, so it needs a value")

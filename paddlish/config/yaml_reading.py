@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from paddlish.config import vocabulary
-from paddlish.config.vocabulary import FUNCTIONS, SECTIONS, Kinds, Maker
-from paddlish.config.yaml_arguments import SECTION, substituted
+from paddlish.config.vocabulary import FUNCTIONS, SECTIONS, AllowedTypes, Factory
+from paddlish.config.yaml_arguments import SECTION, substitute_arguments
 from paddlish.config.yaml_text import Node, parse
 from paddlish.data.faults import nearest
 from paddlish.errors import ConfigError
 from paddlish.layers.core.arguments import listed
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.core.tracing import signature
 from paddlish.layers.dense.mixed import Term
 
@@ -19,13 +19,13 @@ Keys: TypeAlias = ChainMap[str, Any]
 """The layers made so far, by key. A step has keys of its own, and sees the outer ones."""
 
 _LAYERS = frozenset([LayerOutput])
-_FLAGS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
-_MOST_LISTED = 20
+_BOOLEANS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
+_MAX_NAMES_IN_HINT = 20
 
 
 def run_yaml(text: bytes | str) -> None:
     """Make the calls in `text`, on the current builder."""
-    run_sections(substituted(parse(text, current().path)))
+    run_sections(substitute_arguments(parse(text, current_builder().path)))
 
 
 def run_sections(sections: Mapping[Any, Node]) -> None:
@@ -35,13 +35,13 @@ def run_sections(sections: Mapping[Any, Node]) -> None:
         if name == "layers":
             _run_layers(node, keys)
         elif name in SECTIONS:
-            _make(SECTIONS[name], _spread(SECTIONS[name], node), node, keys)
+            _call(SECTIONS[name], _main_arguments(SECTIONS[name], node), node, keys)
         else:
             known = [SECTION, "layers", *SECTIONS]
             raise node.error(f"there is no section '{name}'{_hint(name, known)}")
     for needed in ("settings", "outputs"):
-        if not getattr(current(), needed):
-            raise ConfigError(f"the section '{needed}' is missing", current().path)
+        if not getattr(current_builder(), needed):
+            raise ConfigError(f"the section '{needed}' is missing", current_builder().path)
 
 
 def _run_layers(layers: Node, keys: Keys) -> None:
@@ -49,68 +49,70 @@ def _run_layers(layers: Node, keys: Keys) -> None:
         key = str(written)
         if not isinstance(node.value, dict):
             raise node.error(f"'{key}' must be a call, such as {{fc: words, size: 10}}")
-        maker, given = _split(node, _LAYERS)
-        if vocabulary.takes_its_key(maker) and not key.startswith("_"):
+        factory, given = _parse_call(node, _LAYERS)
+        if vocabulary.is_named_by_key(factory) and not key.startswith("_"):
             given.setdefault("name", Node(key, node.place, key))
-        keys[key] = result = _make(maker, given, node, keys.new_child())
+        keys[key] = result = _call(factory, given, node, keys.new_child())
         if isinstance(result, list):
             keys.update({f"{key}.{index}": layer for index, layer in enumerate(result)})
 
 
-def _split(node: Node, kinds: Kinds) -> tuple[Maker, dict[Any, Node]]:
+def _parse_call(node: Node, allowed: AllowedTypes) -> tuple[Factory, dict[Any, Node]]:
     """What a mapping calls, and the arguments that it gives."""
-    given, classes = dict(node.value), vocabulary.classes_among(kinds)
+    given, classes = dict(node.value), vocabulary.classes_among(allowed)
     if plain := [x for x in classes.values() if vocabulary.short_name(x) is None]:
         return plain[0], given
-    functions = FUNCTIONS if kinds & {LayerOutput, Term} else {}
+    functions = FUNCTIONS if allowed & {LayerOutput, Term} else {}
     for key in given:
-        if maker := functions.get(key) or classes.get(vocabulary.spelling(str(key))):
-            main = _spread(maker, given.pop(key))
-            if twice := main.keys() & given.keys():
-                raise node.error(f"{key} is given its {twice.pop()} twice")
-            return maker, main | given
+        if factory := functions.get(key) or classes.get(vocabulary.normalize_name(str(key))):
+            main = _main_arguments(factory, given.pop(key))
+            if duplicates := main.keys() & given.keys():
+                raise node.error(f"{key} is given its {duplicates.pop()} twice")
+            return factory, main | given
     raise _unknown(node, next(iter(given), ""), [*functions, *classes])
 
 
-def _spread(maker: Maker, node: Node) -> dict[Any, Node]:
+def _main_arguments(factory: Factory, node: Node) -> dict[Any, Node]:
     """The arguments in the value after a function's name: its main one, or a mapping of them."""
-    value, main = node.value, vocabulary.main_parameter(maker)
-    kinds = vocabulary.parameters_of(maker)
-    is_nested = main and kinds[main] & {LayerOutput, Term, Callable}
-    if isinstance(value, dict) and (value.keys() <= kinds.keys() or not is_nested):
+    value, main = node.value, vocabulary.main_parameter(factory)
+    allowed = vocabulary.parameters_of(factory)
+    is_nested = main and allowed[main] & {LayerOutput, Term, Callable}
+    if isinstance(value, dict) and (value.keys() <= allowed.keys() or not is_nested):
         return dict(value)
     if main is None and value is not None:
-        raise node.error(f"{maker.__name__} takes no arguments")
-    if main is None or (value is None and main not in _required(maker)):
+        raise node.error(f"{factory.__name__} takes no arguments")
+    if main is None or (value is None and main not in _required(factory)):
         return {}
     return {main: node}
 
 
-def _required(maker: Maker) -> list[str]:
+def _required(factory: Factory) -> list[str]:
     return [
         name
-        for name, x in signature(maker).parameters.items()
+        for name, x in signature(factory).parameters.items()
         if x.default is x.empty and x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)
     ]
 
 
-def _make(maker: Maker, given: dict[Any, Node], node: Node, keys: Keys) -> Any:
-    kinds, title = vocabulary.parameters_of(maker), maker.__name__
+def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> Any:
+    allowed, title = vocabulary.parameters_of(factory), factory.__name__
     for name in given:
-        if name not in kinds:
-            raise given[name].error(f"{title} has no argument '{name}'{_hint(name, kinds)}")
-    if missing := [name for name in _required(maker) if name not in given]:
+        if name not in allowed:
+            raise given[name].error(f"{title} has no argument '{name}'{_hint(name, allowed)}")
+    if missing := [name for name in _required(factory) if name not in given]:
         raise node.error(f"{title} needs {' and '.join(missing)}")
-    named = {name: _value(x, kinds[name], keys, f"{name} of {title}") for name, x in given.items()}
+    named = {
+        name: _value(x, allowed[name], keys, f"{name} of {title}") for name, x in given.items()
+    }
     args = []
-    for name, parameter in signature(maker).parameters.items():
-        if parameter.kind is parameter.VAR_POSITIONAL and name == vocabulary.main_parameter(maker):
+    for name, x in signature(factory).parameters.items():
+        if x.kind is x.VAR_POSITIONAL and name == vocabulary.main_parameter(factory):
             args = listed(named.pop(name, []))
 
-    builder = current()
+    builder = current_builder()
     outer, builder.line = builder.line, node.place
     try:
-        return maker(*args, **named)
+        return factory(*args, **named)
     except ConfigError as error:
         error.place = error.place or node.place
         raise
@@ -120,50 +122,50 @@ def _make(maker: Maker, given: dict[Any, Node], node: Node, keys: Keys) -> Any:
         builder.line = outer
 
 
-def _value(node: Node, kinds: Kinds, keys: Keys, what: str) -> Any:
+def _value(node: Node, allowed: AllowedTypes, keys: Keys, what: str) -> Any:
     value = node.value
-    if value is None or kinds & {Any, Mapping}:
+    if value is None or allowed & {Any, Mapping}:
         return node.plain()
     if isinstance(value, list):
-        return [_value(item, kinds, keys, what) for item in value]
-    classes = vocabulary.classes_among(kinds)
+        return [_value(item, allowed, keys, what) for item in value]
+    classes = vocabulary.classes_among(allowed)
     if isinstance(value, dict):
-        if classes or kinds & {LayerOutput, Term}:
-            return _make(*_split(node, kinds), node, keys)
-        if Callable in kinds and str not in kinds:
-            return _step(node, keys)
+        if classes or allowed & {LayerOutput, Term}:
+            return _call(*_parse_call(node, allowed), node, keys)
+        if Callable in allowed and str not in allowed:
+            return _step_function(node, keys)
         raise node.error(f"{what} cannot be a mapping")
-    if not isinstance(value, str) and kinds & {int, float}:
+    if not isinstance(value, str) and allowed & {int, float}:
         return value
-    if kinds & {LayerOutput, Term}:
-        return _find(node, keys)
-    if bool in kinds and node.text.lower() in _FLAGS:
-        return _FLAGS[node.text.lower()]
-    if str in kinds:
+    if allowed & {LayerOutput, Term}:
+        return _find_layer(node, keys)
+    if bool in allowed and node.text.lower() in _BOOLEANS:
+        return _BOOLEANS[node.text.lower()]
+    if str in allowed:
         return node.text
-    return _named(node, kinds, keys, what) if isinstance(value, str) else value
+    return _resolve_name(node, allowed, keys, what) if isinstance(value, str) else value
 
 
-def _named(node: Node, kinds: Kinds, keys: Keys, what: str) -> Any:
-    """A word such as `relu`, `adam`, `auc_evaluator` or `label.size`."""
-    word = node.value
-    if int in kinds and word.endswith(".size"):
-        return _find(node._replace(value=word.removesuffix(".size")), keys).size
-    classes = vocabulary.classes_among(kinds)
+def _resolve_name(node: Node, allowed: AllowedTypes, keys: Keys, what: str) -> Any:
+    """The value of a bare name such as `relu`, `adam`, `auc_evaluator` or `label.size`."""
+    text = node.value
+    if int in allowed and text.endswith(".size"):
+        return _find_layer(node._replace(value=text.removesuffix(".size")), keys).size
+    classes = vocabulary.classes_among(allowed)
     if any(map(vocabulary.short_name, classes.values())):
-        if vocabulary.spelling(word) not in classes:
-            raise _unknown(node, word, classes)
-        return _make(classes[vocabulary.spelling(word)], {}, node, keys)
-    if Callable in kinds:
+        if vocabulary.normalize_name(text) not in classes:
+            raise _unknown(node, text, classes)
+        return _call(classes[vocabulary.normalize_name(text)], {}, node, keys)
+    if Callable in allowed:
         evaluators = [name for name in FUNCTIONS if name.endswith("_evaluator")]
-        if word not in evaluators:
-            raise _unknown(node, word, evaluators)
-        return FUNCTIONS[word]
-    wanted = ["a mapping"] * bool(classes) + ["true or false"] * (bool in kinds)
-    raise node.error(f"{what} must be {', or '.join(wanted) or 'a number'}, got '{word}'")
+        if text not in evaluators:
+            raise _unknown(node, text, evaluators)
+        return FUNCTIONS[text]
+    wanted = ["a mapping"] * bool(classes) + ["true or false"] * (bool in allowed)
+    raise node.error(f"{what} must be {', or '.join(wanted) or 'a number'}, got '{text}'")
 
 
-def _find(node: Node, keys: Keys) -> Any:
+def _find_layer(node: Node, keys: Keys) -> Any:
     key = str(node.value)
     if key not in keys:
         raise node.error(f"no layer above this line has the key '{key}'{_hint(key, keys)}")
@@ -172,7 +174,7 @@ def _find(node: Node, keys: Keys) -> Any:
     return keys[key]
 
 
-def _step(node: Node, keys: Keys) -> Maker:
+def _step_function(node: Node, keys: Keys) -> Factory:
     parts = node.value
     if "returns" not in parts or parts.keys() - {"takes", "layers", "returns"}:
         raise node.error("a step has the keys takes, layers and returns, and needs the last")
@@ -191,12 +193,12 @@ def _step(node: Node, keys: Keys) -> Maker:
     return step
 
 
-def _unknown(node: Node, word: object, known: Iterable[str]) -> ConfigError:
-    return node.error(f"'{word}' is not a name that can stand here{_hint(word, known)}")
+def _unknown(node: Node, text: object, known: Iterable[str]) -> ConfigError:
+    return node.error(f"'{text}' is not a name that can stand here{_hint(text, known)}")
 
 
-def _hint(word: object, known: Iterable[str]) -> str:
+def _hint(text: object, known: Iterable[str]) -> str:
     names = list(known)
-    if guess := nearest(str(word), names):
+    if guess := nearest(str(text), names):
         return f"; did you mean '{guess}'?"
-    return f"; there are {', '.join(names)}" if 0 < len(names) <= _MOST_LISTED else ""
+    return f"; there are {', '.join(names)}" if 0 < len(names) <= _MAX_NAMES_IN_HINT else ""

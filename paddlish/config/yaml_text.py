@@ -13,15 +13,18 @@ from paddlish.errors import ConfigError
 
 MAX_DEPTH = 60
 MAX_REPEATED = 100_000
-"""How many values aliases may stand for in all, beyond one for each byte of the text."""
+"""How many values aliases may stand for in all, beyond one for each byte of the text.
 
-_WORDS = {
+It stops exponential expansion (the billion laughs attack).
+"""
+
+_KEYWORDS = {
     spelling: value
-    for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
-    for spelling in (word, word.title(), word.upper())
+    for keyword, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
+    for spelling in (keyword, keyword.title(), keyword.upper())
 }
-_WHOLE = re.compile(r"[-+]?[0-9]{1,100}(_[0-9]{3}){0,30}\Z")
-_REAL = re.compile(r"([-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan)\Z")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,100}(_[0-9]{3}){0,30}\Z")
+_FLOAT = re.compile(r"([-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan)\Z")
 
 
 class Node(NamedTuple):
@@ -48,11 +51,11 @@ class Node(NamedTuple):
 
 def scalar(text: str) -> Any:
     """What `text` means without quotes."""
-    if _WHOLE.match(text):
+    if _INTEGER.match(text):
         return int(text)
-    if _REAL.match(text):
+    if _FLOAT.match(text):
         return float(text.replace(".inf", "inf").replace(".nan", "nan"))
-    return _WORDS.get(text, text)
+    return _KEYWORDS.get(text, text)
 
 
 def parse(text: bytes | str, path: str) -> Node:
@@ -74,7 +77,7 @@ class _Parser:
         self._anchors: dict[str, tuple[Node, int]] = {}
         self._count = 0
         """The values so far, with those that aliases repeat."""
-        self._allowance = MAX_REPEATED + len(text)
+        self._alias_budget = MAX_REPEATED + len(text)
 
     def document(self) -> Node:
         next(self._events)
@@ -92,7 +95,7 @@ class _Parser:
     def _node(self, event: Any, depth: int) -> Node:
         place, before = self._place(event), self._count
         if isinstance(event, yaml.AliasEvent):
-            return self._repeat(event.anchor or "", place)
+            return self._expand_alias(event.anchor or "", place)
         if event.tag:
             raise ConfigError(f"YAML tags are not read, and this has the tag {event.tag}", place)
         if depth > MAX_DEPTH:
@@ -107,23 +110,23 @@ class _Parser:
             while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
                 items.append(self._node(inner, depth + 1))
             is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = Node(items if is_list else _paired(items), place)
+            node = Node(items if is_list else _to_mapping(items), place)
         if event.anchor:
             self._anchors[event.anchor] = node, self._count - before
         return node
 
-    def _repeat(self, anchor: str, place: str) -> Node:
+    def _expand_alias(self, anchor: str, place: str) -> Node:
         if anchor not in self._anchors:
             raise ConfigError(f"no value before this has the anchor &{anchor}", place)
         node, size = self._anchors[anchor]
         self._count += size
-        self._allowance -= size
-        if self._allowance < 0:
+        self._alias_budget -= size
+        if self._alias_budget < 0:
             raise ConfigError(f"aliases repeat more than {MAX_REPEATED} values", place)
         return node
 
 
-def _paired(items: list[Node]) -> dict[Any, Node]:
+def _to_mapping(items: list[Node]) -> dict[Any, Node]:
     entries: dict[Any, Node] = {}
     places: dict[Any, str] = {}
     for key, node in zip(items[::2], items[1::2], strict=True):
@@ -140,8 +143,8 @@ def _paired(items: list[Node]) -> dict[Any, Node]:
     return entries
 
 
-class Inline(dict[Any, Any]):
-    """A mapping that is written on one line."""
+class FlowMapping(dict[Any, Any]):
+    """A mapping that is written in flow style, on one line."""
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -152,7 +155,7 @@ class _Dumper(yaml.CSafeDumper):
         style = None if scalar(value) is value else "'"
         return self.represent_scalar("tag:yaml.org,2002:str", value, style)
 
-    def inline(self, value: Inline) -> yaml.Node:
+    def inline(self, value: FlowMapping) -> yaml.Node:
         return self.represent_mapping("tag:yaml.org,2002:map", value, flow_style=True)
 
     def items(self, value: list[Any]) -> yaml.Node:
@@ -161,7 +164,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.text)
-_Dumper.add_representer(Inline, _Dumper.inline)
+_Dumper.add_representer(FlowMapping, _Dumper.inline)
 _Dumper.add_representer(list, _Dumper.items)
 
 

@@ -1,4 +1,4 @@
-"""Writes the calls that made a model as a YAML config."""
+"""Serializes a model's traced calls as a YAML config."""
 
 import inspect
 import os
@@ -13,15 +13,15 @@ import numpy as np
 from paddlish.config import vocabulary
 from paddlish.config.yaml_arguments import escaped
 from paddlish.config.yaml_reading import run_yaml
-from paddlish.config.yaml_text import MAX_DEPTH, Inline, unparse
+from paddlish.config.yaml_text import MAX_DEPTH, FlowMapping, unparse
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer, Model
 from paddlish.layers.core.arguments import listed
 from paddlish.layers.core.model_builder import building
-from paddlish.layers.core.tracing import GENERATED_STEPS, Block, is_vocabulary, signature
+from paddlish.layers.core.tracing import GENERATED_STEPS, TracedStep, is_vocabulary, signature
 
 _SECTION_NAMES = {inspect.unwrap(x): name for name, x in vocabulary.SECTIONS.items()}
-_FOREIGN = "was made or changed by code other than paddlish's layer functions"
+_UNTRACED = "was made or changed by code other than paddlish's layer functions"
 
 
 def dump_config(model: Model) -> str:
@@ -29,19 +29,19 @@ def dump_config(model: Model) -> str:
     text = unparse(Writer().sections(model.calls))
     with building({}, "the YAML form") as builder:
         run_yaml(text)
-        check_same(model, builder.finish())
+        check_same_model(model, builder.finish())
     return text
 
 
-def check_same(model: Model, rebuilt: Model) -> None:
-    """The calls tell the whole story unless the config also reached into what they returned."""
-    for own, other in zip_longest(_facts(model), _facts(rebuilt)):
+def check_same_model(model: Model, rebuilt: Model) -> None:
+    """Raise if replaying the calls gave another model, as when a config mutates their results."""
+    for own, other in zip_longest(_comparable_parts(model), _comparable_parts(rebuilt)):
         if own and (not other or own[2:] != other[2:]):
-            raise ConfigError(f"YAML cannot hold {own[0]}: it {_FOREIGN}", own[1])
+            raise ConfigError(f"YAML cannot hold {own[0]}: it {_UNTRACED}", own[1])
 
 
-def _facts(model: Model) -> Iterator[tuple[Any, ...]]:
-    """Each part's title and place, and then what must stay the same."""
+def _comparable_parts(model: Model) -> Iterator[tuple[Any, ...]]:
+    """For each part of a model: its title and place, and then the values that must match."""
     for x in model.layers:
         plain = {key: v for key, v in vars(x).items() if isinstance(v, str | int | None)}
         code = getattr(x.expand, "__module__", None), repr(getattr(x, "activation", None))
@@ -56,7 +56,7 @@ def _facts(model: Model) -> Iterator[tuple[Any, ...]]:
 
 
 class Writer:
-    """Functions and arguments whose names are `omitted` are left out."""
+    """Turns traced calls into YAML sections, without the `omitted` functions and arguments."""
 
     def __init__(self, omitted: Collection[str] = ()) -> None:
         self._omitted = omitted
@@ -67,7 +67,7 @@ class Writer:
 
     def sections(self, calls: Sequence[Call]) -> dict[str, Any]:
         """Calls before and after all the layers get sections of their own, in the same order."""
-        calls = self._kept(calls)
+        calls = self._filter_calls(calls)
         names = [_SECTION_NAMES.get(call.function) for call in calls]
         repeats = Counter(names)
         inner = [i for i, name in enumerate(names) if not name or repeats[name] > 1]
@@ -76,8 +76,8 @@ class Writer:
         document["layers"] = self._layers(calls[start:stop])
         return document | dict(map(self._section, calls[stop:]))
 
-    def _kept(self, calls: Sequence[Call]) -> list[Call]:
-        """Also joins a `with mixed_layer` to its end, unless automatic names would change."""
+    def _filter_calls(self, calls: Sequence[Call]) -> list[Call]:
+        """Drop omitted calls. Join a `with mixed_layer` to its end, unless names would change."""
         kept: list[Call] = []
         for call in calls:
             if call.function.__name__ == "end_mixed":
@@ -101,7 +101,7 @@ class Writer:
         entries = {}
         for call in calls:
             self._place = call.place
-            name = call.arguments.get("name") if vocabulary.takes_its_key(call.function) else None
+            name = call.arguments.get("name") if vocabulary.is_named_by_key(call.function) else None
             if type(name) is str and name[:1].isalpha() and name not in self._taken:
                 key = name
                 call = replace(call, arguments=call.arguments | {"name": _AS_KEY})
@@ -116,25 +116,25 @@ class Writer:
                 self._keys[call.result] = key
         return entries
 
-    def _new_key(self, stem: str) -> str:
-        self._counts[stem] += 1
-        return f"_{stem}_{self._counts[stem] - 1}"
+    def _new_key(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"_{prefix}_{self._counts[prefix] - 1}"
 
     def _call(self, call: Call) -> Any:
         if tuple(call.arguments) == GENERATED_STEPS:
             return {"custom": self._arguments(replace(call, function=vocabulary.CustomInput))}
         name, given = vocabulary.short_name(call.function), self._arguments(call)
         if name is None:
-            return Inline(given)
+            return FlowMapping(given)
         main, is_class = vocabulary.main_parameter(call.function), isinstance(call.function, type)
         if is_class and not given:
             return name
-        is_headed = isinstance(call.arguments.get(main or ""), Layer) or list(given) == [main]
-        if main in given and (is_headed or not is_class):
+        leads_with_main = isinstance(call.arguments.get(main or ""), Layer) or list(given) == [main]
+        if main in given and (leads_with_main or not is_class):
             given = {name: given.pop(main), **given}
         else:
-            given = {name: Inline(given)} if is_class else {name: None, **given}
-        return given if any(map(_has_step, given.values())) else Inline(given)
+            given = {name: FlowMapping(given)} if is_class else {name: None, **given}
+        return given if any(map(_has_step, given.values())) else FlowMapping(given)
 
     def _arguments(self, call: Call) -> dict[str, Any]:
         given, parameters = {}, signature(call.function).parameters
@@ -150,11 +150,11 @@ class Writer:
     def _value(self, value: Any, what: str) -> Any:
         if isinstance(value, Layer):
             if value not in self._keys:
-                raise ConfigError(f"YAML cannot hold {value}: it {_FOREIGN}", value.place)
+                raise ConfigError(f"YAML cannot hold {value}: it {_UNTRACED}", value.place)
             return escaped(self._keys[value])
         if isinstance(value, Call):
             return self._call(value)
-        if isinstance(value, Block):
+        if isinstance(value, TracedStep):
             return self._step(value)
         if isinstance(value, list | tuple | range):
             return [self._value(item, what) for item in value]
@@ -164,13 +164,13 @@ class Writer:
             return self._data(value.tolist(), what)
         return self._data(os.fspath(value) if isinstance(value, os.PathLike) else value, what)
 
-    def _step(self, block: Block) -> dict[str, Any]:
+    def _step(self, traced: TracedStep) -> dict[str, Any]:
         place = self._place
-        self._keys |= {x: self._new_key("in") for x in block.takes}
-        step: dict[str, Any] = {"takes": [self._keys[x] for x in block.takes]}
-        step["layers"] = self._layers(self._kept(block.calls))
+        self._keys |= {x: self._new_key("in") for x in traced.takes}
+        step: dict[str, Any] = {"takes": [self._keys[x] for x in traced.takes]}
+        step["layers"] = self._layers(self._filter_calls(traced.calls))
         self._place = place
-        step["returns"] = self._value(block.returns, "the result of a step")
+        step["returns"] = self._value(traced.returns, "the result of a step")
         return {key: part for key, part in step.items() if part}
 
     def _data(self, value: Any, what: str, depth: int = 0) -> Any:
@@ -184,7 +184,7 @@ class Writer:
         if type(value) in (list, tuple):
             return [self._data(item, what, depth + 1) for item in value]
         if type(value) in (dict, OrderedDict) and all(type(key) in _KEY_TYPES for key in value):
-            return Inline(
+            return FlowMapping(
                 {
                     key: self._data(item, what if depth else f"{what}[{key!r}]", depth + 1)
                     for key, item in value.items()

@@ -1,4 +1,4 @@
-"""Activations. Each names a formula that the graph knows."""
+"""Activation functions."""
 
 from typing import ClassVar
 
@@ -31,7 +31,10 @@ class BaseActivation:
 
 
 class IdentityActivation(BaseActivation):
-    """y = x."""
+    """y = x.
+
+    PyTorch: `nn.Identity`.
+    """
 
     name = "linear"
 
@@ -49,7 +52,10 @@ class TanhActivation(BaseActivation):
 
 
 class STanhActivation(BaseActivation):
-    """y = 1.7159 * tanh(2x / 3)."""
+    """y = 1.7159 * tanh(2x / 3).
+
+    LeCun's scaled tanh.
+    """
 
     name = "stanh"
 
@@ -61,13 +67,19 @@ class ReluActivation(BaseActivation):
 
 
 class BReluActivation(BaseActivation):
-    """y = x, clamped to [0, 24]."""
+    """y = x, clamped to [0, 24].
+
+    Bounded ReLU. PyTorch: `nn.Hardtanh(0, 24)`.
+    """
 
     name = "brelu"
 
 
 class SoftReluActivation(BaseActivation):
-    """y = ln(1 + exp(x)), with x clamped to [-40, 40]."""
+    """y = ln(1 + exp(x)), with x clamped to [-40, 40].
+
+    PyTorch: `nn.Softplus`.
+    """
 
     name = "softrelu"
 

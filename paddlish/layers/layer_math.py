@@ -13,7 +13,7 @@ from paddlish.graph import functional as fn
 from paddlish.layers import activations
 from paddlish.layers.core.layer_builder import Draft
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.core.tracing import recorded
+from paddlish.layers.core.tracing import traced
 from paddlish.layers.dense.arithmetic import repeat_layer, scaling_layer, slope_intercept_layer
 from paddlish.layers.dense.mixed import identity_projection, mixed_layer
 
@@ -25,47 +25,47 @@ _Operator: TypeAlias = Callable[[LayerOutput, Any], LayerOutput]
 def _activated(
     input: LayerOutput, name: str | None, act: activations.BaseActivation
 ) -> LayerOutput:
-    layer = Draft(f"layer_math.{act.name}", name, input, stem=act.name)
+    layer = Draft(f"layer_math.{act.name}", name, input, name_prefix=act.name)
     return layer.finish(input.size, lambda x: fn.dense(x, input.size), act=act)
 
 
-@recorded
+@traced
 def exp(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """e to the power x."""
     return _activated(input, name, activations.ExpActivation())
 
 
-@recorded
+@traced
 def log(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """ln(x)."""
     return _activated(input, name, activations.LogActivation())
 
 
-@recorded
+@traced
 def abs(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """x without its sign."""
     return _activated(input, name, activations.AbsActivation())
 
 
-@recorded
+@traced
 def sigmoid(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """1 / (1 + exp(-x))."""
     return _activated(input, name, activations.SigmoidActivation())
 
 
-@recorded
+@traced
 def tanh(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """tanh(x)."""
     return _activated(input, name, activations.TanhActivation())
 
 
-@recorded
+@traced
 def square(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """x * x."""
     return _activated(input, name, activations.SquareActivation())
 
 
-@recorded
+@traced
 def relu(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """max(x, 0)."""
     return _activated(input, name, activations.ReluActivation())
@@ -86,8 +86,8 @@ def _add(x: LayerOutput, other: Any) -> LayerOutput:
                 f"adding or subtracting {x} and {other} needs equal sizes or a size of 1, "
                 f"got {x.size} and {other.size}"
             )
-        x, single = (other, x) if x.size == 1 else (x, other)
-        other = repeat_layer(single, x.size)
+        x, scalar = (other, x) if x.size == 1 else (x, other)
+        other = repeat_layer(scalar, x.size)
     return mixed_layer(input=[identity_projection(x), identity_projection(other)])
 
 
@@ -119,19 +119,19 @@ def _fold(operands: Sequence[Any], forward: _Operator, reflected: _Operator) -> 
     return reduce(apply, operands[2:], apply(*operands[:2]))
 
 
-@recorded
+@traced
 def add(*operands: LayerOutput | float) -> LayerOutput:
     """What `a + b` does. Sizes must be equal, or 1."""
     return _fold(operands, _add, _add)
 
 
-@recorded
+@traced
 def subtract(*operands: LayerOutput | float) -> LayerOutput:
     """What `a - b` does. Sizes must be equal, or 1."""
     return _fold(operands, _subtract, _subtract_from)
 
 
-@recorded
+@traced
 def multiply(*operands: LayerOutput | float) -> LayerOutput:
     """What `a * b` does. One of them must be a number, or a layer of size 1."""
     return _fold(operands, _multiply, _multiply)

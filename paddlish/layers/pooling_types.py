@@ -20,7 +20,7 @@ class BasePoolingType:
 class MaxPooling(BasePoolingType):
     """The maximum; the earliest of equal values wins.
 
-    With `output_max_index`, sequence pooling gives the winner's position in its sequence.
+    With `output_max_index`, sequence pooling gives the argmax: a position in the sequence.
     """
 
     def __init__(self, output_max_index: bool | None = None) -> None:

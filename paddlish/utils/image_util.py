@@ -50,8 +50,8 @@ def crop_img(im: Pixels, inner_size: int, color: bool = True, test: bool = True)
     """
     if im.ndim != (3 if color else 2):
         raise DataError(f"an image with color={color} cannot have the shape {im.shape}")
-    lacking = [max(0, inner_size - side) for side in im.shape[-2:]]
-    margins = [(0, 0)] * (im.ndim - 2) + [(count // 2, count - count // 2) for count in lacking]
+    shortfall = [max(0, inner_size - side) for side in im.shape[-2:]]
+    margins = [(0, 0)] * (im.ndim - 2) + [(count // 2, count - count // 2) for count in shortfall]
     padded = np.pad(im.astype(np.float32), margins)
     spare = [side - inner_size for side in padded.shape[-2:]]
     top, left = (count // 2 if test else np.random.randint(count + 1) for count in spare)
@@ -77,12 +77,21 @@ def load_meta(
 
 
 def oversample(img: Sequence[Pixels], crop_dims: Sequence[int]) -> Pixels:
-    """Ten crops of each [y][x][channel] image: the corners and the middle, then their mirrors."""
+    """Ten crops of each [y][x][channel] image: the corners and the middle, then their mirrors.
+
+    torchvision: `TenCrop`.
+    """
     height, width = crop_dims
     crops = []
     for image in img:
-        down, across = image.shape[0] - height, image.shape[1] - width
-        starts = (0, 0), (0, across), (down, 0), (down, across), (down // 2, across // 2)
+        max_top, max_left = image.shape[0] - height, image.shape[1] - width
+        starts = (
+            (0, 0),
+            (0, max_left),
+            (max_top, 0),
+            (max_top, max_left),
+            (max_top // 2, max_left // 2),
+        )
         five = [image[top : top + height, left : left + width] for top, left in starts]
         crops += five + [crop[:, ::-1] for crop in five]
     return np.array(crops, np.float32)
@@ -110,7 +119,7 @@ class ImageTransformer:
         self.channel_swap = order
 
     def set_mean(self, mean: Pixels | None) -> None:
-        """A whole image, or one number for each channel."""
+        """An entire image, or one number for each channel."""
         self.mean = mean.reshape(-1, 1, 1) if mean is not None and mean.ndim == 1 else mean
 
     def transformer(self, data: Pixels) -> Pixels:

@@ -60,8 +60,8 @@ outputs(b)
 
 
 def test_a_layer_of_the_users_own_trains_and_saves_undescribed(project):
-    own = "from paddlish.layers.core.layer_builder import Draft\n"
-    own += "x = Draft('own', 'mine', x).finish(3, lambda x: x)"
+    own = "from paddlish.layers.core.layer_builder import LayerBuilder\n"
+    own += "x = LayerBuilder('own', 'mine', x).finish(3, lambda x: x)"
     project.edit("config.py", "out = ", f"{own}\nout = ")
 
     log = project.run("--num_passes=2")

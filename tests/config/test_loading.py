@@ -33,7 +33,7 @@ def test_config_args():
     assert parse_config_args(",a=1,b=x=y,a=2,c=,") == {"a": "2", "b": "x=y", "c": ""}
 
 
-def test_args_beat_presets_and_unread_ones_are_named(tmp_path, caplog):
+def test_args_override_presets_and_unread_ones_are_named(tmp_path, caplog):
     (tmp_path / "net").write_text(MODEL)
     presets = {"batch": "2", "use_gpu": "0"}
     assert load_config("net", "", presets).model.settings.batch_size == 2
@@ -47,7 +47,7 @@ def test_text_is_kept_as_read(tmp_path):
     assert load_config("net.conf").text == text
 
 
-def test_neighbours_come_from_the_working_directory_then_the_configs(tmp_path):
+def test_imports_come_from_the_working_directory_then_the_configs(tmp_path):
     folder = tmp_path / "nets"
     folder.mkdir()
     (tmp_path / "both.py").write_text("N = 2")
@@ -83,7 +83,7 @@ def test_error_names_the_line(tmp_path, line, message):
     assert "paddlish/" not in text
 
 
-def test_error_in_a_neighbour_names_the_neighbour(tmp_path):
+def test_error_in_an_imported_module_names_that_module(tmp_path):
     (tmp_path / "parts.py").write_text("def part():\n    return {}['size']\n")
     text = failure(tmp_path, "import parts\nparts.part()\n")
     assert text.startswith("parts.py:2: KeyError: 'size'")

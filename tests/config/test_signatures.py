@@ -306,18 +306,18 @@ def find(name):
 
 @pytest.mark.parametrize("name", ROWS)
 def test_a_name_has_paddles_signature(name):
-    words = ROWS[name].split()
-    if words and words[0].startswith("="):
-        assert find(name) is find(words[0][1:])
+    specs = ROWS[name].split()
+    if specs and specs[0].startswith("="):
+        assert find(name) is find(specs[0][1:])
         return
     parameters = list(inspect.signature(find(name)).parameters.values())
     positional = [x for x in parameters if x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD)]
 
-    assert [x.name for x in positional] == [re.search(r"\w+", word)[0] for word in words]
-    for parameter, word in zip(positional, words, strict=True):
-        if "=" in word:
-            assert parameter.default == ast.literal_eval(word.partition("=")[2])
-        elif word.endswith("?"):
+    assert [x.name for x in positional] == [re.search(r"\w+", spec)[0] for spec in specs]
+    for parameter, spec in zip(positional, specs, strict=True):
+        if "=" in spec:
+            assert parameter.default == ast.literal_eval(spec.partition("=")[2])
+        elif spec.endswith("?"):
             assert parameter.default is not parameter.empty
 
 
@@ -325,7 +325,7 @@ def test_the_constants_have_paddles_values():
     assert {name: find(name) for name in CONSTANTS} == CONSTANTS
 
 
-def test_every_function_is_recorded_and_has_types_that_yaml_can_read():
+def test_every_function_is_traced_and_has_types_that_yaml_can_read():
     for name, function in FUNCTIONS.items():
         assert function.__wrapped__.__doc__, name
         assert set(inspect.signature(function).parameters) - {"others"} <= set(

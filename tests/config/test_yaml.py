@@ -168,7 +168,7 @@ def test_a_layer_keeps_its_line_for_later_errors(load):
 
 
 @pytest.mark.parametrize("link", ["&a{0} [" + "*a{1}, " * 9 + "]", "$a{1}" * 9])
-def test_a_bomb_is_refused_quickly(load, link):
+def test_exponential_expansion_is_refused_quickly(load, link):
     lines = [f"  a{i}: {link.format(i, i - 1)}\n" for i in range(1, 30)]
     start = time.process_time()
     with pytest.raises(ConfigError, match="more than"):
@@ -208,7 +208,7 @@ def test_a_dump_keeps_plain_args_and_their_order(through_yaml):
 @pytest.mark.parametrize(
     "body",
     [
-        # Names are drawn when a block opens, and weights when it ends.
+        # Names are assigned when a block opens, and weights when it ends.
         (
             "with mixed_layer(size=2) as m:\n"
             "    default_initial_std(0.3)\n"

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from paddlish.training.initial_values import initialise
 
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from paddlish.training.initial_values import initialise
 from tests.harness import Trial
 
 LINEAR = LinearActivation()
@@ -51,7 +51,7 @@ def test_initial_values(build, suffix, mean, std):
     assert values.mean() == pytest.approx(mean, abs=0.1 * std)
 
 
-def test_dropout_zeroes_its_share_in_training_and_scales_in_testing():
+def test_dropout_zeroes_its_fraction_in_training_and_scales_in_testing():
     def build(x):
         return sum_cost(dropout_layer(mixed_layer(input=dotmul_projection(x, ParamAttr("w"))), 0.3))
 

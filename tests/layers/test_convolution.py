@@ -11,8 +11,8 @@ from paddlish.trainer_config_helpers import *
 from tests.harness import FORCED, UNREWRITTEN, Input, Trial, check_gradients, predict, trainable
 
 
-def image(channels, height, width, kind=dense_vector, **options):
-    return Input(kind(channels * height * width), height, width, **options)
+def image(channels, height, width, input_type=dense_vector, **options):
+    return Input(input_type(channels * height * width), height, width, **options)
 
 
 def correlate(x, w, stride, padding, groups):
@@ -27,15 +27,15 @@ def correlate(x, w, stride, padding, groups):
     return np.concatenate([np.einsum("ncyxij,fcij->nfyx", *pair) for pair in pairs], 1)
 
 
-def stamp(x, w, stride, padding, groups):
+def conv_transpose(x, w, stride, padding, groups):
     """Each pixel adds its value times w, which is [c][f][y][x]."""
-    (count, _, height, width), (tall, wide) = x.shape, w.shape[2:]
-    sides = (height - 1) * stride[1] + tall, (width - 1) * stride[0] + wide
+    (count, _, height, width), (kernel_height, kernel_width) = x.shape, w.shape[2:]
+    sides = (height - 1) * stride[1] + kernel_height, (width - 1) * stride[0] + kernel_width
     y = np.zeros((count, w.shape[1] * groups, *sides))
     for i, j in product(range(height), range(width)):
         pairs = zip(np.split(x[:, :, i, j], groups, 1), np.split(w, groups), strict=True)
         patch = np.concatenate([np.einsum("nc,cfij->nfij", *pair) for pair in pairs], 1)
-        y[:, :, i * stride[1] :, j * stride[0] :][:, :, :tall, :wide] += patch
+        y[:, :, i * stride[1] :, j * stride[0] :][:, :, :kernel_height, :kernel_width] += patch
     return y[:, :, padding[1] : sides[0] - padding[1], padding[0] : sides[1] - padding[0]]
 
 
@@ -75,12 +75,12 @@ def layer_for(case, trans):
 
 def values(case, trans, counts, **options):
     """What batches of these sizes give, and what they should."""
-    shape, filters, window, *walk = (SHAPES | WINOGRAD_SHAPES)[case]
+    shape, filters, window, *geometry = (SHAPES | WINOGRAD_SHAPES)[case]
     with Trial(layer_for(case, trans), {"x": image(*shape)}, **options) as trial:
         w = trial.values["_c.w0"].reshape(shape[0] if trans else filters, -1, *window[::-1])
         for count in counts:
             x = np.random.default_rng(count).normal(size=(count, *shape)).astype(np.float32)
-            expected = (stamp if trans else correlate)(x, w.astype(float), *walk)
+            expected = (conv_transpose if trans else correlate)(x, w.astype(float), *geometry)
             expected += trial.values["_c.wbias"].reshape(-1, 1, 1)
             yield *trial.predict([[row.ravel()] for row in x]), expected.reshape(count, -1)
 
@@ -97,14 +97,14 @@ def test_gradients(case, trans):
     check_gradients(layer_for(case, trans), x=image(*SHAPES[case][0], dense_vector_sequence))
 
 
-def method(build, x, *, training):
+def algorithm(build, x, *, training):
     with Trial(trainable(build, {}) if training else build, {"x": x}) as trial:
         graph = trial.network.graph()
         prepare(graph, (), trial.machine.options)
     names = {type(node.op).__name__: node.op for node in graph.nodes()}
     if "Convolve" in names:
         return "Winograd" if names["Convolve"].by_winograd else "direct"
-    return "winners" if "ConvolveMax" in names else "product"
+    return "fused max pool" if "ConvolveMax" in names else "im2col"
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def method(build, x, *, training):
 )
 def test_winograds_method(case, trans):
     build, x = layer_for(case, trans), image(*WINOGRAD_SHAPES[case][0], dense_vector_sequence)
-    assert {method(build, x, training=training) for training in (False, True)} == {"Winograd"}
+    assert {algorithm(build, x, training=training) for training in (False, True)} == {"Winograd"}
     results = (next(values(case, trans, [2], dtype=np.float32, **x)) for x in (FORCED, UNREWRITTEN))
     error, direct_error = (np.linalg.norm(found - expected) for found, expected in results)
     assert error < 3 * direct_error
@@ -137,7 +137,7 @@ def test_blank_windows_give_exact_zeros_by_winograds_method_too(case, trans):
     np.testing.assert_array_equal(*zeros)
 
 
-def test_the_method_follows_the_shapes():
+def test_the_algorithm_follows_the_shapes():
     def wide(window, **options):
         return lambda x: img_conv_layer(x, window, 96, padding=window // 2, **options)
 
@@ -146,16 +146,16 @@ def test_the_method_follows_the_shapes():
 
     large, tiny = image(64, 16, 16), image(64, 2, 2)
     expected = [
-        (wide(1), large, "product", "product"),
+        (wide(1), large, "im2col", "im2col"),
         (wide(3), large, "Winograd", "Winograd"),
         (wide(3, stride=2), large, "direct", "direct"),
         (wide(3), image(3, 16, 16), "direct", "direct"),
-        (wide(3), tiny, "product", "direct"),
+        (wide(3), tiny, "im2col", "direct"),
         (under_a_pool(3), large, "Winograd", "Winograd"),
-        (under_a_pool(5), large, "winners", "Winograd"),
+        (under_a_pool(5), large, "fused max pool", "Winograd"),
     ]
-    for build, x, *methods in expected:
-        assert [method(build, x, training=training) for training in (True, False)] == methods
+    for build, x, *algorithms in expected:
+        assert [algorithm(build, x, training=training) for training in (True, False)] == algorithms
 
 
 def pooled(x, filters=19, window=3, pool=2, pool_stride=2, pool_padding=0, **options):
@@ -284,17 +284,17 @@ def test_operator_gives_each_sample_its_own_filters(trans):
         w=dense_vector(w[0].size),
     )
     for found, a, b in zip(y, x.astype(float), w, strict=True):
-        expected = (stamp if trans else correlate)(a, b, (1, 1), (0, 1), 1)
+        expected = (conv_transpose if trans else correlate)(a, b, (1, 1), (0, 1), 1)
         np.testing.assert_allclose(found, expected.ravel())
 
 
-def test_layers_that_share_an_attribute_keep_their_own_initial_deviation():
+def test_layers_that_share_an_attribute_keep_their_own_initial_std():
     def build(x):
         attr = ParamAttr(learning_rate=2)
         maps = img_conv_layer(x, (3, 1), 8, "a", param_attr=attr, bias_attr=attr)
         return img_conv_layer(maps, 2, 4, "b", groups=2, param_attr=attr)
 
     with Trial(build, {"x": image(2, 5, 5)}) as trial:
-        spreads = {name: p.spread for name, p in trial.model.parameters.items()}
+        stds = {name: p.spread for name, p in trial.model.parameters.items()}
     expected = {"_a.w0": 1 / 3, "_a.wbias": 8**-0.5, "_b.w0": 1 / 4, "_b.wbias": 0}
-    assert spreads == pytest.approx(expected)
+    assert stds == pytest.approx(expected)

@@ -28,15 +28,15 @@ def test_squared_error_of_a_sparse_label():
 
 
 @pytest.mark.parametrize(
-    ("kind", "label"),
+    ("input_type", "label"),
     [(integer_value, 1), (sparse_binary_vector, [1, 1]), (dense_vector, [0.5, 0.6, 0])],
 )
-def test_many_binary_labels_of_each_kind(kind, label):
+def test_many_binary_labels_of_each_input_type(input_type, label):
     (cost,) = predict(
         lambda p, t: multi_binary_label_cross_entropy(p, t),
         [[[0.2, 0.7, 0.9], label]],
         p=dense_vector(3),
-        t=kind(3),
+        t=input_type(3),
     )
     assert_allclose(cost, -np.log(0.8 * 0.7 * 0.1), 1e-6)
 
@@ -88,12 +88,12 @@ def test_nce_of_a_set_of_classes():
         assert_allclose(cost[:, 0], [noise - np.log(o / (o + 2)), noise], 1e-6)
 
 
-@pytest.mark.parametrize("shares", [None, [0.05, 0, 0.7, 0.25, 0]])
-def test_nce_draws_each_class_as_often_as_its_probability(shares):
+@pytest.mark.parametrize("probabilities", [None, [0.05, 0, 0.7, 0.25, 0]])
+def test_nce_draws_each_class_as_often_as_its_probability(probabilities):
     def build(x, t):
-        return nce_layer(x, t, 5, num_neg_samples=20, neg_distribution=shares, name="n")
+        return nce_layer(x, t, 5, num_neg_samples=20, neg_distribution=probabilities, name="n")
 
-    expected = np.array(shares or [0.2] * 5)
+    expected = np.array(probabilities or [0.2] * 5)
     with Trial(build, {"x": ONE, "t": sparse_binary_vector(5)}) as trial:
         trial.values["_n.wbias"][...] = 0
         gradient = trial.differentiator().gradients(trial.batches([[[0], []]] * 2000))["_n.wbias"]

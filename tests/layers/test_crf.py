@@ -24,37 +24,41 @@ def cost_and_path(x, label):
 
 
 def score(x, w, path):
-    moves = w[2:][path[:-1], path[1:]].sum()
-    return w[0, path[0]] + x[range(len(x)), path].sum() + moves + w[1, path[-1]]
+    transitions = w[2:][path[:-1], path[1:]].sum()
+    return w[0, path[0]] + x[range(len(x)), path].sum() + transitions + w[1, path[-1]]
 
 
-def recursion(x, w, label):
+def forward_backward(x, w, label):
     """The cost, and its gradients by x and by w."""
     total = np.logaddexp.reduce
-    ahead, behind = np.empty_like(x), np.empty_like(x)
-    ahead[0], behind[-1] = w[0] + x[0], w[1]
+    alpha, beta = np.empty_like(x), np.empty_like(x)
+    alpha[0], beta[-1] = w[0] + x[0], w[1]
     for t in range(1, len(x)):
-        ahead[t] = x[t] + total(ahead[t - 1, :, None] + w[2:], axis=0)
-        behind[-t - 1] = total(w[2:] + x[-t] + behind[-t], axis=1)
-    log_all = total(ahead[-1] + w[1])
-    dx = np.exp(ahead + behind - log_all) - np.eye(x.shape[1])[label]
-    pairs = ahead[:-1, :, None] + w[2:] + (x + behind)[1:, None]
-    moves = np.exp(pairs - log_all).sum(axis=0)
-    np.subtract.at(moves, (label[:-1], label[1:]), 1)
-    return log_all - score(x, w, label), dx, np.vstack([dx[0], dx[-1], moves])
+        alpha[t] = x[t] + total(alpha[t - 1, :, None] + w[2:], axis=0)
+        beta[-t - 1] = total(w[2:] + x[-t] + beta[-t], axis=1)
+    log_z = total(alpha[-1] + w[1])
+    dx = np.exp(alpha + beta - log_z) - np.eye(x.shape[1])[label]
+    pairs = alpha[:-1, :, None] + w[2:] + (x + beta)[1:, None]
+    transitions = np.exp(pairs - log_z).sum(axis=0)
+    np.subtract.at(transitions, (label[:-1], label[1:]), 1)
+    return log_z - score(x, w, label), dx, np.vstack([dx[0], dx[-1], transitions])
 
 
-def drawn(random, scale, *shape):
+def random_normal(random, scale, *shape):
     """Numbers that float32 holds exactly."""
     return random.normal(0, scale, shape).astype(np.float32).astype(np.float64)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("score_scale", "move_scale"), [(1, 1), (1, 100), (100, 30), (1e3, 1e4)])
-def test_cost_and_best_path_match_all_paths(dtype, score_scale, move_scale):
+@pytest.mark.parametrize(
+    ("score_scale", "transition_scale"), [(1, 1), (1, 100), (100, 30), (1e3, 1e4)]
+)
+def test_cost_and_best_path_match_all_paths(dtype, score_scale, transition_scale):
     random = np.random.default_rng(0)
-    w = drawn(random, move_scale, 5, 3)
-    samples = [[drawn(random, score_scale, n, 3), random.integers(3, size=n)] for n in (1, 2, 5, 6)]
+    w = random_normal(random, transition_scale, 5, 3)
+    samples = [
+        [random_normal(random, score_scale, n, 3), random.integers(3, size=n)] for n in (1, 2, 5, 6)
+    ]
     with Trial(cost_and_path, types(3), dtype=dtype) as trial:
         trial.values["w"][...] = w
         costs, best = trial.predict(samples)
@@ -69,12 +73,17 @@ def test_cost_and_best_path_match_all_paths(dtype, score_scale, move_scale):
 
 
 @pytest.mark.parametrize(
-    ("length", "tags", "score_scale", "move_scale"),
+    ("length", "tags", "score_scale", "transition_scale"),
     [(5000, 5, 3, 1), (5000, 5, 50, 100), (5000, 4, 1, 1e4), (40, 32, 2, 2), (30, 203, 20, 40)],
 )
-def test_float32_stays_exact_on_long_and_steep_inputs(length, tags, score_scale, move_scale):
+def test_float32_stays_exact_on_long_inputs_with_large_scores(
+    length, tags, score_scale, transition_scale
+):
     random = np.random.default_rng(1)
-    x, w = drawn(random, score_scale, length, tags), drawn(random, move_scale, tags + 2, tags)
+    x, w = (
+        random_normal(random, score_scale, length, tags),
+        random_normal(random, transition_scale, tags + 2, tags),
+    )
     label = random.integers(tags, size=length)
 
     def build(rows, label):
@@ -86,16 +95,16 @@ def test_float32_stays_exact_on_long_and_steep_inputs(length, tags, score_scale,
         trial.values["x"][...], trial.values["w"][...] = x, w
         batch, differentiator = trial.batches([[range(length), label]]), trial.differentiator()
         cost, gradients = differentiator.cost(batch), differentiator.gradients(batch)
-    expected_cost, dx, dw = recursion(x, w, label)
+    expected_cost, dx, dw = forward_backward(x, w, label)
     assert cost == pytest.approx(expected_cost, rel=1e-6)
-    rounding = 1e-5 + 1e-6 * max(score_scale, move_scale)
+    rounding = 1e-5 + 1e-6 * max(score_scale, transition_scale)
     np.testing.assert_allclose(gradients["x"], dx, atol=rounding)
     np.testing.assert_allclose(gradients["w"], dw, atol=rounding * length**0.5, rtol=1e-4)
 
 
 def test_best_path_of_a_long_sequence_with_many_tags():
     random = np.random.default_rng(2)
-    x, w = drawn(random, 2, 5000, 37) + 100, drawn(random, 2, 39, 37)
+    x, w = random_normal(random, 2, 5000, 37) + 100, random_normal(random, 2, 39, 37)
     with Trial(cost_and_path, types(37), dtype=np.float32) as trial:
         trial.values["w"][...] = w
         _, path = trial.predict([[x, [0] * len(x)]])
@@ -125,17 +134,19 @@ def test_decoding_with_a_label_counts_the_wrong_tags():
     samples = [[[[1, 0], [0, 1], [0, 1]], [0, 0, 1]], [[[1, 0]], [1]]]
     with Trial(build, types(2)) as trial:
         trial.values["w"][...] = 0
-        ((scores, (output,)),) = trial.tester().predict(trial.batches(samples))
+        ((metrics, (output,)),) = trial.tester().predict(trial.batches(samples))
         assert output.ids[:, 0].tolist() == [0, 1, 1, 0]
         assert output.values[:, 0].tolist() == [0, 1, 0, 1]
-        assert scores.cost == 2
+        assert metrics.cost == 2
 
 
 def test_trains_on_scores_that_need_no_gradient():
     x, label = np.array([[1.0, 0, 2], [0, 3, 1], [1, 1, 0]]), np.array([2, 0, 0])
     with Trial(lambda x, label: crf_layer(x, label, param_attr=shared()), types(3)) as trial:
         gradient = trial.differentiator().gradients(trial.batches([[x, label]]))["w"]
-        np.testing.assert_allclose(gradient, recursion(x, trial.values["w"], label)[2], atol=1e-7)
+        np.testing.assert_allclose(
+            gradient, forward_backward(x, trial.values["w"], label)[2], atol=1e-7
+        )
 
 
 NESTED = {"x": dense_vector_sub_sequence(3), "label": integer_value_sub_sequence(3)}

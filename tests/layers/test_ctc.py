@@ -33,7 +33,7 @@ def by_all_paths(p, label, blank):
     return -np.log(total) if total else 0
 
 
-def recursion(x, label, blank):
+def forward_backward(x, label, blank):
     """The cost of softmax(x), and its gradient by x."""
     states = np.full(2 * len(label) + 1, blank)
     states[1::2] = label
@@ -49,11 +49,11 @@ def recursion(x, label, blank):
         return np.array(rows)
 
     emitted = log_softmax(x)[:, states]
-    behind = sweep(states[::-1], emitted[::-1, ::-1])[::-1, ::-1]
-    through = sweep(states, emitted) + emitted + behind
-    log_all = np.logaddexp.reduce(through[0])
-    occupancy = np.exp(through - log_all) @ np.eye(x.shape[1])[states]
-    return -log_all, np.exp(log_softmax(x)) - occupancy
+    beta = sweep(states[::-1], emitted[::-1, ::-1])[::-1, ::-1]
+    log_alpha_beta = sweep(states, emitted) + emitted + beta
+    log_z = np.logaddexp.reduce(log_alpha_beta[0])
+    occupancy = np.exp(log_alpha_beta - log_z) @ np.eye(x.shape[1])[states]
+    return -log_z, np.exp(log_softmax(x)) - occupancy
 
 
 def cost_and_gradient(layer, x, label, dtype=np.float32):
@@ -109,12 +109,12 @@ def test_long_input_has_no_floor():
     ("frames", "symbols", "classes", "scale"),
     [(5000, 300, 6, 2), (5000, 3, 4, 5), (60, 15, 30, 1), (60, 16, 30, 1), (200, 40, 5, 300)],
 )
-def test_float32_stays_exact_on_long_and_steep_inputs(frames, symbols, classes, scale):
+def test_float32_stays_exact_on_long_inputs_with_large_scores(frames, symbols, classes, scale):
     random = np.random.default_rng(2)
     x = random.normal(0, scale, (frames, classes)).astype(np.float32).astype(np.float64)
     label = random.integers(classes - 1, size=symbols)
     cost, gradient = cost_and_gradient(of_softmax, x, label)
-    expected_cost, expected_gradient = recursion(x, label, classes - 1)
+    expected_cost, expected_gradient = forward_backward(x, label, classes - 1)
     assert cost == pytest.approx(expected_cost, rel=1e-6)
     np.testing.assert_allclose(gradient, expected_gradient, atol=5e-5)
 
@@ -137,7 +137,7 @@ def test_norm_by_times_divides_the_gradient_alone():
     cost, gradient = cost_and_gradient(
         lambda x, text: warp_ctc_layer(x, text, norm_by_times=True), x, [1, 2], np.float64
     )
-    expected_cost, expected_gradient = recursion(x, [1, 2], 0)
+    expected_cost, expected_gradient = forward_backward(x, [1, 2], 0)
     assert cost == pytest.approx(expected_cost)
     np.testing.assert_allclose(gradient, expected_gradient / 7, atol=1e-8)
 

@@ -153,16 +153,16 @@ def test_later_layers_read_only_a_square_transpose():
 
 
 @pytest.mark.parametrize(
-    ("layer", "complaint"),
+    ("layer", "message"),
     [
         (lambda x: cos_sim(x + 1, x, name="bad"), "cos_sim 'bad' got a vector of zeros"),
         (lambda x: sum_to_one_norm_layer(x, "bad"), "'bad' got a row whose sum is not positive"),
         (lambda x: recurrent_group(lambda t: cos_sim(t, t), x), "got a vector of zeros"),
     ],
 )
-def test_a_row_without_a_result_names_its_layer_and_sample(layer, complaint):
+def test_a_row_without_a_result_names_its_layer_and_sample(layer, message):
     batch = [[[[1, 2], [3, 4]]], [[]], [[[1, 1], [0, 0]]], [[[2, 1]]]]
-    with pytest.raises(DataError, match=f"sample 3.*{complaint}"):
+    with pytest.raises(DataError, match=f"sample 3.*{message}"):
         predict(layer, batch, x=dense_vector_sequence(2))
 
 
@@ -176,7 +176,7 @@ def test_sampling_follows_the_probabilities_whatever_the_threads():
     assert_allclose(np.bincount(draws[0][:, 0]) / 8000, [0.2, 0, 0.5, 0.3], rtol=0.06)
 
 
-def test_print_layer_logs_rows_of_every_kind(caplog):
+def test_print_layer_logs_rows_of_every_input_type(caplog):
     def build(x, word, bag):
         assert print_layer([x, word, bag]) is None
         return x

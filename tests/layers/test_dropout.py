@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from paddlish.training.initial_values import initialise
 
 from paddlish.errors import ConfigError
 from paddlish.graph.ir import apply
@@ -9,14 +10,13 @@ from paddlish.graph.ops import core as ops
 from paddlish.layers.core.layer_builder import Draft
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from paddlish.training.initial_values import initialise
 from tests.harness import Input, Trial, check_gradients, predict
 
 ROWS, TOKENS = dense_vector(60), dense_vector_sequence(60)
 IMAGES = Input(ROWS, height=3, width=4)
 
 
-def in_training(build, kind=ROWS, shape=(40, 60), steps=1, **options):
+def in_training(build, input_type=ROWS, shape=(40, 60), steps=1, **options):
     """What the layers that `build` returns give for ones, at each of some training steps."""
     seen = []
 
@@ -33,7 +33,7 @@ def in_training(build, kind=ROWS, shape=(40, 60), steps=1, **options):
         Draft("watch", None, *(layers if isinstance(layers, list) else [layers])).finish(0, watch)
         return sum_cost(x)
 
-    with Trial(watched, {"x": kind}, **options) as trial:
+    with Trial(watched, {"x": input_type}, **options) as trial:
         trial.learner().train(trial.batches(*[[[sample] for sample in np.ones(shape)]] * steps))
     return np.squeeze(seen)
 
@@ -109,7 +109,7 @@ def test_mistakes_are_explained(options, message):
         Trial(lambda x: dropout_layer(x, **options), {"x": ROWS})
 
 
-def test_streams_differ_by_layer_step_and_global_seed_but_repeat_from_run_to_run():
+def test_random_streams_differ_by_layer_step_and_global_seed_but_repeat_from_run_to_run():
     def build(x):
         return [dropout_layer(x, 0.5), dropout_layer(x, 0.5)]
 
@@ -119,7 +119,7 @@ def test_streams_differ_by_layer_step_and_global_seed_but_repeat_from_run_to_run
 
 
 def test_a_layers_seed_keeps_its_stream_whatever_else_the_model_has():
-    def crowded(x):
+    def with_other_layers(x):
         dropout_layer(x, 0.5)
         return [
             dropout_layer(x, 0.5, seed=7),
@@ -127,7 +127,7 @@ def test_a_layers_seed_keeps_its_stream_whatever_else_the_model_has():
         ]
 
     alone = in_training(lambda x: dropout_layer(x, 0.5, seed=7))
-    np.testing.assert_array_equal(in_training(crowded), [alone, alone])
+    np.testing.assert_array_equal(in_training(with_other_layers), [alone, alone])
     assert (in_training(lambda x: dropout_layer(x, 0.5, seed=8)) != alone).any()
 
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
+from paddlish.training.initial_values import initialise
 
 from paddlish.errors import ConfigError, DataError
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from paddlish.training.initial_values import initialise
 from tests.harness import FORCED, Trial, check_gradients, predict, trainable
 
 ROWS, WIDTH = 5, 3
@@ -24,8 +24,8 @@ def table(**options):
     return ParamAttr(name="table", **options)
 
 
-def combine(w, bag, pull, combiner, max_norm):
-    """A bag's row, and the gradient of its product with `pull`."""
+def combine(w, bag, dy, combiner, max_norm):
+    """A bag's row, and the table's gradient for the upstream gradient `dy`."""
     kept = [(i, weight) for i, weight in bag if i >= 0]
     weights = np.array([weight for _, weight in kept])
     denominator = {"sum": 1, "mean": weights.sum(), "sqrtn": np.sqrt(weights @ weights)}[combiner]
@@ -36,7 +36,7 @@ def combine(w, bag, pull, combiner, max_norm):
         if scale < 1:
             jacobian = scale * (jacobian - np.outer(w[i], w[i]) / length**2)
         row += weight / denominator * scale * w[i]
-        gradient[i] += weight / denominator * jacobian @ pull
+        gradient[i] += weight / denominator * jacobian @ dy
     return row, gradient
 
 
@@ -48,28 +48,28 @@ def combine(w, bag, pull, combiner, max_norm):
     st.sampled_from([None, 1.0]),
     st.sampled_from([{}, FORCED]),
 )
-def test_bags_and_their_gradients(bags, kind, combiner, max_norm, options):
-    def build(bag, pull):
+def test_bags_and_their_gradients(bags, input_type, combiner, max_norm, options):
+    def build(bag, dy):
         settings(batch_size=8, learning_rate=1.0)
         row = embedding_layer(bag, WIDTH, param_attr=table(), combiner=combiner, max_norm=max_norm)
-        sum_cost(mixed_layer(input=dotmul_operator(row, pull)))
+        sum_cost(mixed_layer(input=dotmul_operator(row, dy)))
         return row
 
-    if kind is not sparse_vector:
+    if input_type is not sparse_vector:
         bags = [[(i, 1.0) for i, _ in bag] for bag in bags]
-    pulls = np.random.default_rng(0).standard_normal((len(bags), WIDTH), np.float32)
+    dys = np.random.default_rng(0).standard_normal((len(bags), WIDTH), np.float32)
     samples = [
-        [bag if kind is sparse_vector else [i for i, _ in bag], pull]
-        for bag, pull in zip(bags, pulls, strict=True)
+        [bag if input_type is sparse_vector else [i for i, _ in bag], dy]
+        for bag, dy in zip(bags, dys, strict=True)
     ]
-    with Trial(build, {"bag": kind(ROWS), "pull": dense_vector(WIDTH)}, **options) as trial:
+    with Trial(build, {"bag": input_type(ROWS), "dy": dense_vector(WIDTH)}, **options) as trial:
         w = trial.values["table"].copy()
         (found,) = trial.predict(samples)
         learner = trial.learner()
         learner.train(trial.batches(samples))
         (after,) = learner.saved_values("table")
     rows, gradients = zip(
-        *(combine(w, *pair, combiner, max_norm) for pair in zip(bags, pulls, strict=True)),
+        *(combine(w, *pair, combiner, max_norm) for pair in zip(bags, dys, strict=True)),
         strict=True,
     )
     np.testing.assert_allclose(found, rows, atol=1e-12)
@@ -77,7 +77,7 @@ def test_bags_and_their_gradients(bags, kind, combiner, max_norm, options):
 
 
 @pytest.mark.parametrize(
-    ("kind", "sample", "combiner", "expected"),
+    ("input_type", "sample", "combiner", "expected"),
     [
         (integer_value, 2, "mean", [4]),
         (integer_value_sub_sequence, [[0, 1], [], [2, -1]], None, [1, 2, 4, 0]),
@@ -86,12 +86,12 @@ def test_bags_and_their_gradients(bags, kind, combiner, max_norm, options):
         (sparse_vector_sequence, [[(0, 3), (1, 1)], [], [(2, 2)]], "mean", [1.25, 0, 4]),
     ],
 )
-def test_the_shape_of_the_result(kind, sample, combiner, expected):
+def test_the_shape_of_the_result(input_type, sample, combiner, expected):
     (y,) = predict(
         lambda x: embedding_layer(x, 1, param_attr=table(), combiner=combiner),
         [[sample]],
         {"table": [1, 2, 4]},
-        x=kind(3),
+        x=input_type(3),
     )
     assert y.ravel().tolist() == expected
 

@@ -38,19 +38,19 @@ def numbers(text):
 
 
 @pytest.mark.parametrize(
-    ("kind", "labels", "expected"),
+    ("input_type", "labels", "expected"),
     [
         (sparse_binary_vector, [[0], [0, 2]], (1 / 3 + 1) / 2),
         (dense_vector, [[1, 0, 0], [0.35, 0, 1]], (0 + 3) / 2),
     ],
 )
-def test_errors_of_columns_compared_with_a_threshold(kind, labels, expected):
+def test_errors_of_columns_compared_with_a_threshold(input_type, labels, expected):
     batch = [[[0.9, 0.25, 0.1], labels[0]], [[0.1, 0.5, 0.2], labels[1]]]
     text = report(
         lambda x, t: classification_error_evaluator(x, t, threshold=0.25),
         batch,
         x=dense_vector(3),
-        t=kind(3),
+        t=input_type(3),
     )
     assert numbers(text) == pytest.approx([expected], 1e-5)
 
@@ -99,9 +99,9 @@ def test_classification_cost_declares_any_evaluator():
     assert text.startswith("top_2_error=0 auc_evaluator=0.5 macro-average-precision=0.75 ")
 
 
-@pytest.mark.parametrize("most_waiting", [2, 256])
-def test_pairs_are_counted_across_batches_and_runs(most_waiting, monkeypatch):
-    monkeypatch.setattr(pair_counts, "MOST_WAITING", most_waiting)
+@pytest.mark.parametrize("max_pending", [2, 256])
+def test_pairs_are_counted_across_batches_and_sorted_blocks(max_pending, monkeypatch):
+    monkeypatch.setattr(pair_counts, "MAX_PENDING", max_pending)
     random = np.random.default_rng(0)
     score, weight = random.integers(0, 17, (2, 400)) / 16
     label, query = random.integers(0, 6, (2, 400))
@@ -117,8 +117,8 @@ def test_pairs_are_counted_across_batches_and_runs(most_waiting, monkeypatch):
     with Trial(watching(declare), inputs) as trial:
         tester, batches = trial.tester(), trial.batches(*(data[i::80] for i in range(80)))
         cuts = [0, 1, 2, 30, 31, 33, 70, 80]
-        scores = reduce(add, (tester.test(batches.between(*ends)) for ends in pairwise(cuts)))
-        auc, weighted, plain = (numbers(m.report(scores.tallies[m]))[0] for m in scores.measures)
+        metrics = reduce(add, (tester.test(batches.between(*ends)) for ends in pairwise(cuts)))
+        auc, weighted, plain = (numbers(m.report(metrics.tallies[m]))[0] for m in metrics.measures)
 
     order = np.sign(score[:, None] - score)
     pairs = np.outer(weight * (label > 0), weight * (label == 0))
@@ -181,7 +181,7 @@ def test_printers(caplog):
     ]
 
 
-def test_the_gradient_is_printed_past_the_activation(caplog):
+def test_the_gradient_is_printed_before_the_activation(caplog):
     def build(x):
         y = fc_layer(x, 2, SquareActivation(), "y", bias_attr=False)
         gradient_printer_evaluator(y)

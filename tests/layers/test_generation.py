@@ -8,14 +8,14 @@ from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import FORCED, Trial
 
-WORDS, BOS, EOS, LONGEST = 5, 0, 1, 7
+VOCAB_SIZE, BOS, EOS, MAX_LENGTH = 5, 0, 1, 7
 
 
 def generate(topic, beam_size, results=None):
-    def step(topic, word):
+    def step(topic, token):
         older = memory("seen", 2)  # Its layer runs before anything reads it.
-        addto_layer(word, name="seen")
-        inputs = [topic, word, memory("state", 3), older]
+        addto_layer(token, name="seen")
+        inputs = [topic, token, memory("state", 3), older]
         state = fc_layer(
             inputs,
             3,
@@ -24,11 +24,17 @@ def generate(topic, beam_size, results=None):
             param_attr=[ParamAttr(name=name) for name in "twso"],
         )
         return fc_layer(
-            state, WORDS, SoftmaxActivation(), param_attr=ParamAttr(name="out"), bias_attr=False
+            state,
+            VOCAB_SIZE,
+            SoftmaxActivation(),
+            param_attr=ParamAttr(name="out"),
+            bias_attr=False,
         )
 
-    inputs = [StaticInput(topic), GeneratedInput(WORDS, "table", 2)]
-    return beam_search(step, inputs, BOS, EOS, beam_size, LONGEST, num_results_per_sample=results)
+    inputs = [StaticInput(topic), GeneratedInput(VOCAB_SIZE, "table", 2)]
+    return beam_search(
+        step, inputs, BOS, EOS, beam_size, MAX_LENGTH, num_results_per_sample=results
+    )
 
 
 def search(w, topic, beam_size):
@@ -36,14 +42,14 @@ def search(w, topic, beam_size):
     while live:
         children = []
         for score, ids, state, older in live:
-            word = w["table"][ids[-1] if ids else BOS]
-            state = np.tanh(topic @ w["t"] + word @ w["w"] + state @ w["s"] + older @ w["o"])
+            token = w["table"][ids[-1] if ids else BOS]
+            state = np.tanh(topic @ w["t"] + token @ w["w"] + state @ w["s"] + older @ w["o"])
             logits = state @ w["out"]
             logs = logits - np.log(np.exp(logits).sum())
             for i in np.argsort(-logs)[:beam_size].tolist():
-                has_ended = i == EOS or len(ids) + 1 == LONGEST
+                has_ended = i == EOS or len(ids) + 1 == MAX_LENGTH
                 (finished if has_ended else children).append(
-                    (score + logs[i], [*ids, i], state, word)
+                    (score + logs[i], [*ids, i], state, token)
                 )
         live = sorted(children, key=lambda path: -path[0])[:beam_size]
         finished = [path for path in finished if not live or path[0] >= live[-1][0]]
@@ -96,7 +102,7 @@ def test_a_search_for_each_inner_sequence(tmp_path):
     assert (tmp_path / "out.txt").read_text() == expected
 
 
-def test_the_printer_spells_any_id_sequence(tmp_path):
+def test_the_printer_formats_any_id_sequence(tmp_path):
     (tmp_path / "words.txt").write_bytes("\ufeffno\r\nsí\r\n".encode())
     (tmp_path / "out.txt").write_text("from an earlier run")
 

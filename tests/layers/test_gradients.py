@@ -7,7 +7,7 @@ from paddlish.trainer_config_helpers import *
 from tests.harness import Input, check_gradients
 
 ROWS, TOKENS, NESTED = dense_vector(5), dense_vector_sequence(5), dense_vector_sub_sequence(5)
-WORDS = integer_value_sequence(6)
+IDS = integer_value_sequence(6)
 INNER = AggregateLevel.EACH_SEQUENCE
 
 
@@ -41,7 +41,7 @@ CASES = {
         lambda x: mixed_layer(3, trans_full_matrix_projection(x)),
         {"x": sparse_vector(9)},
     ),
-    "embedding": (lambda w: embedding_layer(w, 20), {"w": WORDS}),
+    "embedding": (lambda w: embedding_layer(w, 20), {"w": IDS}),
     "embedding tied to a projection": (
         lambda w: mixed_layer(
             6,
@@ -49,7 +49,7 @@ CASES = {
                 embedding_layer(w, 3, param_attr=shared()), param_attr=shared()
             ),
         ),
-        {"w": WORDS},
+        {"w": IDS},
     ),
     "addto": (
         lambda x, y: addto_layer([x, y, x], TanhActivation(), bias_attr=True),
@@ -79,9 +79,9 @@ CASES = {
         lambda x: mixed_layer(input=context_projection(x, 2, 1, False)),
         {"x": NESTED},
     ),
-    "convolution over words": (
+    "convolution over token ids": (
         lambda w: sequence_conv_pool(embedding_layer(w, 18), 3, 35),
-        {"w": WORDS},
+        {"w": IDS},
     ),
     "convolution over rows": (
         lambda x: sequence_conv_pool(x, 2, 4, fc_act=ReluActivation()),
@@ -89,13 +89,13 @@ CASES = {
     ),
     "convolution with learned padding": (
         lambda w: sequence_conv_pool(embedding_layer(w, 3), 3, 4, context_proj_param_attr=True),
-        {"w": WORDS},
+        {"w": IDS},
     ),
     "convolution averaged": (
         lambda w: sequence_conv_pool(embedding_layer(w, 3), 3, 4, pool_type=AvgPooling()),
-        {"w": WORDS},
+        {"w": IDS},
     ),
-    "maximum of a product": (lambda x: pooling_layer(fc_layer(x, 4)), {"x": TOKENS}),
+    "maximum of a matmul": (lambda x: pooling_layer(fc_layer(x, 4)), {"x": TOKENS}),
     "ends": (lambda x: [first_seq(x), last_seq(x), last_seq(x, agg_level=INNER)], {"x": NESTED}),
     "strides": (lambda x: [first_seq(x, stride=2), last_seq(x, stride=3)], {"x": TOKENS}),
     "expand": (
@@ -117,30 +117,30 @@ CASES = {
     "sequence softmax": (lambda x: fc_layer(x, 1, SequenceSoftmaxActivation()), {"x": TOKENS}),
     "recurrent": (lambda x: recurrent_layer(x, reverse=True), {"x": TOKENS}),
     "lstm": (lambda x: simple_lstm(x, 9), {"x": TOKENS}),
-    "lstm of whole blocks": (lambda x: simple_lstm(x, 64), {"x": TOKENS}),
+    "lstm of full SIMD blocks": (lambda x: simple_lstm(x, 64), {"x": TOKENS}),
     "lstm with no bias": (
         lambda x: lstmemory(x, bias_attr=False, act=ReluActivation()),
         {"x": dense_vector_sequence(20)},
     ),
     "stacked lstm": (
         lambda w: pooling_layer(simple_lstm(simple_lstm(embedding_layer(w, 3), 4), 2)),
-        {"w": WORDS},
+        {"w": IDS},
     ),
-    "bidirectional lstm": (lambda w: bidirectional_lstm(embedding_layer(w, 3), 2), {"w": WORDS}),
+    "bidirectional lstm": (lambda w: bidirectional_lstm(embedding_layer(w, 3), 2), {"w": IDS}),
     "bidirectional gru": (lambda x: bidirectional_gru(x, 9, return_seq=True), {"x": NESTED}),
     "classification": (
         lambda x, w: classification_cost(softmax(x, 19), w),
-        {"x": TOKENS, "w": WORDS},
+        {"x": TOKENS, "w": IDS},
     ),
     "weighted cross entropy": (
         lambda x, w, weight: cross_entropy(
             fc_layer(x, 6, SigmoidActivation()), w, coeff=0.5, weight=weight
         ),
-        {"x": TOKENS, "w": WORDS, "weight": Input(dense_vector_sequence(1), raw=True)},
+        {"x": TOKENS, "w": IDS, "weight": Input(dense_vector_sequence(1), raw=True)},
     ),
     "softmax read twice": (
         lambda x, w: [classification_cost(p := softmax(x), w), p],
-        {"x": TOKENS, "w": WORDS},
+        {"x": TOKENS, "w": IDS},
     ),
 }
 
@@ -176,10 +176,13 @@ def test_log_activation():
     )
 
 
-@pytest.mark.parametrize("kind", [MaxPooling, AvgPooling, SumPooling, SquareRootNPooling])
-def test_pooling(kind):
+@pytest.mark.parametrize("pooling", [MaxPooling, AvgPooling, SumPooling, SquareRootNPooling])
+def test_pooling(pooling):
     def build(x, w):
-        pooled = pooling_layer(x, kind(), bias_attr=True), pooling_layer(x, kind(), agg_level=INNER)
-        return [*pooled, pooling_layer(embedding_layer(w, 37), kind())]
+        pooled = (
+            pooling_layer(x, pooling(), bias_attr=True),
+            pooling_layer(x, pooling(), agg_level=INNER),
+        )
+        return [*pooled, pooling_layer(embedding_layer(w, 37), pooling())]
 
-    check_gradients(build, x=NESTED, w=WORDS)
+    check_gradients(build, x=NESTED, w=IDS)

@@ -10,7 +10,7 @@ from tests.harness import Input, Trial, check_gradients, predict
 
 ROWS, TOKENS, NESTED = dense_vector(3), dense_vector_sequence(3), dense_vector_sub_sequence(3)
 NOTES = Input(TOKENS, own_lengths=True)
-WORDS = integer_value_sequence(6)
+IDS = integer_value_sequence(6)
 
 
 def rnn(*inputs, name="state", **boot):
@@ -185,7 +185,7 @@ CASES = {
             lambda s, w, k: rnn(s, embedding_layer(w, 2), embedding_layer(k, 2)),
             [s, w, StaticInput(k)],
         ),
-        {"s": sparse_vector_sequence(5), "w": WORDS, "k": integer_value(4)},
+        {"s": sparse_vector_sequence(5), "w": IDS, "k": integer_value(4)},
     ),
     "one static input twice": (
         lambda x, y: recurrent_group(rnn, [x, StaticInput(y), StaticInput(y)]),
@@ -214,7 +214,7 @@ CASES = {
     "remembered sentence": (remembered_sentence, {"x": NESTED, "notes": NOTES}),
     "rewritten notes": (rewritten_notes, {"x": TOKENS, "notes": NOTES}),
     "own choice": (own_choice, {"x": TOKENS}),
-    "cost in a step": (cost_in_step, {"x": TOKENS, "w": WORDS}),
+    "cost in a step": (cost_in_step, {"x": TOKENS, "w": IDS}),
 }
 
 
@@ -309,7 +309,7 @@ def test_a_static_boot_bias_is_left_alone():
         ]
 
 
-def test_memories_carry_over_between_batches():
+def test_memories_keep_their_state_between_batches():
     def build(x, start):
         return recurrent_group(lambda token: running_sum(token, boot_layer=start), x)
 
@@ -336,7 +336,7 @@ def test_stepped_inputs_of_different_lengths_name_the_sample():
 
 
 @pytest.mark.parametrize(
-    ("build", "kind", "message"),
+    ("build", "input_type", "message"),
     [
         (lambda x: recurrent_group(rnn, x), NESTED, "wrap it in SubsequenceInput"),
         (lambda x: recurrent_group(rnn, x), ROWS, "wrap it in StaticInput"),
@@ -356,9 +356,9 @@ def test_stepped_inputs_of_different_lengths_name_the_sample():
         (lambda x: memory("a", 3), TOKENS, "only in the step"),
     ],
 )
-def test_mistakes_are_explained(build, kind, message):
+def test_mistakes_are_explained(build, input_type, message):
     with pytest.raises(ConfigError, match=message):
-        Trial(build, {"x": kind})
+        Trial(build, {"x": input_type})
 
 
 def test_a_sequence_beside_a_single_row_is_explained():
@@ -366,10 +366,10 @@ def test_a_sequence_beside_a_single_row_is_explained():
         predict(lambda x: addto_layer([x, last_seq(x)]), [[[[0, 0, 0]] * 2]], x=TOKENS)
 
 
-@pytest.mark.parametrize("cell", [lstmemory, grumemory, lstmemory_group, gru_group])
+@pytest.mark.parametrize("rnn_layer", [lstmemory, grumemory, lstmemory_group, gru_group])
 @pytest.mark.parametrize(
     ("size", "message"), [(None, "a multiple of [34], got 5"), (2, "input of size [68], got 5")]
 )
-def test_a_cell_needs_a_part_of_its_input_for_each_gate(cell, size, message):
+def test_an_rnn_needs_a_part_of_its_input_for_each_gate(rnn_layer, size, message):
     with pytest.raises(ConfigError, match=message):
-        Trial(lambda x: cell(x, size=size), {"x": dense_vector_sequence(5)})
+        Trial(lambda x: rnn_layer(x, size=size), {"x": dense_vector_sequence(5)})

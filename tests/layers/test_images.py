@@ -26,25 +26,25 @@ def samples(x):
     return [[row.ravel()] for row in x]
 
 
-def pool(x, kind, window, stride, padding, sides):
+def pool(x, mode, window, stride, padding, sides):
     """Pairs are (y, x). Padding is 0 for sums, and anything beyond it is not there."""
     edges = [(0, 0), (0, 0), *((p, p) for p in padding)]
-    x = np.pad(x, edges, constant_values=-np.inf if kind == "max" else 0)
+    x = np.pad(x, edges, constant_values=-np.inf if mode == "max" else 0)
     y = np.zeros((*x.shape[:2], *sides))
     for i, j in product(*map(range, sides)):
         part = x[:, :, i * stride[0] :, j * stride[1] :][:, :, : window[0], : window[1]]
         if area := part[0, 0].size:
-            divisor = {"average": area, "root": area**0.5}.get(kind, 1)
-            y[:, :, i, j] = part.max((2, 3)) if kind == "max" else part.sum((2, 3)) / divisor
+            divisor = {"average": area, "root": area**0.5}.get(mode, 1)
+            y[:, :, i, j] = part.max((2, 3)) if mode == "max" else part.sum((2, 3)) / divisor
     return np.where(y == -np.inf, 0, y)
 
 
-def pyramid(x, kind):
+def pyramid(x, mode):
     levels = []
     for bins in (1, 2, 4):
         window = [math.ceil(side / bins) for side in x.shape[2:]]
         padding = [(k * bins - side + 1) // 2 for k, side in zip(window, x.shape[2:], strict=True)]
-        levels.append(pool(x, kind, window, window, padding, (bins, bins)).reshape(len(x), -1))
+        levels.append(pool(x, mode, window, window, padding, (bins, bins)).reshape(len(x), -1))
     return np.hstack(levels)
 
 
@@ -72,11 +72,11 @@ def uneven(pool_type, **options):
     return lambda x: img_pool_layer(x, 4, None, None, pool_type, 2, 1, **sides, **options)
 
 
-def pooled_unevenly(kind, sides=(2, 4)):
-    return lambda x: pool(x, kind, (2, 4), (3, 2), (0, 1), sides)
+def pooled_unevenly(mode, sides=(2, 4)):
+    return lambda x: pool(x, mode, (2, 4), (3, 2), (0, 1), sides)
 
 
-# A layer and what it means, for images of 5 x 7 straight from a data layer.
+# A layer and its NumPy reference, for images of 5 x 7 straight from a data layer.
 LAYERS = {
     "maximum": (uneven(None), pooled_unevenly("max")),
     "average": (uneven(AvgPooling()), pooled_unevenly("average")),
@@ -124,13 +124,13 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 @pytest.mark.parametrize(("channels", "dtype"), [(1, np.float64), (37, np.float32)])
 def test_values(name, channels, dtype):
-    build, meaning = LAYERS[name]
+    build, reference = LAYERS[name]
     x = pictures(3, channels, 5, 7)
     with Trial(build, {"x": image(channels, 5, 7)}, dtype=dtype, **FORCED) as trial:
         trial.values.get("_bn.w0", np.empty(0)).fill(1)
         (y,) = trial.predict(samples(x))
         assert y.shape[1] == trial.model.outputs[0].size
-    np.testing.assert_allclose(y.ravel(), meaning(x).ravel(), rtol=0, atol=5e-6)
+    np.testing.assert_allclose(y.ravel(), reference(x).ravel(), rtol=0, atol=5e-6)
 
 
 GRADIENTS = {name: build for name, (build, _) in LAYERS.items()} | {

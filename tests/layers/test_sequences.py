@@ -55,8 +55,8 @@ def input_gradient(layer, x, weights):
 
 def test_sequence_softmax_has_its_gradient_in_every_sequence():
     x, weights = sequences([3, 0, 4, 2], 1), sequences([3, 0, 4, 2], 1, seed=1)
-    shares = [np.exp(scores) / np.exp(scores).sum() for scores in x]
-    expected = [p * (w - (p * w).sum()) for p, w in zip(shares, weights, strict=True)]
+    probabilities = [np.exp(scores) / np.exp(scores).sum() for scores in x]
+    expected = [p * (w - (p * w).sum()) for p, w in zip(probabilities, weights, strict=True)]
     found = input_gradient(lambda x: addto_layer(x, SequenceSoftmaxActivation()), x, weights)
     assert_close(found, np.vstack(expected))
 
@@ -77,54 +77,55 @@ def gru_step(x, h, c, w, b):
 
 
 def lstm_step(x, h, c, w, b):
-    candidate, take, keep, show = np.split(x + h @ w + b[: 4 * H], 4)
+    candidate, input_gate, forget_gate, output_gate = np.split(x + h @ w + b[: 4 * H], 4)
     peepholes = b[4 * H :].reshape(3, H)
-    c = np.tanh(candidate) * sigmoid(take + c * peepholes[0]) + c * sigmoid(keep + c * peepholes[1])
-    return sigmoid(show + c * peepholes[2]) * np.tanh(c), c
+    i, f = sigmoid(input_gate + c * peepholes[0]), sigmoid(forget_gate + c * peepholes[1])
+    c = np.tanh(candidate) * i + c * f
+    return sigmoid(output_gate + c * peepholes[2]) * np.tanh(c), c
 
 
-CELLS = {
+RNNS = {
     recurrent_layer: (plain_step, H, H),
     grumemory: (gru_step, 3 * H, 3 * H),
     lstmemory: (lstm_step, 4 * H, 7 * H),
 }
 """The step, the width of the input and that of the bias."""
-each_cell = pytest.mark.parametrize("cell", CELLS)
+each_rnn = pytest.mark.parametrize("rnn", RNNS)
 
 
-def unroll(cell, batch, values, states=None):
-    """The outputs of a batch. `states` holds each place's output and cell, and is updated."""
-    step, width, bias_width = CELLS[cell]
+def unroll(rnn, batch, values, states=None):
+    """The outputs of a batch. `states` holds each position's output and cell, updated."""
+    step, width, bias_width = RNNS[rnn]
     w, b = np.reshape(values["w"], (H, width)), np.ravel(values.get("b", np.zeros(bias_width)))
     states, outputs = {} if states is None else states, []
-    for place, sequence in enumerate(batch):
+    for position, sequence in enumerate(batch):
         for x in sequence:
-            states[place] = step(x, *states.get(place, np.zeros((2, H))), w, b)
-            outputs.append(states[place][0])
+            states[position] = step(x, *states.get(position, np.zeros((2, H))), w, b)
+            outputs.append(states[position][0])
     return np.reshape(outputs, (-1, H))
 
 
-def cell_trial(cell, options=None, **arguments):
+def rnn_trial(rnn, options=None, **arguments):
     arguments = {"param_attr": named("w"), "bias_attr": named("b")} | arguments
-    inputs = {"x": dense_vector_sequence(CELLS[cell][1])}
-    return Trial(lambda x: cell(x, **arguments), inputs, **options or {})
+    inputs = {"x": dense_vector_sequence(RNNS[rnn][1])}
+    return Trial(lambda x: rnn(x, **arguments), inputs, **options or {})
 
 
-@each_cell
+@each_rnn
 @pytest.mark.parametrize("lengths", [[3, 0, 1, 0, 4], [0, 0]])
-def test_empty_sequences_leave_their_neighbours_alone(cell, lengths):
-    x = sequences(lengths, CELLS[cell][1])
-    with cell_trial(cell) as trial:
-        assert_close(trial.predict(as_samples(x))[0], unroll(cell, x, trial.values))
+def test_empty_sequences_leave_their_neighbours_alone(rnn, lengths):
+    x = sequences(lengths, RNNS[rnn][1])
+    with rnn_trial(rnn) as trial:
+        assert_close(trial.predict(as_samples(x))[0], unroll(rnn, x, trial.values))
 
 
-@each_cell
-def test_missing_bias_is_zero(cell):
-    x = sequences([3, 2], CELLS[cell][1])
-    with cell_trial(cell, bias_attr=False) as trial:
+@each_rnn
+def test_missing_bias_is_zero(rnn):
+    x = sequences([3, 2], RNNS[rnn][1])
+    with rnn_trial(rnn, bias_attr=False) as trial:
         assert list(trial.values) == ["w"]
-        assert_close(trial.predict(as_samples(x))[0], unroll(cell, x, trial.values))
-    check_gradients(lambda x: cell(x, bias_attr=False), x=dense_vector_sequence(CELLS[cell][1]))
+        assert_close(trial.predict(as_samples(x))[0], unroll(rnn, x, trial.values))
+    check_gradients(lambda x: rnn(x, bias_attr=False), x=dense_vector_sequence(RNNS[rnn][1]))
 
 
 def test_missing_peepholes_of_a_step_are_zero():
@@ -186,25 +187,25 @@ REDUCTIONS = {
 }
 
 
-@pytest.mark.parametrize("kind", REDUCTIONS)
+@pytest.mark.parametrize("reduction", REDUCTIONS)
 @pytest.mark.parametrize("lengths", [[0, 3, 0, 2, 0], [0, 0]])
-def test_empty_sequence_reduces_to_zeros(kind, lengths):
-    (layer, reduce), x = REDUCTIONS[kind], sequences(lengths, 2)
+def test_empty_sequence_reduces_to_zeros(reduction, lengths):
+    (layer, reduce), x = REDUCTIONS[reduction], sequences(lengths, 2)
     (y,) = predict(layer, as_samples(x), x=TOKENS)
     assert_close(y, [reduce(rows) if len(rows) else np.zeros(2) for rows in x])
 
 
 @pytest.mark.parametrize(
-    ("kind", "expected"), [("max", [0, 3, 0]), ("first", [3, 0, 0]), ("last", [0, 0, 3])]
+    ("reduction", "expected"), [("max", [0, 3, 0]), ("first", [3, 0, 0]), ("last", [0, 0, 3])]
 )
-def test_empty_sequence_sends_its_neighbours_no_gradient(kind, expected):
+def test_empty_sequence_sends_its_neighbours_no_gradient(reduction, expected):
     x = [np.zeros((0, 1)), np.array([[1.0], [5], [2]]), np.zeros((0, 1))]
-    assert input_gradient(REDUCTIONS[kind][0], x, [[7], [3], [9]])[:, 0].tolist() == expected
+    assert input_gradient(REDUCTIONS[reduction][0], x, [[7], [3], [9]])[:, 0].tolist() == expected
 
 
-@pytest.mark.parametrize("kind", REDUCTIONS)
-def test_empty_inner_sequence_stays_in_its_sample(kind):
-    layer, reduce = REDUCTIONS[kind]
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_empty_inner_sequence_stays_in_its_sample(reduction):
+    layer, reduce = REDUCTIONS[reduction]
     nested = [sequences([2, 0], 2), [], sequences([0, 3, 1], 2, seed=1)]
 
     def build(x):
@@ -272,7 +273,7 @@ def test_end_of_sparse_rows_is_a_sparse_row():
     assert y[:, 0].tolist() == [110, 0, 1]
 
 
-@pytest.mark.parametrize("kind", [sparse_binary_vector_sequence, integer_value_sequence])
+@pytest.mark.parametrize("input_type", [sparse_binary_vector_sequence, integer_value_sequence])
 @pytest.mark.parametrize(
     ("build", "layer"),
     [
@@ -280,64 +281,66 @@ def test_end_of_sparse_rows_is_a_sparse_row():
         (lambda x: mixed_layer(input=context_projection(x, 3)), "mixed_layer"),
     ],
 )
-def test_pooling_and_context_refuse_sparse_rows_and_ids_by_name(kind, build, layer):
+def test_pooling_and_context_refuse_sparse_rows_and_ids_by_name(input_type, build, layer):
     with pytest.raises(ConfigError, match=rf"\.py:\d+: {layer} .* needs dense rows .* first"):
-        Trial(build, {"x": kind(3)})
+        Trial(build, {"x": input_type(3)})
 
 
 # --prev_batch_state
 
-CARRYING = {"carry_state": True}
-PIECES = ([2, 4, 1], [3, 0, 2], [1, 2], [2, 1, 3])
+STATEFUL = {"carry_state": True}
+BATCH_LENGTHS = ([2, 4, 1], [3, 0, 2], [1, 2], [2, 1, 3])
 """The lengths in each batch: one has an empty sequence, and one is short."""
 
 
-def pieces(cell):
-    return [sequences(lengths, CELLS[cell][1], seed) for seed, lengths in enumerate(PIECES)]
+def consecutive_batches(rnn):
+    return [sequences(lengths, RNNS[rnn][1], seed) for seed, lengths in enumerate(BATCH_LENGTHS)]
 
 
-@each_cell
+@each_rnn
 @pytest.mark.parametrize("options", [{}, {"threads": 2}, FORCED], ids=["one", "two", "forced"])
-def test_state_is_carried_place_by_place(cell, options):
-    batches = pieces(cell)
-    with cell_trial(cell, CARRYING | options) as trial:
+def test_rnn_state_is_kept_by_batch_position(rnn, options):
+    batches = consecutive_batches(rnn)
+    with rnn_trial(rnn, STATEFUL | options) as trial:
         tester, packed = trial.tester(), trial.batches(*map(as_samples, batches))
-        for _ in range(2):  # Each run over the data starts from zeros.
+        for _ in range(2):  # Each pass over the data starts from zeros.
             tester.start()
             states = {}
             for batch, (_, (y,)) in zip(batches, tester.predict(packed), strict=True):
-                assert_close(y.values, unroll(cell, batch, trial.values, states))
+                assert_close(y.values, unroll(rnn, batch, trial.values, states))
 
 
-@each_cell
-def test_carried_state_is_a_constant_in_the_gradient(cell):
+@each_rnn
+def test_bptt_is_truncated_at_the_batch_boundary(rnn):
     def build(x):
         settings(batch_size=3, learning_rate=0.1, learning_method=MomentumOptimizer())
-        return sum_cost(cell(x, param_attr=named("w"), bias_attr=named("b")))
+        return sum_cost(rnn(x, param_attr=named("w"), bias_attr=named("b")))
 
-    def slopes(batch, values, states, name):
+    def numeric_gradient(batch, values, states, name):
         def cost(shift):
-            return unroll(cell, batch, values | {name: values[name] + shift}, dict(states)).sum()
+            return unroll(rnn, batch, values | {name: values[name] + shift}, dict(states)).sum()
 
         shifts = 1e-6 * np.eye(values[name].size).reshape(-1, *values[name].shape)
         return np.reshape([cost(s) - cost(-s) for s in shifts], values[name].shape) / 2e-6
 
-    with Trial(build, {"x": dense_vector_sequence(CELLS[cell][1])}, **CARRYING) as trial:
+    with Trial(build, {"x": dense_vector_sequence(RNNS[rnn][1])}, **STATEFUL) as trial:
         values, states = {name: array.copy() for name, array in trial.values.items()}, {}
-        for batch in pieces(cell):
-            stepped = {k: v - 0.1 * slopes(batch, values, states, k) for k, v in values.items()}
-            unroll(cell, batch, values, states)
+        for batch in consecutive_batches(rnn):
+            stepped = {
+                k: v - 0.1 * numeric_gradient(batch, values, states, k) for k, v in values.items()
+            }
+            unroll(rnn, batch, values, states)
             values = stepped
         learner = trial.learner()
-        learner.train(trial.batches(*map(as_samples, pieces(cell))))
+        learner.train(trial.batches(*map(as_samples, consecutive_batches(rnn))))
         for name, expected in values.items():
             assert_close(np.vstack(list(learner.saved_values(name))), expected)
 
 
-@each_cell
-def test_reversed_layer_cannot_carry_state(cell):
+@each_rnn
+def test_reversed_layer_cannot_keep_rnn_state(rnn):
     refusal = pytest.raises(ConfigError, match="is reversed, so --prev_batch_state")
-    with cell_trial(cell, CARRYING, reverse=True) as trial, refusal:
+    with rnn_trial(rnn, STATEFUL, reverse=True) as trial, refusal:
         trial.predict([[[]]])
 
 
@@ -359,13 +362,13 @@ def process(settings, count):
 """
 
 
-@each_cell
+@each_rnn
 @pytest.mark.parametrize("threads", [1, 3])
-def test_passes_and_tests_in_between_keep_their_own_state(tmp_path, cell, threads):
-    project, text = Project(tmp_path), sequences([4] * 11, CELLS[cell][1])
+def test_passes_and_tests_in_between_keep_their_own_state(tmp_path, rnn, threads):
+    project, text = Project(tmp_path), sequences([4] * 11, RNNS[rnn][1])
     np.save(tmp_path / "text.npy", text)
     for name, source in (("config.py", CONFIG), ("reader.py", PROVIDER)):
-        project.write(name, source.format(width=CELLS[cell][1], cell=cell.__name__))
+        project.write(name, source.format(width=RNNS[rnn][1], cell=rnn.__name__))
     flags = "--prev_batch_state", "--test_period=2", "--num_passes=2", f"--trainer_count={threads}"
     log = project.run(*flags)
     values = {name: read_parameter(tmp_path / "out" / "pass-00001" / name) for name in "wb"}
@@ -373,7 +376,7 @@ def test_passes_and_tests_in_between_keep_their_own_state(tmp_path, cell, thread
     def mean_cost(count):
         samples, states = [rows[: 1 + i % 4] for i, rows in enumerate(text[:count])], {}
         batches = (samples[start : start + 3] for start in range(0, count, 3))
-        return sum(unroll(cell, batch, values, states).sum() for batch in batches) / count
+        return sum(unroll(rnn, batch, values, states).sum() for batch in batches) / count
 
     trained = [float(cost) for cost in re.findall(r"Pass=\d.* AvgCost=(\S+)", log)]
     tested = [float(cost) for cost in re.findall(r"Test samples=5 cost=(\S+)", log)]

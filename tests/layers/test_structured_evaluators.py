@@ -14,19 +14,19 @@ from tests.harness import FORCED, Trial
 SCHEMES = {"plain": "I", "IOB": "BI", "IOE": "IE", "IOBES": "BIES"}
 
 
-def figures(line):
+def metrics(line):
     return [float(number) for number in re.findall(r"=(\S+)", line)]
 
 
 def chunks(tags, positions, types):
     found, before = [], (None, "E")
     for t, tag in enumerate(tags):
-        kind, position = tag // len(positions), positions[tag % len(positions)]
-        if kind == before[0] and position in "IE" and before[1] in "BI":
-            found[-1] = (kind, found[-1][1], t)
+        chunk_type, position = tag // len(positions), positions[tag % len(positions)]
+        if chunk_type == before[0] and position in "IE" and before[1] in "BI":
+            found[-1] = (chunk_type, found[-1][1], t)
         else:
-            found.append((kind, t, t))
-        before = kind, position
+            found.append((chunk_type, t, t))
+        before = chunk_type, position
     return {chunk for chunk in found if chunk[0] < types}
 
 
@@ -52,7 +52,7 @@ def test_chunks_match_a_list_of_them(scheme, excluded):
         )
         counts += len(true), len(found), len(true & found)
     with chunk_trial(scheme, 2, excluded_chunk_types=excluded) as trial:
-        f1, *shown = figures(trial.evaluations(samples))
+        f1, *shown = metrics(trial.evaluations(samples))
     assert shown == counts.tolist()
     assert f1 == pytest.approx(2 * counts[2] / counts[:2].sum(), rel=1e-5)
 
@@ -90,17 +90,17 @@ def test_wrong_chunk_arguments_are_refused(scheme, excluded, message):
 
 
 def edits(label, result):
-    """The deletions, insertions and substitutions on the walk back through the whole table."""
-    table = np.add.outer(range(len(label) + 1), range(len(result) + 1))
+    """The deletions, insertions and substitutions by Levenshtein backtracking."""
+    distances = np.add.outer(range(len(label) + 1), range(len(result) + 1))
     for i, j in itertools.product(range(len(label)), range(len(result))):
-        diagonal = table[i, j] + (label[i] != result[j])
-        table[i + 1, j + 1] = min(diagonal, table[i, j + 1] + 1, table[i + 1, j] + 1)
+        diagonal = distances[i, j] + (label[i] != result[j])
+        distances[i + 1, j + 1] = min(diagonal, distances[i, j + 1] + 1, distances[i + 1, j] + 1)
     counts, i, j = np.zeros(3), len(label), len(result)
     while i or j:
-        if i and j and table[i, j] - table[i - 1, j - 1] in (0, 1):
-            counts[2] += table[i, j] - table[i - 1, j - 1]
+        if i and j and distances[i, j] - distances[i - 1, j - 1] in (0, 1):
+            counts[2] += distances[i, j] - distances[i - 1, j - 1]
             i, j = i - 1, j - 1
-        elif i and table[i, j] == table[i - 1, j] + 1:
+        elif i and distances[i, j] == distances[i - 1, j] + 1:
             counts[0], i = counts[0] + 1, i - 1
         else:
             counts[1], j = counts[1] + 1, j - 1
@@ -116,16 +116,16 @@ def edit_trial():
     return Trial(build, inputs, **FORCED)
 
 
-def test_edits_match_the_walk_through_the_table():
+def test_edits_match_levenshtein_backtracking():
     random, samples, expected = np.random.default_rng(1), [], []
     for frames, symbols in random.integers(12, size=(200, 2)):
         x, label = random.integers(2, size=(frames, 4)), random.integers(3, size=symbols)
         result = [best for best, _ in itertools.groupby(x.argmax(axis=1)) if best != 3]
-        shares = edits(label, result) / max(len(label), len(result), 1)
+        rates = edits(label, result) / max(len(label), len(result), 1)
         samples.append([x, label])
-        expected.append([shares.sum(), *shares, shares.any()])
+        expected.append([rates.sum(), *rates, rates.any()])
     with edit_trial() as trial:
-        found = figures(trial.evaluations(samples))
+        found = metrics(trial.evaluations(samples))
     np.testing.assert_allclose(found, np.mean(expected, axis=0), rtol=1e-5)
 
 

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from paddlish.errors import ConfigError
-from paddlish.layers.core.arguments import instance, optional_number, optional_seed
+from paddlish.layers.core.arguments import instance_arg, optional_float_arg, optional_seed_arg
 
 __all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"]
 
@@ -16,9 +16,10 @@ class ParameterAttribute:
 
     All users of a `name` share one parameter, whose first use decides its attributes. Initial
     values are normal if `initial_std` or `initial_mean` is given, uniform between `initial_min` and
-    `initial_max` if those are, and else normal with deviation 1 / sqrt(rows). `learning_rate`
-    multiplies the global rate; the rates, `momentum` and the threshold replace the global ones. A
-    static parameter is never updated. `sparse_update` steps only the rows that a batch uses.
+    `initial_max` if those are, and else normal with std 1 / sqrt(rows). `learning_rate` multiplies
+    the global rate; `l1_rate`, `l2_rate` (weight decay), `momentum` and the threshold replace the
+    global ones. A static parameter is frozen, as with `requires_grad=False`. `sparse_update`
+    updates only the rows that a batch uses.
 
     `initial_value` is an array, a `.npy` file, or word2vec or GloVe text. For text, `dictionary`
     gives each word's row: a dict, a list of words, or a file with a word on each line. Rows that
@@ -43,10 +44,12 @@ class ParameterAttribute:
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        if self.name is not None and not instance(self.name, str, "ParamAttr's name", "a string"):
+        if self.name is not None and not instance_arg(
+            self.name, str, "ParamAttr's name", "a string"
+        ):
             raise ConfigError("ParamAttr's name is empty")
         for key in ("initial_mean", "initial_max", "initial_min"):
-            optional_number(getattr(self, key), f"ParamAttr's {key}")
+            optional_float_arg(getattr(self, key), f"ParamAttr's {key}")
         for key in (
             "initial_std",
             "l1_rate",
@@ -55,10 +58,10 @@ class ParameterAttribute:
             "momentum",
             "gradient_clipping_threshold",
         ):
-            optional_number(getattr(self, key), f"ParamAttr's {key}", least=0)
+            optional_float_arg(getattr(self, key), f"ParamAttr's {key}", minimum=0)
         if self.dictionary is not None and self.initial_value is None:
             raise ConfigError("ParamAttr has a dictionary but no initial_value")
-        self.seed = optional_seed(self.seed)
+        self.seed = optional_seed_arg(self.seed)
         if (self.initial_min is None) != (self.initial_max is None):
             raise ConfigError("ParamAttr needs both initial_min and initial_max, or neither")
         if self.initial_min is not None and self.initial_max is not None:
@@ -78,9 +81,9 @@ class ParameterAttribute:
 
 @dataclass
 class ExtraLayerAttribute:
-    """What happens to a layer's output.
+    """Dropout, gradient clipping, device and seed of a layer's output.
 
-    `drop_rate` zeroes that share of it in training, and scales it by 1 - `drop_rate` in testing.
+    `drop_rate` zeroes that fraction of it in training, and scales it by 1 - `drop_rate` in testing.
     `error_clipping_threshold` clamps each element of its gradient. Under `--use_gpu`, a `device` of
     -1 keeps the layer and its parameters on the CPU, and any other means the job's one GPU.
     With a `seed`, the layer's random draws and initial values do not depend on its name.
@@ -92,10 +95,10 @@ class ExtraLayerAttribute:
     seed: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        optional_number(self.error_clipping_threshold, "error_clipping_threshold", least=0)
-        optional_number(self.drop_rate, "drop_rate", least=0, below=1)
-        optional_number(self.device, "device")
-        self.seed = optional_seed(self.seed)
+        optional_float_arg(self.error_clipping_threshold, "error_clipping_threshold", minimum=0)
+        optional_float_arg(self.drop_rate, "drop_rate", minimum=0, below=1)
+        optional_float_arg(self.device, "device")
+        self.seed = optional_seed_arg(self.seed)
 
 
 ParamAttr = ParameterAttribute

@@ -1,4 +1,4 @@
-"""What a layer function works with: it names the layer, makes its parameters and records it."""
+"""`LayerBuilder`, with which a layer function checks arguments and creates its parameters."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ from paddlish.graph.model import Parameter
 from paddlish.layers.activations import BaseActivation, LinearActivation, SoftmaxActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ExtraAttr, ParamAttr
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 
 Layers: TypeAlias = LayerOutput | Sequence[LayerOutput]
 Act: TypeAlias = BaseActivation | None
@@ -20,101 +20,123 @@ BiasAttr: TypeAlias = ParamAttr | bool | None
 LayerAttr: TypeAlias = ExtraAttr | None
 
 
-def check_layer(value: Any, user: object) -> LayerOutput:
-    """An input of `user`: a finished layer of the current scope."""
-    builder = current()
-    layer = arguments.instance(value, LayerOutput, f"an input of {user}", "a layer")
+def check_layer(value: Any, consumer: object) -> LayerOutput:
+    """Check that an input of `consumer` is a finished layer of the current scope."""
+    builder = current_builder()
+    layer = arguments.instance_arg(value, LayerOutput, f"an input of {consumer}", "a layer")
     if layer in builder.unfinished:
-        raise ConfigError(f"{user} reads {layer} before its `with` block has ended")
+        raise ConfigError(f"{consumer} reads {layer} before its `with` block has ended")
     if layer.scope != builder.scope.suffix:
         remedy = (
             "return it from the step"
             if len(layer.scope) > len(builder.scope.suffix)
             else "pass it as a StaticInput"
         )
-        raise ConfigError(f"{user} reads {layer} across the edge of a recurrent group; {remedy}")
+        raise ConfigError(
+            f"{consumer} reads {layer} across the edge of a recurrent group; {remedy}"
+        )
     return layer
 
 
 class Draft:
-    """A layer under construction. Without a `name` it is called after `stem`, or its function."""
+    """Builds one layer: its name, inputs and parameters, and the function that computes it.
+
+    `function` is the layer function's name, as errors show it. Without a `name`, the layer is
+    numbered after `name_prefix` or else `function`, as in `__fc_layer_0__`.
+    """
 
     def __init__(
         self,
         function: str,
         name: str | None,
         *inputs: LayerOutput,
-        stem: str = "",
-        kind: type[LayerOutput] = LayerOutput,
+        name_prefix: str = "",
+        output_type: type[LayerOutput] = LayerOutput,
         seed: int | None = None,
     ) -> None:
-        self._builder = builder = current()
-        self.output = kind(
-            builder.name(name, stem or function), function, builder.place(), 0, [], None
+        self._model = builder = current_builder()
+        self.output = output_type(
+            builder.resolve_name(name, name_prefix or function),
+            function,
+            builder.place(),
+            0,
+            [],
+            None,
         )
         self.output.scope = builder.scope.suffix
-        self.output.seed = arguments.optional_seed(seed)
+        self.output.seed = arguments.optional_seed_arg(seed)
         self._own_parameters: dict[int | str, Parameter] = {}
         self.inputs: list[LayerOutput] = []
-        self.read(*inputs)
+        self.add_inputs(*inputs)
 
-    def read(self, *inputs: LayerOutput) -> None:
-        """Add inputs. `finish` gives their values to its function, in order."""
+    def add_inputs(self, *inputs: LayerOutput) -> None:
+        """Append input layers. `finish` passes their values to `compute`, in order."""
         self.inputs += [check_layer(layer, self.output) for layer in inputs]
 
-    def read_list(self, inputs: Layers) -> list[LayerOutput]:
-        """Add one input or a list of them."""
+    def add_input_list(self, inputs: Layers) -> list[LayerOutput]:
+        """Append an argument that is one layer or a non-empty list, and return it as a list."""
         layers = arguments.listed(inputs)
         self.require(bool(layers), "needs at least one input")
-        self.read(*layers)
+        self.add_inputs(*layers)
         return layers
 
-    # Checks
+    # Argument checks
 
     def error(self, message: str) -> ConfigError:
+        """An error whose message starts with this layer's function and name."""
         return ConfigError(f"{self.output} {message}")
 
     def require(self, condition: bool, message: str) -> None:
+        """Raise `error(message)` unless `condition` holds."""
         if not condition:
             raise self.error(message)
 
-    def whole(self, value: Any, argument: str, least: int = 1) -> int:
-        return arguments.whole(value, f"{argument} of {self.output}", least)
+    def int_arg(self, value: Any, argument: str, minimum: int = 1) -> int:
+        """Check that the argument called `argument` is an integer of at least `minimum`."""
+        return arguments.int_arg(value, f"{argument} of {self.output}", minimum)
 
-    def number(self, value: Any, argument: str, **bounds: float) -> float:
-        return arguments.number(value, f"{argument} of {self.output}", **bounds)
+    def float_arg(self, value: Any, argument: str, **bounds: float) -> float:
+        """Check that it is a finite number. `bounds` are `minimum` and the exclusive `below`."""
+        return arguments.float_arg(value, f"{argument} of {self.output}", **bounds)
 
     def common_size(self, *layers: LayerOutput) -> int:
+        """The size of `layers`, which must all have the same."""
         sizes = list(dict.fromkeys(layer.size for layer in layers))
         self.require(len(sizes) == 1, f"needs equal sizes, got {' and '.join(map(str, sizes))}")
         return sizes[0]
 
-    def activation(
+    def activation_arg(
         self, act: Act, default: type[BaseActivation] = LinearActivation, argument: str = "act"
     ) -> BaseActivation:
+        """Check that it is an activation. None gives `default`."""
         what = f"{argument} of {self.output}"
         return (
             default()
             if act is None
-            else arguments.instance(act, BaseActivation, what, "an activation")
+            else arguments.instance_arg(act, BaseActivation, what, "an activation")
         )
 
     # Parameters
 
-    def weight(
+    def create_weight(
         self, index: int | str, shape: tuple[int, int], attr: Attr, std: float | None = None
     ) -> Parameter:
-        """The weight of input number `index`. `std` replaces the usual 1 / sqrt(rows)."""
+        """The parameter `_NAME.w{index}`, or the shared one that `attr` names.
+
+        `std` replaces the default initial standard deviation, 1 / sqrt(rows).
+        """
         what = f"a parameter attribute of {self.output}"
         attr = (
             ParamAttr()
             if attr is None
-            else arguments.instance(attr, ParamAttr, what, "a ParamAttr")
+            else arguments.instance_arg(attr, ParamAttr, what, "a ParamAttr")
         )
         name = attr.name or f"_{self.output.full_name}.w{index}"
-        is_new = name not in self._builder.parameters
+        is_new = name not in self._model.parameters
         try:
-            parameter = self._builder.parameters.use(name, shape, attr, std, self.output.place)
+            parameter = self._model.parameters.get_or_create(
+                name, shape, attr, std, self.output.place
+            )
         except ConfigError as error:
             raise self.error(error.message) from None
         self.output.parameters[index] = name
@@ -122,30 +144,34 @@ class Draft:
             self._own_parameters[index] = parameter
         return parameter
 
-    def weights(
+    def create_weights(
         self, shapes: Sequence[tuple[int, int]], attrs: Attrs, std: float | None = None
     ) -> list[Parameter]:
         """One weight for each input, from one attribute for all or a list of them."""
-        each = list(attrs) if isinstance(attrs, Sequence) else [attrs] * len(shapes)
+        per_input = list(attrs) if isinstance(attrs, Sequence) else [attrs] * len(shapes)
         self.require(
-            len(each) == len(shapes), f"has {len(shapes)} input(s) but {len(each)} param_attr"
+            len(per_input) == len(shapes),
+            f"has {len(shapes)} input(s) but {len(per_input)} param_attr",
         )
         return [
-            self.weight(i, shape, attr, std)
-            for i, (shape, attr) in enumerate(zip(shapes, each, strict=True))
+            self.create_weight(i, shape, attr, std)
+            for i, (shape, attr) in enumerate(zip(shapes, per_input, strict=True))
         ]
 
     def bias(
         self, attr: BiasAttr, size: int, *, default: bool, std: float | None = None
     ) -> Parameter | None:
-        """`default` says whether None means a bias. True gives zeros, and False none."""
+        """The bias parameter, or None. The caller applies it, as with `finish(bias=...)`.
+
+        An `attr` of True gives a bias of zeros, False no bias, and None means `default`.
+        """
         if attr is None or isinstance(attr, bool):
             if not (default if attr is None else attr):
                 return None
             attr = ParamAttr(initial_mean=0.0, initial_std=0.0)
-        return self.weight("bias", (1, size), attr, std)
+        return self.create_weight("bias", (1, size), attr, std)
 
-    # The end
+    # Adding the layer to the model
 
     def finish(
         self,
@@ -155,27 +181,30 @@ class Draft:
         bias: Parameter | None = None,
         act: Act = None,
         attr: LayerAttr = None,
-        keeps_shape: bool = True,
-        named: bool = True,
+        keep_image_shape: bool = True,
+        register_name: bool = True,
     ) -> LayerOutput:
-        """Record the layer: `compute` on its inputs' values, then the bias, `act` and `attr`.
+        """Add the layer to the model: `compute` on its inputs, then the bias, `act` and `attr`.
 
-        With `keeps_shape` it has the height and width of its first input, if they fit its size.
+        `compute` maps the inputs' graph values to the output's, and is called once the input types
+        are known. With `keep_image_shape` the layer has the height and width of its first input, if
+        they fit its size. Without `register_name` it cannot be looked up by name, and its name need
+        not be unique.
         """
-        layer, activation = self.output, self.activation(act)
+        layer, activation = self.output, self.activation_arg(act)
         what = f"layer_attr of {layer}"
         extra = (
             ExtraAttr()
             if attr is None
-            else arguments.instance(attr, ExtraAttr, what, "an ExtraAttr")
+            else arguments.instance_arg(attr, ExtraAttr, what, "an ExtraAttr")
         )
         self.require(
             not (extra.drop_rate and isinstance(activation, SoftmaxActivation)),
             "cannot have dropout after a softmax",
         )
-        is_touched = extra.drop_rate or extra.error_clipping_threshold
+        alters_output = extra.drop_rate or extra.error_clipping_threshold
         self.require(
-            not (layer.is_cost and is_touched),
+            not (layer.is_cost and alters_output),
             "is a cost, so it takes neither dropout nor error clipping",
         )
 
@@ -196,14 +225,14 @@ class Draft:
         layer.inputs, layer.parents = list(self.inputs), list(self.inputs)
         first = self.inputs[0] if self.inputs else None
         if (
-            keeps_shape
+            keep_image_shape
             and first
             and first.height
             and first.width
             and size % (first.height * first.width) == 0
         ):
             layer.height, layer.width = first.height, first.width
-        self._builder.add(layer, named=named)
+        self._model.add(layer, register_name=register_name)
         return layer
 
     def _apply_seed(self, seed: int | None) -> None:
@@ -224,10 +253,10 @@ class Draft:
         coeff: float = 1.0,
         attr: LayerAttr = None,
     ) -> LayerOutput:
-        """Record a cost. `weight` scales each row's cost, and `coeff` the gradient alone."""
-        scale, count = self.number(coeff, "coeff"), len(self.inputs)
+        """Add a cost (loss). `weight` scales each row's cost, and `coeff` the gradient alone."""
+        scale, count = self.float_arg(coeff, "coeff"), len(self.inputs)
         if weight is not None:
-            self.read(weight)
+            self.add_inputs(weight)
             self.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")
 
         def expand(*values: Value) -> Value:
@@ -237,4 +266,4 @@ class Draft:
             return fn.objective(cost, scale)
 
         self.output.is_cost = True
-        return self.finish(1, expand, attr=attr, keeps_shape=False)
+        return self.finish(1, expand, attr=attr, keep_image_shape=False)

@@ -1,4 +1,4 @@
-"""The state of one config while it is read: its names, layers, parameters and settings."""
+"""`ModelBuilder`: the names, layers, parameters and settings of the config that is running."""
 
 import inspect
 from collections import Counter
@@ -14,7 +14,7 @@ from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Evaluator, Layer, Model
 from paddlish.graph.settings import DataSource, Settings
 from paddlish.layers.activations import BaseActivation, LinearActivation
-from paddlish.layers.core.parameters import Parameters
+from paddlish.layers.core.parameters import ParameterRegistry
 from paddlish.user_code import place_of
 
 _PACKAGE = str(Path(__file__).parents[2] / "_")[:-1]
@@ -44,16 +44,18 @@ class Scope:
     suffix: str = ""
     layers: dict[str, LayerOutput] = field(default_factory=dict)
     group: Any = None
-    """What `layers.groups` keeps about a step."""
+    """The `StepScope` of a recurrent group's step."""
 
 
-class Builder:
+class ModelBuilder:
+    """Collects what one config declares. `finish` returns the `Model`."""
+
     def __init__(self, arguments: Mapping[str, str], path: str, embedding_mode: str | None) -> None:
         self.arguments = arguments
         self.path = path
-        self.parameters = Parameters(Path(path).parent)
+        self.parameters = ParameterRegistry(Path(path).parent)
         self.embedding_mode = embedding_mode
-        """If set, the mode of every table."""
+        """If set, the mode of every embedding table."""
         self.table_modes: dict[str, str] = {}
         self.scopes = [Scope()]
         self.layers: list[LayerOutput] = []
@@ -68,26 +70,26 @@ class Builder:
         """The names that `inputs` gave, each with its place."""
         self.outputs: list[tuple[LayerOutput | str, str]] = []
         self.calls: list[Call] | None = []
-        """Where calls are recorded; nowhere while one is running."""
+        """Where the config's calls are traced to. None while a traced function is running."""
         self.line = ""
-        """The place that is being read, in a config that is not Python."""
+        """The `file:line` that is being read, in a YAML config."""
         self._counts: Counter[str] = Counter()
 
     @property
     def scope(self) -> Scope:
         return self.scopes[-1]
 
-    def name(self, name: str | None, stem: str) -> str:
+    def resolve_name(self, name: str | None, prefix: str) -> str:
         """`name`, or else the next automatic one."""
         if name is None:
-            self._counts[stem] += 1
-            return f"__{stem}_{self._counts[stem] - 1}__"
+            self._counts[prefix] += 1
+            return f"__{prefix}_{self._counts[prefix] - 1}__"
         if not isinstance(name, str) or not name or "@" in name:
             raise ConfigError(f"a name must be a string without '@', got {name!r}")
         return name
 
     def place(self) -> str:
-        """The user's innermost line that is running."""
+        """The `file:line` of the user's innermost frame."""
         if self.line:
             return self.line
         frame = inspect.currentframe()
@@ -99,8 +101,11 @@ class Builder:
             FrameSummary(frame.f_code.co_filename, frame.f_lineno, "", lookup_line=False)
         )
 
-    def add(self, layer: LayerOutput, *, named: bool = True) -> None:
-        if named and (other := self.scope.layers.setdefault(layer.name, layer)) is not layer:
+    def add(self, layer: LayerOutput, *, register_name: bool = True) -> None:
+        if (
+            register_name
+            and (other := self.scope.layers.setdefault(layer.name, layer)) is not layer
+        ):
             raise ConfigError(f"{layer} has the name of the {other.function} at {other.place}")
         self.layers.append(layer)
 
@@ -139,38 +144,38 @@ class Builder:
                 raise ConfigError(f"inputs() takes data layers, but got {layer}", place)
         if self.inputs:
             return list(dict.fromkeys(name for name, _ in self.inputs))
-        watched = [layer for evaluator in self.evaluators for layer in evaluator.inputs]
+        evaluated = [layer for evaluator in self.evaluators for layer in evaluator.inputs]
         # Those that only a memory or an evaluator reads come after the others.
         order = [*_depth_first(outputs, lambda layer: layer.parents)]
-        order += _depth_first([*outputs, *watched], lambda layer: layer.inputs)
+        order += _depth_first([*outputs, *evaluated], lambda layer: layer.inputs)
         return list(dict.fromkeys(layer.name for layer in order if layer.expand is None))
 
 
-def _depth_first(roots: list[Any], below: Callable[[Any], Iterable[Layer]]) -> Iterator[Layer]:
+def _depth_first(roots: list[Any], inputs_of: Callable[[Any], Iterable[Layer]]) -> Iterator[Layer]:
     seen, pending = set(), roots[::-1]
     while pending:
         if (layer := pending.pop()) not in seen:
             seen.add(layer)
             yield layer
-            pending += reversed(list(below(layer)))
+            pending += reversed(list(inputs_of(layer)))
 
 
-_current: ContextVar[Builder] = ContextVar("builder")
+_current: ContextVar[ModelBuilder] = ContextVar("builder")
 
 
 @contextmanager
 def building(
     arguments: Mapping[str, str], path: str, embedding_mode: str | None = None
-) -> Iterator[Builder]:
+) -> Iterator[ModelBuilder]:
     """Layer functions record into the builder that this yields, until the block ends."""
-    token = _current.set(Builder(arguments, path, embedding_mode))
+    token = _current.set(ModelBuilder(arguments, path, embedding_mode))
     try:
         yield _current.get()
     finally:
         _current.reset(token)
 
 
-def current() -> Builder:
+def current_builder() -> ModelBuilder:
     if builder := _current.get(None):
         return builder
     raise ConfigError(
@@ -178,7 +183,7 @@ def current() -> Builder:
     )
 
 
-def recording() -> Builder | None:
-    """The builder, if it is the config's own code that is running."""
+def tracing_builder() -> ModelBuilder | None:
+    """The current builder, unless the call comes from inside another layer function."""
     builder = _current.get(None)
     return builder if builder and builder.calls is not None else None

@@ -1,4 +1,4 @@
-"""Turn attributes and the config's defaults into parameters."""
+"""Creates a config's parameters from their attributes and the config's defaults."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from pathlib import Path
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Parameter
 from paddlish.layers.core.attributes import ParamAttr
-from paddlish.layers.core.pretrained_vectors import pretrained
+from paddlish.layers.core.pretrained_vectors import pretrained_initializer
 
 NORMAL, UNIFORM = 0, 1
 DEFAULT_STD = 0.01
@@ -22,58 +22,63 @@ class Defaults:
     strategy: int = NORMAL
     smart: bool = False
     updates: dict[str, float] = field(default_factory=dict)
-    """By field of `Parameter`."""
+    """Momentum, weight decay and clipping, by field of `Parameter`."""
 
 
-class Parameters:
+class ParameterRegistry:
+    """A config's parameters by name. Layers that use the same name share one."""
+
     def __init__(self, folder: Path) -> None:
         """`folder` is the config's, where files that the working directory lacks are looked for."""
         self._folder = folder
         self.defaults = Defaults()
-        self._made: dict[str, Parameter] = {}
-        self._open: list[tuple[Parameter, str]] = []
+        self._parameters: dict[str, Parameter] = {}
+        self._unset_fields: list[tuple[Parameter, str]] = []
         """The fields that nothing had set when their parameter was made."""
         self._places: dict[str, str] = {}
 
-    def use(
+    def get_or_create(
         self, name: str, shape: tuple[int, int], attr: ParamAttr, std: float | None, place: str
     ) -> Parameter:
-        """The parameter called `name`, made on first use. `std` is the layer's own rule, if any."""
-        if name in self._made:
-            known = self._made[name]
-            if known.shape != shape:
+        """The parameter called `name`. `std` is the layer's own default, if it has one."""
+        if name in self._parameters:
+            existing = self._parameters[name]
+            if existing.shape != shape:
                 raise ConfigError(
                     f"needs parameter '{name}' to be {shape[0]} x {shape[1]}, "
-                    f"but {self._places[name]} made it {known.shape[0]} x {known.shape[1]}"
+                    f"but {self._places[name]} made it {existing.shape[0]} x {existing.shape[1]}"
                 )
-            return known
+            return existing
         parameter = Parameter(
             name, shape, static=bool(attr.is_static), sparse_update=bool(attr.sparse_update)
         )
-        parameter.mean, parameter.spread, parameter.uniform = self._initial(attr, shape[0], std)
+        parameter.mean, parameter.spread, parameter.uniform = self._initializer(attr, shape[0], std)
         parameter.stream = None if attr.seed is None else f"@{attr.seed}"
         if attr.initial_value is not None:
-            parameter.pretrained = pretrained(name, shape, attr, self._folder, place)
+            parameter.pretrained = pretrained_initializer(name, shape, attr, self._folder, place)
         parameter.l1_rate = attr.l1_rate or 0.0
         parameter.learning_rate = 1.0 if attr.learning_rate is None else attr.learning_rate
-        own = {
+        overrides = {
             "momentum": attr.momentum,
             "l2_rate": attr.l2_rate,
             "clipping_threshold": attr.gradient_clipping_threshold,
         }
-        for key, given in own.items():
+        for key, given in overrides.items():
             value = self.defaults.updates.get(key) if given is None else given
             if value is None:
-                self._open.append((parameter, key))
+                self._unset_fields.append((parameter, key))
             else:
                 setattr(parameter, key, value)
-        self._made[name], self._places[name] = parameter, place
+        self._parameters[name], self._places[name] = parameter, place
         return parameter
 
     def __contains__(self, name: str) -> bool:
-        return name in self._made
+        return name in self._parameters
 
-    def _initial(self, attr: ParamAttr, rows: int, std: float | None) -> tuple[float, float, bool]:
+    def _initializer(
+        self, attr: ParamAttr, rows: int, std: float | None
+    ) -> tuple[float, float, bool]:
+        """(mean, standard deviation or half the uniform range, whether it is uniform)."""
         defaults = self.defaults
         by_fan_in = 1 / math.sqrt(rows)
         if defaults.smart:
@@ -84,26 +89,26 @@ class Parameters:
                 (attr.initial_max - attr.initial_min) / 2,
                 True,
             )
-        unset = (
+        fallback_std = (
             DEFAULT_STD if attr.is_normal or attr.is_static else by_fan_in if std is None else std
         )
-        spread = next(
-            value for value in (attr.initial_std, defaults.std, unset) if value is not None
+        scale = next(
+            value for value in (attr.initial_std, defaults.std, fallback_std) if value is not None
         )
         mean = (defaults.mean or 0.0) if attr.initial_mean is None else attr.initial_mean
-        return mean, spread, defaults.strategy == UNIFORM and not attr.is_normal
+        return mean, scale, defaults.strategy == UNIFORM and not attr.is_normal
 
     def apply_settings(self, updates: dict[str, float]) -> None:
         """Set defaults for later parameters, and for earlier ones that had none."""
         self.defaults.updates |= updates
-        for parameter, key in self._open:
+        for parameter, key in self._unset_fields:
             setattr(parameter, key, updates.get(key, 0.0))
 
     def finish(self) -> dict[str, Parameter]:
-        for name, parameter in self._made.items():
+        for name, parameter in self._parameters.items():
             if parameter.l1_rate and parameter.momentum:
                 raise ConfigError(
                     f"parameter '{name}' cannot have both l1_rate and a momentum",
                     self._places[name],
                 )
-        return self._made
+        return self._parameters

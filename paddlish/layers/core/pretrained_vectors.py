@@ -15,7 +15,7 @@ from paddlish.errors import ConfigError
 from paddlish.layers.core.attributes import ParamAttr
 
 
-def pretrained(
+def pretrained_initializer(
     name: str, shape: tuple[int, int], attr: ParamAttr, folder: Path, place: str
 ) -> Callable[[NDArray[Any]], None]:
     """A function that writes `attr.initial_value` into a parameter.
@@ -29,9 +29,9 @@ def pretrained(
         problem = "needs a dictionary for the words of" if is_text else "takes no dictionary for"
         raise ConfigError(f"{problem} the initial_value of '{name}'")
     if not is_file:
-        source = _checked(source, shape, f"the initial_value of '{name}'")
+        source = _as_matrix(source, shape, f"the initial_value of '{name}'")
 
-    def located(file: Any) -> Path:
+    def resolve(file: Any) -> Path:
         path = Path(file)
         return folder / path if not path.exists() and (folder / path).exists() else path
 
@@ -39,12 +39,12 @@ def pretrained(
         try:
             if is_text:
                 words = (
-                    located(dictionary) if isinstance(dictionary, str | os.PathLike) else dictionary
+                    resolve(dictionary) if isinstance(dictionary, str | os.PathLike) else dictionary
                 )
-                _read_vectors(located(source), _rows_by_word(words, len(out)), out)
+                _read_vectors(resolve(source), _rows_by_word(words, len(out)), out)
             elif is_file:
-                with _reading(path := located(source)):
-                    out[...] = _checked(np.load(path, mmap_mode="r"), shape, str(path))
+                with _reading(path := resolve(source)):
+                    out[...] = _as_matrix(np.load(path, mmap_mode="r"), shape, str(path))
             else:
                 out[...] = source
             if not np.isfinite([out.min(), out.max()]).all():
@@ -71,14 +71,14 @@ def _open(path: Path) -> IO[str]:
     return (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig")
 
 
-def _checked(values: Any, shape: tuple[int, int], what: str) -> NDArray[Any]:
+def _as_matrix(values: Any, shape: tuple[int, int], what: str) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except ValueError:
         raise ConfigError(f"needs {what} to have rows of equal length") from None
     if array.dtype.kind not in "fiub":
         raise ConfigError(f"needs {what} to be numbers, got {array.dtype}")
-    # Only a matrix can be the wrong way round: other shapes just list the values in order.
+    # Only a matrix can be transposed by mistake: other shapes just list the values in order.
     if array.size != shape[0] * shape[1] or (array.ndim == 2 and array.shape != shape):
         raise ConfigError(
             f"needs {what} to be {shape[0]} x {shape[1]}, got the shape {array.shape}"

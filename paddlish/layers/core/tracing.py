@@ -1,7 +1,7 @@
-"""Keeps the calls that a config makes, so that its model can be written out again.
+"""Traces the calls that a config makes, so that its model can be serialized as YAML.
 
-Only the config's own calls are kept: those at its top level, and those in the steps that it gives
-to groups. What a function calls in turn follows from its arguments.
+Only the config's own calls are traced: those at its top level, and those in the step functions that
+it gives to recurrent groups. What a layer function calls in turn follows from its arguments.
 """
 
 import inspect
@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer
 from paddlish.layers.core.arguments import listed
-from paddlish.layers.core.model_builder import Builder, current, recording
+from paddlish.layers.core.model_builder import ModelBuilder, current_builder, tracing_builder
 from paddlish.layers.core.type_checks import checking_types
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -25,8 +25,8 @@ GENERATED_STEPS = ("before_real_step", "after_real_step")
 
 
 @dataclass(eq=False)
-class Block:
-    """Stands in for a function of the config's that a group calls, and keeps what it did."""
+class TracedStep:
+    """Wraps a config's step function, and keeps its arguments, calls and result."""
 
     function: Callable[..., Any]
     takes: tuple[Layer, ...] = ()
@@ -34,23 +34,23 @@ class Block:
     returns: Any = None
 
     def __call__(self, *layers: Layer) -> Any:
-        with _recording_into(current(), self.calls):
+        with _tracing_into(current_builder(), self.calls):
             result = self.function(*layers)
         self.takes, self.returns = layers, _snapshot(result)
         return result
 
 
-def record_calls(namespace: dict[str, Any]) -> None:
-    """Make every function of the vocabulary in `namespace` record its calls."""
+def trace_calls(namespace: dict[str, Any]) -> None:
+    """Trace the vocabulary's functions in `namespace`, and type-check its classes' arguments."""
     for name, value in namespace.items():
         if name.startswith("_") or not is_vocabulary(value):
             continue
         if inspect.isfunction(value):
-            namespace[name] = recorded(value)
+            namespace[name] = traced(value)
         elif "__init__" in vars(value) and not issubclass(value, Layer):
-            _check_arguments(value)
+            _check_init_arguments(value)
             if not is_dataclass(value):
-                _remember_arguments(value)
+                _save_init_arguments(value)
 
 
 def is_vocabulary(value: object) -> bool:
@@ -58,10 +58,10 @@ def is_vocabulary(value: object) -> bool:
 
 
 @cache
-def recorded(function: _F) -> _F:
+def traced(function: _F) -> _F:
     @wraps(function)
-    def record(*args: Any, **kwargs: Any) -> Any:
-        builder = recording()
+    def trace(*args: Any, **kwargs: Any) -> Any:
+        builder = tracing_builder()
         if builder is None:
             return function(*args, **kwargs)
         try:
@@ -69,9 +69,9 @@ def recorded(function: _F) -> _F:
         except TypeError:
             return function(*args, **kwargs)  # Python's own message is the better one.
         if callable(step := bound.arguments.get("step")):
-            bound.arguments["step"] = Block(step)
-        call = Call(function, _by_name(bound), builder.place())
-        with _recording_into(builder, None) as calls, checking_types(function.__name__, bound):
+            bound.arguments["step"] = TracedStep(step)
+        call = Call(function, _named_arguments(bound), builder.place())
+        with _tracing_into(builder, None) as calls, checking_types(function.__name__, bound):
             result = function(*bound.args, **bound.kwargs)
         if function.__name__ == "data_layer":  # Its size may have come from the data.
             call.arguments["size"] = result.size
@@ -79,14 +79,14 @@ def recorded(function: _F) -> _F:
             call.result = _snapshot(result)
             calls.append(call)
         elif is_vocabulary(type(result)):
-            result.made_by = call  # A projection does nothing until a layer takes it.
+            result.source_call = call  # A projection does nothing until a layer takes it.
         return result
 
-    return cast(_F, record)
+    return cast(_F, trace)
 
 
 @contextmanager
-def _recording_into(builder: Builder, calls: list[Call] | None) -> Iterator[Any]:
+def _tracing_into(builder: ModelBuilder, calls: list[Call] | None) -> Iterator[Any]:
     outer, builder.calls = builder.calls, calls
     try:
         yield outer
@@ -95,34 +95,34 @@ def _recording_into(builder: Builder, calls: list[Call] | None) -> Iterator[Any]
 
 
 @cache
-def _check_arguments(kind: Any) -> None:
-    initialise = kind.__init__
+def _check_init_arguments(cls: Any) -> None:
+    initialise = cls.__init__
 
     @wraps(initialise)
     def check(*args: Any, **kwargs: Any) -> None:
         try:
             bound = signature(initialise).bind(*args, **kwargs)
         except TypeError as error:
-            raise ConfigError(f"{kind.__name__}() {error}") from None
-        with checking_types(kind.__name__, bound):
+            raise ConfigError(f"{cls.__name__}() {error}") from None
+        with checking_types(cls.__name__, bound):
             initialise(*args, **kwargs)
 
-    kind.__init__ = check
+    cls.__init__ = check
 
 
 @cache
-def _remember_arguments(kind: Any) -> None:
-    initialise = kind.__init__
+def _save_init_arguments(cls: Any) -> None:
+    initialise = cls.__init__
 
     @wraps(initialise)
-    def remember(self: Any, *args: Any, **kwargs: Any) -> None:
+    def save(self: Any, *args: Any, **kwargs: Any) -> None:
         initialise(self, *args, **kwargs)
-        self._given = args, kwargs  # A subclass's come last, and win.
+        self._init_arguments = args, kwargs  # A subclass's come last, and win.
 
-    kind.__init__ = remember
+    cls.__init__ = save
 
 
-def _by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
+def _named_arguments(bound: inspect.BoundArguments) -> dict[str, Any]:
     """Any `*more` lengthens the first argument, as in `outputs(a, b)`."""
     named: dict[str, Any] = {}
     for name, value in bound.arguments.items():
@@ -138,23 +138,23 @@ def _by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
 
 
 def _snapshot(value: Any) -> Any:
-    """An argument as it is now, with each object as the call that would make it."""
+    """A copy of an argument, with each vocabulary object as the call that would construct it."""
     if isinstance(value, str | int | float | Layer | None):
         return value
     if type(value) in (list, tuple):
         return list(map(_snapshot, value))
     if type(value) is dict:
         return dict(value)
-    kind: Any = type(value)
-    if kind is not Block and is_vocabulary(kind):
-        if hasattr(value, "made_by"):
-            return value.made_by
-        args, kwargs = getattr(value, "_given", ((), {}))
-        given = signature(kind).bind_partial(*args, **kwargs).arguments
-        given |= {key: x for key, x in vars(value).items() if key in signature(kind).parameters}
-        return Call(kind, {key: _snapshot(x) for key, x in given.items()})
-    if all(hasattr(kind, name) for name in GENERATED_STEPS):
-        steps = {name: Block(getattr(kind, name).__get__(value)) for name in GENERATED_STEPS}
+    cls: Any = type(value)
+    if cls is not TracedStep and is_vocabulary(cls):
+        if hasattr(value, "source_call"):
+            return value.source_call
+        args, kwargs = getattr(value, "_init_arguments", ((), {}))
+        given = signature(cls).bind_partial(*args, **kwargs).arguments
+        given |= {key: x for key, x in vars(value).items() if key in signature(cls).parameters}
+        return Call(cls, {key: _snapshot(x) for key, x in given.items()})
+    if all(hasattr(cls, name) for name in GENERATED_STEPS):
+        steps = {name: TracedStep(getattr(cls, name).__get__(value)) for name in GENERATED_STEPS}
         vars(value).update(steps)
-        return Call(kind, steps)
+        return Call(cls, steps)
     return value

@@ -1,7 +1,7 @@
-"""Holds a config's arguments to the annotations of the function that it calls.
+"""Run-time type checks of a config's arguments against the annotations of the function called.
 
-Functions check what they use, in their own words. This catches the rest: a switch given as "no",
-which would count as on, or a wrong value for an argument that this call has no use for.
+Functions validate the arguments that they use, with their own messages. This catches the rest: a
+boolean given as "no", which is truthy, or a wrong value for an argument that this call ignores.
 """
 
 import inspect
@@ -16,9 +16,9 @@ from typing import Any, Union, get_args, get_origin
 import numpy as np
 
 from paddlish.errors import ConfigError
-from paddlish.layers.core.arguments import is_number
+from paddlish.layers.core.arguments import is_finite_float32
 
-_WORDS = {
+_DESCRIPTIONS = {
     bool: "True or False",
     int: "a whole number",
     float: "a finite number",
@@ -30,7 +30,7 @@ _WORDS = {
 
 @contextmanager
 def checking_types(name: str, bound: inspect.BoundArguments) -> Iterator[None]:
-    """Around a call, so that the function's own messages come first."""
+    """Check the types after the call, so that the function's own errors take precedence."""
     try:
         yield
     except ConfigError:
@@ -42,39 +42,45 @@ def checking_types(name: str, bound: inspect.BoundArguments) -> Iterator[None]:
 
 
 def _check(name: str, bound: inspect.BoundArguments) -> None:
-    """None stands for any default."""
+    """None is always accepted, and stands for the default."""
     for argument, value in bound.arguments.items():
         parameter = bound.signature.parameters[argument]
         is_single = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if is_single and value is not None and not _fits(value, parameter.annotation):
+        if is_single and value is not None and not _matches(value, parameter.annotation):
             wanted = _describe(parameter.annotation)
             raise ConfigError(f"{argument} of {name} must be {wanted}, got {value!r}")
 
 
-def _fits(value: Any, kind: Any) -> bool:
-    """An item will do for a list of one."""
-    origin = get_origin(kind)
-    if kind in (Any, inspect.Parameter.empty):
+def _matches(value: Any, annotation: Any) -> bool:
+    """A single item is accepted where a list is expected."""
+    origin = get_origin(annotation)
+    if annotation in (Any, inspect.Parameter.empty):
         return True
     if origin in (Union, UnionType):
-        return any(_fits(value, member) for member in get_args(kind))
+        return any(_matches(value, member) for member in get_args(annotation))
     if origin is abc.Sequence:
         items = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
-        return all(_fits(item, get_args(kind)[0]) for item in items)
-    if kind is bool:
+        return all(_matches(item, get_args(annotation)[0]) for item in items)
+    if annotation is bool:
         return isinstance(value, Real | np.bool_) and value in (0, 1)
-    if kind in (int, float):
-        return is_number(value) and (kind is float or (value % 1 == 0 and abs(value) < 2**63))
-    if kind is str:
+    if annotation in (int, float):
+        return is_finite_float32(value) and (
+            annotation is float or (value % 1 == 0 and abs(value) < 2**63)
+        )
+    if annotation is str:
         return isinstance(value, str | os.PathLike)
-    return isinstance(value, origin or kind) if isinstance(origin or kind, type) else True
+    return (
+        isinstance(value, origin or annotation) if isinstance(origin or annotation, type) else True
+    )
 
 
-def _describe(kind: Any) -> str:
-    origin = get_origin(kind)
+def _describe(annotation: Any) -> str:
+    origin = get_origin(annotation)
     if origin in (Union, UnionType):
-        members = (member for member in get_args(kind) if member is not NoneType)
+        members = (member for member in get_args(annotation) if member is not NoneType)
         return " or ".join(dict.fromkeys(map(_describe, members)))
     if origin is abc.Sequence:
-        return f"a list in which each is {_describe(get_args(kind)[0])}"
-    return _WORDS.get(origin or kind) or f"of the class {(origin or kind).__name__}"
+        return f"a list in which each is {_describe(get_args(annotation)[0])}"
+    return (
+        _DESCRIPTIONS.get(origin or annotation) or f"of the class {(origin or annotation).__name__}"
+    )

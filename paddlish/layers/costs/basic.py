@@ -1,4 +1,4 @@
-"""Costs of a prediction against a label. Each gives a number for each row."""
+"""Costs of a prediction against a label, with one value for each row."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -29,7 +29,10 @@ LOGIT_LIMIT = 40
 
 
 def clamped_logistic(z: Value, target: Value) -> Value:
-    """ln(1 + exp(z)) - target * z. The clamp on z bounds the cost, but leaves the gradient."""
+    """ln(1 + exp(z)) - target * z. The clamp on z bounds the cost, and passes the gradient.
+
+    This is binary cross entropy with logits.
+    """
     return fn.binary("logistic", fn.unary("clamp_value", z, -LOGIT_LIMIT, LOGIT_LIMIT), target)
 
 
@@ -46,7 +49,10 @@ def mse_cost(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """The sum of (x - label) squared, neither halved nor averaged. The label may be sparse."""
+    """The sum of (x - label) squared, neither halved nor averaged. The label may be sparse.
+
+    PyTorch: `nn.MSELoss(reduction="sum")`.
+    """
     layer = Draft("mse_cost", name, input, label)
 
     def compute(x: Value, target: Value) -> Value:
@@ -67,7 +73,10 @@ def cross_entropy(
     weight: LayerOutput | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """-ln input[label]. `coeff` scales the gradient, but not the reported cost."""
+    """-ln input[label]. `coeff` scales the gradient, but not the reported cost.
+
+    The input holds probabilities, not logits. PyTorch: `nn.NLLLoss` of their logarithm.
+    """
     layer = Draft("cross_entropy", name, input, label)
     return layer.finish_cost(
         selected_columns.cross_entropy, weight=weight, coeff=coeff, attr=layer_attr
@@ -86,8 +95,10 @@ def classification_cost(
     """-ln input[label] for a softmax input.
 
     It also declares each `evaluator`, with `weight`, and with `top_k` if it takes one.
+
+    PyTorch: `nn.CrossEntropyLoss`, which includes the softmax.
     """
-    layer = Draft("classification_cost", name, input, label, stem="cost")
+    layer = Draft("classification_cost", name, input, label, name_prefix="cost")
     layer.require(
         isinstance(input.activation, SoftmaxActivation),
         f"needs an input with SoftmaxActivation(), but {input} has {input.activation}",
@@ -98,12 +109,12 @@ def classification_cost(
         all(map(inspect.isfunction, functions)),
         f"needs functions such as auc_evaluator as its evaluator, got {evaluator!r}",
     )
-    ranking = [f for f in functions if "top_k" in inspect.signature(f).parameters]
-    layer.require(top_k is None or bool(ranking), "has a top_k, but no evaluator that takes one")
-    for declare in functions:
-        options = {"weight": weight, "top_k": top_k if declare in ranking else None}
+    with_top_k = [f for f in functions if "top_k" in inspect.signature(f).parameters]
+    layer.require(top_k is None or bool(with_top_k), "has a top_k, but no evaluator that takes one")
+    for function in functions:
+        options = {"weight": weight, "top_k": top_k if function in with_top_k else None}
         given = {key: value for key, value in options.items() if value is not None}
-        declare(name=declare.__name__, input=input, label=label, **given)
+        function(name=function.__name__, input=input, label=label, **given)
     return cost
 
 
@@ -115,9 +126,12 @@ def cross_entropy_with_selfnorm(
     softmax_selfnorm_alpha: float = 0.1,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """-ln input[label] + ln Z + alpha * (ln Z) squared, where Z is the sum of a positive input."""
+    """-ln input[label] + ln Z + alpha * (ln Z) squared, where Z is the sum of a positive input.
+
+    Cross entropy with a self-normalization penalty.
+    """
     layer = Draft("cross_entropy_with_selfnorm", name, input, label)
-    alpha = layer.number(softmax_selfnorm_alpha, "softmax_selfnorm_alpha")
+    alpha = layer.float_arg(softmax_selfnorm_alpha, "softmax_selfnorm_alpha")
 
     def compute(p: Value, target: Value) -> Value:
         log_sum = fn.unary("log", selected_columns.row_sum(p))
@@ -137,6 +151,8 @@ def multi_binary_label_cross_entropy(
     """The sum of -ln x over the columns that are on, and of -ln(1 - x) over the rest.
 
     The label is a sparse set, one id, or a dense row in which a column is on if above 0.5.
+
+    Multi-label binary cross entropy. PyTorch: `nn.BCELoss(reduction="sum")`.
     """
     layer = Draft("multi_binary_label_cross_entropy", name, input, label)
 
@@ -156,6 +172,8 @@ def huber_cost(
     """For one score and the label 0 or 1, with the margin m = x * (2 * label - 1).
 
     The cost is -4m below -1, then (1 - m) squared up to 1, and then 0.
+
+    This is the modified Huber loss for classification, not PyTorch's `nn.HuberLoss`.
     """
     layer = Draft("huber_cost", name, input, label)
     layer.require(input.size == 1, f"needs an input of size 1, got {input.size}")
@@ -179,6 +197,8 @@ def rank_cost(
     """ln(1 + exp(d)) - label * d, where d = left - right, clamped to [-40, 40].
 
     The label is the probability that `left` ranks higher: a number, or the id 0 or 1.
+
+    The pairwise loss of RankNet.
     """
     layer = Draft("rank_cost", name, left, right, label)
     layer.require(
@@ -186,8 +206,8 @@ def rank_cost(
     )
 
     def compute(a: Value, b: Value, target: Value) -> Value:
-        lead = fn.binary("subtract", fn.dense(a, 1, "left"), fn.dense(b, 1, "right"))
-        return clamped_logistic(lead, labels.binary_label(target, lead))
+        difference = fn.binary("subtract", fn.dense(a, 1, "left"), fn.dense(b, 1, "right"))
+        return clamped_logistic(difference, labels.binary_label(target, difference))
 
     return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
 

@@ -1,4 +1,4 @@
-"""Costs with weights of their own, which score only a few of many classes for each row."""
+"""Approximations of a large softmax, which score only a few classes for each row."""
 
 import math
 from collections.abc import Sequence
@@ -31,23 +31,23 @@ def hsigmoid(
     param_attr: Attrs = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """-ln of the label's probability as a leaf of a binary tree, with a sigmoid at each node.
+    """Hierarchical softmax: -ln of the label's probability as a leaf of a tree of sigmoids.
 
     With K classes, by default the label's size, the path runs from c = label + K and halves c down
     to 1. Each step scores z = the sum of x . W[c // 2 - 1] + b[c // 2 - 1], clamped to [-40, 40],
     and costs ln(1 + exp(z)) - (c mod 2) * z.
     """
     layer = Draft("hsigmoid", name)
-    inputs = layer.read_list(input)
-    layer.read(label)
-    classes = layer.whole(label.size if num_classes is None else num_classes, "num_classes", 2)
-    tables = layer.weights([(classes - 1, x.size) for x in inputs], param_attr)
+    inputs = layer.add_input_list(input)
+    layer.add_inputs(label)
+    classes = layer.int_arg(label.size if num_classes is None else num_classes, "num_classes", 2)
+    tables = layer.create_weights([(classes - 1, x.size) for x in inputs], param_attr)
     bias = layer.bias(bias_attr, classes - 1, default=True)
 
     def compute(*values: Value) -> Value:
         *xs, target = values
-        nodes, turns = sampled_softmax.tree_path(fn.class_label(target, xs[0], classes), classes)
-        costs = clamped_logistic(sampled_softmax.scores(nodes, xs, tables, bias), turns)
+        nodes, branches = sampled_softmax.tree_path(fn.class_label(target, xs[0], classes), classes)
+        costs = clamped_logistic(sampled_softmax.scores(nodes, xs, tables, bias), branches)
         return fn.pool(costs, ragged.own_spans(nodes.rows), "sum")
 
     return layer.finish_cost(compute, attr=layer_attr)
@@ -67,7 +67,7 @@ def nce_layer(
     *,
     seed: int | None = None,
 ) -> LayerOutput:
-    """Noise-contrastive estimation, which is random in testing too.
+    """Noise-contrastive estimation (NCE), which is random in testing too.
 
     Class c scores o = act(the sum of x . W[c] + b[c]), with a sigmoid by default. Its noise q is
     `num_neg_samples` times its probability in `neg_distribution`, by default uniform. The label, an
@@ -75,16 +75,16 @@ def nce_layer(
     `num_neg_samples` classes of its own, which cost -ln(q / (o + q)) each.
     """
     layer = Draft("nce_layer", name, seed=seed)
-    inputs = layer.read_list(input)
-    layer.read(label)
-    classes = layer.whole(num_classes, "num_classes")
-    draws = layer.whole(num_neg_samples, "num_neg_samples")
-    activation = layer.activation(act, SigmoidActivation)
+    inputs = layer.add_input_list(input)
+    layer.add_inputs(label)
+    classes = layer.int_arg(num_classes, "num_classes")
+    num_negatives = layer.int_arg(num_neg_samples, "num_neg_samples")
+    activation = layer.activation_arg(act, SigmoidActivation)
     layer.require(
         "softmax" not in activation.name, f"scores each class alone, so it cannot use {activation}"
     )
     noise = None if neg_distribution is None else _distribution(layer, neg_distribution, classes)
-    tables = layer.weights([(classes, x.size) for x in inputs], None, DEFAULT_STD)
+    tables = layer.create_weights([(classes, x.size) for x in inputs], None, DEFAULT_STD)
     bias = layer.bias(bias_attr, classes, default=True)
 
     def compute(*values: Value) -> Value:
@@ -92,12 +92,12 @@ def nce_layer(
         spans, true_ids, weights = labels.members(target, xs[0], classes)
         if weights:
             raise ConfigError("needs an id or a sparse_binary_vector as its label, with no values")
-        ids, is_true = sampled_softmax.with_noise(true_ids, spans, draws, classes, noise)
+        ids, is_true = sampled_softmax.with_noise(true_ids, spans, num_negatives, classes, noise)
         log_score = _log_of(activation.name, sampled_softmax.scores(ids, xs, tables, bias))
         if noise is None:
-            log_odds = fn.affine(log_score, 1, -math.log(draws / classes))
+            log_odds = fn.affine(log_score, 1, -math.log(num_negatives / classes))
         else:
-            log_noise = fn.constant(np.log(np.maximum(draws * noise, _TINY))[:, None])
+            log_noise = fn.constant(np.log(np.maximum(num_negatives * noise, _TINY))[:, None])
             log_odds = fn.binary("subtract", log_score, ragged.gather(log_noise, ids))
         return fn.pool(fn.binary("logistic", log_odds, is_true), ragged.own_spans(ids.rows), "sum")
 
@@ -106,23 +106,23 @@ def nce_layer(
 
 def _distribution(layer: Draft, given: Sequence[float], classes: int) -> NDArray[np.float64]:
     try:
-        shares = np.array(given, np.float64)
+        probabilities = np.array(given, np.float64)
     except (TypeError, ValueError):
         raise layer.error("needs neg_distribution to be a list of numbers") from None
     layer.require(
-        shares.shape == (classes,),
-        f"has {classes} classes, but its neg_distribution has {shares.size} entries",
+        probabilities.shape == (classes,),
+        f"has {classes} classes, but its neg_distribution has {probabilities.size} entries",
     )
     layer.require(
-        bool((shares >= 0).all()), "needs every entry of neg_distribution to be 0 or more"
+        bool((probabilities >= 0).all()), "needs every entry of neg_distribution to be 0 or more"
     )
-    total = float(shares.sum())
+    total = float(probabilities.sum())
     layer.require(abs(total - 1) < 1e-3, f"needs neg_distribution to sum to 1, got {total:g}")
-    return shares / total
+    return probabilities / total
 
 
 def _log_of(activation: str, z: Value) -> Value:
-    """ln(activation(z)). The usual two never form the score, which could overflow."""
+    """ln(activation(z)). For exp and sigmoid it avoids the score itself, which could overflow."""
     if activation == "exp":
         return z
     if activation == "sigmoid":

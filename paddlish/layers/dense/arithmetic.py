@@ -1,4 +1,4 @@
-"""Layers without parameters that scale, mix and compare the rows of each sample."""
+"""Layers without parameters that scale, combine and compare rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -29,23 +29,30 @@ __all__ = [
 
 
 def _finish(
-    layer: Draft, size: int, compute: Callable[..., Value], attr: LayerAttr, *, is_map: bool = False
+    layer: Draft,
+    size: int,
+    compute: Callable[..., Value],
+    attr: LayerAttr,
+    *,
+    keep_image_shape: bool = False,
 ) -> LayerOutput:
-    """`compute` gets dense rows of the declared sizes. Only a map keeps an image's shape."""
+    """`LayerBuilder.finish`, where `compute` gets dense rows of the declared sizes."""
 
     def checked(*values: Value) -> Value:
-        return compute(*(fn.dense(x, at.size) for x, at in zip(values, layer.inputs, strict=True)))
+        return compute(
+            *(fn.dense(x, source.size) for x, source in zip(values, layer.inputs, strict=True))
+        )
 
-    return layer.finish(size, checked, attr=attr, keeps_shape=is_map)
+    return layer.finish(size, checked, attr=attr, keep_image_shape=keep_image_shape)
 
 
-def _read_weight(layer: Draft, weight: LayerOutput) -> None:
-    layer.read(weight)
+def _add_weight_input(layer: Draft, weight: LayerOutput) -> None:
+    layer.add_inputs(weight)
     layer.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")
 
 
 def _weight_first(layer: LayerOutput) -> LayerOutput:
-    """Providers that yield lists give these layers' weights before their other inputs."""
+    """Put the weight first in slot order, which is how providers that yield lists give it."""
     layer.parents.insert(0, layer.parents.pop())
     return layer
 
@@ -59,8 +66,10 @@ def slope_intercept_layer(
 ) -> LayerOutput:
     """slope * x + intercept."""
     layer = Draft("slope_intercept_layer", name, input)
-    line = layer.number(slope, "slope"), layer.number(intercept, "intercept")
-    return _finish(layer, input.size, lambda x: fn.affine(x, *line), layer_attr, is_map=True)
+    coefficients = layer.float_arg(slope, "slope"), layer.float_arg(intercept, "intercept")
+    return _finish(
+        layer, input.size, lambda x: fn.affine(x, *coefficients), layer_attr, keep_image_shape=True
+    )
 
 
 def scaling_layer(
@@ -68,17 +77,22 @@ def scaling_layer(
 ) -> LayerOutput:
     """w * x, for a `weight` of size 1."""
     layer = Draft("scaling_layer", name, input)
-    _read_weight(layer, weight)
-    return _weight_first(_finish(layer, input.size, fn.multiply, layer_attr, is_map=True))
+    _add_weight_input(layer, weight)
+    return _weight_first(_finish(layer, input.size, fn.multiply, layer_attr, keep_image_shape=True))
 
 
 def power_layer(
     input: LayerOutput, weight: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
-    """x to the power w, for a `weight` of size 1. A trained weight needs x not to be negative."""
+    """x to the power w, for a `weight` of size 1. A trained weight needs x not to be negative.
+
+    PyTorch: `torch.pow`.
+    """
     layer = Draft("power_layer", name, input)
-    _read_weight(layer, weight)
-    return _finish(layer, input.size, partial(fn.binary, "power"), layer_attr, is_map=True)
+    _add_weight_input(layer, weight)
+    return _finish(
+        layer, input.size, partial(fn.binary, "power"), layer_attr, keep_image_shape=True
+    )
 
 
 def interpolation_layer(
@@ -87,23 +101,29 @@ def interpolation_layer(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """w * a + (1 - w) * b, for `input=[a, b]` and a `weight` of size 1."""
+    """w * a + (1 - w) * b, for `input=[a, b]` and a `weight` of size 1.
+
+    PyTorch: `torch.lerp(b, a, w)`.
+    """
     layer = Draft("interpolation_layer", name)
-    ends = layer.read_list(input)
-    layer.require(len(ends) == 2, f"needs two inputs, got {len(ends)}")
-    _read_weight(layer, weight)
+    endpoints = layer.add_input_list(input)
+    layer.require(len(endpoints) == 2, f"needs two inputs, got {len(endpoints)}")
+    _add_weight_input(layer, weight)
 
     def compute(a: Value, b: Value, w: Value) -> Value:
         return fn.add(fn.multiply(a, w), fn.multiply(b, fn.affine(w, -1, 1)))
 
-    size = layer.common_size(*ends)
-    return _weight_first(_finish(layer, size, compute, layer_attr, is_map=True))
+    size = layer.common_size(*endpoints)
+    return _weight_first(_finish(layer, size, compute, layer_attr, keep_image_shape=True))
 
 
 def sum_to_one_norm_layer(
     input: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
-    """x divided by its sum, which must be positive."""
+    """x divided by its sum, which must be positive.
+
+    L1 normalization, if x is not negative.
+    """
     layer = Draft("sum_to_one_norm_layer", name, input)
 
     def compute(x: Value) -> Value:
@@ -111,7 +131,7 @@ def sum_to_one_norm_layer(
         positive = asserts.within(total, "got a row whose sum is not positive", asserts.ABOVE_ZERO)
         return fn.binary("divide", x, asserts.after(positive, total))
 
-    return _finish(layer, input.size, compute, layer_attr, is_map=True)
+    return _finish(layer, input.size, compute, layer_attr, keep_image_shape=True)
 
 
 def cos_sim(
@@ -122,9 +142,12 @@ def cos_sim(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """`scale` times the cosine of a with each of the `size` pieces of b. None may be all zeros."""
+    """`scale` times the cosine of a with each of the `size` parts of b. None may be all zeros.
+
+    PyTorch: `F.cosine_similarity`.
+    """
     layer = Draft("cos_sim", name, a, b)
-    size, scale = layer.whole(size, "size"), layer.number(scale, "scale")
+    size, scale = layer.int_arg(size, "size"), layer.float_arg(scale, "scale")
     layer.require(
         b.size == size * a.size,
         f"needs b to have size {size * a.size}, which is {size} time(s) that of a, got {b.size}",
@@ -135,9 +158,12 @@ def cos_sim(
 def out_prod_layer(
     input1: LayerOutput, input2: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
-    """The outer product as a row: y[i * n + j] = x1[i] * x2[j], where n is the size of x2."""
+    """The outer product as a row: y[i * n + j] = x1[i] * x2[j], where n is the size of x2.
+
+    PyTorch: `torch.outer` for each row, flattened.
+    """
     layer = Draft("out_prod_layer", name, input1, input2)
-    return _finish(layer, layer.whole(input1.size * input2.size, "size"), bmm.outer, layer_attr)
+    return _finish(layer, layer.int_arg(input1.size * input2.size, "size"), bmm.outer, layer_attr)
 
 
 def linear_comb_layer(
@@ -147,9 +173,12 @@ def linear_comb_layer(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """y[j] = the sum over i of weights[i] * vectors[i * size + j]. `size` can be left out."""
+    """y[j] = the sum over i of weights[i] * vectors[i * size + j]. `size` can be left out.
+
+    A vector-matrix product for each row. PyTorch: `torch.bmm`.
+    """
     layer = Draft("linear_comb_layer", name, weights, vectors)
-    size = vectors.size // weights.size if size is None else layer.whole(size, "size")
+    size = vectors.size // weights.size if size is None else layer.int_arg(size, "size")
     layer.require(
         size * weights.size == vectors.size,
         f"needs vectors to hold {weights.size} pieces, one for each weight, of size {size or 1}; "
@@ -164,23 +193,31 @@ convex_comb_layer = linear_comb_layer
 def conv_shift_layer(
     a: LayerOutput, b: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
-    """y[i] = the sum over j of b[j] * a[(i + j - (m - 1) / 2) mod n]. The size m of b is odd."""
+    """y[i] = the sum over j of b[j] * a[(i + j - (m - 1) / 2) mod n]. The size m of b is odd.
+
+    Circular convolution, as in a Neural Turing Machine.
+    """
     layer = Draft("conv_shift_layer", name, a, b)
     layer.require(b.size % 2 == 1, f"needs b to have an odd size, got {b.size}")
-    return _finish(layer, a.size, bmm.circular_convolution, layer_attr, is_map=True)
+    return _finish(layer, a.size, bmm.circular_convolution, layer_attr, keep_image_shape=True)
 
 
 def repeat_layer(
     input: LayerOutput, num_repeats: int, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
-    """The whole row `num_repeats` times: [1, 2] becomes [1, 2, 1, 2]."""
+    """The whole row `num_repeats` times: [1, 2] becomes [1, 2, 1, 2].
+
+    PyTorch: `Tensor.repeat`.
+    """
     layer = Draft("repeat_layer", name, input)
-    count = layer.whole(num_repeats, "num_repeats")
+    count = layer.int_arg(num_repeats, "num_repeats")
 
     def compute(x: Value) -> Value:
         return bmm.outer(fn.constant(np.ones(count), x.rows), x)
 
-    return _finish(layer, layer.whole(count * input.size, "size"), compute, layer_attr, is_map=True)
+    return _finish(
+        layer, layer.int_arg(count * input.size, "size"), compute, layer_attr, keep_image_shape=True
+    )
 
 
 def trans_layer(
@@ -196,9 +233,9 @@ def trans_layer(
     def compute(x: Value) -> Value:
         if isinstance(x.op, ops.Transpose):
             return x.node.input(0)
-        complaint = f"has size {x.width}, so later layers need a batch of exactly {x.width} rows"
+        message = f"has size {x.width}, so later layers need a batch of exactly {x.width} rows"
         square = ragged.arrange(
-            "asserts.has_height", [x], Rows(count=x.width), 0, complaint=complaint
+            "asserts.has_height", [x], Rows(count=x.width), 0, complaint=message
         )
         return apply(ops.Transpose(), [x, square], x.rows, x.width)
 

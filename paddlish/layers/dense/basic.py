@@ -9,7 +9,7 @@ from paddlish.graph.ops import bmm, selected_columns
 from paddlish.layers.activations import TanhActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, Draft, LayerAttr, Layers
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.mixed import Term, bind_terms
 
 __all__ = ["LayerOutput", "addto_layer", "concat_layer", "data_layer", "fc_layer", "maxid_layer"]
@@ -35,12 +35,12 @@ def data_layer(
         "takes neither dropout nor error clipping",
     )
     layer.require((height is None) == (width is None), "needs both height and width, or neither")
-    data, builder = layer.output, current()
+    data, builder = layer.output, current_builder()
     if size is None and builder.slot_size:
         size = builder.slot_size(name, builder.train_data, builder.test_data)
-    data.size = layer.whole(size, "size")
+    data.size = layer.int_arg(size, "size")
     if height is not None:
-        data.height, data.width = layer.whole(height, "height"), layer.whole(width, "width")
+        data.height, data.width = layer.int_arg(height, "height"), layer.int_arg(width, "width")
     builder.add(data)
     return data
 
@@ -56,17 +56,22 @@ def fc_layer(
     *,
     seed: int | None = None,
 ) -> LayerOutput:
-    """act(the sum of x @ W over the inputs + b), with tanh by default. Inputs may be sparse."""
+    """act(the sum of x @ W over the inputs + b), with tanh by default. Inputs may be sparse.
+
+    A fully connected layer. PyTorch: `nn.Linear`, whose weight is the transpose of W.
+    """
     layer = Draft("fc_layer", name, seed=seed)
-    size = layer.whole(size, "size")
-    weights = layer.weights([(x.size, size) for x in layer.read_list(input)], param_attr)
+    size = layer.int_arg(size, "size")
+    weights = layer.create_weights(
+        [(x.size, size) for x in layer.add_input_list(input)], param_attr
+    )
 
     def compute(*xs: Value) -> Value:
         return fn.add(*(fn.matmul(x, fn.weight(w)) for x, w in zip(xs, weights, strict=True)))
 
     bias = layer.bias(bias_attr, size, default=True)
-    act = layer.activation(act, TanhActivation)
-    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keeps_shape=False)
+    act = layer.activation_arg(act, TanhActivation)
+    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keep_image_shape=False)
 
 
 def addto_layer(
@@ -76,9 +81,12 @@ def addto_layer(
     bias_attr: BiasAttr = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """act(the sum of the inputs + b), by default linear and with no bias."""
-    layer = Draft("addto_layer", name, stem="addto")
-    terms = layer.read_list(input)
+    """act(the sum of the inputs + b), by default linear and with no bias.
+
+    An element-wise sum, as in a residual connection.
+    """
+    layer = Draft("addto_layer", name, name_prefix="addto")
+    terms = layer.add_input_list(input)
     size = layer.common_size(*terms)
     layer.output.num_filters = next((x.num_filters for x in terms if x.num_filters), None)
 
@@ -97,11 +105,14 @@ def concat_layer(
     layer_attr: LayerAttr = None,
     bias_attr: BiasAttr = None,
 ) -> LayerOutput:
-    """The rows of some layers, or of some projections, side by side; then any bias, and `act`."""
-    layer = Draft("concat_layer", name, stem="concat")
+    """The rows of some layers, or of some projections, side by side; then any bias, and `act`.
+
+    PyTorch: `torch.cat(dim=-1)`.
+    """
+    layer = Draft("concat_layer", name, name_prefix="concat")
     parts: list[Any] = arguments.listed(input)
     if not any(isinstance(part, Term) for part in parts):
-        size = sum(x.size for x in layer.read_list(parts))
+        size = sum(x.size for x in layer.add_input_list(parts))
         compute = fn.concat
     else:
         layer.require(
@@ -131,7 +142,7 @@ def _stack_convolutions(
     bias_attr: BiasAttr,
     attr: LayerAttr,
 ) -> LayerOutput:
-    """Images of one shape make a deeper one, with a bias for each filter."""
+    """Concatenate images of one height and width by channel, with a bias for each filter."""
     size = sum(term.size for term in terms)
     bias = layer.bias(bias_attr, sum(term.num_filters or 0 for term in terms), default=False)
 
@@ -146,7 +157,10 @@ def _stack_convolutions(
 def maxid_layer(
     input: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
-    """The column of each row's largest value, or of its `--beam_size` largest."""
+    """The column of each row's largest value, or of its `--beam_size` largest.
+
+    PyTorch: `torch.argmax`, or the indices of `torch.topk`.
+    """
     layer = Draft("maxid_layer", name, input)
     layer.output.takes_beam_size = True
 
@@ -155,4 +169,4 @@ def maxid_layer(
         ids.extras["prob"] = best
         return ids
 
-    return layer.finish(input.size, compute, attr=layer_attr, keeps_shape=False)
+    return layer.finish(input.size, compute, attr=layer_attr, keep_image_shape=False)

@@ -21,12 +21,15 @@ def tensor_layer(
     bias_attr: BiasAttr = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """y[k] = act(a @ W[k] @ b + bias[k]), linear by default. W is [size][a's size][b's size]."""
+    """y[k] = act(a @ W[k] @ b + bias[k]), linear by default. W is [size][a's size][b's size].
+
+    PyTorch: `nn.Bilinear`.
+    """
     layer = Draft("tensor_layer", name, a, b)
-    size = layer.whole(size, "size")
-    # The first dimension sets the initial deviation; `compute` restores the true shape.
-    tensor = layer.weight(
-        0, (a.size, layer.whole(b.size * size, "size times that of b")), param_attr
+    size = layer.int_arg(size, "size")
+    # The first dimension sets the initial std; `compute` restores the true shape.
+    tensor = layer.create_weight(
+        0, (a.size, layer.int_arg(b.size * size, "size times that of b")), param_attr
     )
 
     def compute(left: Value, right: Value) -> Value:
@@ -35,7 +38,7 @@ def tensor_layer(
             fn.dense(right, b.size, "b"),
             fn.weight(tensor),
         )
-        # Both orders take one large product. Choose the one with the narrower row in between.
+        # Either order is one GEMM. Choose the one with the narrower intermediate.
         if size <= b.size:
             w = fn.reshape_fixed(w, size * a.size, b.size)
             return bmm.dots(left, fn.matmul(right, w, transposed=True))
@@ -43,7 +46,7 @@ def tensor_layer(
         return fn.matmul(bmm.outer(left, right), w, transposed=True)
 
     bias = layer.bias(bias_attr, size, default=True)
-    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keeps_shape=False)
+    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keep_image_shape=False)
 
 
 def selective_fc_layer(
@@ -69,11 +72,13 @@ def selective_fc_layer(
     no effect on results.
     """
     layer = Draft("selective_fc_layer", name)
-    size, activation = layer.whole(size, "size"), layer.activation(act, TanhActivation)
-    weights = layer.weights([(size, x.size) for x in layer.read_list(input)], param_attr)
+    size, activation = layer.int_arg(size, "size"), layer.activation_arg(act, TanhActivation)
+    weights = layer.create_weights(
+        [(size, x.size) for x in layer.add_input_list(input)], param_attr
+    )
     bias = layer.bias(bias_attr, size, default=True)
     if select is not None:
-        layer.read(select)
+        layer.add_inputs(select)
         layer.require(select.size == size, f"has size {size}, but its select has {select.size}")
 
     def every_column(*xs: Value) -> Value:
@@ -82,7 +87,7 @@ def selective_fc_layer(
 
     if select is None or not has_selected_colums:
         return layer.finish(
-            size, every_column, bias=bias, act=activation, attr=layer_attr, keeps_shape=False
+            size, every_column, bias=bias, act=activation, attr=layer_attr, keep_image_shape=False
         )
 
     def some_columns(*values: Value) -> Value:
@@ -100,7 +105,7 @@ def selective_fc_layer(
     layer.require(
         not isinstance(activation, SequenceSoftmaxActivation), f"cannot select with {activation}"
     )
-    output = layer.finish(size, some_columns, attr=layer_attr, keeps_shape=False)
+    output = layer.finish(size, some_columns, attr=layer_attr, keep_image_shape=False)
     layer.require(
         not (layer_attr and (layer_attr.drop_rate or layer_attr.error_clipping_threshold)),
         "takes neither dropout nor error clipping together with select",

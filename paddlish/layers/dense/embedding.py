@@ -1,4 +1,4 @@
-"""Tables of vectors, read by id or in bags."""
+"""Embedding tables, looked up by id or pooled over bags of ids."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +11,7 @@ from paddlish.graph.ops.embedding import Combiner, embed
 from paddlish.graph.settings import EmbeddingMode
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Attr, Draft, LayerAttr
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 
 __all__ = ["embedding_layer"]
 
@@ -35,27 +35,29 @@ def embedding_layer(
     S / sqrt(sum(w * w)). An empty bag, or a denominator of zero, gives zeros. `max_norm` scales
     each longer row down to that length first. The table's `mode` is `"training"` (the default),
     `"inference"` (never updated) or `"backward_pass_only"` (gives zeros, but is updated).
+
+    PyTorch: `nn.Embedding`, or `nn.EmbeddingBag` for bags.
     """
-    layer = Draft("embedding_layer", name, input, stem="embedding", seed=seed)
-    size = layer.whole(size, "size")
+    layer = Draft("embedding_layer", name, input, name_prefix="embedding", seed=seed)
+    size = layer.int_arg(size, "size")
     if combiner is not None:
-        arguments.choice(combiner, f"combiner of {layer.output}", get_args(Combiner))
+        arguments.choice_arg(combiner, f"combiner of {layer.output}", get_args(Combiner))
     if max_norm is not None:
         layer.require(
-            layer.number(max_norm, "max_norm") > 0, f"needs a positive max_norm, got {max_norm}"
+            layer.float_arg(max_norm, "max_norm") > 0, f"needs a positive max_norm, got {max_norm}"
         )
-    read = table_reader(layer, layer.weight(0, (input.size, size), param_attr), mode)
-    compute = partial(read, combiner=combiner, max_norm=max_norm and float(max_norm))
-    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+    lookup = table_lookup(layer, layer.create_weight(0, (input.size, size), param_attr), mode)
+    compute = partial(lookup, combiner=combiner, max_norm=max_norm and float(max_norm))
+    return layer.finish(size, compute, attr=layer_attr, keep_image_shape=False)
 
 
-def table_reader(
+def table_lookup(
     layer: Draft, table: Parameter, mode: EmbeddingMode | None = None
 ) -> Callable[..., Value]:
     """`embed` for this table, in the mode that any of its layers, or the command line, gives it."""
-    builder = current()
+    builder = current_builder()
     if mode is not None:
-        arguments.choice(mode, f"mode of {layer.output}", get_args(EmbeddingMode))
+        arguments.choice_arg(mode, f"mode of {layer.output}", get_args(EmbeddingMode))
     if chosen := builder.embedding_mode or mode:
         earlier = builder.table_modes.setdefault(table.name, chosen)
         layer.require(
@@ -64,7 +66,7 @@ def table_reader(
         )
         table.static |= chosen == "inference"
 
-    def read(x: Value, **options: Any) -> Value:
+    def lookup(x: Value, **options: Any) -> Value:
         rows = embed(fn.weight(table), x, **options)
         return (
             fn.unary("mute", rows)
@@ -72,4 +74,4 @@ def table_reader(
             else rows
         )
 
-    return read
+    return lookup

@@ -1,4 +1,4 @@
-"""Layers that draw ids or test them."""
+"""Layers that sample ids or compare them."""
 
 from paddlish.graph import functional as fn
 from paddlish.graph.ops import labels
@@ -15,13 +15,16 @@ def sampling_id_layer(
     *,
     seed: int | None = None,
 ) -> LayerOutput:
-    """A random column, drawn with the probabilities in x; in testing too."""
+    """A random column, drawn with the probabilities in x; in testing too.
+
+    PyTorch: `torch.multinomial`.
+    """
     layer = Draft("sampling_id_layer", name, input, seed=seed)
     return layer.finish(
         input.size,
         lambda x: labels.draw_column(fn.dense(x, input.size)),
         attr=layer_attr,
-        keeps_shape=False,
+        keep_image_shape=False,
     )
 
 
@@ -30,5 +33,7 @@ def eos_layer(
 ) -> LayerOutput:
     """The id 1 where the input's id is `eos_id`, and else 0."""
     layer = Draft("eos_layer", name, input)
-    end = layer.whole(eos_id, "eos_id", least=0)
-    return layer.finish(2, lambda ids: labels.equals(ids, end), attr=layer_attr, keeps_shape=False)
+    end = layer.int_arg(eos_id, "eos_id", minimum=0)
+    return layer.finish(
+        2, lambda ids: labels.equals(ids, end), attr=layer_attr, keep_image_shape=False
+    )

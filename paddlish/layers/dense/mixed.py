@@ -13,9 +13,9 @@ from paddlish.graph.ops import bmm, ragged
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
-from paddlish.layers.core.model_builder import LayerOutput, current
-from paddlish.layers.core.tracing import recorded
-from paddlish.layers.dense.embedding import table_reader
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
+from paddlish.layers.core.tracing import traced
+from paddlish.layers.dense.embedding import table_lookup
 
 __all__ = [
     "context_projection",
@@ -32,14 +32,14 @@ __all__ = [
 
 @dataclass
 class Term:
-    """A projection or an operator. It makes its weight once a layer takes it."""
+    """A projection or an operator. Its weight is created when a layer takes it."""
 
     function: str
     inputs: list[LayerOutput]
     size: int
     """0 if the layer decides."""
     bind: Callable[[Draft, int, int], Callable[..., Value]]
-    """From the layer, the term's number in it and its size, to a function of the inputs' values."""
+    """Takes the layer, the term's index and its size; returns a function of the inputs' values."""
     num_filters: int | None = None
     """Set by a convolution. If one comes first, the layer's bias has a value for each filter."""
     height: int | None = None
@@ -51,9 +51,9 @@ def bind_terms(layer: Draft, terms: Sequence[Term], size: int = 0) -> Callable[.
     bound = []
     for index, term in enumerate(terms):
         start = len(layer.inputs)
-        layer.read(*term.inputs)
+        layer.add_inputs(*term.inputs)
         bound.append((term.bind(layer, index, size or term.size), slice(start, len(layer.inputs))))
-    return lambda *values: [compute(*values[own]) for compute, own in bound]
+    return lambda *values: [compute(*values[inputs_slice]) for compute, inputs_slice in bound]
 
 
 @dataclass(eq=False, repr=False)
@@ -69,7 +69,9 @@ class MixedLayer(LayerOutput):
         if self.close is None:
             raise ConfigError(f"{self} is finished, so it takes no more terms")
         self.terms.append(
-            arguments.instance(other, Term, f"each input of {self}", "a projection or an operator")
+            arguments.instance_arg(
+                other, Term, f"each input of {self}", "a projection or an operator"
+            )
         )
         return self
 
@@ -77,13 +79,13 @@ class MixedLayer(LayerOutput):
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, *_: BaseException | TracebackType | None
+        self, exc_type: type[BaseException] | None, *_: BaseException | TracebackType | None
     ) -> None:
-        if kind is None and self.close:
+        if exc_type is None and self.close:
             end_mixed(self, self.terms)
 
 
-@recorded
+@traced
 def end_mixed(layer: LayerOutput, terms: Sequence[Term]) -> None:
     """End the `with` block of a `mixed_layer`, with these terms."""
     if not isinstance(layer, MixedLayer) or layer.close is None:
@@ -107,17 +109,17 @@ def mixed_layer(
     Give them as `input`, or write `with mixed_layer(...) as m:` and `m += ...` for each. With no
     `size`, the first term that knows its own decides.
     """
-    layer = Draft("mixed_layer", name, stem="mixed", kind=MixedLayer)
+    layer = Draft("mixed_layer", name, name_prefix="mixed", output_type=MixedLayer)
     mixed: Any = layer.output
-    mixed.size = layer.whole(size, "size", least=0)
+    mixed.size = layer.int_arg(size, "size", minimum=0)
 
     def close() -> None:
-        current().unfinished.remove(mixed)
+        current_builder().unfinished.remove(mixed)
         mixed.close = None
         _finish_mixed(layer, mixed.terms, act, bias_attr, layer_attr)
 
     mixed.close = close
-    current().unfinished.append(mixed)
+    current_builder().unfinished.append(mixed)
     if input is not None:
         with mixed:
             for term in arguments.listed(input):
@@ -147,50 +149,63 @@ def _finish_mixed(
         mixed.height, mixed.width = first.height, first.width
 
 
-def _matrix(
+def _matrix_projection(
     function: str,
     input: LayerOutput,
     size: int,
     attr: Attr,
-    use: Callable[[Value, Value], Value],
+    multiply: Callable[[Value, Value], Value],
     transposed: bool = False,
 ) -> Term:
     def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
-        w = layer.weight(index, (size, input.size) if transposed else (input.size, size), attr)
-        return lambda x: use(x, fn.weight(w))
+        w = layer.create_weight(
+            index, (size, input.size) if transposed else (input.size, size), attr
+        )
+        return lambda x: multiply(x, fn.weight(w))
 
     return Term(
         function,
         [check_layer(input, function)],
-        arguments.whole(size, f"size of {function}", least=0),
+        arguments.int_arg(size, f"size of {function}", minimum=0),
         bind,
     )
 
 
 def full_matrix_projection(input: LayerOutput, size: int = 0, param_attr: Attr = None) -> Term:
-    """x @ W. The input may be sparse."""
-    return _matrix("full_matrix_projection", input, size, param_attr, fn.matmul)
+    """x @ W. The input may be sparse.
+
+    PyTorch: `nn.Linear(bias=False)`.
+    """
+    return _matrix_projection("full_matrix_projection", input, size, param_attr, fn.matmul)
 
 
 def trans_full_matrix_projection(
     input: LayerOutput, size: int = 0, param_attr: Attr = None
 ) -> Term:
-    """x @ W.T, so that it can share the weight of a layer that goes the other way."""
-    use = partial(fn.matmul, transposed=True)
-    return _matrix("trans_full_matrix_projection", input, size, param_attr, use, transposed=True)
+    """x @ W.T, so that it can share the weight of a layer that goes the other way.
+
+    Use it for weight tying.
+    """
+    multiply = partial(fn.matmul, transposed=True)
+    return _matrix_projection(
+        "trans_full_matrix_projection", input, size, param_attr, multiply, transposed=True
+    )
 
 
 def table_projection(input: LayerOutput, size: int = 0, param_attr: Attr = None) -> Term:
-    """The row of a table for each id."""
+    """The row of a table for each id.
+
+    PyTorch: `nn.Embedding`.
+    """
     function = "table_projection"
 
     def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
-        return table_reader(layer, layer.weight(index, (input.size, size), param_attr))
+        return table_lookup(layer, layer.create_weight(index, (input.size, size), param_attr))
 
     return Term(
         function,
         [check_layer(input, function)],
-        arguments.whole(size, f"size of {function}", least=0),
+        arguments.int_arg(size, f"size of {function}", minimum=0),
         bind,
     )
 
@@ -198,7 +213,7 @@ def table_projection(input: LayerOutput, size: int = 0, param_attr: Attr = None)
 def identity_projection(input: LayerOutput, offset: int | None = None) -> Term:
     """x or, with an offset, as many of its columns from there as the layer is wide."""
     check_layer(input, "identity_projection")
-    start = arguments.whole(offset or 0, "offset of identity_projection", least=0)
+    start = arguments.int_arg(offset or 0, "offset of identity_projection", minimum=0)
 
     def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
         layer.require(
@@ -210,9 +225,9 @@ def identity_projection(input: LayerOutput, offset: int | None = None) -> Term:
     return Term("identity_projection", [input], input.size if offset is None else 0, bind)
 
 
-def _scaled(function: str, input: LayerOutput, attr: Attr, per_column: bool) -> Term:
+def _scaling_projection(function: str, input: LayerOutput, attr: Attr, per_column: bool) -> Term:
     def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
-        w = layer.weight(index, (1, size if per_column else 1), attr)
+        w = layer.create_weight(index, (1, size if per_column else 1), attr)
         return lambda x: fn.multiply(fn.dense(x, size), fn.weight(w))
 
     return Term(function, [input], check_layer(input, function).size, bind)
@@ -220,12 +235,12 @@ def _scaled(function: str, input: LayerOutput, attr: Attr, per_column: bool) -> 
 
 def dotmul_projection(input: LayerOutput, param_attr: Attr = None) -> Term:
     """x times a weight for each column."""
-    return _scaled("dotmul_projection", input, param_attr, per_column=True)
+    return _scaling_projection("dotmul_projection", input, param_attr, per_column=True)
 
 
 def scaling_projection(input: LayerOutput, param_attr: Attr = None) -> Term:
     """x times a single weight."""
-    return _scaled("scaling_projection", input, param_attr, per_column=False)
+    return _scaling_projection("scaling_projection", input, param_attr, per_column=False)
 
 
 def dotmul_operator(
@@ -236,17 +251,20 @@ def dotmul_operator(
     x: LayerOutput | None = None,
     y: LayerOutput | None = None,
 ) -> Term:
-    """scale * a * b, element by element. `x` and `y` are older names for `a` and `b`."""
-    factors = [check_layer(factor, "dotmul_operator") for factor in (a or x, b or y)]
+    """scale * a * b, element by element. `x` and `y` are older names for `a` and `b`.
+
+    The Hadamard product.
+    """
+    operands = [check_layer(operand, "dotmul_operator") for operand in (a or x, b or y)]
 
     def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
-        layer.common_size(*factors)
-        slope = layer.number(scale, "scale")
+        layer.common_size(*operands)
+        slope = layer.float_arg(scale, "scale")
         return lambda left, right: fn.affine(
             fn.multiply(fn.dense(left, size), fn.dense(right, size)), slope
         )
 
-    return Term("dotmul_operator", factors, factors[0].size, bind)
+    return Term("dotmul_operator", operands, operands[0].size, bind)
 
 
 def context_projection(
@@ -258,12 +276,14 @@ def context_projection(
     """For each token, `context_len` rows from `context_start` on, side by side; centred by default.
 
     Positions outside the sequence read a learned table, or zeros if `padding_attr` is False.
+
+    This is im2col in one dimension: with an `fc_layer` after it, PyTorch's `nn.Conv1d`.
     """
-    count = arguments.whole(context_len, "context_len")
+    count = arguments.int_arg(context_len, "context_len")
     start = (
         -(count // 2)
         if context_start is None
-        else arguments.whole(context_start, "context_start", -arguments.LARGEST_SIZE)
+        else arguments.int_arg(context_start, "context_start", -arguments.MAX_SIZE)
     )
     padding_rows = max(0, -start) + max(0, start + count - 1)
 
@@ -275,7 +295,7 @@ def context_projection(
                 if padding_attr in (None, True)
                 else padding_attr
             )
-            padding = layer.weight(index, (padding_rows, input.size), attr)
+            padding = layer.create_weight(index, (padding_rows, input.size), attr)
 
         def compute(x: Value) -> Value:
             windows = ragged.gather(

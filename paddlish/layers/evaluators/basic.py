@@ -1,4 +1,4 @@
-"""Evaluators: figures that add up over a pass and appear in its log line."""
+"""Metrics that are sums over a pass: error rate, precision and recall, and means."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from paddlish.graph.model import Evaluator
 from paddlish.graph.ops import labels, ragged, selected_columns
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import check_layer
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 
 __all__ = [
     "classification_error_evaluator",
@@ -26,12 +26,14 @@ __all__ = [
 THRESHOLD = 0.5
 
 
-def declare(
+def declare_evaluator(
     function: str, name: str | None, inputs: Sequence[LayerOutput], expand: Callable[..., Measure]
 ) -> None:
-    """Record an evaluator. `expand` takes its name and then the values of `inputs`."""
-    builder = current()
-    evaluator = Evaluator(builder.name(name, function), function, builder.place(), [], expand)
+    """Add an evaluator to the model. `expand` takes its name and then the values of `inputs`."""
+    builder = current_builder()
+    evaluator = Evaluator(
+        builder.resolve_name(name, function), function, builder.place(), [], expand
+    )
     evaluator.inputs += [check_layer(layer, evaluator) for layer in inputs]
     in_step = bool(builder.scope.suffix)
 
@@ -61,11 +63,11 @@ def mean(key: str, x: Value, weight: Value | None) -> Measure:
     return Measure(lambda sums: f"{key}={sums[0] / sums[1] if sums[1] else 0:g}", total=totals)
 
 
-def _is_one_class(x: Value, label: Value) -> bool:
+def _is_single_label(x: Value, label: Value) -> bool:
     return label.kind is Kind.IDS and x.width > 1
 
 
-def _decisions(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
+def _binarize(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
     """For each column on its own: 1 if it is predicted, and 1 if it is true."""
     if label.kind is Kind.IDS:
         return fn.unary("above", x, threshold), labels.binary_label(label, x)
@@ -78,11 +80,11 @@ def _decisions(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
 
 def classification_errors(x: Value, label: Value, top_k: int, threshold: float) -> Value:
     """The error of each row, as `classification_error_evaluator` counts it."""
-    if _is_one_class(x, label):
+    if _is_single_label(x, label):
         return selected_columns.misses(x, label, top_k)
     if top_k > 1:
         raise ConfigError("takes a top_k only for an id label and an input of several columns")
-    wrong = fn.row_sum(fn.binary("squared_error", *_decisions(x, label, threshold)))
+    wrong = fn.row_sum(fn.binary("squared_error", *_binarize(x, label, threshold)))
     return fn.affine(wrong, 1 / label.width) if label.kind is Kind.SPARSE else wrong
 
 
@@ -94,21 +96,23 @@ def classification_error_evaluator(
     top_k: int | None = None,
     threshold: float | None = None,
 ) -> None:
-    """For an id label, the share of rows whose label is not among the `top_k` largest columns.
+    """For an id label, the fraction of rows whose label is not among the `top_k` largest columns.
 
     Otherwise columns are compared with `threshold`, by default 0.5. For a sparse label it is the
-    share of columns where x >= threshold disagrees with the label. For a dense label, or a single
+    fraction of columns where x >= threshold disagrees with the label. For a dense label, or one
     column and an id, it is the number of columns where x > threshold does.
+
+    For an id label this is 1 - (top-k) accuracy.
     """
-    count = arguments.whole(1 if top_k is None else top_k, "top_k")
-    limit = THRESHOLD if threshold is None else arguments.number(threshold, "threshold")
+    count = arguments.int_arg(1 if top_k is None else top_k, "top_k")
+    limit = THRESHOLD if threshold is None else arguments.float_arg(threshold, "threshold")
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> Measure:
         wrong = classification_errors(x, target, count, limit)
         return mean(name if count == 1 else f"top_{count}_error", wrong, weights)
 
     inputs = with_weight(input, label, weight=weight)
-    declare("classification_error_evaluator", name, inputs, expand)
+    declare_evaluator("classification_error_evaluator", name, inputs, expand)
 
 
 def precision_recall_evaluator(
@@ -123,37 +127,41 @@ def precision_recall_evaluator(
     For an id label the largest column is predicted, and for a sparse one each from 0.5 up. Macro
     averages are means over the classes, and micro averages pool their counts. 0 / 0 counts as 1.
     """
-    chosen = -1 if positive_label is None else arguments.whole(positive_label, "positive_label", -1)
+    chosen = (
+        -1 if positive_label is None else arguments.int_arg(positive_label, "positive_label", -1)
+    )
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> Measure:
-        counts, one_class = row_weights(weights, x), target.kind is Kind.IDS
-        totals = (_class_counts if one_class else _column_counts)(x, target, counts)
+        counts, single_label = row_weights(weights, x), target.kind is Kind.IDS
+        totals = (_class_counts if single_label else _column_counts)(x, target, counts)
         if chosen >= (classes := totals[0].width):
             raise ConfigError(f"has {classes} classes, so {chosen} cannot be its positive_label")
-        return Measure(lambda sums: _precision_recall(sums, chosen, one_class), total=totals)
+        return Measure(lambda sums: _precision_recall(sums, chosen, single_label), total=totals)
 
-    declare("precision_recall_evaluator", name, with_weight(input, label, weight=weight), expand)
+    declare_evaluator(
+        "precision_recall_evaluator", name, with_weight(input, label, weight=weight), expand
+    )
 
 
 def _class_counts(x: Value, label: Value, weight: Value) -> list[Value]:
-    """For each class, the weight of the rows where it is rightly predicted, predicted, and true."""
-    hits = fn.multiply(fn.affine(selected_columns.misses(x, label, 1), -1, 1), weight)
+    """For each class, the weighted counts of true positives, predictions and labels."""
+    true_positives = fn.multiply(fn.affine(selected_columns.misses(x, label, 1), -1, 1), weight)
     truth, best = fn.class_label(label, x), selected_columns.top_ids(x)[0]
-    pairs = (truth, hits), (best, weight), (truth, weight)
+    pairs = (truth, true_positives), (best, weight), (truth, weight)
     return [labels.histogram(ids, amounts, x.width) for ids, amounts in pairs]
 
 
 def _column_counts(x: Value, label: Value, weight: Value) -> list[Value]:
-    predicted, truth = _decisions(x, label, THRESHOLD)
+    predicted, truth = _binarize(x, label, THRESHOLD)
     predicted = fn.multiply(predicted, weight)
     return [fn.multiply(predicted, truth), predicted, fn.multiply(truth, weight)]
 
 
-def _precision_recall(sums: NDArray[np.float64], chosen: int, one_class: bool) -> str:
-    def figures(prefix: str, counts: NDArray[np.float64]) -> list[str]:
-        hits, totals = counts[0], counts[1:]
-        shares = np.divide(hits, totals, out=np.ones_like(totals), where=totals != 0)
-        precision, recall = shares.mean(axis=1)
+def _precision_recall(sums: NDArray[np.float64], chosen: int, single_label: bool) -> str:
+    def metrics(prefix: str, counts: NDArray[np.float64]) -> list[str]:
+        true_positives, totals = counts[0], counts[1:]
+        ratios = np.divide(true_positives, totals, out=np.ones_like(totals), where=totals != 0)
+        precision, recall = ratios.mean(axis=1)
         f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0
         return [
             f"{prefix}precision={precision:g}",
@@ -163,10 +171,10 @@ def _precision_recall(sums: NDArray[np.float64], chosen: int, one_class: bool) -
 
     counts = sums.reshape(3, -1)
     if chosen >= 0:
-        return " ".join([f"positive_label={chosen}", *figures("", counts[:, [chosen]])])
-    micro = figures("micro-average-", counts.sum(axis=1, keepdims=True))
+        return " ".join([f"positive_label={chosen}", *metrics("", counts[:, [chosen]])])
+    micro = metrics("micro-average-", counts.sum(axis=1, keepdims=True))
     # With one class for each row, the three micro averages are equal.
-    return " ".join(figures("macro-average-", counts) + (micro[:1] if one_class else micro))
+    return " ".join(metrics("macro-average-", counts) + (micro[:1] if single_label else micro))
 
 
 def sum_evaluator(
@@ -179,7 +187,7 @@ def sum_evaluator(
             x = x.extras.get("value") or fn.as_real(x)
         return mean(name, selected_columns.row_sum(x), weights)
 
-    declare("sum_evaluator", name, with_weight(input, weight=weight), expand)
+    declare_evaluator("sum_evaluator", name, with_weight(input, weight=weight), expand)
 
 
 def column_sum_evaluator(
@@ -190,4 +198,4 @@ def column_sum_evaluator(
     def expand(name: str, x: Value, weights: Value | None = None) -> Measure:
         return mean(name, selected_columns.last_column(x), weights)
 
-    declare("column_sum_evaluator", name, with_weight(input, weight=weight), expand)
+    declare_evaluator("column_sum_evaluator", name, with_weight(input, weight=weight), expand)

@@ -1,7 +1,8 @@
-"""A tally over pairs of rows, which stays cheap to add to and to report however long a pass is.
+"""An accumulator of pair counts, for AUC and pairwise ranking, that stays cheap in a long pass.
 
-Rows wait until there are enough to be worth sorting. Then the pairs that they form are counted once
-and for all, and they join a few sorted runs, each less than half as long as the one before.
+It is a log-structured merge (LSM) tree. Rows are buffered until there are enough to be worth
+sorting. Then the pairs that they form are counted once, and they join a few sorted blocks, each
+less than half as long as the one before.
 """
 
 from __future__ import annotations
@@ -13,57 +14,58 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Table: TypeAlias = tuple[NDArray[Any], ...]
+Columns: TypeAlias = tuple[NDArray[Any], ...]
 """Columns of equal length."""
 
-MOST_WAITING = 256
-"""Batches."""
+MAX_PENDING = 256
+"""How many batches may stay unsorted."""
 
 
-class Run(Protocol):
-    """Rows in an order in which their pairs with new rows are quick to count."""
+class SortedRows(Protocol):
+    """A block of rows, sorted so that their pairs with new rows are quick to count."""
 
     def __init__(self, *columns: NDArray[Any]) -> None: ...
 
     def __len__(self) -> int: ...
 
-    def table(self) -> Table:
-        """Columns that would make the same run."""
+    def columns(self) -> Columns:
+        """The columns that would construct an equal block."""
 
-    def gain(self, earlier: Sequence[Self]) -> NDArray[np.float64]:
-        """How the figures of the `earlier` rows change when these join them."""
+    def added_counts(self, earlier: Sequence[Self]) -> NDArray[np.float64]:
+        """What these rows add to the counts: pairs among them, and with the `earlier` blocks."""
 
 
-def joined(tables: Sequence[Table]) -> Table:
-    return tuple(map(np.concatenate, zip(*tables, strict=True)))
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
-    """It never changes, as the tallies of a pass and of its latest batches share their parts."""
+class PairCounter:
+    """Immutable, as the accumulators of a pass and of its latest batches share their blocks."""
 
-    kind: type[Run]
-    waiting: tuple[Table, ...]
-    runs: tuple[Run, ...] = ()
-    counted: NDArray[np.float64] | float = 0.0
+    block_type: type[SortedRows]
+    pending: tuple[Columns, ...]
+    blocks: tuple[SortedRows, ...] = ()
+    block_counts: NDArray[np.float64] | float = 0.0
 
-    def __add__(self, other: Ledger) -> Ledger:
-        waiting = (*self.waiting, *(run.table() for run in other.runs), *other.waiting)
-        both = Ledger(self.kind, waiting, self.runs, self.counted)
-        return both._settled() if other.runs or len(waiting) > MOST_WAITING else both
+    def __add__(self, other: PairCounter) -> PairCounter:
+        pending = (*self.pending, *(block.columns() for block in other.blocks), *other.pending)
+        merged = PairCounter(self.block_type, pending, self.blocks, self.block_counts)
+        return merged._compacted() if other.blocks or len(pending) > MAX_PENDING else merged
 
-    def table(self) -> Table:
-        """Columns that would give the same figures."""
-        return joined([*(run.table() for run in self.runs), *self.waiting])
+    def table(self) -> Columns:
+        """Columns from which an accumulator with the same counts can be rebuilt."""
+        return concatenate([*(block.columns() for block in self.blocks), *self.pending])
 
-    def figures(self) -> NDArray[np.float64]:
-        if not self.waiting:
-            return np.asarray(self.counted)
-        return self.counted + self.kind(*joined(self.waiting)).gain(self.runs)
+    def counts(self) -> NDArray[np.float64]:
+        if not self.pending:
+            return np.asarray(self.block_counts)
+        block = self.block_type(*concatenate(self.pending))
+        return self.block_counts + block.added_counts(self.blocks)
 
-    def _settled(self) -> Ledger:
-        run, runs = self.kind(*joined(self.waiting)), list(self.runs)
-        counted = self.counted + run.gain(runs)
-        while runs and len(runs[-1]) <= 2 * len(run):
-            run = self.kind(*joined([runs.pop().table(), run.table()]))
-        return Ledger(self.kind, (), (*runs, run), counted)
+    def _compacted(self) -> PairCounter:
+        block, blocks = self.block_type(*concatenate(self.pending)), list(self.blocks)
+        block_counts = self.block_counts + block.added_counts(blocks)
+        while blocks and len(blocks[-1]) <= 2 * len(block):
+            block = self.block_type(*concatenate([blocks.pop().columns(), block.columns()]))
+        return PairCounter(self.block_type, (), (*blocks, block), block_counts)

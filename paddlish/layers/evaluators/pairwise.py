@@ -1,4 +1,4 @@
-"""Evaluators of how well a score puts pairs of rows in order."""
+"""Metrics of how well a score orders pairs of rows: AUC, and the ratio of concordant pairs."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,8 +12,8 @@ from paddlish.graph.ir import Kind, Value
 from paddlish.graph.measures import Measure
 from paddlish.graph.ops import asserts, ragged, selected_columns
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.evaluators.basic import declare, row_weights, with_weight
-from paddlish.layers.evaluators.pair_counts import Ledger, Run, Table
+from paddlish.layers.evaluators.basic import declare_evaluator, row_weights, with_weight
+from paddlish.layers.evaluators.pair_counts import Columns, PairCounter, SortedRows
 
 __all__ = ["auc_evaluator", "pnpair_evaluator"]
 
@@ -26,46 +26,49 @@ def _ids_for(x: Value, ids: Value, role: str) -> Value:
     return ragged.align(checked, x.rows, f"its input and {role}")
 
 
-def _ledger(kind: type[Run], *columns: NDArray[Any]) -> Ledger | None:
-    table = tuple(column.flatten() for column in columns)
-    return Ledger(kind, (table,)) if len(table[0]) else None
+def _pair_counter(block_type: type[SortedRows], *columns: NDArray[Any]) -> PairCounter | None:
+    flat = tuple(column.flatten() for column in columns)
+    return PairCounter(block_type, (flat,)) if len(flat[0]) else None
 
 
-def _running_sums(x: NDArray[Any]) -> NDArray[np.float64]:
+def _prefix_sums(x: NDArray[Any]) -> NDArray[np.float64]:
     """Entry i is the sum of the first i, so there is one more than in `x`."""
     sums = np.zeros(len(x) + 1)
     np.cumsum(x, dtype=np.float64, out=sums[1:])
     return sums
 
 
-class _Bins:
+class _ScoreHistogram:
     """The weight of the negative and of the positive rows in each bin that has any."""
 
     def __init__(self, *columns: NDArray[Any]) -> None:
         bins, negative, positive = columns
-        order = bins.argsort(kind="stable")  # It merges sorted runs in linear time.
+        order = bins.argsort(kind="stable")  # It merges sorted stretches in linear time.
         bins = bins[order]
         starts = np.flatnonzero(np.diff(bins, prepend=-1))
         self._bins, edges = bins[starts], np.append(starts, len(bins))
-        self._negative_below = _running_sums(negative[order])[edges]
-        self._positive_below = _running_sums(positive[order])[edges]
+        self._negative_below = _prefix_sums(negative[order])[edges]
+        self._positive_below = _prefix_sums(positive[order])[edges]
 
     def __len__(self) -> int:
         return len(self._bins)
 
-    def table(self) -> Table:
+    def columns(self) -> Columns:
         return self._bins, np.diff(self._negative_below), np.diff(self._positive_below)
 
-    def gain(self, earlier: Sequence[Self]) -> NDArray[np.float64]:
-        """The weight of the pairs in order, a tie counting half; of negatives; and of positives."""
-        bins, negative, positive = self.table()
+    def added_counts(self, earlier: Sequence[Self]) -> NDArray[np.float64]:
+        """The weight of concordant pairs (a tie counts half), of negatives, and of positives."""
+        bins, negative, positive = self.columns()
         area = positive @ (self._negative_below[:-1] + negative / 2)
-        for run in earlier:
-            low, high = run._bins.searchsorted(bins, "left"), run._bins.searchsorted(bins, "right")
-            lower_negatives = (run._negative_below[low] + run._negative_below[high]) / 2
-            lower_positives = (run._positive_below[low] + run._positive_below[high]) / 2
+        for block in earlier:
+            low, high = (
+                block._bins.searchsorted(bins, "left"),
+                block._bins.searchsorted(bins, "right"),
+            )
+            lower_negatives = (block._negative_below[low] + block._negative_below[high]) / 2
+            lower_positives = (block._positive_below[low] + block._positive_below[high]) / 2
             area += positive @ lower_negatives
-            area += negative @ (run._positive_below[-1] - lower_positives)
+            area += negative @ (block._positive_below[-1] - lower_positives)
         return np.array([area, self._negative_below[-1], self._positive_below[-1]])
 
 
@@ -75,21 +78,23 @@ def auc_evaluator(
     name: str | None = None,
     weight: LayerOutput | None = None,
 ) -> None:
-    """The area under the ROC curve of the last column, which must lie in [0, 1].
+    """ROC AUC: the area under the ROC curve of the last column, which must lie in [0, 1].
 
     The id 0 is negative and any other positive. Scores fall into 2**24 bins, and a tie counts
     half. It is 0 while either class is absent.
     """
 
-    def note(scores: NDArray[Any], ids: NDArray[Any], weights: NDArray[Any]) -> Ledger | None:
+    def count_batch(
+        scores: NDArray[Any], ids: NDArray[Any], weights: NDArray[Any]
+    ) -> PairCounter | None:
         # fmax also bins the NaN of a run that has diverged, which the trainer will report.
         bins = (np.fmax(scores, 0, dtype=np.float64) * LAST_BIN).astype(np.int32)
         positive = weights * (ids != 0)
-        return _ledger(_Bins, bins, weights - positive, positive)
+        return _pair_counter(_ScoreHistogram, bins, weights - positive, positive)
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> Measure:
-        def report(ledger: Ledger | None) -> str:
-            area, negative, positive = ledger.figures() if ledger else (0, 0, 0)
+        def report(counter: PairCounter | None) -> str:
+            area, negative, positive = counter.counts() if counter else (0, 0, 0)
             return f"{name}={area / negative / positive if negative and positive else 0:g}"
 
         scores = selected_columns.last_column(x)
@@ -99,12 +104,17 @@ def auc_evaluator(
             _ids_for(x, target, "its label"),
             row_weights(weights, x),
         ]
-        return Measure(report, watched=watched, watch=note, rebuild=partial(_ledger, _Bins))
+        return Measure(
+            report,
+            watched=watched,
+            watch=count_batch,
+            rebuild=partial(_pair_counter, _ScoreHistogram),
+        )
 
-    declare("auc_evaluator", name, with_weight(input, label, weight=weight), expand)
+    declare_evaluator("auc_evaluator", name, with_weight(input, label, weight=weight), expand)
 
 
-class _Queries:
+class _QueryGroups:
     """Rows in groups of one query and one label, each group in order of score.
 
     Both are sorted as single numbers, with the query or the group in the upper 32 bits.
@@ -115,56 +125,58 @@ class _Queries:
         self._groups, number = np.unique(group, return_inverse=True)
         keys = number << 32 | score
         order = keys.argsort()
-        self._keys, self._weight_below = keys[order], _running_sums(weight[order])
+        self._keys, self._weight_below = keys[order], _prefix_sums(weight[order])
         self._edges = np.append(0, np.bincount(number).cumsum())
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def table(self) -> Table:
+    def columns(self) -> Columns:
         return self._groups[self._keys >> 32], self._keys & LOW_BITS, np.diff(self._weight_below)
 
-    def gain(self, earlier: Sequence[Self]) -> NDArray[np.float64]:
-        """The weight of the pairs in order, and of those out of order."""
-        rows = self.table()
-        own = self._pairs_with(*rows) / 2  # Each is met from both of its ends.
-        return sum((run._pairs_with(*rows) for run in earlier), own)
+    def added_counts(self, earlier: Sequence[Self]) -> NDArray[np.float64]:
+        """The weight of the concordant pairs, and of the discordant ones."""
+        rows = self.columns()
+        own = self._pairs_with(*rows) / 2  # Each pair is counted from both rows.
+        return sum((block._pairs_with(*rows) for block in earlier), own)
 
     def _pairs_with(
         self, group: NDArray[Any], score: NDArray[Any], weight: NDArray[Any]
     ) -> NDArray[np.float64]:
-        """Each turn sets every given row against the next group that its query has here."""
+        """Each iteration pairs every given row with the next of its query's groups here."""
         first = self._groups.searchsorted(group & ~LOW_BITS)
         count = self._groups.searchsorted(group | LOW_BITS, "right") - first
-        figures, rows = np.zeros(2), np.arange(len(group))
-        for turn in range(count.max()):
-            rows = rows[count[rows] > turn]
-            other = first[rows] + turn
+        counts, rows = np.zeros(2), np.arange(len(group))
+        for offset in range(count.max()):
+            rows = rows[count[rows] > offset]
+            other = first[rows] + offset
             keys, own = other << 32 | score[rows], weight[rows]
-            lower = self._weigh(self._edges[other], self._keys.searchsorted(keys), own)
-            higher = self._weigh(
+            lower = self._pair_weight(self._edges[other], self._keys.searchsorted(keys), own)
+            higher = self._pair_weight(
                 self._keys.searchsorted(keys, "right"), self._edges[other + 1], own
             )
             is_better, is_worse = (
                 group[rows] > self._groups[other],
                 group[rows] < self._groups[other],
             )
-            figures += lower @ is_better + higher @ is_worse, higher @ is_better + lower @ is_worse
-        return figures
+            counts += lower @ is_better + higher @ is_worse, higher @ is_better + lower @ is_worse
+        return counts
 
-    def _weigh(self, start: NDArray[Any], stop: NDArray[Any], own: NDArray[Any]) -> NDArray[Any]:
-        """The pairs of a row of weight `own` with the rows from `start` to `stop`."""
+    def _pair_weight(
+        self, start: NDArray[Any], stop: NDArray[Any], own: NDArray[Any]
+    ) -> NDArray[Any]:
+        """The total weight of pairing a row of weight `own` with rows [start, stop)."""
         theirs = self._weight_below[stop] - self._weight_below[start]
         return np.asarray((theirs + own * (stop - start)) / 2)
 
 
-def _note_queries(
+def _count_query_batch(
     query: NDArray[Any], label: NDArray[Any], score: NDArray[Any], weight: NDArray[Any]
-) -> Ledger | None:
-    # Without its sign, a float's bits count up as the float does.
-    size = np.abs(score, dtype=np.float32).view(np.int32).astype(np.int64)
-    ordinal = 2**31 + np.where(score < 0, -size, size)
-    return _ledger(_Queries, query.astype(np.int64) << 32 | label + 1, ordinal, weight)
+) -> PairCounter | None:
+    # Without its sign, a float's bits sort as the float does.
+    magnitude = np.abs(score, dtype=np.float32).view(np.int32).astype(np.int64)
+    ordinal = 2**31 + np.where(score < 0, -magnitude, magnitude)
+    return _pair_counter(_QueryGroups, query.astype(np.int64) << 32 | label + 1, ordinal, weight)
 
 
 def pnpair_evaluator(
@@ -180,8 +192,8 @@ def pnpair_evaluator(
     of their weights, and ties are left out. With no reverse pair the divisor is 1.
     """
 
-    def report(ledger: Ledger | None) -> str:
-        ordered, reverse = ledger.figures() if ledger else (0, 0)
+    def report(counter: PairCounter | None) -> str:
+        ordered, reverse = counter.counts() if counter else (0, 0)
         return f"pos/neg={ordered / (reverse or 1):g}"
 
     def expand(
@@ -189,7 +201,9 @@ def pnpair_evaluator(
     ) -> Measure:
         ids = _ids_for(x, query, "its info"), _ids_for(x, target, "its label")
         watched = [*ids, selected_columns.last_column(x), row_weights(weights, x)]
-        rebuild = partial(_ledger, _Queries)
-        return Measure(report, watched=watched, watch=_note_queries, rebuild=rebuild)
+        rebuild = partial(_pair_counter, _QueryGroups)
+        return Measure(report, watched=watched, watch=_count_query_batch, rebuild=rebuild)
 
-    declare("pnpair_evaluator", name, with_weight(input, label, info, weight=weight), expand)
+    declare_evaluator(
+        "pnpair_evaluator", name, with_weight(input, label, info, weight=weight), expand
+    )

@@ -15,7 +15,7 @@ from paddlish.graph.ops import ragged, selected_columns
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, Layers
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.evaluators.basic import THRESHOLD, classification_errors, declare
+from paddlish.layers.evaluators.basic import THRESHOLD, classification_errors, declare_evaluator
 
 __all__ = [
     "classification_error_printer_evaluator",
@@ -33,7 +33,7 @@ class _Listing(NamedTuple):
     title: str
     values: Sequence[Value]
     lines: Callable[..., Iterable[str]]
-    """From the arrays of `values`."""
+    """Formats the arrays of `values`."""
 
 
 def _number_lines(matrix: NDArray[Any]) -> Iterable[str]:
@@ -46,7 +46,7 @@ def _sparse_lines(spans: NDArray[Any], ids: NDArray[Any], weights: NDArray[Any])
     return (" ".join(pairs[start:stop]) for start, stop in spans)
 
 
-def _best(ids: NDArray[Any], values: NDArray[Any]) -> str:
+def _format_top_k(ids: NDArray[Any], values: NDArray[Any]) -> str:
     return "".join(f"{id_} : {value:g}, " for id_, value in zip(ids, values, strict=True))
 
 
@@ -58,7 +58,7 @@ def _rows(title: str, x: Value) -> _Listing:
     return _Listing(title, parts, _sparse_lines)
 
 
-def _printing(
+def _log_callback(
     layers: Sequence[LayerOutput], listings: Iterable[_Listing]
 ) -> tuple[list[Value], Callable[..., None]]:
     """The values to watch, and the function that logs them."""
@@ -74,7 +74,7 @@ def _printing(
 
 
 def _measure(name: str, layers: Sequence[LayerOutput], listings: Iterable[_Listing]) -> Measure:
-    watched, show = _printing(layers, listings)
+    watched, show = _log_callback(layers, listings)
     return Measure(lambda _: f"{name}=0", watched=watched, watch=show)
 
 
@@ -91,19 +91,19 @@ def _declare(
     def expand(name: str, *values: Value) -> Measure:
         return replace(_measure(name, layers, map(listing, values)), gradients=gradients)
 
-    declare(function, name, layers, expand)
+    declare_evaluator(function, name, layers, expand)
 
 
 def print_layer(input: Layers, name: str | None = None) -> None:
     """Logs the rows of one layer, or of each in a list, on every batch."""
-    layer = Draft("print_layer", name, stem="print")
-    layers = layer.read_list(input)
+    layer = Draft("print_layer", name, name_prefix="print")
+    layers = layer.add_input_list(input)
 
     def compute(*values: Value) -> Value:
-        watched, show = _printing(layers, (_rows("value", x) for x in values))
+        watched, show = _log_callback(layers, (_rows("value", x) for x in values))
         return apply(ops.Watch(show), watched, values[0].rows, 0, Kind.IDS)
 
-    layer.finish(0, compute, keeps_shape=False)
+    layer.finish(0, compute, keep_image_shape=False)
 
 
 def value_printer_evaluator(input: Layers, name: str | None = None) -> None:
@@ -112,7 +112,7 @@ def value_printer_evaluator(input: Layers, name: str | None = None) -> None:
 
 
 def gradient_printer_evaluator(input: Layers, name: str | None = None) -> None:
-    """Logs the gradient of each input, past its activation, on every training batch."""
+    """Logs the gradient of each input, before its activation, on every training batch."""
 
     def listing(x: Value) -> _Listing:
         return _rows("gradient", fn.dense(x.extras.get("before_activation", x)))
@@ -121,7 +121,7 @@ def gradient_printer_evaluator(input: Layers, name: str | None = None) -> None:
 
 
 def _result_count(num_results: int | None) -> int:
-    return arguments.whole(1 if num_results is None else num_results, "num_results")
+    return arguments.int_arg(1 if num_results is None else num_results, "num_results")
 
 
 def maxid_printer_evaluator(
@@ -132,7 +132,7 @@ def maxid_printer_evaluator(
 
     def listing(x: Value) -> _Listing:
         return _Listing(
-            "largest", selected_columns.top_ids(x, count), lambda *best: map(_best, *best)
+            "largest", selected_columns.top_ids(x, count), lambda *best: map(_format_top_k, *best)
         )
 
     _declare("maxid_printer_evaluator", name, input, listing)
@@ -148,7 +148,7 @@ def maxframe_printer_evaluator(
         for start, stop in spans:
             frames = scores[start:stop, 0]
             best = (-frames).argsort(kind="stable")[:count]
-            yield f"{_best(best, frames[best])}total {len(frames)} frames"
+            yield f"{_format_top_k(best, frames[best])}total {len(frames)} frames"
 
     def listing(x: Value) -> _Listing:
         return _Listing("largest frames", [ragged.sequence_spans(x.rows), fn.dense(x, 1)], lines)
@@ -160,10 +160,10 @@ def classification_error_printer_evaluator(
     input: LayerOutput, label: LayerOutput, threshold: float = THRESHOLD, name: str | None = None
 ) -> None:
     """Logs each row's error, as `classification_error_evaluator` counts it, on every batch."""
-    limit = arguments.number(threshold, "threshold")
+    limit = arguments.float_arg(threshold, "threshold")
 
     def expand(name: str, x: Value, target: Value) -> Measure:
         errors = classification_errors(x, target, 1, limit)
         return _measure(name, [input], [_rows("classification error", errors)])
 
-    declare("classification_error_printer_evaluator", name, [input, label], expand)
+    declare_evaluator("classification_error_printer_evaluator", name, [input, label], expand)

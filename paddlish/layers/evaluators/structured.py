@@ -1,4 +1,4 @@
-"""Evaluators that compare whole sequences: by their chunks, and by edit distance."""
+"""Metrics that compare entire sequences: chunk F1 and edit distance."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,18 @@ from paddlish.graph.ops import ragged, structured
 from paddlish.graph.slots import Slot
 from paddlish.layers.core import arguments
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.costs.structured import label_spans
-from paddlish.layers.evaluators.basic import declare
+from paddlish.layers.costs.ctc import label_spans
+from paddlish.layers.evaluators.basic import declare_evaluator
 
 __all__ = ["chunk_evaluator", "ctc_error_evaluator"]
 
-_MOST_CHUNK_TYPES = 1_000_000
+_MAX_CHUNK_TYPES = 1_000_000
 _SCHEMES = {"plain": "I", "IOB": "BI", "IOE": "IE", "IOBES": "BIES"}
 _EDITS = ("deletions", "insertions", "substitutions", "sequences")
 
 
 def _tags(ids: Value, outside: int, role: str) -> Value:
-    """A layer may have spare ids that it never gives, so its own are checked as they come."""
+    """Only a slot's range is checked here: a layer may have spare ids that it never outputs."""
     if isinstance(ids.id_range, Slot):
         fn.ids_below(ids, outside + 1, "the number of tags in the chunk scheme", role=role)
     return fn.expect(ids, Kind.IDS, width=1, role=role)
@@ -40,22 +40,28 @@ def chunk_evaluator(
     The positions of a scheme are: one for "plain"; begin and inside for "IOB"; inside and end for
     "IOE"; begin, inside, end and single for "IOBES". With m of them, a tag stands for the type
     tag // m and the position tag % m, and the tag m * num_chunk_types is outside all chunks.
+
+    This is entity-level F1, as in conlleval and seqeval.
     """
     if not isinstance(chunk_scheme, str) or chunk_scheme not in _SCHEMES:
         raise ConfigError(f"chunk_scheme is one of {', '.join(_SCHEMES)}; got {chunk_scheme!r}")
-    types = arguments.whole(num_chunk_types, "num_chunk_types")
-    if types > _MOST_CHUNK_TYPES:
-        raise ConfigError(f"num_chunk_types can be at most {_MOST_CHUNK_TYPES}, got {types}")
-    listed: list[int] = (
+    types = arguments.int_arg(num_chunk_types, "num_chunk_types")
+    if types > _MAX_CHUNK_TYPES:
+        raise ConfigError(f"num_chunk_types can be at most {_MAX_CHUNK_TYPES}, got {types}")
+    given: list[int] = (
         [] if excluded_chunk_types is None else arguments.listed(excluded_chunk_types)
     )
-    excluded = {arguments.whole(kind, "each of excluded_chunk_types", 0) for kind in listed}
+    excluded = {
+        arguments.int_arg(chunk_type, "each of excluded_chunk_types", 0) for chunk_type in given
+    }
     if excluded and max(excluded) >= types:
         raise ConfigError(
             f"excluded_chunk_types must be below num_chunk_types, {types}, got {max(excluded)}"
         )
     positions = tuple(_SCHEMES[chunk_scheme])
-    op = structured.ChunkCounts(positions, tuple(kind not in excluded for kind in range(types)))
+    op = structured.ChunkCounts(
+        positions, tuple(chunk_type not in excluded for chunk_type in range(types))
+    )
 
     def expand(name: str, ids: Value, labels: Value) -> Measure:
         def report(sums: Sequence[float]) -> str:
@@ -70,20 +76,22 @@ def chunk_evaluator(
         tags = ragged.align(_tags(ids, outside, "its input"), labels.rows, "its input and label")
         return Measure(report, total=[apply(op, [tags, spans, labels], spans.rows, 3)])
 
-    declare("chunk_evaluator", name, [input, label], expand)
+    declare_evaluator("chunk_evaluator", name, [input, label], expand)
 
 
 def ctc_error_evaluator(input: LayerOutput, label: LayerOutput, name: str | None = None) -> None:
     """The mean edit distance from the likeliest frames to the label, over the longer length.
 
     Repeated frames are merged, and then the blank, which is the last class, is removed. It also
-    shows the share of each kind of edit, and of the sequences with any.
+    shows the fraction of each type of edit, and of the sequences with any.
+
+    This is a label error rate, under greedy CTC decoding.
     """
 
     def expand(name: str, x: Value, labels: Value) -> Measure:
         def report(sums: Sequence[float]) -> str:
             *means, _ = (total / max(sums[-1], 1) for total in sums)
-            parts = [f"{kind} error={mean:g}" for kind, mean in zip(_EDITS, means, strict=True)]
+            parts = [f"{edit} error={mean:g}" for edit, mean in zip(_EDITS, means, strict=True)]
             return "  ".join([f"{name}={sum(means[:3]):g}", *parts])
 
         frames, _ = fn.top_ids(x)
@@ -93,4 +101,4 @@ def ctc_error_evaluator(input: LayerOutput, label: LayerOutput, name: str | None
         errors = apply(structured.EditErrors(x.width - 1), inputs, spans.rows, len(_EDITS))
         return Measure(report, total=[errors, fn.constant(1.0, spans.rows)])
 
-    declare("ctc_error_evaluator", name, [input, label], expand)
+    declare_evaluator("ctc_error_evaluator", name, [input, label], expand)

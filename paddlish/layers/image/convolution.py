@@ -1,4 +1,4 @@
-"""Convolution of images, as a layer and as a term of `mixed_layer`."""
+"""2-D convolution, as a layer and as a term of `mixed_layer`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,62 +14,72 @@ from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.dense.mixed import Term
-from paddlish.layers.image.shapes import Image, both_ways, finish_image, image_of, slide
+from paddlish.layers.image.shapes import (
+    ImageShape,
+    finish_image,
+    image_shape_of,
+    window_axis,
+    yx_pair,
+)
 
 __all__ = ["conv_operator", "conv_projection", "img_conv_layer"]
 
-Sides: TypeAlias = int | Sequence[int]
+IntOrPair: TypeAlias = int | Sequence[int]
 """One number, or a pair (x, y)."""
 
 
 def _convolution(
-    user: object,
+    consumer: object,
     input: LayerOutput,
     num_channels: int | None,
     num_filters: int,
     groups: int,
     trans: bool,
-    **sides: tuple[Sides, int | None],
+    **geometry: tuple[IntOrPair, int | None],
 ) -> Convolve:
-    image = image_of(user, check_layer(input, user), num_channels)
-    filters = arguments.whole(num_filters, f"num_filters of {user}")
-    groups = arguments.whole(groups, f"groups of {user}")
+    image = image_shape_of(consumer, check_layer(input, consumer), num_channels)
+    filters = arguments.int_arg(num_filters, f"num_filters of {consumer}")
+    groups = arguments.int_arg(groups, f"groups of {consumer}")
     if image.channels % groups or filters % groups:
         raise ConfigError(
-            f"{user} cannot share {image.channels} channels and {filters} filters "
+            f"{consumer} cannot share {image.channels} channels and {filters} filters "
             f"among {groups} groups"
         )
 
-    def side(size: int, window: int, stride: int, padding: int) -> Side:
+    def make_axis(size: int, window: int, stride: int, padding: int) -> Side:
         if not trans:
-            return slide(user, size, window, stride, padding, ceil=False)
-        reach = (size - 1) * stride + window
-        if reach <= 2 * padding:
-            raise ConfigError(f"{user} takes a padding of {padding} off both ends of only {reach}")
-        return Side(reach - 2 * padding, window, stride, padding, size)
+            return window_axis(consumer, size, window, stride, padding, ceil=False)
+        full_size = (size - 1) * stride + window
+        if full_size <= 2 * padding:
+            raise ConfigError(
+                f"{consumer} takes a padding of {padding} off both ends of only {full_size}"
+            )
+        return Side(full_size - 2 * padding, window, stride, padding, size)
 
-    given = (both_ways(user, name, *pair, int(name != "padding")) for name, pair in sides.items())
-    down, across = map(side, (image.height, image.width), *given)
+    given = (
+        yx_pair(consumer, name, *pair, int(name != "padding")) for name, pair in geometry.items()
+    )
+    y_axis, x_axis = map(make_axis, (image.height, image.width), *given)
     if trans:
-        return Convolve(down, across, filters, image.channels, groups, transposed=True)
-    return Convolve(down, across, image.channels, filters, groups)
+        return Convolve(y_axis, x_axis, filters, image.channels, groups, transposed=True)
+    return Convolve(y_axis, x_axis, image.channels, filters, groups)
 
 
 def _filters(layer: Draft, index: int, op: Convolve, attr: Attr) -> Parameter:
     std = math.sqrt(2 / (op.across.window**2 * op.source[0]))
-    return layer.weight(index, op.filter_shape, attr, std)
+    return layer.create_weight(index, op.filter_shape, attr, std)
 
 
 def img_conv_layer(
     input: LayerOutput,
-    filter_size: Sides,
+    filter_size: IntOrPair,
     num_filters: int,
     name: str | None = None,
     num_channels: int | None = None,
     act: Act = None,
     groups: int = 1,
-    stride: Sides = 1,
-    padding: Sides = 0,
+    stride: IntOrPair = 1,
+    padding: IntOrPair = 0,
     bias_attr: BiasAttr = None,
     param_attr: Attr = None,
     shared_biases: bool = True,
@@ -86,11 +96,14 @@ def img_conv_layer(
     weight is [filter][channel of its group][y][x], and the bias has a value for each filter or,
     without `shared_biases`, for each output. `trans` gives the adjoint: a side becomes
     (side - 1) * stride + filter_size - 2 * padding, and the weight is [channel][filter][y][x].
+
+    PyTorch: `nn.Conv2d`, or `nn.ConvTranspose2d` with `trans`. A row is an image in CHW order.
     """
-    layer = Draft("img_conv_layer", name, input, stem="conv")
-    kinds = [kind + "t" * bool(trans) for kind in ("exconv", "cudnn_conv")]
+    layer = Draft("img_conv_layer", name, input, name_prefix="conv")
+    layer_types = [base + "t" * bool(trans) for base in ("exconv", "cudnn_conv")]
     layer.require(
-        layer_type in (None, *kinds), f"needs layer_type {' or '.join(kinds)}, got {layer_type!r}"
+        layer_type in (None, *layer_types),
+        f"needs layer_type {' or '.join(layer_types)}, got {layer_type!r}",
     )
     op = _convolution(
         layer.output,
@@ -103,7 +116,7 @@ def img_conv_layer(
         stride=(stride, stride_y),
         padding=(padding, padding_y),
     )
-    image, w = Image(*op.target), _filters(layer, 0, op, param_attr)
+    image, w = ImageShape(*op.target), _filters(layer, 0, op, param_attr)
     biases = image.channels if shared_biases else image.size
     bias = layer.bias(bias_attr, biases, default=True, std=biases**-0.5)
     shared, unshared = (bias, None) if shared_biases else (None, bias)
@@ -112,7 +125,7 @@ def img_conv_layer(
         image,
         lambda x: convolve(op, x, fn.weight(w), shared and fn.weight(shared)),
         bias=unshared,
-        act=layer.activation(act, ReluActivation),
+        act=layer.activation_arg(act, ReluActivation),
         attr=layer_attr,
     )
 
@@ -123,17 +136,17 @@ def _term(
     op: Convolve,
     bind: Callable[[Draft, int, int], Callable[..., Value]],
 ) -> Term:
-    size = arguments.whole(math.prod(op.target), f"the size of {function}")
+    size = arguments.int_arg(math.prod(op.target), f"the size of {function}")
     return Term(function, inputs, size, bind, *op.target)
 
 
 def conv_projection(
     input: LayerOutput,
-    filter_size: Sides,
+    filter_size: IntOrPair,
     num_filters: int,
     num_channels: int | None = None,
-    stride: Sides = 1,
-    padding: Sides = 0,
+    stride: IntOrPair = 1,
+    padding: IntOrPair = 0,
     filter_size_y: int | None = None,
     stride_y: int | None = None,
     padding_y: int | None = None,
@@ -164,17 +177,20 @@ def conv_projection(
 def conv_operator(
     img: LayerOutput,
     filter: LayerOutput,
-    filter_size: Sides,
+    filter_size: IntOrPair,
     num_filters: int,
     num_channels: int | None = None,
-    stride: Sides = 1,
-    padding: Sides = 0,
+    stride: IntOrPair = 1,
+    padding: IntOrPair = 0,
     filter_size_y: int | None = None,
     stride_y: int | None = None,
     padding_y: int | None = None,
     trans: bool = False,
 ) -> Term:
-    """Like `conv_projection`, but each sample's filters are its own row of the layer `filter`."""
+    """Like `conv_projection`, but each sample's filters are its own row of the layer `filter`.
+
+    This is a dynamic convolution.
+    """
     op = _convolution(
         "conv_operator",
         img,
@@ -186,14 +202,16 @@ def conv_operator(
         stride=(stride, stride_y),
         padding=(padding, padding_y),
     )
-    numbers = math.prod(op.filter_shape)
+    weight_size = math.prod(op.filter_shape)
 
     def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
         layer.require(
-            filter.size == numbers,
-            f"needs size {numbers} for the filters of its conv_operator, "
+            filter.size == weight_size,
+            f"needs size {weight_size} for the filters of its conv_operator, "
             f"but {filter} has size {filter.size}",
         )
-        return lambda x, w: convolve(op, fn.dense(x, img.size), fn.dense(w, numbers, "its filter"))
+        return lambda x, w: convolve(
+            op, fn.dense(x, img.size), fn.dense(w, weight_size, "its filter")
+        )
 
     return _term("conv_operator", [img, filter], op, bind)

@@ -1,4 +1,4 @@
-"""Layers that move, resample or describe the pixels of an image."""
+"""Padding, resizing, rotation, patch extraction and anchor boxes."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from paddlish.graph.ops.strided_copy import Steps
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.image.shapes import Image, finish_image, image_of
+from paddlish.layers.image.shapes import ImageShape, finish_image, image_shape_of
 
 __all__ = [
     "bilinear_interp_layer",
@@ -34,14 +34,17 @@ def pad_layer(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """Zeros around the channels, the height and the width, each given as [before, after]."""
-    layer = Draft("pad_layer", name, input, stem="pad")
-    image = image_of(layer.output, input)
+    """Zeros around the channels, the height and the width, each given as [before, after].
+
+    PyTorch: `F.pad`.
+    """
+    layer = Draft("pad_layer", name, input, name_prefix="pad")
+    image = image_shape_of(layer.output, input)
 
     def padded(size: int, given: Sequence[int] | None, argument: str) -> range:
         pair = arguments.listed((0, 0) if given is None else given)
         layer.require(len(pair) == 2, f"needs {argument} to be [before, after], got {given!r}")
-        before, after = (layer.whole(amount, argument, least=0) for amount in pair)
+        before, after = (layer.int_arg(amount, argument, minimum=0) for amount in pair)
         return range(-before, size + after)
 
     planes, lines, columns = map(padded, image, (pad_c, pad_h, pad_w), ("pad_c", "pad_h", "pad_w"))
@@ -53,7 +56,7 @@ def pad_layer(
         )
 
     return finish_image(
-        layer, Image(len(planes), len(lines), len(columns)), compute, attr=layer_attr
+        layer, ImageShape(len(planes), len(lines), len(columns)), compute, attr=layer_attr
     )
 
 
@@ -61,9 +64,9 @@ def _interpolation(size: int, count: int, step: int = 1) -> Axis:
     windows = []
     for position in range(count):
         at, rest = divmod(position * (size - 1), max(count - 1, 1))
-        beyond = rest / max(count - 1, 1)
-        near = (at * step, 1 - beyond)
-        windows.append((near, ((at + 1) * step, beyond)) if rest else (near,))
+        fraction = rest / max(count - 1, 1)
+        near = (at * step, 1 - fraction)
+        windows.append((near, ((at + 1) * step, fraction)) if rest else (near,))
     return tuple(windows)
 
 
@@ -74,18 +77,21 @@ def bilinear_interp_layer(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """The image at another size, interpolated linearly both ways. Corners stay in place."""
+    """The image at another size, interpolated linearly both ways. Corners stay in place.
+
+    PyTorch: `F.interpolate(mode="bilinear", align_corners=True)`.
+    """
     layer = Draft("bilinear_interp_layer", name, input)
-    image = image_of(layer.output, input)
-    width, height = layer.whole(out_size_x, "out_size_x"), layer.whole(out_size_y, "out_size_y")
+    image = image_shape_of(layer.output, input)
+    width, height = layer.int_arg(out_size_x, "out_size_x"), layer.int_arg(out_size_y, "out_size_y")
 
     def compute(x: Value) -> Value:
-        down = _interpolation(image.height, height, image.width)
+        y_axis = _interpolation(image.height, height, image.width)
         x = images.channels_last(x, image.channels)
-        y = images.window_sum(x, down, _interpolation(image.width, width), image.channels)
+        y = images.window_sum(x, y_axis, _interpolation(image.width, width), image.channels)
         return images.channels_first(y, image.channels)
 
-    return finish_image(layer, Image(image.channels, height, width), compute, attr=layer_attr)
+    return finish_image(layer, ImageShape(image.channels, height, width), compute, attr=layer_attr)
 
 
 def rotate_layer(
@@ -95,9 +101,12 @@ def rotate_layer(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """Each plane of `height` x `width` turned clockwise by a right angle."""
+    """Each plane of `height` x `width` turned clockwise by a right angle.
+
+    PyTorch: `torch.rot90(k=-1)` over the height and width.
+    """
     layer = Draft("rotate_layer", name, input)
-    height, width = layer.whole(height, "height"), layer.whole(width, "width")
+    height, width = layer.int_arg(height, "height"), layer.int_arg(width, "width")
     channels, rest = divmod(input.size, height * width)
     layer.require(
         not rest, f"cannot cut {input}, of size {input.size}, into planes of {height} x {width}"
@@ -109,8 +118,8 @@ def rotate_layer(
         y = strided_copy.move(x, x.width, channels, *loops, x_start=x.width - line)
         return images.channels_first(y, channels)
 
-    turned = Image(channels, width, height)
-    return finish_image(layer, turned, compute, tells_channels=False, attr=layer_attr)
+    rotated = ImageShape(channels, width, height)
+    return finish_image(layer, rotated, compute, set_num_filters=False, attr=layer_attr)
 
 
 def block_expand_layer(
@@ -129,29 +138,34 @@ def block_expand_layer(
 
     A side has ceil((side + 2 * padding - block) / stride) + 1 windows, and at least one. They read
     zeros outside the image.
+
+    This is im2col. PyTorch: `nn.Unfold`.
     """
     layer = Draft("block_expand_layer", name, input)
-    channels, height, width = image_of(layer.output, input, num_channels)
+    channels, height, width = image_shape_of(layer.output, input, num_channels)
 
-    def side(size: int, block: int, stride: int, padding: int, way: str) -> Side:
-        block, stride = layer.whole(block, f"block_{way}"), layer.whole(stride, f"stride_{way}")
-        padding = layer.whole(padding, f"padding_{way}", least=0)
+    def make_axis(size: int, block: int, stride: int, padding: int, axis_name: str) -> Side:
+        block, stride = (
+            layer.int_arg(block, f"block_{axis_name}"),
+            layer.int_arg(stride, f"stride_{axis_name}"),
+        )
+        padding = layer.int_arg(padding, f"padding_{axis_name}", minimum=0)
         steps = max(0, -(-(size + 2 * padding - block) // stride))
         # With any longer stride, the second window would also read nothing but zeros.
         return Side(size, block, min(stride, size + 2 * padding), padding, steps + 1)
 
-    down = side(height, block_y, stride_y, padding_y, "y")
-    across = side(width, block_x, stride_x, padding_x, "x")
-    size = channels * down.window * across.window
-    layer.whole(size * down.total * across.total, "the size of all windows")
+    y_axis = make_axis(height, block_y, stride_y, padding_y, "y")
+    x_axis = make_axis(width, block_x, stride_x, padding_x, "x")
+    size = channels * y_axis.window * x_axis.window
+    layer.int_arg(size * y_axis.total * x_axis.total, "the size of all windows")
 
     def compute(x: Value) -> Value:
         if x.rows.level > 1:
             raise ConfigError("cannot nest sequences three deep, and its input is nested already")
         x = images.channels_last(fn.dense(x, input.size), channels)
-        return images.windows(x, down, across, channels)
+        return images.windows(x, y_axis, x_axis, channels)
 
-    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+    return layer.finish(size, compute, attr=layer_attr, keep_image_shape=False)
 
 
 def priorbox_layer(
@@ -168,13 +182,18 @@ def priorbox_layer(
     Each m of `min_size` gives a square of side m, one of side sqrt(m * its `max_size`) if there is
     one, and boxes of that first area for each aspect ratio and its inverse. A box is xmin, ymin,
     xmax and ymax as fractions of `image`, clamped to it, and then the four `variance` values.
+
+    These are the anchor boxes of SSD.
     """
-    layer = Draft("priorbox_layer", name, input, image, stem="priorbox")
-    maps, picture = image_of(layer.output, input), image_of(layer.output, image)
-    smallest = [layer.whole(side, "min_size") for side in arguments.listed(min_size)]
-    largest = [layer.whole(side, "max_size") for side in arguments.listed(max_size)]
-    ratios = [layer.number(ratio, "aspect_ratio") for ratio in arguments.listed(aspect_ratio)]
-    variances = [layer.number(value, "variance") for value in arguments.listed(variance)]
+    layer = Draft("priorbox_layer", name, input, image, name_prefix="priorbox")
+    feature_map, source_image = (
+        image_shape_of(layer.output, input),
+        image_shape_of(layer.output, image),
+    )
+    smallest = [layer.int_arg(side, "min_size") for side in arguments.listed(min_size)]
+    largest = [layer.int_arg(side, "max_size") for side in arguments.listed(max_size)]
+    ratios = [layer.float_arg(ratio, "aspect_ratio") for ratio in arguments.listed(aspect_ratio)]
+    variances = [layer.float_arg(value, "variance") for value in arguments.listed(variance)]
     layer.require(len(variances) == 4, f"needs 4 values of variance, got {len(variances)}")
     layer.require(all(ratio > 0 for ratio in ratios), "needs each aspect_ratio to be positive")
     layer.require(bool(smallest), "needs at least one min_size")
@@ -190,14 +209,14 @@ def priorbox_layer(
             shapes.append((between := math.sqrt(side * largest[index]), between))
         for root in map(math.sqrt, ratios):
             shapes += [(side * root, side / root), (side / root, side * root)]
-    size = layer.whole(8 * maps.pixels * len(shapes), "the size")
+    size = layer.int_arg(8 * feature_map.pixels * len(shapes), "the size")
 
     def compute(*_: Value) -> Value:
-        cells = np.indices((maps.height, maps.width))[::-1].reshape(2, -1).T
-        centres = ((cells + 0.5) / [maps.width, maps.height])[:, None]
-        halves = np.array(shapes) / [2 * picture.width, 2 * picture.height]
-        corners = np.concatenate([centres - halves, centres + halves], axis=2).clip(0, 1)
+        pixels = np.indices((feature_map.height, feature_map.width))[::-1].reshape(2, -1).T
+        centres = ((pixels + 0.5) / [feature_map.width, feature_map.height])[:, None]
+        half_sizes = np.array(shapes) / [2 * source_image.width, 2 * source_image.height]
+        corners = np.concatenate([centres - half_sizes, centres + half_sizes], axis=2).clip(0, 1)
         boxes = np.concatenate([corners, np.broadcast_to(variances, corners.shape)], axis=2)
         return fn.constant(boxes.ravel())
 
-    return layer.finish(size, compute, keeps_shape=False)
+    return layer.finish(size, compute, keep_image_shape=False)

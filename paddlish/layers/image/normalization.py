@@ -10,7 +10,7 @@ from paddlish.layers.activations import ReluActivation
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.image.shapes import channels_of, finish_image, image_of
+from paddlish.layers.image.shapes import channels_of, finish_image, image_shape_of
 
 __all__ = ["batch_norm_layer", "cross_channel_norm_layer", "img_cmrnorm_layer"]
 
@@ -35,13 +35,15 @@ def batch_norm_layer(
     Without a known number of channels, each column is one. Training uses the mean and variance of
     the whole batch, and blends them into moving ones (`w1` and `w2`), which testing uses.
     `use_global_stats` chooses the moving ones, or those of the batch, for both.
+
+    PyTorch: `nn.BatchNorm1d` or `nn.BatchNorm2d`, with `momentum = 1 - moving_average_fraction`.
     """
-    layer = Draft("batch_norm_layer", name, input, stem="batch_norm")
+    layer = Draft("batch_norm_layer", name, input, name_prefix="batch_norm")
     layer.require(
         batch_norm_type in (None, "batch_norm", "cudnn_batch_norm"),
         f"needs batch_norm_type batch_norm or cudnn_batch_norm, got {batch_norm_type!r}",
     )
-    fraction = layer.number(moving_average_fraction, "moving_average_fraction", least=0)
+    fraction = layer.float_arg(moving_average_fraction, "moving_average_fraction", minimum=0)
     layer.require(fraction <= 1, f"needs a moving_average_fraction of at most 1, got {fraction}")
     op = images.BatchNorm(fraction, None if use_global_stats is None else bool(use_global_stats))
     layer.output.num_filters = channels = (
@@ -49,8 +51,10 @@ def batch_norm_layer(
     )
 
     ones = ParamAttr(initial_mean=1.0, initial_std=0.0)
-    scale = layer.weight(0, (1, channels), param_attr or ones, channels**-0.5)
-    moving = [layer.weight(index, (1, channels), ParamAttr(is_static=True)) for index in (1, 2)]
+    scale = layer.create_weight(0, (1, channels), param_attr or ones, channels**-0.5)
+    moving = [
+        layer.create_weight(index, (1, channels), ParamAttr(is_static=True)) for index in (1, 2)
+    ]
     for statistic in moving:
         statistic.mean = statistic.spread = 0.0
     parameters = [scale, layer.bias(bias_attr, channels, default=True), *moving]
@@ -60,7 +64,7 @@ def batch_norm_layer(
         y = apply(op, [x, *(p and fn.weight(p) for p in parameters)], x.rows, x.width)
         return images.channels_first(y, channels)
 
-    act = layer.activation(act, ReluActivation)
+    act = layer.activation_arg(act, ReluActivation)
     return layer.finish(input.size, compute, act=act, attr=layer_attr)
 
 
@@ -73,12 +77,15 @@ def img_cmrnorm_layer(
     num_channels: int | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """x * (1 + scale / size * the sum of x² over the `size` nearest channels) ** -power."""
-    layer = Draft("img_cmrnorm_layer", name, input, stem="crmnorm")
-    image, window = image_of(layer.output, input, num_channels), layer.whole(size, "size")
-    slope, exponent = layer.number(scale, "scale") / window, -layer.number(power, "power")
-    side = Side(image.channels, window, 1, (window - 1) // 2, image.channels)
-    nearest = images.axis(map(side.pixels, range(image.channels)))
+    """x * (1 + scale / size * the sum of x² over the `size` nearest channels) ** -power.
+
+    Local response normalization. PyTorch: `nn.LocalResponseNorm`.
+    """
+    layer = Draft("img_cmrnorm_layer", name, input, name_prefix="crmnorm")
+    image, window = image_shape_of(layer.output, input, num_channels), layer.int_arg(size, "size")
+    slope, exponent = layer.float_arg(scale, "scale") / window, -layer.float_arg(power, "power")
+    channel_axis = Side(image.channels, window, 1, (window - 1) // 2, image.channels)
+    nearest = images.axis(map(channel_axis.pixels, range(image.channels)))
 
     def compute(x: Value) -> Value:
         sums = images.window_sum(fn.unary("square", x), nearest, SINGLE, image.pixels)
@@ -91,10 +98,13 @@ def img_cmrnorm_layer(
 def cross_channel_norm_layer(
     input: LayerOutput, name: str | None = None, param_attr: Attr = None
 ) -> LayerOutput:
-    """Each pixel scaled to length 1 over its channels, times a weight for each channel."""
-    layer = Draft("cross_channel_norm_layer", name, input, stem="cross_channel_norm")
-    image = image_of(layer.output, input)
-    w = layer.weight(0, (1, image.channels), param_attr, image.channels**-0.5)
+    """Each pixel scaled to length 1 over its channels, times a weight for each channel.
+
+    The L2 normalization layer of SSD and ParseNet.
+    """
+    layer = Draft("cross_channel_norm_layer", name, input, name_prefix="cross_channel_norm")
+    image = image_shape_of(layer.output, input)
+    w = layer.create_weight(0, (1, image.channels), param_attr, image.channels**-0.5)
 
     def compute(x: Value) -> Value:
         pixels = ragged.cut_rows(images.channels_last(x, image.channels), image.channels)

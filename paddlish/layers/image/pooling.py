@@ -9,39 +9,52 @@ from paddlish.graph.ops.image import Axis, Side
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.image.shapes import Image, both_ways, finish_image, image_of, slide
+from paddlish.layers.image.shapes import (
+    ImageShape,
+    finish_image,
+    image_shape_of,
+    window_axis,
+    yx_pair,
+)
 from paddlish.layers.pooling_types import AvgPooling, BasePoolingType, MaxPooling
 
 __all__ = ["img_pool_layer", "maxout_layer", "spp_layer"]
 
 _AREA_POWERS = {"sum": 0.0, "average": 1.0, "squarerootn": 0.5}
-TALLEST_PYRAMID = 16
+MAX_PYRAMID_HEIGHT = 16
 
 
-def _axis(side: Side, step: int, power: float) -> Axis:
+def _weighted_windows(axis: Side, step: int, power: float) -> Axis:
     """Padding counts towards the area of a window, but overhang beyond it does not."""
     windows = []
-    for position in range(side.total):
-        length = min(side.window, side.size + side.padding - side.start(position))
-        windows.append(tuple((at * step, length**-power) for at in side.pixels(position)))
+    for position in range(axis.total):
+        length = min(axis.window, axis.size + axis.padding - axis.start(position))
+        windows.append(tuple((at * step, length**-power) for at in axis.pixels(position)))
     return tuple(windows)
 
 
 def _pooling(
     layer: Draft, pool_type: BasePoolingType | None, channels: int
 ) -> Callable[[Value, Side, Side], Value]:
-    """A function from an image with channels last to the pooled one with channels first."""
-    kind = MaxPooling() if pool_type is None else pool_type
-    arguments.instance(kind, BasePoolingType, f"pool_type of {layer.output}", "a pooling type")
-    if isinstance(kind, AvgPooling):
-        reduce, power = images.window_sum, _AREA_POWERS[kind.strategy]
+    """A function from an NHWC image to the pooled one in NCHW."""
+    pooling = MaxPooling() if pool_type is None else pool_type
+    arguments.instance_arg(
+        pooling, BasePoolingType, f"pool_type of {layer.output}", "a pooling type"
+    )
+    if isinstance(pooling, AvgPooling):
+        reduce, power = images.window_sum, _AREA_POWERS[pooling.strategy]
     else:
-        is_plain = isinstance(kind, MaxPooling) and not kind.output_max_index
+        is_plain = isinstance(pooling, MaxPooling) and not pooling.output_max_index
         layer.require(is_plain, "pools by the maximum, without output_max_index, or by a sum")
         reduce, power = images.window_max, 0.0
 
-    def pool(x: Value, down: Side, across: Side) -> Value:
-        y = reduce(x, _axis(down, across.size, power), _axis(across, 1, power), channels)
+    def pool(x: Value, y_axis: Side, x_axis: Side) -> Value:
+        y = reduce(
+            x,
+            _weighted_windows(y_axis, x_axis.size, power),
+            _weighted_windows(x_axis, 1, power),
+            channels,
+        )
         return images.channels_first(y, channels)
 
     return pool
@@ -65,25 +78,27 @@ def img_pool_layer(
 
     A side becomes (side + 2 * padding - pool_size) / stride + 1, rounded up if `ceil_mode`. A
     maximum sees only real pixels, and is 0 if there are none. An average counts the padding.
+
+    PyTorch: `nn.MaxPool2d` or `nn.AvgPool2d`.
     """
-    layer = Draft("img_pool_layer", name, input, stem="pool")
-    user = layer.output
-    channels, *sizes = image_of(user, input, num_channels)
-    down, across = (
-        slide(user, *side, ceil=bool(ceil_mode))
-        for side in zip(
+    layer = Draft("img_pool_layer", name, input, name_prefix="pool")
+    consumer = layer.output
+    channels, *sizes = image_shape_of(consumer, input, num_channels)
+    y_axis, x_axis = (
+        window_axis(consumer, *geometry, ceil=bool(ceil_mode))
+        for geometry in zip(
             sizes,
-            both_ways(user, "pool_size", pool_size, pool_size_y),
-            both_ways(user, "stride", stride, stride_y),
-            both_ways(user, "padding", padding, padding_y, least=0),
+            yx_pair(consumer, "pool_size", pool_size, pool_size_y),
+            yx_pair(consumer, "stride", stride, stride_y),
+            yx_pair(consumer, "padding", padding, padding_y, minimum=0),
             strict=True,
         )
     )
     pool = _pooling(layer, pool_type, channels)
     return finish_image(
         layer,
-        Image(channels, down.total, across.total),
-        lambda x: pool(images.channels_last(x, channels), down, across),
+        ImageShape(channels, y_axis.total, x_axis.total),
+        lambda x: pool(images.channels_last(x, channels), y_axis, x_axis),
         attr=layer_attr,
     )
 
@@ -96,26 +111,30 @@ def spp_layer(
     pyramid_height: int | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """The image pooled into 1 x 1, 2 x 2, 4 x 4, ... bins, one level after another.
+    """Spatial pyramid pooling: 1 x 1, 2 x 2, 4 x 4, ... bins, one level after another.
 
     There are `pyramid_height` levels, each [channel][y][x]. The default pooling is the maximum.
     """
-    layer = Draft("spp_layer", name, input, stem="spp")
-    image = image_of(layer.output, input, num_channels)
-    height = layer.whole(pyramid_height, "pyramid_height")
-    layer.require(height <= TALLEST_PYRAMID, f"takes a pyramid_height of at most {TALLEST_PYRAMID}")
+    layer = Draft("spp_layer", name, input, name_prefix="spp")
+    image = image_shape_of(layer.output, input, num_channels)
+    height = layer.int_arg(pyramid_height, "pyramid_height")
+    layer.require(
+        height <= MAX_PYRAMID_HEIGHT, f"takes a pyramid_height of at most {MAX_PYRAMID_HEIGHT}"
+    )
     levels = [2**level for level in range(height)]
     pool = _pooling(layer, pool_type, image.channels)
 
-    def side(size: int, bins: int) -> Side:
+    def make_axis(size: int, bins: int) -> Side:
         window = -(-size // bins)
         return Side(size, window, window, (window * bins - size + 1) // 2, bins)
 
     def compute(x: Value) -> Value:
         x = images.channels_last(x, image.channels)
-        return fn.concat([pool(x, side(image.height, n), side(image.width, n)) for n in levels])
+        return fn.concat(
+            [pool(x, make_axis(image.height, n), make_axis(image.width, n)) for n in levels]
+        )
 
-    pooled = Image(image.channels, 1, sum(bins * bins for bins in levels))
+    pooled = ImageShape(image.channels, 1, sum(bins * bins for bins in levels))
     return finish_image(layer, pooled, compute, attr=layer_attr)
 
 
@@ -126,17 +145,23 @@ def maxout_layer(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """For each pixel, the maximum of each run of `groups` channels."""
+    """For each pixel, the maximum of each `groups` consecutive channels."""
     layer = Draft("maxout_layer", name, input)
-    image, run = image_of(layer.output, input, num_channels), layer.whole(groups, "groups")
-    layer.require(
-        image.channels % run == 0, f"cannot cut {image.channels} channels into groups of {run}"
+    image, group_size = (
+        image_shape_of(layer.output, input, num_channels),
+        layer.int_arg(groups, "groups"),
     )
-    runs = images.axis(range(first, first + run) for first in range(0, image.channels, run))
+    layer.require(
+        image.channels % group_size == 0,
+        f"cannot cut {image.channels} channels into groups of {group_size}",
+    )
+    channel_groups = images.axis(
+        range(first, first + group_size) for first in range(0, image.channels, group_size)
+    )
     return finish_image(
         layer,
-        image._replace(channels=len(runs)),
-        lambda x: images.window_max(x, runs, images.SINGLE, image.pixels),
-        tells_channels=False,
+        image._replace(channels=len(channel_groups)),
+        lambda x: images.window_max(x, channel_groups, images.SINGLE, image.pixels),
+        set_num_filters=False,
         attr=layer_attr,
     )

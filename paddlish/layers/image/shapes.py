@@ -1,4 +1,4 @@
-"""What image layers share: the shape of their input, their windows, and recording their output."""
+"""Shape inference for image layers: their input, their sliding windows and their output."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from paddlish.layers.core.layer_builder import Draft
 from paddlish.layers.core.model_builder import LayerOutput
 
 
-class Image(NamedTuple):
+class ImageShape(NamedTuple):
     channels: int
     height: int
     width: int
@@ -27,55 +27,59 @@ class Image(NamedTuple):
         return self.height * self.width
 
 
-def channels_of(user: object, input: LayerOutput, num_channels: int | None) -> int | None:
+def channels_of(consumer: object, input: LayerOutput, num_channels: int | None) -> int | None:
     given = input.num_filters if num_channels is None else num_channels
     if given is None:
         return None
-    channels = arguments.whole(given, f"num_channels of {user}")
+    channels = arguments.int_arg(given, f"num_channels of {consumer}")
     if input.size % channels:
         raise ConfigError(
-            f"{user} cannot cut {input}, of size {input.size}, into {channels} channels"
+            f"{consumer} cannot cut {input}, of size {input.size}, into {channels} channels"
         )
     return channels
 
 
-def image_of(user: object, input: LayerOutput, num_channels: int | None = None) -> Image:
-    """Either the channels or the height and width may be unknown. Unknown sides are near equal."""
-    channels = channels_of(user, input, num_channels)
+def image_shape_of(
+    consumer: object, input: LayerOutput, num_channels: int | None = None
+) -> ImageShape:
+    """Either the channels or the height and width may be unknown. Unknown sides are near square."""
+    channels = channels_of(consumer, input, num_channels)
     if input.height and input.width:
         pixels = input.height * input.width
-        image = Image(channels or max(1, input.size // pixels), input.height, input.width)
+        image = ImageShape(channels or max(1, input.size // pixels), input.height, input.width)
     elif channels:
         width = math.isqrt(input.size // channels)
-        image = Image(channels, input.size // channels // width, width)
+        image = ImageShape(channels, input.size // channels // width, width)
     else:
         raise ConfigError(
-            f"{user} cannot tell the shape of {input}; "
+            f"{consumer} cannot tell the shape of {input}; "
             "give num_channels, or the data layer's height and width"
         )
     if image.size != input.size:
         raise ConfigError(
-            f"{user} takes {input} for {image.channels} channel(s) of {image.height} x "
+            f"{consumer} takes {input} for {image.channels} channel(s) of {image.height} x "
             f"{image.width}, which is size {image.size}, but it has size {input.size}; "
             "check num_channels and the data layer's height and width"
         )
     return image
 
 
-def both_ways(user: object, argument: str, x: Any, y: Any, least: int = 1) -> tuple[int, int]:
-    """(down, across), from an argument for x or a pair (x, y), and an optional one for y."""
+def yx_pair(consumer: object, argument: str, x: Any, y: Any, minimum: int = 1) -> tuple[int, int]:
+    """(y, x), from an argument for x or a pair (x, y), and an optional one for y."""
     if y is None:
         x, y = x if isinstance(x, list | tuple) and len(x) == 2 else (x, x)
-    across = arguments.whole(x, f"{argument} of {user}", least)
-    return arguments.whole(y, f"{argument}_y of {user}", least), across
+    along_x = arguments.int_arg(x, f"{argument} of {consumer}", minimum)
+    return arguments.int_arg(y, f"{argument}_y of {consumer}", minimum), along_x
 
 
-def slide(user: object, size: int, window: int, stride: int, padding: int, *, ceil: bool) -> Side:
-    """With `ceil`, a last window that overhangs the padding counts too."""
+def window_axis(
+    consumer: object, size: int, window: int, stride: int, padding: int, *, ceil: bool
+) -> Side:
+    """A sliding window on one axis. With `ceil`, a last one may overhang the padding."""
     total = (size + 2 * padding - window + (stride - 1) * ceil) // stride + 1
     if total < 1:
         raise ConfigError(
-            f"{user} has a window of {window}, but a side of its input is only "
+            f"{consumer} has a window of {window}, but a side of its input is only "
             f"{size + 2 * padding} with padding"
         )
     return Side(size, window, stride, padding, total)
@@ -83,15 +87,15 @@ def slide(user: object, size: int, window: int, stride: int, padding: int, *, ce
 
 def finish_image(
     layer: Draft,
-    image: Image,
+    image: ImageShape,
     compute: Callable[[Value], Value],
     *,
-    tells_channels: bool = True,
+    set_num_filters: bool = True,
     **options: Any,
 ) -> LayerOutput:
-    """`Draft.finish` for a layer from one dense input to `image`."""
-    size, given = layer.whole(image.size, "the size"), layer.inputs[0].size
+    """`LayerBuilder.finish` for a layer from one dense input to `image`."""
+    size, given = layer.int_arg(image.size, "the size"), layer.inputs[0].size
     output = layer.finish(size, lambda x: compute(fn.dense(x, given)), **options)
     output.height, output.width = image.height, image.width
-    output.num_filters = image.channels if tells_channels else None
+    output.num_filters = image.channels if set_num_filters else None
     return output

@@ -8,7 +8,7 @@ from paddlish.layers.activations import LinearActivation, ReluActivation, Softma
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ExtraAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.basic import fc_layer
 from paddlish.layers.dense.dropout import dropout_layer
 from paddlish.layers.image.convolution import img_conv_layer
@@ -46,7 +46,7 @@ def simple_img_conv_pool(
     pool_layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """The convolution `NAME_conv`, then the pooling `NAME_pool`: by default ReLU and maximum."""
-    name = current().name(name, "conv_pool")
+    name = current_builder().resolve_name(name, "conv_pool")
     maps = img_conv_layer(
         input,
         filter_size,
@@ -91,7 +91,7 @@ def img_conv_bn_pool(
     pool_layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """The linear convolution `NAME_conv`, the batch norm `NAME_bn` with `act`, then `NAME_pool`."""
-    name = current().name(name, "conv_bn_pool")
+    name = current_builder().resolve_name(name, "conv_bn_pool")
     maps = img_conv_layer(
         input,
         filter_size,
@@ -144,7 +144,7 @@ def img_conv_group(
         return values
 
     maps = input
-    for filters, padding, size, act, normalises, drop_rate in zip(
+    for filters, padding, size, act, has_batch_norm, drop_rate in zip(
         counts,
         each("conv_padding", conv_padding),
         each("conv_filter_size", conv_filter_size),
@@ -153,9 +153,9 @@ def img_conv_group(
         each("conv_batchnorm_drop_rate", conv_batchnorm_drop_rate),
         strict=True,
     ):
-        own_act = LinearActivation() if normalises else act
+        own_act = LinearActivation() if has_batch_norm else act
         maps = img_conv_layer(maps, size, filters, None, num_channels, own_act, padding=padding)
-        if normalises:
+        if has_batch_norm:
             maps = batch_norm_layer(maps, act, layer_attr=ExtraAttr(drop_rate=drop_rate))
         num_channels = None
     return img_pool_layer(maps, pool_size, None, num_channels, pool_type, pool_stride)

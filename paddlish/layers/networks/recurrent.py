@@ -1,4 +1,4 @@
-"""Ready-made steps of recurrent groups, and the groups around them."""
+"""Ready-made LSTM, GRU and attention steps, and the recurrent groups around them."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from paddlish.layers.activations import (
     TanhActivation,
 )
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, check_layer
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.arithmetic import scaling_layer
 from paddlish.layers.dense.basic import fc_layer
 from paddlish.layers.dense.mixed import (
@@ -19,7 +19,7 @@ from paddlish.layers.dense.mixed import (
     identity_projection,
     mixed_layer,
 )
-from paddlish.layers.networks.text import project
+from paddlish.layers.networks.text import input_projection
 from paddlish.layers.pooling_types import SumPooling
 from paddlish.layers.sequence.basic import expand_layer, pooling_layer
 from paddlish.layers.sequence.recurrent import (
@@ -56,7 +56,10 @@ def lstmemory_unit(
     get_output_layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """In a step: an `lstm_step_layer` with its memories and its recurrent weight."""
-    name, size = current().name(name, "lstm_unit"), state_size("lstmemory_unit", input, size, 4)
+    name, size = (
+        current_builder().resolve_name(name, "lstm_unit"),
+        state_size("lstmemory_unit", input, size, 4),
+    )
     output, cell = memory(name, size), memory(f"{name}_state", size)
     terms = [identity_projection(input), full_matrix_projection(output, param_attr=param_attr)]
     gates = mixed_layer(
@@ -89,7 +92,7 @@ def lstmemory_group(
     get_output_layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """A group around `lstmemory_unit`. Its `state_act` is sigmoid by default."""
-    name = current().name(name, "lstm_group")
+    name = current_builder().resolve_name(name, "lstm_group")
     options = param_attr, act, gate_act, state_act, mixed_bias_attr, lstm_bias_attr
     attrs = mixed_layer_attr, lstm_layer_attr, get_output_layer_attr
     return _group(
@@ -116,13 +119,13 @@ def gru_step_naive_layer(
 ) -> LayerOutput:
     """`gru_step_layer` from mixed layers, whose gates and candidate each take `layer_attr`."""
     name, size = (
-        current().name(name, "gru_step_naive"),
+        current_builder().resolve_name(name, "gru_step_naive"),
         state_size("gru_step_naive_layer", input, size, 3),
     )
 
-    def gate(part: str, number: int, state: LayerOutput, activation: BaseActivation) -> LayerOutput:
+    def gate(part: str, index: int, state: LayerOutput, activation: BaseActivation) -> LayerOutput:
         terms = [
-            identity_projection(input, number * size),
+            identity_projection(input, index * size),
             full_matrix_projection(state, param_attr=param_attr),
         ]
         return mixed_layer(
@@ -158,7 +161,10 @@ def gru_unit(
     naive: bool = False,
 ) -> LayerOutput:
     """In a step: a `gru_step_layer`, or its naive form, with its memory."""
-    name, size = current().name(name, "gru_unit"), state_size("gru_unit", input, size, 3)
+    name, size = (
+        current_builder().resolve_name(name, "gru_unit"),
+        state_size("gru_unit", input, size, 3),
+    )
     step = gru_step_naive_layer if naive else gru_step_layer
     return step(
         input,
@@ -186,7 +192,7 @@ def gru_group(
     naive: bool = False,
 ) -> LayerOutput:
     """A group around `gru_unit`: the arithmetic of `grumemory`."""
-    name = current().name(name, "gru_group")
+    name = current_builder().resolve_name(name, "gru_group")
     options = gru_bias_attr, gru_param_attr, act, gate_act, gru_layer_attr, naive
     return _group(lambda token: gru_unit(token, size, name, *options), input, reverse, name)
 
@@ -207,8 +213,8 @@ def simple_gru(
     naive: bool = False,
 ) -> LayerOutput:
     """A projection, and a `gru_group` of `size` on it."""
-    name = current().name(name, "simple_gru")
-    gates = project(
+    name = current_builder().resolve_name(name, "simple_gru")
+    gates = input_projection(
         input,
         size,
         3,
@@ -240,8 +246,11 @@ def simple_attention(
     weight_act: Act = None,
     name: str | None = None,
 ) -> LayerOutput:
-    """The mean of `encoded_sequence`, weighted by softmax(weight_act(state @ U + proj) @ v)."""
-    name = current().name(name, "simple_attention")
+    """The mean of `encoded_sequence`, weighted by softmax(weight_act(state @ U + proj) @ v).
+
+    Additive (Bahdanau) attention.
+    """
+    name = current_builder().resolve_name(name, "simple_attention")
     size, state_size = (
         check_layer(x, "simple_attention").size for x in (encoded_proj, decoder_state)
     )

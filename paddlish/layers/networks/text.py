@@ -2,7 +2,7 @@
 
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.basic import concat_layer, fc_layer
 from paddlish.layers.dense.mixed import context_projection, full_matrix_projection, mixed_layer
 from paddlish.layers.pooling_types import BasePoolingType
@@ -37,8 +37,11 @@ def sequence_conv_pool(
     context_attr: LayerAttr = None,
     pool_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """A convolution over `context_len` tokens, then pooling: by default tanh and the maximum."""
-    name = current().name(name, "sequence_conv_pooling")
+    """A convolution over `context_len` tokens, then pooling: by default tanh and the maximum.
+
+    The block of a TextCNN. PyTorch: `nn.Conv1d`, then pooling over time.
+    """
+    name = current_builder().resolve_name(name, "sequence_conv_pooling")
     window = context_projection(input, context_len, context_start, context_proj_param_attr)
     windows = mixed_layer(
         input=window, name=context_proj_layer_name or f"{name}_conv_proj", layer_attr=context_attr
@@ -58,7 +61,7 @@ def sequence_conv_pool(
 text_conv_pool = sequence_conv_pool
 
 
-def project(
+def input_projection(
     input: LayerOutput,
     size: int,
     gates: int,
@@ -70,7 +73,7 @@ def project(
     """The linear layer that feeds the gates of a recurrent one."""
     term = full_matrix_projection(input, param_attr=attr)
     return mixed_layer(
-        gates * arguments.whole(size, "size"),
+        gates * arguments.int_arg(size, "size"),
         term,
         name,
         bias_attr=bias_attr,
@@ -92,9 +95,12 @@ def simple_lstm(
     mixed_layer_attr: LayerAttr = None,
     lstm_cell_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """A projection, and an `lstmemory` of `size` on it."""
-    name = current().name(name, "lstm")
-    gates = project(
+    """A projection, and an `lstmemory` of `size` on it.
+
+    PyTorch: `nn.LSTM`, which has no peepholes.
+    """
+    name = current_builder().resolve_name(name, "lstm")
+    gates = input_projection(
         input, size, 4, f"lstm_transform_{name}", mat_param_attr, False, mixed_layer_attr
     )
     return lstmemory(
@@ -125,9 +131,12 @@ def simple_gru2(
     mixed_layer_attr: LayerAttr = None,
     gru_cell_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """A projection, and a `grumemory` of `size` on it."""
-    name = current().name(name, "simple_gru2")
-    gates = project(
+    """A projection, and a `grumemory` of `size` on it.
+
+    PyTorch: `nn.GRU`; see `grumemory` for the differences.
+    """
+    name = current_builder().resolve_name(name, "simple_gru2")
+    gates = input_projection(
         input, size, 3, f"{name}_transform", mixed_param_attr, mixed_bias_attr, mixed_layer_attr
     )
     return grumemory(
@@ -135,10 +144,10 @@ def simple_gru2(
     )
 
 
-def _join(
+def _concat_directions(
     name: str,
-    ahead: LayerOutput,
-    back: LayerOutput,
+    forward: LayerOutput,
+    backward: LayerOutput,
     return_seq: bool,
     last_attr: LayerAttr,
     first_attr: LayerAttr,
@@ -146,9 +155,9 @@ def _join(
     act: Act,
 ) -> LayerOutput:
     if not return_seq:
-        ahead = last_seq(ahead, f"{name}_fw_last", layer_attr=last_attr)
-        back = first_seq(back, f"{name}_bw_last", layer_attr=first_attr)
-    return concat_layer([ahead, back], act, name, attr)
+        forward = last_seq(forward, f"{name}_fw_last", layer_attr=last_attr)
+        backward = first_seq(backward, f"{name}_bw_last", layer_attr=first_attr)
+    return concat_layer([forward, backward], act, name, attr)
 
 
 def bidirectional_lstm(
@@ -177,9 +186,12 @@ def bidirectional_lstm(
     concat_attr: LayerAttr = None,
     concat_act: Act = None,
 ) -> LayerOutput:
-    """A `simple_lstm` each way, side by side: their final rows or, with `return_seq`, all rows."""
-    name = current().name(name, "bidirectional_lstm")
-    ahead = simple_lstm(
+    """A `simple_lstm` each way, side by side: their final rows or, with `return_seq`, all rows.
+
+    PyTorch: `nn.LSTM(bidirectional=True)`.
+    """
+    name = current_builder().resolve_name(name, "bidirectional_lstm")
+    forward = simple_lstm(
         input,
         size,
         f"{name}_fw",
@@ -193,7 +205,7 @@ def bidirectional_lstm(
         fwd_mixed_layer_attr,
         fwd_lstm_cell_attr,
     )
-    back = simple_lstm(
+    backward = simple_lstm(
         input,
         size,
         f"{name}_bw",
@@ -207,8 +219,8 @@ def bidirectional_lstm(
         bwd_mixed_layer_attr,
         bwd_lstm_cell_attr,
     )
-    return _join(
-        name, ahead, back, return_seq, last_seq_attr, first_seq_attr, concat_attr, concat_act
+    return _concat_directions(
+        name, forward, backward, return_seq, last_seq_attr, first_seq_attr, concat_attr, concat_act
     )
 
 
@@ -238,9 +250,12 @@ def bidirectional_gru(
     concat_attr: LayerAttr = None,
     concat_act: Act = None,
 ) -> LayerOutput:
-    """A `simple_gru2` each way, side by side: their final rows or, with `return_seq`, all rows."""
-    name = current().name(name, "bidirectional_gru")
-    ahead = simple_gru2(
+    """A `simple_gru2` each way, side by side: their final rows or, with `return_seq`, all rows.
+
+    PyTorch: `nn.GRU(bidirectional=True)`.
+    """
+    name = current_builder().resolve_name(name, "bidirectional_gru")
+    forward = simple_gru2(
         input,
         size,
         f"{name}_fw",
@@ -254,7 +269,7 @@ def bidirectional_gru(
         fwd_mixed_layer_attr,
         fwd_gru_cell_attr,
     )
-    back = simple_gru2(
+    backward = simple_gru2(
         input,
         size,
         f"{name}_bw",
@@ -268,6 +283,6 @@ def bidirectional_gru(
         bwd_mixed_layer_attr,
         bwd_gru_cell_attr,
     )
-    return _join(
-        name, ahead, back, return_seq, last_seq_attr, first_seq_attr, concat_attr, concat_act
+    return _concat_directions(
+        name, forward, backward, return_seq, last_seq_attr, first_seq_attr, concat_attr, concat_act
     )

@@ -64,23 +64,26 @@ def pooling_layer(
     agg_level: str = AggregateLevel.EACH_TIMESTEP,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """Each sequence as one row: by default the maximum of each column. An empty one gives zeros."""
-    layer = Draft("pooling_layer", name, input, stem="seq_pooling")
+    """Each sequence as one row: by default the maximum of each column. An empty one gives zeros.
+
+    Pooling over time. PyTorch: `torch.segment_reduce`.
+    """
+    layer = Draft("pooling_layer", name, input, name_prefix="seq_pooling")
     spans_of = _spans_at(layer, agg_level, "agg_level")
-    kind: Any = arguments.instance(
+    pooling: Any = arguments.instance_arg(
         pooling_type or MaxPooling(), BasePoolingType, "pooling_type", "a pooling type"
     )
-    gives_index = isinstance(kind, MaxPooling) and bool(kind.output_max_index)
+    gives_index = isinstance(pooling, MaxPooling) and bool(pooling.output_max_index)
     bias = layer.bias(bias_attr, input.size, default=False)
     layer.require(not (gives_index and bias), "gives positions, so it can have no bias")
 
     def compute(x: Value) -> Value:
         spans = spans_of(fn.dense(x).rows)
-        if isinstance(kind, AvgPooling):
-            return fn.pool(x, spans, kind.strategy)  # type: ignore[arg-type]
-        y, winners = fn.max_pool(x, spans)
+        if isinstance(pooling, AvgPooling):
+            return fn.pool(x, spans, pooling.strategy)  # type: ignore[arg-type]
+        y, argmax = fn.max_pool(x, spans)
         return (
-            fn.as_real(ragged.arrange("offsets_in_spans", [winners, spans], y.rows, y.width))
+            fn.as_real(ragged.arrange("offsets_in_spans", [argmax, spans], y.rows, y.width))
             if gives_index
             else y
         )
@@ -95,8 +98,8 @@ def last_seq(
     stride: int = -1,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """The last row of each sequence or, with a stride, of each run of that many rows."""
-    return _end(Draft("last_seq", name, input), agg_level, stride, layer_attr, last=True)
+    """The last row of each sequence or, with a stride, of each window of that many rows."""
+    return _first_or_last(Draft("last_seq", name, input), agg_level, stride, layer_attr, last=True)
 
 
 def first_seq(
@@ -106,14 +109,18 @@ def first_seq(
     stride: int = -1,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """The first row of each sequence or, with a stride, of each run counted from its end."""
-    return _end(Draft("first_seq", name, input), agg_level, stride, layer_attr, last=False)
+    """The first row of each sequence or, with a stride, of each window counted from its end."""
+    return _first_or_last(
+        Draft("first_seq", name, input), agg_level, stride, layer_attr, last=False
+    )
 
 
-def _end(layer: Draft, level: str, stride: int, attr: LayerAttr, *, last: bool) -> LayerOutput:
+def _first_or_last(
+    layer: Draft, level: str, stride: int, attr: LayerAttr, *, last: bool
+) -> LayerOutput:
     (input,) = layer.inputs
     spans_of = _spans_at(layer, level, "agg_level")
-    stride = layer.whole(stride, "stride", least=-1)
+    stride = layer.int_arg(stride, "stride", minimum=-1)
     layer.require(
         stride <= 0 or level == AggregateLevel.EACH_TIMESTEP,
         "takes a stride only at the default agg_level",
@@ -151,7 +158,10 @@ def expand_layer(
     expand_level: str = ExpandLevel.FROM_TIMESTEP,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """The row of each sample, or of each inner sequence, copied to its tokens in `expand_as`."""
+    """The row of each sample, or of each inner sequence, copied to its tokens in `expand_as`.
+
+    PyTorch: `torch.repeat_interleave`, by the lengths of `expand_as`.
+    """
     layer = Draft("expand_layer", name, input, expand_as)
     spans_of = _spans_at(layer, expand_level, "expand_level")
 
@@ -176,11 +186,11 @@ def seq_concat_layer(
     bias_attr: BiasAttr = None,
 ) -> LayerOutput:
     """For each sample, the rows of `a` and then those of `b`, as one flat sequence."""
-    layer = Draft("seq_concat_layer", name, a, b, stem="seqconcat")
+    layer = Draft("seq_concat_layer", name, a, b, name_prefix="seqconcat")
     size = layer.common_size(a, b)
 
-    def compute(*halves: Value) -> Value:
-        return strided_copy.join(*(fn.dense(x, size) for x in halves))
+    def compute(*operands: Value) -> Value:
+        return strided_copy.join(*(fn.dense(x, size) for x in operands))
 
     return layer.finish(
         size, compute, bias=layer.bias(bias_attr, size, default=False), act=act, attr=layer_attr
@@ -196,16 +206,16 @@ def seq_reshape_layer(
     bias_attr: BiasAttr = None,
 ) -> LayerOutput:
     """The numbers of each sequence in the same order, in rows of `reshape_size`."""
-    layer = Draft("seq_reshape_layer", name, input, stem="seqreshape")
-    size = layer.whole(reshape_size, "reshape_size")
+    layer = Draft("seq_reshape_layer", name, input, name_prefix="seqreshape")
+    size = layer.int_arg(reshape_size, "reshape_size")
 
     def compute(x: Value) -> Value:
         spans = ragged.sequence_spans(fn.dense(x).rows)
-        complaint = f"cannot cut this sequence, with rows of {x.width}, into rows of {size}"
+        message = f"cannot cut this sequence, with rows of {x.width}, into rows of {size}"
         new = ragged.arrange(
-            "reshaped_spans", [spans], spans.rows, 2, x.width, size, complaint=complaint
+            "reshaped_spans", [spans], spans.rows, 2, x.width, size, complaint=message
         )
         return apply(ops.Reshape(), [x], ragged.children(new), size)
 
     bias = layer.bias(bias_attr, size, default=False)
-    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keeps_shape=False)
+    return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keep_image_shape=False)

@@ -1,4 +1,4 @@
-"""`beam_search`, a group that feeds on its own output, and the printer of its results."""
+"""Autoregressive generation by beam search, and the printer of its results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -17,11 +17,11 @@ from paddlish.graph.ops import ragged
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import check_layer
-from paddlish.layers.core.model_builder import LayerOutput, current
+from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.basic import maxid_layer
 from paddlish.layers.dense.embedding import embedding_layer
-from paddlish.layers.evaluators.basic import declare
-from paddlish.layers.sequence.recurrent_group import Memory, StaticInput, Step, memory, steps_of
+from paddlish.layers.evaluators.basic import declare_evaluator
+from paddlish.layers.sequence.recurrent_group import Memory, StaticInput, StepScope, loop_of, memory
 
 __all__ = ["BaseGeneratedInput", "GeneratedInput", "beam_search", "seqtext_printer_evaluator"]
 
@@ -74,22 +74,24 @@ def beam_search(
     `input` holds `StaticInput`s and one generated input, and `step` returns each id's probability.
     To use a trained group's parameters, give it that group's `name`. A sample's results are one id
     sequence: for each its length, its ids and -1; or with a `beam_size` of 1 just the ids.
+
+    A `beam_size` of 1 is greedy decoding.
     """
-    group = Step("beam_search", current().name(name, "beam_search"))
-    layer = group.anchor
-    paths = ops.Paths(
-        layer.whole(bos_id, "bos_id", least=0),
-        layer.whole(eos_id, "eos_id", least=0),
-        layer.whole(beam_size, "beam_size"),
-        layer.whole(max_length, "max_length"),
+    group = StepScope("beam_search", current_builder().resolve_name(name, "beam_search"))
+    layer = group.loop_layer
+    beam = ops.Paths(
+        layer.int_arg(bos_id, "bos_id", minimum=0),
+        layer.int_arg(eos_id, "eos_id", minimum=0),
+        layer.int_arg(beam_size, "beam_size"),
+        layer.int_arg(max_length, "max_length"),
     )
     count = (
-        paths.beam_size
+        beam.beam_size
         if num_results_per_sample is None
-        else layer.whole(num_results_per_sample, "num_results_per_sample")
+        else layer.int_arg(num_results_per_sample, "num_results_per_sample")
     )
     layer.require(
-        count <= paths.beam_size, f"cannot give {count} results from a beam of {paths.beam_size}"
+        count <= beam.beam_size, f"cannot give {count} results from a beam of {beam.beam_size}"
     )
     items: list[Any] = arguments.listed(input)
     generated = [item for item in items if not isinstance(item, StaticInput)]
@@ -97,15 +99,17 @@ def beam_search(
         raise layer.error(
             "needs exactly one GeneratedInput, and every other input to be a StaticInput"
         )
-    source.bos_id, source.eos_id = paths.bos_id, paths.eos_id
+    source.bos_id, source.eos_id = beam.bos_id, beam.eos_id
 
-    layer.finish(0, lambda x: loops.search(x.rows.root, paths).owner, named=False)
+    layer.finish(0, lambda x: loops.search(x.rows.root, beam).owner, register_name=False)
     with group.entered():
-        seen = [
-            group.bring_static(item) if isinstance(item, StaticInput) else source.before_real_step()
+        step_inputs = [
+            group.import_static(item)
+            if isinstance(item, StaticInput)
+            else source.before_real_step()
             for item in items
         ]
-        results = group.results(step(*seen))
+        results = group.check_results(step(*step_inputs))
         layer.require(len(results) == 1, f"needs a step that returns one layer, got {len(results)}")
         choice = check_layer(source.after_real_step(*results), layer.output)
         layer.require(
@@ -113,92 +117,93 @@ def beam_search(
             f"needs after_real_step to return a maxid_layer, got {choice}",
         )
         layer.require(
-            paths.eos_id < choice.size,
-            f"has eos_id {paths.eos_id}, but its step scores only {choice.size} ids",
+            beam.eos_id < choice.size,
+            f"has eos_id {beam.eos_id}, but its step scores only {choice.size} ids",
         )
-        for remembered in group.memories:
-            if group.source_of(remembered) is choice:
-                _read_last_id(remembered, paths.bos_id)
+        for mem in group.memories:
+            if group.source_of(mem) is choice:
+                _read_last_id(mem, beam.bos_id)
             else:
-                group.tie(remembered)
+                group.connect_memory(mem)
 
     outer = [item.input for item in items if isinstance(item, StaticInput)]
-    outer += [remembered.boot_layer for remembered in group.memories if remembered.boot_layer]
+    outer += [mem.boot_layer for mem in group.memories if mem.boot_layer]
     layer.require(
         bool(outer),
         "needs a StaticInput or a memory with a boot_layer, to know how many samples there are",
     )
     layer.output.inputs = [outer[0]]
 
-    def conclude(search: Search, probabilities: Value) -> Value:
+    def finalize(search: Search, probabilities: Value) -> Value:
         ids, best = fn.top_ids(
-            ragged.align(fn.dense(probabilities, choice.size), search.rows), paths.beam_size
+            ragged.align(fn.dense(probabilities, choice.size), search.rows), beam.beam_size
         )
-        framed = paths.beam_size > 1 and not search.samples.loop  # In a group, just the best path.
-        found = loops.conclude(search, ids, best, ops.Found(count if framed else 1, framed))
+        # A framed result is its length, its ids and -1.
+        framed = beam.beam_size > 1 and not search.samples.loop  # In a group, just the best one.
+        result = loops.conclude(search, ids, best, ops.Found(count if framed else 1, framed))
         if not framed:
-            found.extras.clear()
-            found.id_range = choice.size
-        return found
+            result.extras.clear()
+            result.id_range = choice.size
+        return result
 
-    return group.export(choice.name, [choice.parents[0]], conclude)
+    return group.export_layer(choice.name, [choice.parents[0]], finalize)
 
 
-def _read_last_id(remembered: Memory, bos_id: int) -> None:
-    """Each path has an id of its own, which is not in any row of the step before."""
-    if remembered.first_id != bos_id:
+def _read_last_id(mem: Memory, bos_id: int) -> None:
+    """Make the memory read each hypothesis's last id, which no row of the step before holds."""
+    if mem.first_id != bos_id:
         raise ConfigError(
-            f"{remembered} needs boot_with_const_id={bos_id}, the search's bos_id", remembered.place
+            f"{mem} needs boot_with_const_id={bos_id}, the search's bos_id", mem.place
         )
 
-    def expand(anchor: Value) -> Value:
-        token: Value = steps_of(anchor).token
-        token.id_range = remembered.size
+    def expand(loop_value: Value) -> Value:
+        token: Value = loop_of(loop_value).token
+        token.id_range = mem.size
         return token
 
-    remembered.expand = expand
+    mem.expand = expand
 
 
 class _TextPrinter:
     def __init__(self, result_file: str, dict_file: str | None, delimited: bool) -> None:
-        self._path, self._dict_file, self._gap = (
+        self._path, self._dict_file, self._separator = (
             Path(result_file),
             dict_file,
             " " if delimited else "",
         )
-        self._words: list[str] | None = None
+        self._tokens: list[str] | None = None
         self._mode = "w"
 
     def prepare(self, config_folder: Path) -> None:
-        if self._dict_file is None or self._words is not None:
+        if self._dict_file is None or self._tokens is not None:
             return
         path = Path(self._dict_file)
         if not path.exists() and (config_folder / path).exists():
             path = config_folder / path
         try:
-            self._words = (
+            self._tokens = (
                 path.read_text("utf-8-sig", "surrogateescape").removesuffix("\n").split("\n")
             )
         except OSError as error:
             raise ConfigError(f"cannot read its dict_file {path}: {error.strerror}") from None
 
-    def spell(self, ids: Sequence[int]) -> str:
-        words = self._words
-        if words is None:
-            return "".join(f"{self._gap}{word}" for word in ids)
-        if unknown := [word for word in ids if not 0 <= word < len(words)]:
+    def format_ids(self, ids: Sequence[int]) -> str:
+        tokens = self._tokens
+        if tokens is None:
+            return "".join(f"{self._separator}{id_}" for id_ in ids)
+        if unknown := [id_ for id_ in ids if not 0 <= id_ < len(tokens)]:
             raise DataError(
-                f"{self._dict_file} has {len(words)} lines, so none for the id {unknown[0]}"
+                f"{self._dict_file} has {len(tokens)} lines, so none for the id {unknown[0]}"
             )
-        return "".join(self._gap + words[word] for word in ids)
+        return "".join(self._separator + tokens[id_] for id_ in ids)
 
-    def spell_beam(self, framed: list[int], scores: list[float]) -> str:
+    def format_beam(self, framed: list[int], scores: list[float]) -> str:
         lines: list[str] = []
         at = 0
         while at < len(framed):
             rank, length = len(lines), framed[at]
             lines.append(
-                f"{rank}\t{scores[rank]:g}\t{self.spell(framed[at + 1 : at + 1 + length])}\n"
+                f"{rank}\t{scores[rank]:g}\t{self.format_ids(framed[at + 1 : at + 1 + length])}\n"
             )
             at += length + 2
         return "\n" + "".join(lines) + "\n"
@@ -227,11 +232,11 @@ def seqtext_printer_evaluator(
     """Write id sequences to `result_file`, as numbers or as the lines of `dict_file`.
 
     Each sample begins with its value in `id_input`, or else its position in its batch. A beam has a
-    line for each result, with its rank and score. A space precedes each word unless `delimited` is
-    False.
+    line for each result, with its rank and score. A space precedes each token unless `delimited`
+    is False.
     """
     printer = _TextPrinter(result_file, dict_file, delimited is None or bool(delimited))
-    config_folder = Path(current().path).parent
+    config_folder = Path(current_builder().path).parent
 
     def expand(name: str, x: Value, sample_ids: Value | None = None) -> Measure:
         printer.prepare(config_folder)
@@ -249,9 +254,9 @@ def seqtext_printer_evaluator(
         def watch(numbers: Any, ids: Any, spans: Any, more: Any = None) -> None:
             sequences = [ids[start:stop].ravel().tolist() for start, stop in spans.tolist()]
             if scores:
-                texts = list(map(printer.spell_beam, sequences, more.tolist()))
+                texts = list(map(printer.format_beam, sequences, more.tolist()))
             else:
-                texts = [f"\t{printer.spell(sequence)}\n" for sequence in sequences]
+                texts = [f"\t{printer.format_ids(sequence)}\n" for sequence in sequences]
             if nested:
                 texts = ["".join(texts[start:stop]) + "\n" for start, stop in more.tolist()]
             printer.write(numbers, texts)
@@ -261,4 +266,4 @@ def seqtext_printer_evaluator(
             lambda _: f"{name}=0", watched=[numbers, x, spans, *filter(None, [more])], watch=watch
         )
 
-    declare("seqtext_printer_evaluator", name, [input, *filter(None, [id_input])], expand)
+    declare_evaluator("seqtext_printer_evaluator", name, [input, *filter(None, [id_input])], expand)

@@ -1,4 +1,4 @@
-"""Recurrent layers over input that is already projected, and their single steps."""
+"""RNN, LSTM and GRU layers over input that is already projected, and their single steps."""
 
 from collections.abc import Callable
 
@@ -23,36 +23,41 @@ __all__ = [
     "recurrent_layer",
 ]
 
-CELL_ACTIVATIONS = ("tanh", "sigmoid", "relu", "linear")
+RNN_ACTIVATIONS = ("tanh", "sigmoid", "relu", "linear")
 
 
-def _cell_activations(layer: Draft, **acts: tuple[Act, type[BaseActivation]]) -> list[str]:
+def _rnn_activations(layer: Draft, **acts: tuple[Act, type[BaseActivation]]) -> list[str]:
     names = [
-        layer.activation(act, default, argument).name for argument, (act, default) in acts.items()
+        layer.activation_arg(act, default, argument).name
+        for argument, (act, default) in acts.items()
     ]
     for argument, name in zip(acts, names, strict=True):
         layer.require(
-            name in CELL_ACTIVATIONS,
+            name in RNN_ACTIVATIONS,
             f"needs {argument} to be tanh, sigmoid, relu or linear, got {name}",
         )
     return names
 
 
-def state_size(user: object, input: LayerOutput, size: int | None, gates: int) -> int:
-    """That of a cell whose `input` has a part for each of its gates."""
-    given = check_layer(input, user).size
+def state_size(consumer: object, input: LayerOutput, size: int | None, gates: int) -> int:
+    """The hidden size of a recurrent layer whose `input` has a part for each of its `gates`."""
+    given = check_layer(input, consumer).size
     hint = f"got {given}; project it first, as simple_lstm and simple_gru do"
     if size is None:
         if given % gates:
-            raise ConfigError(f"{user} needs an input whose size is a multiple of {gates}, {hint}")
+            raise ConfigError(
+                f"{consumer} needs an input whose size is a multiple of {gates}, {hint}"
+            )
         return given // gates
-    size = arguments.whole(size, f"size of {user}")
+    size = arguments.int_arg(size, f"size of {consumer}")
     if given != gates * size:
-        raise ConfigError(f"{user} of size {size} needs an input of size {gates * size}, {hint}")
+        raise ConfigError(
+            f"{consumer} of size {size} needs an input of size {gates * size}, {hint}"
+        )
     return size
 
 
-def _run(
+def _finish_recurrent(
     layer: Draft,
     size: int,
     reverse: bool,
@@ -68,7 +73,7 @@ def _run(
         return loops.leave(loop, step(loop, loops.enter(loop, biased)))
 
     layer.output.reverse = bool(reverse)
-    return layer.finish(size, compute, attr=attr, keeps_shape=False)
+    return layer.finish(size, compute, attr=attr, keep_image_shape=False)
 
 
 def recurrent_layer(
@@ -80,26 +85,32 @@ def recurrent_layer(
     reverse: bool = False,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """h = act(x + b + h' @ W), where h' is the step before. `act` is tanh by default."""
+    """h = act(x + b + h' @ W), where h' is the step before. `act` is tanh by default.
+
+    An Elman RNN. PyTorch: `nn.RNN`, without its input projection.
+    """
     layer = Draft("recurrent_layer", name, input)
-    size, activation = input.size, layer.activation(act, TanhActivation)
-    w, bias = layer.weight(0, (size, size), param_attr), layer.bias(bias_attr, size, default=True)
+    size, activation = input.size, layer.activation_arg(act, TanhActivation)
+    w, bias = (
+        layer.create_weight(0, (size, size), param_attr),
+        layer.bias(bias_attr, size, default=True),
+    )
 
     def step(loop: Loop, x: Value) -> Value:
-        before = loops.recall(loop, size)
-        h = fn.activate(activation.name, fn.add(x, fn.matmul(before, fn.weight(w))))
-        loops.tie(before, h)
+        h_prev = loops.recall(loop, size)
+        h = fn.activate(activation.name, fn.add(x, fn.matmul(h_prev, fn.weight(w))))
+        loops.tie(h_prev, h)
         return h
 
-    _run(
+    _finish_recurrent(
         layer, size, reverse, layer_attr, lambda: bias and fn.weight(bias), step
     ).activation = activation
     return layer.output
 
 
-def _lstm_cell(z: Value, c_before: Value, peepholes: Value | None, acts: list[str]) -> list[Value]:
-    node = Node(ops.LstmCell(*acts), [z, ragged.align(c_before, z.rows), peepholes])
-    return [node.add_output(z.rows, c_before.width) for _ in ("output", "cell")]
+def _lstm_cell(z: Value, c_prev: Value, peepholes: Value | None, acts: list[str]) -> list[Value]:
+    node = Node(ops.LstmCell(*acts), [z, ragged.align(c_prev, z.rows), peepholes])
+    return [node.add_output(z.rows, c_prev.width) for _ in ("output", "cell")]
 
 
 def lstmemory(
@@ -118,17 +129,19 @@ def lstmemory(
 
     The input holds the candidate and the input, forget and output gates, side by side. The bias has
     those four and then the three gates' peepholes. Gates are sigmoid, and the others tanh.
+
+    PyTorch: `nn.LSTM`, without its input projection and with peepholes.
     """
     layer = Draft("lstmemory", name, input)
     size = state_size(layer.output, input, size, 4)
-    acts = _cell_activations(
+    acts = _rnn_activations(
         layer,
         act=(act, TanhActivation),
         gate_act=(gate_act, SigmoidActivation),
         state_act=(state_act, TanhActivation),
     )
     w, bias = (
-        layer.weight(0, (size, 4 * size), param_attr),
+        layer.create_weight(0, (size, 4 * size), param_attr),
         layer.bias(bias_attr, 7 * size, default=True),
     )
 
@@ -136,15 +149,13 @@ def lstmemory(
         return bias and fn.columns(fn.weight(bias), start * size, count * size)
 
     def step(loop: Loop, x: Value) -> Value:
-        h_before, c_before = loops.recall(loop, size), loops.recall(loop, size)
-        h, c = _lstm_cell(
-            fn.add(x, fn.matmul(h_before, fn.weight(w))), c_before, bias_part(4, 3), acts
-        )
-        loops.tie(h_before, h)
-        loops.tie(c_before, c)
+        h_prev, c_prev = loops.recall(loop, size), loops.recall(loop, size)
+        h, c = _lstm_cell(fn.add(x, fn.matmul(h_prev, fn.weight(w))), c_prev, bias_part(4, 3), acts)
+        loops.tie(h_prev, h)
+        loops.tie(c_prev, c)
         return h
 
-    return _run(layer, size, reverse, layer_attr, lambda: bias_part(0, 4), step)
+    return _finish_recurrent(layer, size, reverse, layer_attr, lambda: bias_part(0, 4), step)
 
 
 def lstm_step_layer(
@@ -162,11 +173,13 @@ def lstm_step_layer(
 
     Its bias is just the three peepholes, and `state_act` is sigmoid by default. `get_output_layer`
     gives the new cell.
+
+    PyTorch: `nn.LSTMCell`, without its two projections.
     """
-    layer = Draft("lstm_step_layer", name, input, state, stem="lstm_step")
+    layer = Draft("lstm_step_layer", name, input, state, name_prefix="lstm_step")
     size = state_size(layer.output, input, size, 4)
     layer.require(state.size == size, f"needs a state of size {size}, got {state.size}")
-    acts = _cell_activations(
+    acts = _rnn_activations(
         layer,
         act=(act, TanhActivation),
         gate_act=(gate_act, SigmoidActivation),
@@ -174,17 +187,14 @@ def lstm_step_layer(
     )
     peepholes = layer.bias(bias_attr, 3 * size, default=True)
 
-    def compute(z: Value, c_before: Value) -> Value:
+    def compute(z: Value, c_prev: Value) -> Value:
         h, c = _lstm_cell(
-            fn.dense(z, 4 * size),
-            fn.dense(c_before, size),
-            peepholes and fn.weight(peepholes),
-            acts,
+            fn.dense(z, 4 * size), fn.dense(c_prev, size), peepholes and fn.weight(peepholes), acts
         )
         h.extras["state"] = c
         return h
 
-    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+    return layer.finish(size, compute, attr=layer_attr, keep_image_shape=False)
 
 
 def get_output_layer(
@@ -199,16 +209,16 @@ def get_output_layer(
     return layer.finish(input.size, lambda h: h.extras["state"], attr=layer_attr)
 
 
-def _gru_cell(x: Value, before: Value, w: Parameter, acts: list[str]) -> Value:
+def _gru_step(x: Value, h_prev: Value, w: Parameter, acts: list[str]) -> Value:
     """The weight holds the gates' matrix and then the candidate's."""
-    size, (act, gate_act) = before.width, acts
+    size, (act, gate_act) = h_prev.width, acts
     gate_weight = fn.reshape_fixed(fn.weight(w), size, 2 * size)
     candidate_weight = fn.reshape_fixed(fn.weight(w), size, size, 2 * size * size)
-    gates = fn.add(fn.columns(x, 0, 2 * size), fn.matmul(before, gate_weight))
-    node = Node(ops.GruGates(gate_act), [gates, before])
+    gates = fn.add(fn.columns(x, 0, 2 * size), fn.matmul(h_prev, gate_weight))
+    node = Node(ops.GruGates(gate_act), [gates, h_prev])
     update, reset_state = (node.add_output(x.rows, size) for _ in range(2))
     candidate = fn.add(fn.columns(x, 2 * size, size), fn.matmul(reset_state, candidate_weight))
-    return apply(ops.GruOutput(act), [candidate, update, before], x.rows, size)
+    return apply(ops.GruOutput(act), [candidate, update, h_prev], x.rows, size)
 
 
 def grumemory(
@@ -224,25 +234,30 @@ def grumemory(
 ) -> LayerOutput:
     """A GRU, a third as wide as its input, which holds the update gate, reset gate and candidate.
 
-    The reset gate acts before the recurrent product, and the update gate weighs the new value.
+    The reset gate acts before the recurrent matmul, and the update gate weighs the new value.
+
+    PyTorch's `nn.GRU` includes the input projection, resets after the matmul, and has its update
+    gate weigh the old value.
     """
-    layer = Draft("grumemory", name, input, stem="gru")
+    layer = Draft("grumemory", name, input, name_prefix="gru")
     size = state_size(layer.output, input, size, 3)
-    acts = _cell_activations(
+    acts = _rnn_activations(
         layer, act=(act, TanhActivation), gate_act=(gate_act, SigmoidActivation)
     )
     w, bias = (
-        layer.weight(0, (size, 3 * size), param_attr),
+        layer.create_weight(0, (size, 3 * size), param_attr),
         layer.bias(bias_attr, 3 * size, default=True),
     )
 
     def step(loop: Loop, x: Value) -> Value:
-        before = loops.recall(loop, size)
-        h = _gru_cell(x, before, w, acts)
-        loops.tie(before, h)
+        h_prev = loops.recall(loop, size)
+        h = _gru_step(x, h_prev, w, acts)
+        loops.tie(h_prev, h)
         return h
 
-    return _run(layer, size, reverse, layer_attr, lambda: bias and fn.weight(bias), step)
+    return _finish_recurrent(
+        layer, size, reverse, layer_attr, lambda: bias and fn.weight(bias), step
+    )
 
 
 def gru_step_layer(
@@ -256,22 +271,25 @@ def gru_step_layer(
     param_attr: Attr = None,
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """One step of `grumemory`, from `output_mem`, its own output of the step before."""
-    layer = Draft("gru_step_layer", name, input, output_mem, stem="gru_step")
+    """One step of `grumemory`, from `output_mem`, its own output of the step before.
+
+    PyTorch: `nn.GRUCell`, with the differences given for `grumemory`.
+    """
+    layer = Draft("gru_step_layer", name, input, output_mem, name_prefix="gru_step")
     size = state_size(layer.output, input, size, 3)
     layer.require(
         output_mem.size == size, f"needs an output_mem of size {size}, got {output_mem.size}"
     )
-    acts = _cell_activations(
+    acts = _rnn_activations(
         layer, act=(act, TanhActivation), gate_act=(gate_act, SigmoidActivation)
     )
     w, bias = (
-        layer.weight(0, (size, 3 * size), param_attr),
+        layer.create_weight(0, (size, 3 * size), param_attr),
         layer.bias(bias_attr, 3 * size, default=True),
     )
 
-    def compute(x: Value, before: Value) -> Value:
+    def compute(x: Value, h_prev: Value) -> Value:
         biased = fn.add(fn.dense(x, 3 * size), bias and fn.weight(bias))
-        return _gru_cell(biased, ragged.align(fn.dense(before, size), x.rows), w, acts)
+        return _gru_step(biased, ragged.align(fn.dense(h_prev, size), x.rows), w, acts)
 
-    return layer.finish(size, compute, attr=layer_attr, keeps_shape=False)
+    return layer.finish(size, compute, attr=layer_attr, keep_image_shape=False)

@@ -14,8 +14,8 @@ from paddlish.graph.ir import Kind, Loop, Rows, Search, Value
 from paddlish.graph.ops import ragged
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, BiasAttr, Draft, Layers, check_layer
-from paddlish.layers.core.model_builder import LayerOutput, Scope, current
-from paddlish.layers.core.tracing import recorded
+from paddlish.layers.core.model_builder import LayerOutput, Scope, current_builder
+from paddlish.layers.core.tracing import traced
 
 __all__ = ["StaticInput", "SubsequenceInput", "memory", "recurrent_group"]
 
@@ -33,7 +33,7 @@ class StaticInput:
         self.input = check_layer(input, "StaticInput")
         self.is_seq = is_seq
         if size is not None:
-            input.size = arguments.whole(size, "size of StaticInput")
+            input.size = arguments.int_arg(size, "size of StaticInput")
 
 
 class SubsequenceInput:
@@ -55,61 +55,65 @@ class Memory(LayerOutput):
         set_input(self, layer)
 
 
-@recorded
+@traced
 def set_input(memory: LayerOutput, layer: LayerOutput) -> None:
     """Make `memory` remember `layer`."""
-    remembering = arguments.instance(memory, Memory, "what set_input is called on", "a memory")
-    remembering.source = check_layer(layer, memory)
+    mem = arguments.instance_arg(memory, Memory, "what set_input is called on", "a memory")
+    mem.source = check_layer(layer, memory)
 
 
-class Step:
-    """The scope of a group's step. Its `anchor` layer hands the loop to the layers inside."""
+class StepScope:
+    """The scope of a group's step. Its `loop_layer` passes the loop to the layers inside."""
 
     def __init__(self, function: str, name: str) -> None:
-        self.outer = current().scope
+        self.outer = current_builder().scope
         self.scope = Scope(f"@{name}{self.outer.suffix}", group=self)
-        self.anchor = Draft(function, name)
+        self.loop_layer = Draft(function, name)
         self.memories: list[Memory] = []
-        self._ties: list[LayerOutput] = []
+        self._memory_links: list[LayerOutput] = []
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        current().scopes.append(self.scope)
+        current_builder().scopes.append(self.scope)
         try:
             yield
         finally:
-            current().scopes.pop()
+            current_builder().scopes.pop()
 
-    def bring(self, layer: LayerOutput, compute: Callable[[Any, Value], Value]) -> LayerOutput:
+    def import_layer(
+        self, layer: LayerOutput, compute: Callable[[Any, Value], Value]
+    ) -> LayerOutput:
         """An outer layer as the step sees it. `compute` takes the loop and the layer's value."""
         inner = Draft(layer.function, layer.name)
-        inner.inputs += [layer, self.anchor.output]
-        named = layer.name not in self.scope.layers
-        brought = inner.finish(
-            layer.size, lambda x, anchor: compute(steps_of(anchor), x), named=named
+        inner.inputs += [layer, self.loop_layer.output]
+        is_new_name = layer.name not in self.scope.layers
+        imported = inner.finish(
+            layer.size,
+            lambda x, loop_value: compute(loop_of(loop_value), x),
+            register_name=is_new_name,
         )
-        brought.parents = [layer]
-        brought.activation, brought.num_filters = layer.activation, layer.num_filters
-        return brought
+        imported.parents = [layer]
+        imported.activation, imported.num_filters = layer.activation, layer.num_filters
+        return imported
 
-    def bring_static(self, item: StaticInput) -> LayerOutput:
-        current().name(None, "memory")  # Paddle made it from a memory, which took a number.
+    def import_static(self, item: StaticInput) -> LayerOutput:
+        current_builder().resolve_name(None, "memory")  # Paddle uses up a memory's name here.
 
         def compute(loop: Loop | Search, x: Value) -> Value:
             if x.rows.level and not item.is_seq:
                 raise ConfigError("is a sequence, so as a StaticInput it needs is_seq=True")
             return ragged.select_samples(x, loop.owner)
 
-        return self.bring(item.input, compute)
+        return self.import_layer(item.input, compute)
 
-    def results(self, returned: Layers) -> list[LayerOutput]:
-        """Check what the step returned, and tie each memory to its layer."""
-        self.anchor.require(returned is not None, "has a step that returns nothing")
+    def check_results(self, returned: Layers) -> list[LayerOutput]:
+        """Check that the step returned layers of its own scope, and list them."""
+        self.loop_layer.require(returned is not None, "has a step that returns nothing")
         layers = [
-            check_layer(layer, f"{self.anchor.output}, from its step,")
+            check_layer(layer, f"{self.loop_layer.output}, from its step,")
             for layer in arguments.listed(returned)
         ]
-        self.anchor.require(bool(layers), "has a step that returns nothing")
+        self.loop_layer.require(bool(layers), "has a step that returns nothing")
         return layers
 
     def source_of(self, memory: Memory) -> LayerOutput:
@@ -132,37 +136,39 @@ class Step:
             )
         return source
 
-    def tie(self, memory: Memory) -> None:
-        def compute(remembered: Value, source: Value) -> Value:
-            if remembered.kind is source.kind is Kind.IDS:
+    def connect_memory(self, memory: Memory) -> None:
+        """Close the recurrence: make `memory` read its source's value from the step before."""
+
+        def compute(delayed: Value, source: Value) -> Value:
+            if delayed.kind is source.kind is Kind.IDS:
                 fn.ids_below(
                     source, memory.size, "the memory's size", role="the layer that it remembers"
                 )
-            loops.tie(remembered, source)
-            return remembered.node.input(0)
+            loops.tie(delayed, source)
+            return delayed.node.input(0)
 
         link = Draft("memory", memory.name, memory, self.source_of(memory))
         link.output.place = memory.place
-        self._ties.append(link.finish(0, compute, named=False))
+        self._memory_links.append(link.finish(0, compute, register_name=False))
 
-    def export(
+    def export_layer(
         self, name: str, inner: Sequence[LayerOutput], compute: Callable[..., Value]
     ) -> LayerOutput:
         """The outer layer for `inner[0]`. `compute` takes the loop and the values of `inner`."""
-        outer = Draft(self.anchor.output.function, name)
-        outer.inputs += [*inner, self.anchor.output, *self._ties]
+        outer = Draft(self.loop_layer.output.function, name)
+        outer.inputs += [*inner, self.loop_layer.output, *self._memory_links]
         count = len(inner)
         layer = outer.finish(
-            inner[0].size, lambda *values: compute(steps_of(values[count]), *values[:count])
+            inner[0].size, lambda *values: compute(loop_of(values[count]), *values[:count])
         )
         layer.parents, layer.is_cost = [inner[0]], inner[0].is_cost
         layer.activation, layer.num_filters = inner[0].activation, inner[0].num_filters
         return layer
 
 
-def steps_of(anchor: Value) -> Any:
-    """The loop or the search that an anchor's value stands for."""
-    return anchor.rows.loop or anchor.rows.search
+def loop_of(loop_value: Value) -> Any:
+    """The loop or the beam search that the value of a `loop_layer` stands for."""
+    return loop_value.rows.loop or loop_value.rows.search
 
 
 def recurrent_group(
@@ -182,9 +188,12 @@ def recurrent_group(
     sequence of a `SubsequenceInput`, or all of a `StaticInput`. `memory` reads the step before.
     With `reverse` the steps go last to first, and results stay at their tokens. If nested inputs
     differ in their inner lengths, `targetInlink` names the one whose lengths the results have.
+
+    This is a scan, like `jax.lax.scan` or a loop over `nn.RNNCell`, trained by backpropagation
+    through time (BPTT).
     """
-    group = Step("recurrent_group", current().name(name, "recurrent_group"))
-    layer = group.anchor
+    group = StepScope("recurrent_group", current_builder().resolve_name(name, "recurrent_group"))
+    layer = group.loop_layer
     layer.require(not is_generating, "does not take is_generating; use beam_search to generate")
     items: list[Any] = arguments.listed(input)
     stepped = [item for item in items if not isinstance(item, StaticInput)]
@@ -213,20 +222,22 @@ def recurrent_group(
         spans = ragged.align(ragged.own_spans(x.rows), loop.tokens, "the group's inputs")
         return ragged.gather(x, ragged.select_sequences(x.rows, loop.order, spans))
 
-    layer.read(sequences[0])
-    layer.finish(0, lambda x: loops.loop_over(steps(x), reverse=bool(reverse)).order, named=False)
+    layer.add_inputs(sequences[0])
+    layer.finish(
+        0, lambda x: loops.loop_over(steps(x), reverse=bool(reverse)).order, register_name=False
+    )
     with group.entered():
-        seen = [
-            group.bring_static(item)
+        step_inputs = [
+            group.import_static(item)
             if isinstance(item, StaticInput)
-            else group.bring(item.input if nested else item, enter)
+            else group.import_layer(item.input if nested else item, enter)
             for item in items
         ]
-        results = group.results(step(*seen))
-        for remembered in group.memories:
-            group.tie(remembered)
-    targets = [x for x in seen if nested and x.parents[0] is targetInlink][:1]
-    outputs = [group.export(y.name, [y, *targets], _leave) for y in results]
+        results = group.check_results(step(*step_inputs))
+        for mem in group.memories:
+            group.connect_memory(mem)
+    targets = [x for x in step_inputs if nested and x.parents[0] is targetInlink][:1]
+    outputs = [group.export_layer(y.name, [y, *targets], _leave) for y in results]
     for output in outputs:
         output.reverse = bool(reverse)
     return outputs[0] if len(outputs) == 1 else outputs
@@ -239,13 +250,13 @@ def _leave(loop: Loop, y: Value, target: Value | None = None) -> Value:
         )
     if target and y.rows.level:
         y = ragged.align(y, target.rows, "the step's result and its targetInlink")
-    whole = loops.leave(loop, y)
-    whole.extras = {
+    sequence = loops.leave(loop, y)
+    sequence.extras = {
         key: ragged.gather(extra, loop.position)
         for key, extra in y.extras.items()
         if extra.rows is loop.rows
     }
-    return whole
+    return sequence
 
 
 def memory(
@@ -263,20 +274,22 @@ def memory(
     At the first step it holds zeros, or else the sample's row of the outer `boot_layer` (its
     sequence, with `is_seq`), or the learned `boot_bias` under its activation, or the id
     `boot_with_const_id`.
+
+    This is the hidden state of an RNN, and `boot` means its initial value.
     """
-    builder = current()
-    own_name = builder.name(memory_name, "memory")
-    layer = Draft("memory", own_name if name is None else f"{name}+delay1", kind=Memory)
-    group: Step | None = builder.scope.group
+    builder = current_builder()
+    own_name = builder.resolve_name(memory_name, "memory")
+    layer = Draft("memory", own_name if name is None else f"{name}+delay1", output_type=Memory)
+    group: StepScope | None = builder.scope.group
     if group is None:
         raise layer.error("can stand only in the step of a recurrent_group or a beam_search")
-    size = layer.whole(size, "size")
+    size = layer.int_arg(size, "size")
     bias = layer.bias(boot_bias, size, default=False)
-    activation = layer.activation(boot_bias_active_type, argument="boot_bias_active_type")
+    activation = layer.activation_arg(boot_bias_active_type, argument="boot_bias_active_type")
     first_id = (
         None
         if boot_with_const_id is None
-        else layer.whole(boot_with_const_id, "boot_with_const_id", least=0)
+        else layer.int_arg(boot_with_const_id, "boot_with_const_id", minimum=0)
     )
     layer.require(
         first_id is None or first_id < size,
@@ -288,9 +301,9 @@ def memory(
         bool(bias) or activation.name == "linear", "has a boot_bias_active_type but no boot_bias"
     )
     layer.require(not is_seq or boot_layer is not None, "needs a boot_layer, since is_seq is set")
-    layer.inputs.append(group.anchor.output)
+    layer.inputs.append(group.loop_layer.output)
     if boot_layer is not None:
-        arguments.instance(boot_layer, LayerOutput, f"boot_layer of {layer.output}", "a layer")
+        arguments.instance_arg(boot_layer, LayerOutput, f"boot_layer of {layer.output}", "a layer")
         layer.require(
             boot_layer.scope == group.outer.suffix,
             f"needs a boot_layer from just outside its group, not {boot_layer}",
@@ -301,11 +314,11 @@ def memory(
         )
         layer.inputs.append(boot_layer)
 
-    def compute(anchor: Value, boot: Value | None = None) -> Value:
-        loop = steps_of(anchor)
+    def compute(loop_value: Value, boot: Value | None = None) -> Value:
+        loop = loop_of(loop_value)
         if bias:
-            everywhere = fn.constant(np.int32(0), loop.samples)
-            boot = ragged.gather(fn.activate(activation.name, fn.weight(bias)), everywhere)
+            row_zero = fn.constant(np.int32(0), loop.samples)
+            boot = ragged.gather(fn.activate(activation.name, fn.weight(bias)), row_zero)
         if boot and boot.kind is Kind.IDS:
             fn.ids_below(boot, size, "the memory's size", role="its boot_layer")
         elif boot:
@@ -323,8 +336,8 @@ def memory(
         value.id_range = size
         return value
 
-    remembered: Any = layer.finish(size, compute, named=False)
-    remembered.parents = layer.inputs[1:]
-    remembered.source, remembered.boot_layer, remembered.first_id = name, boot_layer, first_id
-    group.memories.append(remembered)
-    return remembered  # type: ignore[no-any-return]
+    mem: Any = layer.finish(size, compute, register_name=False)
+    mem.parents = layer.inputs[1:]
+    mem.source, mem.boot_layer, mem.first_id = name, boot_layer, first_id
+    group.memories.append(mem)
+    return mem  # type: ignore[no-any-return]

@@ -1,0 +1,60 @@
+"""Config arguments, and the other functions that a config can call without an import."""
+
+from collections.abc import Callable
+from typing import Any
+
+from paddlish.errors import ConfigError
+from paddlish.layers.core.model_builder import current_builder
+from paddlish.layers.core.tracing import traced
+from paddlish.layers.settings import defaults
+from paddlish.layers.settings.data_sources import Inputs, Outputs
+from paddlish.layers.settings.optimization import Settings
+
+
+def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -> Any:
+    """The value of `name` in `--config_args`, converted by `type`; or else `default`."""
+    text = current_builder().arguments.get(name)
+    if type is bool:
+        booleans = dict.fromkeys(("1", "true", "True"), True) | dict.fromkeys(
+            ("0", "false", "False"), False
+        )
+        if text and text not in booleans:
+            raise ConfigError(
+                f"the config argument {name} must be one of {', '.join(booleans)}; got {text!r}"
+            )
+        return booleans[text] if text else default
+    if text is None:
+        return None if default is None else type(default)
+    try:
+        return type(text)
+    except ValueError:
+        raise ConfigError(
+            f"the config argument {name}={text} is not a valid {type.__name__}"
+        ) from None
+
+
+def model_type(name: str) -> None:
+    """Accepts `nn` and `recurrent_nn`; the layers themselves say which a model is."""
+    if name not in ("nn", "recurrent_nn"):
+        raise ConfigError(f"model_type must be 'nn' or 'recurrent_nn', got {name!r}")
+
+
+PRELUDE: dict[str, Callable[..., Any]] = {
+    function.__name__: traced(function)
+    for function in (
+        Inputs,
+        Outputs,
+        Settings,
+        defaults.default_decay_rate,
+        defaults.default_device,
+        defaults.default_gradient_clipping_threshold,
+        defaults.default_initial_mean,
+        defaults.default_initial_smart,
+        defaults.default_initial_std,
+        defaults.default_initial_strategy,
+        defaults.default_momentum,
+        defaults.default_num_batches_regularization,
+        model_type,
+    )
+} | {"get_config_arg": get_config_arg}
+"""The names that a config has without an import."""

@@ -10,8 +10,9 @@ import numpy as np
 
 from paddlish.jit.abi import ArrayKind
 from paddlish.jit.cuda import binaries
+from paddlish.kernels.optim.dense import update
 from tests.gpu import zoo
-from tests.gpu.cards import has_real_card
+from tests.gpu.devices import has_real_gpu
 from tests.gpu.ptx import PtxDriver
 
 ELF = b"\x7fELF"
@@ -30,7 +31,7 @@ KERNELS_FOR_SM_80 = set()
 
 @functools.cache
 def compiled(variant):
-    """Each target costs a whole compilation, so the older gets one variant of each kernel."""
+    """Each target costs a full compilation, so the older gets one variant of each kernel."""
     if variant.signature.kernel not in KERNELS_FOR_SM_80:
         KERNELS_FOR_SM_80.add(variant.signature.kernel)
         checked_ptx(variant, (8, 0))
@@ -42,16 +43,18 @@ def compiled(variant):
 def has_float64_rows(variant):
     return ArrayKind("float64", 2) in variant.signature.kinds or (
         ArrayKind("float64", 1) in variant.signature.kinds
-        and variant.signature.kernel.__name__ != "update"  # Its clock.
+        and variant.signature.kernel is not update  # Its clock.
     )
 
 
 def check(name):
     driver = PtxDriver(compiled)
     zoo.compare(name, np.float32, driver)
-    accidents = [variant for variant in driver.card.wide_float64 if not has_float64_rows(variant)]
+    accidents = [
+        variant for variant in driver.device.vector_float64 if not has_float64_rows(variant)
+    ]
     assert not accidents, accidents
-    if has_real_card():
+    if has_real_gpu():
         zoo.compare(name, np.float32)
 
 

@@ -10,16 +10,16 @@ def pytest_pycollect_makemodule():
 
 
 @pytest.fixture
-def any_card(request):
-    """Let `--use_gpu=true` find a card."""
-    from tests.gpu.cards import has_real_card
+def any_gpu(request):
+    """Let `--use_gpu=true` find a GPU, real or simulated."""
+    from tests.gpu.devices import has_real_gpu
 
-    if not has_real_card():
+    if not has_real_gpu():
         request.getfixturevalue("simulator")
 
 
 @pytest.fixture
 def simulator(monkeypatch):
-    # If it were first imported under this variable, it could never compile for a real card.
+    # If it were first imported under this variable, it could never compile for a real GPU.
     import_module("paddlish.jit.cuda.numba_cuda")
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")

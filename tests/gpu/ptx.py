@@ -1,7 +1,7 @@
-"""Runs the PTX that NVIDIA's compiler makes of the kernels, since the simulator never sees it.
+"""A PTX interpreter, to test the compiled kernels, which the simulator never sees.
 
-All threads of a launch are one NumPy vector. Those furthest behind in the code go next, so threads
-that part at a branch meet again after it.
+All threads of a launch are one NumPy vector. Those with the lowest program counter go next, so
+threads that diverge at a branch reconverge after it.
 """
 
 import functools
@@ -10,17 +10,17 @@ import re
 
 import numpy as np
 
-from paddlish.jit.cuda.retarget import TEAM, WARP
-from paddlish.runtime.cuda.simulator import MEMORY, Card, SimulatedDriver
+from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP
+from paddlish.runtime.cuda.simulator import MEMORY, SimulatedDevice, SimulatedDriver
 
-_KINDS = {"s": "int", "u": "uint", "b": "uint", "f": "float"}
+_TYPE_PREFIXES = {"s": "int", "u": "uint", "b": "uint", "f": "float"}
 _REGISTERS = {"p": bool, "rs": np.uint16, "r": np.uint32, "f": np.uint32, "temp": np.uint32}
 _WAITING, _FINISHED = 1 << 29, 1 << 30
 
 
 @functools.cache
 def _type(name):
-    return np.dtype(bool if name == "pred" else _KINDS[name[0]] + name[1:])
+    return np.dtype(bool if name == "pred" else _TYPE_PREFIXES[name[0]] + name[1:])
 
 
 def _quotient(a, b):
@@ -29,11 +29,11 @@ def _quotient(a, b):
     return (a - np.fmod(a, b)) // b
 
 
-def _shifted(a, places):
-    return a >> np.minimum(places, 8 * a.itemsize - (a.dtype.kind == "i")).astype(a.dtype)
+def _shifted(a, shift):
+    return a >> np.minimum(shift, 8 * a.itemsize - (a.dtype.kind == "i")).astype(a.dtype)
 
 
-def _fused(a, b, c):
+def _fma(a, b, c):
     wide = np.float64 if a.dtype == np.float32 else np.longdouble
     return (a.astype(wide) * b + c).astype(a.dtype)
 
@@ -43,12 +43,12 @@ def _inserted(field, into, first, count):
     return into & ~into.dtype.type(mask) | (field << first.astype(field.dtype)) & mask
 
 
-_PLAIN = {
+_ARITHMETIC = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
     "mad": lambda a, b, c: a * b + c,
-    "fma": _fused,
+    "fma": _fma,
     "div": _quotient,
     "rem": np.fmod,
     "rcp": np.reciprocal,
@@ -81,7 +81,7 @@ def _compared(test, a, b):
 
 @functools.cache
 def _functions(ptx):
-    """Each one's parameters, its instructions and where its labels lie. The kernel is `None`."""
+    """Each function's parameters, instructions and label positions. The kernel's key is `None`."""
     found = {}
     pattern = r"(?ms)^(?:\.visible \.entry|\.func\s+\([^)]*\)) (\w+)\s*\(([^)]*)\)[^{;]*\{(.*?)^\}"
     for match in re.finditer(pattern, re.sub(r"//.*", "", ptx)):
@@ -104,21 +104,21 @@ def _functions(ptx):
 class Threads:
     """One call of a function, by the threads in `active`."""
 
-    def __init__(self, card, ptx, registers, active):
-        self.card, self.ptx, self.registers, self.everyone = card, ptx, dict(registers), active
+    def __init__(self, device, ptx, registers, active):
+        self.device, self.ptx, self.registers, self.callers = device, ptx, dict(registers), active
         self.given = registers
         self.count = len(active)
 
     def run(self, name, arguments):
         parameters, code, labels = _functions(self.ptx)[name]
         self.parameters = dict(zip(parameters, arguments, strict=True))
-        places = np.where(self.everyone, 0, _FINISHED)
-        while (at := places.min()) != _FINISHED:
+        counters = np.where(self.callers, 0, _FINISHED)
+        while (at := counters.min()) != _FINISHED:
             if at >= _WAITING:
-                places = self._released(places)
+                counters = self._released(counters)
                 continue
-            together = places == at
-            ahead = places[~together].min(initial=_FINISHED)
+            together = counters == at
+            ahead = counters[~together].min(initial=_FINISHED)
             while at < ahead:
                 guard, op, operands = code[at]
                 self.active = together
@@ -126,75 +126,75 @@ class Threads:
                     self.active = together & (self.registers[guard.lstrip("!")] ^ ("!" in guard))
                 at += 1
                 if op[0] in ("bra", "ret"):
-                    places[together] = at
-                    places[self.active] = labels[operands[0]] if operands else _FINISHED
+                    counters[together] = at
+                    counters[self.active] = labels[operands[0]] if operands else _FINISHED
                     break
                 if op == ["bar", "sync"]:
-                    places[together] = at
-                    places[self.active] += _WAITING
+                    counters[together] = at
+                    counters[self.active] += _WAITING
                     break
                 if not guard or self.active.any():
                     getattr(self, f"_{op[0]}", self._arithmetic)(op, *operands)
             else:
-                places[together] = at
+                counters[together] = at
         return self.parameters.get("func_retval0")
 
-    def _released(self, places):
-        blocks = places.reshape(-1, TEAM * WARP)
+    def _released(self, counters):
+        blocks = counters.reshape(-1, BLOCK_WARPS * WARP)
         assert (blocks == blocks[:, :1]).all(), "part of a block waits for the rest in vain"
-        return np.where(places == _FINISHED, places, places - _WAITING)
+        return np.where(counters == _FINISHED, counters, counters - _WAITING)
 
-    def read(self, operand, kind):
+    def read(self, operand, dtype):
         if operand.startswith("%"):
             bits = self.registers.get(operand)
             if bits is None:  # The compiler may copy a value that no path goes on to use.
-                return np.zeros(self.count, kind)
+                return np.zeros(self.count, dtype)
             return (
-                bits if bits.itemsize == kind.itemsize else bits.astype(f"u{kind.itemsize}")
-            ).view(kind)
+                bits if bits.itemsize == dtype.itemsize else bits.astype(f"u{dtype.itemsize}")
+            ).view(dtype)
         if operand[:2] in ("0f", "0d"):
-            return np.full(self.count, int(operand[2:], 16), f"u{kind.itemsize}").view(kind)
-        return np.full(self.count, int(operand.rstrip("U"), 0) % 2**64, np.uint64).astype(kind)
+            return np.full(self.count, int(operand[2:], 16), f"u{dtype.itemsize}").view(dtype)
+        return np.full(self.count, int(operand.rstrip("U"), 0) % 2**64, np.uint64).astype(dtype)
 
     def write(self, register, values):
-        kind = np.dtype(_REGISTERS.get(register[1:].rstrip("0123456789"), np.uint64))
+        dtype = np.dtype(_REGISTERS.get(register[1:].rstrip("0123456789"), np.uint64))
         if values.dtype.kind == "f":
-            values = values.view(kind)
+            values = values.view(dtype)
         self.registers[register] = np.where(
-            self.active, values.astype(kind), self.registers.get(register, kind.type(0))
+            self.active, values.astype(dtype), self.registers.get(register, dtype.type(0))
         )
 
     def _arithmetic(self, op, target, *sources):
-        kind = _type(op[-1])
+        dtype = _type(op[-1])
         if "{" in target:
-            bits = self.read(sources[0], kind)
+            bits = self.read(sources[0], dtype)
             for half, values in zip(re.findall(r"%\w+", target), (bits, bits >> 32), strict=True):
                 self.write(half, values)
             return
         if "{" in sources[0]:
             low, high = (
-                self.read(x, _type("u32")).astype(kind) for x in re.findall(r"%\w+", sources[0])
+                self.read(x, _type("u32")).astype(dtype) for x in re.findall(r"%\w+", sources[0])
             )
             self.write(target, low | high << 32)
             return
         if "wide" in op:
             wide = _type(op[-1][0] + str(2 * int(op[-1][1:])))
-            values = [self.read(x, kind).astype(wide) for x in sources[:2]]
+            values = [self.read(x, dtype).astype(wide) for x in sources[:2]]
             values += [self.read(x, wide) for x in sources[2:]]
         else:
             assert "hi" not in op, op
-            values = [self.read(x, kind) for x in sources]
-        result = _PLAIN[op[0]](*values)
-        if kind == np.float64 and op[0] != "mov":
-            self.card.note_float64(result.view(np.uint64), self.active)
+            values = [self.read(x, dtype) for x in sources]
+        result = _ARITHMETIC[op[0]](*values)
+        if dtype == np.float64 and op[0] != "mov":
+            self.device.note_float64(result.view(np.uint64), self.active)
         self.write(target, result)
 
-    def _shl(self, op, target, a, places):
+    def _shl(self, op, target, a, shift):
         a = self.read(a, _type(op[-1]))
-        self.write(target, a << self.read(places, _type("u32")).astype(a.dtype))
+        self.write(target, a << self.read(shift, _type("u32")).astype(a.dtype))
 
-    def _shr(self, op, target, a, places):
-        self.write(target, _shifted(self.read(a, _type(op[-1])), self.read(places, _type("u32"))))
+    def _shr(self, op, target, a, shift):
+        self.write(target, _shifted(self.read(a, _type(op[-1])), self.read(shift, _type("u32"))))
 
     def _bfi(self, op, target, field, into, first, count):
         bits = (self.read(x, _type(op[-1])) for x in (field, into))
@@ -204,9 +204,9 @@ class Threads:
         self.write(target, _compared(op[1], *(self.read(x, _type(op[-1])) for x in (a, b))))
 
     def _selp(self, op, target, yes, no, test):
-        kind = _type(op[-1])
+        dtype = _type(op[-1])
         self.write(
-            target, np.where(self.registers[test], self.read(yes, kind), self.read(no, kind))
+            target, np.where(self.registers[test], self.read(yes, dtype), self.read(no, dtype))
         )
 
     def _cvt(self, op, target, source):
@@ -217,44 +217,48 @@ class Threads:
             values = np.clip(np.nan_to_num(values), 0, 1)
         self.write(target, values.astype(_type(op[-2])))
 
-    def _cells(self, place, kind):
-        """The memory that the active threads name, and their indices in it."""
-        register, _, offset = place[1:-1].partition("+")
+    def _addressed(self, operand, dtype):
+        """The memory that the active threads address, and their indices in it."""
+        register, _, offset = operand[1:-1].partition("+")
         addresses = self.registers[register][self.active].view(np.int64) + int(offset or 0)
         regions = addresses // MEMORY
         for region in {regions.min(), regions.max()}:
             assert np.isin(regions, (regions.min(), regions.max())).all()
             chosen = regions == region
             start = int(addresses[chosen].min())
-            assert not ((addresses[chosen] - start) % kind.itemsize).any()
-            indices = (addresses[chosen] - start) // kind.itemsize
-            yield self.card.numbers(start, kind.name), indices, np.flatnonzero(self.active)[chosen]
+            assert not ((addresses[chosen] - start) % dtype.itemsize).any()
+            indices = (addresses[chosen] - start) // dtype.itemsize
+            yield (
+                self.device.elements(start, dtype.name),
+                indices,
+                np.flatnonzero(self.active)[chosen],
+            )
 
-    def _ld(self, op, target, place):
-        kind = _type(op[-1])
+    def _ld(self, op, target, operand):
+        dtype = _type(op[-1])
         if "param" in op:
-            self.write(target, self.parameters[re.match(r"\[(\w+)", place)[1]].view(kind))
+            self.write(target, self.parameters[re.match(r"\[(\w+)", operand)[1]].view(dtype))
             return
-        values = np.zeros(self.count, kind)
-        for memory, indices, threads in self._cells(place, kind):
+        values = np.zeros(self.count, dtype)
+        for memory, indices, threads in self._addressed(operand, dtype):
             values[threads] = memory[indices]
         self.write(target, values)
 
-    def _st(self, op, place, source):
+    def _st(self, op, operand, source):
         values = self.read(source, _type(op[-1]))
         if "param" in op:
-            name = re.match(r"\[(\w+)", place)[1]
+            name = re.match(r"\[(\w+)", operand)[1]
             self.parameters[name] = np.where(self.active, values, self.parameters.get(name, values))
             return
-        for memory, indices, threads in self._cells(place, values.dtype):
+        for memory, indices, threads in self._addressed(operand, values.dtype):
             memory[indices] = values[threads]
             same = memory[indices].tobytes() == values[threads].tobytes()
             assert same, "two threads store different numbers in one place"
 
-    def _atom(self, op, target, place, source):
+    def _atom(self, op, target, operand, source):
         assert op[-2] == "min"
         values = self.read(source, _type(op[-1]))
-        for memory, indices, threads in self._cells(place, values.dtype):
+        for memory, indices, threads in self._addressed(operand, values.dtype):
             np.minimum.at(memory, indices, values[threads])
 
     def _bar(self, op, mask):
@@ -270,18 +274,18 @@ class Threads:
 
     def _call(self, op, result, name, arguments):
         given = [self.parameters[x] for x in re.findall(r"\w+", arguments)]
-        callee = Threads(self.card, self.ptx, self.given, self.active)
+        callee = Threads(self.device, self.ptx, self.given, self.active)
         self.parameters[result[1:-1]] = callee.run(name, given)
 
 
-class PtxCard(Card):
+class PtxDevice(SimulatedDevice):
     def __init__(self, compile_variant):
         super().__init__()
         self._compile = compile_variant
-        self.wide_float64 = set()
-        """The variants in which the lanes of a warp did float64 arithmetic of their own."""
+        self.vector_float64 = set()
+        """The variants in which the lanes of a warp did float64 arithmetic on differing values."""
 
-    def play(self, variant, grid, words, fault):
+    def run_kernel(self, variant, grid, words, fault):
         self._variant = variant
         shape = *grid[:2], *variant.block[::-1]
         x, y, warp, thread = (a.ravel() for a in np.indices(shape, np.uint32))
@@ -297,10 +301,10 @@ class PtxCard(Card):
         if self._variant.group == WARP:
             warps = bits.reshape(-1, WARP)[active.reshape(-1, WARP).all(1)]
             if (warps != warps[:, :1]).any():
-                self.wide_float64.add(self._variant)
+                self.vector_float64.add(self._variant)
 
 
 class PtxDriver(SimulatedDriver):
     def __init__(self, compile_variant):
         super().__init__(0)
-        self.card = PtxCard(compile_variant)
+        self.device = PtxDevice(compile_variant)

@@ -1,4 +1,4 @@
-"""The script for a real card, with the card and the contestants stood in for."""
+"""The GPU benchmark script, with the GPU and the timed frameworks mocked."""
 
 import subprocess
 import sys

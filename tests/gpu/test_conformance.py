@@ -1,4 +1,4 @@
-"""Paddle's recorded runs, through the command: all on a real card, and some on the simulator."""
+"""Paddle's recorded runs, through the command: all on a real GPU, and some on the simulator."""
 
 from contextlib import closing
 
@@ -8,7 +8,7 @@ from paddlish.runtime.options import Tuning
 from tests.command import run_command
 from tests.conformance.test_cases import CASES, replay
 from tests.distributed import ranks
-from tests.gpu.cards import has_real_card
+from tests.gpu.devices import has_real_gpu
 
 ONE_OF_EACH_FOLDER = {
     "core/quick_start_lr": "default",
@@ -24,9 +24,9 @@ EVERY_CASE = [(name, tuning) for name in PATHS for tuning in TUNINGS]
 
 
 @pytest.mark.parametrize(
-    ("name", "tuning"), EVERY_CASE if has_real_card() else ONE_OF_EACH_FOLDER.items()
+    ("name", "tuning"), EVERY_CASE if has_real_gpu() else ONE_OF_EACH_FOLDER.items()
 )
-def test_case(name, tuning, tmp_path, any_card):
+def test_case(name, tuning, tmp_path, any_gpu):
     replay(PATHS[name], tmp_path, run_command, ["--use_gpu=true"], TUNINGS[tuning])
 
 
@@ -35,7 +35,7 @@ def test_every_folder_has_a_case():
 
 
 @pytest.fixture(scope="module")
-def two_simulated_cards(tmp_path_factory):
+def two_simulated_gpus(tmp_path_factory):
     with (
         pytest.MonkeyPatch.context() as patch,
         closing(ranks.Ranks(2, tmp_path_factory.mktemp("ranks"))) as pair,
@@ -53,6 +53,6 @@ def two_simulated_cards(tmp_path_factory):
         ("training/idle_rows_adam", "all"),
     ],
 )
-def test_case_on_two_ranks(name, shards, tmp_path, two_simulated_cards):
+def test_case_on_two_ranks(name, shards, tmp_path, two_simulated_gpus):
     flags = ["--use_gpu=true", f"--shard_tables={shards}"]
-    replay(PATHS[name], tmp_path, two_simulated_cards.run, flags, TUNINGS["lazy"])
+    replay(PATHS[name], tmp_path, two_simulated_gpus.run, flags, TUNINGS["lazy"])

@@ -1,4 +1,4 @@
-"""`--use_gpu` as a user meets it: its flags, its errors, and models that change sides."""
+"""`--use_gpu` as a user meets it: its flags, its errors, and models that change devices."""
 
 import json
 import subprocess
@@ -11,55 +11,55 @@ import paddlish
 from paddlish.errors import DeviceError, ResourceError
 from paddlish.runtime.cuda import simulator as simulated
 from tests.command import figures, run_command, working_in
-from tests.gpu.cards import has_real_card
+from tests.gpu.devices import has_real_gpu
 
 GPU = "--use_gpu=true"
 AVERAGED = "--config_args=average=1"
 
 
-def alike(a, b):
+def all_close(a, b):
     return len(a) == len(b) > 0 and all(
         x == pytest.approx(y, rel=1e-4) for x, y in zip(a, b, strict=True)
     )
 
 
-def test_training_logs_and_saves_what_the_cpu_does(project, any_card):
+def test_training_logs_and_saves_what_the_cpu_does(project, any_gpu):
     flags = AVERAGED, "--num_passes=2", "--log_period=4", "--show_parameter_stats_period=3"
     project.edit("config.py", "batch_size=4,", "batch_size=4, learning_method=AdaGradOptimizer(),")
-    on_cpu, on_card = project.run(*flags), project.run(*flags, GPU, "--save_dir=card")
-    assert "Using GPU 0, " in on_card
-    assert alike(
-        figures(on_card, "Batch=|Test samples=|avg_abs_val"),
+    on_cpu, on_gpu = project.run(*flags), project.run(*flags, GPU, "--save_dir=gpu")
+    assert "Using GPU 0, " in on_gpu
+    assert all_close(
+        figures(on_gpu, "Batch=|Test samples=|avg_abs_val"),
         figures(on_cpu, "Batch=|Test samples=|avg_abs_val"),
     )
-    assert alike(project.values("card/pass-00001"), project.values("out/pass-00001"))
+    assert all_close(project.values("gpu/pass-00001"), project.values("out/pass-00001"))
 
 
-def test_a_run_resumes_exactly_on_the_card_and_closely_across_sides(project, any_card):
+def test_a_run_resumes_exactly_on_the_gpu_and_closely_across_devices(project, any_gpu):
     project.edit("config.py", "batch_size=4,", "batch_size=4, learning_method=AdamOptimizer(),")
-    project.run(AVERAGED, GPU, "--num_passes=3", "--save_dir=whole")
-    for folder, sides in {"card": (1, 1, 1), "mixed": (0, 1, 0)}.items():
-        for passes, side in enumerate(sides, 1):
-            flags = f"--use_gpu={side}", f"--num_passes={passes}", f"--save_dir={folder}"
+    project.run(AVERAGED, GPU, "--num_passes=3", "--save_dir=uninterrupted")
+    for folder, use_gpu_by_pass in {"gpu": (1, 1, 1), "mixed": (0, 1, 0)}.items():
+        for passes, use_gpu in enumerate(use_gpu_by_pass, 1):
+            flags = f"--use_gpu={use_gpu}", f"--num_passes={passes}", f"--save_dir={folder}"
             project.run(AVERAGED, "--resume", *flags)
-    assert project.files("card/pass-00002") == project.files("whole/pass-00002")
-    assert alike(project.values("mixed/pass-00002"), project.values("whole/pass-00002"))
+    assert project.files("gpu/pass-00002") == project.files("uninterrupted/pass-00002")
+    assert all_close(project.values("mixed/pass-00002"), project.values("uninterrupted/pass-00002"))
 
 
-def test_each_saved_pass_is_tested_with_its_own_values(project, any_card):
+def test_each_saved_pass_is_tested_with_its_own_values(project, any_gpu):
     project.run("--num_passes=2")
     flags = "--job=test", "--num_passes=2", "--test_pass=0"
-    on_card = figures(project.run(*flags, GPU))
-    assert on_card[0] != on_card[1]
-    assert alike(on_card, figures(project.run(*flags)))
+    on_gpu = figures(project.run(*flags, GPU))
+    assert on_gpu[0] != on_gpu[1]
+    assert all_close(on_gpu, figures(project.run(*flags)))
 
 
 @pytest.mark.parametrize(("job", "shown"), [("time", "out"), ("checkgrad", "_out.w0")])
-def test_other_jobs(project, any_card, job, shown):
+def test_other_jobs(project, any_gpu, job, shown):
     assert shown in project.run(f"--job={job}", "--test_period=2", GPU)
 
 
-def test_prediction(project, any_card):
+def test_prediction(project, any_gpu):
     project.run()
     samples = [{"x": [1.0, 2.0, i]} for i in range(5)]
     project.write("new.jsonl", "".join(json.dumps(sample) + "\n" for sample in samples))
@@ -69,14 +69,14 @@ def test_prediction(project, any_card):
     with working_in(project.folder):
         expected = paddlish.load("out/pass-00000").predict(samples)
         model = paddlish.load("out/pass-00000", use_gpu=True)
-    assert alike([json.loads(line) for line in lines if line.startswith("{")], expected)
-    assert alike(model.predict(samples[:2]) + model.predict(samples[2:]), expected)
+    assert all_close([json.loads(line) for line in lines if line.startswith("{")], expected)
+    assert all_close(model.predict(samples[:2]) + model.predict(samples[2:]), expected)
 
 
-def test_a_layer_can_stay_on_the_cpu(project, any_card):
+def test_a_layer_can_stay_on_the_cpu(project, any_gpu):
     hidden = 'x = fc_layer(data_layer("x", 3), 4, name="kept", layer_attr=ExtraAttr(device=-1))'
     project.edit("config.py", 'x = data_layer("x", 3)', hidden)
-    log = project.run(GPU, "--log_device_placement", "--save_dir=card")
+    log = project.run(GPU, "--log_device_placement", "--save_dir=gpu")
     for line in (
         "Layer kept: CPU",
         "Layer out: GPU 0",
@@ -84,27 +84,27 @@ def test_a_layer_can_stay_on_the_cpu(project, any_card):
         "Parameter _out.w0: GPU 0",
     ):
         assert log.count(line) == 1
-    assert alike(figures(log), figures(project.run()))
+    assert all_close(figures(log), figures(project.run()))
 
 
-def test_a_bad_id_gets_the_same_error(project, any_card):
+def test_a_bad_id_gets_the_same_error(project, any_gpu):
     project.edit("reader.py", '"label": i % 2}', '"label": 7 if i == 13 else i % 2}')
-    on_cpu, on_card = project.run(status=1), project.run(GPU, status=1)
-    assert on_card.splitlines()[-1] == on_cpu.splitlines()[-1]
-    assert "7" in on_card.splitlines()[-1]
+    on_cpu, on_gpu = project.run(status=1), project.run(GPU, status=1)
+    assert on_gpu.splitlines()[-1] == on_cpu.splitlines()[-1]
+    assert "7" in on_gpu.splitlines()[-1]
 
 
-def test_flags_that_need_the_card_are_named_without_it(project):
+def test_flags_that_need_the_gpu_are_named_without_it(project):
     assert "no effect on paddlish's train job: --gpu_id" in project.run("--gpu_id=-1")
     assert "--gpu_id must be at least 0" in project.run(GPU, "--gpu_id=-1", status=2)
 
 
-def test_more_trainers_are_said_to_be_one(project, any_card):
+def test_more_trainers_are_said_to_be_one(project, any_gpu):
     assert "--trainer_count=3 is taken as 1" in project.run(GPU, "--trainer_count=3")
     assert "taken as" not in project.run(GPU, "--trainer_count=1", "--save_dir=other")
 
 
-@pytest.mark.skipif(has_real_card(), reason="this machine has a GPU")
+@pytest.mark.skipif(has_real_gpu(), reason="this machine has a GPU")
 def test_what_is_missing_is_said_unless_placement_is_soft(project, monkeypatch):
     monkeypatch.delenv("NUMBA_ENABLE_CUDASIM", raising=False)
     log = project.run(GPU, status=1)
@@ -123,7 +123,7 @@ def test_a_missing_package_is_named(project, monkeypatch):
     assert "nvmath-python is missing; install it with `pip" in project.run(GPU, status=1)
 
 
-def test_a_card_that_is_not_there(project, simulator, monkeypatch):
+def test_a_gpu_that_is_not_there(project, simulator, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     log = project.run(GPU, "--gpu_id=1", status=1)
     assert "there is no GPU 1, as CUDA sees 1 with CUDA_VISIBLE_DEVICES='3'" in log
@@ -138,9 +138,9 @@ def test_running_out_of_memory_names_the_layer_and_keeps_the_checkpoint(project,
     saved = project.files("out/pass-00000")
     project.edit("reader.py", "range(int(count))", "range(3000)")
     flags = "--init_model_path=out/pass-00000", "--start_pass=1", "--num_passes=2"
-    share = (20 << 20) / simulated.MEMORY
+    fraction = (20 << 20) / simulated.MEMORY
     log = project.run(
-        GPU, *flags, f"--gpu_memory_fraction={share}", f"--allow_growth={growth}", status=1
+        GPU, *flags, f"--gpu_memory_fraction={fraction}", f"--allow_growth={growth}", status=1
     )
     assert "GPU 0 is out of memory: layer 'wide', for 3,000 rows, needs" in log
     assert "(12,000,256 bytes)" in log
@@ -154,27 +154,27 @@ def test_a_model_predicts_again_after_running_out_of_memory(project, simulator):
     samples = [{"x": [1.0, 2.0, i % 7]} for i in range(5000)]
     with working_in(project.folder):
         expected = paddlish.load("out/pass-00000").predict(samples[:3])
-        share = (20 << 20) / simulated.MEMORY
-        model = paddlish.load("out/pass-00000", use_gpu=True, gpu_memory_fraction=share)
-    assert alike(model.predict(samples[:2]), expected[:2])
+        fraction = (20 << 20) / simulated.MEMORY
+        model = paddlish.load("out/pass-00000", use_gpu=True, gpu_memory_fraction=fraction)
+    assert all_close(model.predict(samples[:2]), expected[:2])
     with pytest.raises(ResourceError, match="out of memory: layer 'wide'"):
         model.forward(samples)
-    assert alike(model.predict(samples[:3]), expected)
+    assert all_close(model.predict(samples[:3]), expected)
 
 
-def test_reserved_memory_gives_the_same_bytes(project, any_card):
+def test_reserved_memory_gives_the_same_bytes(project, any_gpu):
     project.run(GPU)
     project.run(GPU, "--allow_growth=false", "--gpu_memory_fraction=0.02", "--save_dir=reserved")
     assert np.array_equal(project.values("reserved/pass-00000"), project.values("out/pass-00000"))
 
 
-def test_a_job_on_the_cpu_imports_nothing_of_the_card(project):
+def test_a_job_on_the_cpu_imports_nothing_of_the_gpu(project):
     process = project.start(python_flags=["-X", "importtime"])
     imported = [line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()]
     assert process.returncode == 0
     assert "paddlish.runtime.executor" in imported
     assert [
-        x for x in imported if x.startswith(("paddlish.engine.cuda", "numba.cuda", "nvmath"))
+        x for x in imported if x.startswith(("paddlish.runtime.cuda", "numba.cuda", "nvmath"))
     ] == []
 
 

@@ -1,4 +1,4 @@
-"""Every kernel, on the card against the CPU."""
+"""Every kernel, on the GPU against the CPU."""
 
 import ast
 import importlib
@@ -8,42 +8,90 @@ import numpy as np
 import pytest
 
 import paddlish
-from paddlish.runtime.cuda import executor
-from paddlish.runtime.cuda.overrides.registry import OUTDATED
-from paddlish.runtime.cuda.placement import touched
+from paddlish.kernels.cpu import (
+    asserts,
+    elementwise,
+    finite_check,
+    gather_scatter,
+    labels,
+    matmul,
+    ragged,
+    sampled_softmax,
+    selected_columns,
+)
+from paddlish.kernels.cpu.conv import direct, maxpool_backward, winograd
+from paddlish.kernels.cpu.sequence import beam_search, ctc, segment_max
+from paddlish.kernels.cuda import persistent_rnn, reductions, scatter
+from paddlish.kernels.io import collate, files, gather_batch, scan
+from paddlish.kernels.optim import dense, lazy
+from paddlish.runtime import control_flow, interpreter
+from paddlish.runtime.cuda import executor, launch_queue
+from paddlish.runtime.cuda.overrides.registry import MISMATCHED
+from paddlish.runtime.cuda.placement import accessed
 from paddlish.runtime.tape import Call, flattened
 from tests.gpu import zoo
 
 PACKAGE = Path(paddlish.__file__).parent
-# They steer the tape, read the data or arrange a batch, so they follow from no parameter.
-HOST_MODULES = (
-    "control_flow gather_batch files ragged interpreter collate scan launch_queue walking"
-)
-HOST_KERNELS = """
-    beam_search.* sampled_softmax.path_spans sampled_softmax.path_steps sampled_softmax.noise_spans sampled_softmax.draw_noise
-    ctc.measure gather_scatter.bag_scale gather_scatter.carry_in gather_scatter.carry_out labels.whole_span
-    labels.densify finite_check.mark_not_finite
-    asserts.has_height lazy.count_step selected_columns.span_lengths dense.tick dense.count_average
-    scatter.count_entries scatter.sort scatter.span_scales reductions.count_pieces
-    reductions.limit_pieces reductions.are_short reductions.count_chunks reductions.cut_spans persistent_rnn.list_rows
-    persistent_rnn.are_many
-"""
-# The engine takes another way on a card: products of unfolded windows, whole and unpacked.
-CPU_KERNELS = """
-    direct.* winograd.* maxpool_backward.* segment_max.project_max segment_max.winners_input_gradient
-    segment_max.winners_weight_gradient segment_max.winners_bias_gradient matmul.pack matmul.multiply_halves
-    gather_scatter.bag_halves elementwise.column_sum_halves finite_check.are_moderate
-"""
-# The host needs the paths that a search keeps, and the ids of a lookup that the model has chosen.
-WAITS = {
-    "search": ["beam_search.extend"],
-    "pooling": ["scatter.sort"],
-    "sampled_classes": ["scatter.sort"],
+# These control the tape, read the data or index a batch, so they depend on no parameter.
+HOST_MODULES = [
+    beam_search,
+    collate,
+    control_flow,
+    files,
+    gather_batch,
+    interpreter,
+    launch_queue,
+    ragged,
+    scan,
+]
+HOST_KERNELS = [
+    asserts.has_height,
+    ctc.measure,
+    dense.count_average,
+    dense.tick,
+    finite_check.mark_not_finite,
+    gather_scatter.bag_scale,
+    gather_scatter.carry_in,
+    gather_scatter.carry_out,
+    labels.densify,
+    labels.whole_span,
+    lazy.count_step,
+    persistent_rnn.has_more_samples,
+    persistent_rnn.list_rows,
+    reductions.count_partials,
+    reductions.count_tiles,
+    reductions.limit_partials,
+    reductions.spans_are_short,
+    reductions.tile_spans,
+    reductions.zero_counters,
+    sampled_softmax.draw_noise,
+    sampled_softmax.noise_spans,
+    sampled_softmax.path_spans,
+    sampled_softmax.path_steps,
+    scatter.count_entries,
+    scatter.sort,
+    scatter.span_scales,
+    selected_columns.span_lengths,
+]
+# On a GPU the engine uses im2col and plain GEMMs, with no packing, split-K or fused max pooling.
+CPU_MODULES = [direct, maxpool_backward, winograd]
+CPU_KERNELS = [
+    elementwise.column_sum_halves,
+    finite_check.are_moderate,
+    gather_scatter.bag_halves,
+    matmul.multiply_halves,
+    matmul.pack,
+    segment_max.project_max,
+    segment_max.winners_bias_gradient,
+    segment_max.winners_input_gradient,
+    segment_max.winners_weight_gradient,
+]
+# The host needs a search's surviving beams, and the ids of a lookup that the model has chosen.
+SYNCHRONIZING_KERNELS = {
+    "search": [beam_search.extend],
+    "pooling": [scatter.sort],
+    "sampled_classes": [scatter.sort],
 }
-
-
-def name_of(kernel):
-    return f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}"
 
 
 def every_kernel():
@@ -57,52 +105,55 @@ def every_kernel():
 
 
 @pytest.fixture(scope="module")
-def played():
-    """The kernels that each model has given to the card, and those that stopped it to read."""
+def kernels_of():
+    """Each model's device kernels, and its host kernels that wait to read device memory."""
     found = {}
 
-    def play(name):
+    def run(name):
         if name not in found:
-            moved, waiting = set(), set()
+            on_device, waiting = set(), set()
 
-            def lower(tape, memory, lower=executor.Lowered):
+            def lower(tape, memory, lower=executor.LoweredTape):
                 lowered = lower(tape, memory)
                 placement, recorded = lowered.placement, lowered.recorded
-                moved.update(call.kernel for call in placement.calls)
-                for call in recorded.walks:
-                    moved.update(
+                on_device.update(call.kernel for call in placement.calls)
+                for call in recorded.launch_configs:
+                    on_device.update(
                         x for x in flattened((call.kernel, *call.arguments)) if callable(x)
                     )
                 for call in recorded.code:
-                    is_on_host = isinstance(call, Call) and call not in recorded.walks
-                    if is_on_host and any(map(placement.is_on_card, touched(call))):
+                    is_on_host = isinstance(call, Call) and call not in recorded.launch_configs
+                    if is_on_host and any(map(placement.is_on_device, accessed(call))):
                         waiting.add(call.kernel)
                 return lowered
 
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(executor, "Lowered", lower)
+                patch.setattr(executor, "LoweredTape", lower)
                 zoo.compare(name, np.float64)
-            found[name] = moved, waiting
+            found[name] = on_device, waiting
         return found[name]
 
-    return play
+    return run
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
-def test_model_gives_the_cpus_results_and_seldom_waits_for_the_card(name, played):
-    moved, waiting = played(name)
-    assert moved
-    assert list(map(name_of, waiting)) == WAITS.get(name, [])
+def test_model_gives_the_cpus_results_and_seldom_waits_for_the_gpu(name, kernels_of):
+    on_device, waiting = kernels_of(name)
+    assert on_device
+    assert list(waiting) == SYNCHRONIZING_KERNELS.get(name, [])
 
 
-def test_no_kernel_is_missed(played):
-    moved = set().union(*(played(name)[0] for name in zoo.MODELS))
-    excused = {*HOST_KERNELS.split(), *CPU_KERNELS.split()}
-    excused |= {f"{module}.*" for module in HOST_MODULES.split()}
-    names = [name_of(kernel) for kernel in every_kernel() if kernel not in moved]
-    missed = [x for x in names if x not in excused and f"{x.partition('.')[0]}.*" not in excused]
+def test_no_kernel_is_missed(kernels_of):
+    on_device = set().union(*(kernels_of(name)[0] for name in zoo.MODELS))
+    covered = {*on_device, *HOST_KERNELS, *CPU_KERNELS}
+    excused_modules = {module.__name__ for module in HOST_MODULES + CPU_MODULES}
+    missed = [
+        f"{kernel.__module__}.{kernel.__name__}"
+        for kernel in every_kernel()
+        if kernel not in covered and kernel.__module__ not in excused_modules
+    ]
     assert not missed, f"add a model for {missed} to the zoo, or excuse them above"
 
 
-def test_twins_have_kept_up_with_their_kernels():
-    assert OUTDATED == []
+def test_overrides_have_the_parameter_names_of_their_kernels():
+    assert MISMATCHED == []

@@ -1,4 +1,4 @@
-"""Small models that together use every kernel, and the comparison of a card with the CPU."""
+"""Small models that together use every kernel, and the comparison of a GPU with the CPU."""
 
 from dataclasses import dataclass, field
 
@@ -7,14 +7,14 @@ import numpy as np
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from tests.gpu.cards import CardTrial, saved
+from tests.gpu.devices import GpuTrial, saved
 from tests.harness import Input, Trial, trainable
 
 WIDE = 37
 """More than a warp, with a ragged end."""
 SHORT = ([3, 0, 2], [1, 4])
 LONG = ([70, 0, 3], [2, 5])
-"""Long enough for two rounds, and then short enough for one."""
+"""Long enough for a two-pass reduction, and then short enough for one pass."""
 LINEAR, TANH, SOFTMAX = LinearActivation(), TanhActivation(), SoftmaxActivation()
 
 
@@ -25,23 +25,23 @@ class Model:
     lengths: tuple = SHORT
     trains: bool = True
     options: dict = field(default_factory=dict)
-    mend: object = None
-    """Makes a random sample one that the model accepts."""
+    fix_sample: object = None
+    """Turns a random sample into one that the model accepts."""
 
 
 MODELS = {}
 
 
-def model(lengths=SHORT, trains=True, options=None, mend=list, **inputs):
+def model(lengths=SHORT, trains=True, options=None, fix_sample=list, **inputs):
     def register(build):
         wrapped = trainable(build, inputs) if trains else build
-        MODELS[build.__name__] = Model(wrapped, inputs, lengths, trains, options or {}, mend)
+        MODELS[build.__name__] = Model(wrapped, inputs, lengths, trains, options or {}, fix_sample)
         return build
 
     return register
 
 
-def gently(method=None, **others):
+def small_step_settings(method=None, **others):
     settings(
         batch_size=3, learning_rate=0.01, learning_method=method or MomentumOptimizer(0.5), **others
     )
@@ -49,19 +49,21 @@ def gently(method=None, **others):
 
 @model(x=dense_vector(5), label=integer_value(WIDE))
 def classifier(x, label):
-    gently(AdamOptimizer(), model_average=ModelAverage(0.5), regularization=L2Regularization(0.01))
+    small_step_settings(
+        AdamOptimizer(), model_average=ModelAverage(0.5), regularization=L2Regularization(0.01)
+    )
     hidden = fc_layer(x, WIDE, act=ReluActivation(), layer_attr=ExtraAttr(drop_rate=0.3))
-    guess = fc_layer(concat_layer([hidden, x]), WIDE, act=SOFTMAX)
+    prediction = fc_layer(concat_layer([hidden, x]), WIDE, act=SOFTMAX)
     column_sum_evaluator(hidden)
-    sum_evaluator(maxid_layer(guess))
-    sum_evaluator(eos_layer(sampling_id_layer(guess), 2))
-    classification_error_evaluator(guess, label, top_k=5, name="top")
-    return [classification_cost(guess, label), guess]
+    sum_evaluator(maxid_layer(prediction))
+    sum_evaluator(eos_layer(sampling_id_layer(prediction), 2))
+    classification_error_evaluator(prediction, label, top_k=5, name="top")
+    return [classification_cost(prediction, label), prediction]
 
 
 @model(a=dense_vector(WIDE), b=dense_vector(WIDE))
 def arithmetic(a, b):
-    gently(RMSPropOptimizer(), gradient_clipping_threshold=1)
+    small_step_settings(RMSPropOptimizer(), gradient_clipping_threshold=1)
     weight, few = fc_layer(a, 1, act=SigmoidActivation()), fc_layer(b, 3)
     return [
         cos_sim(a, b),
@@ -80,27 +82,27 @@ def arithmetic(a, b):
 
 
 @model(
-    mend=lambda sample: [*sample[:2], [0, 3, sample[1] % 2 + 4]],
+    fix_sample=lambda sample: [*sample[:2], [0, 3, sample[1] % 2 + 4]],
     x=dense_vector(WIDE),
     label=integer_value(9),
     chosen=sparse_binary_vector(7),
 )
 def sampled_classes(x, label, chosen):
-    gently(AdaDeltaOptimizer())
+    small_step_settings(AdaDeltaOptimizer())
     picked = selective_fc_layer(x, 7, select=chosen, has_selected_colums=True, act=SOFTMAX)
     sum_evaluator(maxid_layer(picked))
-    guess = maxid_layer(fc_layer(x, 2))
-    classification_error_evaluator(picked, guess)
+    prediction = maxid_layer(fc_layer(x, 2))
+    classification_error_evaluator(picked, prediction)
     return [
         hsigmoid(x, label),
         nce_layer(x, label, 9, num_neg_samples=2),
-        cross_entropy(picked, guess),
+        cross_entropy(picked, prediction),
     ]
 
 
 @model(LONG, words=integer_value_sequence(2), x=dense_vector_sequence(WIDE))
 def pooling(words, x):
-    gently(AdaGradOptimizer())
+    small_step_settings(AdaGradOptimizer())
     scores = fc_layer(x, 1, act=SequenceSoftmaxActivation())
     return [
         pooling_layer(embedding_layer(words, WIDE), AvgPooling()),
@@ -116,7 +118,7 @@ def pooling(words, x):
 
 @model(bag=sparse_vector(6), id=integer_value(6))
 def bags(bag, id):
-    gently(DecayedAdaGradOptimizer())
+    small_step_settings(DecayedAdaGradOptimizer())
     return [fc_layer(bag, 2), embedding_layer(bag, WIDE, combiner="sqrtn", max_norm=2.0)]
 
 
@@ -135,31 +137,31 @@ LAZY = {"tuning": Tuning(always_lazy=True)}
 
 @model(SHORT * 2, options=LAZY, words=integer_value_sequence(9))
 def lazy_tables(words):
-    gently(AdamOptimizer(), model_average=ModelAverage(0.5, 2))
+    small_step_settings(AdamOptimizer(), model_average=ModelAverage(0.5, 2))
     return [_tables(1)(words), embedding_layer(words, WIDE)]
 
 
 @model(options=LAZY, **{name: integer_value(9) for name in "abcde"})
 def many_tables(**ids):
-    gently(AdamaxOptimizer(0.9, 0.99))
+    small_step_settings(AdamaxOptimizer(0.9, 0.99))
     return concat_layer([embedding_layer(x, 4) for x in ids.values()])
 
 
 @model(words=integer_value_sequence(9))
 def sparse_updates(words):
-    gently(AdaGradOptimizer(), regularization=L2Regularization(0.1))
+    small_step_settings(AdaGradOptimizer(), regularization=L2Regularization(0.1))
     return _tables(1, sparse_update=True)(words)
 
 
 @model(options={"carry_state": True}, x=dense_vector_sequence(3))
 def recurrences(x):
-    gently()
+    small_step_settings()
     return [lstmemory(fc_layer(x, 4 * 33)), grumemory(fc_layer(x, 3 * 32))]
 
 
 @model(source=Input(dense_vector_sequence(3), own_lengths=True), word=integer_value_sequence(5))
 def attention(source, word):
-    gently()
+    small_step_settings()
 
     def step(source, word):
         before = memory("state", 3, boot_layer=start)
@@ -181,30 +183,30 @@ def search(topic):
 
 @model(([1, 1], [1]), x=Input(dense_vector(2 * 4 * 5), 4, 5))
 def images(x):
-    gently()
+    small_step_settings()
     maps = img_conv_layer(x, 3, 8, padding=1, groups=2, act=LINEAR)
     pooled = img_pool_layer(batch_norm_layer(maps), 3, stride=2)
-    spread = img_conv_layer(pooled, 2, 2, stride=2, trans=True, act=TANH)
+    upsampled = img_conv_layer(pooled, 2, 2, stride=2, trans=True, act=TANH)
     own = conv_operator(x, fc_layer(x, 2 * 2 * 2 * 2), 2, 2, stride=2)
     return [
-        img_pool_layer(spread, 2, pool_type=AvgPooling()),
+        img_pool_layer(upsampled, 2, pool_type=AvgPooling()),
         mixed_layer(input=own),
         img_cmrnorm_layer(pooled, 3),
         img_conv_layer(pooled, 2, 2, shared_biases=False),
-        cross_channel_norm_layer(spread),
+        cross_channel_norm_layer(upsampled),
         img_conv_layer(pooled, 2, 8, groups=8),
-        pad_layer(spread, pad_h=[1, 0]),
+        pad_layer(upsampled, pad_h=[1, 0]),
     ]
 
 
 @model(x=dense_vector_sequence(3), tag=integer_value_sequence(WIDE))
 def tagger(x, tag):
-    gently()
-    scores, moves = fc_layer(x, WIDE, act=LINEAR), ParamAttr(name="moves")
-    path = crf_decoding_layer(scores, WIDE, param_attr=moves)
+    small_step_settings()
+    scores, transitions = fc_layer(x, WIDE, act=LINEAR), ParamAttr(name="moves")
+    path = crf_decoding_layer(scores, WIDE, param_attr=transitions)
     chunk_evaluator(path, tag, "IOB", (WIDE - 1) // 2)
-    sum_evaluator(crf_decoding_layer(scores, WIDE, tag, param_attr=moves))
-    return crf_layer(scores, tag, WIDE, param_attr=moves)
+    sum_evaluator(crf_decoding_layer(scores, WIDE, tag, param_attr=transitions))
+    return crf_layer(scores, tag, WIDE, param_attr=transitions)
 
 
 @model(
@@ -213,7 +215,7 @@ def tagger(x, tag):
     text=Input(integer_value_sequence(3), own_lengths=True),
 )
 def speech(x, text):
-    gently()
+    small_step_settings()
     frames = fc_layer(x, 4, act=SOFTMAX)
     ctc_error_evaluator(frames, text)
     return ctc_layer(frames, text)
@@ -221,15 +223,15 @@ def speech(x, text):
 
 @model(([40, 0, 3],), x=dense_vector_sequence(3), grade=Input(dense_vector_sequence(1), raw=True))
 def ranking(x, grade):
-    gently()
+    small_step_settings()
     relevance = addto_layer(grade, act=AbsActivation())
     return lambda_cost(fc_layer(x, 1, act=LINEAR), relevance, NDCG_num=2)
 
 
 def results(trial, model):
-    """The figures of some steps, the parameters and the state that they leave, and predictions."""
+    """The metrics of some steps, the parameters and state that they leave, and predictions."""
     drawn = (trial.samples(lengths, seed) for seed, lengths in enumerate(model.lengths))
-    batches = trial.batches(*(list(map(model.mend, samples)) for samples in drawn))
+    batches = trial.batches(*(list(map(model.fix_sample, samples)) for samples in drawn))
     found, tester = {}, trial.tester()
     if model.trains:
         learner = trial.learner()
@@ -251,11 +253,11 @@ def compare(name, dtype, driver=None):
     options = {"dtype": dtype, **model.options}
     with (
         Trial(model.build, model.inputs, **options) as cpu,
-        CardTrial(model.build, model.inputs, driver=driver, **options) as card,
+        GpuTrial(model.build, model.inputs, driver=driver, **options) as gpu,
     ):
-        expected, found = results(cpu, model), results(card, model)
+        expected, found = results(cpu, model), results(gpu, model)
     assert found.keys() == expected.keys()
-    # Only the order of sums differs. Adam and its kin divide one rounded number by another.
+    # Only the order of sums differs. Adaptive optimizers divide one rounded number by another.
     tolerance = 1e-8 if dtype == np.float64 else 2e-4
     noise = np.finfo(dtype).eps  # All that a gradient holds where its terms cancel.
     for key, wanted in expected.items():

@@ -1,6 +1,6 @@
-"""What a kernel does to its arrays, worked out from its source.
+"""Read/write-set analysis of a kernel, by abstract interpretation of its source.
 
-Arrays are numbered in the order of the arguments, with those of a named tuple in turn.
+Arrays are numbered in argument order, with named tuples flattened.
 """
 
 import ast
@@ -15,25 +15,25 @@ from typing import Any, NamedTuple
 
 from paddlish.jit import language
 from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind, takes_part
-from paddlish.jit.cuda.retarget import PRIMITIVES, WARP, AtStep, narrowed
+from paddlish.jit.cuda.retarget import PRIMITIVES, WARP, AtStep, slice_arguments
 from paddlish.jit.language import SUBROUTINES, Block
 
-_NOTHING: frozenset[int] = frozenset()
+_NO_ARRAYS: frozenset[int] = frozenset()
 
 
 @dataclass
 class Effects:
-    touched: set[int] = field(default_factory=set)
-    """The arrays whose numbers it may read or write, and not just measure."""
+    accessed: set[int] = field(default_factory=set)
+    """The arrays whose elements it may read or write. Taking a shape is not an access."""
     written: set[int] = field(default_factory=set)
     has_lanes: bool = False
     has_status: bool = False
     is_portable: bool = True
-    """Whether a card has every primitive that it uses."""
+    """Whether every primitive that it uses exists on the GPU."""
 
 
-class _Record(NamedTuple):
-    """A tuple. Any other value is a constant, or the set of arrays that it may be a view of."""
+class _Tuple(NamedTuple):
+    """An abstract tuple. Other values are constants, or sets of arrays that they may alias."""
 
     names: tuple[str, ...]
     members: tuple[Any, ...]
@@ -41,22 +41,22 @@ class _Record(NamedTuple):
 
 @functools.cache
 def effects_of(signature: Signature) -> Effects:
-    numbers = count()
-    arguments = [_given(kind, numbers) for kind in signature.kinds]
-    leading = [_NOTHING] if takes_part(signature.kernel) else []
+    array_ids = count()
+    arguments = [_abstract_value(kind, array_ids) for kind in signature.kinds]
+    leading = [_NO_ARRAYS] if takes_part(signature.kernel) else []
     returns = (x for x in ast.walk(_definition(signature.kernel)) if isinstance(x, ast.Return))
     effects = Effects(has_status=any(statement.value for statement in returns))
     _Frame(signature.kernel, (*leading, *arguments), effects, {}).run()
     return effects
 
 
-def _given(kind: Kind, numbers: Iterator[int]) -> Any:
+def _abstract_value(kind: Kind, array_ids: Iterator[int]) -> Any:
     if isinstance(kind, TupleKind):
         names = getattr(kind.cls, "_fields", ())
-        return _Record(names, tuple(_given(member, numbers) for member in kind.members))
+        return _Tuple(names, tuple(_abstract_value(member, array_ids) for member in kind.members))
     if isinstance(kind, ArrayKind):
-        return frozenset([next(numbers)])
-    return kind if isinstance(kind, FunctionType | Block) else _NOTHING
+        return frozenset([next(array_ids)])
+    return kind if isinstance(kind, FunctionType | Block) else _NO_ARRAYS
 
 
 @functools.cache
@@ -70,28 +70,29 @@ def _definition(function: Any) -> ast.FunctionDef:
 
 
 def _arrays(value: Any) -> frozenset[int]:
-    if isinstance(value, _Record):
-        return _NOTHING.union(*map(_arrays, value.members))
-    return value if isinstance(value, frozenset) else _NOTHING
+    if isinstance(value, _Tuple):
+        return _NO_ARRAYS.union(*map(_arrays, value.members))
+    return value if isinstance(value, frozenset) else _NO_ARRAYS
 
 
-def _either(a: Any, b: Any) -> Any:
-    if a in (b, _NOTHING) or b == _NOTHING:
-        return b if a == _NOTHING else a
-    if isinstance(a, _Record) and isinstance(b, _Record) and len(a.members) == len(b.members):
-        return _Record(a.names, tuple(map(_either, a.members, b.members)))
+def _join(a: Any, b: Any) -> Any:
+    """The join of two abstract values."""
+    if a in (b, _NO_ARRAYS) or b == _NO_ARRAYS:
+        return b if a == _NO_ARRAYS else a
+    if isinstance(a, _Tuple) and isinstance(b, _Tuple) and len(a.members) == len(b.members):
+        return _Tuple(a.names, tuple(map(_join, a.members, b.members)))
     return _arrays(a) | _arrays(b)
 
 
 class _Frame(ast.NodeVisitor):
-    """One call. Both sides of every branch are taken, and a name keeps all that it ever meant."""
+    """One call. It is flow-insensitive: all branches are taken, and names accumulate values."""
 
     def __init__(
         self, function: Any, arguments: tuple[Any, ...], effects: Effects, seen: dict[Any, Any]
     ) -> None:
         self._function, self._effects, self._seen = function, effects, seen
         self._names = dict(zip(function.__code__.co_varnames, arguments, strict=False))
-        self._result: Any = _NOTHING
+        self._result: Any = _NO_ARRAYS
         self._in_lanes = False
 
     def run(self) -> Any:
@@ -105,13 +106,13 @@ class _Frame(ast.NodeVisitor):
     def generic_visit(self, node: ast.AST) -> Any:
         for child in ast.iter_child_nodes(node):
             self.visit(child)
-        return _NOTHING
+        return _NO_ARRAYS
 
     def _bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
-            self._names[target.id] = _either(self._names.get(target.id, _NOTHING), value)
+            self._names[target.id] = _join(self._names.get(target.id, _NO_ARRAYS), value)
         elif isinstance(target, ast.Tuple):
-            members = value.members if isinstance(value, _Record) else [value] * len(target.elts)
+            members = value.members if isinstance(value, _Tuple) else [value] * len(target.elts)
             for each, member in zip(target.elts, members, strict=False):
                 self._bind(each, member)
         else:
@@ -124,10 +125,10 @@ class _Frame(ast.NodeVisitor):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         self.visit(node.value)
-        self._bind(node.target, _NOTHING)
+        self._bind(node.target, _NO_ARRAYS)
 
     def visit_AnnAssign(self, node: ast.AnnAssign | ast.NamedExpr) -> Any:
-        self._bind(node.target, value := self.visit(node.value) if node.value else _NOTHING)
+        self._bind(node.target, value := self.visit(node.value) if node.value else _NO_ARRAYS)
         return value
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
@@ -135,11 +136,11 @@ class _Frame(ast.NodeVisitor):
 
     def visit_For(self, node: ast.For) -> None:
         items, outer = _arrays(self.visit(node.iter)), self._in_lanes
-        self._effects.touched |= items
+        self._effects.accessed |= items
         self._bind(node.target, items)
         call = node.iter if isinstance(node.iter, ast.Call) else None
         if call and self.visit(call.func) in (language.lanes, language.blocks):
-            # One loop inside another pairs their lanes, and so relies on the vectors' width.
+            # Nested loops pair up their lanes, and so depend on the vector width.
             self._effects.is_portable &= not outer or self.visit(call.args[-1]) == Block(WARP)
             self._effects.has_lanes = self._in_lanes = True
         for statement in node.body:
@@ -148,68 +149,66 @@ class _Frame(ast.NodeVisitor):
 
     def visit_Return(self, node: ast.Return) -> None:
         if node.value:
-            self._result = _either(self._result, self.visit(node.value))
+            self._result = _join(self._result, self.visit(node.value))
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self._function.__code__.co_varnames:
-            return self._names.get(node.id, _NOTHING)
+            return self._names.get(node.id, _NO_ARRAYS)
         return _constant(self._function.__globals__.get(node.id))
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
-        owner = self.visit(node.value)
-        if isinstance(owner, ModuleType):
-            return _constant(getattr(owner, node.attr))
-        if isinstance(owner, _Record) and node.attr in owner.names:
-            return owner.members[owner.names.index(node.attr)]
-        return _NOTHING if node.attr == "shape" else _arrays(owner)
+        base = self.visit(node.value)
+        if isinstance(base, ModuleType):
+            return _constant(getattr(base, node.attr))
+        if isinstance(base, _Tuple) and node.attr in base.names:
+            return base.members[base.names.index(node.attr)]
+        return _NO_ARRAYS if node.attr == "shape" else _arrays(base)
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         self.visit(node.slice)
         arrays = _arrays(self.visit(node.value))
-        self._effects.touched |= arrays
+        self._effects.accessed |= arrays
         return arrays
 
     def visit_Tuple(self, node: ast.Tuple) -> Any:
         members = tuple(map(self.visit, node.elts))
-        is_spliced = any(isinstance(each, ast.Starred) for each in node.elts)
-        return _arrays(_Record((), members)) if is_spliced else _Record((), members)
+        has_starred = any(isinstance(each, ast.Starred) for each in node.elts)
+        return _arrays(_Tuple((), members)) if has_starred else _Tuple((), members)
 
     def visit_Starred(self, node: ast.Starred) -> Any:
         return _arrays(self.visit(node.value))
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         self.visit(node.test)
-        return _either(self.visit(node.body), self.visit(node.orelse))
+        return _join(self.visit(node.body), self.visit(node.orelse))
 
     def visit_Call(self, node: ast.Call) -> Any:
         function, arguments = self.visit(node.func), tuple(map(self.visit, node.args))
-        if function is narrowed and isinstance(arguments[0], _Record):
+        if function is slice_arguments and isinstance(arguments[0], _Tuple):
             marked = (x.members[0] if _is_marked(x) else x for x in arguments[0].members)
-            return _Record((), (_NOTHING, *marked))
+            return _Tuple((), (_NO_ARRAYS, *marked))
         if isinstance(function, type) and issubclass(function, tuple) and not node.keywords:
-            return _Record(getattr(function, "_fields", ()), arguments)
+            return _Tuple(getattr(function, "_fields", ()), arguments)
         if not isinstance(function, FunctionType) or function.__module__.startswith("numpy"):
-            return _arrays(function)  # A built-in gives no view, but an array's method may.
+            return _arrays(function)  # A built-in returns no view, but an array method may.
         self._effects.is_portable &= function in SUBROUTINES or function in PRIMITIVES
         if len(node.args) == 1 and isinstance(first := node.args[0], ast.Starred):
-            given = self.visit(first.value)
+            unpacked = self.visit(first.value)
             count = function.__code__.co_argcount
-            arguments = given.members if isinstance(given, _Record) else (given,) * count
+            arguments = unpacked.members if isinstance(unpacked, _Tuple) else (unpacked,) * count
         elif node.keywords or any(isinstance(each, ast.Starred) for each in node.args):
             named = (self.visit(keyword.value) for keyword in node.keywords)
-            arguments = (
-                _arrays(_Record((), (*arguments, *named))),
-            ) * function.__code__.co_argcount
+            arguments = (_arrays(_Tuple((), (*arguments, *named))),) * function.__code__.co_argcount
         if (function, arguments) not in self._seen:
-            self._seen[function, arguments] = _NOTHING  # It may call itself.
+            self._seen[function, arguments] = _NO_ARRAYS  # It may call itself.
             frame = _Frame(function, arguments, self._effects, self._seen)
             self._seen[function, arguments] = frame.run()
         return self._seen[function, arguments]
 
 
 def _is_marked(value: Any) -> bool:
-    return isinstance(value, _Record) and value.names == AtStep._fields
+    return isinstance(value, _Tuple) and value.names == AtStep._fields
 
 
 def _constant(value: Any) -> Any:
-    return value if isinstance(value, FunctionType | ModuleType | Block | type) else _NOTHING
+    return value if isinstance(value, FunctionType | ModuleType | Block | type) else _NO_ARRAYS

@@ -1,4 +1,4 @@
-"""Kernels as a card's own code: from the cache on disk, or else compiled."""
+"""Cubins (GPU machine code) of kernels: read from the disk cache, or else compiled."""
 
 import logging
 import re
@@ -15,9 +15,9 @@ def entry_name(variant: Variant) -> str:
 
 def binaries(variants: Iterable[Variant], capability: tuple[int, int]) -> dict[Variant, bytes]:
     """A warm start imports neither Numba nor NVIDIA's compiler."""
-    machine = capability, version("numba-cuda"), version("cuda-bindings")
+    target = capability, version("numba-cuda"), version("cuda-bindings")
     names = {
-        x: cache.fingerprint(x.signature, (machine, x.group, x.block), "cuda") for x in variants
+        x: cache.fingerprint(x.signature, (target, x.group_size, x.block), "cuda") for x in variants
     }
     found = {variant: cache.read_cached(name) for variant, name in names.items()}
     if missing := [variant for variant, code in found.items() if not code]:
@@ -41,7 +41,7 @@ def ptx_of(variant: Variant, capability: tuple[int, int]) -> str:
 
 
 def assemble(ptx: str, capability: tuple[int, int]) -> bytes:
-    """A driver runs machine code from any compiler of its major version, but no newer PTX."""
+    """PTX to cubin. A driver accepts any cubin of its major version, but no newer PTX."""
     from cuda.bindings import nvjitlink
 
     linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])

@@ -1,7 +1,7 @@
-"""The native forms of the language's primitives on a card.
+"""CUDA intrinsics: the LLVM code of the kernel language's primitives on the GPU.
 
-A thread's column is a vector of one lane, so its arithmetic is the CPU's own. The threads of a warp
-meet before and after every store, and so see memory just as the lanes of a vector do.
+A thread's column is a vector of one lane, so it reuses the CPU's arithmetic. A warp synchronises
+before and after every store, so its threads see memory just as the lanes of a SIMD vector do.
 """
 
 import operator
@@ -18,42 +18,42 @@ from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, as_word, cal
 from paddlish.jit.cpu.lanes import LanesLoopModel, LanesType
 from paddlish.jit.cpu.vectors import Vector, splat
 from paddlish.jit.cpu.views import Fields, ViewModel
-from paddlish.jit.cuda.retarget import AtSample, AtStep, meet_team, narrowed
+from paddlish.jit.cuda.retarget import AtSample, AtStep, slice_arguments, sync_threads
 
-EVERY_LANE = INT(-1)
+FULL_MASK = INT(-1)
 _FROM_LANE, _BUTTERFLY = 0, 3
 
 
-class CardView(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Type, ndim: int, group: int) -> None:
-        self.dtype, self.ndim, self.group = dtype, ndim, group
-        super().__init__(f"card{ndim}d({dtype}, {group})")
+class DeviceView(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Type, ndim: int, group_size: int) -> None:
+        self.dtype, self.ndim, self.group_size = dtype, ndim, group_size
+        super().__init__(f"device{ndim}d({dtype}, {group_size})")
 
 
 class GroupLoop(types.SimpleIteratorType):  # type: ignore[misc]
-    def __init__(self, group: int) -> None:
-        self.group = group
-        super().__init__(f"group{group}", LanesType(1))
+    def __init__(self, group_size: int) -> None:
+        self.group_size = group_size
+        super().__init__(f"group{group_size}", LanesType(1))
 
 
-register_model(CardView)(ViewModel)
+register_model(DeviceView)(ViewModel)
 register_model(GroupLoop)(LanesLoopModel)
-make_attribute_wrapper(CardView, "shape", "shape")
+make_attribute_wrapper(DeviceView, "shape", "shape")
 
 
-def special(builder: Any, register: str) -> Code:
-    """One of the numbers that tell a thread where it is, such as `tid.x`."""
+def special_register(builder: Any, register: str) -> Code:
+    """Read a PTX special register, such as `tid.x`."""
     return builder.zext(call_named(builder, f"llvm.nvvm.read.ptx.sreg.{register}", INT), WORD)
 
 
 def pointer_to(builder: Any, address: Code, element: ir.Type) -> Code:
-    """It is generic: told that it is global, NVVM 12.9 hangs on a kernel that swaps two arrays."""
+    """A generic pointer. With global ones, NVVM 12.9 hangs on a kernel that swaps two arrays."""
     return builder.inttoptr(address, element.as_pointer())
 
 
-def _meet(builder: Any, group: int) -> None:
-    if group > 1:
-        call_named(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), EVERY_LANE)
+def _sync_warp(builder: Any, group_size: int) -> None:
+    if group_size > 1:
+        call_named(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), FULL_MASK)
 
 
 def _indices(key: Type) -> list[Type]:
@@ -61,13 +61,13 @@ def _indices(key: Type) -> list[Type]:
 
 
 def _item_type(view: Type, key: Type) -> Type:
-    if not isinstance(view, CardView):
+    if not isinstance(view, DeviceView):
         return None
     indices = _indices(key)
     if isinstance(indices[-1], LanesType):
         return Vector(view.dtype, 1)
     ndim = view.ndim - sum(isinstance(kind, types.Integer) for kind in indices)
-    return CardView(view.dtype, ndim, view.group) if ndim else view.dtype
+    return DeviceView(view.dtype, ndim, view.group_size) if ndim else view.dtype
 
 
 def _select(context: Any, builder: Any, view: Code, key: Code, kind: Type) -> tuple[Fields, Code]:
@@ -83,10 +83,10 @@ def _select(context: Any, builder: Any, view: Code, key: Code, kind: Type) -> tu
             stop = builder.select(builder.icmp_signed("<", stop, size), stop, size)
             kept.append(builder.sub(stop, first))
         elif isinstance(index, LanesType):
-            first, left = cgutils.unpack_tuple(builder, value)
-            is_inside = builder.icmp_signed(">", left, WORD(0))
-            # Others read the last column, since loads with no branch around them can overlap.
-            last = builder.add(first, builder.sub(left, WORD(1)))
+            first, remaining = cgutils.unpack_tuple(builder, value)
+            is_inside = builder.icmp_signed(">", remaining, WORD(0))
+            # Masked lanes read the last column, since branch-free loads can overlap.
+            last = builder.add(first, builder.sub(remaining, WORD(1)))
             first = builder.select(is_inside, first, last)
         else:
             first = as_word(context, builder, value, index)
@@ -94,13 +94,13 @@ def _select(context: Any, builder: Any, view: Code, key: Code, kind: Type) -> tu
     return Fields(data, kept + shape[len(keys) :], stride), is_inside
 
 
-@native(operator.getitem, (CardView, types.Any))
-def _(view: Type, key: Type) -> Rule:
+@native(operator.getitem, (DeviceView, types.Any))
+def _getitem(view: Type, key: Type) -> Rule:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: Code, index: Code) -> Code:
         found, is_inside = _select(context, builder, array, index, key)
-        if isinstance(item, CardView):
+        if isinstance(item, DeviceView):
             return found.view(builder)
         if not isinstance(item, Vector):
             return builder.load(found.data)
@@ -110,8 +110,8 @@ def _(view: Type, key: Type) -> Rule:
     return None if item is None else (item, emit)
 
 
-@native(operator.setitem, (CardView, types.Any, types.Any))
-def _(view: Type, key: Type, value: Type) -> Rule:
+@native(operator.setitem, (DeviceView, types.Any, types.Any))
+def _setitem(view: Type, key: Type, value: Type) -> Rule:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: Code, index: Code, new: Code) -> None:
@@ -119,73 +119,78 @@ def _(view: Type, key: Type, value: Type) -> Rule:
         new = context.cast(builder, new, value, item)
         if isinstance(item, Vector):
             new = builder.extract_element(new, INT(0))
-        _meet(builder, view.group)
+        _sync_warp(builder, view.group_size)
         with builder.if_then(is_inside):
             builder.store(new, found.data)
-        _meet(builder, view.group)
+        _sync_warp(builder, view.group_size)
 
-    return None if item is None or isinstance(item, CardView) else (types.none, emit)
+    return None if item is None or isinstance(item, DeviceView) else (types.none, emit)
 
 
-@native(len, (CardView,))
-def _(view: Type) -> Rule:
-    if not isinstance(view, CardView):
+@native(len, (DeviceView,))
+def _len(view: Type) -> Rule:
+    if not isinstance(view, DeviceView):
         return None
     return types.int64, lambda _, builder, array: Fields.of(builder, array).shape[0]
 
 
 @lower_builtin("iternext", GroupLoop)  # type: ignore[untyped-decorator]
-def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Code:
-    """Every thread of a group takes every step. The second axes deal out the steps."""
-    group = WORD(signature.args[0].group)
+def _next_iteration(context: Any, builder: Any, signature: Any, values: Any) -> Code:
+    """All threads of a group run every iteration. The y axes of grid and block stride over them."""
+    group_size = WORD(signature.args[0].group_size)
     cursor, stop = cgutils.unpack_tuple(builder, values[0])
     first = builder.load(cursor)
-    step = builder.mul(builder.mul(special(builder, "nctaid.y"), special(builder, "ntid.y")), group)
+    step = builder.mul(
+        builder.mul(special_register(builder, "nctaid.y"), special_register(builder, "ntid.y")),
+        group_size,
+    )
     builder.store(builder.add(first, step, flags=["nsw"]), cursor)
-    mine = builder.add(first, builder.urem(special(builder, "tid.x"), group))
-    lanes = cgutils.make_anonymous_struct(builder, [mine, builder.sub(stop, mine)])
+    column = builder.add(first, builder.urem(special_register(builder, "tid.x"), group_size))
+    lanes = cgutils.make_anonymous_struct(builder, [column, builder.sub(stop, column)])
     return cgutils.make_anonymous_struct(builder, [lanes, builder.icmp_signed("<", first, stop)])
 
 
 def primitive(rule: Callable[..., Rule]) -> Callable[..., Any]:
-    """A function that exists only in compiled code."""
+    """Define an intrinsic: a function that exists only in compiled code."""
 
-    def stand_in() -> None:
+    def stub() -> None:
         pass
 
-    native(stand_in)(rule)
-    return stand_in
+    native(stub)(rule)
+    return stub
 
 
-def _loop(group: int) -> Callable[..., Any]:
+def _loop(group_size: int) -> Callable[..., Any]:
     def rule(count: Type, block: Type = None) -> Rule:
         def emit(context: Any, builder: Any, stop: Code, *_: Code) -> Code:
             # One of the two is always 0.
-            split = builder.add(special(builder, "ctaid.y"), special(builder, "tid.y"))
-            first = builder.mul(split, WORD(group))
+            split = builder.add(
+                special_register(builder, "ctaid.y"), special_register(builder, "tid.y")
+            )
+            first = builder.mul(split, WORD(group_size))
             members = (
                 cgutils.alloca_once_value(builder, first),
                 as_word(context, builder, stop, count),
             )
             return cgutils.make_anonymous_struct(builder, members)
 
-        return GroupLoop(group), emit
+        return GroupLoop(group_size), emit
 
     return primitive(rule)
 
 
-def _shuffled(builder: Any, value: Code, mode: int, lane: int) -> Code:
-    """The value of another lane: that one or, in a butterfly, the one that differs by its bits."""
+def _shuffle(builder: Any, value: Code, mode: int, lane: int) -> Code:
+    """A warp shuffle: the value of lane `lane` or, in butterfly mode, of this lane XOR `lane`."""
     if value.type == ir.IntType(1):
-        return builder.trunc(_shuffled(builder, builder.zext(value, INT), mode, lane), value.type)
+        return builder.trunc(_shuffle(builder, builder.zext(value, INT), mode, lane), value.type)
     if value.type in (WORD, ir.DoubleType()):
         bits = builder.bitcast(value, WORD)
         low, high = (
-            builder.zext(_shuffled(builder, builder.trunc(half, INT), mode, lane), WORD)
+            builder.zext(_shuffle(builder, builder.trunc(half, INT), mode, lane), WORD)
             for half in (bits, builder.lshr(bits, WORD(32)))
         )
         return builder.bitcast(builder.or_(low, builder.shl(high, WORD(32))), value.type)
-    arguments = EVERY_LANE, INT(mode), builder.bitcast(value, INT), INT(lane), INT(31)
+    arguments = FULL_MASK, INT(mode), builder.bitcast(value, INT), INT(lane), INT(31)
     pair = ir.LiteralStructType([INT, ir.IntType(1)])
     result = call_named(builder, "llvm.nvvm.shfl.sync.i32", pair, *arguments)
     return builder.bitcast(builder.extract_value(result, 0), value.type)
@@ -195,27 +200,27 @@ def _sum(builder: Any, a: Code, b: Code) -> Code:
     return builder.add(a, b) if isinstance(a.type, ir.IntType) else builder.fadd(a, b)
 
 
-def _larger(builder: Any, a: Code, b: Code) -> Code:
+def _max(builder: Any, a: Code, b: Code) -> Code:
     compare = builder.icmp_signed if isinstance(a.type, ir.IntType) else builder.fcmp_ordered
     return builder.select(compare(">", a, b), a, b)
 
 
-def _reduction(group: int, combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
+def _reduction(group_size: int, combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
     def rule(x: Type) -> Rule:
         def emit(_: Any, builder: Any, vector: Code) -> Code:
-            value, distance = builder.extract_element(vector, INT(0)), group
+            value, distance = builder.extract_element(vector, INT(0)), group_size
             while distance := distance // 2:
-                value = combine(builder, value, _shuffled(builder, value, _BUTTERFLY, distance))
-            # A NaN or a fused multiply can leave the lanes at odds, and they must branch alike.
-            return _shuffled(builder, value, _FROM_LANE, 0) if group > 1 else value
+                value = combine(builder, value, _shuffle(builder, value, _BUTTERFLY, distance))
+            # A NaN or an FMA can make the lanes disagree, and they must not diverge.
+            return _shuffle(builder, value, _FROM_LANE, 0) if group_size > 1 else value
 
         return (x.dtype, emit) if isinstance(x, Vector) else (x, lambda _, builder, value: value)
 
     return primitive(rule)
 
 
-def _of_library(single: str, double: str) -> Callable[..., Any]:
-    """A function of NVIDIA's own library, which has no vector forms."""
+def _libdevice(single: str, double: str) -> Callable[..., Any]:
+    """A function of NVIDIA's libdevice, which has no vector forms."""
 
     def rule(x: Type) -> Rule:
         dtype = x.dtype if isinstance(x, Vector) else x
@@ -241,51 +246,55 @@ def _as_matrix(flat: Type, rows: Type, columns: Type) -> Rule:
         shape = [as_word(context, builder, height, rows), as_word(context, builder, width, columns)]
         return Fields(Fields.of(builder, array).data, shape, shape[1]).view(builder)
 
-    return CardView(flat.dtype, 2, flat.group), emit
+    return DeviceView(flat.dtype, 2, flat.group_size), emit
 
 
-def _narrowed(arguments: Type, part: Type, row: Type, sample: Type) -> Rule:
+def _slice_arguments(arguments: Type, part: Type, row: Type, sample: Type) -> Rule:
     marks = [getattr(kind, "instance_class", None) for kind in arguments]
     kinds = (
         x[0] if mark in (AtStep, AtSample) else x for x, mark in zip(arguments, marks, strict=True)
     )
     result = types.Tuple([part, *kinds])
 
-    def emit(context: Any, builder: Any, given: Code, first: Code, step: Code, own: Code) -> Code:
-        places = {
+    def emit(
+        context: Any, builder: Any, packed: Code, first: Code, step: Code, sample_index: Code
+    ) -> Code:
+        indices = {
             AtStep: as_word(context, builder, step, row),
-            AtSample: as_word(context, builder, own, sample),
+            AtSample: as_word(context, builder, sample_index, sample),
         }
         values = [first]
-        for value, mark in zip(cgutils.unpack_tuple(builder, given), marks, strict=True):
-            if mark in places:
-                whole = Fields.of(builder, builder.extract_value(value, 0))
-                shape = [WORD(1), whole.shape[1]]
-                value = Fields(whole.row(builder, places[mark]), shape, whole.stride).view(builder)
+        for value, mark in zip(cgutils.unpack_tuple(builder, packed), marks, strict=True):
+            if mark in indices:
+                matrix = Fields.of(builder, builder.extract_value(value, 0))
+                shape = [WORD(1), matrix.shape[1]]
+                value = Fields(matrix.row(builder, indices[mark]), shape, matrix.stride).view(
+                    builder
+                )
             values.append(value)
         return context.make_tuple(builder, result, values)
 
     return result, emit
 
 
-def _meet_team() -> Rule:
+def _sync_threads() -> Rule:
     def emit(_: Any, builder: Any) -> None:
         call_named(builder, "llvm.nvvm.barrier0", ir.VoidType())
 
     return types.none, emit
 
 
-def primitives(group: int) -> dict[Any, Any]:
-    """Those that differ from the CPU's."""
+def primitives(group_size: int) -> dict[Any, Any]:
+    """The primitives whose GPU code differs from the CPU's."""
     return {
-        language.lanes: _loop(group),
-        language.blocks: _loop(group),
-        language.lane_sum: _reduction(group, _sum),
-        language.lane_max: _reduction(group, _larger),
-        language.any_lane: _reduction(group, lambda builder, a, b: builder.or_(a, b)),
-        narrowed: primitive(_narrowed),
-        meet_team: primitive(_meet_team),
+        language.lanes: _loop(group_size),
+        language.blocks: _loop(group_size),
+        language.lane_sum: _reduction(group_size, _sum),
+        language.lane_max: _reduction(group_size, _max),
+        language.any_lane: _reduction(group_size, lambda builder, a, b: builder.or_(a, b)),
+        slice_arguments: primitive(_slice_arguments),
+        sync_threads: primitive(_sync_threads),
         language.as_matrix: primitive(_as_matrix),
-        language.sqrt: _of_library("__nv_sqrtf", "__nv_sqrt"),
-        abs: _of_library("__nv_fabsf", "__nv_fabs"),
+        language.sqrt: _libdevice("__nv_sqrtf", "__nv_sqrt"),
+        abs: _libdevice("__nv_fabsf", "__nv_fabs"),
     }

@@ -14,7 +14,7 @@ def compile_kernel(
     capability: tuple[int, int],
     threads: int,
 ) -> str:
-    """Its PTX. This needs no card, and makes no context on one."""
+    """Return the kernel's PTX. This needs no GPU, and creates no CUDA context."""
     # Device functions are compiled for the "current device", whatever was asked for.
     device = SimpleNamespace(compute_capability=capability)
     with patch("numba.cuda.dispatcher.get_current_device", return_value=device):
@@ -28,12 +28,12 @@ def type_of(constant: Any) -> Any:
     return cuda_target.typing_context.resolve_value_type(constant)
 
 
-def simulate(play: Callable[[int, int, int], None], grid: tuple[int, int, int]) -> None:
-    """Call `play` with each place in a grid, from a simulated thread of its own."""
+def simulate(run_block: Callable[[int, int, int], None], grid: tuple[int, int, int]) -> None:
+    """Call `run_block` with each block index of the grid, each from its own simulated thread."""
 
     from numba.cuda.simulator.api import jit
 
     def entry() -> None:
-        play(cuda.blockIdx.x, cuda.blockIdx.y, cuda.blockIdx.z)
+        run_block(cuda.blockIdx.x, cuda.blockIdx.y, cuda.blockIdx.z)
 
     jit(entry)[grid, 1]()

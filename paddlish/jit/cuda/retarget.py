@@ -1,7 +1,7 @@
-"""Copies of kernels whose primitives are those of a card, or of its simulator.
+"""Retargets kernels to CUDA or its simulator, by copying them with other primitives in scope.
 
-A part is a group of threads: a warp, or a single thread. They take a column each in a `lanes` loop,
-and all run the rest of the code alike.
+A `Part` is run by a thread group: a warp, or a single thread. In a `lanes` loop each thread takes
+one column. Elsewhere all threads of the group run the same code on the same values.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -12,82 +12,100 @@ from typing import Any, NamedTuple
 from paddlish.jit import language
 from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind
 from paddlish.jit.language import SUBROUTINES, Array, Block, Part, inline, share
-from paddlish.kernels.cpu.gather_scatter import share_spans
 
 WARP = 32
 BLOCK_THREADS = 128
-TEAM = 16
-"""The warps in a block that is one part."""
+BLOCK_WARPS = 16
+"""The warps in a cooperative thread block, which runs a single part."""
 
 
 class AtStep(NamedTuple):
-    """An array of which `narrowed` gives the current step's row."""
+    """Marks an array that `slice_arguments` slices to the current time step's row."""
 
     array: Array
 
 
 class AtSample(NamedTuple):
+    """Marks an array that `slice_arguments` slices to the current sample's row."""
+
     array: Array
 
 
-def narrowed(arguments: tuple[Any, ...], part: Part, row: int, sample: int) -> tuple[Any, ...]:
-    """`part`, and then the arguments as one sample sees them at one step."""
-    places = {AtStep: row, AtSample: sample}
-    return part, *(x.array[places[type(x)] :][:1] if type(x) in places else x for x in arguments)
+def slice_arguments(
+    arguments: tuple[Any, ...], part: Part, row: int, sample: int
+) -> tuple[Any, ...]:
+    """`part`, then the arguments, with the marked ones sliced to one sample at one time step."""
+    indices = {AtStep: row, AtSample: sample}
+    return part, *(x.array[indices[type(x)] :][:1] if type(x) in indices else x for x in arguments)
 
 
-def meet_team() -> None:
-    """Wait for the block's other warps, and see what they have stored."""
+def sync_threads() -> None:
+    """`__syncthreads`: wait for the block's other warps, and see what they have stored."""
 
 
 PRIMITIVES = frozenset(
-    getattr(language, name)
-    for name in """lanes blocks inside column_numbers spread convert where any_lane lane_sum
-    lane_max sqrt nearest power_of_two binary_exponent prefetch as_matrix""".split()  # noqa: SIM905
+    [
+        language.lanes,
+        language.blocks,
+        language.inside,
+        language.column_numbers,
+        language.spread,
+        language.convert,
+        language.where,
+        language.any_lane,
+        language.lane_sum,
+        language.lane_max,
+        language.sqrt,
+        language.nearest,
+        language.power_of_two,
+        language.binary_exponent,
+        language.prefetch,
+        language.as_matrix,
+    ]
 )
-"""Those that a card has. A kernel that needs another runs on the host."""
+"""The primitives that exist on the GPU. A kernel that needs any other runs on the host."""
 
-# A launch's words begin with these. An array then takes four, and any other argument one.
-PARTS, TICKET, HEADER = range(3)
+# A launch's argument words begin with this header. An array takes four, and a scalar one.
+PARTS, LAUNCH_ID, HEADER = range(3)
 ADDRESS, ROWS, COLUMNS, STRIDE, ARRAY_WORDS = range(5)
 NO_FAULT = 2**63 - 1
-"""The fault cell holds the least ticket + status of the kernels that have returned one."""
+"""The fault word holds the least launch id + status among the kernels that have failed."""
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A kernel as a card runs it."""
+    """A kernel specialised for its argument types and its thread layout."""
 
     signature: Signature
-    group: int
+    group_size: int
     """The threads in a part: WARP or 1."""
-    is_team: bool = False
-    """Whether TEAM such warps share each part's `lanes` loops."""
+    is_cooperative: bool = False
+    """Whether BLOCK_WARPS warps divide each part's `lanes` loops among them."""
 
     @property
     def block(self) -> tuple[int, int]:
-        return (WARP, TEAM) if self.is_team else (BLOCK_THREADS, 1)
+        return (WARP, BLOCK_WARPS) if self.is_cooperative else (BLOCK_THREADS, 1)
 
     @property
-    def words(self) -> int:
-        return HEADER + sum(map(_words, self.signature.kinds))
+    def word_count(self) -> int:
+        return HEADER + sum(map(_word_count, self.signature.kinds))
 
 
 def without_blocks(signature: Signature) -> Signature:
-    """A group has one width, so calls that differ only in a `Block` are one variant."""
+    """A thread group's width is fixed, so calls that differ only in a `Block` are one variant."""
     kinds = tuple(None if isinstance(kind, Block) else kind for kind in signature.kinds)
     return Signature(signature.kernel, kinds)
 
 
-def _words(kind: Kind) -> int:
+def _word_count(kind: Kind) -> int:
     if isinstance(kind, TupleKind):
-        return sum(map(_words, kind.members))
+        return sum(map(_word_count, kind.members))
     return ARRAY_WORDS if isinstance(kind, ArrayKind) else kind in (bool, int, float)
 
 
 @inline
-def _share_evenly(part: Part, spans: Array) -> range:
-    """With a part for each span, there is nothing to balance."""
+def unbalanced_span_range(part: Part, spans: Array) -> range:
+    """Divide spans by count. The GPU has a part for each span, so there is nothing to balance."""
     return share(part, len(spans))
 
 
@@ -96,43 +114,53 @@ def _no_prefetch(row: Array) -> None:
     pass
 
 
-class Port:
-    """`swaps` maps primitives and modules to their stand-ins. `register` sees each new function."""
+DEVICE_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {language.prefetch: _no_prefetch}
+"""What the GPU calls in place of a CPU function. Add entries at import, before any retargeting.
+
+Define the replacements in this module, whose source is part of every cubin's cache key.
+"""
+
+
+class Retargeter:
+    """Copies a function and its callees, with `substitutes` for their primitives and modules.
+
+    `register` is called with each copy.
+    """
 
     def __init__(
         self,
-        group: int,
-        swaps: Mapping[Any, Any],
+        group_size: int,
+        substitutes: Mapping[Any, Any],
         register: Callable[[FunctionType], object] = lambda _: None,
     ) -> None:
-        self._group, self._register = group, register
-        self._ported: dict[Any, Any] = dict(swaps)
-        self._ported[share_spans] = self(_share_evenly)
-        self._ported[language.prefetch] = self(_no_prefetch)
+        self._group_size, self._register = group_size, register
+        self._retargeted: dict[Any, Any] = dict(substitutes)
+        for original, replacement in DEVICE_FUNCTIONS.items():
+            self._retargeted[original] = self(replacement)
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, Block):
             return None
         if not isinstance(value, FunctionType | ModuleType):
             return value
-        if value not in self._ported and value in SUBROUTINES:
+        if value not in self._retargeted and value in SUBROUTINES:
             self._copy(value)
-        return self._ported.get(value, value)
+        return self._retargeted.get(value, value)
 
     def _copy(self, function: Any) -> None:
         scope: dict[str, Any] = {"__name__": function.__module__}
         copy = FunctionType(function.__code__, scope, argdefs=function.__defaults__)
-        self._ported[function] = copy
+        self._retargeted[function] = copy
         names = set(_names(function.__code__))
         for name in names & function.__globals__.keys():
             scope[name] = self._global(name, function.__globals__[name], names)
-        if abs in self._ported:
-            scope["abs"] = self._ported[abs]
+        if abs in self._retargeted:
+            scope["abs"] = self._retargeted[abs]
         self._register(copy)
 
     def _global(self, name: str, value: Any, names: set[str]) -> Any:
         if name == "LANES":
-            return self._group
+            return self._group_size
         if isinstance(value, ModuleType) and value.__name__.startswith("paddlish."):
             used = ModuleType(value.__name__)
             for each in names & vars(value).keys():

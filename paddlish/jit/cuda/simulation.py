@@ -1,7 +1,8 @@
-"""The language's primitives for Numba's simulator, where one thread plays a whole block.
+"""The kernel language's primitives on Numba's simulator, where one thread runs a whole block.
 
-A warp's lanes are a NumPy vector. As on a card, a number takes the precision of the vector that it
-meets, and the lanes move in step. One warp stands for a team. Every index is checked.
+A warp's lanes are a NumPy vector. As on a GPU, a scalar takes the precision of the vector that it
+is combined with, and lanes run in lockstep. One warp does the work of a cooperative block. Every
+index is bounds-checked.
 """
 
 import functools
@@ -18,11 +19,11 @@ from numpy.typing import NDArray
 from paddlish.jit import language
 from paddlish.jit.abi import ArrayKind, Kind, TupleKind, takes_part
 from paddlish.jit.cuda import numba_cuda
-from paddlish.jit.cuda.retarget import ARRAY_WORDS, Port, Variant
+from paddlish.jit.cuda.retarget import ARRAY_WORDS, Retargeter, Variant
 from paddlish.jit.language import Part
 
-Memory = Callable[[int, str], NDArray[Any]]
-"""The numbers of some type from an address on the card to the end of its allocation."""
+MemoryLookup = Callable[[int, str], NDArray[Any]]
+"""Given a device address and a dtype, the elements from there to the end of the allocation."""
 
 
 class _Vector:
@@ -45,16 +46,16 @@ class _Vector:
         return _Vector((self.values.view(np.uint32) >> places).view(np.int32))
 
 
-def _like(value: Any, like: NDArray[Any]) -> Any:
+def _cast_like(value: Any, like: NDArray[Any]) -> Any:
     if isinstance(value, _Vector):
         return value.values
     return like.dtype.type(value) if like.dtype.kind == "f" else np.int64(value).astype(like.dtype)
 
 
-def _define(name: str) -> None:
+def _define_operator(name: str) -> None:
     apply = getattr(operator, f"__{name}__")
-    setattr(_Vector, f"__{name}__", lambda a, b: _Vector(apply(a.values, _like(b, a.values))))
-    setattr(_Vector, f"__r{name}__", lambda a, b: _Vector(apply(_like(b, a.values), a.values)))
+    setattr(_Vector, f"__{name}__", lambda a, b: _Vector(apply(a.values, _cast_like(b, a.values))))
+    setattr(_Vector, f"__r{name}__", lambda a, b: _Vector(apply(_cast_like(b, a.values), a.values)))
 
 
 for _name in (
@@ -72,16 +73,16 @@ for _name in (
     "eq",
     "ne",
 ):
-    _define(_name)
+    _define_operator(_name)
 
 
 class _Lanes(NamedTuple):
     first: int
-    left: int
-    group: int
+    remaining: int
+    group_size: int
 
     def __add__(self, shift: Any) -> "_Lanes":
-        return _Lanes(self.first + shift, self.left, self.group)
+        return _Lanes(self.first + shift, self.remaining, self.group_size)
 
 
 class _View:
@@ -105,7 +106,7 @@ class _View:
                 first = last = index
                 if isinstance(index, _Lanes):
                     first, lanes = index.first, index
-                    last = first + min(index.left, index.group) - 1
+                    last = first + min(index.remaining, index.group_size) - 1
                 if not 0 <= first <= last < size:
                     raise IndexError(f"{key} lies outside an array of shape {self.shape}")
             at += first * step
@@ -116,7 +117,10 @@ class _View:
         if shape:
             return _View(self.memory, at, shape, self.stride)
         if lanes:
-            values, count = np.zeros(lanes.group, self.memory.dtype), min(lanes.left, lanes.group)
+            values, count = (
+                np.zeros(lanes.group_size, self.memory.dtype),
+                min(lanes.remaining, lanes.group_size),
+            )
             values[:count] = self.memory[at : at + count].reshape(count)
             return _Vector(values)
         number = self.memory.item(at)
@@ -125,36 +129,38 @@ class _View:
     def __setitem__(self, key: Any, value: Any) -> None:
         at, _, lanes = self._select(key)
         if lanes:
-            count = min(lanes.left, lanes.group)
+            count = min(lanes.remaining, lanes.group_size)
             target = self.memory[at : at + count].reshape(count)
             target[:] = value.values[:count] if isinstance(value, _Vector) else value
         else:
             self.memory[at] = value
 
 
-def _each(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: _Vector(function(x.values)) if isinstance(x, _Vector) else function(x)
 
 
-def _folded(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def fold(x: Any) -> Any:
+def _reduction(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def reduce(x: Any) -> Any:
         result = function(x.values).item() if isinstance(x, _Vector) else x
         return np.float64(result) if isinstance(result, float) else result
 
-    return fold
+    return reduce
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
     vector = next((x for x in (yes, no) if isinstance(x, _Vector)), None)
     test = condition.values if isinstance(condition, _Vector) else condition
     if vector is not None:
-        return _Vector(np.where(test, _like(yes, vector.values), _like(no, vector.values)))
-    if isinstance(condition, _Vector):  # A sum or a maximum that has yet to meet a vector.
+        return _Vector(
+            np.where(test, _cast_like(yes, vector.values), _cast_like(no, vector.values))
+        )
+    if isinstance(condition, _Vector):  # An accumulator that is still a scalar.
         return _Vector(np.where(test, yes, no))
     return yes if test else no
 
 
-def _spread(number: Any, like: Any) -> Any:
+def _splat(number: Any, like: Any) -> Any:
     if not isinstance(like, _Vector):
         return number
     dtype = like.values.dtype if isinstance(number, float) else np.int32
@@ -168,54 +174,61 @@ def _convert(x: Any, like: Any) -> Any:
 
 
 def _binary_exponent(x: Any) -> Any:
-    """From the bits, as a card reads it."""
-    kind = np.finfo(np.result_type(x))
-    exponent = np.where(abs(x) < kind.tiny, kind.minexp - 1, np.frexp(x)[1] - 1)
-    return np.where(np.isfinite(x), exponent, kind.maxexp).astype(kind.dtype)[()]
+    """The exponent field of the bits, as on a GPU."""
+    info = np.finfo(np.result_type(x))
+    exponent = np.where(abs(x) < info.tiny, info.minexp - 1, np.frexp(x)[1] - 1)
+    return np.where(np.isfinite(x), exponent, info.maxexp).astype(info.dtype)[()]
 
 
 class _Simulator:
-    """The ports of kernels for groups of one size."""
+    """Retargets kernels to the simulator, for one size of thread group."""
 
-    def __init__(self, group: int) -> None:
-        self._group = group
-        self.place = SimpleNamespace(split=0, splits=1)
+    def __init__(self, group_size: int) -> None:
+        self._group_size = group_size
+        self.block_y = SimpleNamespace(split=0, splits=1)
         functions = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "log1p")}
-        swaps = {
+        substitutes = {
             math: SimpleNamespace(**vars(math) | functions),
             language.lanes: self._lanes,
             language.blocks: self._lanes,
-            language.inside: lambda j: _Vector(np.arange(group) < j.left),
-            language.column_numbers: lambda j: _Vector(np.arange(group, dtype=np.int32) + j.first),
-            language.spread: _spread,
+            language.inside: lambda j: _Vector(np.arange(group_size) < j.remaining),
+            language.column_numbers: lambda j: _Vector(
+                np.arange(group_size, dtype=np.int32) + j.first
+            ),
+            language.spread: _splat,
             language.convert: _convert,
             language.where: _where,
-            language.any_lane: _folded(np.any),
-            language.lane_sum: _folded(np.sum),
-            language.lane_max: _folded(np.max),
-            language.sqrt: _each(np.sqrt),
-            language.nearest: _each(np.rint),
-            language.power_of_two: _each(np.exp2),
-            language.binary_exponent: _each(_binary_exponent),
+            language.any_lane: _reduction(np.any),
+            language.lane_sum: _reduction(np.sum),
+            language.lane_max: _reduction(np.max),
+            language.sqrt: _elementwise(np.sqrt),
+            language.nearest: _elementwise(np.rint),
+            language.power_of_two: _elementwise(np.exp2),
+            language.binary_exponent: _elementwise(_binary_exponent),
             language.as_matrix: lambda x, rows, n: _View(x.memory, x.start, (rows, n), n),
         }
-        self.port = Port(group, swaps)
+        self.retarget = Retargeter(group_size, substitutes)
 
     def _lanes(self, count: int, block: None = None) -> Iterator[_Lanes]:
-        group = self._group
-        for first in range(self.place.split * group, count, self.place.splits * group):
-            yield _Lanes(first, count - first, group)
+        group_size = self._group_size
+        for first in range(
+            self.block_y.split * group_size, count, self.block_y.splits * group_size
+        ):
+            yield _Lanes(first, count - first, group_size)
 
 
 _simulator = functools.cache(_Simulator)
 
 
 def launch(
-    variant: Variant, grid: tuple[int, int, int], words_at: int, fault_at: int, memory: Memory
+    variant: Variant, grid: tuple[int, int, int], words_at: int, fault_at: int, memory: MemoryLookup
 ) -> None:
-    """Play a kernel as `build` would have compiled it."""
-    simulator, fault = _simulator(variant.group), memory(fault_at, "int64")
-    kernel, groups = simulator.port(variant.signature.kernel), variant.block[0] // variant.group
+    """Run a kernel as `build` would have compiled it."""
+    simulator, fault = _simulator(variant.group_size), memory(fault_at, "int64")
+    kernel, parts_per_block = (
+        simulator.retarget(variant.signature.kernel),
+        variant.block[0] // variant.group_size,
+    )
 
     def unpack(kind: Kind, words: Iterator[int]) -> Any:
         if isinstance(kind, ArrayKind):
@@ -227,19 +240,23 @@ def launch(
             return tuple(members) if kind.cls is tuple else kind.cls(*members)
         if kind is float:
             return np.float64(struct.unpack("d", struct.pack("q", next(words)))[0])
-        return kind(next(words)) if kind in (int, bool) else simulator.port(kind)
+        return kind(next(words)) if kind in (int, bool) else simulator.retarget(kind)
 
-    def play_block(block: int, split: int, joined: int) -> None:
-        cells = memory(words_at - 8 * variant.words * joined, "int64")[: variant.words]
-        words = iter(cells.tolist())
-        parts, ticket = next(words), next(words)
+    def run_block(block: int, split: int, merged: int) -> None:
+        argument_words = memory(words_at - 8 * variant.word_count * merged, "int64")[
+            : variant.word_count
+        ]
+        words = iter(argument_words.tolist())
+        parts, launch_id = next(words), next(words)
         arguments = [unpack(kind, words) for kind in variant.signature.kinds]
-        simulator.place.split, simulator.place.splits = split, grid[1]
-        # Backwards, so that no result can rest on the order of the parts.
-        for number in reversed(range(block * groups, min(parts, (block + 1) * groups))):
+        simulator.block_y.split, simulator.block_y.splits = split, grid[1]
+        # In reverse, to expose any result that depends on the order of the parts.
+        for number in reversed(
+            range(block * parts_per_block, min(parts, (block + 1) * parts_per_block))
+        ):
             leading = [Part(number, parts)] if takes_part(variant.signature.kernel) else []
             with np.errstate(all="ignore"):
-                if fault[0] >= ticket and (status := kernel(*leading, *arguments)):
-                    fault[0] = min(fault[0], ticket + status)
+                if fault[0] >= launch_id and (status := kernel(*leading, *arguments)):
+                    fault[0] = min(fault[0], launch_id + status)
 
-    numba_cuda.simulate(play_block, grid)
+    numba_cuda.simulate(run_block, grid)

@@ -1,1 +1,1 @@
-"""The kernel language on NVIDIA GPUs, and the kernels that walk their data as a card likes."""
+"""Kernels whose parallel decomposition or memory access pattern is written for the GPU."""

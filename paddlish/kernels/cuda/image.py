@@ -1,86 +1,99 @@
-"""Kernels that move the numbers of images, with a thread or a lane for each number written."""
+"""Image kernels (transposes, im2col, bmm, max-pool backward), with a thread for each output."""
 
 from typing import NamedTuple
 
 from paddlish.jit.language import Array, Part, convert, kernel, lanes, share
 from paddlish.kernels.cpu.conv.pool2d import if_won
 from paddlish.kernels.cpu.elementwise import put
-from paddlish.kernels.cuda.walking import each
+from paddlish.kernels.cuda.reductions import grid_stride
 
 
 @kernel
 def transpose(part: Part, y: Array, x: Array) -> None:
+    """y = x.T"""
     width = y.shape[1]
-    for at in each(part, len(y) * width):
+    for at in grid_stride(part, len(y) * width):
         y[at // width, at % width] = x[at % width, at // width]
 
 
 @kernel
 def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
+    """y[i] = x[i].T, where each row of x holds a matrix of `height` rows."""
     size = y.shape[1]
-    for at in each(part, len(y) * size):
+    for at in grid_stride(part, len(y) * size):
         i, j = at // size, at % size
         y[i, j] = x[i, j % height * (size // height) + j // height]
 
 
 @kernel
-def pick(part: Part, y: Array, x: Array, starts: Array, run: int) -> None:
-    """Each row of y is runs of numbers from that row of x. A negative start gives zeros."""
+def pick(part: Part, y: Array, x: Array, starts: Array, length: int) -> None:
+    """im2col: y[i, k * length + j] = x[i, starts[k] + j], or 0 where starts[k] is negative."""
     size = y.shape[1]
-    for at in each(part, len(y) * size):
+    for at in grid_stride(part, len(y) * size):
         i, j = at // size, at % size
-        start = starts[j // run]
-        y[i, j] = x[i, start + j % run] if start >= 0 else convert(0, y[i, j])
+        start = starts[j // length]
+        y[i, j] = x[i, start + j % length] if start >= 0 else convert(0, y[i, j])
 
 
 class Steps(NamedTuple):
-    """How far apart a matrix's rows and columns lie within a row of an array."""
+    """The strides of a matrix that is stored within one row of an array."""
 
-    down: int
-    across: int
+    row: int
+    column: int
 
 
 class Products(NamedTuple):
+    """The sizes of a batched GEMM, and the strides of its output and operands."""
+
     rows: int
     columns: int
-    depth: int
+    k: int
     c: Steps
     a: Steps
     b: Steps
 
 
 @kernel
-def multiply_each(part: Part, c: Array, add: bool, a: Array, b: Array, how: Products) -> None:
-    """c (+)= a @ b, where each row of the three holds a matrix."""
-    size = how.rows * how.columns
-    for at in each(part, len(c) * size):
-        i, row, column = at // size, at % size // how.columns, at % how.columns
-        out = row * how.c.down + column * how.c.across
+def multiply_each(part: Part, c: Array, add: bool, a: Array, b: Array, shape: Products) -> None:
+    """Batched GEMM (bmm): c[i] (+)= a[i] @ b[i], where each row holds a matrix."""
+    size = shape.rows * shape.columns
+    for at in grid_stride(part, len(c) * size):
+        i, row, column = at // size, at % size // shape.columns, at % shape.columns
+        out = row * shape.c.row + column * shape.c.column
         total = c[i, out] if add else convert(0, c[i, out])
-        for k in range(how.depth):
-            left = a[i, row * how.a.down + k * how.a.across]
-            total += left * b[i, k * how.b.down + column * how.b.across]
+        for k in range(shape.k):
+            left = a[i, row * shape.a.row + k * shape.a.column]
+            total += left * b[i, k * shape.b.row + column * shape.b.column]
         c[i, out] = total
 
 
-class Readers(NamedTuple):
-    """For each cell of an image, the windows that read it."""
+class CoveringWindows(NamedTuple):
+    """For each pixel of an image, the pooling windows that cover it, in CSR form."""
 
     starts: Array
     windows: Array
 
 
 @kernel
-def collect_windows(
-    part: Part, dx: Array, add: bool, dy: Array, winners: Array, readers: Readers, depth: int
+def max_pool2d_gradient(
+    part: Part,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    argmax: Array,
+    covering: CoveringWindows,
+    channels: int,
 ) -> None:
-    """`windows.window_max_gradient`, from the side of the cells."""
-    cells = len(readers.starts) - 1
-    for unit in share(part, len(dx) * cells):
-        i, cell = unit // cells, unit % cells
-        for j in lanes(depth):
+    """dx[i, pixel] (+)= the sum of dy[i, window] over the windows whose argmax is that pixel.
+
+    Each pixel gathers its own gradient, so no atomics are needed.
+    """
+    pixels = len(covering.starts) - 1
+    for item in share(part, len(dx) * pixels):
+        i, pixel = item // pixels, item % pixels
+        for j in lanes(channels):
             total = 0.0
-            for k in range(readers.starts[cell], readers.starts[cell + 1]):
-                at = j + readers.windows[k] * depth
-                total += if_won(dy, winners, i, at, cell)
-            put(dx, i, j + cell * depth, total, add)
+            for k in range(covering.starts[pixel], covering.starts[pixel + 1]):
+                at = j + covering.windows[k] * channels
+                total += if_won(dy, argmax, i, at, pixel)
+            put(dx, i, j + pixel * channels, total, add)

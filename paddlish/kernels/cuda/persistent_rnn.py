@@ -1,11 +1,11 @@
-"""A whole recurrence in one launch: a block takes a sample through every step by itself.
+"""A persistent RNN kernel: in one launch, each thread block takes a sample through all its steps.
 
-The block's warps are a team. They share each `lanes` loop, and meet between the calls of a step.
+The block's warps divide each `lanes` loop among them, and synchronise between the calls of a step.
 """
 
 from typing import Any, NamedTuple
 
-from paddlish.jit.cuda.retarget import meet_team, narrowed
+from paddlish.jit.cuda.retarget import slice_arguments, sync_threads
 from paddlish.jit.language import (
     Array,
     Formula,
@@ -18,68 +18,74 @@ from paddlish.jit.language import (
     share,
 )
 
-RUN = 16
-"""The weights that a thread loads before it waits for the first."""
+UNROLL = 16
+"""How many weight loads a thread keeps in flight."""
 
 
-class Body(NamedTuple):
-    """The calls of a step."""
+class StepCalls(NamedTuple):
+    """The kernel calls of one time step, as a linked list."""
 
     call: Formula
     arguments: tuple[Any, ...]
-    rest: "Body | None"
+    rest: "StepCalls | None"
 
 
 @inline
-def _play(body: Any, row: int, sample: int) -> None:
+def _run_step(body: Any, row: int, sample: int) -> None:
     if body is not None:
-        body.call(*narrowed(body.arguments, Part(0, 1), row, sample))
-        meet_team()
-        _play(body.rest, row, sample)
+        body.call(*slice_arguments(body.arguments, Part(0, 1), row, sample))
+        sync_threads()
+        _run_step(body.rest, row, sample)
 
 
 @kernel
-def recur(part: Part, body: Body, spans: Array, rows: Array, backward: bool) -> None:
+def run_recurrence(part: Part, body: StepCalls, spans: Array, rows: Array, backward: bool) -> None:
+    """Run `body` on each row of each sample, in time order or, if `backward`, in reverse."""
     for sample in share(part, len(spans)):
         first, stop = spans[sample, 0], spans[sample, 1]
         for t in range(first, stop):
-            _play(body, rows[first + stop - 1 - t if backward else t, 0], sample)
+            _run_step(body, rows[first + stop - 1 - t if backward else t, 0], sample)
 
 
 @kernel
-def list_rows(rows: Array, spans: Array, limits: Array, steps: Array, owner: Array) -> None:
-    """Fill each sample's span with its rows, in order of time."""
+def list_rows(rows: Array, spans: Array, limits: Array, steps: Array, segment_ids: Array) -> None:
+    """Fill each sample's span of `rows` with its row numbers, in time order."""
     for t in range(limits[1]):
         for row in range(steps[limits[0] + t, 0], steps[limits[0] + t, 1]):
-            rows[spans[owner[row, 0], 0] + t, 0] = row
+            rows[spans[segment_ids[row, 0], 0] + t, 0] = row
 
 
 @kernel
-def are_many(spans: Array, most: int) -> int:
-    return 1 if len(spans) > most else 0
+def has_more_samples(spans: Array, limit: int) -> int:
+    return 1 if len(spans) > limit else 0
 
 
 @kernel
-def multiply_pieces(part: Part, pieces: Array, a: Array, b: Array) -> None:
-    """Each piece of a row is a[0] @ b over its share of the depth. Several are whole warps wide."""
-    depth, width = b.shape
-    for j in lanes(pieces.shape[1]):
-        piece = min(lane_max(column_numbers(j)), pieces.shape[1] - 1) // width
-        mine = share(Part(piece, pieces.shape[1] // width), depth)
-        column, k, total = j + -piece * width, mine.start, 0.0
-        while k + RUN <= mine.stop:
-            for ahead in range(RUN):
+def gemv_split_k(part: Part, partials: Array, a: Array, b: Array) -> None:
+    """Split-K GEMV: the p-th partial is a[0, K] @ b[K], where K is the p-th range of k.
+
+    The partials lie side by side in one row. If there are several, b's width is a multiple of a
+    warp.
+    """
+    k_size, width = b.shape
+    for j in lanes(partials.shape[1]):
+        partial = min(lane_max(column_numbers(j)), partials.shape[1] - 1) // width
+        k_range = share(Part(partial, partials.shape[1] // width), k_size)
+        column, k, total = j + -partial * width, k_range.start, 0.0
+        while k + UNROLL <= k_range.stop:
+            for ahead in range(UNROLL):
                 total += a[0, k + ahead] * b[k + ahead, column]
-            k += RUN
-        for last in range(k, mine.stop):
+            k += UNROLL
+        for last in range(k, k_range.stop):
             total += a[0, last] * b[last, column]
-        pieces[0, j] = total
+        partials[0, j] = total
 
 
 @kernel
-def add_pieces(part: Part, c: Array, start: Array, started: bool, pieces: Array) -> None:
+def reduce_split_k(part: Part, c: Array, start: Array, started: bool, partials: Array) -> None:
+    """c[0] = (start[0] if started else 0) + the sum of the partials."""
     for j in lanes(c.shape[1]):
         total = start[0, j] if started else 0.0
-        for piece in range(pieces.shape[1] // c.shape[1]):
-            total += pieces[0, j + piece * c.shape[1]]
+        for partial in range(partials.shape[1] // c.shape[1]):
+            total += partials[0, j + partial * c.shape[1]]
         c[0, j] = total

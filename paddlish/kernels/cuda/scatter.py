@@ -1,20 +1,20 @@
-"""Add rows to those that an index names, with no atomics, so that every run gives the same bytes.
+"""Deterministic scatter-add, by a sort and a segmented reduction in place of atomics.
 
-The host sorts the entries by the row that they add to, and cuts each row's entries into chunks. A
-warp sums a chunk. A row with several chunks takes a second round.
+The host sorts the entries by target row, and splits each row's entries into tiles. A warp sums a
+tile. A row with several tiles needs a second pass.
 
 With `spans`, entry t of span i adds row i to row index[t]. Without, entry k of row i adds the k-th
-piece of that row to row index[i, k].
+slice of that row to row index[i, k].
 """
 
 from paddlish.jit.language import Array, Lanes, Part, Real, inline, kernel, lanes, share
+from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.gather_scatter import pooling_scale, weighted
 from paddlish.kernels.cpu.ragged import span_length
-from paddlish.runtime.control_flow import set_height
 
-CHUNK = 32
-# A chunk's entries, and the row that it adds to; or else -1 - its row among the partial sums.
-FIRST, STOP, TARGET, CHUNK_WORDS = range(4)
+TILE = 32
+# A tile's range of entries, and its target: a row of dx, or else -1 - a row of the partial sums.
+FIRST, STOP, TARGET, TILE_WORDS = range(4)
 
 
 @inline
@@ -48,54 +48,54 @@ def count_entries(extent: Array, index: Array, spans: Array) -> int:
 
 
 @inline
-def _append(chunks: Array, window: Array, first: int, stop: int, target: int) -> None:
-    chunk = chunks[window[1]]
-    chunk[FIRST], chunk[STOP], chunk[TARGET] = first, stop, target
+def _append(tiles: Array, window: Array, first: int, stop: int, target: int) -> None:
+    tile = tiles[window[1]]
+    tile[FIRST], tile[STOP], tile[TARGET] = first, stop, target
     window[1] += 1
 
 
 @kernel
 def sort(
     entries: Array,
-    chunks: Array,
-    chunk_window: Array,
-    later: Array,
-    later_window: Array,
+    tiles: Array,
+    tile_window: Array,
+    second_pass: Array,
+    second_pass_window: Array,
     partial_window: Array,
-    places: Array,
+    offsets: Array,
     index: Array,
     spans: Array,
 ) -> None:
-    """`later` gets the chunks of the second round. `places` has a cell for each row added to."""
-    for row in range(len(places)):
-        places[row] = 0
+    """Counting sort. `second_pass` gets that pass's tiles. `offsets` has an entry per row of dx."""
+    for row in range(len(offsets)):
+        offsets[row] = 0
     for i in range(_sources(index, spans)):
         first, stop = _entries(index, spans, i)
         for t in range(first, stop):
             row = _target(index, spans, i, t)
             if row >= 0:
-                places[row] += 1
+                offsets[row] += 1
 
-    chunk_window[1] = later_window[1] = partial_window[1] = total = 0
-    for row in range(len(places)):
-        end = total + places[row]
-        if end - total > CHUNK:
+    tile_window[1] = second_pass_window[1] = partial_window[1] = total = 0
+    for row in range(len(offsets)):
+        end = total + offsets[row]
+        if end - total > TILE:
             before = partial_window[1]
-            for first in range(total, end, CHUNK):
+            for first in range(total, end, TILE):
                 partial_window[1] += 1
-                _append(chunks, chunk_window, first, min(first + CHUNK, end), -partial_window[1])
-            _append(later, later_window, before, partial_window[1], row)
+                _append(tiles, tile_window, first, min(first + TILE, end), -partial_window[1])
+            _append(second_pass, second_pass_window, before, partial_window[1], row)
         elif end > total:
-            _append(chunks, chunk_window, total, end, row)
-        places[row], total = total, end
+            _append(tiles, tile_window, total, end, row)
+        offsets[row], total = total, end
 
     for i in range(_sources(index, spans)):
         first, stop = _entries(index, spans, i)
         for t in range(first, stop):
             row = _target(index, spans, i, t)
             if row >= 0:
-                at = places[row]
-                entries[at, 0], entries[at, 1], places[row] = i, t, at + 1
+                at = offsets[row]
+                entries[at, 0], entries[at, 1], offsets[row] = i, t, at + 1
 
 
 @kernel
@@ -117,22 +117,22 @@ def _term(
 
 
 @kernel
-def add_chunks(
+def add_tiles(
     part: Part,
     dx: Array,
     partial: Array,
     dy: Array,
-    chunks: Array,
+    tiles: Array,
     entries: Array,
     scales: Array,
     weights: Array,
 ) -> None:
-    """In the second round there are no `entries`, and dy is the partial sums."""
-    for chunk in share(part, len(chunks)):
-        target = chunks[chunk, TARGET]
+    """dx[target] += each tile's sum. The second pass has no `entries`, and dy is the partials."""
+    for tile in share(part, len(tiles)):
+        target = tiles[tile, TARGET]
         for j in lanes(dx.shape[1]):
             total = 0.0
-            for at in range(chunks[chunk, FIRST], chunks[chunk, STOP]):
+            for at in range(tiles[tile, FIRST], tiles[tile, STOP]):
                 total += _term(dy, entries, scales, weights, at, j, dx.shape[1])
             if target >= 0:
                 dx[target, j] += total

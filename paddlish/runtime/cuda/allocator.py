@@ -1,4 +1,4 @@
-"""The card's memory, taken as it is needed or all at the start."""
+"""The device allocator: `cuMemAlloc` on demand, or first fit in an arena reserved up front."""
 
 import bisect
 
@@ -8,34 +8,35 @@ from paddlish.runtime.cuda.driver import Driver
 from paddlish.runtime.options import Gpu
 
 ALIGNMENT = 256
-RESERVED_SHARE = 0.9
+ARENA_FRACTION = 0.9
 """Of the free memory, when no fraction is given. Kernels and cuBLAS need some for themselves."""
 
 
-class Pool:
+class Allocator:
     def __init__(self, driver: Driver, gpu: Gpu) -> None:
         self._driver, self._gpu = driver, gpu
         free, total = driver.memory()
         self._limit = total if gpu.memory_fraction is None else int(total * gpu.memory_fraction)
         self._sizes: dict[int, int] = {}
-        self._reserve = 0
-        self._gaps: list[tuple[int, int]] = []
-        """The start and the end of each unused stretch of the reserve, in order."""
+        self._arena = 0
+        self._free_list: list[tuple[int, int]] = []
+        """The free list: the start and end of each unused range of the arena, in address order."""
         if not gpu.allow_growth:
-            self._limit = self._limit if gpu.memory_fraction else int(free * RESERVED_SHARE)
-            self._reserve = driver.allocate(max(self._limit, ALIGNMENT))
-            if not self._reserve:
+            self._limit = self._limit if gpu.memory_fraction else int(free * ARENA_FRACTION)
+            self._arena = driver.allocate(max(self._limit, ALIGNMENT))
+            if not self._arena:
                 raise ResourceError(
                     f"cannot reserve {show_size(self._limit)} on GPU {gpu.number}, which has "
                     f"{show_size(free)} free; lower --gpu_memory_fraction"
                 )
-            self._gaps.append((self._reserve, self._reserve + self._limit))
+            self._free_list.append((self._arena, self._arena + self._limit))
 
-    def take(self, size: int, user: str, remedy: str) -> int:
+    def allocate(self, size: int, user: str, remedy: str) -> int:
+        """`user` and `remedy` go into the out-of-memory error."""
         size = -(-max(size, 1) // ALIGNMENT) * ALIGNMENT
         left = self._limit - sum(self._sizes.values())
         if size > left or not (address := self._find(size)):
-            if not self._reserve:
+            if not self._arena:
                 left = min(left, self._driver.memory()[0])
             fraction = self._gpu.memory_fraction
             cap = "" if fraction is None else f" under --gpu_memory_fraction={fraction:g}"
@@ -47,26 +48,26 @@ class Pool:
         return address
 
     def _find(self, size: int) -> int:
-        if not self._reserve:
+        if not self._arena:
             return self._driver.allocate(size)
-        for at, (start, end) in enumerate(self._gaps):
+        for at, (start, end) in enumerate(self._free_list):
             if start + size <= end:
-                self._gaps[at] = start + size, end
+                self._free_list[at] = start + size, end
                 return start
         return 0
 
-    def give_back(self, address: int) -> None:
-        """The card must have finished with it."""
+    def free(self, address: int) -> None:
+        """The device must have finished using it. Adjacent free ranges are coalesced."""
         end = address + self._sizes.pop(address)
-        if not self._reserve:
+        if not self._arena:
             self._driver("cuMemFree", address)
             return
-        bisect.insort(self._gaps, (address, end))
-        gaps, self._gaps = self._gaps, []
-        for start, stop in gaps:
-            touches = self._gaps and self._gaps[-1][1] == start
-            self._gaps.append((self._gaps.pop()[0] if touches else start, stop))
+        bisect.insort(self._free_list, (address, end))
+        ranges, self._free_list = self._free_list, []
+        for start, stop in ranges:
+            is_adjacent = self._free_list and self._free_list[-1][1] == start
+            self._free_list.append((self._free_list.pop()[0] if is_adjacent else start, stop))
 
     def close(self) -> None:
-        for address in [self._reserve] if self._reserve else self._sizes:
+        for address in [self._arena] if self._arena else self._sizes:
             self._driver("cuMemFree", address)

@@ -1,4 +1,4 @@
-"""The C functions of NVIDIA's driver and of cuBLAS, by address, so that a tape can call them."""
+"""The CUDA driver API and cuBLAS as C function pointers, so that a tape can call them."""
 
 import ctypes
 import os
@@ -17,37 +17,37 @@ from paddlish.runtime.buffers import address_of, words
 
 OUT_OF_MEMORY, NO_DEVICE = 2, 100
 MULTIPROCESSORS, MAJOR, MINOR = 16, 75, 76
-OLDEST = (7, 0)
-"""The first cards whose warps can be told to meet."""
+MIN_CAPABILITY = (7, 0)
+"""Volta, the first architecture with `__syncwarp`."""
 INSTALL = "install it with `pip install 'paddlish[gpu]'`"
 
 
 class Driver:
-    """One card. Every argument is an integer: a number, a handle or an address."""
+    """One GPU. Every argument is an integer: a number, a handle or an address."""
 
     def __init__(self, number: int) -> None:
         self.number = number
         self._start()
-        count = self.fetch("cuDeviceGetCount")
+        count = self.query("cuDeviceGetCount")
         if number >= count:
             raise DeviceError(f"there is no GPU {number}, as CUDA sees {count}{_visible()}")
-        self._device = self.fetch("cuDeviceGet", number)
+        self._device = self.query("cuDeviceGet", number)
         name = np.zeros(256, np.uint8)
         self("cuDeviceGetName", address_of(name), len(name) - 1, self._device)
         self.name = ctypes.string_at(address_of(name)).decode()
         self.multiprocessors, major, minor = (
-            self.fetch("cuDeviceGetAttribute", attribute, self._device)
+            self.query("cuDeviceGetAttribute", attribute, self._device)
             for attribute in (MULTIPROCESSORS, MAJOR, MINOR)
         )
         self.capability = major, minor
-        if self.capability < OLDEST:
+        if self.capability < MIN_CAPABILITY:
             raise DeviceError(
                 f"GPU {number}, {self.name}, has compute capability {major}.{minor}, "
-                "and paddlish needs {}.{} or later".format(*OLDEST)
+                "and paddlish needs {}.{} or later".format(*MIN_CAPABILITY)
             )
 
     def _start(self) -> None:
-        """Load the libraries through Python, which says more than a status can."""
+        """Load the libraries through Python, whose errors say more than a status code."""
         for module, package in (("numba_cuda", "numba-cuda"), ("nvmath", "nvmath-python")):
             if find_spec(module) is None:
                 raise DeviceError(f"{package} is missing; {INSTALL}")
@@ -58,7 +58,7 @@ class Driver:
         if status == NO_DEVICE:
             raise DeviceError(f"NVIDIA's driver sees no GPU{_visible()}")
         self.check("cuInit", status)
-        if (version := self.fetch("cuDriverGetVersion")) < 12000:
+        if (version := self.query("cuDriverGetVersion")) < 12000:
             raise DeviceError(f"NVIDIA's driver is for CUDA {version // 1000}, and not 12 or later")
         try:
             import_module("nvmath.bindings.cublas").get_property(0)
@@ -72,8 +72,8 @@ class Driver:
     def __call__(self, name: str, *arguments: int) -> None:
         self.check(name, call_c(self.address(name), arguments))
 
-    def fetch(self, name: str, *arguments: int) -> int:
-        """What a function writes through its first argument."""
+    def query(self, name: str, *arguments: int) -> int:
+        """Call a function whose first argument is an output pointer, and return that output."""
         result = words(0)
         self(name, address_of(result), *arguments)
         return int(result[0])
@@ -88,19 +88,19 @@ class Driver:
         raise DeviceError(f"GPU {self.number} failed in {name}: {reason}")
 
     def open(self) -> None:
-        """Only this takes any of the card's memory."""
-        self._context = self.fetch("cuDevicePrimaryCtxRetain", self._device)
-        self.enter()
+        """Retain the primary context. Nothing before this uses device memory."""
+        self._context = self.query("cuDevicePrimaryCtxRetain", self._device)
+        self.make_current()
 
-    def enter(self) -> None:
-        """Let this thread use the card."""
+    def make_current(self) -> None:
+        """Make the context current on this thread."""
         self("cuCtxSetCurrent", self._context)
 
     def close(self) -> None:
         self("cuDevicePrimaryCtxRelease", self._device)
 
     def memory(self) -> tuple[int, int]:
-        """The bytes that are free, and those in all."""
+        """Free and total device memory, in bytes."""
         sizes = words(0, 0)
         self("cuMemGetInfo", address_of(sizes), address_of(sizes) + 8)
         return int(sizes[0]), int(sizes[1])
@@ -113,16 +113,16 @@ class Driver:
         return 0 if status else int(result[0])
 
     @property
-    def most_warps(self) -> int:
-        """About as many as the card holds at once."""
+    def max_warps(self) -> int:
+        """About as many warps as can be resident on the GPU at once."""
         return 48 * self.multiprocessors
 
-    def images(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
+    def cubins(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
         return binaries.binaries(variants, self.capability)
 
 
 def binding(name: str) -> Any:
-    """The capsule that a C function has in its package. The capsule's name is the prototype."""
+    """The PyCapsule that exports a C function. The capsule's name is the prototype."""
     module = "nvmath.bindings.cycublas" if name.startswith("cublas") else "cuda.bindings.cydriver"
     return import_module(module).__pyx_capi__[name]
 

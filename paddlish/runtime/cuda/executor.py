@@ -1,7 +1,8 @@
-"""A machine whose tapes run on the host and on one card together.
+"""The CUDA executor, whose tapes run on the host and one GPU together.
 
-`placement` chooses a side for each call, `launches` spells out the card's with their `twins`, and
-`lowering` turns those into calls that queue them. The host's own player then plays the result.
+`placement` assigns each call to the host or the device, `launches` expands the device's calls by
+their `overrides`, and `lowering` turns those into host calls that enqueue them. The CPU's
+interpreter then runs the result.
 """
 
 import logging
@@ -18,10 +19,10 @@ from paddlish.errors import DeviceError
 from paddlish.jit.abi import Signature
 from paddlish.runtime.buffers import Buffer
 from paddlish.runtime.cuda import launch_queue
-from paddlish.runtime.cuda.allocator import Pool
+from paddlish.runtime.cuda.allocator import Allocator
 from paddlish.runtime.cuda.driver import Driver
-from paddlish.runtime.cuda.lowering import Lowered
-from paddlish.runtime.cuda.memory import Memory, Mirror
+from paddlish.runtime.cuda.lowering import LoweredTape
+from paddlish.runtime.cuda.memory import DeviceCopy, DeviceMemory
 from paddlish.runtime.cuda.stream import Stream
 from paddlish.runtime.executor import LinkedTape, Machine
 from paddlish.runtime.options import EngineOptions, Gpu
@@ -49,57 +50,61 @@ class CardMachine(Machine):
         self.driver.open()
         stack.callback(self.driver.close)
         try:
-            pool = Pool(self.driver, gpu)
-            stack.callback(pool.close)
-            self.memory = Memory(pool, Stream(self.driver, pool, stack))
+            allocator = Allocator(self.driver, gpu)
+            stack.callback(allocator.close)
+            self.memory = DeviceMemory(allocator, Stream(self.driver, allocator, stack))
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
         if not self._closed:
-            # A card that has failed fails every later call too, and the first error says why.
-            with suppress(DeviceError), self.using():
+            # CUDA errors are sticky: every later call fails too, and the first error says why.
+            with suppress(DeviceError), self.device_context():
                 self._resources.close()
         super().close()
 
     @contextmanager
-    def using(self) -> Iterator[None]:
+    def device_context(self) -> Iterator[None]:
         with self._lock:
             if self._closed:
-                raise RuntimeError("the machine has been closed")
-            self.driver.enter()
+                raise RuntimeError("the executor has been closed")
+            self.driver.make_current()
             yield
 
-    def link(self, tape: Tape) -> "CardTape":
-        with self.using():
-            lowered = Lowered(tape, self.memory)
+    def link(self, tape: Tape) -> "CudaTape":
+        with self.device_context():
+            lowered = LoweredTape(tape, self.memory)
             if self._gpu.log_placement:
                 self._log_placement(tape, lowered)
-            return CardTape(self, lowered, *self._prepare(lowered.tape))
+            return CudaTape(self, lowered, *self._prepare(lowered.tape))
 
     def retain(self, arrays: Iterable[NDArray[Any]]) -> None:
         for array in arrays:
-            self.memory.mirror(array).is_retained = True
+            self.memory.device_copy(array).syncs_on_demand = True
 
     def fetch(self, arrays: Iterable[NDArray[Any]] | None = None) -> None:
-        with self.using():
-            self.memory.fetch(None if arrays is None else map(self.memory.mirror, arrays))
+        with self.device_context():
+            self.memory.sync_to_host(
+                None if arrays is None else map(self.memory.device_copy, arrays)
+            )
 
     def release(self, arrays: Iterable[NDArray[Any]]) -> None:
-        with self.using():
-            mirrors = list(map(self.memory.mirror, arrays))
-            self.memory.fetch(mirrors)
-            for mirror in mirrors:
-                mirror.host_is_ahead = True
+        with self.device_context():
+            device_copies = list(map(self.memory.device_copy, arrays))
+            self.memory.sync_to_host(device_copies)
+            for device_copy in device_copies:
+                device_copy.host_is_newer = True
 
-    def _log_placement(self, tape: Tape, lowered: Lowered) -> None:
-        card = f"GPU {self._gpu.number}"
+    def _log_placement(self, tape: Tape, lowered: LoweredTape) -> None:
+        device = f"GPU {self._gpu.number}"
         calls = [item for item in tape.code if isinstance(item, Call)]
-        moved = {call.owner for call in calls if call in lowered.placement.calls}
+        device_layers = {call.owner for call in calls if call in lowered.placement.calls}
         layers = [call.owner for call in calls if call.owner and not call.owner.startswith("(")]
-        lines = [f"Layer {name}: {card if name in moved else 'CPU'}" for name in layers] + [
-            f"Parameter {name}: {'CPU' if name in tape.host_parameters else card}"
+        lines = [
+            f"Layer {name}: {device if name in device_layers else 'CPU'}" for name in layers
+        ] + [
+            f"Parameter {name}: {'CPU' if name in tape.host_parameters else device}"
             for name in tape.parameters
         ]
         for line in lines:
@@ -108,69 +113,75 @@ class CardMachine(Machine):
                 logger.info("%s", line)
 
 
-class CardTape(LinkedTape):
-    """Whenever Python runs, the card has finished and has been asked whether anything failed."""
+class CudaTape(LinkedTape):
+    """Whenever control returns to Python, the device is synchronised and checked for faults."""
 
     def __init__(
         self,
-        machine: CardMachine,
-        lowered: Lowered,
+        executor: CardMachine,
+        lowered: LoweredTape,
         addresses: dict[Signature, int],
-        play: Callable[[], int],
+        interpret: Callable[[], int],
     ) -> None:
-        super().__init__(lowered.tape, addresses, play)
-        self._machine, self._lowered = machine, lowered
-        self._memory, self._stream = machine.memory, machine.memory.stream
+        super().__init__(lowered.tape, addresses, interpret)
+        self._executor, self._lowered = executor, lowered
+        self._memory, self._stream = executor.memory, executor.memory.stream
         self._pinned = [block for block in lowered.blocks if block.buffers[0].pinned]
-        self._arrays: dict[Buffer, tuple[Any, Mirror]] = {}
+        self._arrays: dict[Buffer, tuple[Any, DeviceCopy]] = {}
         self._locate_arrays()
 
     def _locate_arrays(self) -> None:
-        """An array may have been swapped for another since the last run."""
+        """An array may have been swapped for another since the tape last ran."""
         for buffer, owner in self._lowered.arrays.items():
             data: Any = buffer.data
             if buffer not in self._arrays or self._arrays[buffer][0] is not data:
                 self._lowered.pointers[buffer][0] = self._memory.locate(data, f"layer '{owner}'")
-                self._arrays[buffer] = data, self._memory.mirror(data)
+                self._arrays[buffer] = data, self._memory.device_copy(data)
 
     def run(self) -> None:
-        with self._machine.using():
+        with self._executor.device_context():
             self._locate_arrays()
-            passing = [mirror for _, mirror in self._arrays.values() if not mirror.is_retained]
-            for mirror in passing:
-                mirror.host_is_ahead = True
-            self._resume()
+            transient = [
+                device_copy
+                for _, device_copy in self._arrays.values()
+                if not device_copy.syncs_on_demand
+            ]
+            for device_copy in transient:
+                device_copy.host_is_newer = True
+            self._upload_changes()
             try:
                 super().run()
-                self._settle()
+                self._synchronize()
             finally:
                 self._stream.take_fault()
-                self._memory.fetch(passing)
+                self._memory.sync_to_host(transient)
                 for block in self._pinned:
-                    block.fetch()
+                    block.sync_to_host()
 
     def run_timed(self) -> list[tuple[Call, float]]:
-        self._stream.state[launch_queue.WAITS] = 1
+        self._stream.state[launch_queue.SYNCHRONOUS] = 1
         try:
             return super().run_timed()
         finally:
-            self._stream.state[launch_queue.WAITS] = 0
+            self._stream.state[launch_queue.SYNCHRONOUS] = 0
 
-    def _resume(self) -> None:
-        """Give the card whatever Python has changed."""
-        self._stream.state[launch_queue.EPOCH] += 1
+    def _upload_changes(self) -> None:
+        """Upload whatever Python has changed."""
+        self._stream.state[launch_queue.GENERATION] += 1
         for block in self._pinned:
-            block.send()
-        for buffer, (_, mirror) in self._arrays.items():
-            self._memory.send(mirror)
-            mirror.card_is_ahead |= buffer in self._lowered.written
+            block.sync_to_device()
+        for buffer, (_, device_copy) in self._arrays.items():
+            self._memory.sync_to_device(device_copy)
+            device_copy.device_is_newer |= buffer in self._lowered.written
 
-    def _settle(self) -> None:
-        """Wait for the card. If a kernel has failed, go back to its batch and raise its error."""
+    def _synchronize(self) -> None:
+        """Wait for the device. If a kernel failed, roll back to its batch and raise its error."""
         if fault := self._stream.take_fault():
-            note, number, status = fault
-            for cell, value in zip(self._lowered.noted, self._lowered.notes[note], strict=False):
-                cell[0] = value
+            snapshot, number, status = fault
+            for word, value in zip(
+                self._lowered.control_words, self._lowered.snapshots[snapshot], strict=False
+            ):
+                word[0] = value
             call = self._lowered.fallible[number]
             if call.on_stop:
                 call.on_stop(status)
@@ -178,12 +189,12 @@ class CardTape(LinkedTape):
 
     def _attend(self, at: int, status: int) -> int:
         kernel = self._calls[at].kernel
-        if kernel in (launch_queue.launch, launch_queue.multiply) and status == launch_queue.FULL:
+        if kernel in (launch_queue.launch, launch_queue.gemm) and status == launch_queue.FULL:
             self._stream.enlarge()
             return at
-        self._settle()
-        if kernel is launch_queue.note:
+        self._synchronize()
+        if kernel is launch_queue.take_snapshot:
             return at
         following = super()._attend(at, status)
-        self._resume()
+        self._upload_changes()
         return following

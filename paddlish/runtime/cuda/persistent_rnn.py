@@ -1,22 +1,22 @@
-"""Play a recurrence as one launch, where its steps are too small to repay launches of their own."""
+"""Fuses a recurrent loop into one persistent kernel, where launch overhead would dominate."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
-from paddlish.jit.cuda.retarget import TEAM, WARP, AtSample, AtStep
+from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, AtSample, AtStep
 from paddlish.jit.language import Kernel
 from paddlish.kernels.cpu import matmul
 from paddlish.kernels.cuda import image, persistent_rnn
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Extent, View, Window, address_of
-from paddlish.runtime.cuda.overrides import record_twin
+from paddlish.runtime.cuda.overrides import record_override
 from paddlish.runtime.cuda.placement import Placement, written
-from paddlish.runtime.cuda.recorder import Recorder, Walk
+from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
 from paddlish.runtime.tape import Call, Label, Tape
 
-MOST_WEIGHT_BYTES = 1 << 19
-"""Every block reads all the weights at every step, which for more takes longer than a launch."""
-SAMPLES_PER_PROCESSOR = 2
+MAX_WEIGHT_BYTES = 1 << 19
+"""Every block reads all the weights at every step. Beyond this, that costs more than a launch."""
+SAMPLES_PER_MULTIPROCESSOR = 2
 """With more, cuBLAS does better, as it reads the weights once for many samples."""
 
 
@@ -29,12 +29,12 @@ class Recurrence:
 
     @staticmethod
     def all_on(tape: Tape) -> Iterator["Recurrence"]:
-        """Those whose samples never meet."""
+        """The loops whose samples are independent of each other."""
         for first, last in tape.loops:
             if last in tape.loops_by_sample:
                 yield Recurrence(tape.code[tape.code.index(first) - 1 : tape.code.index(last) + 1])
 
-    def _is_stepped(self, argument: Any) -> bool:
+    def _is_stepped(self, argument: Any) -> TypeGuard[View]:
         return isinstance(argument, View) and address_of(argument.window) == self._step
 
     def can_fuse(self, placement: Placement) -> bool:
@@ -42,56 +42,77 @@ class Recurrence:
             return False
         weights = [call.arguments[3] for call in self.body if call.kernel is matmul.multiply]
         size = sum(int(b.window[1]) * b.width * b.buffer.dtype.itemsize for b in weights)
-        return size <= MOST_WEIGHT_BYTES and all(map(self._suits_a_team, self.body))
+        return size <= MAX_WEIGHT_BYTES and all(map(self._can_run_cooperatively, self.body))
 
-    def _suits_a_team(self, call: Call) -> bool:
+    def _can_run_cooperatively(self, call: Call) -> bool:
         if call.kernel is matmul.multiply:
-            c, _, a, b, how = call.arguments
-            by_row = self._is_stepped(c) and self._is_stepped(a) and not how.left_transposed
+            spec: matmul.Product
+            c, _, a, b, spec = call.arguments
+            by_row = self._is_stepped(c) and self._is_stepped(a) and not spec.left_transposed
             return by_row and b.buffer not in self._results()
-        trial = Recorder()
-        record_twin(trial, call)
-        walk = trial.walks.get(call)
-        is_alone = trial.code == [call]
-        return bool(is_alone and walk and walk.columns > 1 and address_of(walk.rows) == self._step)
+        probe = Recorder()
+        record_override(probe, call)
+        config = probe.launch_configs.get(call)
+        is_single_launch = probe.code == [call]
+        return bool(
+            is_single_launch
+            and config
+            and config.columns > 1
+            and address_of(config.rows) == self._step
+        )
 
     def _results(self) -> set[Any]:
         return {view.buffer for call in self.body for view in written(call)}
 
-    def record(self, r: Recorder, processors: int) -> Label:
-        """Returns where to go afterwards. With many samples, it falls through to the loop."""
+    def record(self, recorder: Recorder, multiprocessors: int) -> Label:
+        """Record the fused launch, and return the label to place after the stepwise loop.
+
+        With many samples, the tape falls back to that loop.
+        """
         *_, spans, backward = self.start.arguments
-        limits, steps, owner = self.advance.arguments[3:6]
+        limits, steps, segment_ids = self.advance.arguments[3:6]
         stepwise, done = Label(), Label()
-        r.owner = self.body[-1].owner
-        r.call(persistent_rnn.are_many, spans, SAMPLES_PER_PROCESSOR * processors, jump=stepwise)
-        rows = r.scratch(r.extent_of(owner.window), 1)
-        r.call(persistent_rnn.list_rows, rows, spans, limits, steps, owner)
-        samples, body = r.extent_of(spans.window), None
-        calls = [each for call in self.body for each in self._calls(r, call, samples)]
+        recorder.owner = self.body[-1].owner
+        recorder.call(
+            persistent_rnn.has_more_samples,
+            spans,
+            SAMPLES_PER_MULTIPROCESSOR * multiprocessors,
+            jump=stepwise,
+        )
+        rows = recorder.scratch(recorder.extent_of(segment_ids.window), 1)
+        recorder.call(persistent_rnn.list_rows, rows, spans, limits, steps, segment_ids)
+        samples, body = recorder.extent_of(spans.window), None
+        calls = [each for call in self.body for each in self._calls(recorder, call, samples)]
         for kernel, arguments in reversed(calls):
-            given = tuple(self._marked(argument, owner.window) for argument in arguments)
-            body = persistent_rnn.Body(kernel, given, body)
-        walk = Walk(spans.window, team=True)
-        r.launch(walk, persistent_rnn.recur, body, spans, rows, backward)
-        r.call(control_flow.always, jump=done)
-        r.place(stepwise)
+            marked = tuple(self._marked(argument, segment_ids.window) for argument in arguments)
+            body = persistent_rnn.StepCalls(kernel, marked, body)
+        config = LaunchConfig(spans.window, cooperative=True)
+        recorder.launch(config, persistent_rnn.run_recurrence, body, spans, rows, backward)
+        recorder.call(control_flow.always, jump=done)
+        recorder.place(stepwise)
         return done
 
     def _marked(self, argument: Any, every_row: Window) -> Any:
         return AtStep(argument.over(every_row)) if self._is_stepped(argument) else argument
 
-    def _calls(self, r: Recorder, call: Call, samples: Extent) -> list[tuple[Kernel, list[Any]]]:
+    def _calls(
+        self, recorder: Recorder, call: Call, samples: Extent
+    ) -> list[tuple[Kernel, list[Any]]]:
         if call.kernel is not matmul.multiply:
             return [(call.kernel, call.arguments)]
-        c, start, a, b, how = call.arguments
-        if how.right_form == matmul.TRANSPOSED:
-            flipped = r.scratch(Extent(a.width), c.width, c.buffer.dtype)
-            r.launch(Walk.by_numbers(flipped), image.transpose, flipped, b)
-            b = flipped
-        count = 1 if c.width % WARP else min(TEAM * WARP // c.width, a.width // persistent_rnn.RUN)
-        pieces = r.scratch(samples, max(count, 1) * c.width, c.buffer.dtype)
+        spec: matmul.Product
+        c, start, a, b, spec = call.arguments
+        if spec.right_form == matmul.TRANSPOSED:
+            transposed = recorder.scratch(Extent(a.width), c.width, c.buffer.dtype)
+            recorder.launch(LaunchConfig.by_elements(transposed), image.transpose, transposed, b)
+            b = transposed
+        count = (
+            1
+            if c.width % WARP
+            else min(BLOCK_WARPS * WARP // c.width, a.width // persistent_rnn.UNROLL)
+        )
+        partials = recorder.scratch(samples, max(count, 1) * c.width, c.buffer.dtype)
         return [
-            (persistent_rnn.multiply_pieces, [AtSample(pieces), a, b]),
-            (persistent_rnn.add_pieces, [c, start, how.started, AtSample(pieces)]),
+            (persistent_rnn.gemv_split_k, [AtSample(partials), a, b]),
+            (persistent_rnn.reduce_split_k, [c, start, spec.started, AtSample(partials)]),
         ]

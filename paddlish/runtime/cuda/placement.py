@@ -1,7 +1,7 @@
-"""Which calls of a tape go to the card: those that its parameters reach.
+"""Device placement: a call runs on the GPU if it depends on a parameter.
 
-So whatever follows from the batch alone stays on the host, which therefore knows every height and
-finds every bad id without asking the card.
+Whatever depends on the batch alone stays on the host, which therefore knows every row count and
+finds every bad id without synchronising.
 """
 
 from collections import defaultdict
@@ -16,119 +16,125 @@ from paddlish.kernels.cpu import matmul
 from paddlish.kernels.cpu.sequence import beam_search
 from paddlish.kernels.io import gather_batch
 from paddlish.runtime.buffers import Buffer, View
-from paddlish.runtime.cuda.memory import Memory, Mirror
+from paddlish.runtime.cuda.memory import DeviceCopy, DeviceMemory
 from paddlish.runtime.tape import Call, Tape
 
-SMALL = 4096
-"""Bytes. An array of constants up to this size travels with each batch."""
+MAX_STAGED_BYTES = 4096
+"""A constant array up to this size is staged with each batch."""
 
-STAYING = {beam_search.extend}
-"""The paths that a search keeps arrange every later step, so the host must know them anyway."""
+HOST_KERNELS = {beam_search.extend}
+"""The surviving beams determine the layout of every later step, so the host needs them anyway."""
 
-Home: TypeAlias = Buffer | Mirror
-"""What lives on one side or the other as a whole: a tape's own buffer, or a NumPy array."""
+Storage: TypeAlias = Buffer | DeviceCopy
+"""The unit of placement: a tape's own buffer, or a NumPy array."""
 
 
-def touched(call: Call) -> list[View]:
+def accessed(call: Call) -> list[View]:
     views = list(call.views())
-    return [views[at] for at in sorted(effects_of(call.signature()).touched)]
+    return [views[at] for at in sorted(effects_of(call.signature()).accessed)]
 
 
 def written(call: Call) -> list[View]:
     views = list(call.views())
-    if call.kernel is matmul.multiply:  # Its source cannot tell a factor from a packed copy.
+    if call.kernel is matmul.multiply:  # Analysis cannot tell an operand from its packed copy.
         return views[:1]
     return [views[at] for at in sorted(effects_of(call.signature()).written)]
 
 
-def is_cells(view: View) -> bool:
-    """Whether it is one of the counters and windows that steer a tape. The host keeps those."""
+def is_control_array(view: View) -> bool:
+    """Whether it holds the counters or windows that control a tape. Those stay on the host."""
     data = view.buffer.data
     return data is not None and view.ndim == 1 and data.dtype == np.int64 and data.nbytes <= 64
 
 
 class Placement:
-    def __init__(self, tape: Tape, memory: Memory, twins: Container[Kernel]) -> None:
-        self._memory, self._twins = memory, twins
-        self._homes: dict[Buffer, Home] = {}
+    def __init__(self, tape: Tape, memory: DeviceMemory, overrides: Container[Kernel]) -> None:
+        self._memory, self._overrides = memory, overrides
+        self._storages: dict[Buffer, Storage] = {}
         self._host_layers = tape.host_layers
-        self._host_only: set[Home] = set()
+        self._host_only: set[Storage] = set()
         for name, values in tape.parameters.items():
-            mirror = memory.mirror(values)
-            mirror.name = f"parameter '{name}'"
+            device_copy = memory.device_copy(values)
+            device_copy.name = f"parameter '{name}'"
             if name in tape.host_parameters:
-                self._host_only.add(mirror)
+                self._host_only.add(device_copy)
             else:
-                mirror.is_retained = mirror.lives_on_card = True
+                device_copy.syncs_on_demand = device_copy.is_resident = True
 
         calls = [item for item in tape.code if isinstance(item, Call)]
         self.calls: set[Call] = set()
-        """Those on the card."""
-        self.on_card: set[Home] = {
-            home
+        """The calls that run on the device."""
+        self.on_device: set[Storage] = {
+            storage
             for call in calls
-            for home in self._homes_of(call.views())
-            if isinstance(home, Mirror) and home.lives_on_card
+            for storage in self._storages_of(call.views())
+            if isinstance(storage, DeviceCopy) and storage.is_resident
         }
-        waiting = {x: set(self._homes_of(touched(x))) for x in calls if self._may_move(x)}
+        candidates = {x: set(self._storages_of(accessed(x))) for x in calls if self._may_move(x)}
         self._users: dict[Buffer, list[Call]] = defaultdict(list)
         for call in calls:
-            for view in (*touched(call), *call.shown):
+            for view in (*accessed(call), *call.shown):
                 self._users[view.buffer].append(call)
         size = -1
         while size != len(self.calls):
             size = len(self.calls)
-            for call, homes in waiting.items():
-                if call not in self.calls and (homes & self.on_card or self._feeds_the_card(call)):
+            for call, storages in candidates.items():
+                if call not in self.calls and (
+                    storages & self.on_device or self._feeds_the_device(call)
+                ):
                     self.move(call)
 
-    def home(self, view: View) -> Home:
-        """Ask before the tape is allocated, while only arrays have data."""
+    def storage(self, view: View) -> Storage:
+        """Call this before the tape is allocated, while only NumPy arrays have data."""
         buffer = view.buffer
-        if buffer not in self._homes:
-            self._homes[buffer] = (
-                buffer if buffer.data is None else self._memory.mirror(buffer.data)
+        if buffer not in self._storages:
+            self._storages[buffer] = (
+                buffer if buffer.data is None else self._memory.device_copy(buffer.data)
             )
-        return self._homes[buffer]
+        return self._storages[buffer]
 
-    def _homes_of(self, views: Iterable[View]) -> Iterator[Home]:
-        return map(self.home, views)
+    def _storages_of(self, views: Iterable[View]) -> Iterator[Storage]:
+        return map(self.storage, views)
 
-    def is_on_card(self, view: View) -> bool:
-        return self.home(view) in self.on_card
+    def is_on_device(self, view: View) -> bool:
+        return self.storage(view) in self.on_device
 
     def _may_move(self, call: Call) -> bool:
-        if call.owner in self._host_layers or self._host_only & set(self._homes_of(touched(call))):
+        if call.owner in self._host_layers or self._host_only & set(
+            self._storages_of(accessed(call))
+        ):
             return False
         if call.kernel.__module__ == gather_batch.__name__:  # They read all the samples of a pass.
             return False
-        steers = call.jump or call.kernel in STAYING or any(map(is_cells, written(call)))
+        is_control_flow = (
+            call.jump or call.kernel in HOST_KERNELS or any(map(is_control_array, written(call)))
+        )
         is_portable = effects_of(call.signature()).is_portable
-        return call.kernel in self._twins or (is_portable and not steers)
+        return call.kernel in self._overrides or (is_portable and not is_control_flow)
 
-    def _feeds_the_card(self, call: Call) -> bool:
-        """Whether it works on the batch's real numbers for the card alone, as unfolding does."""
+    def _feeds_the_device(self, call: Call) -> bool:
+        """Whether it is float arithmetic, such as im2col, whose result only the device reads."""
         outputs = {view.buffer for view in written(call)}
-        inputs = {view.buffer for view in touched(call)} - outputs
+        inputs = {view.buffer for view in accessed(call)} - outputs
         readers = {user for buffer in outputs for user in self._users[buffer]} - {call}
-        is_arithmetic = any(map(_is_real, inputs)) and all(map(_is_real, outputs))
+        is_arithmetic = any(map(_is_float_buffer, inputs)) and all(map(_is_float_buffer, outputs))
         return bool(is_arithmetic and call.rows and readers and readers <= self.calls)
 
     def move(self, call: Call) -> None:
-        """Put a call on the card, with what it writes and the large arrays that it reads."""
+        """Place a call on the device, with its outputs and the large arrays that it reads."""
         self.calls.add(call)
         for view in written(call):
-            if not is_cells(view):
-                self.on_card.add(home := self.home(view))
-                if isinstance(home, Mirror) and home.is_retained:
-                    home.lives_on_card = True
-        self.on_card.update(self._homes_of(filter(_is_large_array, touched(call))))
+            if not is_control_array(view):
+                self.on_device.add(storage := self.storage(view))
+                if isinstance(storage, DeviceCopy) and storage.syncs_on_demand:
+                    storage.is_resident = True
+        self.on_device.update(self._storages_of(filter(_is_large_array, accessed(call))))
 
 
-def _is_real(buffer: Buffer) -> bool:
+def _is_float_buffer(buffer: Buffer) -> bool:
     return buffer.data is None and buffer.dtype.kind == "f"
 
 
 def _is_large_array(view: View) -> bool:
     data: Any = view.buffer.data
-    return data is not None and data.nbytes > SMALL
+    return data is not None and data.nbytes > MAX_STAGED_BYTES

@@ -1,7 +1,7 @@
-"""The driver's C functions on Numba's simulator, with NumPy in place of cuBLAS.
+"""A simulated CUDA driver, on Numba's simulator, with NumPy in place of cuBLAS.
 
-It is stricter than a card. Work on a stream is put off until something waits for it, new memory
-holds NaNs, and an address must lie in memory that was allocated on the card.
+It is stricter than a GPU. Work on a stream is deferred until something waits for it, new memory
+holds NaNs, and an address must lie within a device allocation.
 """
 
 import bisect
@@ -24,34 +24,34 @@ from paddlish.jit.intrinsics import words_at
 from paddlish.runtime.buffers import address_of
 from paddlish.runtime.cuda.driver import MAJOR, MINOR, MULTIPROCESSORS, OUT_OF_MEMORY, Driver
 
-CARDS, MEMORY = 8, 1 << 32
+DEVICE_COUNT, MEMORY = 8, 1 << 32
 _RAISED = 999
 _FIRST_ADDRESS = 1 << 60
-"""No address of the host's looks like the card's."""
+"""Device addresses start above any host address."""
 
 _Work = Callable[[], object]
 
 
 class SimulatedDriver(Driver):
-    most_warps = 4
+    max_warps = 4
 
     def _start(self) -> None:
-        self.card = Card()
+        self.device = SimulatedDevice()
         self._callbacks: dict[str, Any] = {}
         self._raised: BaseException | None = None
 
     def address(self, name: str) -> int:
         if name not in self._callbacks:
-            function = getattr(self.card, name)
+            function = getattr(self.device, name)
             arguments = [ctypes.c_int64] * len(inspect.signature(function).parameters)
             prototype = ctypes.CFUNCTYPE(ctypes.c_int, *arguments)
-            self._callbacks[name] = prototype(partial(self._answer, function))
+            self._callbacks[name] = prototype(partial(self._dispatch, function))
         return ctypes.cast(self._callbacks[name], ctypes.c_void_p).value or 0
 
-    def _answer(self, function: Callable[..., int | None], *arguments: int) -> int:
+    def _dispatch(self, function: Callable[..., int | None], *arguments: int) -> int:
         try:
             return function(*arguments) or 0
-        except BaseException as error:  # It cannot pass through C, so `check` raises it.
+        except BaseException as error:  # It cannot unwind through C, so `check` raises it.
             self._raised = self._raised or error
             return _RAISED
 
@@ -61,11 +61,13 @@ class SimulatedDriver(Driver):
             raise error
         super().check(name, status)
 
-    def images(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
-        return {variant: np.int64(self.card.keep(variant)).tobytes() for variant in variants}
+    def cubins(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
+        return {
+            variant: np.int64(self.device.new_handle(variant)).tobytes() for variant in variants
+        }
 
 
-def _give(address: int, value: int) -> None:
+def _store(address: int, value: int) -> None:
     words_at(address, 1)[0] = value
 
 
@@ -82,8 +84,8 @@ class _Stream:
     def add(self, work: _Work) -> None:
         (self.pending if self.captured is None else self.captured).append(work)
 
-    def reach(self, mark: int) -> None:
-        while self.pending and self.done < mark:
+    def run_until(self, position: int) -> None:
+        while self.pending and self.done < position:
             self.done += 1
             self.pending.popleft()()
 
@@ -94,29 +96,29 @@ class _Stream:
         return self.done + len(self.pending)
 
 
-class Card:
+class SimulatedDevice:
     """Each public method with a C name takes that function's arguments."""
 
     def __init__(self) -> None:
         self.objects: dict[int, Any] = {}
-        """What each handle stands for."""
+        """The object behind each handle."""
         self.memory: dict[int, NDArray[np.uint8]] = {}
         self._pinned: dict[int, NDArray[np.uint8]] = {}
         self._handles, self._next_address = count(1), _FIRST_ADDRESS
         self._starts: list[int] = []
 
-    def keep(self, thing: object) -> int:
-        self.objects[handle := next(self._handles)] = thing
+    def new_handle(self, value: object) -> int:
+        self.objects[handle := next(self._handles)] = value
         return handle
 
-    def _forget(self, handle: int) -> None:
+    def _destroy(self, handle: int) -> None:
         del self.objects[handle]
 
-    cuStreamDestroy = cuEventDestroy = cuGraphDestroy = cuGraphExecDestroy = _forget
-    cuModuleUnload = cublasDestroy = _forget
+    cuStreamDestroy = cuEventDestroy = cuGraphDestroy = cuGraphExecDestroy = _destroy
+    cuModuleUnload = cublasDestroy = _destroy
 
-    def numbers(self, address: int, dtype: str) -> NDArray[Any]:
-        """From an address to the end of its allocation. The host's addresses lead nowhere."""
+    def elements(self, address: int, dtype: str) -> NDArray[Any]:
+        """The elements from an address to the end of its allocation. A host address gives none."""
         if address < _FIRST_ADDRESS:
             return np.empty(0, dtype)
         start = self._starts[bisect.bisect(self._starts, address) - 1]
@@ -126,24 +128,24 @@ class Card:
         rest = self.memory[start][offset:]
         return rest[: len(rest) // size * size].view(dtype)
 
-    # The card
+    # Device and context
 
     def cuDeviceGetCount(self, result: int) -> None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        _give(result, CARDS if visible is None else len(visible.replace(",", " ").split()))
+        _store(result, DEVICE_COUNT if visible is None else len(visible.replace(",", " ").split()))
 
     def cuDeviceGet(self, result: int, number: int) -> None:
-        _give(result, number)
+        _store(result, number)
 
     def cuDeviceGetName(self, result: int, size: int, device: int) -> None:
         name = b"Numba's CUDA simulator"
         ctypes.memmove(result, name, len(name))
 
     def cuDeviceGetAttribute(self, result: int, attribute: int, device: int) -> None:
-        _give(result, {MAJOR: 8, MINOR: 0, MULTIPROCESSORS: 1}[attribute])
+        _store(result, {MAJOR: 8, MINOR: 0, MULTIPROCESSORS: 1}[attribute])
 
     def cuDevicePrimaryCtxRetain(self, result: int, device: int) -> None:
-        _give(result, 1)
+        _store(result, 1)
 
     def cuDevicePrimaryCtxRelease(self, device: int) -> None:
         pass
@@ -160,8 +162,8 @@ class Card:
         return MEMORY - sum(map(len, self.memory.values()))
 
     def cuMemGetInfo(self, free: int, total: int) -> None:
-        _give(free, self._free_bytes())
-        _give(total, MEMORY)
+        _store(free, self._free_bytes())
+        _store(total, MEMORY)
 
     def cuMemAlloc(self, result: int, size: int) -> int:
         if size > self._free_bytes():
@@ -170,7 +172,7 @@ class Card:
         self.memory[address] = np.empty(size, np.uint8)
         self.memory[address][: 1 << 24] = 0xFF
         self._starts.append(address)
-        _give(result, address)
+        _store(result, address)
         return 0
 
     def cuMemFree(self, address: int) -> None:
@@ -180,33 +182,33 @@ class Card:
     def cuMemHostAlloc(self, result: int, size: int, flags: int) -> None:
         memory = np.empty(size, np.uint8)
         self._pinned[address_of(memory)] = memory
-        _give(result, address_of(memory))
+        _store(result, address_of(memory))
 
     def cuMemFreeHost(self, address: int) -> None:
         del self._pinned[address]
 
     def cuMemcpyHtoDAsync(self, target: int, source: int, size: int, stream: int) -> None:
-        """It reads only when the copy's turn comes, as a driver may even if nothing is pinned."""
-        given = _bytes_at(source, size)
-        self.objects[stream].add(lambda: np.copyto(self.numbers(target, "uint8")[:size], given))
+        """It reads only when the copy executes, as a driver may even for pageable memory."""
+        host = _bytes_at(source, size)
+        self.objects[stream].add(lambda: np.copyto(self.elements(target, "uint8")[:size], host))
 
     def cuMemcpyDtoHAsync(self, target: int, source: int, size: int, stream: int) -> None:
-        wanted = _bytes_at(target, size)
-        self.objects[stream].add(lambda: np.copyto(wanted, self.numbers(source, "uint8")[:size]))
+        host = _bytes_at(target, size)
+        self.objects[stream].add(lambda: np.copyto(host, self.elements(source, "uint8")[:size]))
 
     # Streams, events and graphs
 
     def cuStreamCreate(self, result: int, flags: int) -> None:
-        _give(result, self.keep(_Stream()))
+        _store(result, self.new_handle(_Stream()))
 
     def cuStreamSynchronize(self, stream: int) -> None:
-        self.objects[stream].reach(self.objects[stream].end)
+        self.objects[stream].run_until(self.objects[stream].end)
 
     def cuEventCreate(self, result: int, flags: int) -> None:
-        _give(result, self.keep(lambda: None))
+        _store(result, self.new_handle(lambda: None))
 
     def cuEventRecord(self, event: int, stream: int) -> None:
-        self.objects[event] = partial(self.objects[stream].reach, self.objects[stream].end)
+        self.objects[event] = partial(self.objects[stream].run_until, self.objects[stream].end)
 
     def cuEventSynchronize(self, event: int) -> None:
         self.objects[event]()
@@ -218,11 +220,11 @@ class Card:
         self.objects[stream].captured = []
 
     def cuStreamEndCapture(self, stream: int, result: int) -> None:
-        _give(result, self.keep(self.objects[stream].captured))
+        _store(result, self.new_handle(self.objects[stream].captured))
         self.objects[stream].captured = None
 
     def cuGraphInstantiate(self, result: int, graph: int, flags: int) -> None:
-        _give(result, self.keep(tuple(self.objects[graph])))
+        _store(result, self.new_handle(tuple(self.objects[graph])))
 
     def cuGraphLaunch(self, graph: int, stream: int) -> None:
         self.objects[stream].pending.extend(self.objects[graph])
@@ -230,17 +232,17 @@ class Card:
     # Kernels
 
     def cuModuleLoadData(self, result: int, image: int) -> None:
-        _give(result, words_at(image, 1)[0])
+        _store(result, words_at(image, 1)[0])
 
     def cuModuleGetFunction(self, result: int, module: int, name: int) -> None:
-        _give(result, module)
+        _store(result, module)
 
     def cuLaunchKernel(
         self,
         function: int,
         blocks: int,
         splits: int,
-        joined: int,
+        merged: int,
         threads: int,
         block_y: int,
         block_z: int,
@@ -249,26 +251,28 @@ class Card:
         parameters: int,
         extra: int,
     ) -> None:
-        wanted = *self.objects[function].block, 1, 0, 0
-        if (threads, block_y, block_z, shared_bytes, extra) != wanted:
+        expected = *self.objects[function].block, 1, 0, 0
+        if (threads, block_y, block_z, shared_bytes, extra) != expected:
             raise ValueError("each kernel is compiled for blocks of one shape")
         words_address, fault = (int(words_at(int(at), 1)[0]) for at in words_at(parameters, 2))
-        launch = self.objects[function], (blocks, splits, joined), words_address, fault
-        self.objects[stream].add(lambda: self.play(*launch))
+        launch = self.objects[function], (blocks, splits, merged), words_address, fault
+        self.objects[stream].add(lambda: self.run_kernel(*launch))
 
-    def play(self, variant: Variant, grid: tuple[int, int, int], words: int, fault: int) -> None:
-        simulation.launch(variant, grid, words, fault, self.numbers)
+    def run_kernel(
+        self, variant: Variant, grid: tuple[int, int, int], words: int, fault: int
+    ) -> None:
+        simulation.launch(variant, grid, words, fault, self.elements)
 
     # cuBLAS
 
     def cublasCreate(self, result: int) -> None:
-        _give(result, self.keep(None))
+        _store(result, self.new_handle(None))
 
     def cublasSetStream(self, handle: int, stream: int) -> None:
         self.objects[handle] = self.objects[stream]
 
     def cublasSetWorkspace(self, handle: int, address: int, size: int) -> None:
-        if address % 256 or len(self.numbers(address, "uint8")) < size:
+        if address % 256 or len(self.elements(address, "uint8")) < size:
             raise ValueError("cuBLAS needs a workspace that is aligned to 256 bytes")
 
     def _gemm(
@@ -282,34 +286,33 @@ class Card:
         k: int,
         alpha_at: int,
         a_at: int,
-        a_step: int,
+        lda: int,
         b_at: int,
-        b_step: int,
+        ldb: int,
         beta_at: int,
         c_at: int,
-        c_step: int,
+        ldc: int,
     ) -> None:
         size = np.dtype(dtype).itemsize
         alpha, beta = (_bytes_at(at, size).view(dtype).item() for at in (alpha_at, beta_at))
 
-        def matrix(address: int, step: int, rows: int, columns: int, flip: int) -> NDArray[Any]:
-            rows, columns = (columns, rows) if flip else (rows, columns)
-            numbers = self.numbers(address, dtype)
-            if step < rows or len(numbers) < (columns - 1) * step + rows:
-                raise ValueError(f"no {rows} x {columns} matrix with a step of {step} lies there")
-            found = as_strided(numbers, (rows, columns), (size, step * size))
-            return found.T if flip else found
+        def matrix(address: int, ld: int, rows: int, columns: int, transposed: int) -> NDArray[Any]:
+            rows, columns = (columns, rows) if transposed else (rows, columns)
+            elements = self.elements(address, dtype)
+            if ld < rows or len(elements) < (columns - 1) * ld + rows:
+                raise ValueError(
+                    f"no {rows} x {columns} matrix with a leading dimension of {ld} lies there"
+                )
+            found = as_strided(elements, (rows, columns), (size, ld * size))
+            return found.T if transposed else found
 
         @np.errstate(all="ignore")
-        def multiply() -> None:
-            a, b = (
-                matrix(a_at, a_step, m, k, a_transposed),
-                matrix(b_at, b_step, k, n, b_transposed),
-            )
-            c = matrix(c_at, c_step, m, n, 0)
+        def gemm() -> None:
+            a, b = (matrix(a_at, lda, m, k, a_transposed), matrix(b_at, ldb, k, n, b_transposed))
+            c = matrix(c_at, ldc, m, n, 0)
             c[...] = alpha * (a @ b) + (beta * c if beta else 0)
 
-        self.objects[handle].add(multiply)
+        self.objects[handle].add(gemm)
 
     @property
     def cublasSgemm(self) -> Callable[..., None]:

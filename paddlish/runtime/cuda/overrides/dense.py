@@ -1,4 +1,4 @@
-"""Products, sums over all rows, and the kernels that treat each column on its own."""
+"""Overrides of GEMM, column sums, elementwise kernels and RNN cells."""
 
 from typing import Any
 
@@ -6,66 +6,68 @@ import numpy as np
 
 from paddlish.kernels.cpu import elementwise, matmul
 from paddlish.kernels.cpu.sequence import rnn_cells
-from paddlish.kernels.cuda.reductions import MOST_PIECES, count_pieces, sum_pieces
+from paddlish.kernels.cuda.reductions import MAX_PARTIALS, count_partials, partial_sums
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Extent, View, words
-from paddlish.runtime.cuda.overrides.registry import keep, twin
-from paddlish.runtime.cuda.recorder import Recorder, Walk
+from paddlish.runtime.cuda.overrides.registry import launch_as_is, override
+from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
 from paddlish.runtime.tape import Label
 
-keep(elementwise.copy, "y")
-keep(elementwise.unary, "y")
-keep(elementwise.unary_gradient, "dx")
-keep(elementwise.binary, "y")
-keep(rnn_cells.lstm_cell, "h")
-keep(rnn_cells.lstm_cell_gradient, "c")
-keep(rnn_cells.gru_gates, "h")
-keep(rnn_cells.gru_gates_gradient, "h")
-keep(rnn_cells.gru_output, "h")
-keep(rnn_cells.gru_output_gradient, "h")
+launch_as_is(elementwise.copy, "y")
+launch_as_is(elementwise.unary, "y")
+launch_as_is(elementwise.unary_gradient, "dx")
+launch_as_is(elementwise.binary, "y")
+launch_as_is(rnn_cells.lstm_cell, "h")
+launch_as_is(rnn_cells.lstm_cell_gradient, "c")
+launch_as_is(rnn_cells.gru_gates, "h")
+launch_as_is(rnn_cells.gru_gates_gradient, "h")
+launch_as_is(rnn_cells.gru_output, "h")
+launch_as_is(rnn_cells.gru_output_gradient, "h")
 
 
-def _spelt_out(r: Recorder, x: View) -> View:
-    """cuBLAS cannot repeat a row."""
+def _materialized(recorder: Recorder, x: View) -> View:
+    """Materialise a broadcast row, since cuBLAS cannot take a stride of 0."""
     if x.stride >= x.width:
         return x
-    copy = r.scratch(r.extent_of(x.window), x.width, x.buffer.dtype)
-    r.copy(copy, x)
+    copy = recorder.scratch(recorder.extent_of(x.window), x.width, x.buffer.dtype)
+    recorder.copy(copy, x)
     return copy
 
 
-@twin(matmul.multiply)
-def _(r: Recorder, c: View, start: View, a: View, b: View, how: matmul.Product) -> None:
-    a, b = _spelt_out(r, a), _spelt_out(r, b)
+@override(matmul.multiply)
+def gemm_override(
+    recorder: Recorder, c: View, start: View, a: View, b: View, how: matmul.Product
+) -> None:
+    a, b = _materialized(recorder, a), _materialized(recorder, b)
     if how.started and start is not c:
-        r.copies.add(r.copy(c, start, overwrite=r.original.overwrite))
+        recorder.copies.add(recorder.copy(c, start, overwrite=recorder.original.overwrite))
     elif not how.started and (how.left_transposed or not a.width):
         has_terms = Label()
-        r.call(control_flow.stop_if, a.window[1:2] if a.width else words(0), jump=has_terms)
-        r.copy(c, View.of(np.zeros((1, 1), c.buffer.dtype)).repeated(c.window))
-        r.place(has_terms)
-    r.launch(Walk(), matmul.multiply, c, c, a, b, how)
+        recorder.call(control_flow.stop_if, a.window[1:2] if a.width else words(0), jump=has_terms)
+        recorder.copy(c, View.of(np.zeros((1, 1), c.buffer.dtype)).repeated(c.window))
+        recorder.place(has_terms)
+    recorder.launch(LaunchConfig(), matmul.multiply, c, c, a, b, how)
 
 
-def _in_pieces(r: Recorder, x: View, dtype: Any) -> View:
+def _partial_column_sums(recorder: Recorder, x: View, dtype: Any) -> View:
     window = words(0, 0)
-    pieces = r.scratch(Extent(MOST_PIECES), x.width, dtype).over(window)
-    r.call(count_pieces, window, x.window)
-    r.launch(Walk.by_columns(pieces), sum_pieces, pieces, False, x)
-    return pieces
+    partials = recorder.scratch(Extent(MAX_PARTIALS), x.width, dtype).over(window)
+    recorder.call(count_partials, window, x.window)
+    recorder.launch(LaunchConfig.by_columns(partials), partial_sums, partials, False, x)
+    return partials
 
 
-@twin(elementwise.column_sums)
-def _(r: Recorder, y: View, add: bool, x: View) -> None:
-    pieces = _in_pieces(r, x, y.buffer.dtype)
-    r.launch(Walk(columns=x.width), sum_pieces, y, add, pieces)
+@override(elementwise.column_sums)
+def column_sums_override(recorder: Recorder, y: View, add: bool, x: View) -> None:
+    partials = _partial_column_sums(recorder, x, y.buffer.dtype)
+    recorder.launch(LaunchConfig(columns=x.width), partial_sums, y, add, partials)
 
 
-@twin(elementwise.tally)
-def _(r: Recorder, sums: View, x: View) -> None:
-    pieces = _in_pieces(r, x, np.float64)
+@override(elementwise.tally)
+def accumulate_override(recorder: Recorder, sums: View, x: View) -> None:
+    partials = _partial_column_sums(recorder, x, np.float64)
     if sums.window[1] == x.width:
         row = sums.reshaped(words(0, 1), x.width)
-        r.launch(Walk(columns=x.width), sum_pieces, row, True, pieces)
+        recorder.launch(LaunchConfig(columns=x.width), partial_sums, row, True, partials)
     else:
-        r.launch(Walk(), elementwise.tally, sums, pieces)
+        recorder.launch(LaunchConfig(), elementwise.tally, sums, partials)

@@ -1,4 +1,4 @@
-"""Transposes, windows and batch normalisation."""
+"""Overrides of transposes, strided copies, 2-D pooling and batch normalisation."""
 
 from typing import Any
 
@@ -7,53 +7,62 @@ import numpy as np
 from paddlish.kernels.cpu import batch_norm, gather_scatter, strided_copy
 from paddlish.kernels.cpu.conv import pool2d
 from paddlish.kernels.cuda import image
-from paddlish.kernels.cuda.reductions import sum_pieces
+from paddlish.kernels.cuda.reductions import partial_sums
 from paddlish.runtime.buffers import Extent, View, words
-from paddlish.runtime.cuda.overrides.registry import keep, twin
-from paddlish.runtime.cuda.recorder import Recorder, Walk
+from paddlish.runtime.cuda.overrides.registry import launch_as_is, override
+from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
 
-NARROW = 8
-"""Windows with fewer channels get a thread each, and not a warp."""
-NORM_PIECES = 1024
-
-
-def _by_channels(table: View) -> Walk:
-    return Walk(per_row=table.width)
+MIN_WARP_CHANNELS = 8
+"""Pooling windows with fewer channels get a thread each, and not a warp."""
+BATCH_NORM_PARTIALS = 1024
 
 
-keep(image.pick, "y", Walk.by_numbers)
-keep(image.multiply_each, "c", Walk.by_numbers)
-keep(batch_norm.moments, "statistics", _by_channels)
-keep(batch_norm.recall_moments, "statistics", _by_channels)
-keep(batch_norm.blend, "moving", _by_channels)
-keep(batch_norm.forward_factors, "factors", _by_channels)
-keep(batch_norm.backward_factors, "scale", _by_channels)
+def _by_channels(view: View) -> LaunchConfig:
+    return LaunchConfig(parts_per_row=view.width)
 
 
-@twin(batch_norm.sum_pieces)
-def _(r: Recorder, sums: View, a: View, b: View) -> None:
-    """The last row of either table is a count, and no piece."""
-    fine, count = r.scratch(Extent(NORM_PIECES + 1), sums.width, np.float64), sums.window[1] - 1
-    r.launch(Walk(fine.window), batch_norm.sum_pieces, fine, a, b)
+launch_as_is(image.pick, "y", LaunchConfig.by_elements)
+launch_as_is(image.multiply_each, "c", LaunchConfig.by_elements)
+launch_as_is(batch_norm.moments, "statistics", _by_channels)
+launch_as_is(batch_norm.recall_moments, "statistics", _by_channels)
+launch_as_is(batch_norm.blend, "moving", _by_channels)
+launch_as_is(batch_norm.forward_factors, "factors", _by_channels)
+launch_as_is(batch_norm.backward_factors, "scale", _by_channels)
+
+
+@override(batch_norm.sum_pieces)
+def batch_norm_sums_override(recorder: Recorder, sums: View, a: View, b: View) -> None:
+    """The last row of `sums`, and of the finer partials, is a count and not a partial sum."""
+    fine, count = (
+        recorder.scratch(Extent(BATCH_NORM_PARTIALS + 1), sums.width, np.float64),
+        sums.window[1] - 1,
+    )
+    recorder.launch(LaunchConfig(fine.window), batch_norm.sum_pieces, fine, a, b)
     coarse = sums.over(words(0, count))
-    r.launch(Walk.by_columns(coarse), sum_pieces, coarse, False, fine.over(words(0, NORM_PIECES)))
-    last, counted = sums.over(words(count, 1)), fine.over(words(NORM_PIECES, 1))
-    r.copy(last.columns(0, 1), counted.columns(0, 1))
+    recorder.launch(
+        LaunchConfig.by_columns(coarse),
+        partial_sums,
+        coarse,
+        False,
+        fine.over(words(0, BATCH_NORM_PARTIALS)),
+    )
+    last, counted = sums.over(words(count, 1)), fine.over(words(BATCH_NORM_PARTIALS, 1))
+    recorder.copy(last.columns(0, 1), counted.columns(0, 1))
 
 
-@twin(gather_scatter.transpose)
-def _(r: Recorder, y: View, x: View) -> None:
-    r.launch(Walk.by_numbers(y), image.transpose, y, x)
+@override(gather_scatter.transpose)
+def transpose_override(recorder: Recorder, y: View, x: View) -> None:
+    recorder.launch(LaunchConfig.by_elements(y), image.transpose, y, x)
 
 
-@twin(pool2d.transpose_each)
-def _(r: Recorder, y: View, x: View, height: int) -> None:
-    r.launch(Walk.by_numbers(y), image.transpose_each, y, x, height)
+@override(pool2d.transpose_each)
+def transpose_each_override(recorder: Recorder, y: View, x: View, height: int) -> None:
+    recorder.launch(LaunchConfig.by_elements(y), image.transpose_each, y, x, height)
 
 
-@twin(strided_copy.move)
-def _(
-    r: Recorder,
+@override(strided_copy.move)
+def strided_copy_override(
+    recorder: Recorder,
     y: View,
     add: bool,
     x: View,
@@ -62,47 +71,74 @@ def _(
     turns: strided_copy.Turns,
     block: Any,
 ) -> None:
-    r.launch_original(Walk(y.window, turns.bands, alone=turns.length < NARROW))
+    recorder.launch_original(
+        LaunchConfig(y.window, turns.bands, single_thread=turns.length < MIN_WARP_CHANNELS)
+    )
 
 
-def _by_cells(view: View, cells: int, depth: int) -> Walk:
-    return Walk(view.window, cells, 0 if depth < NARROW else depth, alone=depth < NARROW)
+def _by_pixels(view: View, pixels: int, channels: int) -> LaunchConfig:
+    return LaunchConfig(
+        view.window,
+        pixels,
+        0 if channels < MIN_WARP_CHANNELS else channels,
+        single_thread=channels < MIN_WARP_CHANNELS,
+    )
 
 
-@twin(pool2d.window_sum)
-def _(
-    r: Recorder, y: View, x: View, weight_of: Any, table: Any, bias: View, windows: Any, block: Any
+@override(pool2d.window_sum)
+def window_sum_override(
+    recorder: Recorder,
+    y: View,
+    x: View,
+    weight_of: Any,
+    table: Any,
+    bias: View,
+    windows: pool2d.Windows,
+    block: Any,
 ) -> None:
-    r.launch_original(_by_cells(y, int(windows.down.spans.window[1]), windows.depth))
+    recorder.launch_original(_by_pixels(y, int(windows.down.spans.window[1]), windows.depth))
 
 
-@twin(pool2d.window_max)
-def _(r: Recorder, y: View, winners: View, x: View, windows: Any, block: Any) -> None:
-    r.launch_original(_by_cells(y, int(windows.down.spans.window[1]), windows.depth))
+@override(pool2d.window_max)
+def max_pool2d_override(
+    recorder: Recorder, y: View, winners: View, x: View, windows: pool2d.Windows, block: Any
+) -> None:
+    recorder.launch_original(_by_pixels(y, int(windows.down.spans.window[1]), windows.depth))
 
 
-def _readers(down: pool2d.Axis, across: pool2d.Axis, cell_count: int) -> image.Readers:
+def _covering_windows(
+    y_axis: pool2d.Axis, x_axis: pool2d.Axis, pixel_count: int
+) -> image.CoveringWindows:
     def entries(axis: pool2d.Axis) -> tuple[Any, Any]:
         lengths = np.diff(axis.spans.array()).ravel()
         positions = np.repeat(np.arange(len(lengths)), lengths)
         return positions, axis.cells.array().ravel()
 
-    (tops, down_cells), (lefts, cells) = entries(down), entries(across)
-    read = np.add.outer(down_cells, cells).ravel()
-    a, b = np.divmod(np.argsort(read, kind="stable"), max(len(cells), 1))
-    starts = np.append(0, np.bincount(read, minlength=cell_count).cumsum())
-    places = tops[a] * across.spans.window[1] + lefts[b]
-    tables = starts.astype(np.int32), places.astype(np.int32)
-    for table in tables:
-        table.flags.writeable = False
-    return image.Readers(*map(View.of, tables))
+    (tops, y_pixels), (lefts, x_pixels) = entries(y_axis), entries(x_axis)
+    read = np.add.outer(y_pixels, x_pixels).ravel()
+    a, b = np.divmod(np.argsort(read, kind="stable"), max(len(x_pixels), 1))
+    starts = np.append(0, np.bincount(read, minlength=pixel_count).cumsum())
+    window_ids = tops[a] * x_axis.spans.window[1] + lefts[b]
+    arrays = starts.astype(np.int32), window_ids.astype(np.int32)
+    for array in arrays:
+        array.flags.writeable = False
+    return image.CoveringWindows(*map(View.of, arrays))
 
 
-@twin(pool2d.window_max_gradient)
-def _(
-    r: Recorder, dx: View, add: bool, dy: View, winners: Any, line: int, windows: Any, block: Any
+@override(pool2d.window_max_gradient)
+def max_pool2d_gradient_override(
+    recorder: Recorder,
+    dx: View,
+    add: bool,
+    dy: View,
+    winners: Any,
+    line: int,
+    windows: pool2d.Windows,
+    block: Any,
 ) -> None:
-    cell_count = dx.width // windows.depth
-    readers = _readers(windows.down, windows.across, cell_count)
-    arguments = dx, add, dy, winners, readers, windows.depth
-    r.launch(_by_cells(dx, cell_count, windows.depth), image.collect_windows, *arguments)
+    pixel_count = dx.width // windows.depth
+    covering = _covering_windows(windows.down, windows.across, pixel_count)
+    arguments = dx, add, dy, winners, covering, windows.depth
+    recorder.launch(
+        _by_pixels(dx, pixel_count, windows.depth), image.max_pool2d_gradient, *arguments
+    )

@@ -1,6 +1,7 @@
-"""A twin takes a recorder and then its kernel's arguments, by the same names.
+"""The registry of overrides. Each takes a recorder and then its kernel's arguments, by name.
 
-It is passed over if the names differ. The call then goes the way of any kernel that has no twin.
+An override whose parameter names differ from its kernel's is ignored, and the kernel is launched
+with the default configuration.
 """
 
 import inspect
@@ -10,42 +11,46 @@ from typing import Any, TypeVar
 from paddlish.jit.abi import takes_part
 from paddlish.jit.language import Kernel
 from paddlish.runtime.buffers import View
-from paddlish.runtime.cuda.recorder import Recorder, Walk
+from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
 from paddlish.runtime.tape import Call
 
 _F = TypeVar("_F", bound=Callable[..., None])
 
-TWINS: dict[Kernel, Callable[..., None]] = {}
-OUTDATED: list[Kernel] = []
-"""The kernels whose twins were passed over."""
+OVERRIDES: dict[Kernel, Callable[..., None]] = {}
+MISMATCHED: list[Kernel] = []
+"""The kernels whose overrides were ignored."""
 
 
-def _names(function: Callable[..., Any], skipped: int) -> list[str]:
+def _parameter_names(function: Callable[..., Any], skipped: int) -> list[str]:
     return list(inspect.signature(function).parameters)[skipped:]
 
 
-def twin(kernel: Kernel) -> Callable[[_F], _F]:
+def override(kernel: Kernel) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
-        if _names(function, 1) == _names(kernel, takes_part(kernel)):
-            TWINS[kernel] = function
+        if _parameter_names(function, 1) == _parameter_names(kernel, takes_part(kernel)):
+            OVERRIDES[kernel] = function
         else:
-            OUTDATED.append(kernel)
+            MISMATCHED.append(kernel)
         return function
 
     return register
 
 
-def keep(kernel: Kernel, name: str, choose: Callable[[View], Walk] = Walk.by_columns) -> None:
-    """Launch a kernel as it is, and cut its work by the shape of one argument."""
-    if name in (names := _names(kernel, 1)):
-        TWINS[kernel] = lambda r, *given: r.launch_original(choose(given[names.index(name)]))
+def launch_as_is(
+    kernel: Kernel, name: str, choose: Callable[[View], LaunchConfig] = LaunchConfig.by_columns
+) -> None:
+    """Launch a kernel unchanged, with a configuration chosen from the argument called `name`."""
+    if name in (names := _parameter_names(kernel, 1)):
+        OVERRIDES[kernel] = lambda recorder, *arguments: recorder.launch_original(
+            choose(arguments[names.index(name)])
+        )
     else:
-        OUTDATED.append(kernel)
+        MISMATCHED.append(kernel)
 
 
-def record_twin(r: Recorder, call: Call) -> None:
-    r.owner, r.original = call.owner, call
-    if call.kernel in TWINS:
-        TWINS[call.kernel](r, *call.arguments)
+def record_override(recorder: Recorder, call: Call) -> None:
+    recorder.owner, recorder.original = call.owner, call
+    if call.kernel in OVERRIDES:
+        OVERRIDES[call.kernel](recorder, *call.arguments)
     else:
-        r.launch_original(Walk.of(call))
+        recorder.launch_original(LaunchConfig.of(call))

@@ -1,4 +1,4 @@
-"""The CRF and CTC."""
+"""Overrides of the CRF's weight gradient and the CTC loss."""
 
 from typing import Any
 
@@ -6,18 +6,18 @@ from paddlish.jit.cuda.retarget import WARP
 from paddlish.kernels.cpu.sequence import crf, ctc
 from paddlish.kernels.cuda import reductions
 from paddlish.runtime.buffers import Extent, View, words
-from paddlish.runtime.cuda.overrides.registry import twin
-from paddlish.runtime.cuda.recorder import Recorder, Walk
+from paddlish.runtime.cuda.overrides.registry import override
+from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
 
 CTC_WORKSPACES = 256
-CRF_PIECES = 128
-CRF_NUMBERS = 1 << 22
-"""The most that the pieces of a CRF's gradient may hold."""
+CRF_MAX_PARTIALS = 128
+CRF_MAX_ELEMENTS = 1 << 22
+"""The most elements that the partial sums of a CRF's gradient may hold."""
 
 
-@twin(crf.weight_gradient)
-def _(
-    r: Recorder,
+@override(crf.weight_gradient)
+def crf_weight_gradient_override(
+    recorder: Recorder,
     dw: View,
     add: bool,
     flows: View,
@@ -29,27 +29,33 @@ def _(
     trail: crf.Trail,
 ) -> None:
     tags, dtype = dw.width, dw.buffer.dtype
-    most = max(1, min(CRF_PIECES, CRF_NUMBERS // (tags * flows.width)))
-    extent, window = Extent(most), words(0, 0)
-    r.call(reductions.limit_pieces, window, spans.window, most)
-    dws, own_flows = (
-        r.scratch(extent, width, dtype).over(window)
+    limit = max(1, min(CRF_MAX_PARTIALS, CRF_MAX_ELEMENTS // (tags * flows.width)))
+    extent, window = Extent(limit), words(0, 0)
+    recorder.call(reductions.limit_partials, window, spans.window, limit)
+    dws, partial_transition_sums = (
+        recorder.scratch(extent, width, dtype).over(window)
         for width in ((crf.MOVES + tags) * tags, tags * flows.width)
     )
-    given = flows, beliefs, dy, spans, label, chain, trail
-    r.launch(Walk(window, tags), reductions.crf_pieces, dws, own_flows, *given)
-    r.launch(
-        Walk(columns=dws.width),
-        reductions.sum_pieces,
+    arguments = flows, beliefs, dy, spans, label, chain, trail
+    recorder.launch(
+        LaunchConfig(window, tags),
+        reductions.crf_partial_gradients,
+        dws,
+        partial_transition_sums,
+        *arguments,
+    )
+    recorder.launch(
+        LaunchConfig(columns=dws.width),
+        reductions.partial_sums,
         dw.reshaped(words(0, 1), dws.width),
         add,
         dws,
     )
 
 
-@twin(ctc.cost)
-def _(
-    r: Recorder,
+@override(ctc.cost)
+def ctc_cost_override(
+    recorder: Recorder,
     y: View,
     slopes: Any,
     workspaces: View,
@@ -62,8 +68,8 @@ def _(
     threads: int,
 ) -> None:
     extent = Extent()
-    r.resize(extent, ctc.measure, spans, label_spans, CTC_WORKSPACES, WARP)
-    room = r.scratch(extent, 1, y.buffer.dtype).flat()
-    arguments = y, slopes, room, p, logits, spans, labels, label_spans, blank, CTC_WORKSPACES
-    walk = Walk(spans.window, most=CTC_WORKSPACES)
-    r.launch(walk, ctc.cost, *arguments, on_stop=r.original.on_stop)
+    recorder.resize(extent, ctc.measure, spans, label_spans, CTC_WORKSPACES, WARP)
+    scratch = recorder.scratch(extent, 1, y.buffer.dtype).flat()
+    arguments = y, slopes, scratch, p, logits, spans, labels, label_spans, blank, CTC_WORKSPACES
+    config = LaunchConfig(spans.window, max_parts=CTC_WORKSPACES)
+    recorder.launch(config, ctc.cost, *arguments, on_stop=recorder.original.on_stop)

@@ -1,4 +1,4 @@
-"""The card that the tests use: a real one if there is any, and else the simulator."""
+"""The GPU that the tests use: a real one if there is any, and else the simulator."""
 
 import functools
 from dataclasses import replace
@@ -14,7 +14,7 @@ from tests.harness import Trial
 
 
 @functools.cache
-def has_real_card():
+def has_real_gpu():
     try:
         Driver(0)
     except DeviceError:
@@ -23,11 +23,11 @@ def has_real_card():
 
 
 def any_driver():
-    return Driver(0) if has_real_card() else SimulatedDriver(0)
+    return Driver(0) if has_real_gpu() else SimulatedDriver(0)
 
 
-class CardTrial(Trial):
-    """A `Trial` on a card. Call `machine.fetch()` before reading `values`."""
+class GpuTrial(Trial):
+    """A `Trial` on a GPU. Call the executor's `sync_to_host()` before reading `values`."""
 
     def __init__(self, build, inputs, *, driver=None, gpu=None, **options):
         super().__init__(build, inputs, **options)

@@ -1,4 +1,4 @@
-"""What is read from a kernel's source, and the ways of a kernel that has no twin."""
+"""Read/write-set analysis, and the placement of a kernel that has no override."""
 
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from paddlish.kernels.cpu import gather_scatter
 from paddlish.kernels.cpu.elementwise import put
 from paddlish.runtime.buffers import View
 from paddlish.runtime.cuda.executor import CardMachine
-from paddlish.runtime.cuda.placement import touched, written
+from paddlish.runtime.cuda.placement import accessed, written
 from paddlish.runtime.options import EngineOptions
 from paddlish.runtime.tape import Tape
-from tests.gpu.cards import any_driver
+from tests.gpu.devices import any_driver
 
 FEW = Block(2)
 
@@ -25,9 +25,9 @@ class Pair(NamedTuple):
 
 
 @kernel
-def centre(part, pair, measured):
+def centre(part, pair, shape_only):
     y, x = pair
-    for i in share(part, len(measured)):
+    for i in share(part, len(shape_only)):
         total = 0.0
         for j in lanes(x.shape[1]):
             total += x[i, j]
@@ -37,9 +37,9 @@ def centre(part, pair, measured):
 
 
 @kernel
-def centre_by_stack(part, pair, measured):
+def centre_by_stack(part, pair, shape_only):
     kept = stack(pair.second, FEW)
-    for i in share(part, len(measured)):
+    for i in share(part, len(shape_only)):
         kept[0] = 0
         for j in range(pair.second.shape[1]):
             kept[0] += pair.second[i, j]
@@ -54,20 +54,20 @@ def recorded(kernel, *arguments):
 
 
 @pytest.mark.parametrize(("kernel", "is_portable"), [(centre, True), (centre_by_stack, False)])
-def test_a_new_kernel_runs_on_the_card_or_else_on_the_host(kernel, is_portable):
+def test_a_new_kernel_runs_on_the_gpu_or_else_on_the_host(kernel, is_portable):
     x = np.random.default_rng(0).normal(size=(7, 70))
     y, expected, tape = np.zeros_like(x), x - x.mean(1, keepdims=True), Tape(parameters={"x": x})
     pair = Pair(View.of(y), View.of(x))
     tape.call(kernel, pair, np.zeros(7))
     (call,) = tape.code
-    assert (touched(call), written(call)) == (list(pair), [pair.first])
+    assert (accessed(call), written(call)) == (list(pair), [pair.first])
     assert effects_of(call.signature()).is_portable == is_portable
-    with CardMachine(EngineOptions(), any_driver()) as machine:
-        machine.link(tape).run()
+    with CardMachine(EngineOptions(), any_driver()) as executor:
+        executor.link(tape).run()
     np.testing.assert_allclose(y, expected)
 
 
 def test_writes_are_followed_into_the_cpus_own_primitives():
     y, x = (View.of(np.zeros((2, 2))) for _ in range(2))
     call = recorded(gather_scatter.transpose, y, x)
-    assert (touched(call), written(call)) == ([y, x], [y])
+    assert (accessed(call), written(call)) == ([y, x], [y])

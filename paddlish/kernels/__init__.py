@@ -1,1 +1,1 @@
-"""The arithmetic: formulas, the loops that apply them, and the compiler that makes them native."""
+"""The arithmetic: element-wise formulas, and the CPU, CUDA, optimizer and I/O kernels."""

@@ -1,7 +1,8 @@
-"""Element-wise formulas with their derivatives, for numbers and vectors alike.
+"""Element-wise formulas with their derivatives, for scalars and SIMD vectors alike.
 
-A unary formula is `f(x, p, q)`, where p and q are constants that most ignore. Its `back(dy, saved,
-p, q)` gives dx from the output or the input. A binary one is `f(a, b)` with a slope for each side.
+A unary formula is `f(x, p, q)`, where p and q are constants that most ignore. Its `backward(dy,
+saved, p, q)` gives dx from the saved output or input. A binary formula is `f(a, b)`, with a partial
+derivative for each operand.
 """
 
 import math
@@ -17,13 +18,13 @@ class UnaryFormula(NamedTuple):
     back: Formula
     saves: Literal["output", "input", "nothing"] = "output"
     work: int = 0
-    """Picoseconds for each element, beyond moving it."""
+    """Estimated picoseconds per element, beyond its load and store."""
 
 
 class BinaryFormula(NamedTuple):
     value: Formula
     left_slope: Formula | None
-    """None is a slope of 1."""
+    """None is a derivative of 1."""
     right_slope: Formula | None
     work: int = 0
 
@@ -38,7 +39,7 @@ def linear(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def linear_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def linear_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy
 
 
@@ -48,7 +49,7 @@ def sigmoid(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def sigmoid_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def sigmoid_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy * y * (1 - y)
 
 
@@ -58,7 +59,7 @@ def tanh(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def tanh_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def tanh_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy * (1 - y * y)
 
 
@@ -68,7 +69,7 @@ def stanh(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def stanh_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def stanh_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy * STANH_SLOPE * (STANH_SCALE - y * y * (1 / STANH_SCALE))
 
 
@@ -78,7 +79,7 @@ def relu(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def relu_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def relu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return where(y > 0, dy, 0.0)
 
 
@@ -88,7 +89,7 @@ def brelu(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def brelu_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def brelu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return where((y > 0) & (y < BRELU_TOP), dy, 0.0)
 
 
@@ -98,7 +99,7 @@ def softrelu(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def softrelu_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def softrelu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy * (1 - libm.exp_in_range(-y))
 
 
@@ -108,7 +109,7 @@ def absolute(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def absolute_back(dy: Real, x: Real, p: float, q: float) -> Real:
+def absolute_backward(dy: Real, x: Real, p: float, q: float) -> Real:
     return where(x > 0, dy, where(x < 0, -dy, 0.0))
 
 
@@ -118,7 +119,7 @@ def square(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def square_back(dy: Real, x: Real, p: float, q: float) -> Real:
+def square_backward(dy: Real, x: Real, p: float, q: float) -> Real:
     return 2 * x * dy
 
 
@@ -128,7 +129,7 @@ def root(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def root_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def square_root_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy / (y + y)
 
 
@@ -138,7 +139,7 @@ def exponential(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def exponential_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def exponential_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return dy * y
 
 
@@ -148,7 +149,7 @@ def logarithm(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def logarithm_back(dy: Real, x: Real, p: float, q: float) -> Real:
+def logarithm_backward(dy: Real, x: Real, p: float, q: float) -> Real:
     return dy / x
 
 
@@ -158,7 +159,7 @@ def affine(x: Real, slope: float, intercept: float) -> Real:
 
 
 @inline
-def affine_back(dy: Real, y: Real, slope: float, intercept: float) -> Real:
+def affine_backward(dy: Real, y: Real, slope: float, intercept: float) -> Real:
     return dy * slope
 
 
@@ -168,7 +169,7 @@ def zero(x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def clipped_back(dy: Real, y: Real, limit: float, q: float) -> Real:
+def clip_gradient_backward(dy: Real, y: Real, limit: float, q: float) -> Real:
     return clamp(dy, -limit, limit)
 
 
@@ -178,25 +179,25 @@ def clamped(x: Real, low: float, high: float) -> Real:
 
 
 UNARY = {
-    "linear": UnaryFormula(linear, linear_back, "nothing"),
-    "sigmoid": UnaryFormula(sigmoid, sigmoid_back, work=500),
-    "tanh": UnaryFormula(tanh, tanh_back, work=500),
-    "stanh": UnaryFormula(stanh, stanh_back, work=500),
-    "relu": UnaryFormula(relu, relu_back),
-    "brelu": UnaryFormula(brelu, brelu_back),
-    "softrelu": UnaryFormula(softrelu, softrelu_back, work=1500),
-    "abs": UnaryFormula(absolute, absolute_back, "input"),
-    "square": UnaryFormula(square, square_back, "input"),
-    "sqrt": UnaryFormula(root, root_back),
-    "exp": UnaryFormula(exponential, exponential_back, work=500),
-    "log": UnaryFormula(logarithm, logarithm_back, "input", work=1000),
-    "affine": UnaryFormula(affine, affine_back, "nothing"),
-    "mute": UnaryFormula(zero, linear_back, "nothing"),
-    "clip_gradient": UnaryFormula(linear, clipped_back, "nothing"),
-    "clamp_value": UnaryFormula(clamped, linear_back, "nothing"),
-    "huber": UnaryFormula(losses.huber, losses.huber_back, "input"),
-    "above": UnaryFormula(losses.above, losses.flat_back, "nothing"),
-    "reaches": UnaryFormula(losses.reaches, losses.flat_back, "nothing"),
+    "linear": UnaryFormula(linear, linear_backward, "nothing"),
+    "sigmoid": UnaryFormula(sigmoid, sigmoid_backward, work=500),
+    "tanh": UnaryFormula(tanh, tanh_backward, work=500),
+    "stanh": UnaryFormula(stanh, stanh_backward, work=500),
+    "relu": UnaryFormula(relu, relu_backward),
+    "brelu": UnaryFormula(brelu, brelu_backward),
+    "softrelu": UnaryFormula(softrelu, softrelu_backward, work=1500),
+    "abs": UnaryFormula(absolute, absolute_backward, "input"),
+    "square": UnaryFormula(square, square_backward, "input"),
+    "sqrt": UnaryFormula(root, square_root_backward),
+    "exp": UnaryFormula(exponential, exponential_backward, work=500),
+    "log": UnaryFormula(logarithm, logarithm_backward, "input", work=1000),
+    "affine": UnaryFormula(affine, affine_backward, "nothing"),
+    "mute": UnaryFormula(zero, linear_backward, "nothing"),
+    "clip_gradient": UnaryFormula(linear, clip_gradient_backward, "nothing"),
+    "clamp_value": UnaryFormula(clamped, linear_backward, "nothing"),
+    "huber": UnaryFormula(losses.huber, losses.huber_backward, "input"),
+    "above": UnaryFormula(losses.above, losses.zero_backward, "nothing"),
+    "reaches": UnaryFormula(losses.reaches, losses.zero_backward, "nothing"),
 }
 
 
@@ -241,25 +242,25 @@ def reciprocal_of_right(a: Real, b: Real) -> Real:
 
 
 @inline
-def quotient_slope(a: Real, b: Real) -> Real:
+def quotient_derivative(a: Real, b: Real) -> Real:
     return -(a / b) / b
 
 
 @inline
 def power(a: Real, b: Real) -> Real:
-    """As in C: a negative number has only whole powers, and anything to the power 0 is 1."""
-    size = where(b == 0, 1.0, libm.exp(b * libm.log(abs(a))))
-    signed = where(2 * nearest(b * 0.5) == b, size, -size)
-    return where(a < 0, where(nearest(b) == b, signed, math.nan), size)
+    """As in C: a negative base has only integer powers, and anything to the power 0 is 1."""
+    magnitude = where(b == 0, 1.0, libm.exp(b * libm.log(abs(a))))
+    signed = where(2 * nearest(b * 0.5) == b, magnitude, -magnitude)
+    return where(a < 0, where(nearest(b) == b, signed, math.nan), magnitude)
 
 
 @inline
-def power_base_slope(a: Real, b: Real) -> Real:
+def power_base_derivative(a: Real, b: Real) -> Real:
     return where(b == 0, 0.0, b * power(a, b - 1))
 
 
 @inline
-def power_exponent_slope(a: Real, b: Real) -> Real:
+def power_exponent_derivative(a: Real, b: Real) -> Real:
     return where(a == 0, 0.0, power(a, b) * libm.log(a))
 
 
@@ -267,13 +268,15 @@ BINARY = {
     "add": BinaryFormula(add, None, None),
     "subtract": BinaryFormula(subtract, None, minus_one),
     "multiply": BinaryFormula(multiply, right, left),
-    "divide": BinaryFormula(divide, reciprocal_of_right, quotient_slope),
-    "power": BinaryFormula(power, power_base_slope, power_exponent_slope, work=2000),
+    "divide": BinaryFormula(divide, reciprocal_of_right, quotient_derivative),
+    "power": BinaryFormula(power, power_base_derivative, power_exponent_derivative, work=2000),
     "squared_error": BinaryFormula(
-        losses.squared_error, losses.squared_error_slope, losses.no_slope
+        losses.squared_error, losses.squared_error_derivative, losses.no_derivative
     ),
-    "logistic": BinaryFormula(losses.logistic, losses.logistic_slope, losses.no_slope, work=2000),
+    "logistic": BinaryFormula(
+        losses.logistic, losses.logistic_derivative, losses.no_derivative, work=2000
+    ),
     "bernoulli": BinaryFormula(
-        losses.bernoulli, losses.bernoulli_slope, losses.no_slope, work=1000
+        losses.bernoulli, losses.bernoulli_derivative, losses.no_derivative, work=1000
     ),
 }

@@ -1,4 +1,4 @@
-"""Elementary functions built from arithmetic alone, so that they work on vectors.
+"""exp, log and tanh as range reductions and polynomials, so that they work on SIMD vectors.
 
 Their relative error in float32 is below 3e-7, and a NaN stays a NaN.
 """
@@ -8,7 +8,7 @@ import math
 from paddlish.jit.language import Real, binary_exponent, inline, nearest, power_of_two, where
 
 LOG2_E = math.log2(math.e)
-# ln 2 in two parts, the first short enough that its multiples are exact.
+# Cody-Waite reduction: ln 2 in two parts, the first short enough that its multiples are exact.
 LN2_HIGH = 0.693359375
 LN2_LOW = math.log(2) - LN2_HIGH
 # The arguments of exp whose results are normal float32 numbers.
@@ -36,7 +36,7 @@ def _exp_parts(x: Real) -> tuple[Real, Real]:
     """(s, p) with exp(x) = s * (1 + p) and s a power of two, for x from EXP_LOW to EXP_HIGH."""
     n = nearest(x * LOG2_E)
     r = x - n * LN2_HIGH - n * LN2_LOW
-    # Taylor's series, in an order whose steps overlap.
+    # The Taylor series, by Estrin's scheme, whose steps run in parallel.
     q = r * r
     high = 1 / 24 + r * (1 / 120) + q * (1 / 720 + r * (1 / 5040))
     return power_of_two(n), r + q * (1 / 2 + r * (1 / 6) + q * high)

@@ -10,7 +10,7 @@ def squared_error(x: Real, t: Real) -> Real:
 
 
 @inline
-def squared_error_slope(x: Real, t: Real) -> Real:
+def squared_error_derivative(x: Real, t: Real) -> Real:
     return 2 * (x - t)
 
 
@@ -21,7 +21,7 @@ def logistic(z: Real, t: Real) -> Real:
 
 
 @inline
-def logistic_slope(z: Real, t: Real) -> Real:
+def logistic_derivative(z: Real, t: Real) -> Real:
     odds = libm.exp(-abs(z))
     tail = odds / (1 + odds)
     return where(z > 0, (1 - t) - tail, tail - t)
@@ -29,22 +29,24 @@ def logistic_slope(z: Real, t: Real) -> Real:
 
 @inline
 def bernoulli(p: Real, t: Real) -> Real:
+    """Binary cross entropy of the probability p."""
     return -libm.log(where(t > 0.5, p, 1 - p))
 
 
 @inline
-def bernoulli_slope(p: Real, t: Real) -> Real:
+def bernoulli_derivative(p: Real, t: Real) -> Real:
     return 1 / where(t > 0.5, -p, 1 - p)
 
 
 @inline
 def huber(margin: Real, p: float, q: float) -> Real:
-    short = 1 - libm.at_most(margin, 1.0)
-    return where(margin < -1, -4 * margin, short * short)
+    """The modified Huber loss of a classification margin."""
+    hinge = 1 - libm.at_most(margin, 1.0)
+    return where(margin < -1, -4 * margin, hinge * hinge)
 
 
 @inline
-def huber_back(dy: Real, margin: Real, p: float, q: float) -> Real:
+def huber_backward(dy: Real, margin: Real, p: float, q: float) -> Real:
     return dy * 2 * (libm.clamp(margin, -1.0, 1.0) - 1)
 
 
@@ -59,11 +61,11 @@ def reaches(x: Real, threshold: float, q: float) -> Real:
 
 
 @inline
-def flat_back(dy: Real, y: Real, p: float, q: float) -> Real:
+def zero_backward(dy: Real, y: Real, p: float, q: float) -> Real:
     return spread(0.0, dy)
 
 
 @inline
-def no_slope(x: Real, t: Real) -> Real:
+def no_derivative(x: Real, t: Real) -> Real:
     """For a label, which gets no gradient."""
     return 0.0

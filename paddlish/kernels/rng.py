@@ -1,6 +1,6 @@
 """Counter-based random numbers: a pure function of seed, step, row and column.
 
-So a draw depends on no thread, device or earlier draw, and a backward pass can repeat it.
+A draw therefore depends on no thread, device or earlier draw, and a backward pass can repeat it.
 """
 
 import numpy as np
@@ -9,9 +9,9 @@ from paddlish.jit.language import Real, inline
 
 
 @inline
-def _mix(word: int) -> int:
+def _mix(state: int) -> int:
     """The finaliser of SplitMix64."""
-    bits = np.uint64(word) + np.uint64(0x9E3779B97F4A7C15)
+    bits = np.uint64(state) + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]

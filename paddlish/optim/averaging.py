@@ -16,7 +16,7 @@ from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import aligned_zeros, page_in
 from paddlish.runtime.tape import ELEMENT, Label, Tape
 
-LONGEST_WAIT = 10000
+FIRST_PASS_WINDOW = 10000
 """The shortest window in the first pass, before the length of a pass is known."""
 
 
@@ -41,7 +41,7 @@ class Average:
         page_in(*self._sums.values())
         self._counts = np.zeros(COUNT_CELLS, np.int64)
         self._counts[HIGH] = averaging.max_window or np.iinfo(np.int64).max
-        self._counts[LOW] = min(LONGEST_WAIT, self._counts[HIGH])
+        self._counts[LOW] = min(FIRST_PASS_WINDOW, self._counts[HIGH])
         for table in self._tables:
             table.average_by(self._counts)
 

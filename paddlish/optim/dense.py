@@ -1,4 +1,4 @@
-"""A parameter with its optimizer's state, updated as a whole."""
+"""A parameter with its optimizer state, and the dense update of all its elements."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,13 +20,15 @@ from paddlish.runtime.buffers import View, aligned_zeros
 from paddlish.runtime.executor import Machine
 from paddlish.runtime.tape import ELEMENT, Tape
 
-CHUNK_NUMBERS = 1 << 20
+SAVE_BLOCK_ELEMENTS = 1 << 20
 """How much of a table is copied at a time, to be saved."""
+ROW_ACCESS = 10_000
+"""Picoseconds to reach a row of a large table."""
 
 
 @dataclass
 class Fixed:
-    """Values that are read as they stand."""
+    """A parameter that is read directly and never updated."""
 
     values: NDArray[Any]
     by_rows: bool = False
@@ -45,7 +47,7 @@ class Fixed:
 
 @dataclass
 class RowReader:
-    """Values that only `record_read` can tell."""
+    """A table whose rows must be computed, by the kernel calls that `record_read` records."""
 
     values: NDArray[Any]
     record_read: Callable[[Tape, View, View], None]
@@ -58,7 +60,7 @@ class RowReader:
 def rule_for(parameter: Parameter, optimizer: Optimizer) -> Rule:
     has_betas = optimizer.method in ("adam", "adamax")
     rho = 1.0 if optimizer.method in ("momentum", "adagrad") else optimizer.rho
-    fades = (optimizer.beta1, optimizer.beta2) if has_betas else (rho, rho)
+    betas = (optimizer.beta1, optimizer.beta2) if has_betas else (rho, rho)
     momentum = 0 if has_betas else parameter.momentum
     clip = parameter.clipping_threshold or math.inf
     numbers = (
@@ -67,38 +69,38 @@ def rule_for(parameter: Parameter, optimizer: Optimizer) -> Rule:
         parameter.l1_rate,
         parameter.l2_rate,
         clip,
-        *fades,
+        *betas,
         optimizer.epsilon,
     )
     return Rule(*map(float, numbers))
 
 
 class Trained(Fixed):
-    """Every element takes every step."""
+    """A trained parameter whose elements are all updated at every step. Tables subclass it."""
 
     mode = "dense"
 
     def __init__(
-        self, values: NDArray[Any], optimizer: Optimizer, rule: Rule, clock: NDArray[np.float64]
+        self, values: NDArray[Any], optimizer: Optimizer, hyper: Rule, clock: NDArray[np.float64]
     ) -> None:
         super().__init__(values)
         self.method = METHODS[optimizer.method]
-        self.rule = rule
+        self.rule = hyper
         self.clock = clock
-        kept = (rule.momentum != 0, self.method.statistics > 0, self.method.statistics > 1)
-        self.velocity, self.a, self.b = (
+        kept = (hyper.momentum != 0, self.method.statistics > 0, self.method.statistics > 1)
+        self.velocity, self.moment1, self.moment2 = (
             aligned_zeros(values.shape, values.dtype) if k else None for k in kept
         )
 
     def record_update(self, tape: Tape, gradient: Gradient | None) -> None:
-        state = (self.values, self.velocity, self.a, self.b)
+        state = (self.values, self.velocity, self.moment1, self.moment2)
         arrays = [None if array is None else array.reshape(-1) for array in state]
         g = gradient.values.flat() if gradient else np.zeros(self.values.size, self.values.dtype)
-        clears = False
-        if gradient and gradient.clearing:  # That saves a pass. A pinned buffer begins as zeros.
+        zero_grad = False
+        if gradient and gradient.clearing:  # Fuse zero_grad. A pinned buffer begins as zeros.
             tape.code.remove(gradient.clearing)
-            clears = gradient.values.buffer.pinned = True
-        arguments = self.method.formula, *arrays, g, clears, self.rule, self.clock
+            zero_grad = gradient.values.buffer.pinned = True
+        arguments = self.method.formula, *arrays, g, zero_grad, self.rule, self.clock
         tape.call(dense.update, *arguments, work=ELEMENT)
 
     @property
@@ -107,41 +109,43 @@ class Trained(Fixed):
         return self.by_rows
 
     def state(self) -> dict[str, NDArray[Any]]:
-        """The live arrays that, with `values`, are all there is to know about the parameter."""
-        arrays = {"velocity": self.velocity, "a": self.a, "b": self.b}
+        """The live arrays that, with `values`, make up the parameter's checkpoint."""
+        arrays = {"velocity": self.velocity, "a": self.moment1, "b": self.moment2}
         return {name: array for name, array in arrays.items() if array is not None}
 
-    def end_pass(self, machine: Machine) -> None:
-        """Settle what must not wait for the next pass."""
+    def end_pass(self, executor: Machine) -> None:
+        """Apply any deferred updates that must not wait for the next pass."""
 
     def settled(self) -> Store:
         """The values as tests and saved models see them."""
         return self
 
     def statistics(self, rows: slice) -> tuple[Any, Any]:
-        """The optimizer's a and b for some rows, as they stand before this batch's update."""
-        a, b = (0.0 if array is None else array[rows] for array in (self.a, self.b))
-        return a, b
+        """moment1 and moment2 for some rows, as they are before this batch's update."""
+        moment1, moment2 = (
+            0.0 if array is None else array[rows] for array in (self.moment1, self.moment2)
+        )
+        return moment1, moment2
 
 
 def row_chunks(values: NDArray[Any]) -> Iterator[slice]:
     height, width = values.shape
-    step = max(1, CHUNK_NUMBERS // width)
+    step = max(1, SAVE_BLOCK_ELEMENTS // width)
     return (slice(start, min(start + step, height)) for start in range(0, height, step))
 
 
-def read_chunks(store: Store, machine: Machine) -> Iterator[NDArray[Any]]:
-    """All rows of a store, in order. Each chunk is valid until the next."""
+def read_chunks(store: Store, executor: Machine) -> Iterator[NDArray[Any]]:
+    """All rows of a store, in order. Each block is valid until the next."""
     if not store.by_rows:
-        machine.fetch([store.values])
+        executor.fetch([store.values])
         yield from (store.values[rows] for rows in row_chunks(store.values))
         return
-    space = np.empty_like(store.values[next(row_chunks(store.values))])
-    out, ids, tape = View.of(space), View.of(np.empty((0, 1), np.int32)), Tape()
+    scratch = np.empty_like(store.values[next(row_chunks(store.values))])
+    out, ids, tape = View.of(scratch), View.of(np.empty((0, 1), np.int32)), Tape()
     store.read_rows(tape, out, ids)
-    reader = machine.link(tape)
+    reader = executor.link(tape)
     for rows in row_chunks(store.values):
         ids.rebind(np.arange(rows.start, rows.stop, dtype=np.int32)[:, None])
-        out.rebind(space[: rows.stop - rows.start])
+        out.rebind(scratch[: rows.stop - rows.start])
         reader.run()
         yield out.array()

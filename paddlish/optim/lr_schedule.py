@@ -1,4 +1,4 @@
-"""The learning rate of each batch."""
+"""Learning rate schedules."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from paddlish.graph.settings import Schedule
 
 
 def rates(schedule: Schedule, samples: NDArray[np.int64], pass_id: int) -> NDArray[np.float64]:
-    """For batches after which `samples` samples have been seen in all."""
+    """The learning rates of batches after which `samples` samples have been seen in all."""
     n, r, a, b = samples.astype(np.float64), schedule.rate, schedule.a, schedule.b
     match schedule.name:
         case "poly" if a and b:

@@ -8,9 +8,9 @@ from paddlish.runtime.tape import Tape
 def run(kernel, *arguments, threads=1):
     tape = Tape()
     tape.call(kernel, *arguments, work=1000)
-    play(tape, threads)
+    run_tape(tape, threads)
 
 
-def play(tape, threads):
-    with Machine(EngineOptions(threads, tuning=Tuning(always_split=True))) as machine:
-        machine.link(tape).run()
+def run_tape(tape, threads):
+    with Machine(EngineOptions(threads, tuning=Tuning(always_split=True))) as executor:
+        executor.link(tape).run()

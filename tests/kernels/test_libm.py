@@ -45,7 +45,7 @@ def test_the_ends_of_the_range():
     np.testing.assert_array_equal(apply("tanh", [-np.inf, np.inf]), [-1, 1])
 
 
-def test_denormals_are_flushed_only_while_a_tape_plays():
+def test_denormals_are_flushed_only_while_a_tape_runs():
     apply("tanh", [1.0])
     assert np.float32(1e-30) * np.float32(1e-10) > 0
 

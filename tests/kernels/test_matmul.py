@@ -8,7 +8,7 @@ from paddlish.kernels.cpu import matmul
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, Product
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Label, Tape
-from tests.kernels.running import play, run
+from tests.kernels.running import run, run_tape
 
 sizes = st.one_of(st.integers(0, 40), st.sampled_from([64, 129, 257, 530]))
 
@@ -21,105 +21,107 @@ def guarded(array):
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(sizes, sizes, sizes, st.booleans(), st.booleans(), st.booleans(), st.booleans())
-def test_every_form_at_any_shape_and_thread_count(
-    m, k, n, left_transposed, right_transposed, packed, started
+def test_every_layout_at_any_shape_and_thread_count(
+    m, k, n, a_transposed, b_transposed, packed, has_addend
 ):
     random = np.random.default_rng(0)
-    a, b, start = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
-    left, _ = guarded(a.T if left_transposed else a)
-    right, _ = guarded(b.T if right_transposed else b)
-    form = TRANSPOSED if right_transposed else PLAIN
+    a, b, addend = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
+    a_operand, _ = guarded(a.T if a_transposed else a)
+    b_operand, _ = guarded(b.T if b_transposed else b)
+    layout = TRANSPOSED if b_transposed else PLAIN
     if packed:
         panels = np.full((matmul.packed_rows(k, n), TILE_COLUMNS), np.nan, np.float32)
-        run(matmul.pack, panels, right, right_transposed, threads=2)
-        right, form = panels, PACKED
+        run(matmul.pack, panels, b_operand, b_transposed, threads=2)
+        b_operand, layout = panels, PACKED
 
     results = []
     for threads in (1, 4):
-        c, padded = guarded(start)
+        c, padded = guarded(addend)
         run(
             matmul.multiply,
             c,
             c,
-            left,
-            right,
-            Product(left_transposed, form, started),
+            a_operand,
+            b_operand,
+            Product(a_transposed, layout, has_addend),
             threads=threads,
         )
         assert np.isnan(padded[:, :3]).all()
         assert np.isnan(padded[:, 3 + n :]).all()
         results.append(padded[:, 3 : 3 + n])
-    np.testing.assert_allclose(results[0], started * start + a.astype(float) @ b, atol=2e-4)
+    np.testing.assert_allclose(results[0], has_addend * addend + a.astype(float) @ b, atol=2e-4)
     np.testing.assert_array_equal(*results)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(sizes, st.sampled_from([0, 100, 256, 531, 1100]), sizes, st.booleans(), st.booleans())
-def test_halves_add_up_to_the_product_at_any_thread_count(m, k, n, left_transposed, started):
+def test_split_k_adds_up_to_the_gemm_at_any_thread_count(m, k, n, a_transposed, has_addend):
     random = np.random.default_rng(0)
-    a, b, start = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
-    left, how = a.T.copy() if left_transposed else a, Product(left_transposed, PLAIN, started)
+    a, b, addend = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
+    a_operand, spec = a.T.copy() if a_transposed else a, Product(a_transposed, PLAIN, has_addend)
     results = []
     for threads in (1, 2, 3, 5):
-        c, rest, tape, done = start.copy(), np.zeros_like(start), Tape(), Label()
-        tape.call(matmul.multiply_halves, c, rest, c, left, b, how, rows=View.of(b), jump=done)
+        c, partial, tape, done = addend.copy(), np.zeros_like(addend), Tape(), Label()
+        tape.call(
+            matmul.multiply_halves, c, partial, c, a_operand, b, spec, rows=View.of(b), jump=done
+        )
         tape.place(done)
-        play(tape, threads)
-        assert rest.any() == (m * n > 0 and k >= max(2 * m, matmul.SHALLOWEST_HALVED))
-        results.append(c + rest)
+        run_tape(tape, threads)
+        assert partial.any() == (m * n > 0 and k >= max(2 * m, matmul.SHALLOWEST_HALVED))
+        results.append(c + partial)
         np.testing.assert_array_equal(results[0], results[-1])
-    np.testing.assert_allclose(results[0], started * start + a.astype(float) @ b, atol=3e-4)
+    np.testing.assert_allclose(results[0], has_addend * addend + a.astype(float) @ b, atol=3e-4)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(*[st.sampled_from([101, 128, 300, 531])] * 3, st.booleans(), st.booleans(), st.booleans())
-def test_skipping_zeros_gives_the_same_numbers(m, k, n, left_transposed, right_transposed, started):
+def test_skipping_zeros_gives_the_same_numbers(m, k, n, a_transposed, b_transposed, has_addend):
     random = np.random.default_rng(0)
-    a, b, start = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
+    a, b, addend = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
     a[random.random(a.shape) < 0.8] = 0
     a[:, 7] = 0
-    panels, tiled = np.empty((matmul.packed_rows(k, n), TILE_COLUMNS), np.float32), start.copy()
+    panels, tiled = np.empty((matmul.packed_rows(k, n), TILE_COLUMNS), np.float32), addend.copy()
     run(matmul.pack, panels, b, False)
-    run(matmul.multiply, tiled, tiled, a, panels, Product(False, PACKED, started))
+    run(matmul.multiply, tiled, tiled, a, panels, Product(False, PACKED, has_addend))
 
-    b[7] = np.nan  # Only a product that skips is spared.
-    (left, _), (right, _) = (
-        guarded(a.T if left_transposed else a),
-        guarded(b.T if right_transposed else b),
+    b[7] = np.nan  # Only a GEMM that skips the zeros of a never reads this.
+    (a_operand, _), (b_operand, _) = (
+        guarded(a.T if a_transposed else a),
+        guarded(b.T if b_transposed else b),
     )
-    how = Product(left_transposed, TRANSPOSED if right_transposed else PLAIN, started)
+    spec = Product(a_transposed, TRANSPOSED if b_transposed else PLAIN, has_addend)
     for threads in (1, 3):
-        c, padded = guarded(start)
-        run(matmul.multiply, c, c, left, right, how, threads=threads)
-        assert np.isnan(padded).sum() == padded.size - start.size
+        c, padded = guarded(addend)
+        run(matmul.multiply, c, c, a_operand, b_operand, spec, threads=threads)
+        assert np.isnan(padded).sum() == padded.size - addend.size
         np.testing.assert_array_equal(c.array(), tiled)
 
 
-@pytest.mark.parametrize("blank", [0, 5, 600])
-def test_leading_rows_of_zeros_change_no_sum(blank):
+@pytest.mark.parametrize("zero_rows", [0, 5, 600])
+def test_leading_rows_of_zeros_change_no_sum(zero_rows):
     random = np.random.default_rng(0)
-    a, b, start = (random.standard_normal(s, np.float32) for s in ((600, 20), (600, 35), (20, 35)))
-    a[:blank] = 0
-    c, rest, tape, done = start.copy(), np.zeros_like(start), Tape(), Label()
-    how = Product(True, PLAIN, True)
-    tape.call(matmul.multiply_halves, c, rest, c, a, b, how, rows=View.of(b), jump=done)
+    a, b, addend = (random.standard_normal(s, np.float32) for s in ((600, 20), (600, 35), (20, 35)))
+    a[:zero_rows] = 0
+    c, partial, tape, done = addend.copy(), np.zeros_like(addend), Tape(), Label()
+    spec = Product(True, PLAIN, True)
+    tape.call(matmul.multiply_halves, c, partial, c, a, b, spec, rows=View.of(b), jump=done)
     tape.place(done)
-    play(tape, 2)
-    np.testing.assert_allclose(c + rest, start + a.T.astype(float) @ b, atol=2e-4)
+    run_tape(tape, 2)
+    np.testing.assert_allclose(c + partial, addend + a.T.astype(float) @ b, atol=2e-4)
 
     panels, y = np.empty((matmul.packed_rows(20, 35), TILE_COLUMNS), np.float32), np.empty_like(b)
-    run(matmul.pack, panels, start, False)
+    run(matmul.pack, panels, addend, False)
     run(matmul.multiply, y, b, a, panels, Product(False, PACKED, True), threads=2)
-    np.testing.assert_allclose(y, b + a.astype(float) @ start, atol=2e-4)
+    np.testing.assert_allclose(y, b + a.astype(float) @ addend, atol=2e-4)
 
 
 @pytest.mark.parametrize("rows", [7, 300])
-def test_deep_products_of_whole_numbers_are_exact(rows):
+def test_gemm_of_integers_with_a_large_k_is_exact(rows):
     random = np.random.default_rng(0)
     a, b = (random.integers(-9, 10, s).astype(np.float32) for s in ((rows, 2100), (2100, 150)))
     panels = np.empty((matmul.packed_rows(*b.shape), TILE_COLUMNS), np.float32)
     run(matmul.pack, panels, b, False)
-    for right, form in ((b, PLAIN), (panels, PACKED)):
+    for b_operand, layout in ((b, PLAIN), (panels, PACKED)):
         c = np.empty((rows, 150), np.float32)
-        run(matmul.multiply, c, c, a, right, Product(False, form, False))
+        run(matmul.multiply, c, c, a, b_operand, Product(False, layout, False))
         np.testing.assert_array_equal(c, a @ b)

@@ -4,37 +4,37 @@ import numpy as np
 import pytest
 
 from paddlish.errors import ConfigError
-from paddlish.kernels.optim import lazy as lazy_rows
+from paddlish.kernels.optim import lazy as lazy_kernels
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import Trial
 
 ROWS, WIDTH = 30, 3
-INPUTS = {"word": integer_value(ROWS), "pull": dense_vector(WIDTH)}
+INPUTS = {"token": integer_value(ROWS), "gradient": dense_vector(WIDTH)}
 DENSE = {"tuning": Tuning(never_lazy=True)}
 LAZY = {"tuning": Tuning(always_lazy=True)}
 
 
 def table_model(attr=None, late=False, **options):
-    """A table whose gradient is `pull` at the row `word`."""
+    """A table whose gradient is the input `gradient`, at the row `token`."""
 
-    def build(word, pull):
+    def build(token, gradient):
         if not late:
             settings(batch_size=1, **options)
-        row = embedding_layer(word, WIDTH, param_attr=ParamAttr(name="table", **(attr or {})))
+        row = embedding_layer(token, WIDTH, param_attr=ParamAttr(name="table", **(attr or {})))
         if late:
             settings(batch_size=1, **options)
-        return sum_cost(mixed_layer(input=dotmul_operator(row, pull)))
+        return sum_cost(mixed_layer(input=dotmul_operator(row, gradient)))
 
     return build
 
 
 def draws(count):
     random = np.random.default_rng(1)
-    words = np.minimum(random.zipf(1.5, count) - 1, ROWS - 2)  # The last row is never used.
+    tokens = np.minimum(random.zipf(1.5, count) - 1, ROWS - 2)  # The last row is never used.
     return list(
-        zip(words.tolist(), random.normal(size=(count, WIDTH)).astype(np.float32), strict=True)
+        zip(tokens.tolist(), random.normal(size=(count, WIDTH)).astype(np.float32), strict=True)
     )
 
 
@@ -50,9 +50,9 @@ def train(build, steps, **options):
 
 
 def gradients(steps):
-    for t, (word, pull) in enumerate(steps, 1):
+    for t, (token, gradient) in enumerate(steps, 1):
         g = np.zeros((ROWS, WIDTH))
-        g[word] = pull
+        g[token] = gradient
         yield t, g
 
 
@@ -107,7 +107,7 @@ DECAY = {"regularization": L2Regularization(0.1)}
 )
 def test_a_thousand_lazy_steps_equal_dense_ones(method, attr, options, average, monkeypatch):
     """In float32, lazy rows are no further from the exact run than dense ones, give or take."""
-    monkeypatch.setattr(lazy_rows, "PERIOD", 300)
+    monkeypatch.setattr(lazy_kernels, "PERIOD", 300)
     common = {"learning_rate": 0.01, "gradient_clipping_threshold": 1.5, "model_average": average}
     build, steps = table_model(attr, learning_method=method, **options, **common), draws(1000)
     _, exact, _ = train(build, steps, **DENSE)
@@ -117,8 +117,8 @@ def test_a_thousand_lazy_steps_equal_dense_ones(method, attr, options, average, 
     assert mode == "lazy"
     np.testing.assert_allclose(lazy, exact, rtol=0, atol=2e-6)
     dense_error, lazy_error = (
-        np.abs(train(build, steps, dtype=np.float32, **way)[1] - exact).max()
-        for way in (DENSE, LAZY)
+        np.abs(train(build, steps, dtype=np.float32, **mode_options)[1] - exact).max()
+        for mode_options in (DENSE, LAZY)
     )
     assert lazy_error < 2 * dense_error + 1e-6
 
@@ -151,8 +151,8 @@ def test_adagrad_follows_the_schedule_and_never_decays_past_zero():
     total = 0
     for t, g in gradients(steps):
         total = total + g * g
-        stride = (0.1 if t <= 5 else 0.05) / np.sqrt(total + 1e-6)
-        w = w - stride * g - np.minimum(stride * 0.1, 1) * w
+        step_size = (0.1 if t <= 5 else 0.05) / np.sqrt(total + 1e-6)
+        w = w - step_size * g - np.minimum(step_size * 0.1, 1) * w
     np.testing.assert_allclose(found, w, atol=1e-12)
     assert not found[-1].any()
 
@@ -222,9 +222,9 @@ def test_a_save_or_a_test_never_changes_the_run(attr, method):
     with Trial(build, INPUTS, **LAZY) as trial:
         learner = trial.learner()
         tester = learner.tester(trial.network)
-        for word, pull in steps:
-            batch = trial.batches([[word, pull]])
+        for token, gradient in steps:
+            batch = trial.batches([[token, gradient]])
             learner.train(batch)
             tester.start()
-            assert tester.test(batch).cost == pytest.approx(saved(learner)[word] @ pull)
+            assert tester.test(batch).cost == pytest.approx(saved(learner)[token] @ gradient)
         np.testing.assert_array_equal(saved(learner), train(build, steps, **LAZY)[1])

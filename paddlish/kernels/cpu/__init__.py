@@ -1,1 +1,1 @@
-"""Kernels for the CPU: loops over rows and vector lanes, each split into parts for threads."""
+"""CPU kernels: loops over rows and SIMD lanes, each split into parts for threads."""

@@ -1,11 +1,11 @@
-"""Kernels that refuse a batch. Each returns the number of the row at fault plus one."""
+"""Kernels that validate a batch. Each returns 0, or the number of the invalid row plus one."""
 
 from paddlish.jit.language import Array, kernel
 
 
 @kernel
 def within(x: Array, low: float, high: float, samples: Array) -> int:
-    """Given `samples`, it names the row's sample in place of the row."""
+    """Checks low <= x <= high. Given `samples`, it reports the row's sample in place of the row."""
     for i in range(len(x)):
         for j in range(x.shape[1]):
             if x[i, j] < low or x[i, j] > high:
@@ -14,6 +14,6 @@ def within(x: Array, low: float, high: float, samples: Array) -> int:
 
 
 @kernel
-def has_height(nothing: Array, x: Array) -> int:
-    """Whether x has as many rows as `nothing`, or none at all."""
-    return 0 if len(x) == len(nothing) or len(x) == 0 else 1
+def has_height(reference: Array, x: Array) -> int:
+    """Checks that x has as many rows as `reference`, or none at all."""
+    return 0 if len(x) == len(reference) or len(x) == 0 else 1

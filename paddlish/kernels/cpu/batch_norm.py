@@ -1,7 +1,8 @@
-"""Batch normalisation of flat images with channels last.
+"""Batch normalisation of flat images with channels last (NHWC).
 
-Sums are float64, so one pass gives a variance, and cover fixed pieces, so threads change nothing.
-The tables of sums and factors may span several pixels, so that few channels still fill a vector.
+Sums are float64, so one pass gives a variance. They cover a fixed number of splits of the pixels,
+so results do not depend on the thread count. A row of sums or factors may repeat the channels for
+several pixels, so that few channels still fill a vector.
 """
 
 import math
@@ -22,13 +23,13 @@ from paddlish.kernels.cpu.elementwise import put
 
 EPSILON = 1e-5
 PIECES = 16
-SLAB = 32
+ROW_BLOCK = 32
 LINE = Block(16)
 
-# The rows of a table of statistics.
+# The rows of `statistics`.
 MEAN, VARIANCE, PIXELS, STATISTICS = range(4)
-# The rows of a table of factors, for y = OUTER * dy + SLOPE * (x - CENTRE) + SHIFT.
-CENTRE, SLOPE, SHIFT, OUTER, FACTORS = range(5)
+# The rows of `factors`, for y = DY_SCALE * dy + X_SCALE * (x - CENTRE) + SHIFT.
+CENTRE, X_SCALE, SHIFT, DY_SCALE, FACTORS = range(5)
 
 
 @inline
@@ -38,47 +39,48 @@ def _pixels(flat: Array, channels: int) -> Array:
 
 @kernel
 def sum_pieces(part: Part, sums: Array, a: Array, b: Array) -> None:
-    """For each piece, the sums of a for each channel, and then those of a * b.
+    """sums[split] = the per-channel sums of a, and then those of a * b, over that split's pixels.
 
-    The last row is no piece: it opens with the count of the numbers in a.
+    The last row is not a split: its first entry is the number of elements in a.
     """
-    channels, pieces = sums.shape[1] // 2, len(sums) - 1
+    channels, splits = sums.shape[1] // 2, len(sums) - 1
     left, right = _pixels(a, channels), _pixels(b, channels)
     if part.number == 0:
-        sums[pieces, 0] = len(a)
-    for piece in share(part, pieces):
+        sums[splits, 0] = len(a)
+    for split in share(part, splits):
         for j in lanes(2 * channels):
-            sums[piece, j] = 0.0
-        top, end = len(left) * piece // pieces, len(left) * (piece + 1) // pieces
-        while top < end:
+            sums[split, j] = 0.0
+        first, end = len(left) * split // splits, len(left) * (split + 1) // splits
+        while first < end:
             for j in blocks(channels, LINE):
-                plain, products = sums[piece, j], sums[piece, j + channels]
-                for i in range(top, min(top + SLAB, end)):
+                total, products = sums[split, j], sums[split, j + channels]
+                for i in range(first, min(first + ROW_BLOCK, end)):
                     value = convert(left[i, j], 0.0)
-                    plain += value
+                    total += value
                     products += value * convert(right[i, j], 0.0)
-                sums[piece, j], sums[piece, j + channels] = plain, products
-            top += SLAB
+                sums[split, j], sums[split, j + channels] = total, products
+            first += ROW_BLOCK
 
 
 @inline
 def _totals(sums: Array, channel: int, channels: int) -> tuple[float, float]:
-    width, plain, products = sums.shape[1] // 2, 0.0, 0.0
+    width, total, products = sums.shape[1] // 2, 0.0, 0.0
     for column in range(channel, width, channels):
-        for piece in range(len(sums) - 1):
-            plain += sums[piece, column]
-            products += sums[piece, width + column]
-    return plain, products
+        for split in range(len(sums) - 1):
+            total += sums[split, column]
+            products += sums[split, width + column]
+    return total, products
 
 
 @kernel
 def moments(part: Part, statistics: Array, sums: Array) -> None:
+    """The batch's mean, biased variance and pixel count for each channel, from `partial_sums`."""
     channels = statistics.shape[1]
     pixels = sums[len(sums) - 1, 0] / channels
     count = max(1.0, pixels)
     for c in share(part, channels):
-        plain, squares = _totals(sums, c, channels)
-        statistics[MEAN, c] = mean = plain / count
+        total, squares = _totals(sums, c, channels)
+        statistics[MEAN, c] = mean = total / count
         statistics[VARIANCE, c] = squares / count - mean * mean
         statistics[PIXELS, c] = pixels
 
@@ -90,15 +92,15 @@ def recall_moments(part: Part, statistics: Array, mean: Array, variance: Array) 
 
 
 @kernel
-def blend(part: Part, moving: Array, batch: Array, row: int, kept: float) -> None:
-    """Move towards a row of statistics, unless the batch has no pixels."""
+def blend(part: Part, moving: Array, batch: Array, row: int, decay: float) -> None:
+    """moving = decay * moving + (1 - decay) * batch[row], unless the batch has no pixels."""
     if batch[PIXELS, 0] > 0:
         for c in share(part, moving.shape[1]):
-            moving[0, c] = kept * moving[0, c] + (1 - kept) * batch[row, c]
+            moving[0, c] = decay * moving[0, c] + (1 - decay) * batch[row, c]
 
 
 @inline
-def _inverse_deviation(variance: float) -> float:
+def _inverse_std(variance: float) -> float:
     return 1 / math.sqrt((0 if variance < 0 else variance) + EPSILON)
 
 
@@ -106,10 +108,11 @@ def _inverse_deviation(variance: float) -> float:
 def forward_factors(
     part: Part, factors: Array, statistics: Array, scale: Array, bias: Array
 ) -> None:
+    """The factors of y = scale * (x - mean) / sqrt(variance + EPSILON) + bias."""
     for column in share(part, factors.shape[1]):
         c = column % scale.shape[1]
         factors[CENTRE, column] = statistics[MEAN, c]
-        factors[SLOPE, column] = scale[0, c] * _inverse_deviation(statistics[VARIANCE, c])
+        factors[X_SCALE, column] = scale[0, c] * _inverse_std(statistics[VARIANCE, c])
         factors[SHIFT, column] = bias[0, c]
 
 
@@ -124,30 +127,30 @@ def backward_factors(
     scale: Array,
     sums: Array,
 ) -> None:
-    """From the sums of dy and dy * x. It also adds to the gradients of the parameters."""
+    """The factors of dx, from the sums of dy and dy * x. It also adds to dscale and dbias."""
     channels = scale.shape[1]
-    each = 1 / max(1.0, sums[len(sums) - 1, 0] / channels) if from_batch else 0.0
+    inverse_count = 1 / max(1.0, sums[len(sums) - 1, 0] / channels) if from_batch else 0.0
     for c in share(part, channels):
-        plain, products = _totals(sums, c, channels)
-        inverse = _inverse_deviation(statistics[VARIANCE, c])
-        standardised = (products - statistics[MEAN, c] * plain) * inverse
+        total, products = _totals(sums, c, channels)
+        inverse_std = _inverse_std(statistics[VARIANCE, c])
+        standardised = (products - statistics[MEAN, c] * total) * inverse_std
         dscale[0, c] += standardised
-        dbias[0, c] += plain
+        dbias[0, c] += total
         for column in range(c, factors.shape[1], channels):
             factors[CENTRE, column] = statistics[MEAN, c]
-            factors[OUTER, column] = outer = scale[0, c] * inverse
-            factors[SLOPE, column] = -outer * inverse * standardised * each
-            factors[SHIFT, column] = -outer * plain * each
+            factors[DY_SCALE, column] = dy_scale = scale[0, c] * inverse_std
+            factors[X_SCALE, column] = -dy_scale * inverse_std * standardised * inverse_count
+            factors[SHIFT, column] = -dy_scale * total * inverse_count
 
 
 @kernel
 def rescale(part: Part, y: Array, add: bool, x: Array, dy: Array, factors: Array) -> None:
-    """The output or, given dy, the gradient of x."""
+    """y = X_SCALE * (x - CENTRE) + SHIFT or, given dy, the gradient of x."""
     channels = factors.shape[1]
-    out, given = _pixels(y, channels), _pixels(x, channels)
+    out, x_pixels = _pixels(y, channels), _pixels(x, channels)
     for i in share(part, len(out)):
         for j in blocks(channels, LINE):
-            value = factors[SLOPE, j] * (given[i, j] - factors[CENTRE, j]) + factors[SHIFT, j]
+            value = factors[X_SCALE, j] * (x_pixels[i, j] - factors[CENTRE, j]) + factors[SHIFT, j]
             if dy is not None:
-                value += factors[OUTER, j] * dy[j + i * channels]
+                value += factors[DY_SCALE, j] * dy[j + i * channels]
             put(out, i, j, value, add)

@@ -1,4 +1,7 @@
-"""Kernels for the ops of `graph.pieces`. With `add`, each adds to its output."""
+"""Batched products (bmm), in which each row has its own operands.
+
+A row of `matrices` is a row-major [K, N] matrix. With `add`, a kernel adds to its output.
+"""
 
 from paddlish.jit.language import (
     Array,
@@ -17,7 +20,7 @@ from paddlish.kernels.cpu.elementwise import WIDE, put
 
 @inline
 def dot(a: Array, b: Array) -> Real:
-    """Over the length of `a`."""
+    """The dot product over the length of `a`."""
     total = 0.0
     for j in blocks(len(a), WIDE):
         total += a[j] * b[j]
@@ -37,25 +40,28 @@ def _clear(y: Array) -> None:
 
 
 @kernel
-def dots(part: Part, y: Array, add: bool, x: Array, pieces: Array) -> None:
+def dots(part: Part, y: Array, add: bool, x: Array, matrices: Array) -> None:
+    """y[i, K] = matrices[i, K, N] @ x[i, N]."""
     for i in share(part, len(y)):
         for k in range(y.shape[1]):
-            y[i, k] = dot(x[i], pieces[i, k * x.shape[1] :]) + (y[i, k] if add else 0)
+            y[i, k] = dot(x[i], matrices[i, k * x.shape[1] :]) + (y[i, k] if add else 0)
 
 
 @kernel
-def blend(part: Part, y: Array, add: bool, weights: Array, pieces: Array) -> None:
+def blend(part: Part, y: Array, add: bool, weights: Array, matrices: Array) -> None:
+    """y[i, N] = weights[i, K] @ matrices[i, K, N]."""
     n = y.shape[1]
     for i in share(part, len(y)):
         for j in blocks(n, WIDE):
             total = 0.0
             for k in range(weights.shape[1]):
-                total += weights[i, k] * pieces[i, j + k * n]
+                total += weights[i, k] * matrices[i, j + k * n]
             put(y, i, j, total, add)
 
 
 @kernel
 def outer(part: Part, y: Array, add: bool, weights: Array, x: Array) -> None:
+    """y[i, K, N] = the outer product of weights[i, K] and x[i, N]."""
     n = x.shape[1]
     for i in share(part, len(y)):
         for k in range(weights.shape[1]):
@@ -64,14 +70,15 @@ def outer(part: Part, y: Array, add: bool, weights: Array, x: Array) -> None:
 
 
 @kernel
-def cosine(part: Part, y: Array, lengths: Array, x: Array, pieces: Array) -> None:
+def cosine(part: Part, y: Array, norms: Array, x: Array, matrices: Array) -> None:
+    """y[i, k] = the cosine similarity of x[i] and matrices[i, k]. `norms` ends with that of x."""
     n, count = x.shape[1], y.shape[1]
     for i in share(part, len(y)):
-        lengths[i, count] = sqrt(dot(x[i], x[i]))
+        norms[i, count] = sqrt(dot(x[i], x[i]))
         for k in range(count):
-            piece = pieces[i, k * n : (k + 1) * n]
-            lengths[i, k] = sqrt(dot(piece, piece))
-            y[i, k] = dot(piece, x[i]) / lengths[i, k] / lengths[i, count]
+            row = matrices[i, k * n : (k + 1) * n]
+            norms[i, k] = sqrt(dot(row, row))
+            y[i, k] = dot(row, x[i]) / norms[i, k] / norms[i, count]
 
 
 @kernel
@@ -79,33 +86,36 @@ def cosine_gradient(
     part: Part,
     out: Array,
     add: bool,
-    to_pieces: bool,
+    to_matrices: bool,
     dy: Array,
     y: Array,
-    lengths: Array,
+    norms: Array,
     x: Array,
-    pieces: Array,
+    matrices: Array,
 ) -> None:
-    """For one side u of the pair (u, v): du = dy / |u| * (v / |v| - y * u / |u|)."""
+    """For one operand u of the pair (u, v): du = dy / |u| * (v / |v| - y * u / |u|)."""
     n, count = x.shape[1], y.shape[1]
     for i in share(part, len(y)):
         for k in range(count):
-            u, u_length = x[i], lengths[i, count]
-            v, v_length = pieces[i, k * n :], lengths[i, k]
-            if to_pieces:
-                u, u_length, v, v_length = v, v_length, u, u_length
-            along = dy[i, k] / u_length / v_length
-            against = dy[i, k] / u_length * y[i, k] / u_length
-            start = k * n if to_pieces else 0
+            u, u_norm = x[i], norms[i, count]
+            v, v_norm = matrices[i, k * n :], norms[i, k]
+            if to_matrices:
+                u, u_norm, v, v_norm = v, v_norm, u, u_norm
+            v_scale = dy[i, k] / u_norm / v_norm
+            u_scale = dy[i, k] / u_norm * y[i, k] / u_norm
+            start = k * n if to_matrices else 0
             for j in lanes(n):
-                put(out, i, j + start, along * v[j] - against * u[j], add or start < k * n)
+                put(out, i, j + start, v_scale * v[j] - u_scale * u[j], add or start < k * n)
 
 
 @kernel
 def circular_convolution(
     part: Part, y: Array, add: bool, a: Array, b: Array, direction: int
 ) -> None:
-    """A `direction` of -1 shifts the other way, which turns dy into the gradient of a."""
+    """y[i, j] = the sum over k of b[i, k] * a[i, (j + direction * (k - m // 2)) % n].
+
+    A `direction` of -1 shifts the other way, which turns dy into the gradient of a.
+    """
     n, m = a.shape[1], b.shape[1]
     for i in share(part, len(y)):
         if not add:

@@ -1,6 +1,6 @@
-"""Loops that apply a formula to every element, and the sums that undo a broadcast.
+"""Element-wise kernels, the reductions that undo a broadcast, and dropout.
 
-A gradient kernel takes `add`: whether to add to its output or to replace it.
+A gradient kernel takes `add`: whether to add to its output or to overwrite it.
 """
 
 from typing import NamedTuple
@@ -28,8 +28,9 @@ from paddlish.kernels.cpu.split_k import take_halves
 from paddlish.kernels.rng import random_bits, stream_key
 
 CACHE_LINE = 16
-"""In float32 columns. Threads that share out columns keep to whole lines."""
+"""In float32 columns. Columns are split between threads at multiples of it."""
 WIDE = Block(32)
+"""The lanes per step of a loop over a wide row."""
 
 
 @inline
@@ -92,13 +93,13 @@ def binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> None:
 
 @kernel
 def binary_gradient(
-    part: Part, slope: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
+    part: Part, derivative: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
 ) -> None:
-    """dx = dy * slope(a, b), summed along each row if dx has one column."""
+    """dx = dy * derivative(a, b), summed along each row if dx has one column."""
     for i in share(part, len(dy)):
         total = 0.0
         for j in lanes(dy.shape[1]):
-            term = dy[i, j] * slope(_operand(a, i, j), _operand(b, i, j))
+            term = dy[i, j] * derivative(_operand(a, i, j), _operand(b, i, j))
             if dx.shape[1] == 1:
                 total += where(inside(j), term, 0.0)
             else:
@@ -107,8 +108,8 @@ def binary_gradient(
             dx[i, 0] = lane_sum(total) + (dx[i, 0] if add else 0)
 
 
-# The same for arrays with no gaps, end to end, where narrow rows fill whole vectors. An operand
-# of one number stands for that number everywhere.
+# The same for contiguous arrays, flattened so that narrow rows fill vectors. An operand of one
+# element is broadcast.
 
 
 @inline
@@ -143,12 +144,12 @@ def flat_binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> N
 
 @kernel
 def flat_binary_gradient(
-    part: Part, slope: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
+    part: Part, derivative: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
 ) -> None:
     start, stop = cut(part, len(dx), CACHE_LINE)
     for j in lanes(stop - start):
         at = j + start
-        term = _flat_operand(dy, at) * slope(_flat_operand(a, at), _flat_operand(b, at))
+        term = _flat_operand(dy, at) * derivative(_flat_operand(a, at), _flat_operand(b, at))
         dx[at] = dx[at] + term if add else term
 
 
@@ -166,30 +167,31 @@ SLAB = 64
 
 @kernel
 def column_sums(part: Part, y: Array, add: bool, x: Array) -> None:
-    """y[0] = the sum of the rows of x. Summing by slabs keeps reads in order and rounding small."""
+    """y[0] = the sum of the rows of x. Row blocks keep reads sequential and rounding small."""
     start, stop = cut(part, x.shape[1], CACHE_LINE)
-    # The processor cannot follow many rows at once if each has a page of its own.
+    # The hardware prefetcher cannot follow many rows at once if each is on its own page.
     height = SLAB if x.shape[1] <= 256 else SLAB // 4
-    for slab in range(max(1, (len(x) + height - 1) // height)):
-        rows = x[slab * height : (slab + 1) * height, start:stop]
+    for row_block in range(max(1, (len(x) + height - 1) // height)):
+        rows = x[row_block * height : (row_block + 1) * height, start:stop]
         for j in blocks(stop - start, WIDE):
             total = 0.0
             for i in range(len(rows)):
                 total += rows[i, j]
-            put(y, 0, j + start, total, add or slab > 0)
+            put(y, 0, j + start, total, add or row_block > 0)
 
 
 @kernel
-def column_sum_halves(part: Part, y: Array, rest: Array, add: bool, x: Array) -> None:
-    own, member = take_halves(part, 2)
-    for half in own:
-        first, stop = cut(Part(half, 2), len(x), 1)
-        column_sums(member, rest if half else y, add and half == 0, x[first:stop])
+def column_sum_halves(part: Part, y: Array, partial: Array, add: bool, x: Array) -> None:
+    """y + partial = the sum of the rows of x, each over half of them."""
+    splits, subpart = take_halves(part, 2)
+    for split in splits:
+        first, stop = cut(Part(split, 2), len(x), 1)
+        column_sums(subpart, partial if split else y, add and split == 0, x[first:stop])
 
 
 @kernel
 def tally(sums: Array, x: Array) -> None:
-    """Add each column of x to its float64 sum, or all of them to the only one."""
+    """Add each column of x to its float64 accumulator, or all columns to the only one."""
     if len(sums) > 1:
         for i in range(len(x)):
             for j in range(x.shape[1]):
@@ -200,11 +202,11 @@ def tally(sums: Array, x: Array) -> None:
         for i in range(len(x)):
             total += x[i, 0]
     else:
-        wide = 0.0
+        lane_totals = 0.0
         for i in range(len(x)):
             for at in lanes(x.shape[1]):
-                wide += convert(x[i, at], sums[0])
-        total = lane_sum(wide)
+                lane_totals += convert(x[i, at], sums[0])
+        total = lane_sum(lane_totals)
     sums[0] += total
 
 
@@ -212,7 +214,7 @@ class Mask(NamedTuple):
     rate: float
     scale: float
     height: int
-    """Draw as if each row were a matrix of this height, and had been transposed."""
+    """The mask is drawn as if each row were a transposed matrix of this height."""
     seed: int
 
 
@@ -228,7 +230,7 @@ def dropout(
     row_keys: Array,
     column_keys: Array,
 ) -> None:
-    """y = x * scale where a draw keeps it, and else 0. On a gradient it draws the same again."""
+    """y = x * scale where the mask keeps it, and else 0. The backward pass redraws the mask."""
     threshold, width = int(mask.rate * 2.0**32 - 2.0**31), y.shape[1] // mask.height
     for i in share(part, len(y)):
         key = stream_key(mask.seed, step[0], window[0] + i if row_keys is None else row_keys[i, 0])

@@ -1,19 +1,19 @@
-"""The check that stands between a batch's gradients and the update."""
+"""Checks gradients for NaNs and infinities before the optimizer step."""
 
 from paddlish.jit.language import Array, Block, Part, blocks, cut, inline, kernel, lane_sum, lanes
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
 
-_STRIDE = Block(64)
-_MODERATE = 1e25
+_BLOCK = Block(64)
+_SAFE_MAGNITUDE = 1e25
 """A batch has under 2**31 ids, and float32 ends at 3e38."""
 
 
 @inline
 def _is_finite(part: Part, x: Array) -> bool:
-    """Only a NaN or an infinity does not vanish when times zero."""
+    """x * 0 is zero unless x is a NaN or an infinity."""
     start, stop = cut(part, len(x), CACHE_LINE)
     total = 0.0
-    for j in blocks(stop - start, _STRIDE):
+    for j in blocks(stop - start, _BLOCK):
         total += x[j + start] * 0.0
     return lane_sum(total) == 0  # type: ignore[no-any-return]
 
@@ -26,16 +26,16 @@ def not_finite(part: Part, x: Array) -> int:
 
 @kernel
 def are_moderate(x: Array) -> int:
-    """Whether no sum that a batch can make of these numbers could overflow."""
+    """Whether x is so small that no sum of its elements over a batch can overflow."""
     total = 0.0
     for i in range(len(x)):
         for j in lanes(x.shape[1]):
             total += abs(x[i, j])
-    return 1 if lane_sum(total) < _MODERATE else 0
+    return 1 if lane_sum(total) < _SAFE_MAGNITUDE else 0
 
 
 @kernel
-def mark_not_finite(part: Part, x: Array, marks: Array, at: int) -> None:
-    """The same for a tape that must go on, as other ranks will."""
+def mark_not_finite(part: Part, x: Array, flags: Array, at: int) -> None:
+    """`not_finite` as a flag, for a tape that must continue because other ranks will."""
     if not _is_finite(part, x):
-        marks[at] = 1
+        flags[at] = 1

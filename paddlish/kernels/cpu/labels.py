@@ -1,4 +1,4 @@
-"""Kernels that turn ids into rows, and rows into ids."""
+"""Kernels that convert between ids and dense rows."""
 
 from paddlish.jit.language import Array, Part, kernel, lanes, share
 from paddlish.kernels.rng import stream_key, uniform
@@ -6,11 +6,13 @@ from paddlish.kernels.rng import stream_key, uniform
 
 @kernel
 def whole_span(span: Array, rows: Array) -> None:
+    """One span that covers all rows."""
     span[0, 0], span[0, 1] = 0, len(rows)
 
 
 @kernel
 def densify(part: Part, y: Array, spans: Array, ids: Array, weights: Array) -> None:
+    """y[i] = the multi-hot row of the ids in span i, weighted if `weights` is given."""
     for i in share(part, len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = 0.0
@@ -20,21 +22,21 @@ def densify(part: Part, y: Array, spans: Array, ids: Array, weights: Array) -> N
 
 
 @kernel
-def equals(y: Array, ids: Array, wanted: int) -> None:
+def equals(y: Array, ids: Array, value: int) -> None:
     for i in range(len(y)):
         for j in range(y.shape[1]):
-            y[i, j] = ids[i, j] == wanted
+            y[i, j] = ids[i, j] == value
 
 
 @kernel
 def draw_column(
     part: Part, ids: Array, x: Array, seed: int, step: Array, window: Array, row_keys: Array
 ) -> None:
-    """The last column takes whatever the others leave."""
+    """Sample a column of each row of probabilities. The last column takes the remaining mass."""
     for i in share(part, len(x)):
         row = window[0] + i if row_keys is None else row_keys[i, 0]
-        left, column = uniform(stream_key(seed, step[0], row), 0), 0
-        while column < x.shape[1] - 1 and x[i, column] <= left:
-            left -= x[i, column]
+        remaining, column = uniform(stream_key(seed, step[0], row), 0), 0
+        while column < x.shape[1] - 1 and x[i, column] <= remaining:
+            remaining -= x[i, column]
             column += 1
         ids[i, 0] = column

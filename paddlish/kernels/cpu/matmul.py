@@ -1,7 +1,7 @@
-"""Matrix products on a register tile.
+"""GEMM: cache blocking and operand packing around a register-tile microkernel, as in BLIS.
 
-Each output is one chain of multiply-adds in order of depth, however the work is blocked or shared.
-Only the shapes decide whether it is the sum of two such chains.
+Each output is one chain of multiply-adds in order of k, however the work is blocked or threaded.
+Only the shapes decide whether it is the sum of two such chains (split-K).
 """
 
 from typing import NamedTuple
@@ -29,20 +29,20 @@ from paddlish.jit.language import (
 from paddlish.kernels.cpu.matmul_sparse import multiply_skipping, skipping_pays
 from paddlish.kernels.cpu.split_k import take_halves
 
-# A block of the right factor stays in the second-level cache while rows of the left pass by.
-BLOCK_DEPTH = 512
+# A block of b stays in the L2 cache while the rows of a stream past.
+BLOCK_K = 512
 BLOCK_COLUMNS = 128
-RIGHT_SPACE = Block(BLOCK_DEPTH * BLOCK_COLUMNS)
+PACKED_B_SPACE = Block(BLOCK_K * BLOCK_COLUMNS)
 BLOCK_ROWS = 264
-"""Of a transposed left factor, which is packed too."""
-LEFT_SPACE = Block((BLOCK_DEPTH + 1) * BLOCK_ROWS)
-DEEPEST_IN_PLACE = 192
-# So few rows do not repay the packing of the right factor. It is read in place, in thin slabs.
-LOW_ROWS = 12
-LOW_DEPTH = 32
+"""The rows in a block of a transposed a, which is packed too."""
+PACKED_A_SPACE = Block((BLOCK_K + 1) * BLOCK_ROWS)
+MAX_K_UNPACKED_A = 192
+# With so few rows, packing b does not pay. It is read in place, in short blocks of k.
+SKINNY_ROWS = 12
+SKINNY_BLOCK_K = 32
 SHALLOWEST_HALVED = 256
 FEW_COLUMNS = 4
-"""So few would leave most of a tile empty."""
+"""So few columns would leave most of a register tile empty, so `dot_rows` is faster."""
 PANEL = Block(TILE_COLUMNS)
 STRIP = Block(SQUARE)
 
@@ -54,265 +54,289 @@ class Product(NamedTuple):
     right_form: int
     """PLAIN, TRANSPOSED, or PACKED by `pack`."""
     started: bool
-    """Whether the product is added to `start`, which may be the output itself."""
+    """Whether the product is added to `addend`, which may be the output itself."""
 
 
-class Wanted(NamedTuple):
-    """What to bring from memory while a block is multiplied."""
+class Prefetch(NamedTuple):
+    """What to prefetch while a block is multiplied."""
 
-    own_rows: bool
-    """The coming rows of a plain left factor."""
-    left: Array
-    right: Array
-    """With a transposed left factor, some rows of the next slab of each."""
+    next_a_rows: bool
+    """Whether to prefetch the next rows of an a that is not transposed."""
+    a: Array
+    b: Array
+    """With a transposed a, some rows of the next k block of each operand."""
 
 
-def packed_rows(depth: int, columns: int) -> int:
+def packed_rows(k: int, columns: int) -> int:
     """The height of a packed matrix. Its width is TILE_COLUMNS."""
-    return depth * -(-columns // TILE_COLUMNS)
+    return k * -(-columns // TILE_COLUMNS)
 
 
 @subroutine
 def _pack_plain(panels: Array, b: Array) -> None:
-    depth, columns = b.shape
-    whole = columns // TILE_COLUMNS
-    for band in range((depth + SQUARE - 1) // SQUARE):
-        for p in range(whole):
-            for k in range(band * SQUARE, min(depth, (band + 1) * SQUARE)):
+    k, columns = b.shape
+    full_panels = columns // TILE_COLUMNS
+    for band in range((k + SQUARE - 1) // SQUARE):
+        for p in range(full_panels):
+            for kk in range(band * SQUARE, min(k, (band + 1) * SQUARE)):
                 for j in blocks(TILE_COLUMNS, PANEL):
-                    panels[p * depth + k, j] = b[k, j + p * TILE_COLUMNS]
-    if whole * TILE_COLUMNS < columns:
-        for k in range(depth):
-            for j in blocks(columns - whole * TILE_COLUMNS, PANEL):
-                rest = b[k, j + whole * TILE_COLUMNS]
+                    panels[p * k + kk, j] = b[kk, j + p * TILE_COLUMNS]
+    if full_panels * TILE_COLUMNS < columns:
+        for kk in range(k):
+            for j in blocks(columns - full_panels * TILE_COLUMNS, PANEL):
+                tail = b[kk, j + full_panels * TILE_COLUMNS]
                 for padded in blocks(TILE_COLUMNS, PANEL):
-                    panels[whole * depth + k, padded] = rest
+                    panels[full_panels * k + kk, padded] = tail
 
 
 @subroutine
 def _pack_transposed(panels: Array, b: Array) -> None:
-    columns, depth = b.shape
+    columns, k = b.shape
     for strip in range((columns + TILE_COLUMNS - 1) // TILE_COLUMNS * TILE_COLUMNS // SQUARE):
         first = strip * SQUARE
-        out = panels[first // TILE_COLUMNS * depth :, first % TILE_COLUMNS :]
-        squares = depth // SQUARE if first + SQUARE <= columns else 0
+        out = panels[first // TILE_COLUMNS * k :, first % TILE_COLUMNS :]
+        squares = k // SQUARE if first + SQUARE <= columns else 0
         for square in range(squares):
             transpose_square(out[square * SQUARE :], b[first:, square * SQUARE :])
-        for k in range(squares * SQUARE, depth):
+        for kk in range(squares * SQUARE, k):
             for j in range(SQUARE):
-                out[k, j] = b[first + j, k] if first + j < columns else 0
+                out[kk, j] = b[first + j, kk] if first + j < columns else 0
 
 
 @kernel
 def pack(part: Part, panels: Array, b: Array, transposed: bool) -> None:
-    """Cut b, or its transpose, into panels of TILE_COLUMNS, padded with zeros and stacked."""
-    depth, columns = (b.shape[1], b.shape[0]) if transposed else b.shape
+    """Pack b, or its transpose, into stacked panels of TILE_COLUMNS, padded with zeros."""
+    k, columns = (b.shape[1], b.shape[0]) if transposed else b.shape
     for p in share(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS):
         first = p * TILE_COLUMNS
         if transposed:
-            _pack_transposed(panels[p * depth :], b[first : first + TILE_COLUMNS])
+            _pack_transposed(panels[p * k :], b[first : first + TILE_COLUMNS])
         else:
-            _pack_plain(panels[p * depth :], b[:, first : first + TILE_COLUMNS])
+            _pack_plain(panels[p * k :], b[:, first : first + TILE_COLUMNS])
 
 
 @subroutine
-def _blank_rows(a: Array) -> int:
+def _leading_zero_rows(a: Array) -> int:
     """How many rows of zeros `a` begins with, as a memory does at its first step."""
     for i in range(len(a)):
-        for k in blocks(a.shape[1], PANEL):
-            if any_lane(a[i, k] != 0):
+        for kk in blocks(a.shape[1], PANEL):
+            if any_lane(a[i, kk] != 0):
                 return i
     return len(a)
 
 
 @inline
 def _column_parts(parts: int, rows: int, columns: int, packs: bool) -> int:
-    """Into how many parts to cut the columns, so that threads repeat the least reading."""
+    """Into how many parts to split the columns, so that threads repeat the least reading."""
     panels = (columns + TILE_COLUMNS - 1) // TILE_COLUMNS
-    # What it costs to bring in the right and the left factor, in rows and columns of the product.
-    # Rows are the better cut: the layers before and after are cut the same way.
+    # The cost of loading b and a, in rows and columns of the output.
+    # Splitting rows is preferred: the layers before and after are split the same way.
     extra_rows, extra_columns = (12, 48) if packs else (2, 32)
     best, least = 1, 1 << 62
-    for across in range(1, parts + 1):
-        if parts % across == 0:
-            height = (rows * across + parts - 1) // parts
-            width = (panels + across - 1) // across * TILE_COLUMNS
+    for column_parts in range(1, parts + 1):
+        if parts % column_parts == 0:
+            height = (rows * column_parts + parts - 1) // parts
+            width = (panels + column_parts - 1) // column_parts * TILE_COLUMNS
             cost = (height + extra_rows) * (width + extra_columns)
             if cost < least:
-                best, least = across, cost
+                best, least = column_parts, cost
     return best
 
 
 @subroutine
-def _pack_left(strips: Array, a: Array) -> None:
-    """Cut a transposed left factor into strips of TILE_ROWS columns, each contiguous."""
-    depth, rows = a.shape
-    for band in range((depth + SQUARE - 1) // SQUARE):
+def _pack_a(strips: Array, a: Array) -> None:
+    """Pack a transposed a into contiguous strips of TILE_ROWS columns."""
+    k, rows = a.shape
+    for band in range((k + SQUARE - 1) // SQUARE):
         for t in range((rows + TILE_ROWS - 1) // TILE_ROWS):
-            strip = as_matrix(strips[t * (depth + 1)], 1, (depth + 1) * TILE_ROWS)[0]
+            strip = as_matrix(strips[t * (k + 1)], 1, (k + 1) * TILE_ROWS)[0]
             for j in blocks(min(rows - t * TILE_ROWS, SQUARE), STRIP):
-                for k in range(band * SQUARE, min(depth, (band + 1) * SQUARE)):
-                    column = a[k, j + t * TILE_ROWS]
+                for kk in range(band * SQUARE, min(k, (band + 1) * SQUARE)):
+                    column = a[kk, j + t * TILE_ROWS]
                     for padded in blocks(SQUARE, STRIP):  # The next row overwrites the excess.
-                        strip[padded + k * TILE_ROWS] = column
+                        strip[padded + kk * TILE_ROWS] = column
 
 
 @subroutine
-def _multiply_block(
+def _macrokernel(
     c: Array,
-    start: Array,
-    started: bool,
+    addend: Array,
+    has_addend: bool,
     a: Array,
-    a_form: int,
+    a_layout: int,
     b: Array,
     step: int,
-    wanted: Wanted,
+    prefetch: Prefetch,
 ) -> None:
-    """c = start + a @ b, where `b` is the first of panels that lie `step` apart."""
-    each = c.shape[1] // TILE_COLUMNS
-    rows, depth = len(c), len(b)
+    """c = addend + a @ b, where `b` is the first of panels that lie `step` apart."""
+    panels = c.shape[1] // TILE_COLUMNS
+    rows, k = len(c), len(b)
     count = (rows + TILE_ROWS - 1) // TILE_ROWS
     for t in range(count):
         top, bottom = t * TILE_ROWS, min(rows, (t + 1) * TILE_ROWS)
-        # A last tile of few rows would wait on its own sums, so it borrows some.
-        if count > 1 and 0 < rows % TILE_ROWS < 3 and a_form != PACKED:
+        # A last tile of 1 or 2 rows is bound by FMA latency, so it takes rows from the one before.
+        if count > 1 and 0 < rows % TILE_ROWS < 3 and a_layout != PACKED:
             top = rows - 4 if t == count - 1 else top
             bottom = rows - 4 if t == count - 2 else bottom
-        if a_form == PLAIN:
-            left, ahead = a[top:], a[bottom : bottom + TILE_ROWS * wanted.own_rows]
+        if a_layout == PLAIN:
+            a_block, ahead = a[top:], a[bottom : bottom + TILE_ROWS * prefetch.next_a_rows]
         else:
-            left = a[t * (depth + 1) :] if a_form == PACKED else a[:, top:]
-            later = t * each - len(wanted.right)
-            ahead = (wanted.right[t * each :] if later < 0 else wanted.left[later:])[:each]
-        tiles(c[top:bottom], start[top:], started, left, a_form != PLAIN, b, step, ahead)
+            a_block = a[t * (k + 1) :] if a_layout == PACKED else a[:, top:]
+            later = t * panels - len(prefetch.b)
+            ahead = (prefetch.b[t * panels :] if later < 0 else prefetch.a[later:])[:panels]
+        tiles(c[top:bottom], addend[top:], has_addend, a_block, a_layout != PLAIN, b, step, ahead)
 
 
 @inline
-def _share_of(x: Array, number: int, total: int) -> Array:
+def _row_slice(x: Array, number: int, total: int) -> Array:
     top, bottom = cut(Part(number, total), len(x), 1)
     return x[top:bottom]
 
 
 @subroutine
-def _multiply_own(
-    c: Array, start: Array, a: Array, b: Array, how: Product, depth: int, packs_left: bool
+def _gemm_blocked(
+    c: Array, addend: Array, a: Array, b: Array, spec: Product, k: int, packs_a: bool
 ) -> None:
-    """One thread's piece of a product, with the factors cut to match."""
+    """One thread's part of a GEMM, with the operands sliced to match."""
     rows, columns = c.shape
     panels = as_matrix(
-        stack(c, RIGHT_SPACE), BLOCK_DEPTH * BLOCK_COLUMNS // TILE_COLUMNS, TILE_COLUMNS
+        stack(c, PACKED_B_SPACE), BLOCK_K * BLOCK_COLUMNS // TILE_COLUMNS, TILE_COLUMNS
     )
-    strips = as_matrix(stack(c, LEFT_SPACE), (BLOCK_DEPTH + 1) * BLOCK_ROWS // TILE_ROWS, TILE_ROWS)
-    is_low = how.right_form == PLAIN and rows <= LOW_ROWS
-    slab_depth, block_width = LOW_DEPTH if is_low else BLOCK_DEPTH, BLOCK_COLUMNS
-    # With the left factor at hand, a packed right one is best read in longer runs.
-    if how.right_form == PACKED and rows <= BLOCK_ROWS and depth > BLOCK_DEPTH and not packs_left:
-        slab_depth, block_width = 2 * BLOCK_DEPTH, BLOCK_COLUMNS // 2
-    slabs = max(1, (depth + slab_depth - 1) // slab_depth)
-    for slab in range(slabs):
-        near, far = cut(Part(slab, slabs), depth, SQUARE)
-        left, form = (a[near:far], TRANSPOSED) if how.left_transposed else (a[:, near:far], PLAIN)
-        if packs_left:
-            _pack_left(strips, left)
-            left, form = strips, PACKED
-        # Tiles read whole vectors, which in place must not run past the last row.
-        in_place = is_low and (depth - far) * columns >= -columns % TILE_COLUMNS
+    strips = as_matrix(stack(c, PACKED_A_SPACE), (BLOCK_K + 1) * BLOCK_ROWS // TILE_ROWS, TILE_ROWS)
+    is_skinny = spec.right_form == PLAIN and rows <= SKINNY_ROWS
+    block_k, block_width = SKINNY_BLOCK_K if is_skinny else BLOCK_K, BLOCK_COLUMNS
+    # While a stays in the cache, a packed b is best read in longer blocks of k.
+    if spec.right_form == PACKED and rows <= BLOCK_ROWS and k > BLOCK_K and not packs_a:
+        block_k, block_width = 2 * BLOCK_K, BLOCK_COLUMNS // 2
+    k_blocks = max(1, (k + block_k - 1) // block_k)
+    for k_block in range(k_blocks):
+        k_start, k_stop = cut(Part(k_block, k_blocks), k, SQUARE)
+        a_block, a_layout = (
+            (a[k_start:k_stop], TRANSPOSED)
+            if spec.left_transposed
+            else (a[:, k_start:k_stop], PLAIN)
+        )
+        if packs_a:
+            _pack_a(strips, a_block)
+            a_block, a_layout = strips, PACKED
+        # The microkernel loads full vectors, which in place must not pass the last row.
+        in_place = is_skinny and (k - k_stop) * columns >= -columns % TILE_COLUMNS
         width = columns if in_place else block_width
         count = (columns + width - 1) // width
-        # A row is fetched for the length of a slab, which covers several blocks.
-        together = max(1, (far - near) // width)
-        next_slab = slice(far, 2 * far - near if how.right_form == PLAIN else far)
+        # A row is prefetched for the length of a k block, which covers several column blocks.
+        blocks_per_prefetch = max(1, (k_stop - k_start) // width)
+        next_k_block = slice(k_stop, 2 * k_stop - k_start if spec.right_form == PLAIN else k_stop)
         for block in range(count):
             first, last = block * width, (block + 1) * width
-            right, step = panels, (far - near) * TILE_COLUMNS
+            b_block, step = panels, (k_stop - k_start) * TILE_COLUMNS
             if in_place:
-                right, step = b[near:], TILE_COLUMNS
-            elif how.right_form == PACKED:
-                right, step = b[first // TILE_COLUMNS * depth + near :], depth * TILE_COLUMNS
-            elif how.right_form == TRANSPOSED:
-                _pack_transposed(panels, b[first:last, near:far])
+                b_block, step = b[k_start:], TILE_COLUMNS
+            elif spec.right_form == PACKED:
+                b_block, step = b[first // TILE_COLUMNS * k + k_start :], k * TILE_COLUMNS
+            elif spec.right_form == TRANSPOSED:
+                _pack_transposed(panels, b[first:last, k_start:k_stop])
             else:
-                _pack_plain(panels, b[near:far, first:last])
-            out, started = c[:, first:last], how.started or slab > 0
-            base = out if slab else start[:, first:]
-            is_far = rows > BLOCK_ROWS or (block == 0 and how.right_form != PACKED)
-            lead = block - block % together
-            next_b = _share_of(
-                b[next_slab, lead * width :], block - lead, min(together, count - lead)
+                _pack_plain(panels, b[k_start:k_stop, first:last])
+            out, has_addend = c[:, first:last], spec.started or k_block > 0
+            base = out if k_block else addend[:, first:]
+            prefetches_rows = rows > BLOCK_ROWS or (block == 0 and spec.right_form != PACKED)
+            lead = block - block % blocks_per_prefetch
+            next_b = _row_slice(
+                b[next_k_block, lead * width :],
+                block - lead,
+                min(blocks_per_prefetch, count - lead),
             )
-            wanted = Wanted(is_far, _share_of(a[next_slab], block, count), next_b)
-            _multiply_block(out, base, started, left, form, right[: far - near], step, wanted)
+            prefetch = Prefetch(prefetches_rows, _row_slice(a[next_k_block], block, count), next_b)
+            _macrokernel(
+                out,
+                base,
+                has_addend,
+                a_block,
+                a_layout,
+                b_block[: k_stop - k_start],
+                step,
+                prefetch,
+            )
 
 
 @kernel
-def multiply(part: Part, c: Array, start: Array, a: Array, b: Array, how: Product) -> None:
-    """c[M, N] = start + a[M, K] @ b[K, N]."""
+def multiply(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: Product) -> None:
+    """c[M, N] = addend + a[M, K] @ b[K, N]."""
     rows, columns = c.shape
-    depth = a.shape[0] if how.left_transposed else a.shape[1]
-    across = _column_parts(part.total, rows, columns, how.right_form != PACKED)
-    top, bottom = cut(Part(part.number // across, part.total // across), rows, 1)
-    first, last = cut(Part(part.number % across, across), columns, TILE_COLUMNS)
+    k = a.shape[0] if spec.left_transposed else a.shape[1]
+    column_parts = _column_parts(part.total, rows, columns, spec.right_form != PACKED)
+    top, bottom = cut(Part(part.number // column_parts, part.total // column_parts), rows, 1)
+    first, last = cut(Part(part.number % column_parts, column_parts), columns, TILE_COLUMNS)
     if top == bottom or first == last:
         return
-    if how.right_form == PACKED:
-        right = b[first // TILE_COLUMNS * depth :]
-        if not how.left_transposed and _blank_rows(a) == rows:
-            depth = 0
+    if spec.right_form == PACKED:
+        b_block = b[first // TILE_COLUMNS * k :]
+        if not spec.left_transposed and _leading_zero_rows(a) == rows:
+            k = 0
     else:
-        right = b[first:last] if how.right_form == TRANSPOSED else b[:, first:last]
-    if how.right_form != PACKED and skipping_pays(a, columns):
-        left = a[:, top:bottom] if how.left_transposed else a[top:bottom]
+        b_block = b[first:last] if spec.right_form == TRANSPOSED else b[:, first:last]
+    if spec.right_form != PACKED and skipping_pays(a, columns):
+        a_block = a[:, top:bottom] if spec.left_transposed else a[top:bottom]
         multiply_skipping(
             c[top:bottom, first:last],
-            start[top:, first:],
-            how.started,
-            left,
-            how.left_transposed,
-            right,
-            how.right_form == TRANSPOSED,
+            addend[top:, first:],
+            spec.started,
+            a_block,
+            spec.left_transposed,
+            b_block,
+            spec.right_form == TRANSPOSED,
         )
         return
     # Read in place, rows a power of two apart would fall into the same few sets of the cache.
-    packs_left = (
-        how.left_transposed
+    packs_a = (
+        spec.left_transposed
         and last - first > TILE_COLUMNS
-        and (last - first > BLOCK_COLUMNS or rows % 64 == 0 or depth > DEEPEST_IN_PLACE)
+        and (last - first > BLOCK_COLUMNS or rows % 64 == 0 or k > MAX_K_UNPACKED_A)
     )
-    bands = (bottom - top + BLOCK_ROWS - 1) // BLOCK_ROWS if packs_left else 1
+    bands = (bottom - top + BLOCK_ROWS - 1) // BLOCK_ROWS if packs_a else 1
     for band in range(bands):
-        high, low = cut(Part(band, bands), bottom - top, TILE_ROWS)
-        own = slice(top + high, top + low)
-        left = a[:, own] if how.left_transposed else a[own]
-        _multiply_own(c[own, first:last], start[own, first:], left, right, how, depth, packs_left)
+        band_start, band_stop = cut(Part(band, bands), bottom - top, TILE_ROWS)
+        own_rows = slice(top + band_start, top + band_stop)
+        a_block = a[:, own_rows] if spec.left_transposed else a[own_rows]
+        _gemm_blocked(
+            c[own_rows, first:last], addend[own_rows, first:], a_block, b_block, spec, k, packs_a
+        )
 
 
 @kernel
 def multiply_halves(
-    part: Part, c: Array, rest: Array, start: Array, a: Array, b: Array, how: Product
+    part: Part, c: Array, partial: Array, addend: Array, a: Array, b: Array, spec: Product
 ) -> int:
-    """c + rest = start + a @ b, each from half of the depth. Returns 1 if c took all of it.
+    """c + partial = addend + a @ b, each over half of K. Returns 1 if c took all of K.
 
-    Where the factors are larger than the product, it costs less to pass that between threads.
+    Where the operands are larger than the output, it is cheaper to pass the output between threads.
     """
-    depth = len(b)
-    halves = 2 if depth >= max(2 * len(c), SHALLOWEST_HALVED) else 1
-    blank = _blank_rows(a) if how.left_transposed else 0
-    own, member = take_halves(part, halves)
-    for half in own:
-        near, far = cut(Part(half, halves), depth - blank, SQUARE)
-        near, far = near + blank, far + blank
-        left = a[near:far] if how.left_transposed else a[:, near:far]
-        form = Product(how.left_transposed, PLAIN, how.started and half == 0)
-        multiply(member, rest[: len(c)] if half else c, start, left, b[near:far], form)
-    return 2 - halves
+    k = len(b)
+    splits = 2 if k >= max(2 * len(c), SHALLOWEST_HALVED) else 1
+    zero_rows = _leading_zero_rows(a) if spec.left_transposed else 0
+    own_splits, subpart = take_halves(part, splits)
+    for split in own_splits:
+        k_start, k_stop = cut(Part(split, splits), k - zero_rows, SQUARE)
+        k_start, k_stop = k_start + zero_rows, k_stop + zero_rows
+        a_block = a[k_start:k_stop] if spec.left_transposed else a[:, k_start:k_stop]
+        split_spec = Product(spec.left_transposed, PLAIN, spec.started and split == 0)
+        multiply(
+            subpart,
+            partial[: len(c)] if split else c,
+            addend,
+            a_block,
+            b[k_start:k_stop],
+            split_spec,
+        )
+    return 2 - splits
 
 
 @kernel
-def dot_rows(part: Part, c: Array, start: Array, a: Array, b: Array) -> None:
-    """c[M, N] = start + a[M, K] @ b[N, K].T, for an N of up to FEW_COLUMNS."""
+def dot_rows(part: Part, c: Array, addend: Array, a: Array, b: Array) -> None:
+    """c[M, N] = addend + a[M, K] @ b[N, K].T, for an N of up to MAX_DOT_COLUMNS."""
     for i in share(part, len(c)):
         for n in range(len(b)):
             total = 0.0
             for j in blocks(b.shape[1], PANEL):
                 total += a[i, j] * b[n, j]
-            c[i, n] = lane_sum(total) if start is None else start[i, n] + lane_sum(total)
+            c[i, n] = lane_sum(total) if addend is None else addend[i, n] + lane_sum(total)

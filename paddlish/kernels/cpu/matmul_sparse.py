@@ -1,6 +1,6 @@
-"""Products that skip the zeros of their left factor, as ReLU, dropout and many images leave them.
+"""GEMM that skips the zeros of a (activation sparsity), as from ReLU, dropout and many images.
 
-The other terms are added in the same order as by the register tile, so the results are the same.
+The nonzero terms are added in the same order as by the dense microkernel, so results are the same.
 """
 
 from paddlish.jit.intrinsics import words_at
@@ -21,114 +21,125 @@ from paddlish.jit.language import (
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.gather_scatter import transpose
 
-# A row's sums fill eight registers, and a square of the right factor fills half of the first cache.
-WIDTH = 8 * LANES
-DEPTH = 4096 // WIDTH
-ROW, TERMS, SQUARE_SPACE = Block(WIDTH), Block(DEPTH), Block(DEPTH * WIDTH)
-# So much of the product stays in the second cache.
+# A row's accumulators fill eight registers, and a block of b fills half of the L1 cache.
+BLOCK_COLUMNS = 8 * LANES
+BLOCK_K = 4096 // BLOCK_COLUMNS
+ROW, K_LANES, PACKED_B_SPACE = Block(BLOCK_COLUMNS), Block(BLOCK_K), Block(BLOCK_K * BLOCK_COLUMNS)
+# A band of the output of this size stays in the L2 cache.
 BAND_ROWS, BAND_COLUMNS = 256, 256
-BAND_SPACE = Block(BAND_ROWS * DEPTH)
+BAND_SPACE = Block(BAND_ROWS * BLOCK_K)
 MASKS = Block(BAND_ROWS + 1)
 
 PROBES = 16
-SHORTEST_SIDE, LEAST_WORK = 32, 1 << 19
-MOST_TERMS = 0.68
-"""The share of the tile's multiply-adds up to which skipping is the faster."""
+MIN_SIDE, MIN_MULTIPLY_ADDS = 32, 1 << 19
+MAX_DENSITY = 0.68
+"""The fraction of the dense multiply-adds up to which skipping zeros is faster."""
 
 
 @subroutine
 def skipping_pays(a: Array, columns: int) -> bool:
-    """Judged from stretches along the diagonal of `a`, which may be transposed."""
+    """Whether skipping zeros is faster, from probes along the diagonal of `a` or its transpose."""
     height, width = a.shape
-    if min(height, width, columns) < SHORTEST_SIDE or height * width * columns < LEAST_WORK:
+    if min(height, width, columns) < MIN_SIDE or height * width * columns < MIN_MULTIPLY_ADDS:
         return False
-    length, terms = min(width, DEPTH), 0
+    length, nonzeros = min(width, BLOCK_K), 0
     for probe in range(PROBES):
         row, first = height * probe // PROBES, (width - length) * probe // (PROBES - 1)
-        for k in blocks(length, TERMS):
-            terms += count_bits(lane_bits(a[row, k + first] != 0))
-    padded = (columns + WIDTH - 1) // WIDTH * WIDTH
-    return terms * padded <= MOST_TERMS * PROBES * length * columns
+        for kk in blocks(length, K_LANES):
+            nonzeros += count_bits(lane_bits(a[row, kk + first] != 0))
+    padded = (columns + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS * BLOCK_COLUMNS
+    return nonzeros * padded <= MAX_DENSITY * PROBES * length * columns
 
 
 @inline
-def _pack(square: Array, b: Array, transposed: bool) -> None:
-    """Columns past the end are zeros, so that every load is of whole vectors."""
+def _pack(packed_b: Array, b: Array, transposed: bool) -> None:
+    """Columns past the end are zeros, so that every load is of full vectors."""
     if transposed:
-        for k in range(b.shape[1] if len(b) < WIDTH else 0):
-            for j in blocks(WIDTH, ROW):
-                square[k, j] = 0.0
-        transpose(Part(0, 1), square[: b.shape[1], : len(b)], b)
+        for kk in range(b.shape[1] if len(b) < BLOCK_COLUMNS else 0):
+            for j in blocks(BLOCK_COLUMNS, ROW):
+                packed_b[kk, j] = 0.0
+        transpose(Part(0, 1), packed_b[: b.shape[1], : len(b)], b)
         return
-    for k in range(len(b)):
+    for kk in range(len(b)):
         for j in blocks(b.shape[1], ROW):
-            row = b[k, j]
-            for padded in blocks(WIDTH, ROW):
-                square[k, padded] = row
+            row = b[kk, j]
+            for padded in blocks(BLOCK_COLUMNS, ROW):
+                packed_b[kk, padded] = row
 
 
 @subroutine
-def _find_terms(masks: Array, a: Array) -> None:
-    """A pass of its own, so that the end of each row's loop is known early."""
+def _mask_nonzeros(masks: Array, a: Array) -> None:
+    """A bit mask of each row's nonzeros. As a separate pass, it gives trip counts early."""
     for i in range(len(a)):
-        for k in blocks(a.shape[1], TERMS):
-            masks[i] = lane_bits(a[i, k] != 0)
+        for kk in blocks(a.shape[1], K_LANES):
+            masks[i] = lane_bits(a[i, kk] != 0)
 
 
 @subroutine
-def _add_terms(
-    c: Array, start: Array, started: bool, a: Array, masks: Array, square: Array
+def _sparse_microkernel(
+    c: Array, addend: Array, has_addend: bool, a: Array, masks: Array, packed_b: Array
 ) -> None:
-    b = as_matrix(square, DEPTH, WIDTH)
+    b = as_matrix(packed_b, BLOCK_K, BLOCK_COLUMNS)
     for j in blocks(c.shape[1], ROW):
-        following = masks[0]
+        next_mask = masks[0]
         for i in range(len(c)):
-            terms, following = following, masks[i + 1]
-            total = start[i, j] if started else 0.0
-            while terms:
-                term = lowest_bit(terms)
-                terms &= terms - 1
-                for whole in blocks(WIDTH, ROW):
-                    total += a[i, term] * b[term, whole]
+            nonzeros, next_mask = next_mask, masks[i + 1]
+            total = addend[i, j] if has_addend else 0.0
+            while nonzeros:
+                column = lowest_bit(nonzeros)
+                nonzeros &= nonzeros - 1
+                for lane in blocks(BLOCK_COLUMNS, ROW):
+                    total += a[i, column] * b[column, lane]
             c[i, j] = total
 
 
 @subroutine
 def multiply_skipping(
     c: Array,
-    start: Array,
-    started: bool,
+    addend: Array,
+    has_addend: bool,
     a: Array,
     a_transposed: bool,
     b: Array,
     b_transposed: bool,
 ) -> None:
-    """c = start + a @ b."""
-    (rows, columns), depth = c.shape, len(a) if a_transposed else a.shape[1]
-    square, turned = stack(c, SQUARE_SPACE), as_matrix(stack(c, BAND_SPACE), BAND_ROWS, DEPTH)
+    """c[M, N] = addend + a[M, K] @ b[K, N]."""
+    (rows, columns), k = c.shape, len(a) if a_transposed else a.shape[1]
+    packed_b, transposed_a = (
+        stack(c, PACKED_B_SPACE),
+        as_matrix(stack(c, BAND_SPACE), BAND_ROWS, BLOCK_K),
+    )
     masks = stack(words_at(0, 0), MASKS)
-    down, across = (rows - 1) // BAND_ROWS + 1, (columns - 1) // BAND_COLUMNS + 1
-    for band in range(down * across):
-        top, bottom = cut(Part(band // across, down), rows, 8)
-        left, right = cut(Part(band % across, across), columns, WIDTH)
-        for slab in range((depth + DEPTH - 1) // DEPTH):
-            near, far = slab * DEPTH, min(depth, (slab + 1) * DEPTH)
-            terms = (
-                turned[: bottom - top, : far - near] if a_transposed else a[top:bottom, near:far]
+    row_bands, column_bands = (rows - 1) // BAND_ROWS + 1, (columns - 1) // BAND_COLUMNS + 1
+    for band in range(row_bands * column_bands):
+        top, bottom = cut(Part(band // column_bands, row_bands), rows, 8)
+        left, right = cut(Part(band % column_bands, column_bands), columns, BLOCK_COLUMNS)
+        for k_block in range((k + BLOCK_K - 1) // BLOCK_K):
+            k_start, k_stop = k_block * BLOCK_K, min(k, (k_block + 1) * BLOCK_K)
+            a_block = (
+                transposed_a[: bottom - top, : k_stop - k_start]
+                if a_transposed
+                else a[top:bottom, k_start:k_stop]
             )
             if a_transposed:
-                transpose(Part(0, 1), terms, a[near:, top:])
-            _find_terms(masks, terms)
-            for block in range((right - left + WIDTH - 1) // WIDTH):
-                own = slice(left + block * WIDTH, min(right, left + (block + 1) * WIDTH))
-                factor = b[own, near:far] if b_transposed else b[near:far, own]
-                _pack(as_matrix(square, DEPTH, WIDTH), factor, b_transposed)
-                out = c[top:bottom, own]
-                _add_terms(
+                transpose(Part(0, 1), a_block, a[k_start:, top:])
+            _mask_nonzeros(masks, a_block)
+            for block in range((right - left + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS):
+                own_columns = slice(
+                    left + block * BLOCK_COLUMNS, min(right, left + (block + 1) * BLOCK_COLUMNS)
+                )
+                b_block = (
+                    b[own_columns, k_start:k_stop]
+                    if b_transposed
+                    else b[k_start:k_stop, own_columns]
+                )
+                _pack(as_matrix(packed_b, BLOCK_K, BLOCK_COLUMNS), b_block, b_transposed)
+                out = c[top:bottom, own_columns]
+                _sparse_microkernel(
                     out,
-                    out if slab else start[top:, own],
-                    started or slab > 0,
-                    terms,
+                    out if k_block else addend[top:, own_columns],
+                    has_addend or k_block > 0,
+                    a_block,
                     masks,
-                    square,
+                    packed_b,
                 )

@@ -1,6 +1,7 @@
-"""Kernels for the structure of a batch. `ops.Arrange` names them; outputs come first.
+"""Offset and index arithmetic for ragged batches. `IndexOp` names most of these kernels.
 
-A span is a row of [start, stop). An index is a column of row numbers, and -1 for none.
+A span is a row of [start, stop). An index is a column of row numbers, with -1 for none. Outputs
+come first among the arguments.
 """
 
 from paddlish.jit.language import Array, Block, Part, inline, kernel, lanes, share, stack, where
@@ -16,7 +17,7 @@ def span_length(spans: Array, i: int) -> int:
 
 @inline
 def append_span(spans: Array, i: int, length: int) -> int:
-    """Let span `i` follow the one before. Returns 1 if row numbers would overflow."""
+    """Place span `i` right after the one before. Returns 1 if row numbers would overflow."""
     start = spans[i - 1, 1] if i else 0
     spans[i, 0], spans[i, 1] = start, start + length
     return 1 if start + length > MAX_ROWS else 0
@@ -43,7 +44,8 @@ def join_spans(spans: Array, outer: Array, inner: Array) -> None:
 
 
 @kernel
-def compare_spans(nothing: Array, a: Array, b: Array) -> int:
+def compare_spans(unused: Array, a: Array, b: Array) -> int:
+    """Returns the number, plus one, of the first span at which a and b differ."""
     for i in range(len(a)):
         if a[i, 1] != b[i, 1]:
             return i + 1
@@ -52,6 +54,7 @@ def compare_spans(nothing: Array, a: Array, b: Array) -> int:
 
 @kernel
 def span_owners(index: Array, spans: Array) -> None:
+    """The segment ids: for each row, the number of its span."""
     for i in range(len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
             index[t, 0] = i
@@ -73,6 +76,10 @@ def span_ends(index: Array, spans: Array, last: int) -> None:
 
 @kernel
 def neighbour_rows(part: Part, index: Array, spans: Array, start: int, padded: int) -> None:
+    """index[t, k] = row t + start + k if that is in the span of t, and else -1.
+
+    With `padded`, it indexes the padding rows instead, and is -1 inside the span.
+    """
     before = max(0, -start)
     for i in share(part, len(spans)):
         first, stop = spans[i, 0], spans[i, 1]
@@ -87,7 +94,7 @@ def neighbour_rows(part: Part, index: Array, spans: Array, start: int, padded: i
 
 @kernel
 def selected_spans(selected: Array, spans: Array, index: Array) -> int:
-    """Spans, end to end, as long as those that `index` names."""
+    """Contiguous spans with the lengths of those that `index` selects."""
     for i in range(len(index)):
         if append_span(selected, i, span_length(spans, index[i, 0])):
             return i + 1
@@ -102,10 +109,12 @@ def selected_rows(rows: Array, selected: Array, spans: Array, index: Array) -> N
 
 
 @kernel
-def recalled_spans(spans: Array, source: Array, previous: Array, boot: Array, owner: Array) -> int:
-    """The spans of a remembered sequence. With no `source`, it keeps the length of its boot."""
+def recalled_spans(
+    spans: Array, source: Array, previous: Array, boot: Array, segment_ids: Array
+) -> int:
+    """The spans of a memory that is a sequence. With no `source`, they have its boot's lengths."""
     for i in range(len(spans)):
-        length = span_length(boot, owner[i, 0])
+        length = span_length(boot, segment_ids[i, 0])
         if source is not None and previous[i, 0] >= 0:
             length = span_length(source, previous[i, 0])
         if append_span(spans, i, length):
@@ -159,9 +168,9 @@ def offsets_in_spans(offsets: Array, rows: Array, spans: Array) -> None:
 @kernel
 def schedule(
     order: Array,
-    owner: Array,
+    segment_ids: Array,
     previous: Array,
-    starter: Array,
+    boot_index: Array,
     position: Array,
     steps: Array,
     rounds: Array,
@@ -170,7 +179,11 @@ def schedule(
     outer_rounds: Array,
     reverse: int,
 ) -> None:
-    """Fill in a `graph.values.Loop`. Each step of the enclosing loop gets a round of its own."""
+    """Fill in a `graph.ir.Loop`: order the tokens by time step, as in a packed sequence.
+
+    `steps` has the span of rows of each time step. `rounds` has a span of `steps` for each
+    execution of this loop, which is one for each step of the enclosing loop.
+    """
     outer_count = 1
     if outer_rounds is not None:
         outer_count = outer_rounds[len(outer_rounds) - 1, 1] if len(outer_rounds) else 0
@@ -182,101 +195,102 @@ def schedule(
         for i in range(first, stop):
             longest = max(longest, span_length(spans, i))
         append_span(rounds, r, longest)
-        mine = steps[rounds[r, 0] : rounds[r, 1]]
+        own_steps = steps[rounds[r, 0] : rounds[r, 1]]
 
-        # Count the sequences that end at each step, and from that those alive at each.
+        # Count the sequences that end at each step, and from that those active at each.
         for t in range(longest):
-            mine[t, 1] = 0
-        alive = 0
+            own_steps[t, 1] = 0
+        active = 0
         for i in range(first, stop):
             if span_length(spans, i):
-                mine[span_length(spans, i) - 1, 1] += 1
-                alive += 1
+                own_steps[span_length(spans, i) - 1, 1] += 1
+                active += 1
         row = spans[first, 0] if longest else 0
         for t in range(longest):
-            ending = mine[t, 1]
-            mine[t, 0] = mine[t, 1] = row
-            row += alive
-            alive -= ending
+            ending = own_steps[t, 1]
+            own_steps[t, 0] = own_steps[t, 1] = row
+            row += active
+            active -= ending
 
         for i in range(first, stop):
             before = -1
             for t in range(span_length(spans, i)):
                 token = spans[i, 1] - 1 - t if reverse else spans[i, 0] + t
-                row = mine[t, 1]
-                mine[t, 1] += 1
+                row = own_steps[t, 1]
+                own_steps[t, 1] += 1
                 order[row, 0], position[token, 0] = token, row
-                owner[row, 0], previous[row, 0] = i, before
-                starter[row, 0] = -1 if t else i
+                segment_ids[row, 0], previous[row, 0] = i, before
+                boot_index[row, 0] = -1 if t else i
                 before = row
 
 
 PLACES_PER_ID = 8
-"""Room for a hash table: a power of two, of which at most a quarter is filled."""
+"""Space for a hash table whose size is a power of two, with a load factor of at most 1/4."""
 
 
 @inline
-def _place_count(places: Array, limit: int) -> int:
+def _hash_table_size(hash_table: Array, limit: int) -> int:
     count = 1
-    while 2 * count <= len(places) and count <= limit:
+    while 2 * count <= len(hash_table) and count <= limit:
         count *= 2
     return count
 
 
 @kernel
-def clear_places(places: Array, total: Array, limit: int) -> None:
+def clear_places(hash_table: Array, total: Array, limit: int) -> None:
     total[1] = 0
-    for j in lanes(_place_count(places, limit) if len(places) else 0):
-        places[j] = 0
+    for j in lanes(_hash_table_size(hash_table, limit) if len(hash_table) else 0):
+        hash_table[j] = 0
 
 
 @kernel
 def number_ids(
-    local: Array, found: Array, total: Array, ids: Array, places: Array, limit: int
+    inverse: Array, unique: Array, total: Array, ids: Array, hash_table: Array, limit: int
 ) -> None:
-    """Number the distinct ids in order of appearance, after the `total[1]` already in `found`.
+    """Append the new ids to the `total[1]` in `unique`, in order of appearance.
 
-    `places` is a hash table of those numbers plus one. Its size follows the batch and not `limit`,
-    so it stays in the cache however large the ids are.
+    `inverse` gets each id's position in `unique`. `hash_table` holds those positions plus one, with
+    linear probing. Its size follows the batch and not `limit`, so it stays in the cache however
+    large the ids are.
     """
-    count, mask = total[1], _place_count(places, limit) - 1
+    count, mask = total[1], _hash_table_size(hash_table, limit) - 1
     is_direct = mask >= limit
     for i in range(len(ids)):
-        word = ids[i, 0]
-        at = word + 1 if is_direct else (word * 0x9E3779B1 >> 20) & mask
-        # No branch on whether the id is new, which cannot be predicted: an empty place matches it.
-        found[count, 0] = word
-        number = where(places[at] == 0, count, places[at] - 1)
-        while not is_direct and found[number, 0] != word:
+        key = ids[i, 0]
+        at = key + 1 if is_direct else (key * 0x9E3779B1 >> 20) & mask
+        # No branch on whether the id is new, which cannot be predicted: an empty entry matches it.
+        unique[count, 0] = key
+        number = where(hash_table[at] == 0, count, hash_table[at] - 1)
+        while not is_direct and unique[number, 0] != key:
             at = (at + 1) & mask
-            number = where(places[at] == 0, count, places[at] - 1)
+            number = where(hash_table[at] == 0, count, hash_table[at] - 1)
         count += number == count
-        places[at], local[i, 0] = number + 1, number
+        hash_table[at], inverse[i, 0] = number + 1, number
     total[1] = count
 
 
-HANDS = Block(64)
+BUCKETS = Block(64)
 
 
 @inline
-def _hand(word: int) -> int:
-    """Sixteen neighbours go together, since their clocks share a cache line."""
-    return (word >> 4) * 37 & 63
+def _bucket(key: int) -> int:
+    """Sixteen consecutive ids hash together, since their `last_seen` steps fill one cache line."""
+    return (key >> 4) * 37 & 63
 
 
 @kernel
-def deal_ids(dealt: Array, moved_to: Array, ids: Array) -> None:
-    """Order distinct ids by `_hand`. That spreads the frequent ones, each to a steady place."""
-    starts = stack(ids, HANDS)
-    for hand in range(len(starts)):
-        starts[hand] = 0
+def deal_ids(ordered: Array, new_index: Array, ids: Array) -> None:
+    """Counting sort of unique ids by `_bucket`, which spreads frequent ids to stable positions."""
+    starts = stack(ids, BUCKETS)
+    for bucket in range(len(starts)):
+        starts[bucket] = 0
     for i in range(len(ids)):
-        starts[_hand(ids[i, 0])] += 1
+        starts[_bucket(ids[i, 0])] += 1
     total = 0
-    for hand in range(len(starts)):
-        starts[hand], total = total, total + starts[hand]
+    for bucket in range(len(starts)):
+        starts[bucket], total = total, total + starts[bucket]
     for i in range(len(ids)):
-        hand = _hand(ids[i, 0])
-        moved_to[i, 0] = starts[hand]
-        dealt[starts[hand], 0] = ids[i, 0]
-        starts[hand] += 1
+        bucket = _bucket(ids[i, 0])
+        new_index[i, 0] = starts[bucket]
+        ordered[starts[bucket], 0] = ids[i, 0]
+        starts[bucket] += 1

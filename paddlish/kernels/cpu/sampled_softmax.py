@@ -1,4 +1,7 @@
-"""Kernels that choose a few classes for each row and score them. A negative label has none."""
+"""Kernels for NCE and the hierarchical sigmoid, which score a few classes for each row.
+
+A row with a negative label has no true class.
+"""
 
 from paddlish.jit.language import Array, Part, inline, kernel, share
 from paddlish.kernels.cpu.bmm import dot
@@ -8,6 +11,7 @@ from paddlish.kernels.rng import stream_key, uniform
 
 @kernel
 def score(part: Part, y: Array, table: Array, spans: Array, ids: Array, x: Array) -> None:
+    """y[t] = x[i] . table[ids[t]] for each t of span i: a sampled dense-dense matmul (SDDMM)."""
     for i in share(part, len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
             y[t, 0] = dot(x[i], table[ids[t, 0]])
@@ -15,7 +19,7 @@ def score(part: Part, y: Array, table: Array, spans: Array, ids: Array, x: Array
 
 @kernel
 def path_spans(spans: Array, label: Array, classes: int) -> int:
-    """Numbered as in a heap, the leaf of a label is label + classes, and the root 1."""
+    """A span for each label's path in the tree. As in a heap, its leaf is label + classes."""
     for i in range(len(spans)):
         code, depth = label[i, 0] + classes if label[i, 0] >= 0 else 1, 0
         while code >> depth > 1:
@@ -26,17 +30,18 @@ def path_spans(spans: Array, label: Array, classes: int) -> int:
 
 
 @kernel
-def path_steps(steps: Array, spans: Array, label: Array, classes: int, turns: int) -> None:
-    """From the leaf up: each parent's row in the table or, with `turns`, the child's side."""
+def path_steps(steps: Array, spans: Array, label: Array, classes: int, sides: int) -> None:
+    """From the leaf up: each parent's row in the table or, with `sides`, the child's side."""
     for i in range(len(spans)):
         code = label[i, 0] + classes
         for t in range(spans[i, 0], spans[i, 1]):
-            steps[t, 0] = code & 1 if turns else (code >> 1) - 1
+            steps[t, 0] = code & 1 if sides else (code >> 1) - 1
             code >>= 1
 
 
 @kernel
 def noise_spans(spans: Array, true_spans: Array, true_ids: Array, draws: int) -> int:
+    """A span for each row's true ids and `draws` negative samples."""
     for i in range(len(spans)):
         count = draws
         for t in range(true_spans[i, 0], true_spans[i, 1]):
@@ -48,7 +53,10 @@ def noise_spans(spans: Array, true_spans: Array, true_ids: Array, draws: int) ->
 
 @inline
 def _noise_class(u: float, classes: int, cumulative: Array, guide: Array) -> int:
-    """The first class whose cumulative probability exceeds u. `guide` is one or two short of it."""
+    """The first class whose cumulative probability exceeds u, by the guide table method.
+
+    The search starts from an entry of `guide`, which is one or two classes short of the result.
+    """
     found = int(u * classes)
     if cumulative is not None:
         found = guide[found]
@@ -72,6 +80,7 @@ def draw_noise(
     seed: int,
     step: Array,
 ) -> None:
+    """Fill each span with its true ids, and then with samples of the noise distribution."""
     for i in share(part, len(spans)):
         at, key = spans[i, 0], stream_key(seed, step[0], i if row_keys is None else row_keys[i, 0])
         for t in range(true_spans[i, 0], true_spans[i, 1]):

@@ -1,4 +1,4 @@
-"""Kernels that read each span of a flat column as a row."""
+"""Kernels on the outputs of selected columns (CSR): each span of a flat array is one row."""
 
 from paddlish.jit.language import Array, Part, as_matrix, inline, kernel, share
 from paddlish.kernels.cpu import softmax
@@ -18,17 +18,18 @@ def span_lengths(lengths: Array, spans: Array) -> None:
 
 @kernel
 def span_rows(index: Array, spans: Array, positions: Array) -> None:
+    """Turn positions within each span into row numbers. A negative position gives -1."""
     for i in range(len(index)):
         for j in range(index.shape[1]):
             index[i, j] = spans[i, 0] + positions[i, j] if positions[i, j] >= 0 else -1
 
 
 @kernel
-def misses(part: Part, wrong: Array, values: Array, spans: Array, label: Array, top_k: int) -> None:
+def misses(part: Part, wrong: Array, values: Array, spans: Array, label: Array, k: int) -> None:
     for i in share(part, len(spans)):
         wrong[i, 0] = 1
         if label[i, 0] >= 0:
-            softmax.misses(Part(0, 1), wrong[i:], _row(values, spans, i), label[i:], top_k)
+            softmax.misses(Part(0, 1), wrong[i:], _row(values, spans, i), label[i:], k)
 
 
 @kernel

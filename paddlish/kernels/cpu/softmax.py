@@ -1,4 +1,4 @@
-"""Kernels that work along each row: softmax, its cost, and rankings of the columns."""
+"""Kernels that reduce along each row: softmax, cross entropy, norm clipping and top-k."""
 
 import math
 
@@ -28,12 +28,12 @@ from paddlish.kernels.libm import at_least, exp_in_range
 SOFTMAX_FLOOR = -64.0
 ONE, FOUR = Block(LANES), Block(4 * LANES)
 LONG_ROW = 12 * LANES
-"""From here on, four vectors at a time repay their ragged end, as none waits for another."""
+"""From this length on, four independent vectors per step outweigh their masked tail."""
 
 
 @inline
-def _largest(x: Array, block: Block) -> Real:
-    """It passes over a NaN."""
+def _max(x: Array, block: Block) -> Real:
+    """The maximum, ignoring NaNs."""
     top = -math.inf
     for j in blocks(len(x), block):
         top = where(inside(j) & (x[j] > top), x[j], top)
@@ -50,15 +50,15 @@ def _softmax(y: Array, x: Array) -> None:
 
 @inline
 def _softmax_by(y: Array, x: Array, block: Block) -> None:
-    largest = _largest(x, block)
+    largest = _max(x, block)
     total = 0.0
     for j in blocks(len(x), block):
-        power = where(inside(j), exp_in_range(at_least(x[j] - largest, SOFTMAX_FLOOR)), 0.0)
-        total += power
+        exponential = where(inside(j), exp_in_range(at_least(x[j] - largest, SOFTMAX_FLOOR)), 0.0)
+        total += exponential
         if len(x) <= LANES:  # Reading back a partial vector would stall.
-            y[j] = power / lane_sum(power)
+            y[j] = exponential / lane_sum(exponential)
             return
-        y[j] = power
+        y[j] = exponential
     scale = 1 / lane_sum(total)
     for j in blocks(len(x), block):
         y[j] *= scale
@@ -109,6 +109,7 @@ def _dot(a: Array, b: Array) -> Real:
 
 @kernel
 def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
+    """y[i] = x[i] * min(1, limit / |x[i]|)."""
     for i in share(part, len(x)):
         scale = min(1.0, limit / math.sqrt(_dot(x[i], x[i])))
         for j in lanes(x.shape[1]):
@@ -117,18 +118,18 @@ def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
 
 @kernel
 def clip_norm_gradient(part: Part, dx: Array, add: bool, dy: Array, x: Array, limit: float) -> None:
-    """A clipped row keeps its length, so it loses the part of the gradient along itself."""
+    """A clipped row has a fixed norm, so its gradient loses its component along the row."""
     for i in share(part, len(x)):
         squared = _dot(x[i], x[i])
         scale = min(1.0, limit / math.sqrt(squared))
-        along = _dot(x[i], dy[i]) / squared if scale < 1 else 0.0
+        projection = _dot(x[i], dy[i]) / squared if scale < 1 else 0.0
         for j in lanes(x.shape[1]):
-            put(dx, i, j, scale * (dy[i, j] - along * x[i, j]), add)
+            put(dx, i, j, scale * (dy[i, j] - projection * x[i, j]), add)
 
 
 @kernel
 def cross_entropy(part: Part, cost: Array, p: Array, label: Array) -> None:
-    """A negative label, which only the end of an empty sequence gives, costs nothing."""
+    """cost = -ln(p[label]). A negative label, which only an empty sequence gives, costs 0."""
     for i in share(part, len(p)):
         cost[i, 0] = -math.log(p[i, label[i, 0]]) if label[i, 0] >= 0 else 0
 
@@ -149,52 +150,55 @@ def cross_entropy_gradient(
 
 
 @kernel
-def misses(part: Part, wrong: Array, x: Array, label: Array, top_k: int) -> None:
-    """Of equal values the earlier column ranks higher, as in `top_ids`. A NaN is a miss."""
+def misses(part: Part, wrong: Array, x: Array, label: Array, k: int) -> None:
+    """wrong[i] = whether label[i] is outside the k largest of x[i]. A NaN counts as wrong.
+
+    Of equal values the earlier column ranks higher, as in `top_k`.
+    """
     for i in share(part, len(x)):
         target = max(label[i, 0], 0)
-        mine = x[i, target]
-        ahead = 0
+        label_value = x[i, target]
+        rank = 0
         for j in lanes(x.shape[1]):
             value = x[i, j]
-            beats = (value > mine) | ((value == mine) & (column_numbers(j) < target))
-            ahead += where(beats & inside(j), spread(1, value), 0)
-        wrong[i, 0] = lane_sum(ahead) >= top_k or mine != mine or label[i, 0] < 0
+            beats = (value > label_value) | ((value == label_value) & (column_numbers(j) < target))
+            rank += where(beats & inside(j), spread(1, value), 0)
+        wrong[i, 0] = lane_sum(rank) >= k or label_value != label_value or label[i, 0] < 0
 
 
 @inline
-def _first_largest(x: Array, block: Block) -> int:
-    """As in a sorted list, a NaN wins only if it comes first."""
-    largest, back = _largest(x, block), -len(x)
+def _argmax(x: Array, block: Block) -> int:
+    """The first largest column. As in `top_k`, a NaN is chosen only if it comes first."""
+    largest, negated_column = _max(x, block), -len(x)
     for j in blocks(len(x), block):
-        found = where(inside(j) & (x[j] == largest), 0 - column_numbers(j), back)
-        back = where(found > back, found, back)
-    return -lane_max(back) if x[0] == x[0] else 0
+        found = where(inside(j) & (x[j] == largest), 0 - column_numbers(j), negated_column)
+        negated_column = where(found > negated_column, found, negated_column)
+    return -lane_max(negated_column) if x[0] == x[0] else 0
 
 
 @kernel
 def top_id(part: Part, ids: Array, best: Array, x: Array) -> None:
-    """`top_ids` for a list of one, with no branch to mispredict."""
+    """`top_k` for k = 1, with no branch to mispredict."""
     for i in share(part, len(x)):
         is_short = x.shape[1] < LONG_ROW
-        column = _first_largest(x[i], ONE) if is_short else _first_largest(x[i], FOUR)
+        column = _argmax(x[i], ONE) if is_short else _argmax(x[i], FOUR)
         ids[i, 0], best[i, 0] = column, x[i, column]
 
 
 @kernel
 def top_ids(part: Part, ids: Array, best: Array, x: Array) -> None:
-    """Insert each value that beats the last kept into a sorted list."""
-    keep = ids.shape[1]
+    """The k largest values of each row and their columns, by insertion into a sorted list."""
+    k = ids.shape[1]
     for i in share(part, len(x)):
         first = 0
         for j in lanes(x.shape[1]):
-            if first < keep or any_lane(x[i, j] > best[i, keep - 1]):
+            if first < k or any_lane(x[i, j] > best[i, k - 1]):
                 for column in range(first, min(first + LANES, x.shape[1])):
-                    value, at = x[i, column], min(column, keep)
+                    value, at = x[i, column], min(column, k)
                     while at > 0 and value > best[i, at - 1]:
-                        if at < keep:
+                        if at < k:
                             ids[i, at], best[i, at] = ids[i, at - 1], best[i, at - 1]
                         at -= 1
-                    if at < keep:
+                    if at < k:
                         ids[i, at], best[i, at] = column, value
             first += LANES

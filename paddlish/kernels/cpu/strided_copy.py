@@ -1,4 +1,7 @@
-"""Kernels for the ops of `graph.moves`. With the sides swapped, each is its own gradient."""
+"""Strided copies, for pad, slice, tile and concatenation.
+
+With source and target swapped, each kernel is its own gradient.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +10,7 @@ from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE, put
 
 
 class Places(NamedTuple):
-    """Where the first run lies, and how far each loop steps."""
+    """The offset of the first contiguous stretch, and the stride of each loop."""
 
     start: int
     outer: int
@@ -21,7 +24,7 @@ class Turns(NamedTuple):
     inner: int
     length: int
     bands: int
-    """Into how many parts threads may cut the outer loop."""
+    """Into how many parts threads may split the outer loop."""
 
 
 @kernel
@@ -30,21 +33,22 @@ def move(
     y: Array,
     add: bool,
     x: Array,
-    in_y: Places,
-    in_x: Places,
-    turns: Turns,
+    y_strides: Places,
+    x_strides: Places,
+    trips: Turns,
     block: Block,
 ) -> None:
-    for item in share(part, len(y) * turns.bands):
-        i = item // turns.bands
-        for a in share(Part(item % turns.bands, turns.bands), turns.outer):
-            for b in range(turns.middle):
-                target = in_y.start + a * in_y.outer + b * in_y.middle
-                source = in_x.start + a * in_x.outer + b * in_x.middle
-                for j in blocks(turns.length, block):
-                    for c in range(turns.inner):
-                        value = x[i, j + (source + c * in_x.inner)]
-                        put(y, i, j + (target + c * in_y.inner), value, add)
+    """Copy `trips.length` contiguous elements of each row, inside three nested strided loops."""
+    for item in share(part, len(y) * trips.bands):
+        i = item // trips.bands
+        for a in share(Part(item % trips.bands, trips.bands), trips.outer):
+            for b in range(trips.middle):
+                target = y_strides.start + a * y_strides.outer + b * y_strides.middle
+                source = x_strides.start + a * x_strides.outer + b * x_strides.middle
+                for j in blocks(trips.length, block):
+                    for c in range(trips.inner):
+                        value = x[i, j + (source + c * x_strides.inner)]
+                        put(y, i, j + (target + c * y_strides.inner), value, add)
 
 
 @kernel
@@ -58,12 +62,15 @@ def copy_spans(
     width: int,
     to_ends: bool,
 ) -> None:
-    """The shorter of each pair of spans lies at the start of the other, or at its end."""
-    pieces = max(1, part.total // max(1, len(y_spans)))
-    for item in share(part, len(y_spans) * pieces):
-        i = item // pieces
+    """Copy between pairs of spans of flat arrays, aligned at their starts or at their ends.
+
+    The shorter span of a pair sets the length.
+    """
+    splits = max(1, part.total // max(1, len(y_spans)))
+    for item in share(part, len(y_spans) * splits):
+        i = item // splits
         rows = min(y_spans[i, 1] - y_spans[i, 0], x_spans[i, 1] - x_spans[i, 0])
-        start, stop = cut(Part(item % pieces, pieces), rows * width, CACHE_LINE)
+        start, stop = cut(Part(item % splits, splits), rows * width, CACHE_LINE)
         target = start + (y_spans[i, 1] - rows if to_ends else y_spans[i, 0]) * width
         source = start + (x_spans[i, 1] - rows if to_ends else x_spans[i, 0]) * width
         for j in blocks(stop - start, WIDE):

@@ -1,14 +1,16 @@
-"""What happens to an element of a table over any number of steps in which its gradient is zero.
+"""Closed forms for an element of a table over any number of steps with a gradient of zero.
 
-Its statistics fade, and its weight w moves linearly with one companion q: the velocity or, under
-Adam, m / (sqrt(u) + epsilon). One step is a `Passage`, and passages compose, so a few numbers carry
-every element of a row across the gap, under any schedule, decay and averaging.
+Its moments decay, and its weight w changes linearly with one other variable q: the velocity or,
+under Adam, m / (sqrt(u) + epsilon). One step is a linear `Transition`, and transitions compose, so
+a few numbers bring every element of a row up to date, under any schedule, weight decay and
+averaging.
 
-Adam's epsilon does not fade with sqrt(u), so its q is not quite linear. The steps that a row missed
-add up to m * sum(c[j] / (sqrt(u) * beta2**(j/2) + epsilon)). With mass = sum(c[j]) and drift =
-sum(c[j] / beta2**(j/2)), that is taken to be m * drift / (sqrt(u) + epsilon * drift / mass). It is
-exact when either term of the denominator dominates, and in between is off by about a quarter of the
-variance of beta2**(j/2), which is 6e-6 of those steps with the default betas.
+Adam's epsilon does not decay with sqrt(u), so its q is not quite linear. The steps that a row
+missed add up to m * sum(c[j] / (sqrt(u) * beta2**(j/2) + epsilon)). With undecayed = sum(c[j]) and
+decayed = sum(c[j] / beta2**(j/2)), that is taken to be m * decayed / (sqrt(u) + epsilon * decayed /
+undecayed). It is exact when either term of the denominator dominates, and in between is off by
+about a quarter of the variance of beta2**(j/2), which is 6e-6 of those steps with the default
+betas.
 """
 
 from typing import NamedTuple
@@ -19,7 +21,7 @@ from paddlish.kernels.optim.step import Rule, adam_ratio, adamax_ratio, root_sca
 
 
 class Passage(NamedTuple):
-    """w, q and the sum of w over the steps, each as a multiple of the first w and the first q."""
+    """w, q and the sum of w over the steps, each as a linear function of the initial w and q."""
 
     ww: float
     wq: float
@@ -37,10 +39,10 @@ class Gap(NamedTuple):
     """The steps that one row has missed."""
 
     steps: int
-    passage: Passage
-    unfaded: Passage
-    """Under Adam, the passage if u did not fade: the mass to the other's drift."""
-    rate: float
+    transition: Passage
+    undecayed: Passage
+    """Under Adam, the transition if u did not decay."""
+    lr: float
 
 
 @inline
@@ -55,37 +57,49 @@ def then(first: Passage, second: Passage) -> Passage:
     )
 
 
-# Each formula takes (w, v, a, b, gap, rule) and gives w, v and the sum of w over the gap.
+# Each formula returns w and v after the missed steps, and the sum of w over them.
 
 
 @inline
-def coast(w: Real, v: Real, a: Real, b: Real, gap: Gap, rule: Rule) -> tuple[Real, Real, Real]:
-    p = gap.passage
-    return p.ww * w + p.wq * v, p.qw * w + p.qq * v, p.sw * w + p.sq * v
+def coast(
+    w: Real, v: Real, moment1: Real, moment2: Real, missed: Gap, hyper: Rule
+) -> tuple[Real, Real, Real]:
+    t = missed.transition
+    return t.ww * w + t.wq * v, t.qw * w + t.qq * v, t.sw * w + t.sq * v
 
 
 @inline
 def coast_adamax(
-    w: Real, v: Real, m: Real, u: Real, gap: Gap, rule: Rule
+    w: Real, v: Real, m: Real, u: Real, missed: Gap, hyper: Rule
 ) -> tuple[Real, Real, Real]:
-    return coast(w, adamax_ratio(m, u, 0.0), m, u, gap, rule)
+    return coast(w, adamax_ratio(m, u, 0.0), m, u, missed, hyper)
 
 
 @inline
-def coast_adam(w: Real, v: Real, m: Real, u: Real, gap: Gap, rule: Rule) -> tuple[Real, Real, Real]:
-    drift, mass = gap.passage, gap.unfaded
-    moved = drift.wq * adam_ratio(m, u, rule.epsilon * drift.wq / mass.wq if mass.wq else 1.0)
-    summed = drift.sq * adam_ratio(m, u, rule.epsilon * drift.sq / mass.sq if mass.sq else 1.0)
-    return drift.ww * w + moved, v, drift.sw * w + summed
+def coast_adam(
+    w: Real, v: Real, m: Real, u: Real, missed: Gap, hyper: Rule
+) -> tuple[Real, Real, Real]:
+    decayed, undecayed = missed.transition, missed.undecayed
+    moved = decayed.wq * adam_ratio(
+        m, u, hyper.epsilon * decayed.wq / undecayed.wq if undecayed.wq else 1.0
+    )
+    summed = decayed.sq * adam_ratio(
+        m, u, hyper.epsilon * decayed.sq / undecayed.sq if undecayed.sq else 1.0
+    )
+    return decayed.ww * w + moved, v, decayed.sw * w + summed
 
 
 @inline
 def decay_adagrad(
-    w: Real, v: Real, a: Real, b: Real, gap: Gap, rule: Rule
+    w: Real, v: Real, moment1: Real, moment2: Real, missed: Gap, hyper: Rule
 ) -> tuple[Real, Real, Real]:
-    """At a constant rate, each element loses a share of its own at every step."""
-    loss = libm.at_most(gap.rate * rule.l2 * root_scale(a, b, rule.epsilon), 1.0)
-    exponent = gap.steps * libm.at_least(libm.log1p(-loss), libm.EXP_LOW)
+    """L2 at a constant learning rate: each element loses its own fixed fraction at every step."""
+    decay = libm.at_most(missed.lr * hyper.l2 * root_scale(moment1, moment2, hyper.epsilon), 1.0)
+    exponent = missed.steps * libm.at_least(libm.log1p(-decay), libm.EXP_LOW)
     half = libm.tanh(-0.5 * exponent)
-    lost = 2 * half / (1 + half)  # 1 - exp(exponent), with no cancellation.
-    return w * libm.exp(exponent), v, w * where(loss > 0, (1 - loss) * lost / loss, gap.steps)
+    total_decay = 2 * half / (1 + half)  # 1 - exp(exponent), with no cancellation.
+    return (
+        w * libm.exp(exponent),
+        v,
+        w * where(decay > 0, (1 - decay) * total_decay / decay, missed.steps),
+    )

@@ -1,4 +1,4 @@
-"""Apply an optimizer to a whole parameter, and average its values over time.
+"""The dense optimizer step, over all elements of a parameter, and model averaging.
 
 State that an optimizer does not keep is passed as None.
 """
@@ -23,7 +23,8 @@ from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
 from paddlish.kernels.optim.step import RATE, STEP, Rule, at_step, step
 
-# The cells of an average's counts.
+# The entries of an average's counts: the batches in each sum, the bounds of the window, and
+# whether the new sum replaces the old one after this batch.
 NEW, OLD, LOW, HIGH, ROLLS, COUNT_CELLS = range(6)
 PAIR = Block(2 * LANES)
 """Two vectors at a time keep the divider busy."""
@@ -50,21 +51,34 @@ def tick(clock: Array, rates: Array, cursor: Array) -> None:
 
 @inline
 def _take_step(
-    part: Part, method: Formula, state: tuple[Array, ...], clears: bool, rule: Rule, clock: Array
+    part: Part,
+    method: Formula,
+    state: tuple[Array, ...],
+    zero_grad: bool,
+    hyper: Rule,
+    clock: Array,
 ) -> None:
-    w, v, a, b, g = state
-    now = at_step(rule, clock[RATE], clock[STEP])
-    owed = 1 if rule.l1 else 0
+    w, v, moment1, moment2, g = state
+    constants = at_step(hyper, clock[RATE], clock[STEP])
+    pending_decay_steps = 1 if hyper.l1 else 0
     start, stop = cut(part, len(w), CACHE_LINE)
     for at in blocks(stop - start, PAIR):
         j = at + start
-        w[j], new_v, new_a, new_b = step(
-            method, w[j], recall(v, j), recall(a, j), recall(b, j), g[j], rule, now, owed
+        w[j], new_v, new_moment1, new_moment2 = step(
+            method,
+            w[j],
+            recall(v, j),
+            recall(moment1, j),
+            recall(moment2, j),
+            g[j],
+            hyper,
+            constants,
+            pending_decay_steps,
         )
         remember(v, j, new_v)
-        remember(a, j, new_a)
-        remember(b, j, new_b)
-        if clears:
+        remember(moment1, j, new_moment1)
+        remember(moment2, j, new_moment2)
+        if zero_grad:
             g[j] = 0.0
 
 
@@ -74,21 +88,21 @@ def update(
     method: Formula,
     w: Array,
     v: Array,
-    a: Array,
-    b: Array,
+    moment1: Array,
+    moment2: Array,
     g: Array,
-    clears: bool,
-    rule: Rule,
+    zero_grad: bool,
+    hyper: Rule,
     clock: Array,
 ) -> None:
-    """All arrays are flat. With `clears`, g is left as zeros."""
-    state = w, v, a, b, g
-    if rule.l1 or rule.l2 or rule.clip < math.inf:
-        _take_step(part, method, state, clears, rule, clock)
+    """All arrays are flat. With `zero_grad`, g is left as zeros."""
+    state = w, v, moment1, moment2, g
+    if hyper.l1 or hyper.l2 or hyper.clip < math.inf:
+        _take_step(part, method, state, zero_grad, hyper, clock)
     else:  # With these as constants, the loop tests none of them.
-        multiplier, momentum, _, _, _, fade_a, fade_b, epsilon = rule
-        plain = Rule(multiplier, momentum, 0.0, 0.0, math.inf, fade_a, fade_b, epsilon)
-        _take_step(part, method, state, clears, plain, clock)
+        lr_scale, momentum, _, _, _, beta1, beta2, epsilon = hyper
+        plain = Rule(lr_scale, momentum, 0.0, 0.0, math.inf, beta1, beta2, epsilon)
+        _take_step(part, method, state, zero_grad, plain, clock)
 
 
 @kernel

@@ -1,7 +1,7 @@
-"""Paddle's `sparse_update`: a row steps only in the batches that use it, and owes decay in between.
+"""Paddle's `sparse_update`: a row steps only in batches that use it, with deferred weight decay.
 
-`last` holds the step at which each row last moved, or 0. `paid` holds the step up to which every
-row has paid its decay.
+`last_step` holds the step at which each row was last updated, or 0. `decayed_until` holds the step
+up to which weight decay has been applied to every row.
 """
 
 from paddlish.jit.language import Array, Formula, Lanes, Part, Real, inline, kernel, lanes, share
@@ -11,23 +11,33 @@ from paddlish.kernels.optim.step import RATE, STEP, Now, Rule, at_step, shrink, 
 
 
 @inline
-def _coasted(momentum: float, batches: int) -> float:
-    """How far a velocity of 1 carries a row in some idle batches."""
+def _idle_distance(momentum: float, batches: int) -> float:
+    """How far a velocity of 1 moves a row in some idle batches."""
     return batches if momentum == 1 else momentum * (1 - momentum**batches) / (1 - momentum)
 
 
 @inline
-def _owed_stride(last: int, paid: Array, rule: Rule, clock: Array, always_scaled: bool) -> float:
-    """rate * the batches that a row owes. One that never moved has no scale to decay by."""
-    batches = clock[STEP] - max(last, paid[0]) if last or always_scaled else 0
-    return batches * clock[RATE] * rule.multiplier  # type: ignore[no-any-return]
+def _pending_step_size(
+    last_step: int, decayed_until: Array, hyper: Rule, clock: Array, always_scaled: bool
+) -> float:
+    """lr * the steps of decay pending for a row. A row never updated has no adaptive scale yet."""
+    batches = clock[STEP] - max(last_step, decayed_until[0]) if last_step or always_scaled else 0
+    return batches * clock[RATE] * hyper.lr_scale  # type: ignore[no-any-return]
 
 
 @inline
-def _paid_up(
-    scale: Formula, w: Array, a: Array, b: Array, key: Lanes, stride: float, rule: Rule
+def _decayed(
+    scale: Formula,
+    w: Array,
+    moment1: Array,
+    moment2: Array,
+    key: Lanes,
+    step_size: float,
+    hyper: Rule,
 ) -> Real:
-    return shrink(w[key], stride * scale(recall(a, key), recall(b, key), rule.epsilon), rule)
+    return shrink(
+        w[key], step_size * scale(recall(moment1, key), recall(moment2, key), hyper.epsilon), hyper
+    )
 
 
 @kernel
@@ -38,51 +48,55 @@ def update_rows(
     ids: Array,
     w: Array,
     v: Array,
-    a: Array,
-    b: Array,
-    last: Array,
-    paid: Array,
-    rule: Rule,
+    moment1: Array,
+    moment2: Array,
+    last_step: Array,
+    decayed_until: Array,
+    hyper: Rule,
     clock: Array,
-    coasts: bool,
+    sparse_momentum: bool,
 ) -> None:
-    base = at_step(rule, clock[RATE], clock[STEP])
+    base = at_step(hyper, clock[RATE], clock[STEP])
     t = int(clock[STEP])
     for i in share(part, len(ids)):
         ahead = row_ahead(ids, i, w.shape[1])
-        prefetch_row(last, ahead)
+        prefetch_row(last_step, ahead)
         prefetch_row(v, ahead)
-        prefetch_row(a, ahead)
-        prefetch_row(b, ahead)
+        prefetch_row(moment1, ahead)
+        prefetch_row(moment2, ahead)
         row = ids[i, 0]
         if row < 0:
             continue
-        gap = t - last[row, 0]
-        fade = rule.fade_a**gap if rule.fade_a < 1 else 1.0
-        now = Now(base.rate, fade, fade, 1 - rule.fade_a if last[row, 0] else 1.0, 1.0, 1.0)
-        travel, slowing = (
-            (_coasted(rule.momentum, gap - 1), rule.momentum ** (gap - 1)) if coasts else (0.0, 1.0)
+        elapsed = t - last_step[row, 0]
+        decay = hyper.beta1**elapsed if hyper.beta1 < 1 else 1.0
+        constants = Now(
+            base.lr, decay, decay, 1 - hyper.beta1 if last_step[row, 0] else 1.0, 1.0, 1.0
         )
-        owed = t - max(last[row, 0], paid[0])
+        distance, velocity_decay = (
+            (_idle_distance(hyper.momentum, elapsed - 1), hyper.momentum ** (elapsed - 1))
+            if sparse_momentum
+            else (0.0, 1.0)
+        )
+        pending_decay_steps = t - max(last_step[row, 0], decayed_until[0])
         for j in lanes(w.shape[1]):
             key = (row, j)
             velocity = recall(v, key)
-            moved = w[key] + travel * velocity
-            w[key], new_v, new_a, new_b = step(
+            moved = w[key] + distance * velocity
+            w[key], new_v, new_moment1, new_moment2 = step(
                 method,
                 moved,
-                slowing * velocity,
-                recall(a, key),
-                recall(b, key),
+                velocity_decay * velocity,
+                recall(moment1, key),
+                recall(moment2, key),
                 g[i, j],
-                rule,
-                now,
-                owed,
+                hyper,
+                constants,
+                pending_decay_steps,
             )
             remember(v, key, new_v)
-            remember(a, key, new_a)
-            remember(b, key, new_b)
-        last[row, 0] = t
+            remember(moment1, key, new_moment1)
+            remember(moment2, key, new_moment2)
+        last_step[row, 0] = t
 
 
 @kernel
@@ -93,21 +107,29 @@ def read_settled(
     ids: Array,
     w: Array,
     v: Array,
-    a: Array,
-    b: Array,
-    last: Array,
-    paid: Array,
-    rule: Rule,
+    moment1: Array,
+    moment2: Array,
+    last_step: Array,
+    decayed_until: Array,
+    hyper: Rule,
     clock: Array,
-    coasts: bool,
+    sparse_momentum: bool,
 ) -> None:
-    """Rows as they would be with their decay paid and their pending movement made."""
+    """Rows as they would be with their pending weight decay and momentum steps applied."""
     for i in share(part, len(ids)):
         row = max(ids[i, 0], 0)
-        stride = _owed_stride(last[row, 0], paid, rule, clock, a is None)
-        travel = _coasted(rule.momentum, int(clock[STEP]) - last[row, 0]) if coasts else 0.0
+        step_size = _pending_step_size(
+            last_step[row, 0], decayed_until, hyper, clock, moment1 is None
+        )
+        distance = (
+            _idle_distance(hyper.momentum, int(clock[STEP]) - last_step[row, 0])
+            if sparse_momentum
+            else 0.0
+        )
         for j in lanes(w.shape[1]):
-            value = _paid_up(scale, w, a, b, (row, j), stride, rule) + travel * recall(v, (row, j))
+            value = _decayed(
+                scale, w, moment1, moment2, (row, j), step_size, hyper
+            ) + distance * recall(v, (row, j))
             out[i, j] = value if ids[i, 0] >= 0 else 0.0
 
 
@@ -116,14 +138,16 @@ def pay_decay(
     part: Part,
     scale: Formula,
     w: Array,
-    a: Array,
-    b: Array,
-    last: Array,
-    paid: Array,
-    rule: Rule,
+    moment1: Array,
+    moment2: Array,
+    last_step: Array,
+    decayed_until: Array,
+    hyper: Rule,
     clock: Array,
 ) -> None:
     for row in share(part, len(w)):
-        stride = _owed_stride(last[row, 0], paid, rule, clock, a is None)
-        for j in lanes(w.shape[1] if stride else 0):
-            w[row, j] = _paid_up(scale, w, a, b, (row, j), stride, rule)
+        step_size = _pending_step_size(
+            last_step[row, 0], decayed_until, hyper, clock, moment1 is None
+        )
+        for j in lanes(w.shape[1] if step_size else 0):
+            w[row, j] = _decayed(scale, w, moment1, moment2, (row, j), step_size, hyper)

@@ -1,7 +1,9 @@
-"""The arithmetic of the optimizers, for one element or a vector of them.
+"""The optimizers' update formulas, for one element or a SIMD vector.
 
-All seven share one step, `v = momentum * v - rate * s * (direction + l2 * w)` and then `w += v`.
-A method is `f(g, a, b, rule, now)`, which gives (direction, s, a, b) from its statistics a and b.
+All seven have the same step: `v = momentum * v - lr * s * (direction + l2 * w)`, then `w += v`. A
+method is `f(g, moment1, moment2, hyper, constants)`, and returns the direction, the adaptive scale
+s and the new moments. For methods other than Adam and Adamax, the moments are simply their first
+and second accumulators.
 """
 
 import math
@@ -10,97 +12,105 @@ from typing import NamedTuple
 from paddlish.jit.language import Formula, Real, inline, sqrt, where
 from paddlish.kernels.libm import at_least, at_most, clamp
 
-# The cells of a learner's clock: this batch's scheduled rate, and its number from 1.
+# The entries of a learner's clock: this batch's scheduled learning rate, and its step from 1.
 RATE, STEP, CLOCK_CELLS = range(3)
 
 
 class Rule(NamedTuple):
-    """How one parameter is updated."""
+    """The optimizer's settings for one parameter."""
 
-    multiplier: float
+    lr_scale: float
     momentum: float
     l1: float
     l2: float
     clip: float
     """Infinite if gradients are not clipped."""
-    fade_a: float
-    """The share of a statistic that is left after a step: rho or beta."""
-    fade_b: float
+    beta1: float
+    """The decay rate of moment1: Adam's beta1, rho, or 1 if it does not decay."""
+    beta2: float
     epsilon: float
 
 
 class Now(NamedTuple):
-    """What is the same for every element that takes a step together."""
+    """The values that are the same for all elements in one step."""
 
-    rate: float
-    fade_a: float
-    fade_b: float
-    fresh: float
-    """The weight of a new squared gradient: all of it at the first step."""
-    unbias_a: float
-    unbias_b: float
+    lr: float
+    beta1: float
+    beta2: float
+    square_weight: float
+    """The weight of a new squared gradient, which is 1 at the first step."""
+    bias_correction1: float
+    bias_correction2: float
 
 
 @inline
-def at_step(rule: Rule, rate: float, step: float) -> Now:
-    fresh = 1.0 if step == 1 else 1 - rule.fade_a
-    unbias_a = 1 / (1 - rule.fade_a**step) if rule.fade_a < 1 else 1.0
+def at_step(hyper: Rule, lr: float, step: float) -> Now:
+    square_weight = 1.0 if step == 1 else 1 - hyper.beta1
+    bias_correction1 = 1 / (1 - hyper.beta1**step) if hyper.beta1 < 1 else 1.0
     return Now(
-        rate * rule.multiplier,
-        rule.fade_a,
-        rule.fade_b,
-        fresh,
-        unbias_a,
-        sqrt(1 - rule.fade_b**step),
+        lr * hyper.lr_scale,
+        hyper.beta1,
+        hyper.beta2,
+        square_weight,
+        bias_correction1,
+        sqrt(1 - hyper.beta2**step),
     )
 
 
 @inline
-def unit_scale(a: Real, b: Real, epsilon: float) -> Real:
+def unit_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
     return 1.0
 
 
 @inline
-def root_scale(a: Real, b: Real, epsilon: float) -> Real:
-    return 1 / sqrt(a + epsilon)
+def root_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
+    return 1 / sqrt(moment1 + epsilon)
 
 
 @inline
-def deviation_scale(a: Real, b: Real, epsilon: float) -> Real:
-    return 1 / sqrt(at_least(a - b * b, 0.0) + epsilon)
+def centered_rsqrt_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
+    return 1 / sqrt(at_least(moment1 - moment2 * moment2, 0.0) + epsilon)
 
 
 @inline
-def sgd(g: Real, a: Real, b: Real, rule: Rule, now: Now) -> tuple[Real, Real, Real, Real]:
-    return g, 1.0, a, b
+def sgd(
+    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+) -> tuple[Real, Real, Real, Real]:
+    return g, 1.0, moment1, moment2
 
 
 @inline
-def adagrad(g: Real, a: Real, b: Real, rule: Rule, now: Now) -> tuple[Real, Real, Real, Real]:
-    a = a + g * g
-    return g, root_scale(a, b, rule.epsilon), a, b
+def adagrad(
+    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+) -> tuple[Real, Real, Real, Real]:
+    moment1 = moment1 + g * g
+    return g, root_scale(moment1, moment2, hyper.epsilon), moment1, moment2
 
 
 @inline
 def decayed_adagrad(
-    g: Real, a: Real, b: Real, rule: Rule, now: Now
+    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
 ) -> tuple[Real, Real, Real, Real]:
-    a = now.fade_a * a + now.fresh * g * g
-    return g, root_scale(a, b, rule.epsilon), a, b
+    moment1 = constants.beta1 * moment1 + constants.square_weight * g * g
+    return g, root_scale(moment1, moment2, hyper.epsilon), moment1, moment2
 
 
 @inline
-def rmsprop(g: Real, a: Real, b: Real, rule: Rule, now: Now) -> tuple[Real, Real, Real, Real]:
-    a = now.fade_a * a + now.fresh * g * g
-    b = now.fade_b * b + (1 - rule.fade_b) * g
-    return g, deviation_scale(a, b, rule.epsilon), a, b
+def rmsprop(
+    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+) -> tuple[Real, Real, Real, Real]:
+    moment1 = constants.beta1 * moment1 + constants.square_weight * g * g
+    moment2 = constants.beta2 * moment2 + (1 - hyper.beta2) * g
+    return g, centered_rsqrt_scale(moment1, moment2, hyper.epsilon), moment1, moment2
 
 
 @inline
-def adadelta(g: Real, a: Real, b: Real, rule: Rule, now: Now) -> tuple[Real, Real, Real, Real]:
-    a = now.fade_a * a + (1 - rule.fade_a) * g * g
-    s = sqrt((b + rule.epsilon) / (a + rule.epsilon))
-    return g, s, a, now.fade_b * b + (1 - rule.fade_b) * (s * g) * (s * g)
+def adadelta(
+    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+) -> tuple[Real, Real, Real, Real]:
+    moment1 = constants.beta1 * moment1 + (1 - hyper.beta1) * g * g
+    s = sqrt((moment2 + hyper.epsilon) / (moment1 + hyper.epsilon))
+    return g, s, moment1, constants.beta2 * moment2 + (1 - hyper.beta2) * (s * g) * (s * g)
 
 
 @inline
@@ -109,10 +119,15 @@ def adam_ratio(m: Real, u: Real, epsilon: float) -> Real:
 
 
 @inline
-def adam(g: Real, m: Real, u: Real, rule: Rule, now: Now) -> tuple[Real, Real, Real, Real]:
-    m = now.fade_a * m + (1 - rule.fade_a) * g
-    u = now.fade_b * u + (1 - rule.fade_b) * g * g
-    return (now.unbias_a * now.unbias_b) * adam_ratio(m, u, rule.epsilon), 1.0, m, u
+def adam(g: Real, m: Real, u: Real, hyper: Rule, constants: Now) -> tuple[Real, Real, Real, Real]:
+    m = constants.beta1 * m + (1 - hyper.beta1) * g
+    u = constants.beta2 * u + (1 - hyper.beta2) * g * g
+    return (
+        (constants.bias_correction1 * constants.bias_correction2) * adam_ratio(m, u, hyper.epsilon),
+        1.0,
+        m,
+        u,
+    )
 
 
 @inline
@@ -121,27 +136,27 @@ def adamax_ratio(m: Real, u: Real, epsilon: float) -> Real:
 
 
 @inline
-def adamax(g: Real, m: Real, u: Real, rule: Rule, now: Now) -> tuple[Real, Real, Real, Real]:
-    m = now.fade_a * m + (1 - rule.fade_a) * g
-    u = at_least(abs(g), now.fade_b * u)
-    return now.unbias_a * adamax_ratio(m, u, 0.0), 1.0, m, u
+def adamax(g: Real, m: Real, u: Real, hyper: Rule, constants: Now) -> tuple[Real, Real, Real, Real]:
+    m = constants.beta1 * m + (1 - hyper.beta1) * g
+    u = at_least(abs(g), constants.beta2 * u)
+    return constants.bias_correction1 * adamax_ratio(m, u, 0.0), 1.0, m, u
 
 
 class Method(NamedTuple):
     formula: Formula
     statistics: int
-    """How many of a and b it keeps."""
+    """How many of moment1 and moment2 it keeps."""
     scale: Formula | None = None
-    """The latest s, from the statistics. Only methods that have one honour `sparse_update`."""
+    """The latest s, from the moments. Only methods that have one honour `sparse_update`."""
     ratio: Formula | None = None
-    """The direction in which an element coasts when its gradient is zero."""
+    """The direction, from the moments, in which an element moves while its gradient is zero."""
 
 
 METHODS = {
     "momentum": Method(sgd, 0, scale=unit_scale),
     "adagrad": Method(adagrad, 1, scale=root_scale),
     "decayed_adagrad": Method(decayed_adagrad, 1, scale=root_scale),
-    "rmsprop": Method(rmsprop, 2, scale=deviation_scale),
+    "rmsprop": Method(rmsprop, 2, scale=centered_rsqrt_scale),
     "adadelta": Method(adadelta, 2),
     "adam": Method(adam, 2, ratio=adam_ratio),
     "adamax": Method(adamax, 2, ratio=adamax_ratio),
@@ -149,24 +164,32 @@ METHODS = {
 
 
 @inline
-def shrink(w: Real, stride: Real, rule: Rule) -> Real:
-    """Apply L1 and L2 for `stride`, which is rate * s * the number of batches."""
-    pull = stride * rule.l1
-    return (w - clamp(w, -pull, pull)) / (1 + stride * rule.l2)
+def shrink(w: Real, step_size: Real, hyper: Rule) -> Real:
+    """Proximal L1 and L2 decay for `step_size`, which is lr * s * the number of steps."""
+    threshold = step_size * hyper.l1
+    return (w - clamp(w, -threshold, threshold)) / (1 + step_size * hyper.l2)
 
 
 @inline
 def step(
-    method: Formula, w: Real, v: Real, a: Real, b: Real, g: Real, rule: Rule, now: Now, owed: int
+    method: Formula,
+    w: Real,
+    v: Real,
+    moment1: Real,
+    moment2: Real,
+    g: Real,
+    hyper: Rule,
+    constants: Now,
+    pending_decay_steps: int,
 ) -> tuple[Real, Real, Real, Real]:
-    """One update. If decay is `owed` for some batches, it is paid by `shrink` after the step."""
-    if rule.clip < math.inf:
-        g = clamp(g, -rule.clip, rule.clip)
-    direction, s, a, b = method(g, a, b, rule, now)
-    stride = now.rate * s
-    v = rule.momentum * v - stride * direction
-    if owed:
-        return shrink(w + v, owed * stride, rule), v, a, b
-    if rule.l2:
-        v -= at_most(stride * rule.l2, 1.0) * w  # Decay never carries a weight past zero.
-    return w + v, v, a, b
+    """One update. With `pending_decay_steps`, weight decay is `proximal_decay` after the step."""
+    if hyper.clip < math.inf:
+        g = clamp(g, -hyper.clip, hyper.clip)
+    direction, s, moment1, moment2 = method(g, moment1, moment2, hyper, constants)
+    step_size = constants.lr * s
+    v = hyper.momentum * v - step_size * direction
+    if pending_decay_steps:
+        return shrink(w + v, pending_decay_steps * step_size, hyper), v, moment1, moment2
+    if hyper.l2:
+        v -= at_most(step_size * hyper.l2, 1.0) * w  # Decay never overshoots zero.
+    return w + v, v, moment1, moment2

@@ -1,7 +1,8 @@
-"""Direct convolution on a register tile, for images with channels last.
+"""Direct convolution through an indirection buffer (indirect GEMM), for NHWC images.
 
-Tables of offsets say what to multiply, so one loop serves every stride, padding and direction.
-Output pixels that the same taps reach form a zone. Padding is never stored, read or multiplied.
+Arrays of offsets say what to multiply, so one loop serves every stride, padding and direction.
+Output pixels that the same filter taps reach form a region. Padding is never stored, read or
+multiplied.
 """
 
 from typing import NamedTuple
@@ -27,12 +28,12 @@ from paddlish.kernels.cpu.split_k import share_evenly, take_halves
 
 PANEL = Block(TILE_COLUMNS)
 CHUNK = 128
-"""The pixels whose gradients, a panel wide, stay in the first-level cache."""
-CHUNK_PANEL = Block(CHUNK * TILE_COLUMNS)
-CHUNK_PAIRS = Block(CHUNK * 2)
+"""How many pixels' gradients, a panel wide, stay in the L1 cache."""
+PIXEL_BLOCK_PANEL = Block(CHUNK * TILE_COLUMNS)
+PIXEL_BLOCK_PAIRS = Block(CHUNK * 2)
 TILE_PAIRS = Block(TILE_ROWS * 2)
 UNITS_PER_PART = 4
-"""With fewer pieces of work, one more would keep the other threads waiting."""
+"""With fewer work units per thread, an uneven split would leave threads idle."""
 
 
 class Panels(NamedTuple):
@@ -49,15 +50,15 @@ class Panels(NamedTuple):
 
 
 class Plan(NamedTuple):
-    zones: Array
-    """The first of `places` and how many an image has; the span of `taps`, and their length."""
-    places: Array
-    """A pixel's offset in y, and its anchor in x; in each zone, for a bundle of images in turn."""
+    regions: Array
+    """Each region's first entry in `pixels`, pixels per image, span of `taps` and tap length."""
+    pixels: Array
+    """A pixel's offset in y and its base offset in x, by region and then by image of a block."""
     taps: Array
-    """The offset of a tap, or of a line of them, from the anchor and in a panel."""
-    bundle: int
+    """The offset of a tap, or of a line of them, from the base offset in x and in a panel."""
+    image_block: int
     bands: int
-    """The most images that are convolved together, and the pieces that a large one is cut into."""
+    """The most images that are convolved together, and the bands that a large one is split into."""
     x_size: int
     y_size: int
 
@@ -81,9 +82,9 @@ def _panel(panels: Panels, p: int) -> tuple[int, int, int]:
 
 
 @inline
-def _tile_height(left: int) -> int:
-    """A last tile of one or two rows would wait on its own sums, so it borrows some."""
-    return 4 if TILE_ROWS < left < TILE_ROWS + 3 else min(left, TILE_ROWS)
+def _tile_height(remaining: int) -> int:
+    """A last tile of 1 or 2 rows is bound by FMA latency, so it takes rows from the one before."""
+    return 4 if TILE_ROWS < remaining < TILE_ROWS + 3 else min(remaining, TILE_ROWS)
 
 
 @kernel
@@ -98,46 +99,61 @@ def repack(part: Part, packed: Array, w: Array, panels: Panels, unpack: bool) ->
         panel = as_matrix(packed[i, p * panel_size(panels) :], taps, inputs * TILE_COLUMNS)
         start = group * inputs * panels.outputs * taps + first * panels.output_step
         for k in range(inputs):
-            given = as_matrix(w[i, start + k * panels.input_step :], columns, panels.output_step)
+            filters = as_matrix(w[i, start + k * panels.input_step :], columns, panels.output_step)
             by_tap = panel[:, k * TILE_COLUMNS : k * TILE_COLUMNS + columns]
-            target, source = (given[:, :taps], by_tap) if unpack else (by_tap, given[:, :taps])
+            target, source = (filters[:, :taps], by_tap) if unpack else (by_tap, filters[:, :taps])
             transpose(Part(0, 1), target, source)
 
 
 @kernel
 def convolve(
-    part: Part, y: Array, add: bool, x: Array, w: Array, bias: Array, panels: Panels, plan: Plan
+    part: Part,
+    y: Array,
+    add: bool,
+    x: Array,
+    w: Array,
+    bias: Array,
+    panels: Panels,
+    indirection: Plan,
 ) -> None:
     """y = bias + x * w, for flat images. w has a row of panels for each image."""
-    count, bundles = panel_count(panels), (len(w) + plan.bundle - 1) // plan.bundle
-    units = bundles * plan.bands * count
+    count, image_blocks = (
+        panel_count(panels),
+        (len(w) + indirection.image_block - 1) // indirection.image_block,
+    )
+    units = image_blocks * indirection.bands * count
     is_uneven = units < UNITS_PER_PART * part.total and units % part.total > 0
-    bands = plan.bands * (part.total if is_uneven else 1)
+    bands = indirection.bands * (part.total if is_uneven else 1)
     start = stack(y, PANEL)
-    for unit in share(part, bundles * bands * count):
+    for unit in share(part, image_blocks * bands * count):
         band, p = unit // count % bands, unit % count
-        i, stop = cut(Part(unit // count // bands, bundles), len(w), 1)
+        i, stop = cut(Part(unit // count // bands, image_blocks), len(w), 1)
         group, first, columns = _panel(panels, p)
         first += group * panels.outputs
         for j in range(TILE_COLUMNS):
             start[j] = bias[0, first + j] if j < columns else 0
-        out = y[i * plan.y_size + first :]
-        source = x[i * plan.x_size + group * panels.inputs :]
+        out = y[i * indirection.y_size + first :]
+        source = x[i * indirection.x_size + group * panels.inputs :]
         panel = w[i, p * panel_size(panels) :]
-        for z in range(len(plan.zones)):
-            pixels = plan.zones[z, 1] * (stop - i)
-            # Small zones do not divide evenly, so the bands take turns at the larger pieces.
-            turn = (band + z) % bands if pixels < CHUNK else band
-            top, end = cut(Part(turn, bands), pixels, TILE_ROWS)
-            taps, length = plan.taps[plan.zones[z, 2] : plan.zones[z, 3]], plan.zones[z, 4]
+        for region in range(len(indirection.regions)):
+            pixels = indirection.regions[region, 1] * (stop - i)
+            # Small regions do not divide evenly, so the larger pieces rotate among the bands.
+            rotated_band = (band + region) % bands if pixels < CHUNK else band
+            top, end = cut(Part(rotated_band, bands), pixels, TILE_ROWS)
+            taps, length = (
+                indirection.taps[indirection.regions[region, 2] : indirection.regions[region, 3]],
+                indirection.regions[region, 4],
+            )
             while top < end:
-                places = plan.places[plan.zones[z, 0] + top :][: _tile_height(end - top)]
-                indirect_tile(out, columns, start, add, source, panel, places, taps, length)
-                top += len(places)
+                offsets = indirection.pixels[indirection.regions[region, 0] + top :][
+                    : _tile_height(end - top)
+                ]
+                indirect_tile(out, columns, start, add, source, panel, offsets, taps, length)
+                top += len(offsets)
 
 
 @subroutine
-def _add_products(
+def _accumulate_filter_panel(
     dw: Array, x: Array, dy: Array, columns: int, pixels: Array, taps: Array, low: int, high: int
 ) -> None:
     """A panel of dw += x.T @ dy over some pixels, for the channels from `low` to `high`."""
@@ -145,11 +161,11 @@ def _add_products(
     zeros = stack(dw, PANEL)
     for j in blocks(TILE_COLUMNS, PANEL):
         zeros[j] = 0.0
-    # Whole vectors are the faster to store, and a panel has room for them.
+    # Full vectors are faster to store, and a panel has room for them.
     columns = TILE_COLUMNS if 2 * columns > TILE_COLUMNS else TILE_COLUMNS // 2
-    left, tap, channel = len(taps) * (high - low), 0, low
-    while left > 0:
-        height = _tile_height(left)
+    remaining, tap, channel = len(taps) * (high - low), 0, low
+    while remaining > 0:
+        height = _tile_height(remaining)
         for r in range(height):
             rows[r, 0] = taps[tap, 1] + channel * TILE_COLUMNS
             rows[r, 1] = taps[tap, 0] + channel
@@ -157,43 +173,53 @@ def _add_products(
             if channel == high:
                 tap, channel = tap + 1, low
         indirect_tile(dw, columns, zeros, True, x, dy, rows[:height], pixels, 1)
-        left -= height
+        remaining -= height
 
 
 @kernel
-def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, panels: Panels, plan: Plan) -> None:
-    """Add to the panels of each row of dw, from an equal share of the batch's pixels.
+def filter_gradient(
+    part: Part, dw: Array, x: Array, dy: Array, panels: Panels, indirection: Plan
+) -> None:
+    """dw += x.T @ dy in panels. Each row of dw is one split-K sum over the batch's pixels.
 
-    Threads share out the rows, the panels and then the channels, so each sum has one order.
+    Threads split the rows, then the panels and then the channels, so each sum has one order.
     """
-    rows, team = take_halves(part, len(dw))
-    own_panels, member = share_evenly(team, panel_count(panels))
-    low, high = cut(member, panels.inputs, 1)
-    pixels = as_matrix(stack(plan.places, CHUNK_PAIRS), CHUNK, 2)
-    outputs = stack(plan.places, CHUNK_PAIRS)
-    gathered = stack(dy, CHUNK_PANEL)
-    images = len(x) // plan.x_size
-    for own in rows:
-        for z in range(len(plan.zones)):
-            places = plan.places[plan.zones[z, 0] : plan.zones[z, 0] + plan.zones[z, 1]]
-            taps = plan.taps[plan.zones[z, 2] : plan.zones[z, 3]]
-            begin, end = cut(Part(own, len(dw)), images * len(places), 1)
-            left, i, at = end - begin, begin // len(places), begin % len(places)
-            while left > 0:
-                depth = min(left, CHUNK)
-                for k in range(depth):
-                    outputs[k] = i * plan.y_size + places[at, 0]
-                    pixels[k, 0], pixels[k, 1] = i * plan.x_size + places[at, 1], k * TILE_COLUMNS
+    splits, split_part = take_halves(part, len(dw))
+    own_panels, subpart = share_evenly(split_part, panel_count(panels))
+    low, high = cut(subpart, panels.inputs, 1)
+    pixels = as_matrix(stack(indirection.pixels, PIXEL_BLOCK_PAIRS), CHUNK, 2)
+    outputs = stack(indirection.pixels, PIXEL_BLOCK_PAIRS)
+    gathered = stack(dy, PIXEL_BLOCK_PANEL)
+    images = len(x) // indirection.x_size
+    for split in splits:
+        for region in range(len(indirection.regions)):
+            offsets = indirection.pixels[
+                indirection.regions[region, 0] : indirection.regions[region, 0]
+                + indirection.regions[region, 1]
+            ]
+            taps = indirection.taps[indirection.regions[region, 2] : indirection.regions[region, 3]]
+            begin, end = cut(Part(split, len(dw)), images * len(offsets), 1)
+            remaining, i, at = end - begin, begin // len(offsets), begin % len(offsets)
+            while remaining > 0:
+                count = min(remaining, CHUNK)
+                for k in range(count):
+                    outputs[k] = i * indirection.y_size + offsets[at, 0]
+                    pixels[k, 0], pixels[k, 1] = (
+                        i * indirection.x_size + offsets[at, 1],
+                        k * TILE_COLUMNS,
+                    )
                     at += 1
-                    if at == len(places):
+                    if at == len(offsets):
                         i, at = i + 1, 0
                 for p in own_panels:
                     group, first, columns = _panel(panels, p)
-                    for k in range(depth):
+                    for k in range(count):
                         for j in blocks(columns, PANEL):
                             value = dy[j + (outputs[k] + group * panels.outputs + first)]
-                            for whole in blocks(TILE_COLUMNS, PANEL):
-                                gathered[whole + k * TILE_COLUMNS] = value
-                    panel, source = dw[own, p * panel_size(panels) :], x[group * panels.inputs :]
-                    _add_products(panel, source, gathered, columns, pixels[:depth], taps, low, high)
-                left -= depth
+                            for lane in blocks(TILE_COLUMNS, PANEL):
+                                gathered[lane + k * TILE_COLUMNS] = value
+                    panel, source = dw[split, p * panel_size(panels) :], x[group * panels.inputs :]
+                    _accumulate_filter_panel(
+                        panel, source, gathered, columns, pixels[:count], taps, low, high
+                    )
+                remaining -= count

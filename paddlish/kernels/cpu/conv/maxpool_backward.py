@@ -1,7 +1,7 @@
-"""A convolution's gradients from the winners of a max pool alone.
+"""A convolution's backward pass through a max pool, from the argmax positions alone.
 
-A winner pairs a filter with a window of the image, and adds each, times its own gradient, to the
-gradient of the other. Sorting the winners by their target lets those sums stay in registers.
+Each argmax pairs a filter with a window of the image. Each of the two, times the pooled gradient,
+is added to the gradient of the other. Sorting the pairs by target keeps those sums in registers.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Patches(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """Each image's winners in order of target. A last list holds those with no gradient."""
+    """Each image's argmax entries, by target. A last bucket holds those with no gradient."""
 
     ends: Array
     scales: Array
@@ -30,59 +30,60 @@ class Lists(NamedTuple):
 
 
 @inline
-def _list(scale: float, pixel: int, f: int, to_filters: bool, last: int) -> int:
+def _bucket(scale: float, pixel: int, f: int, to_filters: bool, last: int) -> int:
     return last if (scale == 0) | (pixel < 0) else f if to_filters else pixel
 
 
 @kernel
 def sort(
     part: Part,
-    lists: Lists,
+    buckets: Lists,
     dy: Array,
-    winners: Array,
+    argmax: Array,
     starts: Array,
     filters: int,
     to_filters: bool,
 ) -> None:
-    last = lists.ends.shape[1] - 1
+    """Counting sort of each image's argmax entries by target: the filter or else the pixel."""
+    last = buckets.ends.shape[1] - 1
     for i in share(part, len(dy)):
-        ends = lists.ends[i]
+        ends = buckets.ends[i]
         for k in range(len(ends)):
             ends[k] = 0
-        for cell in range(dy.shape[1] // filters):
+        for position in range(dy.shape[1] // filters):
             for f in range(filters):
-                at = cell * filters + f
-                ends[_list(dy[i, at], winners[i, at], f, to_filters, last)] += 1
+                at = position * filters + f
+                ends[_bucket(dy[i, at], argmax[i, at], f, to_filters, last)] += 1
         total = 0
         for k in range(len(ends)):
             ends[k], total = total, total + ends[k]
-        for cell in range(dy.shape[1] // filters):
+        for position in range(dy.shape[1] // filters):
             for f in range(filters):
-                scale, pixel = dy[i, cell * filters + f], winners[i, cell * filters + f]
-                k = _list(scale, pixel, f, to_filters, last)
+                scale, pixel = dy[i, position * filters + f], argmax[i, position * filters + f]
+                k = _bucket(scale, pixel, f, to_filters, last)
                 entry = ends[k]
                 ends[k] = entry + 1
-                lists.scales[i, entry] = scale
-                lists.sources[i, entry] = starts[max(pixel, 0) if to_filters else f]
+                buckets.scales[i, entry] = scale
+                buckets.sources[i, entry] = starts[max(pixel, 0) if to_filters else f]
 
 
 @inline
 def _add_columns(
     out: Array,
     starts: Array,
-    given: Array,
-    lists: Lists,
-    own: range,
+    source_line: Array,
+    buckets: Lists,
+    targets: range,
     i: int,
     count: int,
     block: Block,
 ) -> None:
-    """Columns come first, so that what the lists read of the source stays in the nearest cache."""
+    """Columns are the outer loop, so that what is read of the source stays in the L1 cache."""
     for j in blocks(count, block):
-        for k in own:
+        for k in targets:
             total = out[j + starts[k]]
-            for entry in range(lists.ends[i, k - 1] if k else 0, lists.ends[i, k]):
-                total += lists.scales[i, entry] * given[j + lists.sources[i, entry]]
+            for entry in range(buckets.ends[i, k - 1] if k else 0, buckets.ends[i, k]):
+                total += buckets.scales[i, entry] * source_line[j + buckets.sources[i, entry]]
             out[j + starts[k]] = total
 
 
@@ -91,20 +92,25 @@ def add(
     part: Part,
     target: Patches,
     source: Patches,
-    lists: Lists,
+    buckets: Lists,
     lines: int,
     width: int,
     to_filters: bool,
 ) -> None:
-    """Threads share out the images. To filters, each half of them adds to a row of its own."""
-    images, whole = len(lists.ends), width - width % (8 * LANES)
-    halves, member = take_halves(part, 2) if to_filters else (range(1), Part(0, 1))
-    own = share(member, len(target.starts))
-    for half in halves:
-        for i in share(Part(half, 2) if to_filters else part, images):
+    """target += scale * source, for each entry of the buckets.
+
+    Threads split the images. For filters, each half of the images adds to its own row (split-K).
+    """
+    images, full_width = len(buckets.ends), width - width % (8 * LANES)
+    splits, subpart = take_halves(part, 2) if to_filters else (range(1), Part(0, 1))
+    targets = share(subpart, len(target.starts))
+    for split in splits:
+        for i in share(Part(split, 2) if to_filters else part, images):
             for line in range(lines):
-                out = target.rows[half if to_filters else i, line * target.line_step :]
-                given = source.rows[i, line * source.line_step :]
-                _add_columns(out, target.starts, given, lists, own, i, whole, LONG)
-                out, given = out[whole:], given[whole:]
-                _add_columns(out, target.starts, given, lists, own, i, width - whole, SHORT)
+                out = target.rows[split if to_filters else i, line * target.line_step :]
+                source_line = source.rows[i, line * source.line_step :]
+                _add_columns(out, target.starts, source_line, buckets, targets, i, full_width, LONG)
+                out, source_line = out[full_width:], source_line[full_width:]
+                _add_columns(
+                    out, target.starts, source_line, buckets, targets, i, width - full_width, SHORT
+                )

@@ -1,4 +1,4 @@
-"""Sums and maxima over fixed windows of a row's cells, a vector of channels at a time."""
+"""2-D pooling and depthwise convolution: sums and maxima over windows of NHWC images."""
 
 import math
 from typing import NamedTuple
@@ -26,11 +26,11 @@ from paddlish.kernels.cpu.split_k import take_halves
 
 class Axis(NamedTuple):
     spans: Array
-    """For each output position, its entries in the other two."""
+    """For each output position, its entries in `pixels` and `weights`."""
     cells: Array
     weights: Array
     shifts: Array
-    """If the next position has the same weights on cells that lie so much further, and else 0."""
+    """The offset of the next position's pixels, if it has the same weights, and else 0."""
 
 
 class Windows(NamedTuple):
@@ -45,13 +45,13 @@ def _entries(axis: Axis, position: int) -> range:
 
 
 @inline
-def weighted(table: Array, a: Real, b: Real, j: Lanes, depth: int) -> Real:
+def weighted(filters: Array, a: Real, b: Real, j: Lanes, channels: int) -> Real:
     return a * b
 
 
 @inline
-def looked_up(table: Array, a: int, b: int, j: Lanes, depth: int) -> Real:
-    return table[0, j + (a + b) * depth]
+def looked_up(filters: Array, a: int, b: int, j: Lanes, channels: int) -> Real:
+    return filters[0, j + (a + b) * channels]
 
 
 @inline
@@ -62,10 +62,11 @@ def _clear(row: Array) -> None:
 
 @kernel
 def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
+    """Transpose each row of x, seen as a matrix of `height` rows."""
     width = x.shape[1] // height
-    rows, member = take_halves(part, len(y))
+    rows, subpart = take_halves(part, len(y))
     for i in rows:
-        transpose(member, as_matrix(y[i], width, height), as_matrix(x[i], height, width))
+        transpose(subpart, as_matrix(y[i], width, height), as_matrix(x[i], height, width))
 
 
 @kernel
@@ -74,67 +75,73 @@ def window_sum(
     y: Array,
     x: Array,
     weight_of: Formula,
-    table: Array,
+    filters: Array,
     bias: Array,
     windows: Windows,
     block: Block,
 ) -> None:
-    """Two windows that are alike share their weights, and do not wait on each other's sums."""
-    down, across, depth = windows
-    height, width = len(down.spans), len(across.spans)
+    """y = bias + the weighted sum over each window.
+
+    Two neighbouring windows with the same weights are summed together, which loads each weight once
+    and hides the latency of the additions.
+    """
+    y_axis, x_axis, channels = windows
+    height, width = len(y_axis.spans), len(x_axis.spans)
     for line in share(part, len(y) * height):
         i, top = line // height, line % height
         left = 0
         while left < width:
-            shift = across.shifts[left] * depth
-            for j in blocks(depth, block):
-                total = following = bias[0, j]
-                for a in _entries(down, top):
-                    for b in _entries(across, left):
-                        at = j + (down.cells[a] + across.cells[b]) * depth
-                        weight = weight_of(table, down.weights[a], across.weights[b], j, depth)
+            shift = x_axis.shifts[left] * channels
+            for j in blocks(channels, block):
+                total = next_total = bias[0, j]
+                for a in _entries(y_axis, top):
+                    for b in _entries(x_axis, left):
+                        at = j + (y_axis.cells[a] + x_axis.cells[b]) * channels
+                        weight = weight_of(
+                            filters, y_axis.weights[a], x_axis.weights[b], j, channels
+                        )
                         total += weight * x[i, at]
                         if shift:
-                            following += weight * x[i, at + shift]
-                y[i, j + (top * width + left) * depth] = total
+                            next_total += weight * x[i, at + shift]
+                y[i, j + (top * width + left) * channels] = total
                 if shift:
-                    y[i, j + (top * width + left + 1) * depth] = following
+                    y[i, j + (top * width + left + 1) * channels] = next_total
             left += 2 if shift else 1
 
 
 @kernel
 def window_max(
-    part: Part, y: Array, winners: Array, x: Array, windows: Windows, block: Block
+    part: Part, y: Array, argmax: Array, x: Array, windows: Windows, block: Block
 ) -> None:
-    """A winner is the number of a cell, or -1 in an empty window. A NaN always wins."""
-    down, across, depth = windows
-    height, width = len(down.spans), len(across.spans)
+    """y = each window's maximum, and argmax its pixel, or -1 if it is empty. NaNs propagate."""
+    y_axis, x_axis, channels = windows
+    height, width = len(y_axis.spans), len(x_axis.spans)
     for line in share(part, len(y) * height):
         i, top = line // height, line % height
         for left in range(width):
-            for j in blocks(depth, block):
-                best, winner = -math.inf, -1
-                for a in _entries(down, top):
-                    for b in _entries(across, left):
-                        cell = down.cells[a] + across.cells[b]
-                        value = x[i, j + cell * depth]
-                        wins = (value > best) | (value != value)
-                        best = where(wins, value, best)
-                        winner = where(wins, spread(cell, value), winner)
-                is_empty = len(_entries(down, top)) == 0 or len(_entries(across, left)) == 0
-                at = j + (top * width + left) * depth
+            for j in blocks(channels, block):
+                best, best_pixel = -math.inf, -1
+                for a in _entries(y_axis, top):
+                    for b in _entries(x_axis, left):
+                        pixel = y_axis.cells[a] + x_axis.cells[b]
+                        value = x[i, j + pixel * channels]
+                        is_better = (value > best) | (value != value)
+                        best = where(is_better, value, best)
+                        best_pixel = where(is_better, spread(pixel, value), best_pixel)
+                is_empty = len(_entries(y_axis, top)) == 0 or len(_entries(x_axis, left)) == 0
+                at = j + (top * width + left) * channels
                 y[i, at] = 0.0 if is_empty else best
-                winners[i, at] = winner
+                argmax[i, at] = best_pixel
 
 
 @inline
-def if_won(dy: Array, winners: Array, i: int, at: Lanes, cell: int) -> Real:
-    return where(winners[i, at] == cell, dy[i, at], 0.0)
+def if_won(dy: Array, argmax: Array, i: int, at: Lanes, pixel: int) -> Real:
+    return where(argmax[i, at] == pixel, dy[i, at], 0.0)
 
 
 @inline
 def _entries_among(axis: Axis, position: int, low: int, high: int) -> range:
-    """Those whose cells, which rise, lie from `low` to `high`."""
+    """The position's entries whose pixels, which are ascending, lie in [low, high)."""
     first, stop = axis.spans[position, 0], axis.spans[position, 1]
     while first < stop and axis.cells[first] < low:
         first += 1
@@ -149,51 +156,53 @@ def window_max_gradient(
     dx: Array,
     add: bool,
     dy: Array,
-    winners: Array,
+    argmax: Array,
     line: int,
     windows: Windows,
     block: Block,
 ) -> None:
-    """Threads share out the lines of dx, each of `line` cells, so few rows can keep many busy."""
-    down, across, depth = windows
-    cells = dx.shape[1] // depth
-    start, stop = cut(part, len(dx) * cells, line)
-    for i in range(start // cells, (stop + cells - 1) // cells):
-        low, high = max(0, start - i * cells), min(cells, stop - i * cells)
+    """dx[argmax] += dy. Threads split dx by lines of `line` pixels, so small batches scale too."""
+    y_axis, x_axis, channels = windows
+    pixels = dx.shape[1] // channels
+    start, stop = cut(part, len(dx) * pixels, line)
+    for i in range(start // pixels, (stop + pixels - 1) // pixels):
+        low, high = max(0, start - i * pixels), min(pixels, stop - i * pixels)
         if not add:
-            _clear(dx[i, low * depth : high * depth])
-        for top in range(len(down.spans)):
-            own = _entries_among(down, top, low, high)
-            for left in range(len(across.spans) if len(own) else 0):
-                for j in blocks(depth, block):
-                    at = j + (top * len(across.spans) + left) * depth
-                    for a in own:
-                        for b in _entries(across, left):
-                            cell = down.cells[a] + across.cells[b]
-                            dx[i, j + cell * depth] += if_won(dy, winners, i, at, cell)
+            _clear(dx[i, low * channels : high * channels])
+        for top in range(len(y_axis.spans)):
+            own_entries = _entries_among(y_axis, top, low, high)
+            for left in range(len(x_axis.spans) if len(own_entries) else 0):
+                for j in blocks(channels, block):
+                    at = j + (top * len(x_axis.spans) + left) * channels
+                    for a in own_entries:
+                        for b in _entries(x_axis, left):
+                            pixel = y_axis.cells[a] + x_axis.cells[b]
+                            dx[i, j + pixel * channels] += if_won(dy, argmax, i, at, pixel)
 
 
 @kernel
 def table_gradient(
-    part: Part, terms: Array, bands: int, dy: Array, x: Array, windows: Windows, block: Block
+    part: Part, partials: Array, bands: int, dy: Array, x: Array, windows: Windows, block: Block
 ) -> None:
-    """The gradient for the table of a `window_sum` from each band of each row, side by side."""
-    down, across, depth = windows
+    """The gradient of a `window_sum`'s filters from each band of each image, side by side."""
+    y_axis, x_axis, channels = windows
     for item in share(part, len(dy) * bands):
         i, band = item // bands, item % bands
-        dtable = as_matrix(terms[i], bands, terms.shape[1] // bands)[band]
-        _clear(dtable)
-        for top in share(Part(band, bands), len(down.spans)):
+        dfilters = as_matrix(partials[i], bands, partials.shape[1] // bands)[band]
+        _clear(dfilters)
+        for top in share(Part(band, bands), len(y_axis.spans)):
             left = 0
-            while left < len(across.spans):
-                shift = across.shifts[left] * depth
-                for j in blocks(depth, block):
-                    at = j + (top * len(across.spans) + left) * depth
-                    slope, following = dy[i, at], dy[i, at + (depth if shift else 0)]
-                    for a in _entries(down, top):
-                        for b in _entries(across, left):
-                            at = j + (down.cells[a] + across.cells[b]) * depth
-                            to = j + (down.weights[a] + across.weights[b]) * depth
-                            total = dtable[to] + slope * x[i, at]
-                            dtable[to] = total + following * x[i, at + shift] if shift else total
+            while left < len(x_axis.spans):
+                shift = x_axis.shifts[left] * channels
+                for j in blocks(channels, block):
+                    at = j + (top * len(x_axis.spans) + left) * channels
+                    gradient, next_gradient = dy[i, at], dy[i, at + (channels if shift else 0)]
+                    for a in _entries(y_axis, top):
+                        for b in _entries(x_axis, left):
+                            at = j + (y_axis.cells[a] + x_axis.cells[b]) * channels
+                            to = j + (y_axis.weights[a] + x_axis.weights[b]) * channels
+                            total = dfilters[to] + gradient * x[i, at]
+                            dfilters[to] = (
+                                total + next_gradient * x[i, at + shift] if shift else total
+                            )
                 left += 2 if shift else 1

@@ -1,6 +1,6 @@
-"""Convolution with a stride of 1 by Winograd's method, for flat images with channels last.
+"""Winograd convolution, F(4x4, 3x3) and F(2x2, 5x5), for flat NHWC images and a stride of 1.
 
-Filters, and patches of 6 x 6 pixels, become values at 36 points. One matrix product for each point
+Filters, and input patches of 6 x 6 pixels, are transformed to 36 points. One GEMM for each point
 then gives 4 x 4 outputs of a 3 x 3 filter, or 2 x 2 of a 5 x 5: 36 multiplications in place of 144
 or 100. All of this happens block by block in the cache, straight from the parameter.
 """
@@ -40,20 +40,23 @@ from paddlish.kernels.cpu.conv.winograd_transforms import (
 from paddlish.kernels.cpu.gather_scatter import transpose
 from paddlish.kernels.cpu.split_k import share_evenly, take_halves
 
-BUNDLE, CHUNK = 2 * TILE_ROWS, 32
+FORWARD_PATCHES, GRADIENT_PATCHES = 2 * TILE_ROWS, 32
 """The patches that are transformed at a time: for a convolution, and for a filter's gradient."""
 MANY_PATCHES = 128
-"""Beside so many, it costs a thread little to transform all the filters itself."""
-# A spare panel's width keeps the rows of these buffers from sharing sets of the cache.
+"""With so many patches per thread, it costs each little to transform all the filters itself."""
+# A spare panel's width keeps the rows of these buffers in different sets of the cache.
 PATCH_STEP = POINTS**2 * WIDTH + TILE_COLUMNS
 POINT_STEP = WIDTH**2 + TILE_COLUMNS
-BUNDLE_SPACE, CHUNK_SPACE = Block(BUNDLE * PATCH_STEP), Block(CHUNK * PATCH_STEP)
+FORWARD_SPACE, GRADIENT_SPACE = (
+    Block(FORWARD_PATCHES * PATCH_STEP),
+    Block(GRADIENT_PATCHES * PATCH_STEP),
+)
 FILTER_SPACE = Block(POINTS**2 * POINT_STEP)
 TAP_SPACE = Block(SQUARE * (POINTS - 1) ** 2 * TILE_COLUMNS)
 
 
 class Edge(NamedTuple):
-    """One side of the input and of the output, each cut into `patches`."""
+    """One axis of the input and of the output, both divided into `patches`."""
 
     size: int
     window: int
@@ -69,7 +72,7 @@ class Tiling(NamedTuple):
     is_flipped: bool
 
 
-class Pairs(NamedTuple):
+class FilterBlock(NamedTuple):
     """A block of the filters: some of a group's inputs, and some of its outputs."""
 
     input: int
@@ -81,48 +84,54 @@ class Pairs(NamedTuple):
 
 
 @inline
-def _pieces(count: int, longest: int) -> int:
-    return (count + longest - 1) // longest
+def _ceil_div(count: int, divisor: int) -> int:
+    return (count + divisor - 1) // divisor
 
 
 @inline
-def _block(panels: Panels, strip: int, slab: int, low: int, high: int) -> Pairs:
-    """Strips cut each group's outputs, and slabs cut its inputs from `low` to `high`."""
-    strips = _pieces(panels.outputs, WIDTH)
-    group = strip // strips
-    first, last = cut(Part(strip % strips, strips), panels.outputs, TILE_COLUMNS)
-    near, far = cut(Part(slab, _pieces(high - low, WIDTH)), high - low, TILE_COLUMNS)
+def _block(panels: Panels, output_block: int, input_block: int, low: int, high: int) -> FilterBlock:
+    """One block of a group's outputs, with one block of its inputs in [low, high)."""
+    output_blocks = _ceil_div(panels.outputs, WIDTH)
+    group = output_block // output_blocks
+    first, last = cut(
+        Part(output_block % output_blocks, output_blocks), panels.outputs, TILE_COLUMNS
+    )
+    input_start, input_stop = cut(
+        Part(input_block, _ceil_div(high - low, WIDTH)), high - low, TILE_COLUMNS
+    )
     start = group * panels.inputs * panels.outputs * panels.taps
-    start += (low + near) * panels.input_step + first * panels.output_step
-    channel = group * panels.inputs + low + near
-    return Pairs(channel, far - near, group * panels.outputs + first, last - first, start)
+    start += (low + input_start) * panels.input_step + first * panels.output_step
+    channel = group * panels.inputs + low + input_start
+    return FilterBlock(
+        channel, input_stop - input_start, group * panels.outputs + first, last - first, start
+    )
 
 
 @inline
 def _patch_count(x: Array, tiling: Tiling) -> int:
-    down, across, panels, _ = tiling
-    images = len(x) // (down.size * across.size * panels.groups * panels.inputs)
-    return images * down.patches * across.patches
+    y_axis, x_axis, panels, _ = tiling
+    images = len(x) // (y_axis.size * x_axis.size * panels.groups * panels.inputs)
+    return images * y_axis.patches * x_axis.patches
 
 
 @inline
-def _run(edge: Edge, patch: int, step: int, is_input: bool) -> tuple[int, Run]:
+def _patch_axis(axis: Edge, patch: int, step: int, is_input: bool) -> tuple[int, Run]:
     """The offset of a patch's first pixel, which may be padding, and its pixels."""
-    reach = POINTS + 1 - edge.window
-    first = patch * reach - (edge.padding if is_input else 0)
-    size, limit = (POINTS, edge.size) if is_input else (reach, edge.total)
+    outputs = POINTS + 1 - axis.window
+    first = patch * outputs - (axis.padding if is_input else 0)
+    size, limit = (POINTS, axis.size) if is_input else (outputs, axis.total)
     return first * step, Run(size, step, max(0, -first), min(size, limit - first))
 
 
 @inline
 def _pixels(images: Array, channel: int, tiling: Tiling, patch: int, is_input: bool) -> Grid:
-    down, across, panels, _ = tiling
-    depth = panels.groups * (panels.inputs if is_input else panels.outputs)
-    height, width = (down.size, across.size) if is_input else (down.total, across.total)
-    line = patch // across.patches
-    top, rows = _run(down, line % down.patches, width * depth, is_input)
-    left, columns = _run(across, patch % across.patches, depth, is_input)
-    start = line // down.patches * height * width * depth + top + left + channel
+    y_axis, x_axis, panels, _ = tiling
+    channels = panels.groups * (panels.inputs if is_input else panels.outputs)
+    height, width = (y_axis.size, x_axis.size) if is_input else (y_axis.total, x_axis.total)
+    line = patch // x_axis.patches
+    top, rows = _patch_axis(y_axis, line % y_axis.patches, width * channels, is_input)
+    left, columns = _patch_axis(x_axis, patch % x_axis.patches, channels, is_input)
+    start = line // y_axis.patches * height * width * channels + top + left + channel
     return Grid(images, start, rows, columns)
 
 
@@ -138,7 +147,7 @@ def _at_point(patches: Array, count: int, point: int, width: int) -> Array:
 
 @subroutine
 def _load_patches(
-    patches: Array, x: Array, tiling: Tiling, block: Pairs, first: int, count: int
+    patches: Array, x: Array, tiling: Tiling, block: FilterBlock, first: int, count: int
 ) -> None:
     for t in range(count):
         pixels = _pixels(x, block.input, tiling, first + t, True)
@@ -146,8 +155,8 @@ def _load_patches(
 
 
 @subroutine
-def _multiply(c: Array, add: bool, a: Array, is_transposed: bool, b: Array, step: int) -> None:
-    for tile in range(_pieces(len(c), TILE_ROWS)):
+def _gemm(c: Array, add: bool, a: Array, is_transposed: bool, b: Array, step: int) -> None:
+    for tile in range(_ceil_div(len(c), TILE_ROWS)):
         top = tile * TILE_ROWS
         out, left = c[top : top + TILE_ROWS], a[:, top:] if is_transposed else a[top:]
         tiles(out, out, add, left, is_transposed, b, step, a[:0])
@@ -155,56 +164,56 @@ def _multiply(c: Array, add: bool, a: Array, is_transposed: bool, b: Array, step
 
 @inline
 def _taps(
-    w: Array, space: Array, panels: Panels, block: Pairs, panel: int, k: int, count: int
+    w: Array, space: Array, panels: Panels, block: FilterBlock, panel: int, k: int, count: int
 ) -> tuple[Array, Array]:
     """A panel's taps for `count` inputs from k on: in the parameter, and transposed in `space`."""
     first, size = panel * TILE_COLUMNS, min(count, block.inputs - k) * panels.taps
     columns = min(TILE_COLUMNS, block.outputs - first)
     start = block.start + k * panels.input_step + first * panels.output_step
-    given = as_matrix(w[start:], columns, panels.output_step)[:, :size]
-    return given, as_matrix(space, size, TILE_COLUMNS)[:, :columns]
+    source = as_matrix(w[start:], columns, panels.output_step)[:, :size]
+    return source, as_matrix(space, size, TILE_COLUMNS)[:, :columns]
 
 
 @subroutine
-def _load_filters(filters: Array, w: Array, tiling: Tiling, block: Pairs) -> None:
+def _load_filters(filters: Array, w: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Gives filters[point][panel][input][output]."""
-    down, across, panels, is_flipped = tiling
+    y_axis, x_axis, panels, is_flipped = tiling
     space = stack(w, TAP_SPACE)
-    # Inputs that lie side by side are transposed together, in whole squares.
+    # Inputs that lie side by side are transposed together, in full squares.
     together = 1 if is_flipped else SQUARE
     corner, step = (panels.taps - 1, -TILE_COLUMNS) if is_flipped else (0, TILE_COLUMNS)
-    for panel in range(_pieces(block.outputs, TILE_COLUMNS)):
+    for panel in range(_ceil_div(block.outputs, TILE_COLUMNS)):
         for k in range(block.inputs):
             if k % together == 0:
-                given, by_tap = _taps(w, space, panels, block, panel, k, together)
-                transpose(Part(0, 1), by_tap, given)
+                source, by_tap = _taps(w, space, panels, block, panel, k, together)
+                transpose(Part(0, 1), by_tap, source)
             start = (k % together * panels.taps + corner) * TILE_COLUMNS
-            taps = whole_grid(space, start, down.window, across.window, step)
+            taps = whole_grid(space, start, y_axis.window, x_axis.window, step)
             start = (panel * block.inputs + k) * TILE_COLUMNS
             points = whole_grid(filters, start, POINTS, POINTS, POINT_STEP)
             transform(EVALUATE, points, False, taps, TILE_COLUMNS, w[:0])
 
 
 @inline
-def _is_blank(x: Grid, top: int, left: int, tiling: Tiling) -> bool:
+def _is_zero_window(x: Grid, top: int, left: int, tiling: Tiling) -> bool:
     """Whether the window from this corner on holds nothing but zeros."""
-    down, across, panels, _ = tiling
-    for i in range(max(top, x.down.low), min(top + down.window, x.down.high)):
-        for k in range(max(left, x.across.low), min(left + across.window, x.across.high)):
+    y_axis, x_axis, panels, _ = tiling
+    for i in range(max(top, x.y_axis.low), min(top + y_axis.window, x.y_axis.high)):
+        for k in range(max(left, x.x_axis.low), min(left + x_axis.window, x.x_axis.high)):
             for j in blocks(panels.inputs, PANEL):
-                if any_lane(x.numbers[j + (x.start + i * x.down.step + k * x.across.step)] != 0):
+                if any_lane(x.data[j + (x.start + i * x.y_axis.step + k * x.x_axis.step)] != 0):
                     return False
     return True
 
 
 @subroutine
-def _settle_blanks(y: Grid, x: Grid, tiling: Tiling, bias: Array) -> None:
-    """A blank window gives just the bias. Its neighbours' rounding would otherwise open a ReLU."""
-    for i in range(y.down.high):
-        for k in range(y.across.high):
-            if _is_blank(x, i, k, tiling):
+def _write_zero_windows(y: Grid, x: Grid, tiling: Tiling, bias: Array) -> None:
+    """Write exactly the bias for all-zero windows, or rounding errors could activate a ReLU."""
+    for i in range(y.y_axis.high):
+        for k in range(y.x_axis.high):
+            if _is_zero_window(x, i, k, tiling):
                 for j in blocks(len(bias), PANEL):
-                    y.numbers[j + (y.start + i * y.down.step + k * y.across.step)] = bias[j]
+                    y.data[j + (y.start + i * y.y_axis.step + k * y.x_axis.step)] = bias[j]
 
 
 @kernel
@@ -213,46 +222,52 @@ def convolve(
 ) -> None:
     """y = x * w + (y if add else bias). All four are flat."""
     panels, total = tiling.panels, _patch_count(x, tiling)
-    filters, patches, sums = stack(y, FILTER_SPACE), stack(y, BUNDLE_SPACE), stack(y, BUNDLE_SPACE)
-    strips = panels.groups * _pieces(panels.outputs, WIDTH)
+    filters, patches, sums = (
+        stack(y, FILTER_SPACE),
+        stack(y, FORWARD_SPACE),
+        stack(y, FORWARD_SPACE),
+    )
+    output_blocks = panels.groups * _ceil_div(panels.outputs, WIDTH)
     has_many = total >= MANY_PATCHES * part.total
-    own, member = (range(strips), part) if has_many else share_evenly(part, strips)
-    begin, end = cut(member, total, 1)
-    for strip in own if begin < end else range(0):
-        slabs, channel = (
-            _pieces(panels.inputs, WIDTH),
-            _block(panels, strip, 0, 0, panels.inputs).input,
+    own_blocks, subpart = (
+        (range(output_blocks), part) if has_many else share_evenly(part, output_blocks)
+    )
+    begin, end = cut(subpart, total, 1)
+    for output_block in own_blocks if begin < end else range(0):
+        input_blocks, channel = (
+            _ceil_div(panels.inputs, WIDTH),
+            _block(panels, output_block, 0, 0, panels.inputs).input,
         )
-        for slab in range(slabs):
-            block = _block(panels, strip, slab, 0, panels.inputs)
+        for input_block in range(input_blocks):
+            block = _block(panels, output_block, input_block, 0, panels.inputs)
             _load_filters(filters, w, tiling, block)
-            for bundle in range(_pieces(end - begin, BUNDLE)):
-                first = begin + bundle * BUNDLE
-                count = min(BUNDLE, end - first)
+            for patch_block in range(_ceil_div(end - begin, FORWARD_PATCHES)):
+                first = begin + patch_block * FORWARD_PATCHES
+                count = min(FORWARD_PATCHES, end - first)
                 _load_patches(patches, x, tiling, block, first, count)
                 for point in range(POINTS**2):
                     c = _at_point(sums, count, point, block.outputs)
                     a = _at_point(patches, count, point, block.inputs)
                     b = as_matrix(filters[point * POINT_STEP :], block.inputs, TILE_COLUMNS)
-                    _multiply(c, False, a, False, b, block.inputs * TILE_COLUMNS)
-                start, adds = bias[block.output :], add or slab > 0
+                    _gemm(c, False, a, False, b, block.inputs * TILE_COLUMNS)
+                start, adds = bias[block.output :], add or input_block > 0
                 for t in range(count):
                     pixels = _pixels(y, block.output, tiling, first + t, False)
                     transform(COLLECT, pixels, adds, _points(sums, t), block.outputs, start)
-                    if slab == slabs - 1 and not add:
-                        given = _pixels(x, channel, tiling, first + t, True)
-                        _settle_blanks(pixels, given, tiling, start[: block.outputs])
+                    if input_block == input_blocks - 1 and not add:
+                        source = _pixels(x, channel, tiling, first + t, True)
+                        _write_zero_windows(pixels, source, tiling, start[: block.outputs])
 
 
 @subroutine
-def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: Pairs) -> None:
+def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Takes sums[point][input][output]."""
-    down, across, panels, _ = tiling
+    y_axis, x_axis, panels, _ = tiling
     space = stack(dw, TAP_SPACE)
-    for panel in range(_pieces(block.outputs, TILE_COLUMNS)):
+    for panel in range(_ceil_div(block.outputs, TILE_COLUMNS)):
         for k in range(block.inputs):
             start = k % SQUARE * panels.taps * TILE_COLUMNS
-            taps = whole_grid(space, start, down.window, across.window, TILE_COLUMNS)
+            taps = whole_grid(space, start, y_axis.window, x_axis.window, TILE_COLUMNS)
             points = whole_grid(sums, k * WIDTH + panel * TILE_COLUMNS, POINTS, POINTS, POINT_STEP)
             transform(COLLECT, taps, False, points, TILE_COLUMNS, dw[:0])
             if (k + 1) % SQUARE == 0 or k + 1 == block.inputs:
@@ -262,34 +277,34 @@ def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: Pairs) -> None
 
 @subroutine
 def _sum_block(
-    sums: Array, x: Array, dy: Array, tiling: Tiling, block: Pairs, begin: int, end: int
+    sums: Array, x: Array, dy: Array, tiling: Tiling, block: FilterBlock, begin: int, end: int
 ) -> None:
-    patches, slopes = stack(x, CHUNK_SPACE), stack(x, CHUNK_SPACE)
-    chunks = max(1, _pieces(end - begin, CHUNK))
-    for chunk in range(chunks):
-        first, stop = cut(Part(chunk, chunks), end - begin, 1)
+    patches, gradients = stack(x, GRADIENT_SPACE), stack(x, GRADIENT_SPACE)
+    patch_blocks = max(1, _ceil_div(end - begin, GRADIENT_PATCHES))
+    for patch_block in range(patch_blocks):
+        first, stop = cut(Part(patch_block, patch_blocks), end - begin, 1)
         _load_patches(patches, x, tiling, block, begin + first, stop - first)
         for t in range(stop - first):
             pixels = _pixels(dy, block.output, tiling, begin + first + t, False)
-            transform(EVALUATE, _points(slopes, t), False, pixels, block.outputs, x[:0])
+            transform(EVALUATE, _points(gradients, t), False, pixels, block.outputs, x[:0])
         for point in range(POINTS**2):
             c = as_matrix(sums[point * POINT_STEP :], block.inputs, WIDTH)[:, : block.outputs]
             a = _at_point(patches, stop - first, point, block.inputs)
-            b = _at_point(slopes, stop - first, point, block.outputs)
-            _multiply(c, chunk > 0, a, True, b, TILE_COLUMNS)
+            b = _at_point(gradients, stop - first, point, block.outputs)
+            _gemm(c, patch_block > 0, a, True, b, TILE_COLUMNS)
 
 
 @kernel
 def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, tiling: Tiling) -> None:
-    """Each row of dw gets the sum over an equal share of the patches. It is never flipped."""
+    """Each row of dw gets one split-K sum over the patches. The filter is never flipped."""
     panels, sums = tiling.panels, stack(x, FILTER_SPACE)
-    rows, team = take_halves(part, len(dw))
-    own, member = share_evenly(team, panels.groups * _pieces(panels.outputs, WIDTH))
-    low, high = cut(member, panels.inputs, 1)
+    rows, split_part = take_halves(part, len(dw))
+    own_blocks, subpart = share_evenly(split_part, panels.groups * _ceil_div(panels.outputs, WIDTH))
+    low, high = cut(subpart, panels.inputs, 1)
     for row in rows:
         begin, end = cut(Part(row, len(dw)), _patch_count(x, tiling), 1)
-        for strip in own:
-            for slab in range(_pieces(high - low, WIDTH)):
-                block = _block(panels, strip, slab, low, high)
+        for output_block in own_blocks:
+            for input_block in range(_ceil_div(high - low, WIDTH)):
+                block = _block(panels, output_block, input_block, low, high)
                 _sum_block(sums, x, dy, tiling, block, begin, end)
                 _store_filters(dw[row], sums, tiling, block)

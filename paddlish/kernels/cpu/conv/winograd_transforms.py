@@ -1,6 +1,6 @@
-"""The linear maps of Winograd's method, between small grids of cells and values at 6 x 6 points.
+"""The Winograd (Toom-Cook) transforms, between small grids of pixels and values at 6 x 6 points.
 
-A cell is a run of channels. The points are 0, NEAR, -NEAR, FAR, -FAR and infinity. With these,
+A pixel is a vector of channels. The points are 0, NEAR, -NEAR, FAR, -FAR and infinity. With these,
 rounding errors are about twice those of a direct convolution.
 """
 
@@ -11,14 +11,14 @@ from paddlish.jit.language import TILE_COLUMNS, Array, Block, Lanes, Real, block
 POINTS = 6
 NEAR, FAR = 0.625, 1.5
 WIDTH = 64
-"""The most numbers in a cell."""
+"""The most channels that are transformed at a time."""
 PANEL, GRID_SPACE = Block(TILE_COLUMNS), Block(POINTS**2 * WIDTH)
 
 INTERPOLATE, EVALUATE, COLLECT = range(3)
 
 
 class Run(NamedTuple):
-    """`size` cells that lie `step` apart. Those before `low` and from `high` on are padding."""
+    """`size` pixels that lie `step` apart. Those before `low` and from `high` on are padding."""
 
     size: int
     step: int
@@ -27,27 +27,27 @@ class Run(NamedTuple):
 
 
 class Grid(NamedTuple):
-    numbers: Array
+    data: Array
     start: int
-    down: Run
-    across: Run
+    y_axis: Run
+    x_axis: Run
 
 
 @inline
-def whole_grid(numbers: Array, start: int, height: int, width: int, step: int) -> Grid:
-    return Grid(numbers, start, Run(height, width * step, 0, height), Run(width, step, 0, width))
+def whole_grid(data: Array, start: int, height: int, width: int, step: int) -> Grid:
+    return Grid(data, start, Run(height, width * step, 0, height), Run(width, step, 0, width))
 
 
 @inline
-def _cell(x: Array, at: Lanes, run: Run, k: int) -> Real:
-    return x[at + k * run.step] if run.low <= k < run.high else 0.0
+def _pixel(x: Array, at: Lanes, axis: Run, k: int) -> Real:
+    return x[at + k * axis.step] if axis.low <= k < axis.high else 0.0
 
 
 @inline
-def _interpolate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, run: Run) -> None:
-    """Weigh six cells by the coefficients of each point's Lagrange polynomial."""
-    x0, x1, x2 = _cell(x, at, run, 0), _cell(x, at, run, 1), _cell(x, at, run, 2)
-    x3, x4, x5 = _cell(x, at, run, 3), _cell(x, at, run, 4), _cell(x, at, run, 5)
+def _interpolate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: Run) -> None:
+    """Weight six pixels by the coefficients of each point's Lagrange polynomial."""
+    x0, x1, x2 = _pixel(x, at, axis, 0), _pixel(x, at, axis, 1), _pixel(x, at, axis, 2)
+    x3, x4, x5 = _pixel(x, at, axis, 3), _pixel(x, at, axis, 4), _pixel(x, at, axis, 5)
     near, far = NEAR**2, FAR**2
     y[to] = x0 + (x4 - (near + far) * x2) * (1 / (near * far))
     even, odd, scale = x4 - far * x2, x3 - far * x1, 0.5 / (near - far)
@@ -60,57 +60,62 @@ def _interpolate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, run: Run) 
 
 
 @inline
-def _evaluate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, run: Run) -> None:
+def _evaluate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: Run) -> None:
     """The value at each point of a polynomial with up to five coefficients."""
-    x0, x1, x2 = _cell(x, at, run, 0), _cell(x, at, run, 1), _cell(x, at, run, 2)
-    x3, x4 = _cell(x, at, run, 3), _cell(x, at, run, 4)
+    x0, x1, x2 = _pixel(x, at, axis, 0), _pixel(x, at, axis, 1), _pixel(x, at, axis, 2)
+    x3, x4 = _pixel(x, at, axis, 3), _pixel(x, at, axis, 4)
     y[to] = x0
     even, odd = x0 + NEAR**2 * (x2 + NEAR**2 * x4), x1 + NEAR**2 * x3
     y[to + step], y[to + 2 * step] = even + NEAR * odd, even - NEAR * odd
     even, odd = x0 + FAR**2 * (x2 + FAR**2 * x4), x1 + FAR**2 * x3
     y[to + 3 * step], y[to + 4 * step] = even + FAR * odd, even - FAR * odd
-    y[to + 5 * step] = _cell(x, at, run, run.size - 1)
+    y[to + 5 * step] = _pixel(x, at, axis, axis.size - 1)
 
 
 @inline
-def _collect(
-    y: Array, to: Lanes, run: Run, add: bool, x: Array, at: Lanes, step: int, bias: Real
+def _evaluate_adjoint(
+    y: Array, to: Lanes, axis: Run, add: bool, x: Array, at: Lanes, step: int, bias: Real
 ) -> None:
     """The adjoint of `_evaluate`, added to y or else to the bias."""
     x1, x2, x3, x4 = x[at + step], x[at + 2 * step], x[at + 3 * step], x[at + 4 * step]
     near, far, next_near, next_far = x1 + x2, x3 + x4, x1 - x2, x3 - x4
     near_power = far_power = 1.0
     for k in range(POINTS - 1):
-        if k < run.high:
-            value = (y[to + k * run.step] if add else bias) + near_power * near + far_power * far
-            if k == 0 or k == run.size - 1:
+        if k < axis.high:
+            value = (y[to + k * axis.step] if add else bias) + near_power * near + far_power * far
+            if k == 0 or k == axis.size - 1:
                 value += x[at + (5 * step if k else 0)]
-            y[to + k * run.step] = value
+            y[to + k * axis.step] = value
         near, far, next_near, next_far = next_near, next_far, near, far
         near_power, far_power = near_power * NEAR, far_power * FAR
 
 
 @inline
-def _map_line(kind: int, y: Grid, add: bool, x: Grid, line: int, width: int, bias: Array) -> None:
-    to, at = y.start + line * y.down.step, x.start + line * x.down.step
+def _transform_line(
+    mapping: int, y: Grid, add: bool, x: Grid, line: int, width: int, bias: Array
+) -> None:
+    to, at = y.start + line * y.y_axis.step, x.start + line * x.y_axis.step
     for j in blocks(width, PANEL):
-        if kind == INTERPOLATE:
-            _interpolate(y.numbers, j + to, y.across.step, x.numbers, j + at, x.across)
-        elif kind == EVALUATE:
-            _evaluate(y.numbers, j + to, y.across.step, x.numbers, j + at, x.across)
+        if mapping == INTERPOLATE:
+            _interpolate(y.data, j + to, y.x_axis.step, x.data, j + at, x.x_axis)
+        elif mapping == EVALUATE:
+            _evaluate(y.data, j + to, y.x_axis.step, x.data, j + at, x.x_axis)
         else:
             start = bias[j] if len(bias) else 0.0
-            _collect(y.numbers, j + to, y.across, add, x.numbers, j + at, x.across.step, start)
+            _evaluate_adjoint(y.data, j + to, y.x_axis, add, x.data, j + at, x.x_axis.step, start)
 
 
 @inline
-def transform(kind: int, y: Grid, add: bool, x: Grid, width: int, bias: Array) -> None:
-    """Map the columns and then the rows. Only COLLECT uses `add`, and a bias that is not empty."""
+def transform(mapping: int, y: Grid, add: bool, x: Grid, width: int, bias: Array) -> None:
+    """Transform the columns and then the rows. Only EVALUATE_ADJOINT uses `add` and `bias`.
+
+    An empty bias stands for zeros.
+    """
     space = stack(bias, GRID_SPACE)
-    down = Run(y.down.size, POINTS * WIDTH, y.down.low, y.down.high)
-    across = Run(x.across.size, WIDTH, x.across.low, x.across.high)
-    columns, turned = Grid(space, 0, across, down), Grid(x.numbers, x.start, x.across, x.down)
-    for column in range(across.low, across.high):
-        _map_line(kind, columns, False, turned, column, width, bias[:0])
-    for row in range(down.high):
-        _map_line(kind, y, add, Grid(space, 0, down, across), row, width, bias)
+    y_axis = Run(y.y_axis.size, POINTS * WIDTH, y.y_axis.low, y.y_axis.high)
+    x_axis = Run(x.x_axis.size, WIDTH, x.x_axis.low, x.x_axis.high)
+    columns, transposed = Grid(space, 0, x_axis, y_axis), Grid(x.data, x.start, x.x_axis, x.y_axis)
+    for column in range(x_axis.low, x_axis.high):
+        _transform_line(mapping, columns, False, transposed, column, width, bias[:0])
+    for row in range(y_axis.high):
+        _transform_line(mapping, y, add, Grid(space, 0, y_axis, x_axis), row, width, bias)

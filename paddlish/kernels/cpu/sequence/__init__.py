@@ -1,1 +1,1 @@
-"""Kernels over whole sequences: RNN cells, beam search, CRF, CTC and ranking."""
+"""Sequence kernels: RNN cells, segment max, beam search, CRF, CTC, ranking and metrics."""

@@ -1,9 +1,9 @@
 """The bookkeeping of a beam search. Every array has a row for each sample.
 
-`counts`   its live paths, the row of the first among all live paths, and its finished ones
-`scores`   three lists of `beam` each, best first: the live, the next live, and the finished
-`trail`    (id, parent) for each live path of each step
-`ends`     (id, parent, length) for each finished path
+`counts`        its live hypotheses, the row of the first among all live ones, and its finished ones
+`scores`        three lists of `beam.size`, best first: the live, the next live, and the finished
+`backpointers`  (id, parent) for each live hypothesis of each step
+`ends`          (id, parent, length) for each finished hypothesis
 """
 
 import math
@@ -14,7 +14,7 @@ from paddlish.kernels.cpu.ragged import append_span
 
 LIVE, FIRST_ROW, FINISHED, COUNTS = range(4)
 LINK, END = 2, 3
-"""The widths of an entry of `trail` and of `ends`."""
+"""The widths of an entry of `backpointers` and of `ends`."""
 
 
 class Beam(NamedTuple):
@@ -34,7 +34,7 @@ def begin(time: Array, counts: Array, scores: Array) -> None:
 
 @kernel
 def count_paths(total: Array, time: Array, counts: Array) -> int:
-    """Begin a step, with a window on its paths in `total`. Returns 1 if there are none."""
+    """Begin a step: set the window `total` to the live hypotheses. Returns 1 if there are none."""
     time[0] += 1
     total[1] = 0
     for i in range(len(counts)):
@@ -44,30 +44,31 @@ def count_paths(total: Array, time: Array, counts: Array) -> int:
 
 @kernel
 def list_paths(
-    owner: Array,
+    segment_ids: Array,
     previous: Array,
-    starter: Array,
+    boot_index: Array,
     token: Array,
     counts: Array,
-    trail: Array,
+    backpointers: Array,
     time: Array,
     beam: Beam,
 ) -> None:
+    """Give each live hypothesis a row: its sample, its parent's row and its last token."""
     row, step = 0, time[0]
     for i in range(len(counts)):
         parents_row, counts[i, FIRST_ROW] = counts[i, FIRST_ROW], row
-        for path in range(counts[i, LIVE]):
-            at = ((step - 1) * beam.size + path) * LINK
-            owner[row, 0] = i
-            token[row, 0] = trail[i, at] if step else beam.bos_id
-            previous[row, 0] = parents_row + trail[i, at + 1] if step else -1
-            starter[row, 0] = -1 if step else i
+        for hypothesis in range(counts[i, LIVE]):
+            at = ((step - 1) * beam.size + hypothesis) * LINK
+            segment_ids[row, 0] = i
+            token[row, 0] = backpointers[i, at] if step else beam.bos_id
+            previous[row, 0] = parents_row + backpointers[i, at + 1] if step else -1
+            boot_index[row, 0] = -1 if step else i
             row += 1
 
 
 @inline
-def _make_room(scores: Array, entries: Array, width: int, count: int, score: float) -> int:
-    """Insert a score into a sorted list of `count`. Returns its place, or the list's capacity."""
+def _insert_sorted(scores: Array, entries: Array, width: int, count: int, score: float) -> int:
+    """Insert a score into a sorted list of `count`. Returns its position, or the capacity."""
     at = count
     while at > 0 and score > scores[at - 1]:
         if at < len(scores):
@@ -85,51 +86,56 @@ def extend(
     part: Part,
     counts: Array,
     scores: Array,
-    trail: Array,
+    backpointers: Array,
     ends: Array,
     ids: Array,
     probabilities: Array,
     time: Array,
     beam: Beam,
 ) -> None:
+    """Extend each live hypothesis by its top-k `ids`, and keep the best `beam.size`."""
     size, length = beam.size, time[0] + 1
     for i in share(part, len(counts)):
-        live, growing, finished = (
+        live, next_live, finished = (
             scores[i, :size],
             scores[i, size : 2 * size],
             scores[i, 2 * size :],
         )
-        links = trail[i, time[0] * size * LINK :]
-        grown, done = 0, counts[i, FINISHED]
+        links = backpointers[i, time[0] * size * LINK :]
+        next_count, finished_count = 0, counts[i, FINISHED]
         for parent in range(counts[i, LIVE]):
             row = counts[i, FIRST_ROW] + parent
             for choice in range(ids.shape[1]):
                 if size > 1 and not probabilities[row, choice] > 0:
                     break
-                word = ids[row, choice]
+                token = ids[row, choice]
                 score = live[parent] + math.log(probabilities[row, choice]) if size > 1 else 0.0
-                if word == beam.eos_id or length == beam.max_length:
-                    at = _make_room(finished, ends[i], END, done, score)
+                if token == beam.eos_id or length == beam.max_length:
+                    at = _insert_sorted(finished, ends[i], END, finished_count, score)
                     if at < size:
                         ends[i, at * END], ends[i, at * END + 1], ends[i, at * END + 2] = (
-                            word,
+                            token,
                             parent,
                             length,
                         )
-                        done = min(done + 1, size)
+                        finished_count = min(finished_count + 1, size)
                 else:
-                    at = _make_room(growing, links, LINK, grown, score)
+                    at = _insert_sorted(next_live, links, LINK, next_count, score)
                     if at < size:
-                        links[at * LINK], links[at * LINK + 1] = word, parent
-                        grown = min(grown + 1, size)
-        # Paddle's rule: a finished path is dropped once it scores below the worst live one.
-        while grown and done and finished[done - 1] < growing[grown - 1]:
-            done -= 1
-        if grown and done == size and finished[size - 1] >= growing[0]:
-            grown = 0
-        for path in range(grown):
-            live[path] = growing[path]
-        counts[i, LIVE], counts[i, FINISHED] = grown, done
+                        links[at * LINK], links[at * LINK + 1] = token, parent
+                        next_count = min(next_count + 1, size)
+        # Paddle's rule: a finished hypothesis is dropped if it scores below the worst live one.
+        while (
+            next_count
+            and finished_count
+            and finished[finished_count - 1] < next_live[next_count - 1]
+        ):
+            finished_count -= 1
+        if next_count and finished_count == size and finished[size - 1] >= next_live[0]:
+            next_count = 0
+        for hypothesis in range(next_count):
+            live[hypothesis] = next_live[hypothesis]
+        counts[i, LIVE], counts[i, FINISHED] = next_count, finished_count
 
 
 @kernel
@@ -148,12 +154,13 @@ def result_spans(
 
 @kernel
 def result_ids(
-    ids: Array, spans: Array, trail: Array, ends: Array, framed: bool, beam: Beam
+    ids: Array, spans: Array, backpointers: Array, ends: Array, framed: bool, beam: Beam
 ) -> None:
+    """Follow the backpointers. With `framed`, a result is its length, its tokens and -1."""
     for i in range(len(spans)):
         at, result = spans[i, 0], 0
         while at < spans[i, 1]:
-            word, parent, length = (
+            token, parent, length = (
                 ends[i, result * END],
                 ends[i, result * END + 1],
                 ends[i, result * END + 2],
@@ -162,9 +169,9 @@ def result_ids(
                 ids[at, 0], ids[at + length + 1, 0] = length, -1
             for back in range(length):
                 step = length - 1 - back
-                ids[at + framed + step, 0] = word
+                ids[at + framed + step, 0] = token
                 if step:
                     link = ((step - 1) * beam.size + parent) * LINK
-                    word, parent = trail[i, link], trail[i, link + 1]
+                    token, parent = backpointers[i, link], backpointers[i, link + 1]
             at += length + 2 * framed
             result += 1

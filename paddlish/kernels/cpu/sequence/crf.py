@@ -1,10 +1,11 @@
-"""A linear-chain CRF: the cost, its gradient and the best path.
+"""A linear-chain CRF: the forward-backward algorithm, and Viterbi decoding.
 
-The forward scores are kept as logs whose largest is 0, so no length can overflow them. A step sums
-them as a plain product with exp(move). That loses only terms below 1e-38, so it is exact wherever
-the sum reaches FAINT; the rare tag whose sum does not is summed again in logs.
+The forward variables (alpha) are kept as logs whose largest is 0, so no length can overflow them. A
+step sums them as a plain matrix-vector product with exp(transition). That loses only terms below
+1e-38, so it is exact wherever the sum reaches TINY; the rare tag whose sum does not is summed again
+by log-sum-exp.
 
-All but `x`, `dx` and `dw` are padded to whole blocks of tags.
+All but `x`, `dx` and `dw` are padded to full blocks of tags.
 """
 
 import math
@@ -32,7 +33,7 @@ from paddlish.kernels.libm import at_least, exp, log
 
 BLOCK = 32
 TAGS = Block(BLOCK)
-FAINT = 1e-20
+TINY = 1e-20
 START, END, MOVES = range(3)
 """The rows of the parameter."""
 
@@ -40,40 +41,40 @@ START, END, MOVES = range(3)
 class Chain(NamedTuple):
     """The parameter, in the forms that the steps read."""
 
-    ends: Array
+    boundaries: Array
     """Its rows START and END."""
-    moves_to: Array
-    """[j, i] is move[i, j]."""
-    peaks: Array
-    """[0, j] is the best move to j."""
-    factors: Array
-    """[i, j] is exp(move[i, j] - peaks[0, j])."""
-    factors_to: Array
+    transitions_to: Array
+    """[j, i] is transition[i, j]."""
+    max_transition: Array
+    """[0, j] is the largest transition to j."""
+    exp_transitions: Array
+    """[i, j] is exp(transition[i, j] - max_transition[0, j])."""
+    exp_transitions_to: Array
     """Their transpose."""
 
 
 class Trail(NamedTuple):
-    """What the forward pass leaves for each token."""
+    """What the forward pass saves for each token."""
 
-    logs: Array
-    weights: Array
-    """exp(logs)."""
-    sums: Array
-    """weights @ factors: what reaches each tag of the next token."""
+    log_alpha: Array
+    alpha: Array
+    """exp(log_alpha)."""
+    incoming: Array
+    """alpha @ exp_transitions: the mass that reaches each tag of the next token."""
 
 
 @inline
-def _pad(padded: Array, row: Array, filler: float) -> None:
+def _pad(padded: Array, row: Array, fill: float) -> None:
     for block in range(len(padded) // BLOCK):
         first = block * BLOCK
         for j in blocks(len(row) - first if len(row) < first + BLOCK else BLOCK, TAGS):
-            value = where(inside(j), row[j + first], filler)
-            for whole in blocks(BLOCK, TAGS):
-                padded[whole + first] = value
+            value = where(inside(j), row[j + first], fill)
+            for lane in blocks(BLOCK, TAGS):
+                padded[lane + first] = value
 
 
 @inline
-def _largest(row: Array) -> Real:
+def _max(row: Array) -> Real:
     top = -math.inf
     for j in blocks(len(row), TAGS):
         top = where(row[j] > top, row[j], top)
@@ -81,7 +82,7 @@ def _largest(row: Array) -> Real:
 
 
 @inline
-def _product(y: Array, x: Array, matrix: Array) -> None:
+def _vecmat(y: Array, x: Array, matrix: Array) -> None:
     for j in blocks(len(y), TAGS):
         total = 0.0
         for i in range(len(matrix)):
@@ -90,15 +91,15 @@ def _product(y: Array, x: Array, matrix: Array) -> None:
 
 
 @inline
-def _any_faint(sums: Array) -> bool:
+def _any_tiny(incoming: Array) -> bool:
     found = False
-    for j in blocks(len(sums), TAGS):
-        found |= any_lane(sums[j] < FAINT)
+    for j in blocks(len(incoming), TAGS):
+        found |= any_lane(incoming[j] < TINY)
     return found
 
 
 @subroutine
-def _log_sum(a: Array, b: Array) -> tuple[Real, Real]:
+def _log_sum_exp(a: Array, b: Array) -> tuple[Real, Real]:
     """(top, total), where the sum of exp(a + b) is exp(top) * total."""
     tops = -math.inf
     for j in blocks(len(a), TAGS):
@@ -112,7 +113,7 @@ def _log_sum(a: Array, b: Array) -> tuple[Real, Real]:
 @subroutine
 def _add_softmax(y: Array, scale: Real, a: Array, b: Array) -> None:
     """y += scale * softmax(a + b)."""
-    top, total = _log_sum(a, b)
+    top, total = _log_sum_exp(a, b)
     for j in blocks(len(a), TAGS):
         y[j] += exp(a[j] + b[j] - top) * (scale / total)
 
@@ -124,37 +125,40 @@ def pad_rows(part: Part, padded: Array, w: Array) -> None:
 
 
 @kernel
-def prepare(part: Part, peaks: Array, factors: Array, moves: Array) -> None:
-    """`moves` is padded with zeros, so a tag that does not exist is never faint."""
-    for block in share(part, moves.shape[1] // BLOCK):
+def prepare(part: Part, max_transition: Array, exp_transitions: Array, transitions: Array) -> None:
+    """Fill in `CrfParameters`. The padding of `transitions` is 0, so its sums are never tiny."""
+    for block in share(part, transitions.shape[1] // BLOCK):
         for lane in blocks(BLOCK, TAGS):
             j, top = lane + block * BLOCK, -math.inf
-            for i in range(len(moves)):
-                top = where(moves[i, j] > top, moves[i, j], top)
-            peaks[0, j] = top
-            for i in range(len(moves)):
-                factors[i, j] = exp(moves[i, j] - top)
+            for i in range(len(transitions)):
+                top = where(transitions[i, j] > top, transitions[i, j], top)
+            max_transition[0, j] = top
+            for i in range(len(transitions)):
+                exp_transitions[i, j] = exp(transitions[i, j] - top)
 
 
 @inline
-def _advance(logs: Array, before: Array, sums: Array, chain: Chain) -> None:
-    """Add to a token's own scores the log of all that reaches each tag."""
-    for j in blocks(len(logs), TAGS):
-        reached = log(at_least(sums[j], FAINT)) + chain.peaks[0, j]
-        logs[j] += where(sums[j] < FAINT, 0.0, reached)
-    if _any_faint(sums):
-        for tag in range(len(chain.moves_to)):
-            if sums[tag] < FAINT:
-                top, total = _log_sum(before, chain.moves_to[tag])
-                logs[tag] += top + math.log(total)
+def _forward_step(log_alpha: Array, previous: Array, incoming: Array, params: Chain) -> None:
+    """Add to a token's emission scores the log of the mass that reaches each tag."""
+    for j in blocks(len(log_alpha), TAGS):
+        reached = log(at_least(incoming[j], TINY)) + params.max_transition[0, j]
+        log_alpha[j] += where(incoming[j] < TINY, 0.0, reached)
+    if _any_tiny(incoming):
+        for tag in range(len(params.transitions_to)):
+            if incoming[tag] < TINY:
+                top, total = _log_sum_exp(previous, params.transitions_to[tag])
+                log_alpha[tag] += top + math.log(total)
 
 
 @kernel
 def cost(
-    part: Part, y: Array, x: Array, spans: Array, label: Array, chain: Chain, trail: Trail
+    part: Part, y: Array, x: Array, spans: Array, label: Array, params: Chain, state: Trail
 ) -> int:
-    """Returns the number, plus one, of a sequence with a token that has no label."""
-    logs, weights, sums = trail.logs, trail.weights, trail.sums
+    """y[s] = the negative log-likelihood of sequence s's labels.
+
+    Returns the number, plus one, of a sequence with a token that has no label.
+    """
+    log_alpha, alpha, incoming = state.log_alpha, state.alpha, state.incoming
     for s in share(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         total = 0.0
@@ -162,42 +166,44 @@ def cost(
             tag = label[t, 0]
             if tag < 0:
                 return s + 1
-            _pad(logs[t], x[t], -math.inf)
+            _pad(log_alpha[t], x[t], -math.inf)
             if t == first:
-                total -= chain.ends[START, tag]
-                for j in blocks(logs.shape[1], TAGS):
-                    logs[t, j] += chain.ends[START, j]
+                total -= params.boundaries[START, tag]
+                for j in blocks(log_alpha.shape[1], TAGS):
+                    log_alpha[t, j] += params.boundaries[START, j]
             else:
-                total -= chain.moves_to[tag, label[t - 1, 0]]
-                _advance(logs[t], logs[t - 1], sums[t - 1], chain)
-            top = _largest(logs[t])
+                total -= params.transitions_to[tag, label[t - 1, 0]]
+                _forward_step(log_alpha[t], log_alpha[t - 1], incoming[t - 1], params)
+            top = _max(log_alpha[t])
             total = total + top - x[t, tag]
-            for j in blocks(logs.shape[1], TAGS):
-                logs[t, j] -= top
-                weights[t, j] = exp(logs[t, j])
-            _product(sums[t], weights[t], chain.factors)
+            for j in blocks(log_alpha.shape[1], TAGS):
+                log_alpha[t, j] -= top
+                alpha[t, j] = exp(log_alpha[t, j])
+            _vecmat(incoming[t], alpha[t], params.exp_transitions)
         if first < stop:
-            top, rest = _log_sum(logs[stop - 1], chain.ends[END])
-            total = total + top + math.log(rest) - chain.ends[END, label[stop - 1, 0]]
+            top, rest = _log_sum_exp(log_alpha[stop - 1], params.boundaries[END])
+            total = total + top + math.log(rest) - params.boundaries[END, label[stop - 1, 0]]
         y[s, 0] = total
     return 0
 
 
 @inline
-def _retreat(
-    belief: Array, ratios: Array, later: Array, t: int, chain: Chain, trail: Trail
+def _backward_step(
+    marginal: Array, ratios: Array, next_marginal: Array, t: int, params: Chain, state: Trail
 ) -> None:
-    """The probability of each tag at token `t`, from those of the token after it."""
-    sums = trail.sums[t]
-    for j in blocks(len(sums), TAGS):
-        ratios[j] = where(sums[j] < FAINT, 0.0, later[j] / sums[j])
-    _product(belief, ratios, chain.factors_to)
-    for j in blocks(len(sums), TAGS):
-        belief[j] *= trail.weights[t, j]
-    if _any_faint(sums):
-        for tag in range(len(chain.moves_to)):
-            if sums[tag] < FAINT and later[tag] > 0:
-                _add_softmax(belief, later[tag], trail.logs[t], chain.moves_to[tag])
+    """The marginal probability of each tag at token `t`, from those of the token after it."""
+    incoming = state.incoming[t]
+    for j in blocks(len(incoming), TAGS):
+        ratios[j] = where(incoming[j] < TINY, 0.0, next_marginal[j] / incoming[j])
+    _vecmat(marginal, ratios, params.exp_transitions_to)
+    for j in blocks(len(incoming), TAGS):
+        marginal[j] *= state.alpha[t, j]
+    if _any_tiny(incoming):
+        for tag in range(len(params.transitions_to)):
+            if incoming[tag] < TINY and next_marginal[tag] > 0:
+                _add_softmax(
+                    marginal, next_marginal[tag], state.log_alpha[t], params.transitions_to[tag]
+                )
 
 
 @kernel
@@ -205,40 +211,40 @@ def input_gradient(
     part: Part,
     dx: Array,
     add: bool,
-    beliefs: Array,
+    marginals: Array,
     ratios: Array,
     dy: Array,
     spans: Array,
     label: Array,
-    chain: Chain,
-    trail: Trail,
+    params: Chain,
+    state: Trail,
 ) -> None:
-    """dx = dy * (belief - 1 at the label), where a belief is a tag's probability over all paths.
+    """dx = dy * (marginal - 1 at the label), where a marginal is a tag's posterior probability.
 
-    `ratios` gets dy times the next token's beliefs over `trail.sums`, for `weight_gradient`.
+    `ratios` gets dy times the next token's marginals over `state.incoming`, for `weight_gradient`.
     """
-    width = beliefs.shape[1]
+    width = marginals.shape[1]
     for s in share(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         for back in range(stop - first):
             t = stop - 1 - back
             if back:
-                _retreat(beliefs[t], ratios[t], beliefs[t + 1], t, chain, trail)
+                _backward_step(marginals[t], ratios[t], marginals[t + 1], t, params, state)
             else:
                 for j in blocks(width, TAGS):
-                    beliefs[t, j] = ratios[t, j] = 0.0
-                _add_softmax(beliefs[t], 1.0, trail.logs[t], chain.ends[END])
+                    marginals[t, j] = ratios[t, j] = 0.0
+                _add_softmax(marginals[t], 1.0, state.log_alpha[t], params.boundaries[END])
             total = 0.0
             for j in blocks(width, TAGS):
-                total += beliefs[t, j]
+                total += marginals[t, j]
             correction = 1.0 / lane_sum(total)  # Or rounding would build up along the sequence.
             for j in blocks(width, TAGS):
-                beliefs[t, j] *= correction
+                marginals[t, j] *= correction
                 ratios[t, j] *= dy[s, 0]
         for t in range(first, stop):
             for j in blocks(dx.shape[1], TAGS):
                 is_label = column_numbers(j) == label[t, 0]
-                put(dx, t, j, dy[s, 0] * where(is_label, beliefs[t, j] - 1, beliefs[t, j]), add)
+                put(dx, t, j, dy[s, 0] * where(is_label, marginals[t, j] - 1, marginals[t, j]), add)
 
 
 @kernel
@@ -246,48 +252,50 @@ def weight_gradient(
     part: Part,
     dw: Array,
     add: bool,
-    flows: Array,
-    beliefs: Array,
+    counts: Array,
+    marginals: Array,
     dy: Array,
     spans: Array,
     label: Array,
-    chain: Chain,
-    trail: Trail,
+    params: Chain,
+    state: Trail,
 ) -> None:
-    """Expected counts less the label's. `flows` comes as ratios.T @ weights, and is used up."""
+    """dw = expected - observed counts. `counts` comes as ratios.T @ alpha, and is overwritten."""
     tags = dw.shape[1]
-    mine = share(part, tags)
-    for tag in mine:
-        for j in blocks(flows.shape[1], TAGS):
-            flows[tag, j] *= chain.factors_to[tag, j]
+    own_tags = share(part, tags)
+    for tag in own_tags:
+        for j in blocks(counts.shape[1], TAGS):
+            counts[tag, j] *= params.exp_transitions_to[tag, j]
         if not add:
             dw[START, tag] = dw[END, tag] = 0
     for s in range(len(spans)):
         first, stop, scale = spans[s, 0], spans[s, 1], dy[s, 0]
         if first < stop:
-            for tag in mine:
-                dw[START, tag] += scale * (beliefs[first, tag] - (label[first, 0] == tag))
-                dw[END, tag] += scale * (beliefs[stop - 1, tag] - (label[stop - 1, 0] == tag))
+            for tag in own_tags:
+                dw[START, tag] += scale * (marginals[first, tag] - (label[first, 0] == tag))
+                dw[END, tag] += scale * (marginals[stop - 1, tag] - (label[stop - 1, 0] == tag))
         for t in range(first, stop - 1):
-            if mine.start <= label[t + 1, 0] < mine.stop:
-                flows[label[t + 1, 0], label[t, 0]] -= scale
-            if _any_faint(trail.sums[t]):
-                for tag in mine:
-                    if trail.sums[t, tag] < FAINT and beliefs[t + 1, tag] > 0:
-                        flow = scale * beliefs[t + 1, tag]
-                        _add_softmax(flows[tag], flow, trail.logs[t], chain.moves_to[tag])
+            if own_tags.start <= label[t + 1, 0] < own_tags.stop:
+                counts[label[t + 1, 0], label[t, 0]] -= scale
+            if _any_tiny(state.incoming[t]):
+                for tag in own_tags:
+                    if state.incoming[t, tag] < TINY and marginals[t + 1, tag] > 0:
+                        count = scale * marginals[t + 1, tag]
+                        _add_softmax(
+                            counts[tag], count, state.log_alpha[t], params.transitions_to[tag]
+                        )
     for i in range(tags):
-        for tag in mine:
-            dw[MOVES + i, tag] = flows[tag, i] + (dw[MOVES + i, tag] if add else 0)
+        for tag in own_tags:
+            dw[MOVES + i, tag] = counts[tag, i] + (dw[MOVES + i, tag] if add else 0)
 
 
 @inline
-def _best_tag(scores: Array, onward: Array) -> int:
+def _best_tag(scores: Array, outgoing: Array) -> int:
     """The lowest tag with the largest sum of the two. It has no branch to mispredict."""
     tops, firsts = -math.inf, 0
     for j in blocks(len(scores), TAGS):
-        is_better = scores[j] + onward[j] > tops
-        tops = where(is_better, scores[j] + onward[j], tops)
+        is_better = scores[j] + outgoing[j] > tops
+        tops = where(is_better, scores[j] + outgoing[j], tops)
         firsts = where(is_better, column_numbers(j), firsts)
     from_end = where(tops == lane_max(tops), len(scores) - firsts, 0)
     return int(len(scores) - lane_max(from_end))
@@ -295,9 +303,9 @@ def _best_tag(scores: Array, onward: Array) -> int:
 
 @kernel
 def best_path(
-    part: Part, path: Array, scores: Array, x: Array, spans: Array, w: Array, moves_to: Array
+    part: Part, path: Array, scores: Array, x: Array, spans: Array, w: Array, transitions_to: Array
 ) -> None:
-    """Viterbi. Only the tags on the path need a predecessor, so those are found on the way back."""
+    """Viterbi decoding without backpointers: predecessors are found only along the best path."""
     for s in share(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         for t in range(first, stop):
@@ -311,10 +319,10 @@ def best_path(
                         score = scores[t - 1, i] + w[MOVES + i, j]
                         top = where(score > top, score, top)
                 scores[t, j] += top
-            largest = _largest(scores[t])  # Large totals would round small differences away.
+            largest = _max(scores[t])  # Large totals would round small differences away.
             for j in blocks(scores.shape[1], TAGS):
                 scores[t, j] -= largest
         tag = 0
         for back in range(stop - first):
             t = stop - 1 - back
-            path[t, 0] = tag = _best_tag(scores[t], moves_to[tag] if back else w[END])
+            path[t, 0] = tag = _best_tag(scores[t], transitions_to[tag] if back else w[END])

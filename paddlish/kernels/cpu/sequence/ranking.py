@@ -25,10 +25,10 @@ class Ranked(NamedTuple):
 
     rows: Array
     gains: Array
-    """2**relevance - 1, over the list's best DCG."""
+    """2**relevance - 1, over the list's ideal DCG."""
     outputs: Array
     discounts: Array
-    slopes: Array
+    gradients: Array
 
 
 @inline
@@ -37,18 +37,18 @@ def _discount(rank: int) -> float:
 
 
 @inline
-def _is_behind(keys: Array, a: int, b: int) -> bool:
+def _ranks_lower(keys: Array, a: int, b: int) -> bool:
     return bool(keys[a, 0] < keys[b, 0] or (keys[a, 0] == keys[b, 0] and a > b))
 
 
 @subroutine
-def _sift(heap: Array, keys: Array, at: int) -> None:
+def _sift_down(heap: Array, keys: Array, at: int) -> None:
     row = heap[at]
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1
-        if child + 1 < len(heap) and _is_behind(keys, heap[child + 1], heap[child]):
+        if child + 1 < len(heap) and _ranks_lower(keys, heap[child + 1], heap[child]):
             child += 1
-        if not _is_behind(keys, heap[child], row):
+        if not _ranks_lower(keys, heap[child], row):
             break
         heap[at], at = heap[child], child
     heap[at] = row
@@ -56,15 +56,15 @@ def _sift(heap: Array, keys: Array, at: int) -> None:
 
 @subroutine
 def _rank(rows: Array, keys: Array, first: int) -> None:
-    """Heapsort the rows from `first` on by falling key. Of equal keys the earlier row leads."""
+    """Heapsort the rows from `first` on by descending key. Ties keep their order."""
     count = len(rows)
     for i in range(count):
         rows[i] = first + i
     for i in range(count // 2):
-        _sift(rows, keys, count // 2 - 1 - i)
+        _sift_down(rows, keys, count // 2 - 1 - i)
     for i in range(1, count):
         rows[0], rows[count - i] = rows[count - i], rows[0]
-        _sift(rows[: count - i], keys, 0)
+        _sift_down(rows[: count - i], keys, 0)
 
 
 @inline
@@ -83,21 +83,21 @@ def _dcg(rows: Array, relevance: Array, highest: float) -> float:
 
 @kernel
 def ndcg(
-    part: Part, y: Array, x: Array, relevance: Array, spans: Array, depth: int, ranked: Ranked
+    part: Part, y: Array, x: Array, relevance: Array, spans: Array, k: int, ranked: Ranked
 ) -> None:
-    """Also fills in the `rows` and `gains` of `ranked`. With nothing relevant, all are 0."""
+    """y = NDCG@k of each list, or 0 with nothing relevant. Fills in `ranked.rows` and `.gains`."""
     for s in share(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         rows, highest = ranked.rows[first:stop], 0.0
         for t in range(first, stop):
             highest = max(highest, relevance[t, 0])
         _rank(rows, x, first)
-        reached = _dcg(rows[:depth], relevance, highest)
+        dcg = _dcg(rows[:k], relevance, highest)
         _rank(rows, relevance, first)
-        best = _dcg(rows[:depth], relevance, highest)
-        scale = 1 / best if best > 0 else 0.0
+        ideal_dcg = _dcg(rows[:k], relevance, highest)
+        scale = 1 / ideal_dcg if ideal_dcg > 0 else 0.0
         for t in range(first, stop):
-            y[t, 0] = reached * scale
+            y[t, 0] = dcg * scale
             ranked.gains[t] = _gain(relevance[ranked.rows[t], 0], highest) * scale
 
 
@@ -112,22 +112,22 @@ def lambdas(
     sorted_size: int,
     ranked: Ranked,
 ) -> None:
-    """Push each pair apart by the NDCG at stake, times the chance that it is out of order."""
-    rows, gains, outputs, discounts, slopes = ranked
+    """LambdaRank: each pair's gradient is |delta NDCG| * the probability that it is misordered."""
+    rows, gains, outputs, discounts, gradients = ranked
     for s in share(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         for t in range(first, stop):
-            outputs[t], slopes[t] = x[rows[t], 0], 0
+            outputs[t], gradients[t] = x[rows[t], 0], 0
             discounts[t] = _discount(t - first) if t - first < sorted_size else 0
         for i in range(first, min(stop, first + sorted_size)):
             total = 0.0
             for later in lanes(stop - i - 1):
                 j = later + (i + 1)
-                stake = abs((gains[i] - gains[j]) * (discounts[i] - discounts[j]))
-                push = where(inside(j), stake / (1 + exp(outputs[i] - outputs[j])), 0.0)
-                slopes[j] += push
-                total += push
-            slopes[i] -= lane_sum(total)
+                delta_ndcg = abs((gains[i] - gains[j]) * (discounts[i] - discounts[j]))
+                pair_lambda = where(inside(j), delta_ndcg / (1 + exp(outputs[i] - outputs[j])), 0.0)
+                gradients[j] += pair_lambda
+                total += pair_lambda
+            gradients[i] -= lane_sum(total)
         for t in range(first, stop):
             row = rows[t]
-            dx[row, 0] = slopes[t] * dy[row, 0] + (dx[row, 0] if add else 0)
+            dx[row, 0] = gradients[t] * dy[row, 0] + (dx[row, 0] if add else 0)

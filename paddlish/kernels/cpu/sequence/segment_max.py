@@ -1,6 +1,6 @@
-"""Maxima over spans, alone or of a product, and their gradients through the winning rows.
+"""Segment max pooling, alone or fused with a matmul, and its gradients through the argmax.
 
-`winners` holds each maximum's earliest row. An empty span has the maximum 0 and the winner -1.
+`argmax` holds each maximum's earliest row. An empty span has the maximum 0 and the argmax -1.
 """
 
 import math
@@ -26,38 +26,40 @@ from paddlish.kernels.cpu.gather_scatter import row_at, share_spans
 from paddlish.kernels.cpu.matmul import TRANSPOSED, Product, multiply
 
 STRIP = WIDE.size
-"""How many columns of a product are worked out at a time, so that they stay in the cache."""
+"""How many columns of a matmul are computed at a time, so that they stay in the cache."""
 
 
 @inline
-def _best(x: Array, j: Lanes, spans: Array, i: int, index: Array, terms: int) -> tuple[Real, Real]:
+def _max_and_argmax(
+    x: Array, j: Lanes, spans: Array, i: int, index: Array, terms: int
+) -> tuple[Real, Real]:
     """The maximum over span i of the sum over k of strip k of x[index[t, k]], and its t."""
     first, stop = spans[i, 0], spans[i, 1]
-    best, winner = (-math.inf, first) if first < stop else (0.0, -1)
+    best, best_row = (-math.inf, first) if first < stop else (0.0, -1)
     for t in range(first, stop):
         value = 0.0
         for k in range(terms):
             row = row_at(index, t, k)
             if row >= 0:
                 value += x[row, j + k * STRIP]
-        wins = (value > best) | (value != value)  # A NaN must show.
-        best, winner = where(wins, value, best), where(wins, spread(t, value), winner)
-    return best, winner
+        is_better = (value > best) | (value != value)  # NaNs propagate.
+        best, best_row = where(is_better, value, best), where(is_better, spread(t, value), best_row)
+    return best, best_row
 
 
 @kernel
-def max_pool(part: Part, y: Array, winners: Array, x: Array, spans: Array, index: Array) -> None:
+def max_pool(part: Part, y: Array, argmax: Array, x: Array, spans: Array, index: Array) -> None:
     for i in share_spans(part, spans):
         for j in blocks(y.shape[1], WIDE):
-            y[i, j], winners[i, j] = _best(x, j, spans, i, index, 1)
+            y[i, j], argmax[i, j] = _max_and_argmax(x, j, spans, i, index, 1)
 
 
 @kernel
-def max_pool_gradient(part: Part, dx: Array, dy: Array, winners: Array, index: Array) -> None:
+def max_pool_gradient(part: Part, dx: Array, dy: Array, argmax: Array, index: Array) -> None:
     start, stop = cut(part, dy.shape[1], CACHE_LINE)
     for i in range(len(dy)):
         for j in range(start, stop):
-            row = row_at(index, winners[i, j], 0) if winners[i, j] >= 0 else -1
+            row = row_at(index, argmax[i, j], 0) if argmax[i, j] >= 0 else -1
             if row >= 0:
                 dx[row, j] += dy[i, j]
 
@@ -66,90 +68,78 @@ def max_pool_gradient(part: Part, dx: Array, dy: Array, winners: Array, index: A
 def project_max(
     part: Part,
     y: Array,
-    winners: Array,
+    argmax: Array,
     x: Array,
     spans: Array,
     index: Array,
     w_transposed: Array,
     bias: Array,
-    space: Array,
+    workspace: Array,
 ) -> None:
     """y = bias + the maxima of gather(x, index) @ w. Each row of x is projected just once.
 
-    Each thread has a strip of `space` for every row of x and every block of w.
+    Each thread has a strip of `workspace` for every row of x and every block of w.
     """
-    depth, strips = x.shape[1], (y.shape[1] + STRIP - 1) // STRIP
-    terms = w_transposed.shape[1] // depth
+    x_width, strips = x.shape[1], (y.shape[1] + STRIP - 1) // STRIP
+    terms = w_transposed.shape[1] // x_width
     if part.number >= strips:
         return
-    projected = as_matrix(space[part.number * len(x) * terms * STRIP :], len(x), terms * STRIP)
+    projected = as_matrix(workspace[part.number * len(x) * terms * STRIP :], len(x), terms * STRIP)
     for strip in share(Part(part.number, min(part.total, strips)), strips):
         start = strip * STRIP
         width = min(STRIP, y.shape[1] - start)
         for k in range(terms):
             out = projected[:, k * STRIP : k * STRIP + width]
-            block = w_transposed[start : start + width, k * depth : (k + 1) * depth]
+            block = w_transposed[start : start + width, k * x_width : (k + 1) * x_width]
             multiply(Part(0, 1), out, out, x, block, Product(False, TRANSPOSED, False))
         for i in range(len(spans)):
             for j in blocks(width, WIDE):
-                best, winner = _best(projected, j, spans, i, index, terms)
+                best, best_row = _max_and_argmax(projected, j, spans, i, index, terms)
                 if bias is not None:
-                    best = where(winner >= 0, best + bias[0, j + start], 0.0)
-                y[i, j + start], winners[i, j + start] = best, winner
+                    best = where(best_row >= 0, best + bias[0, j + start], 0.0)
+                y[i, j + start], argmax[i, j + start] = best, best_row
 
 
 @kernel
 def winners_input_gradient(
-    part: Part,
-    dx: Array,
-    dy: Array,
-    winners: Array,
-    index: Array,
-    w_transposed: Array,
-    block: Block,
+    part: Part, dx: Array, dy: Array, argmax: Array, index: Array, w_transposed: Array, block: Block
 ) -> None:
-    depth = dx.shape[1]
-    terms = w_transposed.shape[1] // depth
-    start, stop = cut(part, depth, CACHE_LINE)
+    x_width = dx.shape[1]
+    terms = w_transposed.shape[1] // x_width
+    start, stop = cut(part, x_width, CACHE_LINE)
     # Rows are walked a block of columns at a time, so that all of w's stay in the cache.
     for j in blocks(stop - start, block):
         for i in range(len(dy)):
             for column in range(dy.shape[1]):
-                t, gradient = winners[i, column], dy[i, column]
+                t, gradient = argmax[i, column], dy[i, column]
                 for k in range(terms if t >= 0 and gradient else 0):
                     row = row_at(index, t, k)
                     if row >= 0:
                         dx[row, j + start] += (
-                            gradient * w_transposed[column, j + (start + k * depth)]
+                            gradient * w_transposed[column, j + (start + k * x_width)]
                         )
 
 
 @kernel
 def winners_weight_gradient(
-    part: Part,
-    dw_transposed: Array,
-    dy: Array,
-    winners: Array,
-    index: Array,
-    x: Array,
-    block: Block,
+    part: Part, dw_transposed: Array, dy: Array, argmax: Array, index: Array, x: Array, block: Block
 ) -> None:
-    depth = x.shape[1]
-    for j in blocks(depth, block):
+    x_width = x.shape[1]
+    for j in blocks(x_width, block):
         for column in share(part, dy.shape[1]):
-            for k in range(dw_transposed.shape[1] // depth):
+            for k in range(dw_transposed.shape[1] // x_width):
                 total = 0.0
                 for i in range(len(dy)):
-                    row = row_at(index, winners[i, column], k) if winners[i, column] >= 0 else -1
+                    row = row_at(index, argmax[i, column], k) if argmax[i, column] >= 0 else -1
                     if row >= 0:
                         total += dy[i, column] * x[row, j]
-                dw_transposed[column, j + k * depth] = total
+                dw_transposed[column, j + k * x_width] = total
 
 
 @kernel
-def winners_bias_gradient(dbias: Array, add: bool, dy: Array, winners: Array) -> None:
+def winners_bias_gradient(dbias: Array, add: bool, dy: Array, argmax: Array) -> None:
     for j in lanes(dy.shape[1]):
         total = dbias[0, j] if add else 0.0
         for i in range(len(dy)):
-            total += where(winners[i, j] >= 0, dy[i, j], 0.0)
+            total += where(argmax[i, j] >= 0, dy[i, j], 0.0)
         dbias[0, j] = total

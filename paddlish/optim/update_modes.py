@@ -1,0 +1,107 @@
+"""Chooses dense, lazy or sparse updates for each parameter, and records them on a tape."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.checkpoint.manifest import StoredArray
+from paddlish.engine.program import LOOKUP_WORK, Gradient
+from paddlish.engine.schedule import FEWEST_BRANCHES
+from paddlish.graph.ir import Value
+from paddlish.graph.model import Parameter
+from paddlish.graph.ops.embedding import NARROW
+from paddlish.graph.settings import Optimizer, Settings
+from paddlish.kernels.optim.step import METHODS, Rule
+from paddlish.optim.dense import Trained, rule_for
+from paddlish.optim.lazy import LazyTable, catch_up_obstacle, leaves_idle_rows_unchanged
+from paddlish.optim.sparse import SparseTable
+from paddlish.runtime.buffers import View, page_in
+from paddlish.runtime.options import Tuning
+from paddlish.runtime.tape import Tape
+
+logger = logging.getLogger("paddlish")
+
+IDS_PER_LIST = 32
+"""A guess at the unique ids that one sequence, or one sparse vector, adds to a batch."""
+_STATELESS = "stateless"
+"""The saved mode of a parameter that has nothing but its values."""
+
+
+def trained(
+    parameter: Parameter,
+    values: NDArray[Any],
+    lookups: Sequence[Value],
+    settings: Settings,
+    clock: NDArray[np.float64],
+    tuning: Tuning,
+    saved_mode: str | None = None,
+) -> Trained:
+    """`lookups` are the ids that read the parameter, or none if anything else reads it."""
+    hyper = rule_for(parameter, settings.optimizer)
+    store_type, reason = choose(parameter, lookups, settings, hyper, tuning, saved_mode)
+    if lookups or parameter.sparse_update:
+        log_mode(parameter, reason)
+    store = store_type(values, settings.optimizer, hyper, clock)
+    if not store.by_rows:
+        page_in(*store.state().values())
+    return store
+
+
+def log_mode(table: Parameter, mode: str) -> None:
+    logger.info("Table %s (%d x %d): %s", table.name, *table.shape, mode)
+
+
+def choose(
+    parameter: Parameter,
+    lookups: Sequence[Value],
+    settings: Settings,
+    hyper: Rule,
+    tuning: Tuning,
+    saved_mode: str | None = None,
+) -> tuple[type[Trained], str]:
+    """The class that updates a parameter, and why. A resumed run keeps its `saved_mode`."""
+    if not lookups:
+        return Trained, "dense updates, since it is not read by the provider's ids alone"
+    if parameter.sparse_update and _sparse_update_differs(settings.optimizer, hyper):
+        return SparseTable, "sparse updates, of the rows that each batch uses"
+    touched = settings.batch_size * sum(IDS_PER_LIST if ids.rows.level else 1 for ids in lookups)
+    is_small = touched * (3 * parameter.shape[1] + 40) >= parameter.size
+    may_choose = not saved_mode or (saved_mode == _STATELESS and leaves_idle_rows_unchanged(hyper))
+    if not may_choose and saved_mode != LazyTable.mode:
+        return Trained, "dense updates, as in the checkpoint"
+    if may_choose and (tuning.never_lazy or (is_small and not tuning.always_lazy)):
+        return Trained, "dense updates, which are the faster at this size"
+    if obstacle := catch_up_obstacle(settings, hyper):
+        return Trained, f"dense updates, since idle rows have no closed form {obstacle}"
+    return LazyTable, "lazy updates, with the results of dense ones"
+
+
+def _sparse_update_differs(optimizer: Optimizer, hyper: Rule) -> bool:
+    has_sparse_rule = METHODS[optimizer.method].scale and not (hyper.momentum and hyper.l2)
+    return bool(has_sparse_rule) and not leaves_idle_rows_unchanged(hyper)
+
+
+def saved_modes(parameters: Iterable[str], stored: Sequence[StoredArray]) -> dict[str, str]:
+    """How each parameter was updated, which the names in a checkpoint's state show."""
+    paths = (array.name.split("/") for array in stored)
+    found = {path[2]: path[3] for path in paths if path[:2] == ["learner", "parameter"]}
+    return {name: found.get(name, _STATELESS) for name in parameters}
+
+
+def record_updates(
+    tape: Tape, stores: Mapping[str, Trained], gradients: Mapping[str, Gradient], batch: View
+) -> None:
+    """Given enough narrow tables, each goes to one thread. All threads split the other updates."""
+    narrow = [
+        name for name, store in stores.items() if store.by_rows and store.values.shape[1] <= NARROW
+    ]
+    if len(narrow) < FEWEST_BRANCHES:
+        narrow = []
+    for name in tape.fork(narrow, batch, LOOKUP_WORK):
+        stores[name].record_update(tape, gradients.get(name))
+    for name, store in stores.items():
+        if name not in narrow:
+            store.record_update(tape, gradients.get(name))

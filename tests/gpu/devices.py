@@ -31,9 +31,9 @@ class GpuTrial(Trial):
 
     def __init__(self, build, inputs, *, driver=None, gpu=None, **options):
         super().__init__(build, inputs, **options)
-        self.machine.close()
-        chosen = replace(self.machine.options, gpu=gpu or Gpu())
-        self.machine = CardMachine(chosen, driver or any_driver())
+        self.executor.close()
+        chosen = replace(self.executor.options, gpu=gpu or Gpu())
+        self.executor = CardMachine(chosen, driver or any_driver())
 
 
 def saved(learner, trial):

@@ -11,6 +11,7 @@ import paddlish
 from paddlish.kernels.cpu import (
     asserts,
     elementwise,
+    embedding_bag,
     finite_check,
     gather_scatter,
     labels,
@@ -50,7 +51,7 @@ HOST_KERNELS = [
     dense.count_average,
     dense.tick,
     finite_check.mark_not_finite,
-    gather_scatter.bag_scale,
+    embedding_bag.bag_scale,
     gather_scatter.carry_in,
     gather_scatter.carry_out,
     labels.densify,
@@ -78,7 +79,7 @@ CPU_MODULES = [direct, maxpool_backward, winograd]
 CPU_KERNELS = [
     elementwise.column_sum_halves,
     finite_check.are_moderate,
-    gather_scatter.bag_halves,
+    embedding_bag.bag_halves,
     matmul.multiply_halves,
     matmul.pack,
     segment_max.project_max,

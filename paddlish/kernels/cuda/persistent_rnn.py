@@ -82,10 +82,10 @@ def gemv_split_k(part: Part, partials: Array, a: Array, b: Array) -> None:
 
 
 @kernel
-def reduce_split_k(part: Part, c: Array, start: Array, started: bool, partials: Array) -> None:
-    """c[0] = (start[0] if started else 0) + the sum of the partials."""
+def reduce_split_k(part: Part, c: Array, addend: Array, has_addend: bool, partials: Array) -> None:
+    """c[0] = (addend[0] if has_addend else 0) + the sum of the partials."""
     for j in lanes(c.shape[1]):
-        total = start[0, j] if started else 0.0
+        total = addend[0, j] if has_addend else 0.0
         for partial in range(partials.shape[1] // c.shape[1]):
             total += partials[0, j + partial * c.shape[1]]
         c[0, j] = total

@@ -7,8 +7,9 @@ import math
 
 from paddlish.jit.language import Array, Part, as_matrix, convert, inline, kernel, lanes, share
 from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.embedding_bag import pooling_scale, weighted
 from paddlish.kernels.cpu.extents import set_height
-from paddlish.kernels.cpu.gather_scatter import pooling_scale, row_at, weighted
+from paddlish.kernels.cpu.gather_scatter import row_at
 from paddlish.kernels.cpu.ragged import span_length
 from paddlish.kernels.cpu.sequence import crf
 
@@ -129,34 +130,34 @@ def scatter_to_argmax(part: Part, dx: Array, dy: Array, argmax: Array, index: Ar
 def crf_partial_gradients(
     part: Part,
     dws: Array,
-    partial_transition_sums: Array,
-    transition_sums: Array,
+    partial_counts: Array,
+    counts: Array,
     marginals: Array,
     dy: Array,
     spans: Array,
     label: Array,
-    chain: crf.Chain,
-    trail: crf.Trail,
+    params: crf.Chain,
+    state: crf.Trail,
 ) -> None:
     """dws[p] = the CRF's weight gradient over the p-th of len(dws) ranges of sequences."""
-    tags, width = transition_sums.shape
+    tags, width = counts.shape
     for item in share(part, len(dws) * tags):
         partial, tag = item // tags, item % tags
-        own_sums = as_matrix(partial_transition_sums[partial], tags, width)
+        own_counts = as_matrix(partial_counts[partial], tags, width)
         sequences = share(Part(partial, len(dws)), len(dy))
         for j in lanes(width):
-            own_sums[tag, j] = transition_sums[tag, j] if partial == 0 else 0.0
+            own_counts[tag, j] = counts[tag, j] if partial == 0 else 0.0
         dw = as_matrix(dws[partial], crf.MOVES + tags, tags)
         first, stop = sequences.start, sequences.stop
         crf.weight_gradient(
             Part(tag, tags),
             dw,
             False,
-            own_sums,
+            own_counts,
             marginals,
             dy[first:stop],
             spans[first:stop],
             label,
-            chain,
-            trail,
+            params,
+            state,
         )

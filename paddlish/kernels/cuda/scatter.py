@@ -8,8 +8,8 @@ slice of that row to row index[i, k].
 """
 
 from paddlish.jit.language import Array, Lanes, Part, Real, inline, kernel, lanes, share
+from paddlish.kernels.cpu.embedding_bag import pooling_scale, weighted
 from paddlish.kernels.cpu.extents import set_height
-from paddlish.kernels.cpu.gather_scatter import pooling_scale, weighted
 from paddlish.kernels.cpu.ragged import span_length
 
 TILE = 32

@@ -101,7 +101,7 @@ class Recurrence:
         if call.kernel is not matmul.multiply:
             return [(call.kernel, call.arguments)]
         spec: matmul.Product
-        c, start, a, b, spec = call.arguments
+        c, addend, a, b, spec = call.arguments
         if spec.right_form == matmul.TRANSPOSED:
             transposed = recorder.scratch(Extent(a.width), c.width, c.buffer.dtype)
             recorder.launch(LaunchConfig.by_elements(transposed), image.transpose, transposed, b)
@@ -114,5 +114,5 @@ class Recurrence:
         partials = recorder.scratch(samples, max(count, 1) * c.width, c.buffer.dtype)
         return [
             (persistent_rnn.gemv_split_k, [AtSample(partials), a, b]),
-            (persistent_rnn.reduce_split_k, [c, start, spec.started, AtSample(partials)]),
+            (persistent_rnn.reduce_split_k, [c, addend, spec.started, AtSample(partials)]),
         ]

@@ -36,17 +36,17 @@ def _materialized(recorder: Recorder, x: View) -> View:
 
 @override(matmul.multiply)
 def gemm_override(
-    recorder: Recorder, c: View, start: View, a: View, b: View, how: matmul.Product
+    recorder: Recorder, c: View, addend: View, a: View, b: View, spec: matmul.Product
 ) -> None:
     a, b = _materialized(recorder, a), _materialized(recorder, b)
-    if how.started and start is not c:
-        recorder.copies.add(recorder.copy(c, start, overwrite=recorder.original.overwrite))
-    elif not how.started and (how.left_transposed or not a.width):
+    if spec.started and addend is not c:
+        recorder.copies.add(recorder.copy(c, addend, overwrite=recorder.original.overwrite))
+    elif not spec.started and (spec.left_transposed or not a.width):
         has_terms = Label()
         recorder.call(control_flow.stop_if, a.window[1:2] if a.width else words(0), jump=has_terms)
         recorder.copy(c, View.of(np.zeros((1, 1), c.buffer.dtype)).repeated(c.window))
         recorder.place(has_terms)
-    recorder.launch(LaunchConfig(), matmul.multiply, c, c, a, b, how)
+    recorder.launch(LaunchConfig(), matmul.multiply, c, c, a, b, spec)
 
 
 def _partial_column_sums(recorder: Recorder, x: View, dtype: Any) -> View:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlish.jit.cuda.retarget import DEVICE_FUNCTIONS, unbalanced_span_range
-from paddlish.kernels.cpu import gather_scatter
+from paddlish.kernels.cpu import embedding_bag, gather_scatter
 from paddlish.kernels.cpu.sequence import segment_max
 from paddlish.kernels.cuda import reductions, scatter
 from paddlish.kernels.optim import lazy
@@ -55,7 +55,7 @@ def _two_pass_unless_short(
     recorder.place(done)
 
 
-@override(gather_scatter.bag)
+@override(embedding_bag.bag)
 def embedding_bag_override(
     recorder: Recorder,
     y: View,
@@ -71,7 +71,7 @@ def embedding_bag_override(
         partial = recorder.scratch(tiles.buffer.extent, y.width, y.buffer.dtype)
         recorder.launch(
             LaunchConfig.by_columns(partial),
-            gather_scatter.bag,
+            embedding_bag.bag,
             partial,
             x,
             tiles,
@@ -82,7 +82,7 @@ def embedding_bag_override(
         )
         recorder.launch(
             LaunchConfig.by_columns(y),
-            gather_scatter.bag,
+            embedding_bag.bag,
             y,
             partial,
             outer,
@@ -97,30 +97,30 @@ def embedding_bag_override(
 
 @override(segment_max.max_pool)
 def segment_max_override(
-    recorder: Recorder, y: View, winners: View, x: View, spans: View, index: Any
+    recorder: Recorder, y: View, argmax: View, x: View, spans: View, index: Any
 ) -> None:
     def record_long() -> None:
         tiles, _, _, outer = _tiles(recorder, spans, 0.0, y.buffer.dtype)
         best, inner = (
-            recorder.scratch(tiles.buffer.extent, y.width, z.buffer.dtype) for z in (y, winners)
+            recorder.scratch(tiles.buffer.extent, y.width, z.buffer.dtype) for z in (y, argmax)
         )
         recorder.launch(
             LaunchConfig.by_columns(best), segment_max.max_pool, best, inner, x, tiles, index
         )
         recorder.launch(
-            LaunchConfig.by_columns(y), segment_max.max_pool, y, winners, best, outer, None
+            LaunchConfig.by_columns(y), segment_max.max_pool, y, argmax, best, outer, None
         )
-        recorder.launch(LaunchConfig.by_elements(y), reductions.resolve_argmax, winners, inner)
+        recorder.launch(LaunchConfig.by_elements(y), reductions.resolve_argmax, argmax, inner)
 
     _two_pass_unless_short(recorder, y, spans, record_long)
 
 
 @override(segment_max.max_pool_gradient)
 def segment_max_gradient_override(
-    recorder: Recorder, dx: View, dy: View, winners: View, index: Any
+    recorder: Recorder, dx: View, dy: View, argmax: View, index: Any
 ) -> None:
     recorder.launch(
-        LaunchConfig.by_elements(dy), reductions.scatter_to_argmax, dx, dy, winners, index
+        LaunchConfig.by_elements(dy), reductions.scatter_to_argmax, dx, dy, argmax, index
     )
 
 
@@ -148,15 +148,15 @@ def _add_sorted(
 
 @override(gather_scatter.scatter)
 def scatter_add_override(
-    recorder: Recorder, dx: View, dy: View, index: View, distinct: bool, block: Any
+    recorder: Recorder, dx: View, dy: View, index: View, unique: bool, block: Any
 ) -> None:
-    if distinct:
+    if unique:
         recorder.launch_original(LaunchConfig(dy.window, columns=dx.width))
     else:
         _add_sorted(recorder, dx, dy, index, None, None, None)
 
 
-@override(gather_scatter.bag_gradient)
+@override(embedding_bag.bag_gradient)
 def embedding_bag_gradient_override(
     recorder: Recorder,
     dx: View,
@@ -184,15 +184,15 @@ def embedding_bag_gradient_override(
 
 @override(lazy.record_step)
 def record_step_override(
-    recorder: Recorder, past: lazy.Past, coasting: float, unbias_b: bool
+    recorder: Recorder, history: lazy.Past, idle_ratio: float, is_adam: bool
 ) -> None:
     recorder.launch(
-        LaunchConfig(parts_per_row=lazy.BLOCK), lazy.extend_history, past, coasting, unbias_b
+        LaunchConfig(parts_per_row=lazy.BLOCK), lazy.extend_history, history, idle_ratio, is_adam
     )
-    recorder.call(lazy.count_step, past.time, past.fades, jump=recorder.original.jump)
+    recorder.call(lazy.count_step, history.time, history.fades, jump=recorder.original.jump)
 
 
 @override(lazy.restart_history)
-def restart_history_override(recorder: Recorder, past: lazy.Past) -> None:
-    recorder.call(reductions.zero_counters, past.time)
-    recorder.launch(LaunchConfig(), lazy.begin_passages, past, 0)
+def restart_history_override(recorder: Recorder, history: lazy.Past) -> None:
+    recorder.call(reductions.zero_counters, history.time)
+    recorder.launch(LaunchConfig(), lazy.begin_passages, history, 0)

@@ -66,13 +66,13 @@ def strided_copy_override(
     y: View,
     add: bool,
     x: View,
-    in_y: Any,
-    in_x: Any,
-    turns: strided_copy.Turns,
+    y_strides: Any,
+    x_strides: Any,
+    trips: strided_copy.Turns,
     block: Any,
 ) -> None:
     recorder.launch_original(
-        LaunchConfig(y.window, turns.bands, single_thread=turns.length < MIN_WARP_CHANNELS)
+        LaunchConfig(y.window, trips.bands, single_thread=trips.length < MIN_WARP_CHANNELS)
     )
 
 
@@ -91,7 +91,7 @@ def window_sum_override(
     y: View,
     x: View,
     weight_of: Any,
-    table: Any,
+    filters: Any,
     bias: View,
     windows: pool2d.Windows,
     block: Any,
@@ -101,7 +101,7 @@ def window_sum_override(
 
 @override(pool2d.window_max)
 def max_pool2d_override(
-    recorder: Recorder, y: View, winners: View, x: View, windows: pool2d.Windows, block: Any
+    recorder: Recorder, y: View, argmax: View, x: View, windows: pool2d.Windows, block: Any
 ) -> None:
     recorder.launch_original(_by_pixels(y, int(windows.down.spans.window[1]), windows.depth))
 
@@ -131,14 +131,14 @@ def max_pool2d_gradient_override(
     dx: View,
     add: bool,
     dy: View,
-    winners: Any,
+    argmax: Any,
     line: int,
     windows: pool2d.Windows,
     block: Any,
 ) -> None:
     pixel_count = dx.width // windows.depth
     covering = _covering_windows(windows.down, windows.across, pixel_count)
-    arguments = dx, add, dy, winners, covering, windows.depth
+    arguments = dx, add, dy, argmax, covering, windows.depth
     recorder.launch(
         _by_pixels(dx, pixel_count, windows.depth), image.max_pool2d_gradient, *arguments
     )

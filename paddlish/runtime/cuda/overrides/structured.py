@@ -20,28 +20,28 @@ def crf_weight_gradient_override(
     recorder: Recorder,
     dw: View,
     add: bool,
-    flows: View,
-    beliefs: View,
+    counts: View,
+    marginals: View,
     dy: View,
     spans: View,
     label: View,
-    chain: crf.Chain,
-    trail: crf.Trail,
+    params: crf.Chain,
+    state: crf.Trail,
 ) -> None:
     tags, dtype = dw.width, dw.buffer.dtype
-    limit = max(1, min(CRF_MAX_PARTIALS, CRF_MAX_ELEMENTS // (tags * flows.width)))
+    limit = max(1, min(CRF_MAX_PARTIALS, CRF_MAX_ELEMENTS // (tags * counts.width)))
     extent, window = Extent(limit), words(0, 0)
     recorder.call(reductions.limit_partials, window, spans.window, limit)
-    dws, partial_transition_sums = (
+    dws, partial_counts = (
         recorder.scratch(extent, width, dtype).over(window)
-        for width in ((crf.MOVES + tags) * tags, tags * flows.width)
+        for width in ((crf.MOVES + tags) * tags, tags * counts.width)
     )
-    arguments = flows, beliefs, dy, spans, label, chain, trail
+    arguments = counts, marginals, dy, spans, label, params, state
     recorder.launch(
         LaunchConfig(window, tags),
         reductions.crf_partial_gradients,
         dws,
-        partial_transition_sums,
+        partial_counts,
         *arguments,
     )
     recorder.launch(
@@ -57,7 +57,7 @@ def crf_weight_gradient_override(
 def ctc_cost_override(
     recorder: Recorder,
     y: View,
-    slopes: Any,
+    dp: Any,
     workspaces: View,
     p: View,
     logits: Any,
@@ -70,6 +70,6 @@ def ctc_cost_override(
     extent = Extent()
     recorder.resize(extent, ctc.measure, spans, label_spans, CTC_WORKSPACES, WARP)
     scratch = recorder.scratch(extent, 1, y.buffer.dtype).flat()
-    arguments = y, slopes, scratch, p, logits, spans, labels, label_spans, blank, CTC_WORKSPACES
+    arguments = y, dp, scratch, p, logits, spans, labels, label_spans, blank, CTC_WORKSPACES
     config = LaunchConfig(spans.window, max_parts=CTC_WORKSPACES)
     recorder.launch(config, ctc.cost, *arguments, on_stop=recorder.original.on_stop)

@@ -19,9 +19,9 @@ class MpiGradientSync:
     def __init__(
         self, comm: Communicator, progress_thread: ProgressThread, plan: ShardingPlan
     ) -> None:
-        self.ranks = comm
+        self.collectives = comm
         self.sharded = plan.sharded
-        self.by_rows = plan.sparse.union(plan.sharded)
+        self.row_wise = plan.sparse.union(plan.sharded)
         self._buckets = GradientBuckets(comm, progress_thread)
         self._fetched: list[ShardedLookup] = []
 
@@ -31,14 +31,14 @@ class MpiGradientSync:
         for name, read in reads.items():
             table_groups[read.out.width, read.learns][name] = read
         self._fetched = [
-            ShardedLookup(self.ranks, tape, tables) for tables in table_groups.values()
+            ShardedLookup(self.collectives, tape, tables) for tables in table_groups.values()
         ]
 
-    def record_finished(self, tape: Tape, name: str, gradient: View) -> None:
+    def record_gradient_ready(self, tape: Tape, name: str, gradient: View) -> None:
         tape.owner = "(sum dense)"
         self._buckets.record_add(tape, name, gradient)
 
-    def record_sums(
+    def record_all_reduce(
         self, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
     ) -> dict[str, Gradient]:
         tape.owner = "(sum dense)"
@@ -53,7 +53,7 @@ class MpiGradientSync:
         tape.owner = "(sum rows)"
         sums = {name: Gradient(view) for name, view in self._buckets.sums.items()}
         for tables in replicated.values():
-            sums |= record_replicated_sums(self.ranks, tape, tables, gradients)
+            sums |= record_replicated_sums(self.collectives, tape, tables, gradients)
         for rows in self._fetched:
             sums |= rows.record_sums(tape, gradients)
 

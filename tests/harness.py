@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from paddlish.data.packed import Batches
+from paddlish.training.gradients import Differentiator
 
 from paddlish.data.collate.collator import pack
-from paddlish.data.packed import Batches
 from paddlish.graph import functional as fn
 from paddlish.graph.lowering import lower
 from paddlish.graph.slots import DataType, InputType
@@ -29,7 +30,6 @@ from paddlish.trainer_config_helpers import (
     settings,
 )
 from paddlish.training.evaluation import Tester
-from paddlish.training.gradients import Differentiator
 from paddlish.training.learner import Learner
 
 FORCED = {"threads": 3, "tuning": Tuning(always_split=True, always_lazy=True)}
@@ -40,7 +40,7 @@ BATCHES = ([3, 0, 5, 1, 0, 4, 2], [4], [0, 0])
 
 @dataclass
 class Input:
-    """An input type with some more to say about it."""
+    """An input type, with options for its data layer and its random samples."""
 
     type: InputType
     height: int | None = None
@@ -70,7 +70,7 @@ class Trial:
                 settings(batch_size=4)
             self.model = builder.finish()
         self.network = lower(self.model, {name: x.type for name, x in self.inputs.items()})
-        self.machine = Machine(EngineOptions(dtype=dtype, **options))
+        self.executor = Machine(EngineOptions(dtype=dtype, **options))
         random = np.random.default_rng(0)
         self.values = {
             name: random.normal(0, 0.6, parameter.shape).astype(dtype)
@@ -81,7 +81,7 @@ class Trial:
         return self
 
     def __exit__(self, *_):
-        self.machine.close()
+        self.executor.close()
 
     def batches(self, *batches):
         """Each batch is a list of samples, and each sample a list in the order of the inputs."""
@@ -96,16 +96,16 @@ class Trial:
     def samples(self, lengths, seed=0):
         random = np.random.default_rng(seed)
         shapes = [[random.integers(0, 4) for _ in range(length)] for length in lengths]
-        return [[_draw(random, x, shape) for x in self.inputs.values()] for shape in shapes]
+        return [[_random_value(random, x, shape) for x in self.inputs.values()] for shape in shapes]
 
     def tester(self):
-        return Tester(self.model, self.network, self.values, self.machine)
+        return Tester(self.model, self.network, self.values, self.executor)
 
     def learner(self):
-        return Learner(self.model, self.network, self.values, self.machine)
+        return Learner(self.model, self.network, self.values, self.executor)
 
     def differentiator(self):
-        return Differentiator(self.model, self.network, self.values, self.machine)
+        return Differentiator(self.model, self.network, self.values, self.executor)
 
     def predict(self, samples):
         """For each output, its values or else its ids."""
@@ -118,7 +118,7 @@ class Trial:
         return self.tester().test(self.batches(samples)).evaluations()
 
 
-def _draw(random, x, shape):
+def _random_value(random, x, shape):
     """`shape` has the length of each inner sequence; a flat sequence has a token for each."""
     if x.own_lengths:
         shape = list(random.integers(0, 4, random.integers(0, 5)))
@@ -186,22 +186,24 @@ def check_gradients(build, *, batches=BATCHES, samples=None, **inputs):
         Trial(model, inputs, **UNREWRITTEN) as unrewritten,
     ):
         differentiators = [trial.differentiator() for trial in (plain, forced, unrewritten)]
-        moved = False
-        for given in [samples] if samples else map(plain.samples, batches):
-            batch = plain.batches(given)
-            found, threaded, expected = (d.gradients(batch) for d in differentiators)
+        has_gradient = False
+        for batch_samples in [samples] if samples else map(plain.samples, batches):
+            batch = plain.batches(batch_samples)
+            gradients, threaded, expected = (d.gradients(batch) for d in differentiators)
             assert differentiators[0].cost(batch) == _close(differentiators[2].cost(batch))
-            for name, gradient in found.items():
+            for name, gradient in gradients.items():
                 np.testing.assert_array_equal(threaded[name], gradient, err_msg=name)
                 np.testing.assert_allclose(
                     gradient, expected[name], rtol=1e-6, atol=1e-8, err_msg=name
                 )
-                _check_slopes(differentiators[0], batch, plain.values[name], gradient, name)
-                moved |= gradient.any()
-        assert moved, "no parameter has any gradient"
+                _check_finite_differences(
+                    differentiators[0], batch, plain.values[name], gradient, name
+                )
+                has_gradient |= gradient.any()
+        assert has_gradient, "no parameter has any gradient"
 
 
-def _check_slopes(differentiator, batch, values, gradient, name, step=1e-6):
+def _check_finite_differences(differentiator, batch, values, gradient, name, step=1e-6):
     random, start = np.random.default_rng(2), values.copy()
     for _ in range(3):
         direction, costs = random.normal(size=values.shape), []

@@ -1,1 +1,1 @@
-"""Turns a network into a program: rewrites, gradients, buffers and threads."""
+"""Compiles a graph to a tape: rewrites, autodiff, and lowering of ops to kernel calls."""

@@ -1,4 +1,4 @@
-"""What costs and evaluators add up while a tape plays."""
+"""The accumulators that costs and metrics add to while a tape runs."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ class Tallies:
         self._results: dict[object, Any] = {}
 
     def new_sums(self, key: object, count: int) -> NDArray[np.float64]:
-        """Cells for a kernel to add to. Those of one key are reported end to end."""
+        """A new array for a kernel to add to. The arrays of one key are reported concatenated."""
         self._sums.setdefault(key, []).append(np.zeros(count))
         return self._sums[key][-1]
 
@@ -29,7 +29,7 @@ class Tallies:
             self._results[key] = result
 
     def take(self) -> dict[object, Any]:
-        """Everything since the last call."""
+        """Return everything accumulated since the last call, and reset to zero."""
         taken, self._results = self._results, {}
         for key, parts in self._sums.items():
             taken[key] = np.concatenate(parts)

@@ -1,23 +1,18 @@
-"""What a program needs from the other ranks, when each has a part of every batch.
+"""The collective communication that a data-parallel program needs.
 
-The parts follow one another in order of rank, and may be empty. Every exchange is a `tape.host`
-call outside all loops and forks, so every rank makes the same ones in the same order. Such a call
-reads and writes only the views that it is given.
+Each rank has a slice of every batch. The slices are in order of rank, and may be empty. Every
+collective is a host call on the tape, outside all loops and forks, so every rank makes the same
+ones in the same order. Such a call reads and writes only the views that it is given.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
+from paddlish.engine.parameters import Gradient, Store
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Tape
-
-if TYPE_CHECKING:
-    from paddlish.engine.emitter import Store
-    from paddlish.engine.program import Gradient
 
 _T = TypeVar("_T")
 
@@ -34,11 +29,11 @@ class Ranks(Protocol):
         """The item of each rank."""
 
     def collect(self, item: _T) -> list[_T]:
-        """The same on rank 0, and nothing on the others."""
+        """The item of each rank on rank 0, and an empty list on the others."""
 
 
 class Read(NamedTuple):
-    """A batch's distinct rows of a sharded table, of which `store` has this rank's part."""
+    """A read of a batch's unique rows of a sharded table. `store` has this rank's shard."""
 
     store: Store
     out: View
@@ -48,7 +43,7 @@ class Read(NamedTuple):
 
 
 class Peers(Protocol):
-    """The exchanges of one program."""
+    """Records one program's communication: reads of sharded tables, and sums of gradients."""
 
     @property
     def ranks(self) -> Ranks: ...
@@ -59,15 +54,15 @@ class Peers(Protocol):
 
     @property
     def by_rows(self) -> Collection[str]:
-        """Those, and other tables whose gradients are to travel as rows."""
+        """The sharded tables, and any others whose gradients are sent as sparse rows."""
 
     def record_reads(self, tape: Tape, reads: Mapping[str, Read]) -> None:
         """Fetch the rows from the ranks that hold them."""
 
     def record_finished(self, tape: Tape, name: str, gradient: View) -> None:
-        """The backward pass has finished this dense gradient, so it can be on its way."""
+        """The backward pass has finished this dense gradient, so its all-reduce may start."""
 
     def record_sums(
         self, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
     ) -> dict[str, Gradient]:
-        """The gradients of the whole batch, in the form that each of `stores` takes."""
+        """The gradients of the global batch, in the form that each of `stores` takes."""

@@ -1,4 +1,4 @@
-"""What a forward-only program works out from its parameters alone, once for all its batches."""
+"""Constant folding and weight prepacking: work of a forward-only program that no batch affects."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,67 +10,67 @@ from paddlish.runtime.tape import Call, Item, Label, Tape
 
 
 class Steady:
-    """Calls that open the tape, and are skipped while the parameters stay as they were."""
+    """The tape's prologue: calls that are skipped while the parameters stay unchanged."""
 
     def __init__(self) -> None:
         self.code: list[Item] = []
-        self._known: dict[Buffer, None] = {}
+        self._constant: dict[Buffer, None] = {}
         self._results: list[Buffer] = []
         self._stale = words(1)
 
     def __contains__(self, view: View) -> bool:
         """Whether these numbers are the same in every batch."""
-        return view.buffer in self._known
+        return view.buffer in self._constant
 
     def add(self, view: View) -> None:
-        self._known[view.buffer] = None
+        self._constant[view.buffer] = None
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """Whatever the calls added to `code` meanwhile touch is steady too."""
+        """Mark as constant every buffer that the calls added to `code` in this block touch."""
         start = len(self.code)
         yield
-        self._known |= _buffers(self.code[start:])
+        self._constant |= _buffers(self.code[start:])
 
     def open(self, tape: Tape) -> None:
-        """Put the calls first on a finished tape, and keep what the rest of it reads of them."""
+        """Put the calls first on a finished tape, and pin the results that the rest of it reads."""
         if not self.code:
             return
         read = _buffers(tape.code)
-        made = (buffer for buffer in self._known if buffer.data is None)
-        self._results = [buffer for buffer in made if buffer.pinned or buffer in read]
+        computed = (buffer for buffer in self._constant if buffer.data is None)
+        self._results = [buffer for buffer in computed if buffer.pinned or buffer in read]
         for buffer in self._results:
             buffer.pinned = True
-        opening: list[Item] = []
+        guard: list[Item] = []
         skip = Label()
-        with tape.diverted(opening):
+        with tape.diverted(guard):
             tape.call(control_flow.unless, self._stale, jump=skip)
-        tape.code[:0] = [*opening, *self.code, skip]
+        tape.code[:0] = [*guard, *self.code, skip]
 
     def expire(self) -> None:
-        """The parameters have changed."""
+        """Recompute at the next call, as the parameters have changed."""
         self._stale[0] = 1
 
     def settle(self) -> None:
-        """The tape has run."""
+        """Skip the prologue from now on, as the tape has run it."""
         self._stale[0] = 0
 
-    def borrow(self, twin: "Steady") -> None:
-        """Read the results of the same program's other copy, which has run, and hold none."""
-        for mine, theirs in zip(self._results, twin._results, strict=True):
+    def borrow(self, replica: "Steady") -> None:
+        """Alias the results of a replica of this program that has run, and hold no copy."""
+        for own, theirs in zip(self._results, replica._results, strict=True):
             if theirs.data is not None:
-                mine.point_at(theirs.data)
+                own.point_at(theirs.data)
         self.settle()
 
 
 def steady_nodes(nodes: Iterable[Node]) -> set[Node]:
-    """Those that no batch reaches. `nodes` come after their inputs."""
-    found: set[Node] = set()
+    """The nodes that depend on no batch. `nodes` are in topological order."""
+    constant: set[Node] = set()
     for node in nodes:
         is_fixed = node.outputs and all(y.rows.count for y in node.outputs)
-        if is_fixed and not node.op.is_effect and found.issuperset(node.needs()):
-            found.add(node)
-    return found
+        if is_fixed and not node.op.is_effect and constant.issuperset(node.needs()):
+            constant.add(node)
+    return constant
 
 
 def _buffers(code: Iterable[Item]) -> dict[Buffer, None]:

@@ -1,18 +1,22 @@
-"""What an op uses to record its kernel calls: views of values, narrowed to the current step."""
+"""The context in which ops are lowered: it maps values to buffers and records kernel calls.
+
+Inside a loop, views are narrowed to the rows of the current step.
+"""
 
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from paddlish.engine.accumulators import Tallies
 from paddlish.engine.collectives import Peers, Ranks
 from paddlish.engine.constant_folding import Steady
 from paddlish.engine.inputs import Inputs
+from paddlish.engine.parameters import Store
 from paddlish.engine.rnn_state import CarriedRows
 from paddlish.graph.ir import Kind, Loop, Node, Rows, Value
 from paddlish.graph.model import Layer
@@ -25,25 +29,12 @@ from paddlish.runtime.tape import Call, Echo, Item, Label, Tape
 _T = TypeVar("_T")
 
 
-class Store(Protocol):
-    """Where a program finds a parameter."""
-
-    @property
-    def values(self) -> NDArray[Any]: ...
-
-    @property
-    def by_rows(self) -> bool:
-        """Whether `values` may be out of date, so that rows must come from `read_rows`."""
-
-    def read_rows(self, tape: Tape, out: View, ids: View) -> None: ...
-
-
 @dataclass
 class Frame:
     """A loop that is being recorded, and the calls that go around its body."""
 
     windows: dict[Rows | Loop, Window]
-    """The current step's rows; for a loop, the current step's steps of it. A search has none."""
+    """The current step's rows; for a loop, its range of steps. A beam search has none."""
     before: list[Item] = field(default_factory=list)
     head: list[Item] = field(default_factory=list)
     tail: list[Item] = field(default_factory=list)
@@ -67,16 +58,16 @@ class Emitter:
         self.tallies = Tallies()
         self.steady = Steady()
         self.carried: dict[str, CarriedRows] = {}
-        """The state that goes from batch to batch, by a name that every run agrees on."""
+        """The RNN states, by names that are the same in every run."""
         self._views: dict[Value, View] = {}
         self._extents: dict[Rows | int, Extent] = {}
         self.frames: list[Frame] = []
-        self._remembered: dict[Hashable, Any] = {}
+        self._saved: dict[Hashable, Any] = {}
 
     @property
     def ranks(self) -> Ranks:
         if self.peers is None:
-            raise LookupError("a program on one machine has no other ranks")
+            raise LookupError("a single-process program has no other ranks")
         return self.peers.ranks
 
     # Values
@@ -90,7 +81,7 @@ class Emitter:
         return self.current(self._views[value], value.rows)
 
     def fit(self, value: Value, rows: Rows) -> View:
-        """Like `read`, but a single fixed row is repeated for each of `rows`."""
+        """Like `read`, but a single fixed row is broadcast to `rows`."""
         return (
             self.read(value)
             if value.rows is rows
@@ -113,7 +104,7 @@ class Emitter:
 
     def bind(self, value: Value, view: View) -> None:
         """Let an output be a view of memory that exists already."""
-        if value in self._views:  # A memory was promised a buffer of its own.
+        if value in self._views:  # A memory has already declared a buffer for it.
             self.call(elementwise.copy, self.read(value), self.current(view, value.rows), False)
         else:
             self._views[value] = view.over(self.extent(value.rows).cells)
@@ -122,8 +113,8 @@ class Emitter:
         self, rows: Rows, width: int, dtype: DTypeLike | None = None, *, pinned: bool = False
     ) -> View:
         """Every row of a new buffer. It holds nothing until a kernel writes it."""
-        kind = self.dtype if dtype is None else np.dtype(dtype)
-        return Buffer(self.extent(rows), width, kind, self.tape.owner, pinned).view()
+        element_type = self.dtype if dtype is None else np.dtype(dtype)
+        return Buffer(self.extent(rows), width, element_type, self.tape.owner, pinned).view()
 
     def zeros(self, rows: Rows, width: int) -> View:
         """Every row of a matrix of zeros, which takes the memory of one."""
@@ -137,17 +128,17 @@ class Emitter:
         return np.dtype(np.int32) if value.kind is Kind.IDS else self.dtype
 
     def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """What `make` gave the first time that `key` was asked for."""
-        if key not in self._remembered:
-            self._remembered[key] = make()
-        return self._remembered[key]  # type: ignore[no-any-return]
+        """Memoize `make()` by `key`, so that `saved` can return it to the backward pass."""
+        if key not in self._saved:
+            self._saved[key] = make()
+        return self._saved[key]  # type: ignore[no-any-return]
 
     def made(self, key: Hashable) -> Any:
-        """What `once` made. It hands buffers from a node's forward calls to its backward ones."""
-        return self._remembered[key]
+        """What `save_for_backward` stored under `key`."""
+        return self._saved[key]
 
     def stream(self, node: Node) -> int:
-        """The seed of a layer's random draws."""
+        """The seed of a layer's random numbers."""
         name = node.owner.full_name if node.owner else ""
         if isinstance(node.owner, Layer) and node.owner.seed is not None:
             name = f"@{node.owner.seed}"  # No layer's name begins so.
@@ -162,35 +153,35 @@ class Emitter:
         if key not in self._extents:
             self._extents[key] = extent = Extent(rows.count or 0)
             if rows.spans:
-                # Only in a search do heights change from step to step.
+                # Only in a beam search do heights change from step to step.
                 in_search = any(not frame.windows for frame in self.frames)
                 with nullcontext() if in_search else self.before_loops():
                     self.tape.resize(extent, control_flow.measure_spans, self.whole(rows.spans))
         return self._extents[key]
 
     def window(self, rows: Rows) -> Window:
-        stepped = self._stepped(rows) if self.frames else None
+        stepped = self._step_window(rows) if self.frames else None
         return self.extent(rows).cells if stepped is None else stepped
 
     def current(self, view: View, rows: Rows) -> View:
         return view.over(self.window(rows))
 
-    def _stepped(self, part: Rows | Loop) -> Window | None:
+    def _step_window(self, level: Rows | Loop) -> Window | None:
         """The innermost loop's window on some rows, or on the steps of a loop inside it."""
         frame = self.frame
-        if part in frame.windows:
-            return frame.windows[part]
-        if isinstance(part, Rows) and part.loop:
-            return self._stepped(part.loop.tokens)
-        above, spans = (
-            (part.parent, part.spans) if isinstance(part, Rows) else (part.outer, part.rounds)
+        if level in frame.windows:
+            return frame.windows[level]
+        if isinstance(level, Rows) and level.loop:
+            return self._step_window(level.loop.tokens)
+        parent, spans = (
+            (level.parent, level.spans) if isinstance(level, Rows) else (level.outer, level.rounds)
         )
-        if above is None or spans is None or (window := self._stepped(above)) is None:
+        if parent is None or spans is None or (window := self._step_window(parent)) is None:
             return None
-        frame.windows[part] = step_window()
+        frame.windows[level] = step_window()
         with self.tape.diverted(frame.head):
-            self.call(control_flow.narrow, frame.windows[part], self.whole(spans).over(window))
-        return frame.windows[part]
+            self.call(control_flow.narrow, frame.windows[level], self.whole(spans).over(window))
+        return frame.windows[level]
 
     # Loops
 
@@ -199,16 +190,16 @@ class Emitter:
         return bool(self.frames)
 
     @contextmanager
-    def stepping(self, loop: Loop, *, backward: bool, by_samples: bool) -> Iterator[None]:
+    def stepping(self, loop: Loop, *, backward: bool, per_sample: bool) -> Iterator[None]:
         """Repeat the calls recorded inside for each step of `loop`.
 
-        With `by_samples`, each thread takes some of the samples through all the steps by itself.
+        With `per_sample`, each thread takes a range of samples through all the steps by itself.
         """
-        limits = self._stepped(loop) if self.frames else None
+        limits = self._step_window(loop) if self.frames else None
         if limits is None:
             limits = words(0, 0)
             self.call(control_flow.narrow, limits, self.whole(loop.rounds))
-        window, cursor, track, tracks = (
+        window, cursor, sample_range, range_count = (
             step_window(),
             step_window(),
             step_window(control_flow.TRACK_WORDS),
@@ -218,42 +209,54 @@ class Emitter:
         frame, spans = Frame({loop.rows: window, loop: cursor}), self.whole(loop.spans)
         code: list[Item] = []
         with self.tape.diverted(code):
-            self.call(control_flow.start_loop, cursor, track, limits, tracks, spans, backward)
+            self.call(
+                control_flow.start_loop, cursor, sample_range, limits, range_count, spans, backward
+            )
         with self.tape.diverted(frame.head):
             steps = self.whole(loop.steps), self.whole(loop.owner)
             self.call(
                 control_flow.next_step,
                 window,
                 cursor,
-                track,
+                sample_range,
                 limits,
                 *steps,
                 backward,
                 jump=frame.end,
             )
-        with self._looping(frame, code):
+        with self._recording_loop(frame, code):
             yield
-        if by_samples:
+        if per_sample:
             self.tape.loops_by_sample.add(frame.end)
-        if by_samples and self.options.threads > 1:
-            self._fork_tracks(code, frame, track, tracks, loop)
+        if per_sample and self.options.threads > 1:
+            self._fork_by_sample(code, frame, sample_range, range_count, loop)
         else:
             self.tape.code += code
         self.tape.code += frame.after
 
-    def _fork_tracks(
-        self, code: list[Item], frame: Frame, track: Window, tracks: Window, loop: Loop
+    def _fork_by_sample(
+        self, code: list[Item], frame: Frame, sample_range: Window, range_count: Window, loop: Loop
     ) -> None:
-        threads, alone = self.options.threads, Label()
-        self.call(control_flow.count_tracks, tracks, self.whole(loop.spans), threads, jump=alone)
+        """Give each thread a clone of the loop, with its own windows and range of samples."""
+        threads, single_thread = self.options.threads, Label()
+        self.call(
+            control_flow.count_tracks,
+            range_count,
+            self.whole(loop.spans),
+            threads,
+            jump=single_thread,
+        )
         work = sum(call.work for call in code if isinstance(call, Call)) // threads
         for number in self.tape.fork(range(threads), self.whole(loop.order), max(work, 1)):
             if number == 0:
-                self.tape.code += [alone, *code]
+                self.tape.code += [single_thread, *code]
                 continue
-            own = [(cells, step_window(len(cells))) for cells in (track, *frame.windows.values())]
-            for cells, copy in own:
-                copy[:] = cells
+            own = [
+                (window, step_window(len(window)))
+                for window in (sample_range, *frame.windows.values())
+            ]
+            for window, copy in own:
+                copy[:] = window
             own[0][1][control_flow.TRACK] = number
             self.tape.code.append(Echo(code, own))
 
@@ -262,29 +265,29 @@ class Emitter:
         """Repeat the calls recorded inside, on all rows, until one jumps to the frame's end."""
         frame = Frame({})
         code: list[Item] = []
-        with self._looping(frame, code):
+        with self._recording_loop(frame, code):
             yield
         self.tape.code += code + frame.after
 
     @contextmanager
-    def _looping(self, frame: Frame, code: list[Item]) -> Iterator[None]:
+    def _recording_loop(self, frame: Frame, code: list[Item]) -> Iterator[None]:
         """Record what goes before the loop on the tape, and add the loop itself to `code`."""
         body: list[Item] = []
         self.frames.append(frame)
         with self.tape.diverted(body):
             yield
         self.frames.pop()
-        again = Label()
+        start = Label()
         self.tape.code += frame.before
         code += [
-            again,
+            start,
             *frame.head,
             *body,
             *frame.tail,
-            Call(control_flow.always, [], "", jump=again),
+            Call(control_flow.always, [], "", jump=start),
             frame.end,
         ]
-        self.tape.loops.append((again, frame.end))
+        self.tape.loops.append((start, frame.end))
 
     @property
     def frame(self) -> Frame:
@@ -293,24 +296,24 @@ class Emitter:
 
     def before_loops(self) -> AbstractContextManager[None]:
         """Record calls that run once, on all rows, before the loops that are being recorded."""
-        return self._outside(self.frames[0].before if self.frames else self.tape.code)
+        return self._outside_loops(self.frames[0].before if self.frames else self.tape.code)
 
     @contextmanager
     def before_batches(self) -> Iterator[None]:
-        """Record calls that read only `steady` views, and so run once for all batches."""
-        with self._outside(self.steady.code), self.steady.noting():
+        """Record calls that read only folded constants, and so run once for all batches."""
+        with self._outside_loops(self.steady.code), self.steady.noting():
             yield
 
     def preparing(self, source: View) -> AbstractContextManager[None]:
-        """Record calls that read only `source`, as seldom as it changes: to pack it, say."""
+        """Hoist calls that read only `source`, such as packing, as far out as it stays constant."""
         return self.before_batches() if source in self.steady else self.before_loops()
 
     def after_loops(self) -> AbstractContextManager[None]:
-        """The same after the loops: one large product for a weight's gradient, not one a step."""
-        return self._outside(self.frames[0].after if self.frames else self.tape.code)
+        """Record calls that run once after the loops, such as the GEMM of a weight's gradient."""
+        return self._outside_loops(self.frames[0].after if self.frames else self.tape.code)
 
     @contextmanager
-    def _outside(self, code: list[Item]) -> Iterator[None]:
+    def _outside_loops(self, code: list[Item]) -> Iterator[None]:
         frames, self.frames = self.frames, []
         with self.tape.diverted(code):
             yield

@@ -1,4 +1,4 @@
-"""The run of batches that a tape is working through."""
+"""Binds a batch group to the views that a tape reads its input from."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from paddlish.runtime.buffers import View, words
 
 
 class ColumnViews:
-    """Where kernels find one slot of the packed samples."""
+    """Views of one slot's column in a chunk of samples."""
 
     def __init__(self, slot: Slot) -> None:
         is_dense = slot.type.type == DataType.Dense
@@ -30,11 +30,11 @@ class Inputs:
         self.bounds = View.of(words())
         self._order = View.of(words())
         self.order = self._order.over(words(0, 0))
-        """The positions of the current batch's samples."""
+        """The indices of the current batch's samples in the chunk."""
         self.cursor = words(0)
-        """The current batch's number within the run."""
+        """The current batch's index in the batch group."""
         self.step = words(0)
-        """How many batches have begun. Random draws are keyed by it."""
+        """How many batches have begun: the counter of the random number generator."""
         self._batches: Batches | None = None
 
     def rebind(self, batches: Batches) -> None:

@@ -1,4 +1,4 @@
-"""A graph as a tape that works through a run of batches."""
+"""Compiles a graph to a tape that runs forward, backward and update over a batch group."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -11,38 +11,25 @@ from paddlish.engine.accumulators import Tallies
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.collectives import Peers, Read
 from paddlish.engine.constant_folding import steady_nodes
-from paddlish.engine.emitter import Emitter, Store
+from paddlish.engine.emitter import Emitter
 from paddlish.engine.inputs import Inputs
 from paddlish.engine.ops import BACKWARD, FORWARD
 from paddlish.engine.ops.effects import watch
 from paddlish.engine.ops.views import contiguous
+from paddlish.engine.parameters import Gradient, Store
 from paddlish.engine.rewrites import prepare
 from paddlish.engine.rewrites.data_parallel import spread
 from paddlish.engine.schedule import Cycle, Plan, depths, lookup_branches, plan
+from paddlish.graph import ops
 from paddlish.graph.ir import Loop, Node, walk
 from paddlish.graph.lowering import Graph
-from paddlish.graph.ops import core as ops
 from paddlish.runtime import control_flow
-from paddlish.runtime.buffers import Buffer, View
+from paddlish.runtime.buffers import Buffer
 from paddlish.runtime.executor import Machine
 from paddlish.runtime.tape import Call, Label, Tape
 
 LOOKUP_WORK = 30_000
 """Picoseconds that one narrow table takes for each sample, in each direction."""
-
-
-class Gradient(NamedTuple):
-    """A parameter's gradient, summed over the batch. It is contiguous."""
-
-    values: View
-    ids: View | None = None
-    """If set, `values` has just these rows of a table. They are distinct, and -1 is no row."""
-    rows: View | None = None
-    """Those rows as the forward pass read them."""
-    clearing: Call | None = None
-    """The call that zeroes `values`, which an update may take off the tape and do itself."""
-    terms: View | None = None
-    """Rows that are all that was summed into `values`. They are quicker to check."""
 
 
 Update = Callable[[Tape, Inputs, dict[str, Gradient]], None]
@@ -59,7 +46,8 @@ class LayerProfile(NamedTuple):
 class Program:
     """Runs the forward pass or, given an `update`, trains. It rewrites the graph in place.
 
-    Without an `update`, it takes the parameters to stay as they are until `steady.expire()`.
+    Without an `update`, it assumes that the parameters are unchanged until
+    `constants.invalidate()`.
     """
 
     def __init__(
@@ -71,17 +59,17 @@ class Program:
         tallies: Tallies | None = None,
         peers: Peers | None = None,
     ) -> None:
-        """An `update` that reads the running sums gives the `tallies` to keep them in."""
+        """An `update` that reads the running sums passes the `accumulators` that hold them."""
         if update is None:
-            graph.roots = [node for node in graph.roots if not _serves_training(node)]
+            graph.roots = [node for node in graph.roots if not _is_training_only(node)]
         tables = {name for name, store in stores.items() if store.by_rows}
         prepare(graph, tables.union(peers.by_rows if peers else ()), machine.options)
         if peers:
             spread(graph, peers.ranks.rank, training=update is not None)
         nodes = graph.nodes()
         order = plan(nodes)
-        fetched = [node for node in nodes if peers and _table_of(node) in peers.sharded]
-        branches = [] if fetched else lookup_branches(order)
+        sharded_reads = [node for node in nodes if peers and _table_of(node) in peers.sharded]
+        branches = [] if sharded_reads else lookup_branches(order)
         branched = {node for branch in branches for node in branch}
         order = [item for item in order if item not in branched]
 
@@ -92,11 +80,13 @@ class Program:
         self.carried = emit.carried
         self.steady = emit.steady
         if update is None and machine.options.tuning.rewrites and not machine.options.gpu:
-            steady = steady_nodes(nodes)
-            _forward_once(emit, [node for node in nodes if node in steady])
-            order, *branches = ([x for x in each if x not in steady] for each in (order, *branches))
-        again, done = Label(), Label()
-        emit.tape.place(again)
+            constant = steady_nodes(nodes)
+            _fold_constants(emit, [node for node in nodes if node in constant])
+            order, *branches = (
+                [x for x in each if x not in constant] for each in (order, *branches)
+            )
+        next_batch, done = Label(), Label()
+        emit.tape.place(next_batch)
         emit.call(
             control_flow.next_batch,
             inputs.order.window,
@@ -109,13 +99,17 @@ class Program:
         for branch in emit.tape.fork(branches, inputs.order, LOOKUP_WORK):
             _forward(emit, branch)
         grads = Gradients(emit, nodes) if update else None
-        done_early = _fetch(emit, peers, grads, order, fetched) if peers and fetched else ()
+        done_early = (
+            _read_sharded(emit, peers, grads, order, sharded_reads)
+            if peers and sharded_reads
+            else ()
+        )
         _forward(emit, [item for item in order[1:] if item not in done_early])
         if update and grads:
             for item in reversed(order):
                 _backward(emit, grads, [item])
                 if peers and isinstance(item, Node):
-                    _send_finished(emit, peers, grads, item)
+                    _start_all_reduce(emit, peers, grads, item)
             for branch in emit.tape.fork(branches, inputs.order, LOOKUP_WORK):
                 _backward(emit, grads, branch)
             gradients = _finish_backward(emit, grads, nodes)
@@ -123,14 +117,14 @@ class Program:
                 gradients = peers.record_sums(emit.tape, stores, gradients)
             update(emit.tape, inputs, gradients)
         emit.tape.owner = ""
-        emit.call(control_flow.always, jump=again)
+        emit.call(control_flow.always, jump=next_batch)
         emit.tape.place(done)
         self.steady.open(emit.tape)
         _name_parameters(emit.tape, graph, stores)
         self._tape = machine.link(emit.tape)
 
     def run(self, batches: Batches) -> dict[object, Any]:
-        """Returns the tallies of these batches."""
+        """Returns the accumulated costs and metrics of these batches."""
         self.inputs.rebind(batches)
         self._tape.run()
         self.steady.settle()
@@ -146,12 +140,12 @@ class Program:
         return [_profile(name, timed) for name, timed in timings.items()]
 
     def forget(self) -> None:
-        """Start the next batch without any state carried over from earlier ones."""
+        """Start the next batch without the RNN state of earlier ones."""
         for rows in self.carried.values():
             rows.forget()
 
     def kept(self, node: Node) -> list[NDArray[Any] | None]:
-        """The last batch's arrays for a `Keep` node, valid until the next run."""
+        """The last batch's arrays for an `Output` node, valid until the program runs again."""
         return [value and self._emit.whole(value).array() for value in node.inputs]
 
 
@@ -162,17 +156,17 @@ def _name_parameters(tape: Tape, graph: Graph, stores: Mapping[str, Store]) -> N
         tape.host_parameters.update(layer.parameters.values())
 
 
-def _serves_training(node: Node) -> bool:
+def _is_training_only(node: Node) -> bool:
     return isinstance(node.op, ops.Objective) or (
         isinstance(node.op, ops.Watch) and node.op.gradients
     )
 
 
-def _own(emit: Emitter, node: Node) -> None:
+def _set_owner(emit: Emitter, node: Node) -> None:
     emit.tape.owner = node.owner.full_name if node.owner else ""
 
 
-def _repeating(
+def _loop_around(
     emit: Emitter, cycle: Cycle, grads: Gradients | None
 ) -> AbstractContextManager[None]:
     """The loop around a cycle's body: backward if `grads` are given."""
@@ -180,7 +174,7 @@ def _repeating(
     if not isinstance(loop, Loop):
         return emit.repeating()
 
-    def keeps_samples_apart(node: Node | Cycle) -> bool:
+    def is_per_sample(node: Node | Cycle) -> bool:
         if isinstance(node, Cycle) or not node.op.by_sample:
             return False
         if any(y.rows.root is not loop.rows for y in node.outputs):
@@ -190,21 +184,21 @@ def _repeating(
         )
         return all(x.rows.root in (loop.rows, loop.samples) for x in scattered)
 
-    by_samples = not emit.in_loop and all(map(keeps_samples_apart, cycle.body))
-    return emit.stepping(loop, backward=grads is not None, by_samples=by_samples)
+    per_sample = not emit.in_loop and all(map(is_per_sample, cycle.body))
+    return emit.stepping(loop, backward=grads is not None, per_sample=per_sample)
 
 
 def _forward(emit: Emitter, order: Plan) -> None:
     for item in order:
         if isinstance(item, Cycle):
-            with _repeating(emit, item, None):
+            with _loop_around(emit, item, None):
                 _forward(emit, item.body)
         else:
-            _own(emit, item)
+            _set_owner(emit, item)
             FORWARD[type(item.op)](emit, item, item.op)
 
 
-def _forward_once(emit: Emitter, nodes: list[Node]) -> None:
+def _fold_constants(emit: Emitter, nodes: list[Node]) -> None:
     for node in nodes:
         with emit.before_batches():
             _forward(emit, [node])
@@ -216,26 +210,34 @@ def _table_of(node: Node) -> str | None:
     return node.op.parameter.name if isinstance(node.op, ops.TableRows) else None
 
 
-def _fetch(
-    emit: Emitter, peers: Peers, grads: Gradients | None, order: Plan, fetched: list[Node]
+def _read_sharded(
+    emit: Emitter,
+    gradient_sync: Peers,
+    grads: Gradients | None,
+    order: Plan,
+    sharded_reads: list[Node],
 ) -> set[Node]:
-    """Read all sharded tables in one exchange, after the nodes that give their ids."""
-    early = set(walk(fetched))
-    _forward(emit, [item for item in order[1:] if item in early and item not in fetched])
+    """Read all sharded tables in one collective, after the nodes that compute their ids."""
+    early = set(walk(sharded_reads))
+    _forward(emit, [item for item in order[1:] if item in early and item not in sharded_reads])
     reads = {}
-    for node in fetched:
-        _own(emit, node)
+    for node in sharded_reads:
+        _set_owner(emit, node)
         name, rows = str(_table_of(node)), node.outputs[0]
-        learns = grads is not None and grads.wanted(rows)
-        reads[name] = Read(emit.stores[name], emit.write(rows), emit.read(node.input(0)), learns)
-    peers.record_reads(emit.tape, reads)
+        requires_grad = grads is not None and grads.wanted(rows)
+        reads[name] = Read(
+            emit.stores[name], emit.write(rows), emit.read(node.input(0)), requires_grad
+        )
+    gradient_sync.record_reads(emit.tape, reads)
     return early
 
 
-def _send_finished(emit: Emitter, peers: Peers, grads: Gradients, node: Node) -> None:
+def _start_all_reduce(emit: Emitter, gradient_sync: Peers, grads: Gradients, node: Node) -> None:
     """The backward pass reaches a weight's own node after all that read it."""
     if isinstance(node.op, ops.Weight) and grads.wanted(node.outputs[0]):
-        peers.record_finished(emit.tape, node.op.parameter.name, grads.whole(node.outputs[0]))
+        gradient_sync.record_finished(
+            emit.tape, node.op.parameter.name, grads.whole(node.outputs[0])
+        )
 
 
 def _backward(emit: Emitter, grads: Gradients, order: Plan) -> None:
@@ -244,22 +246,22 @@ def _backward(emit: Emitter, grads: Gradients, order: Plan) -> None:
             nodes = depths(item.body)
             if any(map(grads.passes_through, nodes)):
                 grads.prepare_loop(nodes)
-                with _repeating(emit, item, grads):
+                with _loop_around(emit, item, grads):
                     _backward(emit, grads, item.body)
         elif grads.passes_through(item) and any(map(grads.wanted, item.inputs)):
-            _own(emit, item)
+            _set_owner(emit, item)
             BACKWARD[type(item.op)](emit, grads, item, item.op)
 
 
 def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict[str, Gradient]:
     gradients = {}
     for node in nodes:
-        _own(emit, node)
+        _set_owner(emit, node)
         if isinstance(node.op, ops.Watch) and node.op.gradients:
             values = list(filter(None, node.inputs))
-            places = values[len(node.op.forms) or len(values) :]
-            shown = map(grads.whole, values[: len(values) - len(places)])
-            watch(emit, node.op, [*shown, *map(emit.whole, places)])
+            row_indices = values[len(node.op.forms) or len(values) :]
+            gradient_views = map(grads.whole, values[: len(values) - len(row_indices)])
+            watch(emit, node.op, [*gradient_views, *map(emit.whole, row_indices)])
         elif isinstance(node.op, ops.Weight | ops.TableRows) and grads.wanted(
             value := node.outputs[0]
         ):

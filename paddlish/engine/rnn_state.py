@@ -1,4 +1,4 @@
-"""Rows that one batch leaves for the next, under `--prev_batch_state`."""
+"""RNN state that one batch leaves for the next: truncated BPTT, under `--prev_batch_state`."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from paddlish.runtime.buffers import View, words
 
 
 class CarriedRows:
-    """The last state of each place in the batch. `rows` is pinned, and `count` of them are set."""
+    """The last state at each index of the batch. `rows` is pinned, and `count` of them are set."""
 
     def __init__(self, rows: View) -> None:
         self.rows = rows
@@ -22,15 +22,15 @@ class CarriedRows:
         return self.rows.over(words(0, self.count[0])).array()
 
     def before_last_batch(self) -> NDArray[Any]:
-        """The rows that it takes to go through that batch again."""
-        kept = self.earlier or self
-        return kept.rows.array()[: kept.count[0]]
+        """The state that the last batch began with, which is needed to replay it."""
+        state = self.earlier or self
+        return state.rows.array()[: state.count[0]]
 
     def forget(self) -> None:
         self.count[0] = 0
 
     def restore(self, array: NDArray[Any]) -> None:
-        """Take up saved rows, before the first batch."""
+        """Load saved rows, before the first batch."""
         extent = self.rows.buffer.extent
         extent.cells[1] = self.count[0] = len(array)
         extent.grow()
@@ -38,11 +38,11 @@ class CarriedRows:
 
 
 class SpreadRows(CarriedRows):
-    """A place may move to another rank from one batch to the next, so each keeps all places."""
+    """An index of the global batch may change rank between batches, so each rank has all rows."""
 
-    def __init__(self, rows: View, ranks: Ranks) -> None:
+    def __init__(self, rows: View, collectives: Ranks) -> None:
         super().__init__(rows)
-        self._ranks = ranks
+        self._collectives = collectives
         self._all = self._before = np.empty((0, rows.width), rows.buffer.dtype)
 
     def array(self) -> NDArray[Any]:
@@ -58,13 +58,13 @@ class SpreadRows(CarriedRows):
         self._all = array
 
     def deal(self, rows: NDArray[Any], count: NDArray[np.int64]) -> None:
-        """Set `rows` and `count` for this rank's places in a batch."""
+        """Set `rows` and `count` for this rank's slice of a batch."""
         self._before = self._all
-        before = sum(self._ranks.share(len(rows))[: self._ranks.rank])
-        kept = self._all[before : before + len(rows)]
-        rows[: len(kept)], count[0] = kept, len(kept)
+        offset = sum(self._collectives.share(len(rows))[: self._collectives.rank])
+        local = self._all[offset : offset + len(rows)]
+        rows[: len(local)], count[0] = local, len(local)
 
     def pool(self, rows: NDArray[Any]) -> None:
-        """Keep what the batch has left on every rank."""
-        parts = self._ranks.share(rows)
+        """Collect the states that the batch has left on every rank."""
+        parts = self._collectives.share(rows)
         self._all = np.concatenate([*parts, self._all[sum(map(len, parts)) :]])

@@ -1,11 +1,11 @@
-"""Put a graph's nodes in running order, and find the cycles that must run step by step."""
+"""Topological sort of a graph. Its strongly connected components become step-by-step loops."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from paddlish.graph import ops
+from paddlish.graph.functional.embedding import NARROW
 from paddlish.graph.ir import Loop, Node, Search
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops.embedding import NARROW
 
 
 @dataclass(eq=False)
@@ -21,26 +21,26 @@ Plan = list[Node | Cycle]
 
 def plan(nodes: list[Node], running: frozenset[Loop | Search] = frozenset()) -> Plan:
     """Order `nodes`. Memories of the `running` loops read steps that are already done."""
-    among = set(nodes)
+    node_set = set(nodes)
 
-    def needs(node: Node) -> Iterator[Node]:
+    def dependencies(node: Node) -> Iterator[Node]:
         needed = node.needs()
-        if _looks_back(node) in running:
+        if _delay_loop(node) in running:
             needed = (value.node for value in node.inputs[1:] if value)
-        return (other for other in needed if other in among)
+        return (other for other in needed if other in node_set)
 
     order: Plan = []
-    for group in _components(nodes, needs):
-        loops = [loop for node in group if (loop := _looks_back(node)) and loop not in running]
-        if len(group) > 1 or (loops and group[0].input(0).node is group[0]):
+    for component in _strongly_connected(nodes, dependencies):
+        loops = [loop for node in component if (loop := _delay_loop(node)) and loop not in running]
+        if len(component) > 1 or (loops and component[0].input(0).node is component[0]):
             outermost = min(loops, key=lambda loop: loop.rows.depth)
-            order.append(Cycle(outermost, plan(group, running | {outermost})))
+            order.append(Cycle(outermost, plan(component, running | {outermost})))
         else:
-            order.append(group[0])
+            order.append(component[0])
     return order
 
 
-def _looks_back(node: Node) -> Loop | Search | None:
+def _delay_loop(node: Node) -> Loop | Search | None:
     """The loop, if the node's first input comes from the step before."""
     if isinstance(node.op, ops.Paths):
         return node.outputs[0].rows.search
@@ -49,47 +49,49 @@ def _looks_back(node: Node) -> Loop | Search | None:
 
 def depths(order: Plan, depth: int = 0) -> dict[Node, int]:
     """How many cycles each node lies in."""
-    found: dict[Node, int] = {}
+    result: dict[Node, int] = {}
     for item in order:
-        found |= depths(item.body, depth + 1) if isinstance(item, Cycle) else {item: depth}
-    return found
+        result |= depths(item.body, depth + 1) if isinstance(item, Cycle) else {item: depth}
+    return result
 
 
-def _components(nodes: list[Node], needs: Callable[[Node], Iterable[Node]]) -> Iterator[list[Node]]:
-    """Tarjan's strongly connected components, each after those that it needs."""
-    number: dict[Node, int] = {}
-    lowest: dict[Node, int] = {}
-    waiting: list[Node] = []
+def _strongly_connected(
+    nodes: list[Node], dependencies: Callable[[Node], Iterable[Node]]
+) -> Iterator[list[Node]]:
+    """Tarjan's strongly connected components, each after those that it depends on."""
+    index: dict[Node, int] = {}
+    lowlink: dict[Node, int] = {}
+    stack: list[Node] = []
     done: set[Node] = set()
     path: list[tuple[Node, Iterator[Node], int]] = []
 
     def visit(node: Node) -> None:
-        number[node] = lowest[node] = len(number)
-        path.append((node, iter(needs(node)), len(waiting)))
-        waiting.append(node)
+        index[node] = lowlink[node] = len(index)
+        path.append((node, iter(dependencies(node)), len(stack)))
+        stack.append(node)
 
     for root in nodes:
-        if root not in number:
+        if root not in index:
             visit(root)
         while path:
             node, pending, depth = path[-1]
             other = next(pending, None)
             if other is None:
                 path.pop()
-                if lowest[node] == number[node]:
-                    done.update(waiting[depth:])
-                    yield waiting[depth:]
-                    del waiting[depth:]
+                if lowlink[node] == index[node]:
+                    done.update(stack[depth:])
+                    yield stack[depth:]
+                    del stack[depth:]
                 else:
-                    lowest[path[-1][0]] = min(lowest[path[-1][0]], lowest[node])
-            elif other not in number:
+                    lowlink[path[-1][0]] = min(lowlink[path[-1][0]], lowlink[node])
+            elif other not in index:
                 visit(other)
             elif other not in done:
-                lowest[node] = min(lowest[node], number[other])
+                lowlink[node] = min(lowlink[node], index[other])
 
 
 FEWEST_BRANCHES = 3
-_LOOKING_UP = (
+_LOOKUP_OPS = (
     ops.Feed,
     ops.Distinct,
     ops.Weight,
@@ -103,13 +105,13 @@ _LOOKING_UP = (
 
 
 def lookup_branches(order: Plan) -> list[Plan]:
-    """Stretches from a slot to its table's rows that share nothing, so threads can take one each.
+    """Independent subgraphs from a slot to its table's rows, so that threads can take one each.
 
-    The longest come first. With only a few there are none, as threads then share each kernel.
+    The longest come first. With only a few there are none, as threads then split each kernel.
     """
     branch_of: dict[Node, list[Node]] = {}
     for node in order:
-        if not isinstance(node, Node) or not isinstance(node.op, _LOOKING_UP):
+        if not isinstance(node, Node) or not isinstance(node.op, _LOOKUP_OPS):
             continue
         needed = [other for other in node.needs() if not isinstance(other.op, ops.Batch)]
         if all(y.width <= NARROW for y in node.outputs) and all(

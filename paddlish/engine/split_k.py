@@ -1,6 +1,6 @@
-"""Sums whose terms lie in two threads' caches. Each thread sums its own, and only sums cross.
+"""Two-way split-K reductions: each thread sums the terms in its own cache, and only sums move.
 
-The halves are the same at any thread count, and so are the results. A GPU takes each sum whole.
+The split is the same at any thread count, and so are the results. A GPU does not split.
 """
 
 from typing import Any
@@ -14,12 +14,12 @@ from paddlish.runtime.tape import ELEMENT, Label
 
 
 def call_by_halves(
-    emit: Emitter, kernel: Kernel, y: View, rest: View, *operands: Any, **options: Any
+    emit: Emitter, kernel: Kernel, y: View, partial: View, *operands: Any, **options: Any
 ) -> None:
-    """Call a kernel that leaves a result in y + rest, or returns 1 if it is all in y."""
+    """Call a kernel that leaves its result in y + partial, or returns 1 if it is all in y."""
     done = Label()
-    emit.call(kernel, y, rest, *operands, jump=done, **options)
-    emit.call(elementwise.copy, y, rest, True, work=4 * ELEMENT * y.width)
+    emit.call(kernel, y, partial, *operands, jump=done, **options)
+    emit.call(elementwise.copy, y, partial, True, work=4 * ELEMENT * y.width)
     emit.tape.place(done)
 
 
@@ -28,5 +28,5 @@ def sum_columns(emit: Emitter, y: View, add: bool, x: View) -> None:
     if emit.options.gpu:
         emit.call(elementwise.column_sums, y, add, x, rows=x)
     else:
-        rest = emit.scratch(Rows(count=1), y.width)
-        call_by_halves(emit, elementwise.column_sum_halves, y, rest, add, x, rows=x)
+        partial = emit.scratch(Rows(count=1), y.width)
+        call_by_halves(emit, elementwise.column_sum_halves, y, partial, add, x, rows=x)

@@ -1,1 +1,1 @@
-"""Plain data: models, parameters, input types and the graph of primitive ops."""
+"""The intermediate representation (IR): models, parameters, ops, and the graph builders."""

@@ -1,7 +1,8 @@
-"""The graph that layers expand into: nodes, the values between them, and the rows of those values.
+"""The dataflow IR that layers expand into: nodes, the values between them, and their rows.
 
-A value is a matrix with a fixed width. Its height depends on the batch, and is named by a `Rows`.
-Sequences are never padded: their tokens are rows of their own, which each sample owns a span of.
+A value is a matrix with a fixed width. Its height depends on the batch, and is a symbolic
+dimension, a `Rows`. Sequences are ragged, never padded: each token is a row, and each sample has a
+span of them, which is a [start, stop) range of rows.
 """
 
 from __future__ import annotations
@@ -9,26 +10,25 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, final
+from typing import Any, ClassVar, Protocol, TypeVar, final
 
 from paddlish.graph.slots import Slot
-
-if TYPE_CHECKING:
-    from paddlish.graph.model import Evaluator, Layer
 
 _T = TypeVar("_T")
 
 
 class Kind(Enum):
+    """The element type and layout of a value."""
+
     REAL = "dense rows"
     IDS = "ids"
     """int32: the ids of a provider, or row numbers and spans."""
     SPARSE = "sparse rows"
-    """A pair of ids and weights. Only builders see it; no kernel does."""
+    """A pair of ids and weights (CSR). Only graph builders see it; no kernel does."""
 
 
 class Coverage(IntEnum):
-    """How an index reads the rows of its source. Two indices in a row give the larger."""
+    """Which rows of its source an index reads. Composing two indices gives the larger member."""
 
     ONCE = 0
     """Every row exactly once."""
@@ -42,21 +42,21 @@ class Coverage(IntEnum):
 
 @dataclass(eq=False)
 class Rows:
-    """The rows that some values share. Two values line up if they have the same `Rows`."""
+    """A symbolic height. The rows of two values correspond if they have the same `Rows`."""
 
     count: int | None = None
     """Set if the height is the same in every batch, as a parameter's is."""
     parent: Rows | None = None
     spans: Value | None = None
-    """For each row of `parent`, the [start, stop) of its rows here. They follow one another."""
+    """For each row of `parent`, the [start, stop) of its rows here. The spans are contiguous."""
     origin: Value | None = None
-    """The value whose node works out the height."""
+    """The value whose node computes the height."""
     loop: Loop | None = None
     """Set on the rows of a loop's steps, which the layers inside it see as samples."""
     search: Search | None = None
-    """Set on the live paths of a beam search, which the layers inside it see as samples."""
+    """Set on the live hypotheses of a beam search, which the layers inside it see as samples."""
     is_distinct: bool = False
-    """Whether these are the distinct ids of a lookup."""
+    """Whether these are the unique ids of a lookup."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -71,12 +71,12 @@ class Rows:
 
     @property
     def depth(self) -> int:
-        """How many loops and searches these rows lie in."""
+        """How many loops and beam searches these rows are nested in."""
         steps = self.root.loop or self.root.search
         return steps.samples.depth + 1 if steps else 0
 
     def derive(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """Work out an index once, however many layers ask for it."""
+        """Memoize `make()` by `key`, so that layers which need the same index build it once."""
         if key not in self._derived:
             self._derived[key] = make()
         return self._derived[key]  # type: ignore[no-any-return]
@@ -84,12 +84,12 @@ class Rows:
 
 @dataclass(eq=False)
 class Loop:
-    """The time steps of a recurrence. `graph.loops` explains them."""
+    """The time steps of a recurrence. `graph.functional.loops` explains them."""
 
     rows: Rows
-    """One row for each step of each sequence, in order of time."""
+    """One row for each step of each sequence, in time-major order."""
     tokens: Rows
-    """The same rows in order of sample."""
+    """The same rows in batch-major order."""
     spans: Value
     """For each sample, the span of its `tokens`."""
     reverse: bool
@@ -122,31 +122,43 @@ class Search:
     """A beam search. Unlike a loop's, its rows are those of the current step alone."""
 
     rows: Rows
-    """One row for each live path."""
+    """One row for each live hypothesis."""
     samples: Rows
     owner: Value
-    """For each path, its sample."""
+    """For each hypothesis, its sample."""
     previous: Value
-    """For each path, the row of its parent in the step before, or -1."""
+    """For each hypothesis, the row of its parent in the step before, or -1."""
     starter: Value
-    """For each path, its sample if this is the first step, or -1."""
+    """For each hypothesis, its sample if this is the first step, or -1."""
     token: Value
-    """For each path, its last id: at first the one that begins every path."""
+    """For each hypothesis, its last token: at first `bos_id`."""
 
 
 @dataclass(frozen=True)
 class Op:
-    """A primitive. Subclasses are plain data; the engine knows how to run each."""
+    """A primitive operation. Subclasses are plain data; the engine lowers each to kernel calls."""
 
     scatters: ClassVar[tuple[int, ...]] = ()
-    """The inputs that are read at rows other than the output's own."""
+    """The inputs that are read at other rows than the output's, so their gradient is a scatter."""
     passes_gradient: ClassVar[bool] = True
     by_sample: ClassVar[bool] = False
     """Whether its kernels touch only the current samples' rows, so threads may run them apart."""
     rearranges: ClassVar[bool] = False
     """Whether its ids depend on no parameter, as long as its inputs do not."""
     is_effect: ClassVar[bool] = False
-    """Whether it runs even if nothing reads it."""
+    """Whether it runs even if nothing reads its outputs."""
+
+
+class Owner(Protocol):
+    """The layer or evaluator that a node was expanded from. Errors and profiles name it."""
+
+    function: str
+    """The config function that made it, such as `fc_layer`."""
+    place: str
+    """The config's `file:line`."""
+
+    @property
+    def full_name(self) -> str: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -155,7 +167,7 @@ class Node:
     inputs: list[Value | None]
     """None stands for an optional input that is absent."""
     outputs: list[Value] = field(default_factory=list)
-    owner: Layer | Evaluator | None = None
+    owner: Owner | None = None
 
     def add_output(self, rows: Rows, width: int, kind: Kind = Kind.REAL) -> Value:
         self.outputs.append(Value(self, rows, width, kind))
@@ -187,9 +199,9 @@ class Value:
     width: int
     kind: Kind = Kind.REAL
     id_range: Slot | int | None = None
-    """For ids: the slot that they come from, or a number that all of them are below."""
+    """For ids: the slot that they come from, or an exclusive upper bound."""
     coverage: Coverage = Coverage.SOME
-    """For an index."""
+    """For an index: which rows of its source it reads."""
     extras: dict[str, Value] = field(default_factory=dict)
     """A layer's other outputs, such as the cell of an LSTM step."""
 
@@ -204,12 +216,15 @@ class Value:
 def apply(
     op: Op, inputs: Iterable[Value | None], rows: Rows, width: int, kind: Kind = Kind.REAL
 ) -> Value:
-    """The output of a new node that has just one."""
+    """Add a node with a single output, and return that output."""
     return Node(op, list(inputs)).add_output(rows, width, kind)
 
 
 def walk(roots: Iterable[Node], known: Callable[[Node], bool] = lambda _: False) -> list[Node]:
-    """Every node that `roots` need, up to the `known` ones. Outside cycles, inputs come first."""
+    """Every node that `roots` depend on, by a depth-first search that stops at `known` nodes.
+
+    Outside cycles, a node comes after its inputs.
+    """
     order: list[Node] = []
     seen: set[Node] = set()
     path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]

@@ -5,15 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from paddlish.errors import ConfigError
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged, selected_columns
 from paddlish.graph.ir import Kind, Node, Rows, Value, apply, walk
-from paddlish.graph.measures import Measure
-from paddlish.graph.model import Evaluator, Layer, Model
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged, selected_columns
+from paddlish.graph.model import Evaluator, Layer, Measure, Model
 from paddlish.graph.slots import DataType, InputType, Slot
 
 COST = "cost"
-"""The key of the tally that sums every output."""
+"""The key of the accumulator that sums every output."""
 
 
 @dataclass
@@ -23,12 +22,12 @@ class Graph:
     batch_size: int
     """The samples in a batch of training."""
     values: dict[Layer, Value] = field(default_factory=dict)
-    """What each layer gives, before any rewrite."""
+    """Each layer's output, before any rewrite."""
     measures: list[Measure] = field(default_factory=list)
     unfed: dict[Layer, Layer] = field(default_factory=dict)
     """The layers that cannot run, each with the data layer that it lacks."""
     roots: list[Node] = field(default_factory=list)
-    """The nodes that run for their own sake. Nothing runs unless one of them needs it."""
+    """The graph's sinks. A node runs only if one of these depends on it."""
 
     @property
     def trains(self) -> bool:
@@ -53,7 +52,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class Network:
-    """A model that is known to work with a provider's types."""
+    """A model that has been type-checked against a provider's input types."""
 
     model: Model
     slots: dict[str, Slot]
@@ -82,30 +81,32 @@ def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Gra
         elif missing := next((unfed[x] for x in layer.inputs if x in unfed), None):
             unfed[layer] = missing  # A prediction config may keep a cost whose label is not fed.
         else:
-            with _blaming(layer):
+            with _errors_naming(layer):
                 graph.values[layer] = value = _expand_layer(graph, layer, beam_size)
-            _adopt(graph, [value.node, *(extra.node for extra in value.extras.values())], layer)
+            _set_owner(graph, [value.node, *(extra.node for extra in value.extras.values())], layer)
 
     for layer in model.outputs:
-        given = graph.value(layer, layer)
-        if (value := selected_columns.numbers(given.extras.get("value", given))).kind is Kind.REAL:
-            _adopt(graph, [Node(ops.Total(COST, merged=True), [value])], layer)
+        output = graph.value(layer, layer)
+        if (
+            value := selected_columns.numbers(output.extras.get("value", output))
+        ).kind is Kind.REAL:
+            _set_owner(graph, [Node(ops.Total(COST, merged=True), [value])], layer)
     for evaluator in model.evaluators:
         values = [graph.value(layer, evaluator) for layer in evaluator.inputs]
-        with _blaming(evaluator):
-            graph.measures.append(measure := evaluator.expand(*values))
-        nodes = [Node(ops.Total(measure), [value]) for value in measure.total]
-        if measure.watch:
-            watch = ops.Watch(measure.watch, measure, measure.gradients, bool(measure.rebuild))
-            nodes.append(Node(watch, list(measure.watched)))
-        _adopt(graph, nodes, evaluator)
+        with _errors_naming(evaluator):
+            graph.measures.append(metric := evaluator.expand(*values))
+        nodes = [Node(ops.Total(metric), [value]) for value in metric.total]
+        if metric.watch:
+            callback = ops.Watch(metric.watch, metric, metric.gradients, bool(metric.rebuild))
+            nodes.append(Node(callback, list(metric.watched)))
+        _set_owner(graph, nodes, evaluator)
     _share_weights(graph)
     return graph
 
 
 def _expand_layer(graph: Graph, layer: Layer, beam_size: int) -> Value:
     if layer.expand is None:
-        return _feed(graph.batch, graph.slots[layer.name])
+        return _input_value(graph.batch, graph.slots[layer.name])
     values = [graph.values[x] for x in layer.inputs]
     if layer.takes_beam_size:
         return layer.expand(*values, beam_size=beam_size)
@@ -113,7 +114,8 @@ def _expand_layer(graph: Graph, layer: Layer, beam_size: int) -> Value:
 
 
 @contextmanager
-def _blaming(owner: Layer | Evaluator) -> Iterator[None]:
+def _errors_naming(owner: Layer | Evaluator) -> Iterator[None]:
+    """Prefix errors with the layer's name and its line in the config."""
     try:
         yield
     except ConfigError as error:
@@ -124,15 +126,15 @@ def _blaming(owner: Layer | Evaluator) -> Iterator[None]:
         raise ConfigError(f"{owner} is too large to fit in memory", owner.place) from None
 
 
-def _adopt(graph: Graph, nodes: list[Node], owner: Layer | Evaluator) -> None:
-    """Give the new nodes their owner, and see that effects among them will run."""
+def _set_owner(graph: Graph, nodes: list[Node], owner: Layer | Evaluator) -> None:
+    """Set the owner of new nodes, and make roots of those with side effects."""
     for node in walk(nodes, known=lambda node: node.owner is not None):
         node.owner = owner
         if node.op.is_effect:
             graph.roots.append(node)
 
 
-def _feed(batch: Value, slot: Slot) -> Value:
+def _input_value(batch: Value, slot: Slot) -> Value:
     node = Node(ops.Feed(slot), [batch])
     rows = batch.rows
     for _ in range(slot.type.depth):

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import TYPE_CHECKING, Any, final
+from typing import Any, final
 
+from numpy.typing import NDArray
+
+from paddlish.graph.ir import Value
 from paddlish.graph.settings import DataSource, Settings
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from paddlish.graph.ir import Value
-    from paddlish.graph.measures import Measure
 
 
 @final
@@ -23,7 +20,7 @@ class Parameter:
     shape: tuple[int, int]
     mean: float = 0.0
     spread: float = 0.0
-    """The deviation of the initial values or, if `uniform`, their distance from `mean`."""
+    """The standard deviation of the initial values or, if `uniform`, half their range."""
     uniform: bool = False
     static: bool = False
     learning_rate: float = 1.0
@@ -33,7 +30,7 @@ class Parameter:
     clipping_threshold: float = 0.0
     sparse_update: bool = False
     stream: str | None = None
-    """What keys its initial values in place of its name, if it has a seed of its own."""
+    """Seeds the random initial values in place of `name`, if the config gave a seed."""
     pretrained: Callable[[NDArray[Any]], None] | None = None
     """Overwrites some or all of the initial values."""
 
@@ -60,11 +57,11 @@ class Layer:
     """`@group` for each recurrent group that it lies in, innermost first."""
     is_cost: bool = False
     seed: int | None = None
-    """If set, it keys the layer's random draws in place of its name."""
+    """If set, it seeds the layer's random numbers in place of its name."""
     stays_on_host: bool = False
-    """Whether it and its parameters keep to the CPU when the rest runs on a GPU."""
+    """Whether it and its parameters stay on the CPU when the rest runs on a GPU."""
     parameters: dict[int | str, str] = field(default_factory=dict)
-    """The names of those that it uses, by the number of their input or by `"bias"`."""
+    """The names of its parameters, by the index of their input or by `"bias"`."""
 
     @property
     def full_name(self) -> str:
@@ -76,6 +73,26 @@ class Layer:
     __repr__ = __str__
 
 
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """What an evaluator expands into: an accumulator that each batch adds to, and its log text.
+
+    Give `sums` if sums will do, as they need no call into Python. Otherwise give `callback`.
+    """
+
+    report: Callable[[Any], str]
+    """Formats the accumulator as `name=value`. It is None if `callback` never returned a result."""
+    total: Sequence[Value] = ()
+    """The accumulator is a float64 array: the column sums of these values, concatenated."""
+    watched: Sequence[Value] = ()
+    watch: Callable[..., Any] | None = None
+    """Takes an array for each of `callback_inputs`, valid during the call. `+` merges results."""
+    gradients: bool = False
+    """Whether `callback` gets gradients in place of values."""
+    rebuild: Callable[..., Any] | None = None
+    """For an accumulator that is not an array: restores it from the arrays that it was saved as."""
+
+
 @dataclass(eq=False)
 class Evaluator:
     name: str
@@ -83,7 +100,7 @@ class Evaluator:
     place: str
     inputs: list[Layer]
     expand: Callable[..., Measure]
-    """Turns the values of `inputs` into something to add up or to watch."""
+    """Turns the values of `inputs` into a metric."""
 
     @property
     def full_name(self) -> str:
@@ -95,7 +112,7 @@ class Evaluator:
 
 @dataclass(eq=False)
 class Call:
-    """One use of a function or a class of the vocabulary."""
+    """One traced call of a function or a class of the config vocabulary."""
 
     function: Callable[..., Any]
     arguments: dict[str, Any]

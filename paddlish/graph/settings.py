@@ -16,7 +16,7 @@ class Optimizer:
     beta1: float = 0.9
     beta2: float = 0.999
     sparse_momentum: bool = False
-    """Whether the velocity of an idle `sparse_update` row carries on."""
+    """Whether momentum keeps moving a `sparse_update` row in batches that do not read it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Schedule:
 @dataclass(frozen=True)
 class Averaging:
     window: float
-    """The share of all batches so far that the average covers. It is positive."""
+    """The fraction of all batches so far that the average covers. It is positive."""
     max_window: int | None = None
 
 

@@ -46,8 +46,8 @@ class InputType:
 class Slot:
     """A data layer bound to an input type.
 
-    Ids are checked against what reads them, not against the declared `dim`: each table or cost
-    narrows the range while the model is lowered.
+    Ids are checked against what reads them, not against the declared `dim`: each embedding table or
+    cost narrows the range while the model is lowered.
     """
 
     name: str

@@ -15,7 +15,7 @@ def build(image):
 
 
 def forward_pass(trial):
-    return ForwardPass(trial.network, trial.values, trial.machine, trial.model.outputs)
+    return ForwardPass(trial.network, trial.values, trial.executor, trial.model.outputs)
 
 
 def result(forward, batch):
@@ -23,25 +23,25 @@ def result(forward, batch):
     return forward.outputs(copy=True)[0].values
 
 
-def test_weights_are_read_again_only_when_they_have_expired():
+def test_weights_are_read_again_only_when_invalidated():
     with Trial(build, INPUTS) as trial:
         batch, forward = trial.batches(trial.samples([1, 1])), forward_pass(trial)
         before = result(forward, batch)
         for name, values in trial.values.items():
             values *= 0.5 if name.endswith(".w0") else 1
         np.testing.assert_array_equal(result(forward, batch), before)
-        forward.program.steady.expire()
+        forward.program.constants.invalidate()
         after = result(forward, batch)
         np.testing.assert_array_equal(after, result(forward_pass(trial), batch))
         assert not np.allclose(after, before)
 
 
-def test_a_twin_borrows_what_was_worked_out():
+def test_a_replica_shares_the_folded_constants():
     with Trial(build, INPUTS) as trial:
         batch = trial.batches(trial.samples([1, 1, 1]))
-        first, twin = forward_pass(trial), forward_pass(trial)
+        first, replica = forward_pass(trial), forward_pass(trial)
         expected = result(first, batch)
-        twin.program.steady.borrow(first.program.steady)
+        replica.program.constants.share_from(first.program.constants)
         for name, values in trial.values.items():
             values *= np.nan if name.endswith(".w0") else 1
-        np.testing.assert_array_equal(result(twin, batch), expected)
+        np.testing.assert_array_equal(result(replica, batch), expected)

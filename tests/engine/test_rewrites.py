@@ -5,7 +5,8 @@ import pytest
 
 from paddlish.engine import rewrites
 from paddlish.engine.schedule import depths, plan
-from paddlish.graph.ops import core as ops
+from paddlish.graph import ops
+from paddlish.graph.ir import Kind
 from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
@@ -55,8 +56,10 @@ def random_model(seed):
             def group_in_step(rows):
                 return recurrent_group(lambda x: fc_layer([x, memory("in", 3)], 3, name="in"), rows)
 
-            gists = recurrent_group(step, SubsequenceInput(sentences), reverse=pick(False, True))
-            return pick(pooling_layer, last_seq)(gists)
+            summaries = recurrent_group(
+                step, SubsequenceInput(sentences), reverse=pick(False, True)
+            )
+            return pick(pooling_layer, last_seq)(summaries)
 
         def image():
             def convolved(x, filters):
@@ -100,9 +103,9 @@ def random_model(seed):
         tokens = [makers[0]()]
         for _ in range(random.integers(1, 6)):
             tokens.append(pick(*makers)())
-        kinds = MaxPooling, MaxPooling, AvgPooling, SumPooling
+        pooling_types = MaxPooling, MaxPooling, AvgPooling, SumPooling
         pooled = [
-            pooling_layer(tokens[-1], pick(*kinds)()),
+            pooling_layer(tokens[-1], pick(*pooling_types)()),
             pick(pooling_layer, last_seq)(pick(*tokens)),
         ]
         pooled += [make() for make in pick([], [nested], [image])]
@@ -118,9 +121,9 @@ def random_model(seed):
 @pytest.mark.parametrize("seed", range(150))
 def test_random_models_train_alike(seed):
     results, is_lazy = [], seed % 2 == 1
-    alone = {"tuning": Tuning(always_lazy=is_lazy)}
+    single_threaded = {"tuning": Tuning(always_lazy=is_lazy)}
     threaded = {"threads": 3, "tuning": Tuning(always_lazy=is_lazy, always_split=True)}
-    for options in (UNREWRITTEN, alone, threaded):
+    for options in (UNREWRITTEN, single_threaded, threaded):
         with Trial(random_model(seed), INPUTS, **options) as trial:
             first, second = trial.samples([3, 0, 5, 1], seed), trial.samples([6, 2], seed + 1)
             first[0][0][1] = -1
@@ -159,12 +162,12 @@ def rewritten(build):
 
 
 def token_rows(nodes):
-    """The ops that give real rows for each token."""
+    """The ops that give dense rows for each token."""
     return [
         type(node.op)
         for node in nodes
         for y in node.outputs
-        if (y.rows.level or y.rows.loop) and y.kind.name == "REAL"
+        if (y.rows.level or y.rows.loop) and y.kind is Kind.REAL
     ]
 
 
@@ -176,7 +179,7 @@ def token_rows(nodes):
         lambda words: pooling_layer(fc_layer(embedding_layer(words, 4), 5, ReluActivation())),
     ],
 )
-def test_pooled_tokens_are_never_built(build):
+def test_pooled_tokens_are_never_materialized(build):
     assert token_rows(rewritten(build)) == []
 
 
@@ -187,15 +190,15 @@ def test_a_few_outputs_are_pooled_in_place_of_wide_rows():
     assert [node.outputs[0].width for node in nodes if isinstance(node.op, ops.Bag)] == [2]
 
 
-def test_only_the_recurrent_product_runs_step_by_step():
+def test_only_the_recurrent_matmul_runs_step_by_step():
     def build(words):
         return last_seq(simple_lstm(simple_lstm(embedding_layer(words, 4), 3), 3))
 
     nodes = rewritten(build)
     in_loop = depths(plan(nodes))
-    products = [node for node in nodes if isinstance(node.op, ops.MatMul)]
-    assert sum(in_loop[node] for node in products) == 2
-    assert sum(node.outputs[0].rows.is_distinct for node in products) == 1
+    matmuls = [node for node in nodes if isinstance(node.op, ops.MatMul)]
+    assert sum(in_loop[node] for node in matmuls) == 2
+    assert sum(node.outputs[0].rows.is_unique for node in matmuls) == 1
     assert token_rows(nodes).count(ops.GatherOutside) == 1
     assert ops.Gather not in token_rows(nodes)
     assert token_rows(nodes).count(ops.Recall) == 2  # The outputs, but not the cells.

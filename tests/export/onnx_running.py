@@ -14,14 +14,14 @@ def session_of(model):
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-def arrays_of(name, kind, items):
+def arrays_of(name, input_type, items):
     arrays = {}
-    for suffix in ["lengths", "lengths2", "lengths3"][: kind.depth]:
+    for suffix in ["lengths", "lengths2", "lengths3"][: input_type.depth]:
         arrays[f"{name}.{suffix}"] = np.array([len(item) for item in items], np.int64)
         items = [inner for item in items for inner in item]
-    if kind.type == DataType.Dense:
-        return arrays | {name: np.array(items, np.float32).reshape(-1, kind.dim)}
-    if kind.type == DataType.SparseValue:
+    if input_type.type == DataType.Dense:
+        return arrays | {name: np.array(items, np.float32).reshape(-1, input_type.dim)}
+    if input_type.type == DataType.SparseValue:
         arrays[f"{name}.weights"] = np.array([weight for _, weight in items], np.float32)
         items = [id_ for id_, _ in items]
     return arrays | {name: np.array(items, np.int64)}
@@ -30,8 +30,8 @@ def arrays_of(name, kind, items):
 def run(session, types, samples):
     """Each output by name."""
     arrays = {}
-    for slot, (name, kind) in enumerate(types.items()):
-        arrays |= arrays_of(name, kind, [sample[slot] for sample in samples])
+    for slot, (name, input_type) in enumerate(types.items()):
+        arrays |= arrays_of(name, input_type, [sample[slot] for sample in samples])
     results = session.run(None, {x.name: arrays[x.name] for x in session.get_inputs()})
     return {x.name: result for x, result in zip(session.get_outputs(), results, strict=True)}
 

@@ -12,7 +12,7 @@ from tests.export.onnx_running import arrays_of, assert_same, run, session_of
 from tests.harness import BATCHES, Input, Trial
 
 ROW, ROWS, NESTED = dense_vector(6), dense_vector_sequence(6), dense_vector_sub_sequence(6)
-WORDS, BAG, WEIGHTED = integer_value_sequence(9), sparse_binary_vector(9), sparse_vector(9)
+TOKENS, BAG, WEIGHTED = integer_value_sequence(9), sparse_binary_vector(9), sparse_vector(9)
 IMAGE = Input(dense_vector(4 * 7 * 6), height=7, width=6)
 ACTIVATIONS = [
     *(TanhActivation, SigmoidActivation, ReluActivation, BReluActivation, AbsActivation),
@@ -29,9 +29,9 @@ def tables(x):
 
 
 def poolings(x, **level):
-    kinds = MaxPooling(), MaxPooling(True), AvgPooling(), SumPooling(), SquareRootNPooling()
+    pooling_types = MaxPooling(), MaxPooling(True), AvgPooling(), SumPooling(), SquareRootNPooling()
     ends = [first_seq(x, **level), last_seq(x, **level)]
-    return [pooling_layer(x, kind, **level) for kind in kinds] + ends
+    return [pooling_layer(x, pooling_type, **level) for pooling_type in pooling_types] + ends
 
 
 def contexts(x):
@@ -56,8 +56,8 @@ def conv(x, size, filters=6, **options):
 
 def pools(x):
     return [
-        img_pool_layer(x, 3, None, 4, kind, stride, padding, ceil_mode=ceil)
-        for kind in (MaxPooling(), AvgPooling())
+        img_pool_layer(x, 3, None, 4, pooling_type, stride, padding, ceil_mode=ceil)
+        for pooling_type in (MaxPooling(), AvgPooling())
         for stride, padding, ceil in [(2, 0, True), (2, 1, False), (4, 2, True)]
     ]
 
@@ -88,7 +88,7 @@ MODELS = {
         b=ROW,
     ),
     "one id": case(lambda x: embedding_layer(x, 4), x=integer_value(9)),
-    "tables of words": case(tables, x=WORDS),
+    "tables of tokens": case(tables, x=TOKENS),
     "tables of bags": case(tables, x=BAG),
     "tables of weighted bags": case(tables, x=WEIGHTED),
     "sparse rows": case(lambda a, b: fc_layer([a, b], 3), a=BAG, b=WEIGHTED),
@@ -165,7 +165,7 @@ def test_onnxruntime_agrees(name):
 
 
 def test_the_id_minus_one_reads_zeros_and_is_not_counted():
-    Exported(tables, x=WORDS).check([[[-1, 8, -1, 2]], [[-1]], [[]], [[8]]])
+    Exported(tables, x=TOKENS).check([[[-1, 8, -1, 2]], [[-1]], [[]], [[8]]])
 
 
 def test_cells_stay_exact_over_long_sequences():
@@ -184,7 +184,7 @@ def test_only_the_inputs_that_are_needed_are_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("change", "complaint"),
+    ("change", "message"),
     [
         ({"a": [1, 2]}, "a is not as long as the other inputs say"),
         ({"b.lengths": [3]}, "b.lengths is not as long as the other inputs say"),
@@ -193,19 +193,21 @@ def test_only_the_inputs_that_are_needed_are_asked_for():
         ({"a": [1, 2, 9]}, "out of data bounds"),
     ],
 )
-def test_the_runtime_refuses_inputs_that_do_not_fit(change, complaint):
+def test_the_runtime_refuses_inputs_that_do_not_fit(change, message):
     exported = Exported(
-        lambda a, b: addto_layer([embedding_layer(x, 2) for x in (a, b)]), a=WORDS, b=WORDS
+        lambda a, b: addto_layer([embedding_layer(x, 2) for x in (a, b)]), a=TOKENS, b=TOKENS
     )
-    arrays = arrays_of("a", WORDS, [[1, 2], [3]]) | arrays_of("b", WORDS, [[1, 2], [3]])
-    with pytest.raises(Exception, match=complaint):
+    arrays = arrays_of("a", TOKENS, [[1, 2], [3]]) | arrays_of("b", TOKENS, [[1, 2], [3]])
+    with pytest.raises(Exception, match=message):
         exported.session.run(None, arrays | {name: np.array(x) for name, x in change.items()})
 
 
 def attending(x):
-    def step(token, whole):
+    def step(token, sequence):
         state = memory("state", 6)
-        return fc_layer([token, simple_attention(whole, whole, state, name="odd")], 6, name="state")
+        return fc_layer(
+            [token, simple_attention(sequence, sequence, state, name="odd")], 6, name="state"
+        )
 
     return recurrent_group(step, [x, StaticInput(x, is_seq=True)])
 

@@ -1,4 +1,4 @@
-"""How each op runs, a module for each family. Importing one fills in the registry."""
+"""Lowering of each op to kernel calls, by family. Importing a module registers its rules."""
 
 # ruff: noqa: F401
 
@@ -22,6 +22,14 @@ from paddlish.engine.ops import (
 )
 from paddlish.engine.ops.conv import conv2d, im2col, pool2d
 from paddlish.engine.ops.registry import BACKWARD, FORWARD
-from paddlish.engine.ops.sequence import beam_search, crf, recurrence, segment_max, structured
+from paddlish.engine.ops.sequence import (
+    beam_search,
+    crf,
+    ctc,
+    metrics,
+    ranking,
+    recurrence,
+    segment_max,
+)
 
 __all__ = ["BACKWARD", "FORWARD"]

@@ -1,4 +1,4 @@
-"""Where a rank's rows would lie on one machine, and values that are put together from all ranks."""
+"""Lowering for data parallelism: global row indices, and values gathered from all ranks."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,71 +10,76 @@ from numpy.typing import NDArray
 from paddlish.engine.collectives import Ranks
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
-from paddlish.engine.rewrites.data_parallel import Place
+from paddlish.graph import ops
 from paddlish.graph.ir import Node
 
 Ids = NDArray[np.int32]
 
 
-@forward(Place)
-def _(emit: Emitter, node: Node, op: Place) -> None:
-    def place(numbers: Ids, segments: Ids, *given: Ids) -> None:
-        if not given:
-            before = sum(emit.ranks.share(len(numbers))[: emit.ranks.rank])
-            numbers[:, 0], segments[:] = before + np.arange(len(numbers)), 0
+@forward(ops.Place)
+def global_row_index_forward(emit: Emitter, node: Node, op: ops.Place) -> None:
+    def compute_indices(indices: Ids, segments: Ids, *inputs: Ids) -> None:
+        if not inputs:
+            offset = sum(emit.ranks.share(len(indices))[: emit.ranks.rank])
+            indices[:, 0], segments[:] = offset + np.arange(len(indices)), 0
             return
-        keys = _token_keys(*given) if len(given) == 2 else _step_keys(op.reverse, *given[::-1])
-        numbers[:, 0], segments[:, 0] = _placed(emit.ranks, keys)
+        keys = _token_keys(*inputs) if len(inputs) == 2 else _step_keys(op.reverse, *inputs[::-1])
+        indices[:, 0], segments[:, 0] = _global_indices(emit.ranks, keys)
 
-    given = map(emit.whole, filter(None, node.inputs))
-    emit.tape.host(place, *map(emit.write, node.outputs), *given)
+    inputs = map(emit.whole, filter(None, node.inputs))
+    emit.tape.host(compute_indices, *map(emit.write, node.outputs), *inputs)
 
 
-def _token_keys(above: Ids, spans: Ids) -> NDArray[Any]:
-    return np.repeat(above[:, 0], spans[:, 1] - spans[:, 0])
+def _token_keys(outer_segments: Ids, spans: Ids) -> NDArray[Any]:
+    return np.repeat(outer_segments[:, 0], spans[:, 1] - spans[:, 0])
 
 
 def _step_keys(
-    reverse: bool, owner: Ids, order: Ids, spans: Ids, above: Ids | None = None
+    reverse: bool, sample_ids: Ids, order: Ids, spans: Ids, outer_segments: Ids | None = None
 ) -> NDArray[Any]:
-    sample, token = owner[:, 0], order[:, 0]
+    sample, token = sample_ids[:, 0], order[:, 0]
     step: Ids = spans[sample, 1] - 1 - token if reverse else token - spans[sample, 0]
-    return step if above is None else above[sample, 0].astype(np.int64) << 32 | step
+    return (
+        step if outer_segments is None else outer_segments[sample, 0].astype(np.int64) << 32 | step
+    )
 
 
-def _placed(ranks: Ranks, keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The number and the segment of each row, given rising keys that tell the segments apart."""
-    own, counts = np.unique(keys, return_counts=True)
-    all_keys, all_counts = zip(*(each := ranks.share((own, counts))), strict=True)
+def _global_indices(collectives: Ranks, keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The global index and segment of each row, given a sorted key for each row's segment."""
+    local_keys, counts = np.unique(keys, return_counts=True)
+    all_keys, all_counts = zip(*(per_rank := collectives.share((local_keys, counts))), strict=True)
     joined, sizes = np.concatenate(all_keys), np.concatenate(all_counts)
     order = joined.argsort(kind="stable")
     starts = np.empty_like(sizes)
     starts[order] = sizes[order].cumsum() - sizes[order]
-    first = sum(len(theirs) for theirs, _ in each[: ranks.rank])
-    shifts = starts[first : first + len(own)] - (counts.cumsum() - counts)
-    segments = np.unique(joined).searchsorted(own)
+    first = sum(len(rank_keys) for rank_keys, _ in per_rank[: collectives.rank])
+    shifts = starts[first : first + len(local_keys)] - (counts.cumsum() - counts)
+    segments = np.unique(joined).searchsorted(local_keys)
     return np.repeat(shifts, counts) + np.arange(len(keys)), np.repeat(segments, counts)
 
 
 def assembled(
-    ranks: Ranks, forms: Sequence[str], arrays: Sequence[NDArray[Any]]
+    collectives: Ranks, formats: Sequence[str], arrays: Sequence[NDArray[Any]]
 ) -> list[NDArray[Any]] | None:
-    """On rank 0, what one machine would watch. `arrays` are the values, and then their places."""
-    if not (each := ranks.collect(list(arrays))):
+    """On rank 0, what a single process would see. `arrays` are values, then global row indices."""
+    if not (per_rank := collectives.collect(list(arrays))):
         return None
-    join = partial(_joined, each)
-    return [_whole(form, join(at), join(len(forms) + at)[:, 0]) for at, form in enumerate(forms)]
+    join = partial(_concatenated, per_rank)
+    return [
+        _merge(gather_format, join(at), join(len(formats) + at)[:, 0])
+        for at, gather_format in enumerate(formats)
+    ]
 
 
-def _joined(each: Sequence[Sequence[NDArray[Any]]], at: int) -> NDArray[Any]:
-    return np.concatenate([arrays[at] for arrays in each])
+def _concatenated(per_rank: Sequence[Sequence[NDArray[Any]]], at: int) -> NDArray[Any]:
+    return np.concatenate([arrays[at] for arrays in per_rank])
 
 
-def _whole(form: str, rows: NDArray[Any], places: Ids) -> NDArray[Any]:
-    rows = rows[np.unique(places, return_index=True)[1]]  # Fixed rows come from every rank.
-    if form == "numbers":
+def _merge(gather_format: str, rows: NDArray[Any], indices: Ids) -> NDArray[Any]:
+    rows = rows[np.unique(indices, return_index=True)[1]]  # Fixed rows come from every rank.
+    if gather_format == "numbers":
         return np.arange(len(rows))[:, None]
-    if form == "spans":
+    if gather_format == "spans":
         lengths = rows[:, 1] - rows[:, 0]
         return np.stack([lengths.cumsum() - lengths, lengths.cumsum()], axis=1)
     return rows

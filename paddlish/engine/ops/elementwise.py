@@ -1,12 +1,12 @@
-"""Ops that treat each element on its own."""
+"""Lowering of elementwise ops, row sums and dropout."""
 
 from typing import Any
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.graph.ops import core as ops
 from paddlish.jit.language import Formula, Kernel
 from paddlish.kernels import formulas
 from paddlish.kernels.cpu import elementwise
@@ -21,24 +21,26 @@ _FLAT_FORMS: dict[Kernel, Kernel] = {
 }
 
 
-def _call(emit: Emitter, kernel: Kernel, formula: Formula, y: View, *rest: Any, **how: Any) -> None:
-    """Record a kernel of `_FLAT_FORMS`, or its flat form if no view has gaps or is repeated."""
+def _call(
+    emit: Emitter, kernel: Kernel, formula: Formula, y: View, *rest: Any, **options: Any
+) -> None:
+    """Record a kernel of `_FLAT_FORMS`, or its flat form if no view is strided or broadcast."""
 
-    def is_one_number(x: View) -> bool:
+    def is_scalar(x: View) -> bool:
         return x.width == 1 and x.stride == 0
 
     def flattened(x: View) -> View:
-        return (x.reshaped(emit.window(Rows(count=1)), 1) if is_one_number(x) else x).flat()
+        return (x.reshaped(emit.window(Rows(count=1)), 1) if is_scalar(x) else x).flat()
 
-    views = [x for x in rest if isinstance(x, View) and not is_one_number(x)]
+    views = [x for x in rest if isinstance(x, View) and not is_scalar(x)]
     if all(x.width == x.stride == y.width for x in (y, *views)):
         kernel, y = _FLAT_FORMS[kernel], y.flat()
         rest = tuple(flattened(x) if isinstance(x, View) else x for x in rest)
-    emit.call(kernel, formula, y, *rest, **how)
+    emit.call(kernel, formula, y, *rest, **options)
 
 
 @forward(ops.Unary)
-def _(emit: Emitter, node: Node, op: ops.Unary) -> None:
+def unary_forward(emit: Emitter, node: Node, op: ops.Unary) -> None:
     formula = formulas.UNARY[op.formula]
     if formula.value is formulas.linear:
         emit.bind(node.outputs[0], emit.whole(node.input(0)))
@@ -49,7 +51,7 @@ def _(emit: Emitter, node: Node, op: ops.Unary) -> None:
 
 
 @backward(ops.Unary)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -> None:
+def unary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -> None:
     x, y = node.input(0), node.outputs[0]
     formula, dy = formulas.UNARY[op.formula], grads.of(y)
     saved = dy if formula.saves == "nothing" else emit.read(y if formula.saves == "output" else x)
@@ -69,7 +71,7 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -> None:
 
 
 @forward(ops.Binary)
-def _(emit: Emitter, node: Node, op: ops.Binary) -> None:
+def binary_forward(emit: Emitter, node: Node, op: ops.Binary) -> None:
     formula, rows = formulas.BINARY[op.formula], node.outputs[0].rows
     a, b, y = (
         emit.fit(node.input(0), rows),
@@ -81,45 +83,48 @@ def _(emit: Emitter, node: Node, op: ops.Binary) -> None:
 
 
 @backward(ops.Binary)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Binary) -> None:
+def binary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Binary) -> None:
     formula, y = formulas.BINARY[op.formula], node.outputs[0]
 
-    def emit_slope(slope: Formula | None, dx: View, add: bool) -> None:
-        if slope is None:
+    def emit_derivative(derivative: Formula | None, dx: View, add: bool) -> None:
+        if derivative is None:
             emit.call(elementwise.row_sums, dx, add, grads.of(y))
         else:
             operands = (emit.fit(node.input(side), y.rows) for side in (0, 1))
-            _call(emit, elementwise.binary_gradient, slope, dx, add, grads.of(y), *operands)
+            _call(emit, elementwise.binary_gradient, derivative, dx, add, grads.of(y), *operands)
 
-    for x, slope in ((node.input(0), formula.left_slope), (node.input(1), formula.right_slope)):
-        if slope is None and x.width == y.width:
+    for x, derivative in (
+        (node.input(0), formula.left_slope),
+        (node.input(1), formula.right_slope),
+    ):
+        if derivative is None and x.width == y.width:
             grads.pass_back(x, grads.of(y), y.rows)
         elif grads.wanted(x) and x.rows is y.rows:
-            emit_slope(slope, *grads.sink(x))
+            emit_derivative(derivative, *grads.sink(x))
         elif grads.wanted(x):
             with emit.after_loops():
                 terms = emit.scratch(y.rows, x.width)
-                emit_slope(slope, terms, False)
+                emit_derivative(derivative, terms, False)
                 grads.pass_back(x, terms, y.rows)
 
 
 @forward(ops.AsReal)
-def _(emit: Emitter, node: Node, op: ops.AsReal) -> None:
+def cast_forward(emit: Emitter, node: Node, op: ops.AsReal) -> None:
     emit.call(elementwise.cast, emit.write(node.outputs[0]), emit.read(node.input(0)))
 
 
 @forward(ops.RowSum)
-def _(emit: Emitter, node: Node, op: ops.RowSum) -> None:
+def row_sum_forward(emit: Emitter, node: Node, op: ops.RowSum) -> None:
     emit.call(elementwise.row_sums, emit.write(node.outputs[0]), False, emit.read(node.input(0)))
 
 
 @backward(ops.RowSum)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.RowSum) -> None:
+def row_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.RowSum) -> None:
     dx, add = grads.sink(node.input(0))
     emit.call(elementwise.copy, dx, grads.of(node.outputs[0]), add)
 
 
-def _drop(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, x: View) -> None:
+def _apply_mask(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, x: View) -> None:
     rows, columns = node.inputs[1:]
     keys = rows and emit.read(rows), emit.optional(columns)
     scale = 1 / (1 - op.rate) if op.upscale else 1.0
@@ -130,17 +135,17 @@ def _drop(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, x: Vie
 
 
 @forward(ops.Dropout)
-def _(emit: Emitter, node: Node, op: ops.Dropout) -> None:
+def dropout_forward(emit: Emitter, node: Node, op: ops.Dropout) -> None:
     if op.upscale and not emit.training:
         emit.bind(node.outputs[0], emit.whole(node.input(0)))
         return
     x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
     if emit.training:
-        _drop(emit, node, op, y, False, x)
+        _apply_mask(emit, node, op, y, False, x)
     else:
         _call(emit, elementwise.unary, formulas.affine, y, x, 1 - op.rate, 0.0, overwrite=(x, y))
 
 
 @backward(ops.Dropout)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Dropout) -> None:
-    _drop(emit, node, op, *grads.sink(node.input(0)), grads.of(node.outputs[0]))
+def dropout_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Dropout) -> None:
+    _apply_mask(emit, node, op, *grads.sink(node.input(0)), grads.of(node.outputs[0]))

@@ -1,4 +1,4 @@
-"""Ops that read rows through an index or spans."""
+"""Lowering of gathers and embedding bags, whose gradients are scatter-adds."""
 
 from contextlib import nullcontext
 
@@ -6,9 +6,9 @@ from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.split_k import call_by_halves
+from paddlish.graph import ops
+from paddlish.graph.functional.embedding import NARROW
 from paddlish.graph.ir import Coverage, Kind, Node, Value
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops.embedding import NARROW
 from paddlish.graph.slots import SKIP
 from paddlish.jit.language import Block
 from paddlish.kernels.cpu import gather_scatter
@@ -20,7 +20,7 @@ from paddlish.runtime.tape import ELEMENT
 LOOKUP = 1000
 """Picoseconds to find a row, however narrow."""
 MANY_ROWS = 10_000
-"""A table of so many has far more than a batch has samples."""
+"""A table with this many rows has far more than a batch has samples."""
 
 
 def gather(emit: Emitter, y: View, base: View | None, x: View, index: View) -> None:
@@ -33,13 +33,13 @@ def gather(emit: Emitter, y: View, base: View | None, x: View, index: View) -> N
     )
 
 
-def scatter(emit: Emitter, dx: View, dy: View, index: View, *, distinct: bool) -> None:
-    arguments = dx, dy, index, distinct, Block.covering(min(dx.width, 32))
+def scatter(emit: Emitter, dx: View, dy: View, index: View, *, unique: bool) -> None:
+    arguments = dx, dy, index, unique, Block.covering(min(dx.width, 32))
     emit.call(gather_scatter.scatter, *arguments, rows=dy, work=index.width * row_work(dx.width))
 
 
 def row_work(width: int) -> int:
-    """Of one row reached by index. Narrow ones cost more to pass between cores than to add."""
+    """The cost of one indexed row. Narrow ones cost more to pass between cores than to add."""
     return LOOKUP + ELEMENT * width if width >= CACHE_LINE else 0
 
 
@@ -49,7 +49,7 @@ def entries_of(emit: Emitter, spans: Value, index: Value | None, x: Value) -> Vi
 
 
 @forward(ops.Gather, ops.GatherOutside)
-def _(emit: Emitter, node: Node, op: ops.Gather) -> None:
+def gather_forward(emit: Emitter, node: Node, op: ops.Gather) -> None:
     x, index, base, y = node.input(0), emit.read(node.input(1)), node.inputs[2], node.outputs[0]
     if x.kind is Kind.IDS:
         emit.call(
@@ -65,12 +65,12 @@ def _(emit: Emitter, node: Node, op: ops.Gather) -> None:
 
 
 @backward(ops.Gather, ops.GatherOutside)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Gather) -> None:
+def gather_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Gather) -> None:
     x, index, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
     if grads.wanted(x):
-        distinct = index.coverage is Coverage.ONCE or index.rows.is_distinct
+        unique = index.coverage is Coverage.ONCE or index.rows.is_distinct
         with nullcontext() if op.scatters else emit.after_loops():
-            scatter(emit, grads.accumulator(x), grads.of(y), emit.read(index), distinct=distinct)
+            scatter(emit, grads.accumulator(x), grads.of(y), emit.read(index), unique=unique)
     grads.pass_back(base, grads.of(y), y.rows)
 
 
@@ -80,12 +80,12 @@ def _bag_entries(emit: Emitter, node: Node, op: ops.Bag) -> tuple[View | float |
 
 
 @forward(ops.Bag)
-def _(emit: Emitter, node: Node, op: ops.Bag) -> None:
+def embedding_bag_forward(emit: Emitter, node: Node, op: ops.Bag) -> None:
     x, spans, index, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
     operands = emit.whole(x).for_lookups(), *_bag_entries(emit, node, op), Block.covering(x.width)
     rows, work = entries_of(emit, spans, index, x), row_work(x.width)
-    is_shared = x.rows.is_distinct and x.width > NARROW and emit.training
-    if index and is_shared and not (emit.in_loop or emit.options.gpu):
+    splits_rows = x.rows.is_distinct and x.width > NARROW and emit.training
+    if index and splits_rows and not (emit.in_loop or emit.options.gpu):
         outputs = emit.write(y), emit.like(y)
         call_by_halves(emit, gather_scatter.bag_halves, *outputs, *operands, rows=rows, work=work)
     else:
@@ -93,7 +93,7 @@ def _(emit: Emitter, node: Node, op: ops.Bag) -> None:
 
 
 @backward(ops.Bag)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Bag) -> None:
+def embedding_bag_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Bag) -> None:
     x, spans, (index, weights) = node.input(0), node.input(1), node.inputs[2:]
     dy, power, rows = (
         grads.of(node.outputs[0]),
@@ -124,7 +124,7 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Bag) -> None:
 
 
 @forward(ops.BagScale)
-def _(emit: Emitter, node: Node, op: ops.BagScale) -> None:
+def embedding_bag_scale_forward(emit: Emitter, node: Node, op: ops.BagScale) -> None:
     spans, ids = node.input(0), node.input(1)
     entries = emit.read(spans), emit.whole(ids), emit.optional(node.inputs[2])
     emit.call(

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Lowering of matrix products to GEMM kernels: weight packing and split-K."""
 
 from typing import Any
 
@@ -6,55 +6,55 @@ from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.split_k import call_by_halves
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.graph.ops import core as ops
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS
 from paddlish.kernels.cpu import matmul
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, Product
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import ELEMENT, MULTIPLY_ADD
 
-LARGEST_HALVED = 1 << 22
-"""The numbers in the second half of a product. Beyond this, the memory is worth more."""
+MAX_SPLIT_K_SIZE = 1 << 22
+"""The most elements in a split-K partial sum. Beyond this, the memory is worth more."""
 
 
 def multiply(
-    emit: Emitter, c: View, start: View | None, a: View, b: View, *, transposed: bool
+    emit: Emitter, c: View, initial: View | None, a: View, b: View, *, transposed: bool
 ) -> None:
-    """c = start + a @ b. A `b` that many steps or batches share is packed once."""
+    """c = initial + a @ b. A `b` that many steps or batches reuse is packed once."""
     if c.width == 1 and b.is_contiguous:
         b, transposed = b.reshaped(emit.window(Rows(count=1)), a.width), True
     if transposed and c.width <= max(1, min(matmul.FEW_COLUMNS, a.width // 8)):
-        emit.call(matmul.dot_rows, c, start, a, b, work=ELEMENT // 2 * a.width * c.width)
+        emit.call(matmul.dot_rows, c, initial, a, b, work=ELEMENT // 2 * a.width * c.width)
         return
-    form = TRANSPOSED if transposed else PLAIN
+    b_layout = TRANSPOSED if transposed else PLAIN
     if (emit.in_loop or b in emit.steady) and not emit.options.gpu:
-        b, form = _packed(emit, b, a.width, c.width, transposed), PACKED
-    how = Product(False, form, start is not None)
+        b, b_layout = _packed(emit, b, a.width, c.width, transposed), PACKED
+    config = Product(False, b_layout, initial is not None)
     work = MULTIPLY_ADD * a.width * max(c.width, TILE_COLUMNS)
-    # Weights that change at every batch come from afar.
+    # Weights that change at every batch are not in this core's cache.
     setup = ELEMENT * a.width * c.width if emit.training and not emit.in_loop else 0
-    options: dict[str, Any] = {"work": work, "setup": setup, "overwrite": start and (start, c)}
+    options: dict[str, Any] = {"work": work, "setup": setup, "overwrite": initial and (initial, c)}
     # In training, each thread then reads just those weights that it has updated.
-    if emit.training and form == PLAIN and a.width >= matmul.SHALLOWEST_HALVED:
-        _by_halves(emit, a.width // 2, c, start or c, a, b, how, **options)
+    if emit.training and b_layout == PLAIN and a.width >= matmul.SHALLOWEST_HALVED:
+        _gemm_split_k(emit, a.width // 2, c, initial or c, a, b, config, **options)
     else:
-        emit.call(matmul.multiply, c, start or c, a, b, how, **options)
+        emit.call(matmul.multiply, c, initial or c, a, b, config, **options)
 
 
-def _packed(emit: Emitter, b: View, depth: int, columns: int, transposed: bool) -> View:
+def _packed(emit: Emitter, b: View, k: int, columns: int, transposed: bool) -> View:
     with emit.preparing(b):
-        panels = emit.scratch(Rows(count=matmul.packed_rows(depth, columns)), TILE_COLUMNS)
+        panels = emit.scratch(Rows(count=matmul.packed_rows(k, columns)), TILE_COLUMNS)
         emit.call(matmul.pack, panels, b, transposed, work=2 * ELEMENT * TILE_COLUMNS)
     return panels
 
 
-def _by_halves(emit: Emitter, most_rows: int, c: View, *operands: Any, **options: Any) -> None:
-    if most_rows * c.width > LARGEST_HALVED or emit.options.gpu:
+def _gemm_split_k(emit: Emitter, max_rows: int, c: View, *operands: Any, **options: Any) -> None:
+    if max_rows * c.width > MAX_SPLIT_K_SIZE or emit.options.gpu:
         emit.call(matmul.multiply, c, *operands, **options)
         return
-    rest = emit.scratch(Rows(count=most_rows), c.width)
-    call_by_halves(emit, matmul.multiply_halves, c, rest, *operands, **options)
+    partial = emit.scratch(Rows(count=max_rows), c.width)
+    call_by_halves(emit, matmul.multiply_halves, c, partial, *operands, **options)
 
 
 def multiply_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> None:
@@ -62,7 +62,7 @@ def multiply_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> 
     if c.width == 1 and c.is_contiguous:  # A row fills the vectors, and a column does not.
         c, a, b = c.reshaped(emit.window(Rows(count=1)), a.width), b, a
     work = MULTIPLY_ADD * max(a.width, TILE_ROWS) * max(b.width, TILE_COLUMNS)
-    _by_halves(
+    _gemm_split_k(
         emit,
         a.width,
         c,
@@ -77,14 +77,14 @@ def multiply_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> 
 
 
 @forward(ops.MatMul)
-def _(emit: Emitter, node: Node, op: ops.MatMul) -> None:
+def matmul_forward(emit: Emitter, node: Node, op: ops.MatMul) -> None:
     x, w, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    start = base and emit.fit(base, y.rows)
-    multiply(emit, emit.write(y), start, emit.read(x), emit.whole(w), transposed=op.transposed)
+    initial = base and emit.fit(base, y.rows)
+    multiply(emit, emit.write(y), initial, emit.read(x), emit.whole(w), transposed=op.transposed)
 
 
 @backward(ops.MatMul)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul) -> None:
+def matmul_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul) -> None:
     x, w, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
     if grads.wanted(x):
         dx, add = grads.sink(x)
@@ -93,6 +93,6 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul) -> None:
         )
     if grads.wanted(w):
         with emit.after_loops():
-            factors = (grads.of(y), emit.read(x)) if op.transposed else (emit.read(x), grads.of(y))
-            multiply_transposed(emit, *grads.sink(w), *factors)
+            operands = (grads.of(y), emit.read(x)) if op.transposed else (emit.read(x), grads.of(y))
+            multiply_transposed(emit, *grads.sink(w), *operands)
     grads.pass_back(base, grads.of(y), y.rows)

@@ -1,4 +1,4 @@
-"""Ops that work out indices and spans."""
+"""Lowering of ops that compute indices, spans and unique ids."""
 
 import pkgutil
 from collections.abc import Callable
@@ -8,61 +8,62 @@ import numpy as np
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
 from paddlish.errors import DataError
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.graph.ops import core as ops
 from paddlish.kernels.cpu import elementwise, gather_scatter, ragged
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import words
 
 
-def refusal(emit: Emitter, node: Node, complaint: str) -> Callable[[int], None]:
+def refusal(emit: Emitter, node: Node, message: str) -> Callable[[int], None]:
     """The `on_stop` of a kernel that returns the first output's row at fault, plus one."""
 
-    def refuse(status: int) -> None:
+    def raise_error(status: int) -> None:
         rows = node.outputs[0].rows
         is_sample = rows.origin is not None and isinstance(rows.origin.op, ops.Batch)
-        place = (
+        location = (
             emit.inputs.origin(status - 1) if is_sample else f"the batch of {emit.inputs.origin(0)}"
         )
         line = f" ({node.owner.place})" if node.owner else ""
-        raise DataError(f"{place}: {node.owner}{line} {complaint}")
+        raise DataError(f"{location}: {node.owner}{line} {message}")
 
-    return refuse
+    return raise_error
 
 
 @forward(ops.Arrange)
-def _(emit: Emitter, node: Node, op: ops.Arrange) -> None:
-    refuse = refusal(emit, node, op.complaint or "would have over 2**31 rows")
+def index_op_forward(emit: Emitter, node: Node, op: ops.Arrange) -> None:
+    raise_error = refusal(emit, node, op.complaint or "would have over 2**31 rows")
     outputs = [emit.write(value) for value in node.outputs]
     inputs = [emit.optional(value) for value in node.inputs]
     module, _, name = op.rule.rpartition(".")
-    rule = pkgutil.resolve_name(f"paddlish.kernels.cpu.{module or 'ragged'}:{name}")
-    emit.call(rule, *outputs, *inputs, *op.constants, on_stop=refuse)
+    kernel = pkgutil.resolve_name(f"paddlish.kernels.cpu.{module or 'ragged'}:{name}")
+    emit.call(kernel, *outputs, *inputs, *op.constants, on_stop=raise_error)
 
 
 @forward(ops.Distinct)
-def _(emit: Emitter, node: Node, op: ops.Distinct) -> None:
-    distinct, *numbered = node.outputs
-    given = [emit.read(ids) for ids in filter(None, node.inputs)]
+def unique_forward(emit: Emitter, node: Node, op: ops.Distinct) -> None:
+    unique, *inverses = node.outputs
+    inputs = [emit.read(ids) for ids in filter(None, node.inputs)]
     all_ids = Rows()
-    for at, ids in enumerate(given):
+    for at, ids in enumerate(inputs):
         emit.tape.resize(emit.extent(all_ids), control_flow.add_height, ids.window, at > 0)
-    found, total = emit.scratch(all_ids, 1, np.int32), words(0, 0)
-    places = emit.scratch(all_ids, ragged.PLACES_PER_ID, np.int32).flat()
-    emit.call(ragged.clear_places, places, total, op.limit)
-    # Lone stores are slow to take a line back from another thread, so none reads the drafts.
-    drafts = [
+    first_seen, total = emit.scratch(all_ids, 1, np.int32), words(0, 0)
+    hash_slots = emit.scratch(all_ids, ragged.PLACES_PER_ID, np.int32).flat()
+    emit.call(ragged.clear_places, hash_slots, total, op.limit)
+    # Scattered stores to a cache line that another thread has read are slow, so the first
+    # inverse indices go to private buffers.
+    staged = [
         emit.scratch(y.rows, 1, np.int32, pinned=True) if op.dealt else emit.write(y)
-        for y in numbered
+        for y in inverses
     ]
-    for ids, draft in zip(given, drafts, strict=True):
-        emit.call(ragged.number_ids, draft, found, total, ids, places, op.limit)
-    emit.tape.resize(emit.extent(distinct.rows), control_flow.add_height, total, False)
-    out = emit.write(distinct)
+    for ids, inverse in zip(inputs, staged, strict=True):
+        emit.call(ragged.number_ids, inverse, first_seen, total, ids, hash_slots, op.limit)
+    emit.tape.resize(emit.extent(unique.rows), control_flow.add_height, total, False)
+    out = emit.write(unique)
     if not op.dealt:
-        emit.call(elementwise.copy, out, found, False, work=0)
+        emit.call(elementwise.copy, out, first_seen, False, work=0)
         return
-    moved_to = emit.scratch(distinct.rows, 1, np.int32)
-    emit.call(ragged.deal_ids, out, moved_to, found.over(out.window))
-    for y, draft in zip(numbered, drafts, strict=True):
-        emit.call(gather_scatter.gather_ids, emit.write(y), moved_to, draft, 0, work=0)
+    permutation = emit.scratch(unique.rows, 1, np.int32)
+    emit.call(ragged.deal_ids, out, permutation, first_seen.over(out.window))
+    for y, inverse in zip(inverses, staged, strict=True):
+        emit.call(gather_scatter.gather_ids, emit.write(y), permutation, inverse, 0, work=0)

@@ -1,4 +1,4 @@
-"""The table from each op to the functions that record its forward and backward calls."""
+"""The registry of each op's forward and backward rules, which record its kernel calls."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,14 +9,28 @@ from paddlish.graph.ir import Node, Op
 
 _O = TypeVar("_O", bound=Op)
 
-FORWARD: dict[type[Op], Callable[[Emitter, Node, Any], None]] = {}
-BACKWARD: dict[type[Op], Callable[[Emitter, Gradients, Node, Any], None]] = {}
+ForwardRule = Callable[[Emitter, Node, _O], None]
+BackwardRule = Callable[[Emitter, Gradients, Node, _O], None]
+
+FORWARD: dict[type[Op], ForwardRule[Any]] = {}
+BACKWARD: dict[type[Op], BackwardRule[Any]] = {}
 
 
-def forward(*ops: type[_O]) -> Callable[[Callable[[Emitter, Node, _O], None]], None]:
-    return lambda emit: FORWARD.update(dict.fromkeys(ops, emit))
+def forward(*ops: type[_O]) -> Callable[[ForwardRule[_O]], ForwardRule[_O]]:
+    """Register the decorated function as the forward rule of `ops`."""
+
+    def register(rule: ForwardRule[_O]) -> ForwardRule[_O]:
+        FORWARD.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
 
 
-def backward(*ops: type[_O]) -> Callable[[Callable[[Emitter, Gradients, Node, _O], None]], None]:
-    """The function runs only if some output has a gradient and some input may want one."""
-    return lambda emit: BACKWARD.update(dict.fromkeys(ops, emit))
+def backward(*ops: type[_O]) -> Callable[[BackwardRule[_O]], BackwardRule[_O]]:
+    """Register a backward rule. It runs only if an output has a gradient and an input needs one."""
+
+    def register(rule: BackwardRule[_O]) -> BackwardRule[_O]:
+        BACKWARD.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register

@@ -1,4 +1,4 @@
-"""Ops that choose a few classes for each row and score them."""
+"""Lowering of negative sampling and of the logits of sampled classes."""
 
 import numpy as np
 
@@ -6,19 +6,19 @@ from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.gather_scatter import LOOKUP
 from paddlish.engine.ops.registry import backward, forward
+from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.graph.ops import sampled_softmax
 from paddlish.jit.language import Block
 from paddlish.kernels.cpu import gather_scatter
 from paddlish.kernels.cpu import sampled_softmax as kernels
 from paddlish.runtime.tape import ELEMENT
 
-DRAW = 5000
+SAMPLE_WORK = 5000
 """Picoseconds for a random class."""
 
 
-@forward(sampled_softmax.Score)
-def _(emit: Emitter, node: Node, op: sampled_softmax.Score) -> None:
+@forward(ops.Score)
+def sampled_dot_forward(emit: Emitter, node: Node, op: ops.Score) -> None:
     table, spans, ids, x = map(node.input, range(4))
     y = node.outputs[0]
     entries = emit.write(y)
@@ -28,8 +28,8 @@ def _(emit: Emitter, node: Node, op: sampled_softmax.Score) -> None:
     )
 
 
-@backward(sampled_softmax.Score)
-def _(emit: Emitter, grads: Gradients, node: Node, op: sampled_softmax.Score) -> None:
+@backward(ops.Score)
+def sampled_dot_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Score) -> None:
     table, spans, ids, x = map(node.input, range(4))
     y = node.outputs[0]
     entries = emit.read(spans), emit.whole(ids), grads.whole(y), 0.0
@@ -46,8 +46,8 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: sampled_softmax.Score) ->
         )
 
 
-@forward(sampled_softmax.DrawNoise)
-def _(emit: Emitter, node: Node, op: sampled_softmax.DrawNoise) -> None:
+@forward(ops.DrawNoise)
+def negative_sample_forward(emit: Emitter, node: Node, op: ops.DrawNoise) -> None:
     cumulative = guide = None
     if op.probabilities is not None:
         cumulative = op.probabilities.cumsum()
@@ -56,4 +56,4 @@ def _(emit: Emitter, node: Node, op: sampled_softmax.DrawNoise) -> None:
     outputs = map(emit.write, node.outputs)
     inputs = map(emit.optional, node.inputs)
     noise = op.classes, cumulative, guide, emit.stream(node), emit.inputs.step
-    emit.call(kernels.draw_noise, *outputs, *inputs, *noise, work=DRAW)
+    emit.call(kernels.draw_noise, *outputs, *inputs, *noise, work=SAMPLE_WORK)

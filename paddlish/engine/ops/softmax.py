@@ -1,11 +1,11 @@
-"""Ops that work along each row, or along each span of a single column."""
+"""Lowering of softmax, cross entropy, top-k and norm clipping."""
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous
+from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.graph.ops import core as ops
 from paddlish.kernels.cpu import softmax
 from paddlish.runtime.tape import ELEMENT
 
@@ -14,29 +14,31 @@ ROW = 20_000
 
 
 @forward(ops.Softmax)
-def _(emit: Emitter, node: Node, op: ops.Softmax) -> None:
+def softmax_forward(emit: Emitter, node: Node, op: ops.Softmax) -> None:
     x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
     emit.call(softmax.softmax, y, x, work=ROW + 5 * ELEMENT * y.width, overwrite=(x, y))
 
 
 @backward(ops.Softmax)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Softmax) -> None:
+def softmax_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Softmax) -> None:
     y = node.outputs[0]
     emit.call(softmax.softmax_gradient, *grads.sink(node.input(0)), grads.of(y), emit.read(y))
 
 
 @forward(ops.SpanSoftmax)
-def _(emit: Emitter, node: Node, op: ops.SpanSoftmax) -> None:
+def segment_softmax_forward(emit: Emitter, node: Node, op: ops.SpanSoftmax) -> None:
     x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
     emit.write(y)
-    scores = contiguous(emit, emit.whole(x), x.rows)
+    logits = contiguous(emit, emit.whole(x), x.rows)
     emit.call(
-        softmax.span_softmax, emit.whole(y).flat(), scores.flat(), spans, rows=spans, work=2 * ROW
+        softmax.span_softmax, emit.whole(y).flat(), logits.flat(), spans, rows=spans, work=2 * ROW
     )
 
 
 @backward(ops.SpanSoftmax)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.SpanSoftmax) -> None:
+def segment_softmax_backward(
+    emit: Emitter, grads: Gradients, node: Node, op: ops.SpanSoftmax
+) -> None:
     x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
     views = grads.accumulator(x), contiguous(emit, grads.whole(y), y.rows), emit.whole(y)
     emit.call(
@@ -49,24 +51,26 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.SpanSoftmax) -> None:
 
 
 @forward(ops.ClipNorm)
-def _(emit: Emitter, node: Node, op: ops.ClipNorm) -> None:
+def clip_norm_forward(emit: Emitter, node: Node, op: ops.ClipNorm) -> None:
     emit.call(softmax.clip_norm, emit.write(node.outputs[0]), emit.read(node.input(0)), op.limit)
 
 
 @backward(ops.ClipNorm)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.ClipNorm) -> None:
+def clip_norm_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.ClipNorm) -> None:
     x, dy = node.input(0), grads.of(node.outputs[0])
     emit.call(softmax.clip_norm_gradient, *grads.sink(x), dy, emit.read(x), op.limit)
 
 
 @forward(ops.CrossEntropy)
-def _(emit: Emitter, node: Node, op: ops.CrossEntropy) -> None:
+def cross_entropy_forward(emit: Emitter, node: Node, op: ops.CrossEntropy) -> None:
     p, label = emit.read(node.input(0)), emit.read(node.input(1))
     emit.call(softmax.cross_entropy, emit.write(node.outputs[0]), p, label, work=ROW / 2)
 
 
 @backward(ops.CrossEntropy)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.CrossEntropy) -> None:
+def cross_entropy_backward(
+    emit: Emitter, grads: Gradients, node: Node, op: ops.CrossEntropy
+) -> None:
     p, label, logits = node.input(0), node.input(1), node.inputs[2]
     dx, add = grads.sink(logits or p)
     arguments = grads.of(node.outputs[0]), emit.read(p), emit.read(label), logits is not None
@@ -74,12 +78,12 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.CrossEntropy) -> None
 
 
 @forward(ops.Misses)
-def _(emit: Emitter, node: Node, op: ops.Misses) -> None:
+def topk_error_forward(emit: Emitter, node: Node, op: ops.Misses) -> None:
     x, label = emit.read(node.input(0)), emit.read(node.input(1))
     emit.call(softmax.misses, emit.write(node.outputs[0]), x, label, op.top_k)
 
 
 @forward(ops.TopIds)
-def _(emit: Emitter, node: Node, op: ops.TopIds) -> None:
+def topk_forward(emit: Emitter, node: Node, op: ops.TopIds) -> None:
     kernel = softmax.top_id if node.outputs[0].width == 1 else softmax.top_ids
     emit.call(kernel, *map(emit.write, node.outputs), emit.read(node.input(0)))

@@ -1,12 +1,12 @@
-"""Ops that bring values in: the batch, parameters and constants."""
+"""Lowering of the graph's sources: the batch, its slots, parameters and constants."""
 
 import numpy as np
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
 from paddlish.errors import DataError
+from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.graph.ops import core as ops
 from paddlish.kernels.io import gather_batch
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import View
@@ -14,15 +14,15 @@ from paddlish.runtime.tape import ELEMENT
 
 
 @forward(ops.Batch)
-def _(emit: Emitter, node: Node, op: ops.Batch) -> None:
+def batch_forward(emit: Emitter, node: Node, op: ops.Batch) -> None:
     emit.tape.resize(
         emit.extent(node.outputs[0].rows), control_flow.add_height, emit.inputs.order.window, False
     )
 
 
 @forward(ops.Feed)
-def _(emit: Emitter, node: Node, op: ops.Feed) -> None:
-    def refuse(status: int) -> None:
+def input_forward(emit: Emitter, node: Node, op: ops.Feed) -> None:
+    def raise_error(status: int) -> None:
         raise DataError(
             f"{emit.inputs.origin(status - 1)}: its batch has too many '{op.slot.name}'"
         )
@@ -41,28 +41,28 @@ def _(emit: Emitter, node: Node, op: ops.Feed) -> None:
     emit.call(gather_batch.locate, ranges, order)
     depth = len(column.offsets)
     for spans, offsets in zip(node.outputs[:depth], column.offsets, strict=True):
-        emit.call(gather_batch.descend, emit.write(spans), ranges, offsets, on_stop=refuse)
+        emit.call(gather_batch.descend, emit.write(spans), ranges, offsets, on_stop=raise_error)
     for value, source in zip(node.outputs[depth:], (column.values, column.weights), strict=False):
         out = emit.write(value).flat()
-        # The leading thread goes on to read all the ids by itself.
+        # The main thread goes on to read all the ids by itself.
         work = 2 * ELEMENT * value.width if value.width > 1 else 0
         emit.call(gather_batch.copy_ranges, out, source, ranges, value.width, work=work)
 
 
 @forward(ops.Weight)
-def _(emit: Emitter, node: Node, op: ops.Weight) -> None:
+def weight_forward(emit: Emitter, node: Node, op: ops.Weight) -> None:
     emit.bind(node.outputs[0], View.of(emit.stores[op.parameter.name].values))
 
 
 @forward(ops.TableRows)
-def _(emit: Emitter, node: Node, op: ops.TableRows) -> None:
+def table_rows_forward(emit: Emitter, node: Node, op: ops.TableRows) -> None:
     emit.stores[op.parameter.name].read_rows(
         emit.tape, emit.write(node.outputs[0]), emit.read(node.input(0))
     )
 
 
 @forward(ops.Constant)
-def _(emit: Emitter, node: Node, op: ops.Constant) -> None:
+def constant_forward(emit: Emitter, node: Node, op: ops.Constant) -> None:
     y = node.outputs[0]
     view = View.of(np.ascontiguousarray(op.values, emit.dtype_of(y)))
     emit.bind(y, view if len(op.values) == y.rows.count else view.repeated(view.window))

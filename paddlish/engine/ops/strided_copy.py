@@ -1,42 +1,47 @@
-"""Ops that copy long runs of numbers."""
+"""Lowering of strided copies and of the concatenation of sequences."""
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous
+from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.graph.ops.strided_copy import Join, Move
 from paddlish.jit.language import Block
 from paddlish.kernels.cpu import elementwise, strided_copy
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import ELEMENT
 
 
-def _move(emit: Emitter, op: Move, y: View, add: bool, x: View, *, back: bool) -> None:
-    totals, y_steps, x_steps = zip(*op.loops, strict=True)
-    places = [strided_copy.Places(op.y_start, *y_steps), strided_copy.Places(op.x_start, *x_steps)]
-    overlaps = back and op.may_overlap
+def _copy(emit: Emitter, op: ops.Move, y: View, add: bool, x: View, *, is_backward: bool) -> None:
+    trips, y_strides, x_strides = zip(*op.loops, strict=True)
+    strides = [
+        strided_copy.Places(op.y_start, *y_strides),
+        strided_copy.Places(op.x_start, *x_strides),
+    ]
+    overlaps = is_backward and op.may_overlap
     if not add and (overlaps or op.size < y.width):
         emit.call(elementwise.fill, y.flat(), 0.0)
-    bands = 1 if overlaps and op.outer_turns_overlap else max(1, totals[0])
-    turns = strided_copy.Turns._make((*totals, op.length, bands))
-    walk = *places[:: -1 if back else 1], turns
+    bands = 1 if overlaps and op.outer_turns_overlap else max(1, trips[0])
+    trip_counts = strided_copy.Turns._make((*trips, op.length, bands))
+    loop_nest = *strides[:: -1 if is_backward else 1], trip_counts
     block = Block.covering(min(op.length, 32))
-    emit.call(strided_copy.move, y, add or overlaps, x, *walk, block, work=2 * ELEMENT * op.size)
+    emit.call(
+        strided_copy.move, y, add or overlaps, x, *loop_nest, block, work=2 * ELEMENT * op.size
+    )
 
 
-@forward(Move)
-def _(emit: Emitter, node: Node, op: Move) -> None:
-    _move(emit, op, emit.write(node.outputs[0]), False, emit.read(node.input(0)), back=False)
+@forward(ops.Move)
+def strided_copy_forward(emit: Emitter, node: Node, op: ops.Move) -> None:
+    _copy(emit, op, emit.write(node.outputs[0]), False, emit.read(node.input(0)), is_backward=False)
 
 
-@backward(Move)
-def _(emit: Emitter, grads: Gradients, node: Node, op: Move) -> None:
-    _move(emit, op, *grads.sink(node.input(0)), grads.of(node.outputs[0]), back=True)
+@backward(ops.Move)
+def strided_copy_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Move) -> None:
+    _copy(emit, op, *grads.sink(node.input(0)), grads.of(node.outputs[0]), is_backward=True)
 
 
-@forward(Join)
-def _(emit: Emitter, node: Node, op: Join) -> None:
+@forward(ops.Join)
+def sequence_concat_forward(emit: Emitter, node: Node, op: ops.Join) -> None:
     y, both = node.outputs[0], emit.read(node.input(4))
     out = emit.promise(y).flat()
     for side in (0, 1):
@@ -48,8 +53,8 @@ def _(emit: Emitter, node: Node, op: Join) -> None:
         )
 
 
-@backward(Join)
-def _(emit: Emitter, grads: Gradients, node: Node, op: Join) -> None:
+@backward(ops.Join)
+def sequence_concat_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Join) -> None:
     y, both = node.outputs[0], emit.read(node.input(4))
     dy = contiguous(emit, grads.whole(y), y.rows).flat()
     for side in (0, 1):

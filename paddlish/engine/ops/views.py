@@ -1,10 +1,10 @@
-"""Ops that only rearrange columns, mostly without moving them."""
+"""Lowering of slices, reshapes, concatenation and transposes. Most are views and copy nothing."""
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.graph.ops import core as ops
 from paddlish.kernels.cpu import elementwise, gather_scatter
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import View, words
@@ -12,7 +12,7 @@ from paddlish.runtime.tape import ELEMENT
 
 
 def contiguous(emit: Emitter, view: View, rows: Rows) -> View:
-    """Every row of `view` or, if there are gaps between its rows, of a copy of the current ones."""
+    """Every row of `view` or, if it is strided, of a contiguous copy of the current rows."""
     if view.is_contiguous:
         return view
     copy = emit.scratch(rows, view.width, view.buffer.dtype)
@@ -28,25 +28,25 @@ def split_rows(emit: Emitter, count: int, *views: View) -> list[View]:
 
 
 @forward(ops.Detach)
-def _(emit: Emitter, node: Node, op: ops.Detach) -> None:
+def detach_forward(emit: Emitter, node: Node, op: ops.Detach) -> None:
     emit.bind(node.outputs[0], emit.whole(node.input(0)))
 
 
 @forward(ops.Columns)
-def _(emit: Emitter, node: Node, op: ops.Columns) -> None:
+def slice_forward(emit: Emitter, node: Node, op: ops.Columns) -> None:
     y = node.outputs[0]
     emit.bind(y, emit.whole(node.input(0)).columns(op.start, y.width))
 
 
 @backward(ops.Columns)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Columns) -> None:
+def slice_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Columns) -> None:
     x, y = node.input(0), node.outputs[0]
     target = emit.current(grads.accumulator(x), x.rows).columns(op.start, y.width)
     emit.call(elementwise.copy, target, grads.of(y), True)
 
 
 @forward(ops.Reshape)
-def _(emit: Emitter, node: Node, op: ops.Reshape) -> None:
+def reshape_forward(emit: Emitter, node: Node, op: ops.Reshape) -> None:
     x, y = node.input(0), node.outputs[0]
     view = emit.whole(x)
     if x.width != y.width or op.offset:
@@ -55,7 +55,7 @@ def _(emit: Emitter, node: Node, op: ops.Reshape) -> None:
 
 
 @backward(ops.Reshape)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Reshape) -> None:
+def reshape_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Reshape) -> None:
     x, y = node.input(0), node.outputs[0]
     dy = grads.whole(y)
     if x.rows.count and y.rows.count and y.rows.count * y.width < x.rows.count * x.width:
@@ -69,7 +69,7 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Reshape) -> None:
 
 
 @forward(ops.Concat)
-def _(emit: Emitter, node: Node, op: ops.Concat) -> None:
+def concat_forward(emit: Emitter, node: Node, op: ops.Concat) -> None:
     y, start = emit.write(node.outputs[0]), 0
     for part in filter(None, node.inputs):
         emit.call(
@@ -82,7 +82,7 @@ def _(emit: Emitter, node: Node, op: ops.Concat) -> None:
 
 
 @backward(ops.Concat)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat) -> None:
+def concat_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat) -> None:
     y, start = node.outputs[0], 0
     for part in filter(None, node.inputs):
         grads.pass_back(part, grads.of(y).columns(start, part.width), y.rows)
@@ -90,13 +90,13 @@ def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat) -> None:
 
 
 @forward(ops.Transpose)
-def _(emit: Emitter, node: Node, op: ops.Transpose) -> None:
+def transpose_forward(emit: Emitter, node: Node, op: ops.Transpose) -> None:
     y = emit.write(node.outputs[0])
     emit.call(gather_scatter.transpose, y, emit.read(node.input(0)), work=2 * ELEMENT * y.width)
 
 
 @backward(ops.Transpose)
-def _(emit: Emitter, grads: Gradients, node: Node, op: ops.Transpose) -> None:
+def transpose_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Transpose) -> None:
     x = node.input(0)
     dx = emit.scratch(x.rows, x.width)
     emit.call(gather_scatter.transpose, dx, grads.of(node.outputs[0]), work=2 * ELEMENT * x.width)

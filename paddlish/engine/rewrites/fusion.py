@@ -1,47 +1,49 @@
-"""Rules that save a pass over a layer's output."""
+"""Operator fusion: rules that save a pass over a layer's output."""
 
 from paddlish.engine.rewrites.rewriter import Editor, Rule
 from paddlish.engine.schedule import depths, plan
-from paddlish.graph import functional
+from paddlish.graph import functional as fn
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Value, apply
 from paddlish.graph.lowering import Graph
-from paddlish.graph.ops import core as ops
 
 ADD = ops.Binary("add")
 
 
-def differentiate_logits(editor: Editor, node: Node) -> Value | None:
+def differentiate_logits(rewriter: Editor, node: Node) -> Value | None:
     """The gradient of a softmax's cross entropy is p - 1 at the label and p elsewhere."""
     if not isinstance(node.op, ops.CrossEntropy) or not isinstance(node.input(0).op, ops.Softmax):
         return None
     p = node.input(0)
-    return apply(node.op, [functional.detach(p), node.inputs[1], p.node.input(0)], p.rows, 1)
+    return apply(node.op, [fn.detach(p), node.inputs[1], p.node.input(0)], p.rows, 1)
 
 
 def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
-    """A rule that lets the products and gathers in a sum add to the terms before them.
+    """A rule that fuses each addition of a sum into the matmul or gather that makes its term.
 
-    Terms outside a cycle come first, so that they stay outside it. With `late_lookups`, those that
-    only copy distinct rows come last instead: each step adds them while its sum is in the cache.
+    Terms outside a loop come first, so that they stay outside it. With `late_lookups`, those that
+    only copy unique rows come last instead: each step adds them while its sum is in the cache.
     """
     depth = depths(plan(graph.nodes()))
 
-    def accumulate(editor: Editor, node: Node) -> Value | None:
+    def fuse(rewriter: Editor, node: Node) -> Value | None:
         if node.op != ADD:
             return None
         y = node.outputs[0]
 
         def is_partial_sum(value: Value) -> bool:
-            return editor.private(value, ops.Binary) == ADD and _same_shape(value, y)
+            return rewriter.private(value, ops.Binary) == ADD and _same_shape(value, y)
 
         def can_add(value: Value) -> bool:
-            is_private = editor.private(value, ops.MatMul) or editor.private(value, ops.Gather)
-            return bool(is_private) and value.rows is y.rows and not value.node.inputs[2]
+            has_one_user = rewriter.private(value, ops.MatMul) or rewriter.private(
+                value, ops.Gather
+            )
+            return bool(has_one_user) and value.rows is y.rows and not value.node.inputs[2]
 
         if (
             is_partial_sum(y)
-            and editor.users(y)[0].op == ADD
-            and _same_shape(y, editor.users(y)[0].outputs[0])
+            and rewriter.users(y)[0].op == ADD
+            and _same_shape(y, rewriter.users(y)[0].outputs[0])
         ):
             return None  # The last addition deals with all of them.
         terms, pending = [], [node.input(1), node.input(0)]
@@ -64,11 +66,11 @@ def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
                 op = ops.GatherOutside() if is_late(term) else term.op
                 total = apply(op, [*term.node.inputs[:2], total], y.rows, y.width)
             else:
-                total = functional.add(term, total)
+                total = fn.add(term, total)
         depth[total.node] = depth.get(node, 0)
         return total
 
-    return accumulate
+    return fuse
 
 
 def _is_lookup(value: Value) -> bool:

@@ -1,16 +1,16 @@
-"""Rules about gathers: do row-wise work once for each distinct row, and move rows only once."""
+"""Gather rules: do row-wise work once for each unique row, and copy rows only once."""
 
 from paddlish.engine.rewrites.rewriter import Editor
 from paddlish.engine.rewrites.sparse_gradients import looked_up
-from paddlish.graph import functional
+from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
+from paddlish.graph.functional.embedding import distinct
 from paddlish.graph.ir import Coverage, Kind, Node, Value, apply
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
-from paddlish.graph.ops.embedding import distinct
 
 
 def gathered(value: Value | None) -> tuple[Value, Value] | None:
-    """(x, index), if `value` is a plain gather of real rows."""
+    """(x, index), if `value` is a plain gather of dense rows."""
     if (
         value
         and isinstance(value.op, ops.Gather)
@@ -22,41 +22,43 @@ def gathered(value: Value | None) -> tuple[Value, Value] | None:
 
 
 def composed(inner: Value, outer: Value) -> Value:
-    """The index that reads what `outer` reads of the rows that `inner` has read."""
+    """inner[outer]: the single index that does the work of both gathers."""
     index = outer.rows.derive(("composed", inner, outer), lambda: ragged.gather(inner, outer))
     index.coverage = max(inner.coverage, outer.coverage)
     return index
 
 
-def compose(editor: Editor, node: Node) -> Value | None:
+def compose(rewriter: Editor, node: Node) -> Value | None:
     """x[a][b] is x[a[b]]."""
     outer = gathered(node.outputs[0]) if node.outputs else None
     inner = outer and gathered(outer[0])
     if not outer or not inner or inner[1].width > 1 or outer[0].rows.is_distinct:
         return None
     (x, a), b = inner, outer[1]
-    undoes = a.node is b.node and a.coverage is b.coverage is Coverage.ONCE and x.rows is b.rows
-    return x if undoes else ragged.gather(x, composed(a, b))
+    is_identity = (
+        a.node is b.node and a.coverage is b.coverage is Coverage.ONCE and x.rows is b.rows
+    )
+    return x if is_identity else ragged.gather(x, composed(a, b))
 
 
-def look_up_distinct(editor: Editor, node: Node) -> Value | None:
+def look_up_distinct(rewriter: Editor, node: Node) -> Value | None:
     """Fetch each row of a table once, so that the rules below have few rows to work on."""
-    found = gathered(node.outputs[0]) if node.outputs else None
-    if not found or not isinstance(found[0].op, ops.Weight) or not looked_up(node, found[0]):
+    match = gathered(node.outputs[0]) if node.outputs else None
+    if not match or not isinstance(match[0].op, ops.Weight) or not looked_up(node, match[0]):
         return None
-    table, ids = found
+    table, ids = match
     if ids.rows.is_distinct:
         return None
-    own, local = distinct(table, [ids])
-    return ragged.gather(ragged.gather(table, own), local)
+    unique_ids, inverse = distinct(table, [ids])
+    return ragged.gather(ragged.gather(table, unique_ids), inverse)
 
 
-def work_before_gather(editor: Editor, node: Node) -> Value | None:
+def work_before_gather(rewriter: Editor, node: Node) -> Value | None:
     """f(x[index]) is f(x)[index], for an f that treats each row alone."""
-    found = gathered(node.inputs[0]) if node.inputs else None
-    if not found or found[1].width > 1 or not _pays(*found):
+    match = gathered(node.inputs[0]) if node.inputs else None
+    if not match or match[1].width > 1 or not _is_profitable(*match):
         return None
-    x, index = found
+    x, index = match
     others = node.inputs[1:]
     if any(other and other.rows.count is None for other in others):
         return None
@@ -74,25 +76,25 @@ def work_before_gather(editor: Editor, node: Node) -> Value | None:
     return ragged.gather(apply(node.op, [x, *others], x.rows, node.outputs[0].width), index)
 
 
-def _pays(x: Value, index: Value) -> bool:
-    """Whether `x` has fewer rows, or is in order of time, which the next loop will want again."""
+def _is_profitable(x: Value, index: Value) -> bool:
+    """Whether `x` has fewer rows, or is time-major, which the next loop will want again."""
     if index.coverage is Coverage.ONCE:
         return x.rows.loop is not None and index is x.rows.loop.position
     return index.coverage < Coverage.SOME and x.rows.count is None
 
 
-def project_before_window(editor: Editor, node: Node) -> Value | None:
-    """Rows side by side, times w, are the sum of each row times its own block of w."""
-    found = gathered(node.input(0)) if node.op == ops.MatMul() and not node.inputs[2] else None
-    if not found or found[1].width == 1 or found[1].coverage is Coverage.SOME:
+def project_before_window(rewriter: Editor, node: Node) -> Value | None:
+    """Concatenated rows times w are the sum of each row times its own block of w."""
+    match = gathered(node.input(0)) if node.op == ops.MatMul() and not node.inputs[2] else None
+    if not match or match[1].width == 1 or match[1].coverage is Coverage.SOME:
         return None
-    (x, index), w = found, node.input(1)
+    (x, index), w = match, node.input(1)
     if not x.rows.is_distinct and w.width > x.width:
-        return None  # The products would be more to move than the windows.
+        return None  # The projected rows would be more to copy than the windows.
     terms = []
     for k in range(index.width):
-        block = functional.reshape_fixed(w, x.width, w.width, k * x.width * w.width)
-        column = functional.columns(index, k, 1)
+        block = fn.reshape_fixed(w, x.width, w.width, k * x.width * w.width)
+        column = fn.columns(index, k, 1)
         column.coverage = index.coverage
-        terms.append(ragged.gather(functional.matmul(x, block), column))
-    return functional.add(*terms)
+        terms.append(ragged.gather(fn.matmul(x, block), column))
+    return fn.add(*terms)

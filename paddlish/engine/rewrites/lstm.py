@@ -1,17 +1,17 @@
-"""A rule that keeps an LSTM's cell out of the memories."""
+"""Fuses the memory of an LSTM's cell state into the cell."""
 
 from paddlish.engine.rewrites.rewriter import Editor
+from paddlish.graph import ops
 from paddlish.graph.ir import Loop, Node, Value
-from paddlish.graph.ops import core as ops
 
 
-def remember_the_cell(editor: Editor, node: Node) -> list[Value] | None:
-    """A cell whose memory nothing else reads can look back by itself."""
+def remember_the_cell(rewriter: Editor, node: Node) -> list[Value] | None:
+    """A cell whose memory nothing else reads can read its own previous state, with no `Delay`."""
     if type(op := node.op) is not ops.LstmCell:
         return None
     z, memory, c = node.input(0), node.input(1), node.outputs[1]
-    recall = editor.private(memory, ops.Recall)
-    if not recall or not isinstance(loop := recall.loop, Loop) or z.rows is not loop.rows:
+    delay = rewriter.private(memory, ops.Recall)
+    if not delay or not isinstance(loop := delay.loop, Loop) or z.rows is not loop.rows:
         return None
     source, previous, _, boot = memory.node.inputs
     # The boot's gradient comes after all loops, which is too late for one around this.

@@ -1,4 +1,4 @@
-"""Apply rules to a graph while keeping track of who reads each value."""
+"""The graph rewriter: applies rules, tracks the users of each value, and removes dead nodes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -39,8 +39,10 @@ class Editor:
         changed = False
         for node in self.graph.nodes():
             for rule in rules:
-                if node in self._live and (found := rule(self, node)):
-                    self.replace(node, [found] if isinstance(found, Value) else found)
+                if node in self._live and (replacement := rule(self, node)):
+                    self.replace(
+                        node, [replacement] if isinstance(replacement, Value) else replacement
+                    )
                     changed = True
         return changed
 
@@ -59,14 +61,14 @@ class Editor:
                 user.inputs[user.inputs.index(old)] = value
                 self._users[old].remove(user)
                 self._users[value].append(user)
-        self._drop_if_unread(node)
+        self._remove_if_dead(node)
 
     def _add(self, node: Node) -> None:
         self._live.add(node)
         for value in filter(None, node.inputs):
             self._users[value].append(node)
 
-    def _drop_if_unread(self, node: Node) -> None:
+    def _remove_if_dead(self, node: Node) -> None:
         pending = [node]
         while pending:
             node = pending.pop()

@@ -1,10 +1,10 @@
-"""`--prev_batch_state`: start each memory from where its place in the last batch ended."""
+"""Stateful RNNs (`--prev_batch_state`): start each memory from its last state in the last batch."""
 
 from paddlish.errors import ConfigError
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Loop, Node, apply, walk
 from paddlish.graph.lowering import Graph
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
 
 
 def carry_state(graph: Graph) -> None:
@@ -17,17 +17,17 @@ def carry_state(graph: Graph) -> None:
             continue
         loop, memory = node.op.loop, node.outputs[0]
         if loop.reverse or memory.rows is not loop.rows:
-            kind = "is reversed" if loop.reverse else "remembers a sequence"
-            message = f"{node.owner} {kind}, so --prev_batch_state cannot carry its state"
+            reason = "is reversed" if loop.reverse else "remembers a sequence"
+            message = f"{node.owner} {reason}, so --prev_batch_state cannot carry its state"
             raise ConfigError(message, node.owner.place if node.owner else "")
         samples = loop.tokens.root
-        carried = apply(
+        loaded = apply(
             ops.Carried(node.op.fill), [node.inputs[3]], samples, memory.width, memory.kind
         )
-        node.inputs[3] = carried
+        node.inputs[3] = loaded
         last = ragged.gather(
             loop.position, ragged.span_ends(ragged.sample_spans(loop.tokens), last=True)
         )
-        graph.roots.append(Node(ops.Carry(), [carried, node.input(0), last]))
+        graph.roots.append(Node(ops.Carry(), [loaded, node.input(0), last]))
         for new in walk(graph.roots[-1:], known=lambda other: other.owner is not None):
             new.owner = node.owner

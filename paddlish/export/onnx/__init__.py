@@ -1,1 +1,1 @@
-"""A model's unrewritten graph as an ONNX one, op by op."""
+"""ONNX export: translates a model's unoptimized graph, op by op."""

@@ -1,13 +1,13 @@
-"""Ops that work on each row by itself."""
+"""ONNX rules for the ops that work on each row by itself."""
 
 from collections.abc import Callable
 from typing import Any
 
 from paddlish.export.onnx.builder import Tensor
 from paddlish.export.onnx.translation import Translation, refusal, translates
+from paddlish.graph import ops
+from paddlish.graph.functional import asserts
 from paddlish.graph.ir import Node
-from paddlish.graph.ops import asserts, bmm
-from paddlish.graph.ops import core as ops
 from paddlish.kernels.formulas import BRELU_TOP, STANH_SCALE, STANH_SLOPE
 
 _UNARY: dict[str, Callable[[Translation, Tensor, float, float], Tensor]] = {
@@ -40,161 +40,164 @@ def plus(g: Translation, x: Tensor, term: Tensor | None) -> Tensor:
 
 
 @translates(ops.Weight)
-def _(g: Translation, node: Any) -> Tensor:
+def weight_onnx(g: Translation, node: Any) -> Tensor:
     name = node.op.parameter.name
     g.arrays[f"/parameters/{name}"] = g.parameters[name]
     return f"/parameters/{name}"
 
 
 @translates(ops.Constant)
-def _(g: Translation, node: Any) -> Tensor:
+def constant_onnx(g: Translation, node: Any) -> Tensor:
     y = node.outputs[0]
     return g.constant(node.op.values) if y.rows.count else g.filled(y, node.op.values)
 
 
 @translates(ops.Detach)
-def _(g: Translation, node: Node, x: Tensor) -> Tensor:
+def detach_onnx(g: Translation, node: Node, x: Tensor) -> Tensor:
     return x
 
 
 @translates(ops.Columns)
-def _(g: Translation, node: Any, x: Tensor) -> Tensor:
+def slice_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     return g.columns(x, node.op.start, node.outputs[0].width)
 
 
 @translates(ops.Reshape)
-def _(g: Translation, node: Any, x: Tensor, *passed: Tensor) -> Tensor:
+def reshape_onnx(g: Translation, node: Any, x: Tensor, *checks: Tensor) -> Tensor:
     y, offset = node.outputs[0], node.op.offset
     if y.rows.count:
         x = g.Slice(g.reshape(x, -1), [offset], [offset + y.rows.count * y.width])
     shape = g.shape(g.count(y.rows), y.width)
-    for zero in passed:  # A check that nothing reads would never run.
+    for zero in checks:  # A check that nothing reads would never run.
         shape = g.Add(shape, zero)
     return g.Reshape(x, shape, allowzero=1)
 
 
-@translates(asserts.Within)
-def _(g: Translation, node: Any, x: Tensor, samples: Tensor | None) -> Tensor:
+@translates(ops.Within)
+def assert_in_range_onnx(g: Translation, node: Any, x: Tensor, samples: Tensor | None) -> Tensor:
     if node.input(0).rows.root.loop:  # The check would see the padding of shorter sequences.
         raise refusal(node, "it lies in a recurrent group")
     low, high = node.op.low, node.op.high
     too_low = g.LessOrEqual(x, 0.0) if low == asserts.ABOVE_ZERO else g.Less(x, low)
-    return g.refusing(g.Or(too_low, g.Greater(x, high)), node.op.complaint)
+    return g.refusing(g.Or(too_low, g.Greater(x, high)), node.op.error_message)
 
 
 @translates(ops.Transpose)
-def _(g: Translation, node: Node, x: Tensor, *passed: Tensor) -> Tensor:
+def transpose_onnx(g: Translation, node: Node, x: Tensor, *checks: Tensor) -> Tensor:
     if not node.input(0).rows.count:
         raise refusal(node, "it mixes the samples of a batch")
     return g.Transpose(x)
 
 
 @translates(ops.MatMul)
-def _(g: Translation, node: Any, x: Tensor, w: Tensor, base: Tensor | None) -> Tensor:
+def matmul_onnx(g: Translation, node: Any, x: Tensor, w: Tensor, base: Tensor | None) -> Tensor:
     return plus(g, g.MatMul(x, g.Transpose(w) if node.op.transposed else w), base)
 
 
 @translates(ops.Unary)
-def _(g: Translation, node: Any, x: Tensor) -> Tensor:
+def unary_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     if node.op.formula not in _UNARY:
         raise refusal(node)
     return _UNARY[node.op.formula](g, x, node.op.p, node.op.q)
 
 
 @translates(ops.Binary)
-def _(g: Translation, node: Any, a: Tensor, b: Tensor) -> list[Tensor]:
+def binary_onnx(g: Translation, node: Any, a: Tensor, b: Tensor) -> list[Tensor]:
     if node.op.formula not in _BINARY:
         raise refusal(node)
     return g.node(_BINARY[node.op.formula], [a, b], 1)
 
 
 @translates(ops.AsReal)
-def _(g: Translation, node: Node, ids: Tensor) -> Tensor:
+def cast_onnx(g: Translation, node: Node, ids: Tensor) -> Tensor:
     return g.real(ids)
 
 
 @translates(ops.RowSum)
-def _(g: Translation, node: Node, x: Tensor) -> Tensor:
+def row_sum_onnx(g: Translation, node: Node, x: Tensor) -> Tensor:
     return g.ReduceSum(x, [1])
 
 
 @translates(ops.Concat)
-def _(g: Translation, node: Node, *parts: Tensor) -> Tensor:
+def concat_onnx(g: Translation, node: Node, *parts: Tensor) -> Tensor:
     return g.Concat(*parts, axis=1)
 
 
 @translates(ops.Softmax)
-def _(g: Translation, node: Node, x: Tensor) -> Tensor:
+def softmax_onnx(g: Translation, node: Node, x: Tensor) -> Tensor:
     return g.Softmax(x, axis=1)
 
 
 @translates(ops.Dropout)
-def _(g: Translation, node: Any, x: Tensor, *keys: Tensor | None) -> Tensor:
+def dropout_onnx(g: Translation, node: Any, x: Tensor, *keys: Tensor | None) -> Tensor:
     return x if node.op.upscale else g.Mul(x, 1.0 - node.op.rate)
 
 
 @translates(ops.ClipNorm)
-def _(g: Translation, node: Any, x: Tensor) -> Tensor:
+def clip_norm_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     limit = float(node.op.limit)
     return g.Mul(x, g.Div(limit, g.Max(g.ReduceL2(x, [1]), limit)))
 
 
 @translates(ops.TopIds)
-def _(g: Translation, node: Node, x: Tensor) -> list[Tensor]:
+def topk_onnx(g: Translation, node: Node, x: Tensor) -> list[Tensor]:
     return g.node("TopK", [x, [node.outputs[0].width]], 2, axis=1)[::-1]
 
 
 @translates(ops.LstmCell)
-def _(
-    g: Translation, node: Any, z: Tensor, before: Tensor, peepholes: Tensor | None
+def lstm_cell_onnx(
+    g: Translation, node: Any, z: Tensor, previous_cell: Tensor, peepholes: Tensor | None
 ) -> list[Tensor]:
     op, (candidate, *gates) = node.op, g.split(z, 4)
     weights = g.split(peepholes, 3) if peepholes else None
 
     def gate(number: int, cell: Tensor) -> Tensor:
-        peeped = g.Mul(cell, weights[number]) if weights else None
-        return activate(g, op.gate_act, plus(g, gates[number], peeped))
+        peephole = g.Mul(cell, weights[number]) if weights else None
+        return activate(g, op.gate_act, plus(g, gates[number], peephole))
 
-    admitted = g.Mul(activate(g, op.act, candidate), gate(0, before))
-    cell = g.Add(admitted, g.Mul(before, gate(1, before)))
+    gated_input = g.Mul(activate(g, op.act, candidate), gate(0, previous_cell))
+    cell = g.Add(gated_input, g.Mul(previous_cell, gate(1, previous_cell)))
     return [g.Mul(gate(2, cell), activate(g, op.state_act, cell)), cell]
 
 
 @translates(ops.GruGates)
-def _(g: Translation, node: Any, z: Tensor, state: Tensor) -> list[Tensor]:
+def gru_gates_onnx(g: Translation, node: Any, z: Tensor, state: Tensor) -> list[Tensor]:
     update, reset = g.split(activate(g, node.op.gate_act, z), 2)
     return [update, g.Mul(state, reset)]
 
 
 @translates(ops.GruOutput)
-def _(g: Translation, node: Any, z: Tensor, update: Tensor, state: Tensor) -> Tensor:
+def gru_output_onnx(g: Translation, node: Any, z: Tensor, update: Tensor, state: Tensor) -> Tensor:
     return g.Add(state, g.Mul(update, g.Sub(activate(g, node.op.act, z), state)))
 
 
-def _in_pieces(g: Translation, node: Node, size: int) -> Tensor:
-    long = node.input(1)
-    return g.reshape(g.tensors[long], g.count(long.rows), long.width // size, size)
+def _as_matrices(g: Translation, node: Node, size: int) -> Tensor:
+    matrix = node.input(1)
+    return g.reshape(g.tensors[matrix], g.count(matrix.rows), matrix.width // size, size)
 
 
-@translates(bmm.Dots)
-def _dots(g: Translation, node: Node, x: Tensor, _: Tensor) -> Tensor:
-    parts = _in_pieces(g, node, node.input(0).width)
-    return g.ReduceSum(g.Mul(g.Unsqueeze(x, [1]), parts), [2], keepdims=0)
+@translates(ops.Dots)
+def batched_matvec_onnx(g: Translation, node: Node, x: Tensor, _: Tensor) -> Tensor:
+    matrices = _as_matrices(g, node, node.input(0).width)
+    return g.ReduceSum(g.Mul(g.Unsqueeze(x, [1]), matrices), [2], keepdims=0)
 
 
-@translates(bmm.Blend)
-def _(g: Translation, node: Node, weights: Tensor, _: Tensor) -> Tensor:
-    parts = _in_pieces(g, node, node.outputs[0].width)
-    return g.ReduceSum(g.Mul(g.Unsqueeze(weights, [2]), parts), [1], keepdims=0)
+@translates(ops.Blend)
+def batched_vecmat_onnx(g: Translation, node: Node, weights: Tensor, _: Tensor) -> Tensor:
+    matrices = _as_matrices(g, node, node.outputs[0].width)
+    return g.ReduceSum(g.Mul(g.Unsqueeze(weights, [2]), matrices), [1], keepdims=0)
 
 
-@translates(bmm.Outer)
-def _(g: Translation, node: Node, weights: Tensor, x: Tensor) -> Tensor:
+@translates(ops.Outer)
+def batched_outer_onnx(g: Translation, node: Node, weights: Tensor, x: Tensor) -> Tensor:
     return g.Flatten(g.Mul(g.Unsqueeze(weights, [2]), g.Unsqueeze(x, [1])))
 
 
-@translates(bmm.Cosine)
-def _(g: Translation, node: Node, x: Tensor, long: Tensor) -> list[Tensor]:
-    theirs = g.ReduceL2(_in_pieces(g, node, node.input(0).width), [2], keepdims=0)
-    own = g.ReduceL2(x, [1])
-    return [g.Div(_dots(g, node, x, long), g.Mul(theirs, own)), g.Concat(theirs, own, axis=1)]
+@translates(ops.Cosine)
+def cosine_similarity_onnx(g: Translation, node: Node, x: Tensor, matrix: Tensor) -> list[Tensor]:
+    row_norms = g.ReduceL2(_as_matrices(g, node, node.input(0).width), [2], keepdims=0)
+    x_norm = g.ReduceL2(x, [1])
+    return [
+        g.Div(batched_matvec_onnx(g, node, x, matrix), g.Mul(row_norms, x_norm)),
+        g.Concat(row_norms, x_norm, axis=1),
+    ]

@@ -1,4 +1,4 @@
-"""A thin way to write ONNX nodes: `g.Add(x, 1.0)` adds one, and gives the name of its output."""
+"""A thin builder of ONNX nodes: `g.Add(x, 1.0)` adds one, and returns the name of its output."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 Tensor = str
 Operand = Tensor | ArrayLike
-"""Numbers become constants: float32, or int64 if they are whole."""
+"""Numbers become constants: float32, or int64 if they are integers."""
 
 FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
 
@@ -22,35 +22,35 @@ class Tensors:
         self.nodes: list[NodeProto] = []
         self.arrays: dict[Tensor, Any] = {}
         self.prefix = ""
-        """Opens the name of each new node, so that viewers and errors show its layer."""
-        self._numbers = count()
-        self._small: dict[object, Tensor] = {}
+        """The prefix of each new node's name, so that viewers and errors show its layer."""
+        self._counter = count()
+        self._constants: dict[object, Tensor] = {}
 
     def __getattr__(self, op_type: str) -> Callable[..., Tensor]:
         return lambda *inputs, **attributes: self.node(op_type, inputs, 1, **attributes)[0]
 
     def name(self, stem: str) -> Tensor:
-        return f"{self.prefix}/{stem}_{next(self._numbers)}"
+        return f"{self.prefix}/{stem}_{next(self._counter)}"
 
     def node(
         self, op_type: str, inputs: Iterable[Operand], outputs: int, **attributes: Any
     ) -> list[Tensor]:
         names = [self.name(op_type) for _ in range(outputs)]
-        given = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        input_names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
         attributes.setdefault("name", names[0])
-        self.nodes.append(helper.make_node(op_type, given, names, **attributes))
+        self.nodes.append(helper.make_node(op_type, input_names, names, **attributes))
         return names
 
     def constant(self, values: ArrayLike) -> Tensor:
         array = np.asarray(values)
         array = array.astype({"f": np.float32, "b": np.bool_}.get(array.dtype.kind, np.int64))
         key = array.dtype, array.shape, array.tobytes()
-        name = self._small.setdefault(key, f"/constant_{len(self._small)}")
+        name = self._constants.setdefault(key, f"/constant_{len(self._constants)}")
         self.arrays[name] = array
         return name
 
     def reshape(self, x: Tensor, *sizes: Tensor | int) -> Tensor:
-        """A size that the batch decides is a tensor of one number."""
+        """A dynamic size is a tensor of one element."""
         return self.Reshape(x, self.shape(*sizes), allowzero=1)
 
     def shape(self, *sizes: Tensor | int) -> Tensor:
@@ -73,14 +73,14 @@ class Tensors:
     def real(self, x: Tensor) -> Tensor:
         return self.Cast(x, to=FLOAT)
 
-    def refusing(self, faults: Tensor, complaint: str) -> Tensor:
-        """[0], unless any of `faults` is true.
+    def refusing(self, faults: Tensor, message: str) -> Tensor:
+        """[0], or a run-time error if any of `faults` is true.
 
-        ONNX has no assertion, so a fault reads past the end of a list, in a node that is named
-        for the complaint. Runtimes quote that name.
+        ONNX has no assertion, so a fault indexes out of bounds, in a node that is named after the
+        message. Runtimes quote that name.
         """
-        found = self.ReduceSum(self.Reshape(self.Cast(faults, to=INT), [-1]))
-        return self.Gather([0], found, name=f"{self.name('check')}: {complaint}")
+        fault_count = self.ReduceSum(self.Reshape(self.Cast(faults, to=INT), [-1]))
+        return self.Gather([0], fault_count, name=f"{self.name('check')}: {message}")
 
     @contextmanager
     def apart(self) -> Iterator[list[NodeProto]]:
@@ -92,15 +92,15 @@ class Tensors:
             self.nodes = outer
 
     def initializers(self, names: set[Tensor]) -> Iterator[TensorProto]:
-        wanted = filter(names.__contains__, self.arrays)
-        return (numpy_helper.from_array(self.arrays[name], name) for name in wanted)
+        used = filter(names.__contains__, self.arrays)
+        return (numpy_helper.from_array(self.arrays[name], name) for name in used)
 
 
 matrix_info = partial(helper.make_tensor_value_info, shape=[None, None])
 
 
 def needed(nodes: Sequence[NodeProto], live: set[Tensor]) -> list[NodeProto]:
-    """The nodes that the `live` tensors come from. Their inputs are added to those."""
+    """Dead code elimination: the nodes that `live` depends on. Adds their inputs to `live`."""
     kept = []
     for node in reversed(nodes):
         if not live.isdisjoint(node.output):

@@ -1,4 +1,4 @@
-"""A whole ONNX model: its inputs, its outputs, and the graph between them."""
+"""Builds an ONNX model: its inputs, its outputs, and the graph between them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,24 +10,20 @@ from onnx import ModelProto, ValueInfoProto, helper
 from paddlish import __version__
 from paddlish.engine.schedule import Cycle, plan
 from paddlish.errors import ConfigError, ResourceError
-from paddlish.export.onnx import (
-    arithmetic,  # noqa: F401
-    image,  # noqa: F401
-    sequence,  # noqa: F401  # noqa: F401  Their rules.
-)
+from paddlish.export.onnx import arithmetic, image, sequence  # noqa: F401  Registers their rules.
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, needed
 from paddlish.export.onnx.recurrence import scan
 from paddlish.export.onnx.translation import Translation, refusal, rule_of
+from paddlish.graph import ops
 from paddlish.graph.ir import Kind, Node, Rows, Value, walk
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
-from paddlish.graph.ops import core as ops
 from paddlish.graph.slots import InputType
 
 OPSET, IR_VERSION = 18, 8
 LARGEST_FILE = 2**31 - 1
 """Protocol buffers' limit."""
-_ROOM_FOR_NODES = 1 << 24
+_RESERVED_FOR_NODES = 1 << 24
 
 
 def to_onnx(
@@ -36,28 +32,30 @@ def to_onnx(
     parameters: Mapping[str, NDArray[Any]],
     layers: Sequence[Layer],
 ) -> ModelProto:
-    """The graph that gives `layers`. Its inputs are just those of `types` that they need."""
+    """The graph that computes `layers`. Its inputs are just those of `types` that they need."""
     graph = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types).graph()
-    wanted = {layer.name: graph.value(layer, layer) for layer in layers}
-    spans = [x for y in wanted.values() for x in _levels(y.rows)]
-    nodes = walk(value.node for value in (*wanted.values(), *spans))
-    feeds = {x.op.slot.name: x for x in nodes if isinstance(x.op, ops.Feed)}
-    work = [x for x in nodes if not isinstance(x.op, ops.Feed | ops.Batch)]
-    _refuse_unknown(work)
+    output_values = {layer.name: graph.value(layer, layer) for layer in layers}
+    spans = [x for y in output_values.values() for x in _levels(y.rows)]
+    nodes = walk(value.node for value in (*output_values.values(), *spans))
+    input_nodes = {x.op.slot.name: x for x in nodes if isinstance(x.op, ops.Feed)}
+    compute_nodes = [x for x in nodes if not isinstance(x.op, ops.Feed | ops.Batch)]
+    _check_supported(compute_nodes)
 
     g = Translation(parameters)
-    inputs = [x for name in types if name in feeds for x in _feed(g, name, feeds[name])]
-    for item in plan(work):
+    inputs = [
+        x for name in types if name in input_nodes for x in _add_input(g, name, input_nodes[name])
+    ]
+    for item in plan(compute_nodes):
         if isinstance(item, Cycle):
-            read = {x for node in work if node not in item.body for x in node.inputs if x}
+            read = {x for node in compute_nodes if node not in item.body for x in node.inputs if x}
             scan(g, item, read)
         else:
             g.translate(item)
-    outputs = [x for name, value in wanted.items() for x in _give(g, name, value)]
+    outputs = [x for name, value in output_values.items() for x in _add_output(g, name, value)]
     return _assemble(g, inputs, outputs)
 
 
-def _refuse_unknown(nodes: list[Node]) -> None:
+def _check_supported(nodes: list[Node]) -> None:
     if owners := list(dict.fromkeys(str(x.owner) for x in nodes if rule_of(x) is None)):
         raise ConfigError(
             f"{', '.join(owners)} cannot be exported to ONNX; --layer exports an earlier layer"
@@ -80,24 +78,26 @@ def _info(name: str, kind: Kind, layer: str, rows: Rows, *width: int) -> ValueIn
     )
 
 
-def _feed(g: Translation, name: str, node: Any) -> Iterator[ValueInfoProto]:
-    """Spans come as lengths. Each input is checked to have the rows that those before promise."""
+def _add_input(g: Translation, name: str, node: Any) -> Iterator[ValueInfoProto]:
+    """Spans come as lengths. Each input's height is checked against the inputs before it."""
     g.prefix, depth = name, node.op.slot.type.depth
     names = [*(_lengths_name(name, level) for level in range(depth)), name, f"{name}.weights"]
-    for level, (given, value) in enumerate(zip(names, node.outputs, strict=False)):
+    for level, (input_name, value) in enumerate(zip(names, node.outputs, strict=False)):
         is_dense = level == depth and value.kind is Kind.REAL
-        yield _info(given, value.kind, name, value.rows, *[value.width] * is_dense)
-        g.heights.setdefault(value.rows.root, g.height(given))
+        yield _info(input_name, value.kind, name, value.rows, *[value.width] * is_dense)
+        g.heights.setdefault(value.rows.root, g.height(input_name))
         count = g.count(value.rows)
-        complaint = f"{given} is not as long as the other inputs say"
-        zero = g.refusing(g.Not(g.Equal(g.height(given), count)), complaint)
+        message = f"{input_name} is not as long as the other inputs say"
+        zero = g.refusing(g.Not(g.Equal(g.height(input_name), count)), message)
         if level < depth:
-            zero = g.Add(zero, g.refusing(g.Less(given, 0), f"{given} has a negative length"))
-        x = g.reshape(given, g.Add(count, zero), value.width if is_dense else 1)
+            zero = g.Add(
+                zero, g.refusing(g.Less(input_name, 0), f"{input_name} has a negative length")
+            )
+        x = g.reshape(input_name, g.Add(count, zero), value.width if is_dense else 1)
         g.tensors[value] = g.spans(x) if level < depth else x
 
 
-def _give(g: Translation, name: str, value: Value) -> Iterator[ValueInfoProto]:
+def _add_output(g: Translation, name: str, value: Value) -> Iterator[ValueInfoProto]:
     def rename(x: Tensor, name: str) -> str:
         g.nodes.append(helper.make_node("Identity", [x], [name]))
         return name
@@ -114,12 +114,12 @@ def _assemble(
     g: Translation, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]
 ) -> ModelProto:
     names = [x.name for x in (*inputs, *outputs)]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise ConfigError(f"two inputs or outputs would be called {twice!r}; rename that layer")
+    if duplicate := next((name for name in names if names.count(name) > 1), None):
+        raise ConfigError(f"two inputs or outputs would be called {duplicate!r}; rename that layer")
     live = {x.name for x in outputs}
     nodes = needed(g.nodes, live)
     size = sum(array.nbytes for name, array in g.arrays.items() if name in live)
-    if size + _ROOM_FOR_NODES > LARGEST_FILE:
+    if size + _RESERVED_FOR_NODES > LARGEST_FILE:
         raise ResourceError(
             f"an ONNX file holds at most 2 GiB, and the parameters take {size / 2**30:.2f}; "
             "--format=npz has no such limit"

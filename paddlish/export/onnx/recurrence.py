@@ -1,8 +1,8 @@
-"""A recurrence as a `Scan` over the ops of its step.
+"""A recurrence as an ONNX `Scan` over the ops of its step.
 
-ONNX's own LSTM and GRU would fit only some of the cells that a config can build. Here alone rows
-are padded: a loop has one for every sample at every step. Padding follows a sequence's last step
-in either direction, so it reaches no real row.
+ONNX's own LSTM and GRU would fit only some of the cells that a config can build. Only here are rows
+padded: a loop has one for every sample at every step. Padding follows a sequence's last step in
+either direction, so it affects no real row.
 """
 
 from typing import Any
@@ -12,43 +12,47 @@ from onnx import helper
 from paddlish.engine.schedule import Cycle
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, matrix_info
 from paddlish.export.onnx.translation import Translation, refusal, translates
+from paddlish.graph import ops
 from paddlish.graph.ir import Kind, Loop, Node, Value
-from paddlish.graph.ops import core as ops
 
 _ROW_BY_ROW = "a step may not read whole sequences, or hold another recurrence"
 
 
 @translates("schedule")
-def _(g: Translation, node: Any, spans: Tensor, outer: Tensor | None, _: None) -> list[Tensor]:
+def schedule_onnx(
+    g: Translation, node: Any, spans: Tensor, outer: Tensor | None, _: None
+) -> list[Tensor]:
     if outer:
         raise refusal(node, _ROW_BY_ROW)
     reverse, samples = bool(node.op.constants[0]), g.height(spans)
     order = g.Reshape(g.Transpose(g.grid(spans, reverse=reverse)), [-1, 1])
     rows = g.Unsqueeze(g.counting(g.height(order)), [1])
     is_first = g.Less(rows, samples)
-    owners, places = g.places(spans)
+    segment_ids, positions = g.places(spans)
     if reverse:
-        last = g.Sub(g.Squeeze(g.Gather(g.lengths(spans), owners), [2]), 1)
-        places = g.Sub(last, places)
+        last = g.Sub(g.Squeeze(g.Gather(g.lengths(spans), segment_ids), [2]), 1)
+        positions = g.Sub(last, positions)
     return [
         order,
         g.Mod(rows, samples),
         g.Where(is_first, -1, g.Sub(rows, samples)),
         g.Where(is_first, rows, -1),
-        g.Add(g.Mul(places, samples), owners),
-        spans,  # Only the schedule of an inner loop, which is refused, reads these two.
+        g.Add(g.Mul(positions, samples), segment_ids),
+        spans,  # Only the schedule of an inner loop, which is unsupported, reads these two.
         spans,
     ]
 
 
 @translates(ops.Recall)
-def _(g: Translation, node: Any, source: Tensor, previous: Tensor, *_: Tensor | None) -> Tensor:
-    """A memory that lies on no cycle is its source, moved a step on."""
-    earlier = g.Concat(_first_state(g, node), source, axis=0)
+def delay_onnx(
+    g: Translation, node: Any, source: Tensor, previous: Tensor, *_: Tensor | None
+) -> Tensor:
+    """A memory that lies on no cycle is its source, shifted by one step."""
+    earlier = g.Concat(_initial_state(g, node), source, axis=0)
     return g.Slice(earlier, [0], g.height(previous))
 
 
-def _first_state(g: Translation, memory: Any) -> Tensor:
+def _initial_state(g: Translation, memory: Any) -> Tensor:
     y, boot, loop = memory.outputs[0], memory.inputs[3], memory.op.loop
     if y.rows is not loop.rows:
         raise refusal(memory, _ROW_BY_ROW)
@@ -57,44 +61,44 @@ def _first_state(g: Translation, memory: Any) -> Tensor:
 
 
 def scan(g: Translation, cycle: Cycle, read_later: set[Value]) -> None:
-    loop, body = cycle.loop, _plain_steps(cycle)
+    loop, body = cycle.loop, _step_nodes(cycle)
     if not isinstance(loop, Loop):
         raise refusal(body[0])
     memories = [node for node in body if isinstance(node.op, ops.Recall)]
-    work = [node for node in body if node not in memories]
-    made = [y for node in body for y in node.outputs]
-    read = [x for node in work for x in node.inputs if x and x not in made]
-    given = [x for x in dict.fromkeys([loop.order, *read]) if x.rows is loop.rows]
+    compute_nodes = [node for node in body if node not in memories]
+    produced = [y for node in body for y in node.outputs]
+    read = [x for node in compute_nodes for x in node.inputs if x and x not in produced]
+    scanned = [x for x in dict.fromkeys([loop.order, *read]) if x.rows is loop.rows]
     states = [node.outputs[0] for node in memories]
-    results = [y for y in made if y in read_later]
+    results = [y for y in produced if y in read_later]
 
     samples = g.height(g.tensors[loop.spans])
     steps = g.Shape(g.grid(g.tensors[loop.spans]), start=1)
-    inputs = [_first_state(g, node) for node in memories]
-    inputs += [g.reshape(g.tensors[x], steps, samples, x.width) for x in given]
+    inputs = [_initial_state(g, node) for node in memories]
+    inputs += [g.reshape(g.tensors[x], steps, samples, x.width) for x in scanned]
 
     outside = dict(g.tensors)
     with g.apart() as nodes:
-        g.tensors |= {x: g.name("step") for x in (*states, *given)}
-        taken = [_info(g.tensors[x], x) for x in (*states, *given)]
+        g.tensors |= {x: g.name("step") for x in (*states, *scanned)}
+        body_inputs = [_info(g.tensors[x], x) for x in (*states, *scanned)]
         g.heights[loop.rows] = samples
-        for node in work:
+        for node in compute_nodes:
             g.translate(node)
         del g.heights[loop.rows]
         sources = [node.input(0) for node in memories]
-        returned = [_info(g.Identity(g.tensors[y]), y) for y in (*sources, *results)]
-    step = helper.make_graph(nodes, g.name("step"), taken, returned)
-    outputs = g.node("Scan", inputs, len(returned), body=step, num_scan_inputs=len(given))
+        body_outputs = [_info(g.Identity(g.tensors[y]), y) for y in (*sources, *results)]
+    step = helper.make_graph(nodes, g.name("step"), body_inputs, body_outputs)
+    outputs = g.node("Scan", inputs, len(body_outputs), body=step, num_scan_inputs=len(scanned))
     stacks = zip(results, outputs[len(states) :], strict=True)
     g.tensors = outside | {y: g.Flatten(stack, axis=2) for y, stack in stacks}
 
 
-def _plain_steps(cycle: Cycle) -> list[Node]:
+def _step_nodes(cycle: Cycle) -> list[Node]:
     """The nodes of a step, each of which must work on the step's own rows."""
     nodes = []
     for node in cycle.body:
         if isinstance(node, Cycle):
-            raise refusal(_plain_steps(node)[0], _ROW_BY_ROW)
+            raise refusal(_step_nodes(node)[0], _ROW_BY_ROW)
         is_memory = isinstance(node.op, ops.Recall)
         values = [*node.outputs, *(x for x in node.inputs if x and not is_memory)]
         if any(x.rows is not cycle.loop.rows and not x.rows.count for x in values):

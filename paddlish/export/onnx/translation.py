@@ -1,6 +1,6 @@
-"""The state of a translation, and the table of what each op becomes.
+"""The state of a translation to ONNX, and the registry of each op's rule.
 
-Every value stays what it is in the engine: a matrix with no padding, or int64 spans and indices.
+Every value keeps the engine's form: a matrix with no padding, or int64 spans and indices.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
 from paddlish.export.onnx.builder import Tensor, Tensors
+from paddlish.graph import ops
 from paddlish.graph.ir import Kind, Node, Op, Rows, Value
-from paddlish.graph.ops import core as ops
 
 Rule = Callable[..., Tensor | Sequence[Tensor]]
 """Takes the translation, the node, and a tensor or None for each input. Gives the outputs."""
 _R = TypeVar("_R", bound=Rule)
 
 RULES: dict[type[Op] | str, Rule] = {}
-"""By the op's class or, for an `Arrange`, by the name of its kernel."""
+"""By the op's class or, for an `IndexOp`, by the name of its kernel."""
 
 
 def translates(*keys: type[Op] | str) -> Callable[[_R], _R]:
@@ -48,8 +48,10 @@ class Translation(Tensors):
         if (rule := rule_of(node)) is None:
             raise refusal(node)
         self.prefix = node.owner.full_name if node.owner else ""
-        made = rule(self, node, *(x and self.tensors[x] for x in node.inputs))
-        self.tensors |= zip(node.outputs, [made] if isinstance(made, str) else made, strict=False)
+        outputs = rule(self, node, *(x and self.tensors[x] for x in node.inputs))
+        self.tensors |= zip(
+            node.outputs, [outputs] if isinstance(outputs, str) else outputs, strict=False
+        )
 
     def count(self, rows: Rows) -> Tensor | int:
         """How many `rows` there are in a batch."""
@@ -65,15 +67,15 @@ class Translation(Tensors):
 
     def look_up(self, source: Value, index: Tensor) -> Tensor:
         """The rows that `index` names, along a new last axis. -1 reads zeros, or else the id -1."""
-        x, nothing = self.tensors[source], 0.0 if source.kind is Kind.REAL else -1
+        x, fill = self.tensors[source], 0.0 if source.kind is Kind.REAL else -1
         if not source.rows.count:
-            return self.padded_rows(x, index, nothing)
+            return self.padded_rows(x, index, fill)
         skipped = self.Unsqueeze(self.Less(index, 0), [-1])  # A table is too large to copy.
-        return self.Where(skipped, nothing, self.Gather(x, index))
+        return self.Where(skipped, fill, self.Gather(x, index))
 
-    def padded_rows(self, x: Tensor, index: Tensor, nothing: float) -> Tensor:
-        """In ONNX the index -1 is the last row, so a row of `nothing` is put there."""
-        return self.Gather(self.Pad(x, [0, 0, 1, 0], nothing), index)
+    def padded_rows(self, x: Tensor, index: Tensor, fill: float) -> Tensor:
+        """In ONNX the index -1 is the last row, so a row of `fill` is put there."""
+        return self.Gather(self.Pad(x, [0, 0, 1, 0], fill), index)
 
     # Spans. Each result is a column, unless it says otherwise.
 
@@ -94,7 +96,7 @@ class Translation(Tensors):
         return self.Concat(self.Sub(stops, lengths), stops, axis=1)
 
     def grid(self, spans: Tensor, *, reverse: bool = False) -> Tensor:
-        """The rows of each span side by side, and then -1. It has at least one column."""
+        """A padded index: the rows of each span side by side, then -1. It has at least 1 column."""
         lengths = self.lengths(spans)
         steps = self.counting(self.ReduceMax(self.Pad(lengths, [0, 0, 1, 0], 1)))
         if reverse:
@@ -104,6 +106,6 @@ class Translation(Tensors):
         return self.Where(self.Less(steps, lengths), rows, -1)
 
     def places(self, spans: Tensor) -> list[Tensor]:
-        """For each row under `spans`, the number of its span and its place in that."""
+        """For each row under `spans`, its segment id and its position in that span."""
         inside = self.GreaterOrEqual(self.grid(spans), 0)
         return self.split(self.Transpose(self.NonZero(inside)), 2)

@@ -1,154 +1,37 @@
-"""Builders for the structure of batches: spans, indices, and moving rows by them."""
+"""The structure of ragged batches: indices, spans, unique ids and sparse rows."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-from paddlish.errors import ConfigError
-from paddlish.graph.ir import Coverage, Kind, Rows, Value, apply
-from paddlish.graph.ops import core as ops
+from paddlish.graph.ir import Op
 
 
-def arrange(
-    rule: str,
-    inputs: Sequence[Value | None],
-    rows: Rows,
-    width: int,
-    *constants: int,
-    complaint: str = "",
-) -> Value:
-    """An index, or spans, from the kernel called `rule`."""
-    return apply(ops.Arrange(rule, constants, complaint), inputs, rows, width, Kind.IDS)
+@dataclass(frozen=True)
+class Arrange(Op):
+    """Computes indices or spans with the function called `kernel` in `kernels.cpu.ragged`.
 
+    A name of the form `module.kernel` is found in that module of `kernels.cpu`.
 
-def children(spans: Value) -> Rows:
-    """The new rows that `spans` shares out among its own."""
-    return Rows(parent=spans.rows, spans=spans, origin=spans)
-
-
-def own_spans(rows: Rows) -> Value:
-    """The spans that group `rows` one level up: by inner sequence if they are nested."""
-    if rows.spans is None:
-        raise ConfigError("needs a sequence, but its input has one row for each sample")
-    return rows.spans
-
-
-def sample_spans(rows: Rows) -> Value:
-    """For each sample, the span of all its rows."""
-    if rows.parent is None:
-        return rows.derive("spans", lambda: arrange("unit_spans", [], rows, 2))
-    if rows.level == 1:
-        return own_spans(rows)
-    inputs = [sample_spans(rows.parent), own_spans(rows)]
-    return rows.derive("spans", lambda: arrange("join_spans", inputs, rows.root, 2))
-
-
-def sequence_spans(rows: Rows) -> Value:
-    """Like `sample_spans`, for a layer that needs a sequence."""
-    own_spans(rows)
-    return sample_spans(rows)
-
-
-def owners(rows: Rows, spans: Value) -> Value:
-    """For each of `rows`, the number of the span that holds it."""
-    index = rows.derive(("owners", spans), lambda: arrange("span_owners", [spans], rows, 1))
-    index.coverage = Coverage.MANY
-    return index
-
-
-def span_ends(spans: Value, *, last: bool) -> Value:
-    """The first or the last row of each span, and -1 for an empty one."""
-    return arrange("span_ends", [spans], spans.rows, 1, int(last))
-
-
-def neighbours(rows: Rows, start: int, count: int, *, padded: bool = False) -> Value:
-    """For each token, its neighbours from `start` on, and -1 for those outside its sequence.
-
-    If `padded`, the reverse: -1 inside the sequence, and outside it the row of a padding table.
+    The kernel takes the outputs, the inputs and `constants`. To reject a batch it returns the index
+    of the sample at fault plus one, and `error_message` is shown.
     """
-    constants = (start, int(padded))
-    index = rows.derive(
-        ("neighbours", count, *constants),
-        lambda: arrange("neighbour_rows", [sequence_spans(rows)], rows, count, *constants),
-    )
-    index.coverage = Coverage.SOME if padded else Coverage.MANY_OR_NONE
-    return index
+
+    rule: str
+    constants: tuple[int, ...] = ()
+    complaint: str = ""
+    passes_gradient = False
+    rearranges = True
 
 
-def gather(x: Value, index: Value) -> Value:
-    """The rows of `x` that `index` names. Any kind of value will do."""
-    if x.kind is Kind.SPARSE:
-        ids, weights = sparse_parts(x)
-        entries = select_sequences(ids.rows, index)
-        parts = gather(ids, entries), weights and gather(weights, entries)
-        return apply(x.op, parts, index.rows, x.width, Kind.SPARSE)
-    y = apply(ops.Gather(), [x, index, None], index.rows, x.width * index.width, x.kind)
-    y.id_range = x.id_range
-    return y
+@dataclass(frozen=True)
+class Distinct(Op):
+    """*ids -> the unique ids, then the inverse indices of each input. -1 counts as an id."""
+
+    limit: int
+    dealt: bool = False
+    """Whether to order them by a hash of the id, so that a row keeps going to the same thread."""
+    rearranges = True
 
 
-def select_sequences(rows: Rows, index: Value, spans: Value | None = None) -> Value:
-    """An index of all `rows` in the spans that `index` names. Its own rows are a new sequence."""
-    chosen = spans or own_spans(rows)
-
-    def make() -> Value:
-        new_spans = arrange("selected_spans", [chosen, index], index.rows, 2)
-        entries = arrange("selected_rows", [new_spans, chosen, index], children(new_spans), 1)
-        entries.coverage = index.coverage
-        return entries
-
-    return rows.derive(("selected", index, chosen), make)
-
-
-def select_samples(x: Value, index: Value) -> Value:
-    """All that `x` holds for each of the samples that `index` names, however it is nested."""
-
-    def rows_of(rows: Rows) -> Value:
-        return select_sequences(rows, rows_of(rows.parent)) if rows.parent else index
-
-    return gather(x, rows_of(x.rows))
-
-
-def cut_rows(x: Value, width: int) -> Value:
-    """Each row as a sequence of narrower ones."""
-    each = arrange("unit_spans", [], x.rows, 2)
-    spans = arrange("reshaped_spans", [each], x.rows, 2, x.width, width)
-    return apply(ops.Reshape(), [x], children(spans), width)
-
-
-def sparse(ids: Value, weights: Value | None, width: int) -> Value:
-    return apply(ops.Sparse(), [ids, weights], own_spans(ids.rows).rows, width, Kind.SPARSE)
-
-
-def sparse_parts(x: Value) -> tuple[Value, Value | None]:
-    """The ids of sparse rows and their weights, if they have any. Both are a level below `x`."""
-    return x.node.input(0), x.node.inputs[1]
-
-
-def align(x: Value, rows: Rows, what: str = "its inputs") -> Value:
-    """`x` on `rows`. Each batch is checked to give every sample equally many rows in both."""
-    if x.rows is rows or x.rows.count == 1:
-        return x
-    if x.rows.count is not None and x.rows.count == rows.count:
-        return apply(ops.Reshape(), [x], rows, x.width, x.kind)
-    if x.rows.root is not rows.root:
-        raise ConfigError("mixes layers from inside and outside a recurrent group")
-    complaint = f"needs {what} to have the same length"
-    if 0 in (x.rows.level, rows.level):
-        complaint += (
-            ", but one is a sequence and the other has one row for each sample; reduce the "
-            "sequence with pooling_layer or last_seq, or spread the row with expand_layer"
-        )
-    check = rows.derive(
-        ("same", x.rows),
-        lambda: arrange(
-            "compare_spans",
-            [sample_spans(rows), sample_spans(x.rows)],
-            rows.root,
-            0,
-            complaint=complaint,
-        ),
-    )
-    if x.kind is Kind.SPARSE:
-        return gather(x, align(arrange("row_numbers", [], x.rows, 1), rows, what))
-    y = apply(ops.Reshape(), [x, check], rows, x.width, x.kind)
-    y.id_range = x.id_range
-    return y
+@dataclass(frozen=True)
+class Sparse(Op):
+    """ids, [weights] -> sparse rows. Graph builders unpack it again, so it never runs."""

@@ -1,4 +1,4 @@
-"""Convolution as a matrix product: a row for each output pixel, with the window that it reads."""
+"""Convolution by im2col: a GEMM whose operand has the window of each output pixel as a row."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,123 +14,138 @@ from paddlish.engine.ops.conv.conv2d import ONE_ROW, filter_rows
 from paddlish.engine.ops.matmul import multiply, multiply_transposed
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous, split_rows
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
-from paddlish.graph.ops.image import Convolve, Side, Unfolded
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cuda import image
 from paddlish.kernels.cuda.image import Products, Steps
 from paddlish.runtime.buffers import View, words
 
 
-class _Shape:
-    """A window lies as [group][tap][channel], and the filters as [group][output][tap][channel]."""
+class _Im2colShape:
+    """A window is [group][tap][channel], and the filters are [group][output][tap][channel]."""
 
-    def __init__(self, op: Convolve) -> None:
+    def __init__(self, op: ops.Convolve) -> None:
         self.op, self.pixels = op, prod(op.target[1:])
         self.inputs, self.outputs = op.source[0] // op.groups, op.target[0] // op.groups
-        self.depth = op.taps * self.inputs
+        self.k = op.taps * self.inputs
 
-    def _sources(self, side: Side) -> NDArray[Any]:
-        found = side.taps(self.op.transposed)
-        sources = np.full((len(found), side.window), -1)
-        for output, pairs in enumerate(found):
+    def _sources(self, axis: ops.Side) -> NDArray[Any]:
+        taps = axis.taps(self.op.transposed)
+        sources = np.full((len(taps), axis.window), -1)
+        for output, pairs in enumerate(taps):
             for tap, source in pairs:
                 sources[output, tap] = source
         return sources
 
     def window_starts(self) -> NDArray[Any]:
-        down = self._sources(self.op.down)[:, None, None, :, None]
-        across = self._sources(self.op.across)[None, :, None, None, :]
+        ys = self._sources(self.op.down)[:, None, None, :, None]
+        xs = self._sources(self.op.across)[None, :, None, None, :]
         channels, _, width = self.op.source
         groups = np.arange(self.op.groups)[:, None, None] * self.inputs
-        return np.where((down < 0) | (across < 0), -1, (down * width + across) * channels + groups)
+        return np.where((ys < 0) | (xs < 0), -1, (ys * width + xs) * channels + groups)
 
     def filter_order(self) -> NDArray[Any]:
-        """Where each number of the filters lies in the parameter."""
+        """Where each element of the filters lies in the parameter."""
         op = self.op
         shape = op.groups, op.filters // op.groups, -1, op.taps
-        places = np.arange(prod(op.filter_shape)).reshape(shape)
-        return places.transpose((0, 2, 3, 1) if op.transposed else (0, 1, 3, 2)).ravel()
+        indices = np.arange(prod(op.filter_shape)).reshape(shape)
+        return indices.transpose((0, 2, 3, 1) if op.transposed else (0, 1, 3, 2)).ravel()
 
     def filters_of(self, group: int, filters: View) -> View:
-        first = group * self.outputs * self.depth
-        return filters.reshaped(words(0, self.outputs), self.depth, first)
+        first = group * self.outputs * self.k
+        return filters.reshaped(words(0, self.outputs), self.k, first)
 
 
-def _pick(emit: Emitter, rows: Rows, x: View, starts: NDArray[Any], run: int = 1) -> View:
-    table = starts.ravel().astype(np.int32)
-    table.flags.writeable = False
-    y = emit.current(emit.scratch(rows, len(table) * run), rows)
-    emit.call(image.pick, y, x, table, run)
+def _gather_columns(
+    emit: Emitter, rows: Rows, x: View, starts: NDArray[Any], length: int = 1
+) -> View:
+    index = starts.ravel().astype(np.int32)
+    index.flags.writeable = False
+    y = emit.current(emit.scratch(rows, len(index) * length), rows)
+    emit.call(image.pick, y, x, index, length)
     return y
 
 
-def _from(view: View, column: int) -> View:
+def _columns_from(view: View, column: int) -> View:
     return view.columns(column, view.width - column)
 
 
 def _convolve(
-    emit: Emitter, shape: _Shape, y: View, start: View | None, x: View, rows: Rows, w: Value
+    emit: Emitter, shape: _Im2colShape, y: View, initial: View | None, x: View, rows: Rows, w: Value
 ) -> View:
-    """`start` is y itself, or one row for every pixel. Returns the windows."""
-    windows, own = _pick(emit, rows, x, shape.window_starts(), shape.inputs), filter_rows(w)
-    with emit.before_loops() if own is ONE_ROW else nullcontext():
-        given = contiguous(emit, emit.whole(w), w.rows)
-        given = given.reshaped(emit.window(own), prod(shape.op.filter_shape))
-        filters = _pick(emit, own, given, shape.filter_order())
+    """y = initial + conv(x, w), where `initial` is y or one row. Returns the im2col matrix."""
+    windows, w_rows = (
+        _gather_columns(emit, rows, x, shape.window_starts(), shape.inputs),
+        filter_rows(w),
+    )
+    with emit.before_loops() if w_rows is ONE_ROW else nullcontext():
+        weights = contiguous(emit, emit.whole(w), w.rows)
+        weights = weights.reshaped(emit.window(w_rows), prod(shape.op.filter_shape))
+        filters = _gather_columns(emit, w_rows, weights, shape.filter_order())
 
     out, left = split_rows(emit, shape.pixels, y, windows)
-    if start and start is not y:
-        emit.call(elementwise.copy, out, start.repeated(out.window), False)
+    if initial and initial is not y:
+        emit.call(elementwise.copy, out, initial.repeated(out.window), False)
     for group in range(shape.op.groups):
-        first, near = group * shape.outputs, group * shape.depth
-        if own is ONE_ROW:
-            c, a = out.columns(first, shape.outputs), left.columns(near, shape.depth)
-            multiply(emit, c, start and c, a, shape.filters_of(group, filters), transposed=True)
+        first, k_offset = group * shape.outputs, group * shape.k
+        if w_rows is ONE_ROW:
+            c, a = out.columns(first, shape.outputs), left.columns(k_offset, shape.k)
+            multiply(emit, c, initial and c, a, shape.filters_of(group, filters), transposed=True)
         else:
-            steps = Steps(out.width, 1), Steps(left.width, 1), Steps(1, shape.depth)
-            c, a, b = _from(y, first), _from(windows, near), _from(filters, first * shape.depth)
-            how = Products(shape.pixels, shape.outputs, shape.depth, *steps)
-            emit.call(image.multiply_each, c, start is not None, a, b, how)
+            steps = Steps(out.width, 1), Steps(left.width, 1), Steps(1, shape.k)
+            c, a, b = (
+                _columns_from(y, first),
+                _columns_from(windows, k_offset),
+                _columns_from(filters, first * shape.k),
+            )
+            layout = Products(shape.pixels, shape.outputs, shape.k, *steps)
+            emit.call(image.multiply_each, c, initial is not None, a, b, layout)
     return windows
 
 
-@forward(Unfolded)
-def _(emit: Emitter, node: Node, op: Unfolded) -> None:
+@forward(ops.Unfolded)
+def conv2d_im2col_forward(emit: Emitter, node: Node, op: ops.Unfolded) -> None:
     x, w, y = node.input(0), node.input(1), node.outputs[0]
-    given = emit.write(y), emit.optional(node.inputs[2]), emit.read(x), y.rows, w
-    emit.once(node, lambda: _convolve(emit, _Shape(op.convolution), *given))
+    arguments = emit.write(y), emit.optional(node.inputs[2]), emit.read(x), y.rows, w
+    emit.once(node, lambda: _convolve(emit, _Im2colShape(op.convolution), *arguments))
 
 
-def _filter_gradient(emit: Emitter, shape: _Shape, own: Rows, dy: View, windows: View) -> View:
-    sums = emit.current(emit.scratch(own, prod(shape.op.filter_shape)), own)
+def _filter_gradient(
+    emit: Emitter, shape: _Im2colShape, w_rows: Rows, dy: View, windows: View
+) -> View:
+    sums = emit.current(emit.scratch(w_rows, prod(shape.op.filter_shape)), w_rows)
     left, right = split_rows(emit, shape.pixels, dy, windows)
     for group in range(shape.op.groups):
-        first, near = group * shape.outputs, group * shape.depth
-        if own is ONE_ROW:
-            factors = left.columns(first, shape.outputs), right.columns(near, shape.depth)
-            multiply_transposed(emit, shape.filters_of(group, sums), False, *factors)
+        first, k_offset = group * shape.outputs, group * shape.k
+        if w_rows is ONE_ROW:
+            operands = left.columns(first, shape.outputs), right.columns(k_offset, shape.k)
+            multiply_transposed(emit, shape.filters_of(group, sums), False, *operands)
         else:
-            steps = Steps(shape.depth, 1), Steps(1, left.width), Steps(right.width, 1)
-            c, a, b = _from(sums, first * shape.depth), _from(dy, first), _from(windows, near)
-            how = Products(shape.outputs, shape.depth, shape.pixels, *steps)
-            emit.call(image.multiply_each, c, False, a, b, how)
-    return _pick(emit, own, sums, np.argsort(shape.filter_order()))
+            steps = Steps(shape.k, 1), Steps(1, left.width), Steps(right.width, 1)
+            c, a, b = (
+                _columns_from(sums, first * shape.k),
+                _columns_from(dy, first),
+                _columns_from(windows, k_offset),
+            )
+            layout = Products(shape.outputs, shape.k, shape.pixels, *steps)
+            emit.call(image.multiply_each, c, False, a, b, layout)
+    return _gather_columns(emit, w_rows, sums, np.argsort(shape.filter_order()))
 
 
-@backward(Unfolded)
-def _(emit: Emitter, grads: Gradients, node: Node, op: Unfolded) -> None:
+@backward(ops.Unfolded)
+def conv2d_im2col_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unfolded) -> None:
     x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    shape, own = _Shape(op.convolution), filter_rows(w)
+    shape, w_rows = _Im2colShape(op.convolution), filter_rows(w)
     if grads.wanted(x):
-        adjoint = _Shape(replace(op.convolution, transposed=not op.convolution.transposed))
+        adjoint = _Im2colShape(replace(op.convolution, transposed=not op.convolution.transposed))
         dx, add = grads.sink(x)
         _convolve(emit, adjoint, dx, dx if add else None, grads.of(y), y.rows, w)
     dy = contiguous(emit, grads.whole(y), y.rows)
     if grads.wanted(w):
-        with emit.after_loops() if own is ONE_ROW else nullcontext():
-            given = emit.current(dy, y.rows), emit.current(emit.made(node), y.rows)
-            dw = _filter_gradient(emit, shape, own, *given)
+        with emit.after_loops() if w_rows is ONE_ROW else nullcontext():
+            arguments = emit.current(dy, y.rows), emit.current(emit.made(node), y.rows)
+            dw = _filter_gradient(emit, shape, w_rows, *arguments)
             grads.pass_back(w, dw.reshaped(emit.window(w.rows), w.width))
     if bias and grads.wanted(bias):
         with emit.after_loops():

@@ -1,4 +1,4 @@
-"""Fixed maps over the columns of each row: transposes, and sums and maxima of windows."""
+"""Lowering of 2-D pooling, depthwise convolution and batched transposes."""
 
 from itertools import pairwise, starmap
 
@@ -10,9 +10,8 @@ from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous, split_rows
 from paddlish.engine.split_k import sum_columns
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
-from paddlish.graph.ops import image
-from paddlish.graph.ops.image import WindowMax, WindowSum
 from paddlish.jit.language import Block
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cpu.conv import pool2d
@@ -20,31 +19,31 @@ from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import ELEMENT
 
 BAND = 32
-"""The most lines that go into one sum, so that threads can share a large image."""
+"""The most lines that go into one sum, so that threads can split a large image."""
 
 
-def _shift(window: image.Window, following: image.Window) -> int:
+def _shift(window: ops.Window, following: ops.Window) -> int:
     shift = following[0][0] - window[0][0] if window and following else 0
-    return shift if tuple((cell + shift, weight) for cell, weight in window) == following else 0
+    return shift if tuple((pixel + shift, weight) for pixel, weight in window) == following else 0
 
 
-def _axis(axis: image.Axis, dtype: DTypeLike) -> pool2d.Axis:
+def _axis(axis: ops.Axis, dtype: DTypeLike) -> pool2d.Axis:
     ends = np.cumsum([0, *map(len, axis)])
-    cells = np.array([cell for window in axis for cell, _ in window], np.int64)
+    pixels = np.array([pixel for window in axis for pixel, _ in window], np.int64)
     weights = np.array([weight for window in axis for _, weight in window], dtype)
     spans, shifts = np.column_stack([ends[:-1], ends[1:]]), [*starmap(_shift, pairwise(axis)), 0]
-    return pool2d.Axis(*map(View.of, (spans, cells, weights, np.array(shifts, np.int64))))
+    return pool2d.Axis(*map(View.of, (spans, pixels, weights, np.array(shifts, np.int64))))
 
 
-def _walk(
-    emit: Emitter, op: WindowSum | WindowMax, table: View | None = None
+def _window_arguments(
+    emit: Emitter, op: ops.WindowSum | ops.WindowMax, filters: View | None = None
 ) -> tuple[pool2d.Windows, Block]:
-    dtype = np.int64 if table else emit.dtype
-    tables = pool2d.Windows(_axis(op.down, dtype), _axis(op.across, dtype), op.depth)
-    return tables, Block.covering(min(op.depth, 16 if isinstance(op, WindowMax) else 32))
+    dtype = np.int64 if filters else emit.dtype
+    windows = pool2d.Windows(_axis(op.down, dtype), _axis(op.across, dtype), op.depth)
+    return windows, Block.covering(min(op.depth, 16 if isinstance(op, ops.WindowMax) else 32))
 
 
-def _work(op: WindowSum | WindowMax) -> int:
+def _work(op: ops.WindowSum | ops.WindowMax) -> int:
     return ELEMENT * (op.width + sum(map(len, op.down)) * sum(map(len, op.across)) * op.depth)
 
 
@@ -64,76 +63,89 @@ def bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> No
 
 
 def _sum_windows(
-    emit: Emitter, op: WindowSum, y: View, x: View, table: Value | None, bias: Value | None
+    emit: Emitter, op: ops.WindowSum, y: View, x: View, filters: Value | None, bias: Value | None
 ) -> None:
-    weight_of, rows = pool2d.looked_up if table else pool2d.weighted, emit.optional(table)
-    given = weight_of, rows, row_or_zeros(emit, bias, op.depth), *_walk(emit, op, rows)
-    emit.call(pool2d.window_sum, y, x, *given, work=_work(op))
+    weight_of, rows = pool2d.looked_up if filters else pool2d.weighted, emit.optional(filters)
+    arguments = (
+        weight_of,
+        rows,
+        row_or_zeros(emit, bias, op.depth),
+        *_window_arguments(emit, op, rows),
+    )
+    emit.call(pool2d.window_sum, y, x, *arguments, work=_work(op))
 
 
-def pool_max(emit: Emitter, node: Node, op: WindowMax, x: View) -> None:
-    """Write the node's output, and keep the winners for `winners_of`."""
+def pool_max(emit: Emitter, node: Node, op: ops.WindowMax, x: View) -> None:
+    """Write the node's output, and save the argmax for `argmax_of`."""
     y = node.outputs[0]
-    emit.once(("winners", node), lambda: emit.scratch(y.rows, y.width, np.int32))
-    arguments = emit.write(y), winners_of(emit, node), x, *_walk(emit, op)
+    emit.once(("argmax", node), lambda: emit.scratch(y.rows, y.width, np.int32))
+    arguments = emit.write(y), winners_of(emit, node), x, *_window_arguments(emit, op)
     emit.call(pool2d.window_max, *arguments, work=_work(op))
 
 
 def winners_of(emit: Emitter, node: Node) -> View:
-    return emit.current(emit.made(("winners", node)), node.outputs[0].rows)
+    return emit.current(emit.made(("argmax", node)), node.outputs[0].rows)
 
 
-@forward(image.TransposeEach)
-def _(emit: Emitter, node: Node, op: image.TransposeEach) -> None:
+@forward(ops.TransposeEach)
+def batched_transpose_forward(emit: Emitter, node: Node, op: ops.TransposeEach) -> None:
     y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
     emit.call(pool2d.transpose_each, y, x, op.height)
 
 
-@backward(image.TransposeEach)
-def _(emit: Emitter, grads: Gradients, node: Node, op: image.TransposeEach) -> None:
+@backward(ops.TransposeEach)
+def batched_transpose_backward(
+    emit: Emitter, grads: Gradients, node: Node, op: ops.TransposeEach
+) -> None:
     x = node.input(0)
     dx = emit.like(x)
     emit.call(pool2d.transpose_each, dx, grads.of(node.outputs[0]), x.width // op.height)
     grads.pass_back(x, dx)
 
 
-@forward(WindowSum)
-def _(emit: Emitter, node: Node, op: WindowSum) -> None:
+@forward(ops.WindowSum)
+def window_sum_forward(emit: Emitter, node: Node, op: ops.WindowSum) -> None:
     y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
     _sum_windows(emit, op, y, x, *node.inputs[1:])
 
 
-@backward(WindowSum)
-def _(emit: Emitter, grads: Gradients, node: Node, op: WindowSum) -> None:
-    x, table, y = node.input(0), node.inputs[1], node.outputs[0]
+@backward(ops.WindowSum)
+def window_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.WindowSum) -> None:
+    x, filters, y = node.input(0), node.inputs[1], node.outputs[0]
     if grads.wanted(x):
         dx = emit.like(x)
-        _sum_windows(emit, op.adjoint(x.width), dx, grads.of(y), table, None)
+        _sum_windows(emit, op.adjoint(x.width), dx, grads.of(y), filters, None)
         grads.pass_back(x, dx)
     with emit.after_loops():
         bias_gradient(emit, grads, node, len(op.down))
-    if table and grads.wanted(table):
+    if filters and grads.wanted(filters):
         with emit.after_loops():
             count = -(-len(op.down) // BAND)
             bands = Rows(count=count)
             terms, sums = (
-                emit.scratch(y.rows, count * table.width),
-                emit.scratch(bands, table.width),
+                emit.scratch(y.rows, count * filters.width),
+                emit.scratch(bands, filters.width),
             )
-            arguments = terms, count, grads.of(y), emit.read(x), *_walk(emit, op, terms)
+            arguments = terms, count, grads.of(y), emit.read(x), *_window_arguments(emit, op, terms)
             emit.call(pool2d.table_gradient, *arguments, work=_work(op))
             row = sums.reshaped(emit.window(Rows(count=1)), terms.width)
             emit.call(elementwise.column_sums, row, False, terms, rows=terms)
-            grads.pass_back(table, sums, bands)
+            grads.pass_back(filters, sums, bands)
 
 
-@forward(WindowMax)
-def _(emit: Emitter, node: Node, op: WindowMax) -> None:
+@forward(ops.WindowMax)
+def max_pool2d_forward(emit: Emitter, node: Node, op: ops.WindowMax) -> None:
     pool_max(emit, node, op, emit.read(node.input(0)))
 
 
-@backward(WindowMax)
-def _(emit: Emitter, grads: Gradients, node: Node, op: WindowMax) -> None:
+@backward(ops.WindowMax)
+def max_pool2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.WindowMax) -> None:
     x, dy = node.input(0), grads.of(node.outputs[0])
-    arguments = *grads.sink(x), dy, winners_of(emit, node), op.line(x.width), *_walk(emit, op)
+    arguments = (
+        *grads.sink(x),
+        dy,
+        winners_of(emit, node),
+        op.line(x.width),
+        *_window_arguments(emit, op),
+    )
     emit.call(pool2d.window_max_gradient, *arguments, work=_work(op))

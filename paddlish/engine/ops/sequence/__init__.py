@@ -1,1 +1,1 @@
-"""Lowering of recurrences and of the ops over whole sequences."""
+"""Lowering of recurrences and of the ops over entire sequences."""

@@ -1,51 +1,51 @@
-"""Beam search: a loop whose rows are the paths that are live at each step."""
+"""Lowering of beam search: a loop whose rows are the hypotheses that are live at each step."""
 
 import numpy as np
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
 from paddlish.errors import ConfigError
+from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
-from paddlish.graph.ops import core as ops
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cpu.ragged import MAX_ROWS
 from paddlish.kernels.cpu.sequence import beam_search
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import View, words
 
-CANDIDATE = 20_000
-"""Picoseconds to score and rank one extension of a path."""
+CANDIDATE_WORK = 20_000
+"""Picoseconds to score and rank one extension of a hypothesis."""
 
 
-class _State:
+class _BeamBuffers:
     def __init__(self, emit: Emitter, samples: Rows, op: ops.Paths) -> None:
         self.beam = beam_search.Beam(op.bos_id, op.eos_id, op.beam_size, op.max_length)
         self.time = words(0)
         self.counts = emit.scratch(samples, beam_search.COUNTS, np.int32)
         self.scores = emit.scratch(samples, 3 * op.beam_size, np.float64)
-        self.trail = emit.scratch(
+        self.backpointers = emit.scratch(
             samples, op.max_length * op.beam_size * beam_search.LINK, np.int32
         )
-        self.ends = emit.scratch(samples, op.beam_size * beam_search.END, np.int32)
+        self.finished = emit.scratch(samples, op.beam_size * beam_search.END, np.int32)
 
 
 def last_step(emit: Emitter, value: Value) -> View:
     """`value` as it was in the step before, which had rows of its own."""
-    kept = emit.scratch(value.rows, value.width, emit.dtype_of(value), pinned=True)
+    saved = emit.scratch(value.rows, value.width, emit.dtype_of(value), pinned=True)
     with emit.tape.diverted(emit.frame.tail):
-        emit.call(elementwise.copy, kept, emit.whole(value), False)
-    return kept.over(words(0, MAX_ROWS))
+        emit.call(elementwise.copy, saved, emit.whole(value), False)
+    return saved.over(words(0, MAX_ROWS))
 
 
 @forward(ops.Paths)
-def _(emit: Emitter, node: Node, op: ops.Paths) -> None:
+def beam_state_forward(emit: Emitter, node: Node, op: ops.Paths) -> None:
     place = node.owner.place if node.owner else ""
     if emit.training:
         raise ConfigError("beam_search generates, so it runs only under --job=test", place)
     samples = node.input(1).rows
     if len(emit.frames) > 1:
         raise ConfigError("no memory of an outer group can depend on a beam_search", place)
-    state = emit.once(node, lambda: _State(emit, samples, op))
+    state = emit.once(node, lambda: _BeamBuffers(emit, samples, op))
     with emit.before_loops():
         emit.call(beam_search.begin, state.time, state.counts, state.scores)
     total = words(0, 0)
@@ -55,40 +55,40 @@ def _(emit: Emitter, node: Node, op: ops.Paths) -> None:
         beam_search.list_paths,
         *map(emit.write, node.outputs),
         state.counts,
-        state.trail,
+        state.backpointers,
         state.time,
         state.beam,
     )
 
 
 @forward(ops.Extend)
-def _(emit: Emitter, node: Node, op: ops.Extend) -> None:
-    state: _State = emit.made(node.input(0).node)
+def beam_step_forward(emit: Emitter, node: Node, op: ops.Extend) -> None:
+    state: _BeamBuffers = emit.made(node.input(0).node)
     choices = emit.read(node.input(1)), emit.read(node.input(2))
     arguments = (
         state.counts,
         state.scores,
-        state.trail,
-        state.ends,
+        state.backpointers,
+        state.finished,
         *choices,
         state.time,
         state.beam,
     )
-    emit.call(beam_search.extend, *arguments, work=CANDIDATE * state.beam.size**2)
+    emit.call(beam_search.extend, *arguments, work=CANDIDATE_WORK * state.beam.size**2)
 
 
 @forward(ops.Found)
-def _(emit: Emitter, node: Node, op: ops.Found) -> None:
-    state: _State = emit.made(node.input(0).node.input(0).node)
+def beam_result_forward(emit: Emitter, node: Node, op: ops.Found) -> None:
+    state: _BeamBuffers = emit.made(node.input(0).node.input(0).node)
     spans, ids, scores = node.outputs
-    arguments = state.counts, state.scores, state.ends, op.framed, state.beam
+    arguments = state.counts, state.scores, state.finished, op.framed, state.beam
     emit.call(beam_search.result_spans, emit.write(spans), emit.write(scores), *arguments)
     emit.call(
         beam_search.result_ids,
         emit.write(ids),
         emit.read(spans),
-        state.trail,
-        state.ends,
+        state.backpointers,
+        state.finished,
         op.framed,
         state.beam,
     )

@@ -1,35 +1,38 @@
-"""Recurrences as ordinary graphs.
+"""Recurrences and beam searches as ordinary graphs with cycles.
 
-A loop lays its tokens out in order of time: all first tokens, then all second ones, and so on. The
-layers of a step treat those rows as their samples, and a memory is a gather from the step before.
-So the step is not special. The engine finds the nodes that lie on a cycle through a memory and runs
-just those step by step, each time on a span of the rows. All others run once, on every row.
+A loop lays its tokens out in time-major order, like PyTorch's `PackedSequence`: all first tokens,
+then all second ones, and so on. The layers of a step treat those rows as their samples, and a
+memory is a gather from the step before, so a step needs no special ops. The engine finds the nodes
+that lie on a cycle through a memory and runs just those step by step, each time on a span of the
+rows. All others run once, on every row.
 """
 
 from paddlish.errors import ConfigError
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Coverage, Kind, Loop, Node, Rows, Search, Value, apply, walk
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
 
 
 def loop_over(tokens: Rows, *, reverse: bool) -> Loop:
     """The loop that visits each sample's `tokens` in turn."""
-    return tokens.derive(("loop", reverse), lambda: _schedule(tokens, reverse))
+    return tokens.derive(("loop", reverse), lambda: _build_loop(tokens, reverse))
 
 
-def _schedule(tokens: Rows, reverse: bool) -> Loop:
+def _build_loop(tokens: Rows, reverse: bool) -> Loop:
     outer = tokens.root.loop
     enclosing = [outer.steps, outer.rounds] if outer else [None, None]
     node = Node(
         ops.Arrange("schedule", (int(reverse),)), [ragged.sequence_spans(tokens), *enclosing]
     )
     rows = Rows()
-    order, owner, previous, starter = (node.add_output(rows, 1, Kind.IDS) for _ in range(4))
+    order, sample_ids, previous_rows, boot_index = (
+        node.add_output(rows, 1, Kind.IDS) for _ in range(4)
+    )
     position = node.add_output(tokens, 1, Kind.IDS)
     steps = node.add_output(tokens, 2, Kind.IDS)  # There are no more steps than tokens.
-    rounds = node.add_output(outer.tokens if outer else Rows(count=1), 2, Kind.IDS)
+    step_ranges = node.add_output(outer.tokens if outer else Rows(count=1), 2, Kind.IDS)
     order.coverage = position.coverage = Coverage.ONCE
-    owner.coverage = Coverage.MANY
+    sample_ids.coverage = Coverage.MANY
     rows.origin = order
     rows.loop = Loop(
         rows,
@@ -38,46 +41,50 @@ def _schedule(tokens: Rows, reverse: bool) -> Loop:
         reverse,
         order,
         position,
-        owner,
-        previous,
-        starter,
+        sample_ids,
+        previous_rows,
+        boot_index,
         steps,
-        rounds,
+        step_ranges,
     )
     return rows.loop
 
 
 def enter(loop: Loop, x: Value) -> Value:
-    """A sequence, a token to each step."""
+    """A sequence on the loop's rows: one token at each step."""
     return ragged.gather(ragged.align(x, loop.tokens), loop.order)
 
 
 def leave(loop: Loop, y: Value) -> Value:
-    """What every step gave, as a sequence again; a nested one if each step gave a sequence."""
+    """The steps' outputs as a sequence again; a nested one if each step gave a sequence."""
     return ragged.select_samples(y, loop.position)
 
 
 def recall(
     loop: Loop | Search, width: int, boot: Value | None = None, first_id: int | None = None
 ) -> Value:
-    """What `tie` will name, as it was one step earlier. `boot` has a row for each sample."""
+    """A memory: the value later passed to `set_source`, as it was one step earlier.
+
+    `boot` is the initial state, with a row for each sample.
+    """
     kind = Kind.REAL if first_id is None and not (boot and boot.kind is Kind.IDS) else Kind.IDS
     inputs = [None, loop.previous, loop.starter, boot]
     return apply(ops.Recall(loop, first_id or 0), inputs, loop.rows, width, kind)
 
 
 def recall_sequence(loop: Loop, boot: Value) -> Value:
-    """Like `recall`, where each step of the source and each sample of `boot` is a sequence."""
+    """Like `previous`, where each step of the source and each sample of `boot` is a sequence."""
     boot_spans = ragged.sequence_spans(boot.rows)
     spans = ragged.arrange(
         "recalled_spans", [None, loop.previous, boot_spans, loop.owner], loop.rows, 2
     )
     rows = ragged.children(spans)
-    starter = ragged.arrange("selected_rows", [spans, boot_spans, loop.starter], rows, 1)
-    return apply(ops.Recall(loop), [None, None, starter, boot], rows, boot.width, boot.kind)
+    boot_index = ragged.arrange("selected_rows", [spans, boot_spans, loop.starter], rows, 1)
+    return apply(ops.Recall(loop), [None, None, boot_index, boot], rows, boot.width, boot.kind)
 
 
 def tie(memory: Value, source: Value) -> None:
+    """Close the cycle: `memory` reads `source` one step later."""
     if (source.kind, source.width) != (memory.kind, memory.width):
         raise ConfigError(
             f"remembers {memory.kind.value} of size {memory.width}, "
@@ -93,30 +100,35 @@ def tie(memory: Value, source: Value) -> None:
                 "remembers a sequence whose length is worked out from the memory's own"
             )
         spans.node.inputs[0] = source_spans
-    previous = ragged.arrange(
+    previous_rows = ragged.arrange(
         "selected_rows", [spans, source_spans, spans.node.input(1)], memory.rows, 1
     )
-    memory.node.inputs[:2] = source, previous
+    memory.node.inputs[:2] = source, previous_rows
 
 
-def search(samples: Rows, paths: ops.Paths) -> Search:
-    """A beam search for each of `samples`. `conclude` says how its paths grow."""
-    node = Node(paths, [None, ragged.sample_spans(samples)])
+def search(samples: Rows, state: ops.Paths) -> Search:
+    """A beam search for each of `samples`. `finalize` says how its hypotheses are extended."""
+    node = Node(state, [None, ragged.sample_spans(samples)])
     rows = Rows()
-    owner, previous, starter, token = (node.add_output(rows, 1, Kind.IDS) for _ in range(4))
-    owner.coverage = Coverage.MANY
-    rows.origin = owner
-    rows.search = Search(rows, samples, owner, previous, starter, token)
+    sample_ids, previous_rows, boot_index, token = (
+        node.add_output(rows, 1, Kind.IDS) for _ in range(4)
+    )
+    sample_ids.coverage = Coverage.MANY
+    rows.origin = sample_ids
+    rows.search = Search(rows, samples, sample_ids, previous_rows, boot_index, token)
     return rows.search
 
 
-def conclude(search: Search, ids: Value, probabilities: Value, found: ops.Found) -> Value:
-    """The id sequence of each sample's results. `extras["scores"]` has a row for each sample."""
+def conclude(search: Search, ids: Value, probabilities: Value, result_op: ops.Found) -> Value:
+    """Extend hypotheses by `ids` at each step, and return each sample's best sequences.
+
+    `extras["scores"]` has a row for each sample.
+    """
     extended = apply(ops.Extend(), [search.owner, ids, probabilities], search.samples, 0, Kind.IDS)
     search.owner.node.inputs[0] = extended
-    node = Node(found, [extended])
+    node = Node(result_op, [extended])
     results = node.add_output(
         ragged.children(node.add_output(search.samples, 2, Kind.IDS)), 1, Kind.IDS
     )
-    results.extras["scores"] = node.add_output(search.samples, found.count)
+    results.extras["scores"] = node.add_output(search.samples, result_op.count)
     return results

@@ -1,21 +1,21 @@
-"""Builders for reading tables: by id, in weighted bags, and once for each distinct id."""
+"""Embedding lookups: by id, in weighted bags, and once for each unique id."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Coverage, Kind, Node, Rows, Value, apply, walk
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
 
 Combiner = Literal["sum", "mean", "sqrtn"]
 
 NARROW = 32
-"""Threads gain little from sharing the rows of a table that is no wider than this."""
+"""Threads gain little from splitting the rows of a table that is no wider than this."""
 
 
 def distinct(table: Value, ids: Sequence[Value]) -> list[Value]:
-    """The distinct rows of `table` in all `ids`, and then each of `ids` as positions in those."""
+    """The unique ids in all `ids` of `table`, and then the inverse indices of each of `ids`."""
     limit = table.rows.count or 0
     node = Node(ops.Distinct(limit, dealt=table.width > NARROW), list(ids))
     rows = Rows(is_distinct=True)
@@ -35,7 +35,7 @@ def is_data(ids: Value) -> bool:
 def embed(
     table: Value, x: Value, combiner: Combiner | None = None, max_norm: float | None = None
 ) -> Value:
-    """The table's row for each id; or one for each sparse row or, by a combiner, each sequence."""
+    """The table's row for each id; or a bag for each sparse row or, with a combiner, sequence."""
     ids, weights = ragged.sparse_parts(x) if x.kind is Kind.SPARSE else (x, None)
     fn.expect(x, Kind.IDS, Kind.SPARSE)
     limit = table.rows.count or 0
@@ -43,9 +43,11 @@ def embed(
     rows = table
     index: Value | None = ids
     if max_norm is not None:
-        # Ids that a model chooses step by step cannot be gathered up beforehand.
-        own, index = distinct(table, [ids]) if is_data(ids) else (ids, None)
-        rows = apply(ops.ClipNorm(max_norm), [ragged.gather(table, own)], own.rows, table.width)
+        # Ids that a model chooses step by step cannot be deduplicated beforehand.
+        unique_ids, index = distinct(table, [ids]) if is_data(ids) else (ids, None)
+        rows = apply(
+            ops.ClipNorm(max_norm), [ragged.gather(table, unique_ids)], unique_ids.rows, table.width
+        )
     if x.kind is Kind.IDS and (combiner is None or x.rows.spans is None):
         # Every combiner leaves a bag of one as it is.
         return ragged.gather(rows, index) if index else rows

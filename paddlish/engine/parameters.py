@@ -1,0 +1,35 @@
+"""What a program and an optimizer pass between them: parameter storage and gradients."""
+
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import Call, Tape
+
+
+class Store(Protocol):
+    """The storage of one parameter, as a program reads it."""
+
+    @property
+    def values(self) -> NDArray[Any]: ...
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether `values` may be out of date, so that rows must come from `read_rows`."""
+
+    def read_rows(self, tape: Tape, out: View, ids: View) -> None: ...
+
+
+class Gradient(NamedTuple):
+    """A parameter's gradient, summed over the batch. It is contiguous."""
+
+    values: View
+    ids: View | None = None
+    """If set, `values` has just these rows of a table. They are unique, and -1 is no row."""
+    rows: View | None = None
+    """Those rows as the forward pass read them."""
+    clearing: Call | None = None
+    """The call that zeroes `values`, which an update may take off the tape and do itself."""
+    terms: View | None = None
+    """The rows that were summed into `values`, which are quicker to check for NaN."""

@@ -1,0 +1,155 @@
+"""The structure of ragged batches: spans, indices, and gathers by them."""
+
+from collections.abc import Sequence
+
+from paddlish.errors import ConfigError
+from paddlish.graph import ops
+from paddlish.graph.ir import Coverage, Kind, Rows, Value, apply
+
+
+def arrange(
+    rule: str,
+    inputs: Sequence[Value | None],
+    rows: Rows,
+    width: int,
+    *constants: int,
+    complaint: str = "",
+) -> Value:
+    """An index, or spans, computed by the kernel called `kernel`. See `ops.IndexOp`."""
+    return apply(ops.Arrange(rule, constants, complaint), inputs, rows, width, Kind.IDS)
+
+
+def children(spans: Value) -> Rows:
+    """The new rows, one level down, that `spans` partitions."""
+    return Rows(parent=spans.rows, spans=spans, origin=spans)
+
+
+def own_spans(rows: Rows) -> Value:
+    """The spans that group `rows` one level up: by inner sequence if they are nested."""
+    if rows.spans is None:
+        raise ConfigError("needs a sequence, but its input has one row for each sample")
+    return rows.spans
+
+
+def sample_spans(rows: Rows) -> Value:
+    """For each sample, the span of all its rows."""
+    if rows.parent is None:
+        return rows.derive("spans", lambda: arrange("unit_spans", [], rows, 2))
+    if rows.level == 1:
+        return own_spans(rows)
+    inputs = [sample_spans(rows.parent), own_spans(rows)]
+    return rows.derive("spans", lambda: arrange("join_spans", inputs, rows.root, 2))
+
+
+def sequence_spans(rows: Rows) -> Value:
+    """Like `sample_spans`, for a layer that needs a sequence."""
+    own_spans(rows)
+    return sample_spans(rows)
+
+
+def owners(rows: Rows, spans: Value) -> Value:
+    """For each of `rows`, the index of the span that holds it."""
+    index = rows.derive(("segment_ids", spans), lambda: arrange("span_owners", [spans], rows, 1))
+    index.coverage = Coverage.MANY
+    return index
+
+
+def span_ends(spans: Value, *, last: bool) -> Value:
+    """The first or the last row of each span, and -1 for an empty one."""
+    return arrange("span_ends", [spans], spans.rows, 1, int(last))
+
+
+def neighbours(rows: Rows, start: int, count: int, *, padded: bool = False) -> Value:
+    """For each token, its neighbours from `start` on, and -1 for those outside its sequence.
+
+    If `padded`, the reverse: -1 inside the sequence, and outside it the row of a padding table.
+    """
+    constants = (start, int(padded))
+    index = rows.derive(
+        ("neighbours", count, *constants),
+        lambda: arrange("neighbour_rows", [sequence_spans(rows)], rows, count, *constants),
+    )
+    index.coverage = Coverage.SOME if padded else Coverage.MANY_OR_NONE
+    return index
+
+
+def gather(x: Value, index: Value) -> Value:
+    """x[index], for dense rows, ids or sparse rows."""
+    if x.kind is Kind.SPARSE:
+        ids, weights = sparse_parts(x)
+        entries = select_sequences(ids.rows, index)
+        parts = gather(ids, entries), weights and gather(weights, entries)
+        return apply(x.op, parts, index.rows, x.width, Kind.SPARSE)
+    y = apply(ops.Gather(), [x, index, None], index.rows, x.width * index.width, x.kind)
+    y.id_range = x.id_range
+    return y
+
+
+def select_sequences(rows: Rows, index: Value, spans: Value | None = None) -> Value:
+    """An index of all `rows` in the spans that `index` names. Its own rows are a new sequence."""
+    source_spans = spans or own_spans(rows)
+
+    def make() -> Value:
+        new_spans = arrange("selected_spans", [source_spans, index], index.rows, 2)
+        entries = arrange("selected_rows", [new_spans, source_spans, index], children(new_spans), 1)
+        entries.coverage = index.coverage
+        return entries
+
+    return rows.derive(("selected", index, source_spans), make)
+
+
+def select_samples(x: Value, index: Value) -> Value:
+    """All that `x` holds for each of the samples that `index` names, however it is nested."""
+
+    def rows_of(rows: Rows) -> Value:
+        return select_sequences(rows, rows_of(rows.parent)) if rows.parent else index
+
+    return gather(x, rows_of(x.rows))
+
+
+def cut_rows(x: Value, width: int) -> Value:
+    """Each row as a sequence of narrower ones."""
+    unit_spans = arrange("unit_spans", [], x.rows, 2)
+    spans = arrange("reshaped_spans", [unit_spans], x.rows, 2, x.width, width)
+    return apply(ops.Reshape(), [x], children(spans), width)
+
+
+def sparse(ids: Value, weights: Value | None, width: int) -> Value:
+    """Sparse rows of `width` columns, from ids and weights that lie one level below them."""
+    return apply(ops.Sparse(), [ids, weights], own_spans(ids.rows).rows, width, Kind.SPARSE)
+
+
+def sparse_parts(x: Value) -> tuple[Value, Value | None]:
+    """The ids of sparse rows and their weights, if they have any. Both are a level below `x`."""
+    return x.node.input(0), x.node.inputs[1]
+
+
+def align(x: Value, rows: Rows, what: str = "its inputs") -> Value:
+    """`x` on `rows`. Each batch is checked to give every sample equally many rows in both."""
+    if x.rows is rows or x.rows.count == 1:
+        return x
+    if x.rows.count is not None and x.rows.count == rows.count:
+        return apply(ops.Reshape(), [x], rows, x.width, x.kind)
+    if x.rows.root is not rows.root:
+        raise ConfigError("mixes layers from inside and outside a recurrent group")
+    message = f"needs {what} to have the same length"
+    if 0 in (x.rows.level, rows.level):
+        message += (
+            ", but one is a sequence and the other has one row for each sample; reduce the "
+            "sequence with pooling_layer or last_seq, or spread the row with expand_layer"
+        )
+    check = rows.derive(
+        ("same", x.rows),
+        lambda: arrange(
+            "compare_spans",
+            [sample_spans(rows), sample_spans(x.rows)],
+            rows.root,
+            0,
+            complaint=message,
+        ),
+    )
+    if x.kind is Kind.SPARSE:
+        return gather(x, align(arrange("row_numbers", [], x.rows, 1), rows, what))
+    y = apply(ops.Reshape(), [x, check], rows, x.width, x.kind)
+    y.id_range = x.id_range
+    return y

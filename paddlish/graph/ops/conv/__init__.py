@@ -1,0 +1,1 @@
+"""Convolution and 2-D pooling."""

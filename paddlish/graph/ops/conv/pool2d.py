@@ -1,0 +1,69 @@
+"""2-D pooling, depthwise convolution and batched transposes."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from paddlish.graph.ir import Op
+
+Window: TypeAlias = tuple[tuple[int, float], ...]
+"""The pixels that an output reads along one axis, each with a weight."""
+Axis: TypeAlias = tuple[Window, ...]
+"""The window of each output along one axis."""
+
+
+@dataclass(frozen=True)
+class TransposeEach(Op):
+    """x -> each row, seen as a matrix of `height` rows, transposed."""
+
+    height: int
+
+
+@dataclass(frozen=True)
+class _Windows(Op):
+    """Sees a row as pixels of `channels` numbers, as in an NHWC image.
+
+    Output pixel (i, j) reads pixel a + b for each a in `y_axis[i]` and each b in `x_axis[j]`.
+    """
+
+    down: Axis
+    across: Axis
+    depth: int
+
+    @property
+    def width(self) -> int:
+        return len(self.down) * len(self.across) * self.depth
+
+    def line(self, width: int) -> int:
+        """The pixels in a line of an x of this width. `y_axis` picks entire lines."""
+        return math.gcd(
+            width // self.depth, *(pixel for window in self.down for pixel, _ in window)
+        )
+
+
+@dataclass(frozen=True)
+class WindowSum(_Windows):
+    """x, [filters], [bias] -> bias + the sum of each window, times the weights of both axes.
+
+    With filters it is a depthwise convolution: the weights are then integers, and their sum is the
+    tap to multiply by.
+    """
+
+    def adjoint(self, width: int) -> "WindowSum":
+        """The map that gives the gradient of an x of this width: each pixel reads its windows."""
+        line = self.line(width)
+        y_axis = _adjoint_axis(self.down, width // self.depth // line, line, len(self.across))
+        return WindowSum(y_axis, _adjoint_axis(self.across, line, 1, 1), self.depth)
+
+
+def _adjoint_axis(windows: Axis, size: int, step: int, window_step: int) -> Axis:
+    result: list[list[tuple[int, float]]] = [[] for _ in range(size)]
+    for position, window in enumerate(windows):
+        for pixel, weight in window:
+            result[pixel // step].append((position * window_step, weight))
+    return tuple(map(tuple, result))
+
+
+@dataclass(frozen=True)
+class WindowMax(_Windows):
+    """x -> the maximum of each window, and 0 for an empty one. The first of equal values wins."""

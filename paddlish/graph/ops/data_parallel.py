@@ -1,0 +1,18 @@
+"""The op that the data-parallel transform adds."""
+
+from dataclasses import dataclass
+
+from paddlish.graph.ir import Op
+
+
+@dataclass(frozen=True)
+class Place(Op):
+    """[outer segments], [spans], [order], [sample ids] -> each row's global index; its segment.
+
+    A single process would hold the rows in order of segment, and each segment in order of rank. The
+    batch is one segment, tokens are in that of their sample, and each step of a loop is one.
+    """
+
+    reverse: bool = False
+    passes_gradient = False
+    rearranges = True

@@ -1,0 +1,1 @@
+"""Recurrences, and the ops over entire sequences."""

@@ -1,0 +1,68 @@
+"""Memories, RNN state between batches, and fused LSTM and GRU cells."""
+
+from dataclasses import dataclass
+
+from paddlish.graph.ir import Loop, Op, Search
+
+
+@dataclass(frozen=True)
+class Recall(Op):
+    """source, previous, boot index, [boot] -> the source's rows one step earlier.
+
+    A first step reads the boot rows, or else `fill`. The source may depend on the output.
+    """
+
+    loop: Loop | Search
+    fill: int = 0
+    scatters = (0, 3)
+    by_sample = True
+
+
+@dataclass(frozen=True)
+class Carried(Op):
+    """[boot] -> what `StoreState` saved at each sample's index in the last batch, or else boot."""
+
+    fill: int = 0
+
+
+@dataclass(frozen=True)
+class Carry(Op):
+    """loaded, source, index. Saves source[index] for the next batch, or loaded where it is -1."""
+
+    passes_gradient = False
+
+
+@dataclass(frozen=True)
+class LstmCell(Op):
+    """z, previous cell, [peepholes] -> output, cell."""
+
+    act: str
+    gate_act: str
+    state_act: str
+    by_sample = True
+
+
+@dataclass(frozen=True)
+class LstmStep(LstmCell):
+    """its own cell, z, [boot], [peepholes], previous, sample ids -> output, cell.
+
+    This form reads the previous cell state from its own output, with no `Delay` to copy it.
+    """
+
+    loop: Loop
+
+
+@dataclass(frozen=True)
+class GruGates(Op):
+    """z of both gates, state -> the update gate, and the state times the reset gate."""
+
+    gate_act: str
+    by_sample = True
+
+
+@dataclass(frozen=True)
+class GruOutput(Op):
+    """z, update gate, state -> state + update * (act(z) - state)."""
+
+    act: str
+    by_sample = True

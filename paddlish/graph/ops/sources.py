@@ -1,0 +1,44 @@
+"""The graph's sources: the batch, its slots, parameters and constants."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.graph.ir import Op
+from paddlish.graph.model import Parameter
+from paddlish.graph.slots import Slot
+
+
+@dataclass(frozen=True)
+class Batch(Op):
+    """The indices of the batch's samples in their chunk."""
+
+    rearranges = True
+
+
+@dataclass(frozen=True, eq=False)
+class Feed(Op):
+    """batch -> the slot's spans, outermost first; its values; then the weights, if it has any."""
+
+    slot: Slot
+    rearranges = True
+
+
+@dataclass(frozen=True)
+class Weight(Op):
+    parameter: Parameter
+
+
+@dataclass(frozen=True)
+class TableRows(Op):
+    """ids -> those rows of an embedding table that is updated row by row. The ids are unique."""
+
+    parameter: Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Op):
+    """A constant matrix. A single row is broadcast to the output's rows."""
+
+    values: NDArray[np.float64] | NDArray[np.int32]

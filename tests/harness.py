@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from paddlish.data.packed import Batches
-from paddlish.training.gradients import Differentiator
 
+from paddlish.data.chunks import Batches
 from paddlish.data.collate.collator import pack
 from paddlish.graph import functional as fn
 from paddlish.graph.lowering import lower
@@ -30,6 +29,7 @@ from paddlish.trainer_config_helpers import (
     settings,
 )
 from paddlish.training.evaluation import Tester
+from paddlish.training.jobs.checkgrad import Differentiator
 from paddlish.training.learner import Learner
 
 FORCED = {"threads": 3, "tuning": Tuning(always_split=True, always_lazy=True)}

@@ -102,8 +102,8 @@ def report(folders: tuple[str, ...], output: str, table: str, dictionary: str) -
 
     A DIR is the --save_dir of a run, which may still be training, or a saved model.
     """
+    from paddlish.checkpoint.metrics_file import METRICS
     from paddlish.report.page import render_page  # Too slow to import for --help.
-    from paddlish.training.logging.metric_logger import METRICS
 
     sources = [*folders, *(os.path.join(folder, METRICS) for folder in folders), dictionary]
     with _open_output(output, sources) as file, open_console(0, 1, quiet=True):

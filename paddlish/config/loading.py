@@ -14,11 +14,11 @@ import numpy as np
 from paddlish.config import aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
 from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
-from paddlish.data.faults import PlacedError
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
 from paddlish.layers.core.model_builder import building
+from paddlish.messages import PlacedError
 from paddlish.providers.binding import Readers, SavedModel
 from paddlish.user_code import describe_exception, place_of, user_frames
 

@@ -8,12 +8,12 @@ from paddlish.config import vocabulary
 from paddlish.config.vocabulary import FUNCTIONS, SECTIONS, AllowedTypes, Factory
 from paddlish.config.yaml_arguments import SECTION, substitute_arguments
 from paddlish.config.yaml_text import Node, parse
-from paddlish.data.faults import nearest
 from paddlish.errors import ConfigError
 from paddlish.layers.core.arguments import listed
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.core.tracing import signature
 from paddlish.layers.dense.mixed import Term
+from paddlish.messages import nearest
 
 Keys: TypeAlias = ChainMap[str, Any]
 """The layers made so far, by key. A step has keys of its own, and sees the outer ones."""

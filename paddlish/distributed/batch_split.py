@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.errors import DataError
 from paddlish.training.process_group import ProcessGroup
 

@@ -9,8 +9,7 @@ from paddlish.distributed.progress_threads import ProgressThread
 from paddlish.distributed.sharded_embedding import ShardedLookup, record_replicated_sums
 from paddlish.distributed.sharding_plan import ShardingPlan
 from paddlish.engine.collectives import Read
-from paddlish.engine.emitter import Store
-from paddlish.engine.program import Gradient
+from paddlish.engine.parameters import Gradient, Store
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Tape
 

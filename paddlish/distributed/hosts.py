@@ -5,8 +5,8 @@ import runpy
 from pathlib import Path
 from typing import NamedTuple
 
-from paddlish.data.faults import show
 from paddlish.errors import ConfigError
+from paddlish.messages import show
 from paddlish.training.options import MAX_RANKS_PER_HOST, OptionError
 from paddlish.user_code import describe_exception
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, Shard, local_height
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.distributed.affinity import Affinity
 from paddlish.distributed.batch_split import local_batches
 from paddlish.distributed.communicator import Communicator, PeerFailure

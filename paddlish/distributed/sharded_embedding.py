@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from paddlish.distributed.communicator import Communicator
 from paddlish.engine.collectives import Read
-from paddlish.engine.emitter import Store
 from paddlish.engine.ops.gather_scatter import LOOKUP, row_work
-from paddlish.engine.program import Gradient
+from paddlish.engine.parameters import Gradient, Store
 from paddlish.jit.language import Block
 from paddlish.kernels.cpu import elementwise, gather_scatter
 from paddlish.runtime import control_flow

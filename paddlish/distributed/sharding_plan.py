@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from paddlish.engine.rewrites.data_parallel import indivisible
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
+from paddlish.graph import ops
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops import core as ops
-from paddlish.optim.lazy import IDS_PER_LIST
+from paddlish.optim.update_modes import IDS_PER_LIST
 
 if TYPE_CHECKING:
     from paddlish.training.jobs.context import Job

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paddlish.data.packed import Batches, Column
+from paddlish.data.chunks import Batches, Column
 from paddlish.graph.slots import DataType, Slot
 from paddlish.runtime.buffers import View, words
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.engine.accumulators import Tallies
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.collectives import Peers, Read

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from paddlish.checkpoint.parameter_file import Array
+from paddlish.graph import ops
 from paddlish.graph.ir import walk
 from paddlish.graph.lowering import lower
-from paddlish.graph.ops import core as ops
 from paddlish.graph.slots import Slot
 from paddlish.inference.saved_model import SavedModel, read_names
-from paddlish.providers.options import choices
+from paddlish.messages import choices
 from paddlish.training.options import OptionError
 
 

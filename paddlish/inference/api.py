@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.config.arguments import spell_config_args
-from paddlish.data.faults import show
-from paddlish.data.packed import Samples
+from paddlish.data.chunks import Samples
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
 from paddlish.inference import postprocess, preprocess
 from paddlish.inference.heads import OutputHead, default_heads, slots_needed, upstream
 from paddlish.inference.predictor import Predictor, find_layer
 from paddlish.inference.saved_model import SavedModel, TypeSpecs, read_model
+from paddlish.messages import show
 from paddlish.providers.formats.files import from_stream
 from paddlish.runtime.options import Gpu
 from paddlish.training.device import DeviceOptions, find_gpu
-from paddlish.training.evaluation import Output
+from paddlish.training.forward import Output
 from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError
 
 Layers = str | Sequence[str] | None

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from paddlish.graph.model import Layer, Model
-from paddlish.layers.costs.structured import best_path
+from paddlish.layers.costs.crf import best_path
 
 Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "ctc"]
 """Raw values; label ids; the paths of a beam search; softmax probabilities; independent

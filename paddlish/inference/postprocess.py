@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
 from paddlish.inference.heads import OutputHead
-from paddlish.training.evaluation import Output
+from paddlish.training.forward import Output
 from paddlish.training.options import OptionError
 
 Names = Sequence[str] | None

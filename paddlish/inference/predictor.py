@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.data.chunks import Batches, Samples
 from paddlish.data.collate.collator import pack
-from paddlish.data.faults import nearest
-from paddlish.data.packed import Batches, Samples
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
+from paddlish.messages import nearest
 from paddlish.runtime.executor import Machine
 from paddlish.runtime.options import EngineOptions, Gpu
 from paddlish.training.device import new_machine
-from paddlish.training.evaluation import ForwardPass, Output
+from paddlish.training.forward import ForwardPass, Output
 
 _LayerNames = tuple[str, ...] | None
 """The layers that a call asks for. None is the model's outputs."""

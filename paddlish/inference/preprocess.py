@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from paddlish.data.chunks import Column, Samples
 from paddlish.data.collate.blocks import Block, block_table
 from paddlish.data.collate.collator import pack
 from paddlish.data.collate.native import Tray
-from paddlish.data.faults import show
 from paddlish.data.loader.sample_stream import describe_sample
-from paddlish.data.packed import Column, Samples
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
-from paddlish.providers.features.numeric import CellError, Field, Key
+from paddlish.messages import show
+from paddlish.providers.features.encoder import CellError, Field, Key
 from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.jsonl import JsonLinesReader, objects, opens_with_key
 from paddlish.providers.reader import Reader

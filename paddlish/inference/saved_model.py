@@ -17,14 +17,13 @@ from paddlish.checkpoint.parameter_file import Array
 from paddlish.config import DESCRIPTION
 from paddlish.config.description import TYPES, describe, parse_description
 from paddlish.config.loading import Config, as_own_program, importing_from, load_config
-from paddlish.data.faults import show
-from paddlish.data.locating import find_entries, find_provider
+from paddlish.data.provider import find_entries, find_provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType
 from paddlish.inference.archive import open_archive, write_archive
 from paddlish.inference.heads import default_heads, slots_needed
-from paddlish.providers.options import choices
+from paddlish.messages import choices, show
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import PROVIDER_FILE, Learnt, decode
 from paddlish.runtime.buffers import aligned_empty

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.engine.emitter import Store
-from paddlish.engine.program import Gradient
+from paddlish.engine.parameters import Gradient, Store
 from paddlish.graph.settings import Optimizer, Settings
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.optim import catch_up, lazy

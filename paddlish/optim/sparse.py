@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.engine.emitter import Store
-from paddlish.engine.program import Gradient
+from paddlish.engine.parameters import Gradient, Store
 from paddlish.graph.settings import Optimizer
 from paddlish.kernels.optim import sparse
 from paddlish.kernels.optim.step import STEP, Rule

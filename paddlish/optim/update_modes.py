@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.manifest import StoredArray
-from paddlish.engine.program import LOOKUP_WORK, Gradient
+from paddlish.engine.parameters import Gradient
+from paddlish.engine.program import LOOKUP_WORK
 from paddlish.engine.schedule import FEWEST_BRANCHES
+from paddlish.graph.functional.embedding import NARROW
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops.embedding import NARROW
 from paddlish.graph.settings import Optimizer, Settings
 from paddlish.kernels.optim.step import METHODS, Rule
 from paddlish.optim.dense import Trained, rule_for

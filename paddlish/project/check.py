@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from paddlish.config.loading import importing_from, load_config
-from paddlish.data.chunks import Table
+from paddlish.data.chunks import Column, Table
 from paddlish.data.input_types import type_name
-from paddlish.data.packed import Column
 from paddlish.errors import ConfigError, DataError, ResourceError
 from paddlish.graph.ir import walk
 from paddlish.graph.lowering import Network

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddlish.data.collate.python import nesting, snapshot
-from paddlish.data.faults import show
 from paddlish.errors import DataError
 from paddlish.graph.slots import InputType
+from paddlish.messages import show
 
 __all__ = ["DataProviderConverter"]
 

@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from paddlish.checkpoint import model_folder
 from paddlish.cli.flags import REFUSED_FLAGS
 from paddlish.cli.train import train
-from paddlish.data.faults import show
 from paddlish.errors import ConfigError, DataError, ModelFileError, PaddlishError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType
 from paddlish.inference.predictor import Predictor
+from paddlish.messages import show
 from paddlish.py_paddle.dataprovider_converter import Arguments
 from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.device import find_gpu
-from paddlish.training.evaluation import Output
+from paddlish.training.forward import Output
 from paddlish.training.job_flags import JOB_FLAGS
 from paddlish.training.options import MAX_SEED, JobOptions, OptionError
 

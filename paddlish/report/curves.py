@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.checkpoint.metrics_file import figures_in, read_records
 from paddlish.report.markup import Markup, row, svg, table, tag
-from paddlish.training.logging.metric_logger import figures_in, read_records
 
 Points = NDArray[np.float64]
 """Rows of x and y."""

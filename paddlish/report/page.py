@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from paddlish import __version__
+from paddlish.checkpoint.metrics_file import METRICS
 from paddlish.checkpoint.model_folder import pass_folders
 from paddlish.config import DESCRIPTION
 from paddlish.errors import ModelFileError
@@ -14,7 +15,6 @@ from paddlish.inference.saved_model import read_model
 from paddlish.report import curves, layout, weights
 from paddlish.report.diagram import diagram_of
 from paddlish.report.markup import Markup, tag
-from paddlish.training.logging.metric_logger import METRICS
 from paddlish.training.options import OptionError
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">

@@ -10,6 +10,7 @@ import itertools
 import logging
 import pickle
 
+from paddlish.data.chunks import Column
 from paddlish.data.collate.blocks import Block
 from paddlish.data.hashing import hash_id, hash_ids
 from paddlish.data.input_types import (
@@ -34,7 +35,6 @@ from paddlish.data.input_types import (
     sparse_vector_sequence,
     sparse_vector_sub_sequence,
 )
-from paddlish.data.packed import Column
 from paddlish.data.provider import CacheType, provider
 from paddlish.graph.slots import DataType, InputType, SequenceType
 

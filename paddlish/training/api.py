@@ -12,7 +12,7 @@ import numpy as np
 
 from paddlish.config.arguments import spell_config_args
 from paddlish.config.loading import as_own_program
-from paddlish.data.faults import nearest, show
+from paddlish.messages import nearest, show
 from paddlish.training.job_flags import JOB_FLAGS
 from paddlish.training.jobs.running import run_job
 from paddlish.training.logging.events import Event

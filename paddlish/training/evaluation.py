@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer, Model
 from paddlish.runtime.executor import Machine

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.engine.collectives import Peers
-from paddlish.engine.emitter import Store
+from paddlish.engine.parameters import Store
 from paddlish.engine.program import Program
-from paddlish.graph import functional
+from paddlish.graph import functional, ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Op, Rows, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged, selected_columns
+from paddlish.graph.ops import selected_columns
 from paddlish.optim.dense import Fixed
 from paddlish.runtime.executor import Machine
 

@@ -10,18 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, local_rows
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.engine.accumulators import Tallies
-from paddlish.engine.emitter import Store
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.program import Gradient, LayerProfile, Program
+from paddlish.engine.parameters import Gradient, Store
+from paddlish.engine.program import LayerProfile, Program
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph.lowering import COST, Network
-from paddlish.graph.measures import Measure
-from paddlish.graph.model import Model
+from paddlish.graph.model import Measure, Model
 from paddlish.kernels.optim import dense
 from paddlish.kernels.optim.step import CLOCK_CELLS
-from paddlish.optim import lazy, lr_schedule
+from paddlish.optim import lr_schedule, update_modes
 from paddlish.optim.averaging import Average
 from paddlish.optim.dense import Fixed, Trained, read_chunks, row_chunks
 from paddlish.runtime.buffers import View, aligned_empty, words
@@ -71,7 +70,7 @@ class Learner:
             )
         lookups = table_lookups(self._graph)
         self.trained: dict[str, Trained] = {
-            name: lazy.trained(
+            name: update_modes.trained(
                 parameter,
                 values[name],
                 lookups.get(name, ()),
@@ -85,7 +84,9 @@ class Learner:
         }
         for name, parameter in model.parameters.items():
             if parameter.static and lookups.get(name):
-                lazy.log_mode(parameter, "no updates, since it is static or in inference mode")
+                update_modes.log_mode(
+                    parameter, "no updates, since it is static or in inference mode"
+                )
         self._stores = {
             name: self.trained.get(name) or Fixed(values[name]) for name in model.parameters
         }
@@ -112,7 +113,7 @@ class Learner:
             tape.host(
                 partial(self._store_gradient_stats, name), *views, when=self._wants_statistics
             )
-        lazy.record_updates(tape, self.trained, gradients, inputs.order)
+        update_modes.record_updates(tape, self.trained, gradients, inputs.order)
         if self._average:
             self._average.record_update(tape)
 

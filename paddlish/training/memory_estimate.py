@@ -8,7 +8,7 @@ from paddlish.errors import ResourceError
 from paddlish.graph.ir import walk
 from paddlish.graph.model import Parameter
 from paddlish.kernels.optim.step import METHODS
-from paddlish.optim import lazy
+from paddlish.optim import lazy, update_modes
 from paddlish.optim.dense import Trained, rule_for
 from paddlish.resources import available_memory, parse_size, show_size
 from paddlish.training.jobs.context import Job
@@ -79,7 +79,7 @@ def _unsharded_needs(job: Job) -> dict[Parameter, _Need]:
         )
         sums = _AVERAGING_BYTES * parameter.size if settings.averaging else 0
         ids = lookups.get(parameter.name, ())
-        store_type, _ = lazy.choose(
+        store_type, _ = update_modes.choose(
             parameter, ids, settings, hyperparameters, options.tuning, modes.get(parameter.name)
         )
         if store_type is lazy.LazyTable:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.graph.lowering import COST, Graph
-from paddlish.graph.measures import Measure
+from paddlish.graph.model import Measure
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.parameter_file import is_finite
-from paddlish.data.packed import Batches
-from paddlish.engine.emitter import Store
-from paddlish.engine.program import Gradient, Program
+from paddlish.data.chunks import Batches
+from paddlish.engine.parameters import Gradient, Store
+from paddlish.engine.program import Program
 from paddlish.engine.rnn_state import CarriedRows
 from paddlish.errors import PaddlishError
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Node, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
 from paddlish.kernels.cpu import finite_check
 from paddlish.optim.dense import read_chunks
 from paddlish.runtime.buffers import View

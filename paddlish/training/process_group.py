@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # The command line imports this for --help.
     from numpy.typing import NDArray
 
     from paddlish.checkpoint.shards import GlobalArray
-    from paddlish.data.packed import Batches
+    from paddlish.data.chunks import Batches
     from paddlish.engine.collectives import Peers
     from paddlish.graph.model import Parameter
     from paddlish.training.jobs.context import Job

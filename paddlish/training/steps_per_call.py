@@ -6,7 +6,7 @@ A batch group is long enough to hide Python's overhead, and short enough to show
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _TARGET_SECONDS = 0.08

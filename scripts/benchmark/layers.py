@@ -16,13 +16,13 @@ import numpy as np
 from catalogue import parse_sizes
 from layer_rows import FORWARD_ROWS, ROWS, SIZES, Input, inputs_at
 
+from paddlish.data.chunks import Batches
 from paddlish.data.collate.collator import pack
-from paddlish.data.packed import Batches
 from paddlish.engine.program import Program
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import image as images
 from paddlish.graph.lowering import COST, lower
-from paddlish.graph.ops import image as images
 from paddlish.layers.core.layer_builder import Draft
 from paddlish.layers.core.model_builder import LayerOutput, building
 from paddlish.optim.dense import Fixed

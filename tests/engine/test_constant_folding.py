@@ -4,7 +4,7 @@ import numpy as np
 
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from paddlish.training.evaluation import ForwardPass
+from paddlish.training.forward import ForwardPass
 from tests.harness import Input, Trial
 
 INPUTS = {"image": Input(dense_vector(2 * 4 * 4), 4, 4)}

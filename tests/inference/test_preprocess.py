@@ -9,7 +9,7 @@ from paddlish.data.collate.collator import pack
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.inference.preprocess import Preprocessor
-from paddlish.providers.features.numeric import Field
+from paddlish.providers.features.encoder import Field
 from paddlish.trainer.PyDataProvider2 import *
 from tests.providers.reading import trained
 

@@ -16,7 +16,7 @@ def main(triple, cpu, features):
     target.LANES = target.lanes_of(features)
 
     from paddlish.engine.ops.conv.indirection import panels_of, plan_of
-    from paddlish.graph.ops.image import Convolve, Side
+    from paddlish.graph.ops import Convolve, Side
     from paddlish.jit.cpu.backend import optimised
     from paddlish.jit.cpu.build import translate
     from paddlish.kernels.cpu import matmul

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from paddlish.training.initial_values import initialise
 
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import Trial

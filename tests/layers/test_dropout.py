@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from paddlish.training.initial_values import initialise
 
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.errors import ConfigError
+from paddlish.graph import ops
 from paddlish.graph.ir import apply
-from paddlish.graph.ops import core as ops
 from paddlish.layers.core.layer_builder import Draft
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *

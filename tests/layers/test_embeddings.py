@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
-from paddlish.training.initial_values import initialise
 
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.errors import ConfigError, DataError
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *

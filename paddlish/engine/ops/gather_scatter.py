@@ -11,9 +11,9 @@ from paddlish.graph.functional.embedding import NARROW
 from paddlish.graph.ir import Coverage, Kind, Node, Value
 from paddlish.graph.slots import SKIP
 from paddlish.jit.language import Block
-from paddlish.kernels.cpu import gather_scatter
+from paddlish.kernels.cpu import embedding_bag, gather_scatter
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
-from paddlish.kernels.cpu.gather_scatter import POOLING_POWERS
+from paddlish.kernels.cpu.embedding_bag import POOLING_POWERS
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import ELEMENT
 
@@ -87,9 +87,9 @@ def embedding_bag_forward(emit: Emitter, node: Node, op: ops.Bag) -> None:
     splits_rows = x.rows.is_distinct and x.width > NARROW and emit.training
     if index and splits_rows and not (emit.in_loop or emit.options.gpu):
         outputs = emit.write(y), emit.like(y)
-        call_by_halves(emit, gather_scatter.bag_halves, *outputs, *operands, rows=rows, work=work)
+        call_by_halves(emit, embedding_bag.bag_halves, *outputs, *operands, rows=rows, work=work)
     else:
-        emit.call(gather_scatter.bag, emit.write(y), *operands, rows=rows, work=work)
+        emit.call(embedding_bag.bag, emit.write(y), *operands, rows=rows, work=work)
 
 
 @backward(ops.Bag)
@@ -103,7 +103,7 @@ def embedding_bag_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.
     if grads.wanted(x):
         dx, block = grads.accumulator(x).for_lookups(), Block.covering(x.width)
         operands = dx, dy, *_bag_entries(emit, node, op), block
-        emit.call(gather_scatter.bag_gradient, *operands, rows=rows, work=row_work(x.width))
+        emit.call(embedding_bag.bag_gradient, *operands, rows=rows, work=row_work(x.width))
         if not weights and (x.rows.count or 0) >= MANY_ROWS and not spans.rows.level:
             grads.note_terms(x, node.outputs[0])
     if weights and grads.wanted(weights):
@@ -115,7 +115,7 @@ def embedding_bag_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.
             emit.optional(index),
         )
         emit.call(
-            gather_scatter.bag_weight_gradient,
+            embedding_bag.bag_weight_gradient,
             *arguments,
             power,
             rows=rows,
@@ -128,7 +128,7 @@ def embedding_bag_scale_forward(emit: Emitter, node: Node, op: ops.BagScale) -> 
     spans, ids = node.input(0), node.input(1)
     entries = emit.read(spans), emit.whole(ids), emit.optional(node.inputs[2])
     emit.call(
-        gather_scatter.bag_scale,
+        embedding_bag.bag_scale,
         emit.write(node.outputs[0]),
         *entries,
         op.root,

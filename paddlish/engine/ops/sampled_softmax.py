@@ -9,7 +9,7 @@ from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
 from paddlish.jit.language import Block
-from paddlish.kernels.cpu import gather_scatter
+from paddlish.kernels.cpu import embedding_bag
 from paddlish.kernels.cpu import sampled_softmax as kernels
 from paddlish.runtime.tape import ELEMENT
 
@@ -36,13 +36,13 @@ def sampled_dot_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Sc
     rows, work = grads.of(y), LOOKUP + ELEMENT * x.width
     if grads.wanted(x):
         dx, block = emit.like(x), Block.covering(x.width)
-        emit.call(gather_scatter.bag, dx, emit.whole(table), *entries, block, rows=rows, work=work)
+        emit.call(embedding_bag.bag, dx, emit.whole(table), *entries, block, rows=rows, work=work)
         grads.pass_back(x, dx)
     if grads.wanted(table):
         dtable = grads.accumulator(table)
         block = Block.covering(x.width)
         emit.call(
-            gather_scatter.bag_gradient, dtable, emit.read(x), *entries, block, rows=rows, work=work
+            embedding_bag.bag_gradient, dtable, emit.read(x), *entries, block, rows=rows, work=work
         )
 
 

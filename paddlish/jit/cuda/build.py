@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import register_jitable
 
 from paddlish.jit.abi import ArrayKind, Kind, TupleKind, takes_part
-from paddlish.jit.cpu.intrinsic import WORD, Code, Rule, Type
+from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type
 from paddlish.jit.cpu.views import Fields, read_argument
 from paddlish.jit.cuda import intrinsics, numba_cuda
 from paddlish.jit.cuda.intrinsics import DeviceView, pointer_to, primitive, special_register

@@ -14,8 +14,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, make_attribute_wrapper, register_model
 
 from paddlish.jit import language
-from paddlish.jit.cpu.intrinsic import INT, WORD, Code, Rule, Type, as_word, call_named, native
 from paddlish.jit.cpu.lanes import LanesLoopModel, LanesType
+from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, as_word, call_named, native
 from paddlish.jit.cpu.vectors import Vector, splat
 from paddlish.jit.cpu.views import Fields, ViewModel
 from paddlish.jit.cuda.retarget import AtSample, AtStep, slice_arguments, sync_threads

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Sequence
 
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import labels, selected_columns
 from paddlish.graph.ir import Kind, Value
-from paddlish.graph.ops import labels, selected_columns
 from paddlish.layers.activations import SoftmaxActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, LayerAttr

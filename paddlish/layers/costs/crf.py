@@ -1,9 +1,10 @@
 """Linear-chain conditional random fields (CRF): the likelihood cost, and Viterbi decoding."""
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Value, apply
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops import ragged, structured
 from paddlish.layers.core.layer_builder import Attr, Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
 
@@ -23,7 +24,7 @@ def _crf_inputs(x: Value, w: Parameter) -> list[Value]:
 
 
 def best_path(x: Value, w: Parameter) -> Value:
-    path = apply(structured.CrfPath(), _crf_inputs(x, w), x.rows, 1, Kind.IDS)
+    path = apply(ops.CrfPath(), _crf_inputs(x, w), x.rows, 1, Kind.IDS)
     path.id_range = x.width
     return path
 
@@ -51,7 +52,7 @@ def crf_layer(
 
     def compute(x: Value, tags: Value) -> Value:
         inputs = [*_crf_inputs(x, w), fn.class_label(tags, x)]
-        return apply(structured.CrfCost(), inputs, x.rows.root, 1)
+        return apply(ops.CrfCost(), inputs, x.rows.root, 1)
 
     return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
 
@@ -76,7 +77,7 @@ def crf_decoding_layer(
         path = best_path(x, w)
         if tags:
             pair = [path, fn.class_label(tags, x)]
-            path.extras["value"] = apply(structured.Differs(), pair, x.rows, 1)
+            path.extras["value"] = apply(ops.Differs(), pair, x.rows, 1)
         return path
 
     return layer.finish(input.size, compute, attr=layer_attr, keep_image_shape=False)

@@ -2,9 +2,9 @@
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Value, apply
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged, structured
 from paddlish.layers.activations import LinearActivation
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
@@ -35,7 +35,7 @@ def _ctc(p: Value, label: Value, blank: int, norm_by_times: bool) -> Value:
     fn.ids_below(label, limit, "the number of classes other than the blank", role="its label")
     logits = fn.detach(p.node.input(0)) if isinstance(p.op, ops.Softmax) else None
     inputs = [p, ragged.sequence_spans(p.rows), label, label_spans(label), logits]
-    return apply(structured.CtcCost(blank, bool(norm_by_times)), inputs, p.rows.root, 1)
+    return apply(ops.CtcCost(blank, bool(norm_by_times)), inputs, p.rows.root, 1)
 
 
 def ctc_layer(

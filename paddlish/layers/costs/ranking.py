@@ -1,8 +1,9 @@
 """Listwise learning to rank, by LambdaRank."""
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Value, apply
-from paddlish.graph.ops import ragged, structured
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
@@ -39,7 +40,7 @@ def lambda_cost(
     def compute(x: Value, scores: Value) -> Value:
         spans = ragged.sequence_spans(fn.dense(x, 1).rows)
         relevance = ragged.align(fn.dense(scores, 1, "its score"), x.rows, "its input and score")
-        op = structured.LambdaRank(ndcg_k, sorted_size)
+        op = ops.LambdaRank(ndcg_k, sorted_size)
         return apply(op, [x, spans, fn.detach(relevance)], x.rows, 1)
 
     return layer.finish_cost(compute, attr=layer_attr)

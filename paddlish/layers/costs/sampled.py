@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import asserts, labels, ragged, sampled_softmax
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import asserts, labels, ragged, sampled_softmax
 from paddlish.layers.activations import SigmoidActivation
 from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, Draft, LayerAttr, Layers
 from paddlish.layers.core.model_builder import LayerOutput

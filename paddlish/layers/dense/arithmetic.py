@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import asserts, bmm, ragged
 from paddlish.graph.ir import Rows, Value, apply
-from paddlish.graph.ops import asserts, bmm, ragged
-from paddlish.graph.ops import core as ops
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import bmm, selected_columns
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import bmm, selected_columns
 from paddlish.layers.activations import TanhActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, Draft, LayerAttr, Layers

@@ -1,9 +1,9 @@
 """Relatives of `fc_layer`: a bilinear product, and a product for some columns only."""
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import bmm, ragged, sampled_softmax, selected_columns
 from paddlish.graph.ir import Kind, Value, apply
-from paddlish.graph.ops import bmm, ragged, sampled_softmax, selected_columns
-from paddlish.graph.ops import core as ops
 from paddlish.layers.activations import SequenceSoftmaxActivation, TanhActivation
 from paddlish.layers.core.layer_builder import Act, Attr, Attrs, BiasAttr, Draft, LayerAttr, Layers
 from paddlish.layers.core.model_builder import LayerOutput

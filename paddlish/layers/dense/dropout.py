@@ -7,10 +7,9 @@ import numpy as np
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
-from paddlish.graph import loops
+from paddlish.graph import ops
+from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import Rows, Value, apply
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft
 from paddlish.layers.core.model_builder import LayerOutput

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any, get_args
 
 from paddlish.graph import functional as fn
+from paddlish.graph.functional.embedding import Combiner, embed
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops.embedding import Combiner, embed
 from paddlish.graph.settings import EmbeddingMode
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Attr, Draft, LayerAttr

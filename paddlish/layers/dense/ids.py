@@ -1,7 +1,7 @@
 """Layers that sample ids or compare them."""
 
 from paddlish.graph import functional as fn
-from paddlish.graph.ops import labels
+from paddlish.graph.functional import labels
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput
 

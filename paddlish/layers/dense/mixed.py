@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import bmm, ragged
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import bmm, ragged
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer

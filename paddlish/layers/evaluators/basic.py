@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import labels, ragged, selected_columns
 from paddlish.graph.ir import Kind, Value
-from paddlish.graph.measures import Measure
-from paddlish.graph.model import Evaluator
-from paddlish.graph.ops import labels, ragged, selected_columns
+from paddlish.graph.model import Evaluator, Measure
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import asserts, ragged, selected_columns
 from paddlish.graph.ir import Kind, Value
-from paddlish.graph.measures import Measure
-from paddlish.graph.ops import asserts, ragged, selected_columns
+from paddlish.graph.model import Measure
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators.basic import declare_evaluator, row_weights, with_weight
 from paddlish.layers.evaluators.pair_counts import Columns, PairCounter, SortedRows

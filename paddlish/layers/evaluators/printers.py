@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged, selected_columns
 from paddlish.graph.ir import Kind, Value, apply
-from paddlish.graph.measures import Measure
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged, selected_columns
+from paddlish.graph.model import Measure
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, Layers
 from paddlish.layers.core.model_builder import LayerOutput

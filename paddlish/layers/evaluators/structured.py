@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Value, apply
-from paddlish.graph.measures import Measure
-from paddlish.graph.ops import ragged, structured
+from paddlish.graph.model import Measure
 from paddlish.graph.slots import Slot
 from paddlish.layers.core import arguments
 from paddlish.layers.core.model_builder import LayerOutput
@@ -59,7 +60,7 @@ def chunk_evaluator(
             f"excluded_chunk_types must be below num_chunk_types, {types}, got {max(excluded)}"
         )
     positions = tuple(_SCHEMES[chunk_scheme])
-    op = structured.ChunkCounts(
+    op = ops.ChunkCounts(
         positions, tuple(chunk_type not in excluded for chunk_type in range(types))
     )
 
@@ -98,7 +99,7 @@ def ctc_error_evaluator(input: LayerOutput, label: LayerOutput, name: str | None
         fn.ids_below(labels, x.width, "the number of classes of its input", role="its label")
         spans = ragged.sequence_spans(x.rows)
         inputs = [frames, spans, labels, label_spans(labels)]
-        errors = apply(structured.EditErrors(x.width - 1), inputs, spans.rows, len(_EDITS))
+        errors = apply(ops.EditErrors(x.width - 1), inputs, spans.rows, len(_EDITS))
         return Measure(report, total=[errors, fn.constant(1.0, spans.rows)])
 
     declare_evaluator("ctc_error_evaluator", name, [input, label], expand)

@@ -6,9 +6,10 @@ from typing import TypeAlias
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional.image import convolve
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops.image import Convolve, Side, convolve
+from paddlish.graph.ops import Convolve, Side
 from paddlish.layers.activations import ReluActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer

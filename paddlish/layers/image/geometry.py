@@ -7,10 +7,10 @@ import numpy as np
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import image as images
+from paddlish.graph.functional import strided_copy
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import image as images
-from paddlish.graph.ops import strided_copy
-from paddlish.graph.ops.image import Axis, Side
+from paddlish.graph.ops import Axis, Side
 from paddlish.graph.ops.strided_copy import Steps
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, LayerAttr

@@ -1,11 +1,12 @@
 """Layers that normalise over the batch, or over the channels of each pixel."""
 
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import bmm, ragged
+from paddlish.graph.functional import image as image_functional
+from paddlish.graph.functional.image import SINGLE
 from paddlish.graph.ir import Value, apply
-from paddlish.graph.ops import bmm, ragged
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import image as images
-from paddlish.graph.ops.image import SINGLE, Side
+from paddlish.graph.ops import Side
 from paddlish.layers.activations import ReluActivation
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr
@@ -45,7 +46,7 @@ def batch_norm_layer(
     )
     fraction = layer.float_arg(moving_average_fraction, "moving_average_fraction", minimum=0)
     layer.require(fraction <= 1, f"needs a moving_average_fraction of at most 1, got {fraction}")
-    op = images.BatchNorm(fraction, None if use_global_stats is None else bool(use_global_stats))
+    op = ops.BatchNorm(fraction, None if use_global_stats is None else bool(use_global_stats))
     layer.output.num_filters = channels = (
         channels_of(layer.output, input, num_channels) or input.size
     )
@@ -60,9 +61,9 @@ def batch_norm_layer(
     parameters = [scale, layer.bias(bias_attr, channels, default=True), *moving]
 
     def compute(x: Value) -> Value:
-        x = images.channels_last(fn.dense(x, input.size), channels)
+        x = image_functional.channels_last(fn.dense(x, input.size), channels)
         y = apply(op, [x, *(p and fn.weight(p) for p in parameters)], x.rows, x.width)
-        return images.channels_first(y, channels)
+        return image_functional.channels_first(y, channels)
 
     act = layer.activation_arg(act, ReluActivation)
     return layer.finish(input.size, compute, act=act, attr=layer_attr)
@@ -85,10 +86,10 @@ def img_cmrnorm_layer(
     image, window = image_shape_of(layer.output, input, num_channels), layer.int_arg(size, "size")
     slope, exponent = layer.float_arg(scale, "scale") / window, -layer.float_arg(power, "power")
     channel_axis = Side(image.channels, window, 1, (window - 1) // 2, image.channels)
-    nearest = images.axis(map(channel_axis.pixels, range(image.channels)))
+    nearest = image_functional.axis(map(channel_axis.pixels, range(image.channels)))
 
     def compute(x: Value) -> Value:
-        sums = images.window_sum(fn.unary("square", x), nearest, SINGLE, image.pixels)
+        sums = image_functional.window_sum(fn.unary("square", x), nearest, SINGLE, image.pixels)
         logarithm = fn.unary("log", fn.affine(sums, slope, 1))
         return fn.multiply(x, fn.unary("exp", fn.affine(logarithm, exponent)))
 
@@ -107,9 +108,11 @@ def cross_channel_norm_layer(
     w = layer.create_weight(0, (1, image.channels), param_attr, image.channels**-0.5)
 
     def compute(x: Value) -> Value:
-        pixels = ragged.cut_rows(images.channels_last(x, image.channels), image.channels)
+        pixels = ragged.cut_rows(image_functional.channels_last(x, image.channels), image.channels)
         lengths = fn.unary("sqrt", fn.affine(bmm.dots(pixels, pixels), 1, TINY))
         y = fn.multiply(fn.binary("divide", pixels, lengths), fn.weight(w))
-        return images.channels_first(apply(ops.Reshape(), [y], x.rows, x.width), image.channels)
+        return image_functional.channels_first(
+            apply(ops.Reshape(), [y], x.rows, x.width), image.channels
+        )
 
     return finish_image(layer, image, compute)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import image as images
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import image as images
-from paddlish.graph.ops.image import Axis, Side
+from paddlish.graph.ops import Axis, Side
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.ir import Value
-from paddlish.graph.ops.image import Side
+from paddlish.graph.ops import Side
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Draft
 from paddlish.layers.core.model_builder import LayerOutput

@@ -6,9 +6,9 @@ from typing import Any
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
+from paddlish.graph.functional import ragged, strided_copy
 from paddlish.graph.ir import Rows, Value, apply
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged, strided_copy
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, BiasAttr, Draft, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput

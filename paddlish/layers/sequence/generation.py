@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError, DataError
 from paddlish.graph import functional as fn
-from paddlish.graph import loops
+from paddlish.graph import ops
+from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import Kind, Search, Value
-from paddlish.graph.measures import Measure
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
+from paddlish.graph.model import Measure
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import check_layer

@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
-from paddlish.graph import loops
+from paddlish.graph import ops
+from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import Loop, Node, Value, apply
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops import core as ops
-from paddlish.graph.ops import ragged
 from paddlish.layers.activations import BaseActivation, SigmoidActivation, TanhActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer

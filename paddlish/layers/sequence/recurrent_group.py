@@ -9,9 +9,8 @@ import numpy as np
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
-from paddlish.graph import loops
+from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import Kind, Loop, Rows, Search, Value
-from paddlish.graph.ops import ragged
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, BiasAttr, Draft, Layers, check_layer
 from paddlish.layers.core.model_builder import LayerOutput, Scope, current_builder

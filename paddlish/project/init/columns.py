@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from paddlish.errors import DataError
-from paddlish.providers.features.numeric import MISSING, CellError, numbers
+from paddlish.messages import choices
+from paddlish.providers.features.encoder import CellError
+from paddlish.providers.features.numeric import MISSING, numbers
 from paddlish.providers.formats.csv_dialect import name_key
-from paddlish.providers.options import choices
 
 _MAX_UNIQUE = 100_000
 _MAX_INTEGER_CLASSES = 20

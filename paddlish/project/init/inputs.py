@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from paddlish.errors import DataError
-from paddlish.providers.features.numeric import CellError, numbers
+from paddlish.providers.features.encoder import CellError
+from paddlish.providers.features.numeric import numbers
 from paddlish.providers.formats.csv_dialect import Records, find_table
 from paddlish.providers.formats.files import lines_of, opened
 from paddlish.providers.formats.jsonl import objects

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from paddlish.data.faults import show
 from paddlish.errors import DataError, PaddlishError
+from paddlish.messages import show
 from paddlish.project.init.configs import config_text
 from paddlish.project.init.datasets import Dataset, infer_dataset
 from paddlish.project.init.inputs import UserFile

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from paddlish.checkpoint.initial_values import generator_for
 from paddlish.checkpoint.parameter_file import Array
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.program import Gradient, Program
-from paddlish.graph import functional
+from paddlish.engine.parameters import Gradient
+from paddlish.engine.program import Program
+from paddlish.graph import functional, ops
 from paddlish.graph.ir import Node, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
-from paddlish.graph.ops import core as ops
 from paddlish.optim.dense import Fixed
 from paddlish.runtime.executor import Machine
 from paddlish.runtime.tape import Tape

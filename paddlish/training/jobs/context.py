@@ -13,12 +13,12 @@ from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
+from paddlish.data.chunks import Batches
 from paddlish.data.loader.data_loader import Source
 from paddlish.data.loader.sharding import read_shares
-from paddlish.data.packed import Batches
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
-from paddlish.optim import lazy
+from paddlish.optim import update_modes
 from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.jobs.starting import Start
 from paddlish.training.logging.progress import Progress
@@ -121,7 +121,7 @@ class Job:
     def saved_modes(self) -> dict[str, str]:
         """Each parameter's update mode, if this run restores the state of an earlier one."""
         manifest = self.start.manifest if self.start.has_state else None
-        return lazy.saved_modes(self.model.parameters, manifest.state) if manifest else {}
+        return update_modes.saved_modes(self.model.parameters, manifest.state) if manifest else {}
 
     @property
     def group(self) -> ProcessGroup:

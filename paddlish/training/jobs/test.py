@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack, closing
 from functools import partial
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.runtime.executor import Machine
 from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job

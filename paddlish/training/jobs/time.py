@@ -9,7 +9,7 @@ from contextlib import closing
 
 import numpy as np
 
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.engine.program import LayerProfile
 from paddlish.runtime.executor import Machine
 from paddlish.training.jobs.context import Job

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from paddlish.checkpoint.manifest import Position
-from paddlish.data.packed import Batches
+from paddlish.data.chunks import Batches
 from paddlish.errors import DataError, PaddlishError
 from paddlish.extras import require_extra
 from paddlish.runtime.executor import Machine

@@ -28,9 +28,9 @@ from paddlish.jit.language import (
 )
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.ragged import span_length
 from paddlish.kernels.libm import LOG2_E
-from paddlish.runtime.control_flow import set_height
 
 ZERO_EXPONENT = -1e30
 """The exponent of a probability of 0."""

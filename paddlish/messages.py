@@ -13,7 +13,7 @@ from paddlish.user_code import describe_exception
 USER_ERRORS = (Exception, SystemExit)
 
 
-class PlacedError(DataError):
+class LocatedError(DataError):
     """Its message already names the file and position, so `user_error` adds nothing to it."""
 
 
@@ -47,8 +47,8 @@ def choices(wrong: object, known: Iterable[str]) -> str:
 
 def user_error(activity: str, error: BaseException) -> DataError:
     """Wrap an exception from the user's code as the failure of `activity`."""
-    if isinstance(error, PlacedError):
-        return PlacedError(*error.args)
+    if isinstance(error, LocatedError):
+        return LocatedError(*error.args)
     return DataError(f"{activity} failed:\n{describe_exception(error)}")
 
 

@@ -67,7 +67,7 @@ def parse_size(text: str) -> int | None:
     return int(float(match[1]) * (1 << 10 * power))
 
 
-def show_size(size: int) -> str:
+def format_size(size: int) -> str:
     """As in `1,610,612,736 bytes (1.5 GiB)`."""
     power = min((size.bit_length() - 1) // 10, len(_UNITS))
     if power < 1:

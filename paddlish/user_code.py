@@ -115,7 +115,7 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return frames
 
 
-def place_of(frame: traceback.FrameSummary) -> str:
+def format_location(frame: traceback.FrameSummary) -> str:
     """As in `trainer_config.py:14`, relative to the working directory where it can be."""
     path = Path(frame.filename)
     if path.is_relative_to(Path.cwd()):
@@ -139,7 +139,9 @@ def describe_exception(error: BaseException) -> str:
     lines = [headline]
     for frame in frames:
         is_function = frame.name not in ("", "<module>")
-        lines.append(f"  at {place_of(frame)}" + (f", in {frame.name}" if is_function else ""))
+        lines.append(
+            f"  at {format_location(frame)}" + (f", in {frame.name}" if is_function else "")
+        )
         if frame.line:
             lines.append(f"    {frame.line}")
     if frames and (rewritten := python3_form(frames[-1].line or "", headline)):

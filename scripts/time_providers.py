@@ -16,8 +16,8 @@ from functools import partial
 
 import numpy as np
 
-from paddlish.data.collate.collator import Packer, Rules
-from paddlish.data.loader.sample_stream import Feed
+from paddlish.data.collate.collator import CollateOptions, Collator
+from paddlish.data.loader.sample_stream import SampleStream
 from paddlish.graph.slots import Slot
 from paddlish.trainer.PyDataProvider2 import (
     dense_vector,
@@ -100,7 +100,7 @@ def iterate(process):
 
 
 def collate(process, slots):
-    deque(Packer(slots, Feed([""], process), Rules()).chunks(), maxlen=0)
+    deque(Collator(slots, SampleStream([""], process), CollateOptions()).chunks(), maxlen=0)
 
 
 def copying(sample, count):

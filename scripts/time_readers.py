@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from paddlish.providers.formats.files import opened
+from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.registry import make_reader
 
 NUMBERS = {"x": {"type": "number", "column": "*"}, "y": "label"}
@@ -164,7 +164,7 @@ def seconds(ours, theirs, setup):
 
 
 def read_all(reader, path):
-    with opened(str(path)) as file:
+    with open_data_file(str(path)) as file:
         deque(reader.blocks(file, list(reader.types)), maxlen=0)
 
 
@@ -174,7 +174,7 @@ def main(path):
     for title, (text, name, options, baseline) in cases():
         path.write_bytes(text)
         reader = make_reader(name, options)
-        reset = partial(reader.adopt, reader.learn([str(path)]))
+        reset = partial(reader.load_state, reader.fit([str(path)]))
         ours, theirs = seconds(partial(read_all, reader, path), partial(baseline, path), reset)
         print(f"| {title} | {len(text) / ours / 1e6:.0f} | {ours / theirs:.2f} |", flush=True)
 

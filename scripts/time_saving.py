@@ -27,7 +27,7 @@ from paddlish.training.options import JobOptions
 
 CONFIG = Path(__file__).resolve().parent / "kill_test" / "config.py"
 STEPS = {
-    "save": (checkpointer.Checkpoints, "save"),
+    "save": (checkpointer.Checkpointer, "save"),
     "find": (running, "find_start"),
     "parameters": (model_folder, "load_parameters"),
     "state": (checkpointer, "read_state"),

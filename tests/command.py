@@ -41,7 +41,7 @@ def run_command(folder, *args, tuning=None, status=0):
     return result.output
 
 
-def figures(log, marker=r"\bPass=\d|\bTest samples="):
+def logged_metrics(log, marker=r"\bPass=\d|\bTest samples="):
     """The `name=number` pairs of each line that has `marker`."""
     pair = re.compile(rf"([^\s=]+)=({NUMBER.pattern})")
     lines = re.findall(rf"(?:{marker}).*", log)

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from paddlish.data.chunks import Batches
-from paddlish.data.collate.collator import pack
+from paddlish.data.chunks import BatchGroup
+from paddlish.data.collate.collator import collate
 from paddlish.graph import functional as fn
 from paddlish.graph.lowering import lower
 from paddlish.graph.slots import DataType, InputType
-from paddlish.layers.core.arguments import listed
-from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.arguments import as_list
+from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import building
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.trainer_config_helpers import (
     data_layer,
@@ -70,7 +70,7 @@ class Trial:
                 settings(batch_size=4)
             self.model = builder.finish()
         self.network = lower(self.model, {name: x.type for name, x in self.inputs.items()})
-        self.executor = Machine(EngineOptions(dtype=dtype, **options))
+        self.executor = Executor(EngineOptions(dtype=dtype, **options))
         random = np.random.default_rng(0)
         self.values = {
             name: random.normal(0, 0.6, parameter.shape).astype(dtype)
@@ -85,13 +85,13 @@ class Trial:
 
     def batches(self, *batches):
         """Each batch is a list of samples, and each sample a list in the order of the inputs."""
-        samples = pack(
+        samples = collate(
             [sample for batch in batches for sample in batch],
             list(self.network.slots.values()),
             "test data",
         )
         sizes = np.array([len(batch) for batch in batches])
-        return Batches(samples, np.arange(samples.count), np.append(0, sizes.cumsum()), sizes)
+        return BatchGroup(samples, np.arange(samples.count), np.append(0, sizes.cumsum()), sizes)
 
     def samples(self, lengths, seed=0):
         random = np.random.default_rng(seed)
@@ -154,7 +154,7 @@ def _as_cost(layer):
     if layer.is_cost:
         return layer
     mixing = np.random.default_rng(1).normal(0, layer.size**-0.5, (layer.size, 2))
-    return Draft("probe", None, layer).finish_cost(
+    return LayerBuilder("probe", None, layer).finish_cost(
         lambda y: fn.row_sum(fn.unary("tanh", fn.matmul(y, fn.constant(mixing))))
     )
 
@@ -168,7 +168,7 @@ def trainable(build, inputs):
             if x.type.type == DataType.Dense and not x.raw:
                 term = dotmul_projection(layers[name])
                 layers[name] = mixed_layer(input=term, bias_attr=True, name=f"trained_{name}")
-        return [_as_cost(layer) for layer in listed(build(**layers))]
+        return [_as_cost(layer) for layer in as_list(build(**layers))]
 
     return wrapped
 

@@ -1,6 +1,6 @@
 import pytest
 
-from paddlish.resources import available_memory, parse_size, show_size
+from paddlish.resources import available_memory, format_size, parse_size
 
 MEMINFO = {"proc/meminfo": "MemTotal:    9000 kB\nMemAvailable:    8000 kB\n"}
 
@@ -52,5 +52,5 @@ def test_sizes_are_parsed(text, size):
 
 
 def test_sizes_are_formatted_exactly_and_roughly():
-    assert show_size(0) == "0 bytes"
-    assert show_size(3 * 2**29) == "1,610,612,736 bytes (1.5 GiB)"
+    assert format_size(0) == "0 bytes"
+    assert format_size(3 * 2**29) == "1,610,612,736 bytes (1.5 GiB)"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlish.checkpoint.manifest import Description
-from paddlish.graph.ir import Op, walk
+from paddlish.graph.ir import Op, topological_sort
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer, Parameter
 from paddlish.layers.core.model_builder import LayerOutput
@@ -91,7 +91,7 @@ def _changed_keys(
 
 def _layers(network: Network) -> dict[str, dict[str, Any]]:
     signatures = defaultdict(list)
-    for node in walk(value.node for value in network.graph().values.values()):
+    for node in topological_sort(value.node for value in network.graph().values.values()):
         signatures[node.owner].append(_op_signature(node.op))
     described: dict[str, dict[str, Any]] = {}
     for layer in network.model.layers:

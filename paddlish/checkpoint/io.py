@@ -78,7 +78,7 @@ class SyncedFolder:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A temporary file that atomically replaces `path` once it is complete and synced."""
     if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
         with path.open("wb") as file:
@@ -86,7 +86,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
     target = path.resolve()
     temp_path = target.with_name(f".unfinished-{os.urandom(4).hex()}")
-    with explained(f"cannot write {path}"):
+    with wrap_os_errors(f"cannot write {path}"):
         try:
             with temp_path.open("xb") as file:
                 yield file
@@ -109,14 +109,14 @@ def sync(path: Path) -> None:
 
 
 def verify(path: Path, expected: Checksum) -> None:
-    with explained(f"cannot read {path}"), path.open("rb", buffering=0) as file:
+    with wrap_os_errors(f"cannot read {path}"), path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         found = Checksum(size, crc32_of_file(file.fileno(), size))
     expected.require(path, found)
 
 
 @contextmanager
-def explained(what: str) -> Iterator[None]:
+def wrap_os_errors(what: str) -> Iterator[None]:
     """Turn an `OSError` into a `ModelFileError` whose message starts with `what`."""
     try:
         yield

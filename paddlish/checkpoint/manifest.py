@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from paddlish.checkpoint.io import Checksum, DamageError, explained
+from paddlish.checkpoint.io import Checksum, DamageError, wrap_os_errors
 from paddlish.errors import ModelFileError
 
 MANIFEST = "checkpoint.json"
@@ -105,7 +105,7 @@ class Manifest:
 def read_manifest(folder: str) -> Manifest | None:
     """None for a folder that has none, such as one that Paddle saved."""
     path = Path(folder, MANIFEST)
-    with explained(f"cannot read {path}"):
+    with wrap_os_errors(f"cannot read {path}"):
         try:
             text = path.read_bytes()
         except FileNotFoundError:

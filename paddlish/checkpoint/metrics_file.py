@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from paddlish.checkpoint.io import explained
+from paddlish.checkpoint.io import wrap_os_errors
 from paddlish.checkpoint.manifest import Position
 
 METRICS, TENSORBOARD = "metrics.jsonl", "tensorboard"
@@ -21,7 +21,11 @@ _EVENT_KINDS = ("batch", "pass", "test")
 
 def read_records(path: Path) -> Iterator[tuple[Record | None, int]]:
     """Each complete line with its length in bytes. A line that is not a record gives None."""
-    with explained(f"cannot read {path}"), suppress(FileNotFoundError), path.open("rb") as file:
+    with (
+        wrap_os_errors(f"cannot read {path}"),
+        suppress(FileNotFoundError),
+        path.open("rb") as file,
+    ):
         for line in file:
             if line.endswith(b"\n"):  # The last may be half written.
                 yield _decoded(line), len(line)
@@ -31,13 +35,13 @@ def _decoded(line: bytes) -> Record | None:
     with suppress(ValueError, RecursionError, LookupError, TypeError):
         record: Record = json.loads(line.decode("utf-8-sig"))
         numbers = [record[key] for key in ("pass_id", "batch", "step", "time")]
-        numbers += figures_in(record).values()
+        numbers += metrics_in(record).values()
         if record["kind"] in _EVENT_KINDS and all(map(math.isfinite, numbers)):
             return record
     return None
 
 
-def figures_in(record: Record) -> dict[str, float]:
+def metrics_in(record: Record) -> dict[str, float]:
     """The cost and the evaluators; for a batch line, over the batches since the one before."""
     prefix = "current_" * (record["kind"] == "batch")
     metrics = {**record[f"{prefix}figures"]}
@@ -63,5 +67,5 @@ def rewind(path: Path, position: Position, latest: float, keep_copy: Callable[[]
         size += length
     if path.exists() and path.stat().st_size > size:
         keep_copy()
-        with explained(f"cannot write {path}"):
+        with wrap_os_errors(f"cannot write {path}"):
             os.truncate(path, size)

@@ -9,7 +9,7 @@ from pathlib import Path
 from paddlish import __version__
 from paddlish.checkpoint import MissingStrategy
 from paddlish.checkpoint.initial_values import initialise
-from paddlish.checkpoint.io import Checksum, DamageError, SyncedFolder, explained, verify
+from paddlish.checkpoint.io import Checksum, DamageError, SyncedFolder, verify, wrap_os_errors
 from paddlish.checkpoint.manifest import MANIFEST, read_manifest
 from paddlish.checkpoint.parameter_file import Array, parameter_bytes, read_parameter
 from paddlish.checkpoint.shards import GlobalArray
@@ -36,7 +36,7 @@ def pass_folder(save_dir: str, pass_id: int, suffix: str = "") -> str:
 
 def pass_folders(save_dir: str) -> list[str]:
     """The existing pass folders, whichever run wrote them, sorted by name."""
-    with explained(f"cannot read {save_dir}"):
+    with wrap_os_errors(f"cannot read {save_dir}"):
         names = os.listdir(save_dir) if os.path.isdir(save_dir) else []
     return [os.path.join(save_dir, name) for name in sorted(filter(_PASS_FOLDER.fullmatch, names))]
 
@@ -80,8 +80,8 @@ def write_model(
         _CONFIG_POINTER: os.fsencode(config_name),
         _DONE: f"paddlish {__version__}\n".encode(),
     }
-    if config.readers.learnt:
-        texts[PROVIDER_FILE] = config.readers.learnt.encoded
+    if config.readers.fitted_state:
+        texts[PROVIDER_FILE] = config.readers.fitted_state.encoded
     return {
         name: folder.write(name, parameter_bytes(name, parameter.size, values_of(name)))
         for name, parameter in parameters.items()
@@ -127,7 +127,7 @@ def _load(
     for name, parameter in model.parameters.items():
         path = Path(folder, name)
         if path.exists():
-            with explained(f"cannot read {path}"):
+            with wrap_os_errors(f"cannot read {path}"):
                 read_parameter(path, values[name], checksums.get(name))
         elif missing == "rand":
             logger.info("%s is missing, and starts as the config says", path)
@@ -143,7 +143,7 @@ def saved_config(folder: str) -> Path:
     """The copy of the config that was saved with a model."""
     _require_folder(folder)
     pointer = Path(folder, _CONFIG_POINTER)
-    with explained(f"without --config, the config is found through {pointer}"):
+    with wrap_os_errors(f"without --config, the config is found through {pointer}"):
         path = Path(folder, Path(os.fsdecode(pointer.read_bytes().strip())).name)
     try:
         checksums = _checksums(folder)

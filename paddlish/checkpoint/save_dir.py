@@ -13,7 +13,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from paddlish.checkpoint.io import SyncedFolder, explained, sync
+from paddlish.checkpoint.io import SyncedFolder, sync, wrap_os_errors
 from paddlish.checkpoint.locking import locked
 from paddlish.checkpoint.manifest import Origin, Position, read_manifest
 from paddlish.checkpoint.metrics_file import METRICS, TENSORBOARD, rewind
@@ -83,7 +83,7 @@ class SaveDir:
         if self._lock:
             return
         self._lock = ExitStack()
-        with explained(f"cannot save models in {self._path}"):
+        with wrap_os_errors(f"cannot save models in {self._path}"):
             os.makedirs(self._path, exist_ok=True)
             self._lock.enter_context(locked(self._path))
             for leftover in Path(self._path).glob(f"{_UNFINISHED}*"):
@@ -124,7 +124,7 @@ class SaveDir:
         """Yield a hidden folder, which is renamed to `folder` once it is complete and synced."""
         ancestors = {x.writer: x.serial for x in self._run.values() if x.writer != self._writer}
         origin = Origin(self._writer, self.next_serial, ancestors, self._began, time.time())
-        with explained(f"cannot save {folder}"), self._temp_path() as temp_path:
+        with wrap_os_errors(f"cannot save {folder}"), self._temp_path() as temp_path:
             with SyncedFolder(temp_path) as new:
                 yield new, origin
             if os.path.lexists(folder):
@@ -176,7 +176,7 @@ class SaveDir:
             return
         names = [Path(path).name for path in paths if not os.path.islink(path)] or _LINKS
         shown = names[0] if len(names) == 1 else f"{names[0]} ... {names[-1]}"
-        with explained(f"cannot move the earlier {shown} out of the way in {self._path}"):
+        with wrap_os_errors(f"cannot move the earlier {shown} out of the way in {self._path}"):
             if self._aside is None:
                 places = (Path(self._path, f"earlier-{number:03d}") for number in count(1))
                 self._aside = next(place for place in places if not os.path.lexists(place))

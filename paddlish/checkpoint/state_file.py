@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.checkpoint.io import Bytes, DamageError, explained
+from paddlish.checkpoint.io import Bytes, DamageError, wrap_os_errors
 from paddlish.checkpoint.manifest import StoredArray
 from paddlish.checkpoint.parameter_file import finite_bytes
 from paddlish.checkpoint.shards import GlobalArray, pieces_to_fill
@@ -46,7 +46,7 @@ def read_state(
 ) -> Arrays:
     """Fill the `live` arrays, which have their stored shapes, in place. Returns the others."""
     path, others = Path(folder, STATE), {}
-    with explained(f"cannot read {path}"), path.open("rb") as file:
+    with wrap_os_errors(f"cannot read {path}"), path.open("rb") as file:
         for entry in stored:
             if np.dtype(entry.dtype).kind not in "biuf":
                 raise DamageError(f"{path} holds '{entry.name}', which is not an array of numbers")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from paddlish.training.logging.progress import Advance, Progress, Total, mean_cost
 
 if TYPE_CHECKING:
-    from paddlish.training.metrics import Scores
+    from paddlish.training.metrics import Metrics
 
 
 class Console(Progress):
@@ -22,7 +22,7 @@ class Console(Progress):
         self._stream = stream
         self._is_stopping = False
 
-    def note_stop(self) -> None:
+    def on_stop(self) -> None:
         self._is_stopping = True
 
     def write_line(self, line: str) -> None:
@@ -51,12 +51,12 @@ class Dots(Console):
         super().write_line(line)
 
     @contextmanager
-    def showing(
-        self, label: str, total: Total, *, training: bool, before: Scores | None = None
+    def track_pass(
+        self, label: str, total: Total, *, training: bool, before: Metrics | None = None
     ) -> Iterator[Advance]:
         shown = before.batches if before else 0
 
-        def advance(metrics: Scores) -> None:
+        def advance(metrics: Metrics) -> None:
             nonlocal shown
             last = metrics.batches - (metrics.batches % self._log_period == 0)
             dots = last // self._dot_period - shown // self._dot_period
@@ -90,8 +90,8 @@ class Bar(Console):
         self._stream.flush()
 
     @contextmanager
-    def showing(
-        self, label: str, total: Total, *, training: bool, before: Scores | None = None
+    def track_pass(
+        self, label: str, total: Total, *, training: bool, before: Metrics | None = None
     ) -> Iterator[Advance]:
         with self._tqdm(
             desc=label,
@@ -104,7 +104,7 @@ class Bar(Console):
             leave=False,
         ) as bar:
 
-            def advance(metrics: Scores) -> None:
+            def advance(metrics: Metrics) -> None:
                 bar.total = total()
                 bar.set_postfix_str(f"cost={mean_cost(metrics):.4g}", refresh=False)
                 bar.update(metrics.size - bar.n)

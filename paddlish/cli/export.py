@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from paddlish.checkpoint.io import replacing
+from paddlish.checkpoint.io import atomic_write
 from paddlish.checkpoint.manifest import MANIFEST, read_manifest
 from paddlish.cli.console import open_console
 from paddlish.cli.gflags import GflagsCommand
@@ -49,7 +49,7 @@ def _open_output(output: str, sources: Sequence[str]) -> Iterator[BinaryIO]:
     is_saved = manifest and path.name in (MANIFEST, *manifest.files)
     if is_saved or any(path == Path(source).resolve() for source in sources if source):
         raise click.UsageError(f"--output would overwrite {output}; name another file")
-    with replacing(Path(output)) as file:
+    with atomic_write(Path(output)) as file:
         yield file
 
 

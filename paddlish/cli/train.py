@@ -15,7 +15,7 @@ from paddlish.cli.flags import IGNORED_FLAGS, REFUSED_FLAGS, train_options
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.cli.importing import import_and_freeze
 from paddlish.config.arguments import parse_config_args
-from paddlish.distributed.launchers import hash_as_the_others_do, is_in_slurms_shell, launch
+from paddlish.distributed.launchers import is_in_slurm_shell, launch, restart_with_fixed_hash_seed
 from paddlish.errors import ConfigError
 from paddlish.runtime.options import Tuning
 from paddlish.training.job_flags import CLUSTER_FLAGS, JOB_FLAGS
@@ -83,8 +83,8 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
         chosen = {name: value for name, value in given.items() if name in JOB_FLAGS}
         options = JobOptions(**chosen, tuning=ctx.find_object(Tuning) or Tuning())
         if not options.local:
-            hash_as_the_others_do()
-        elif (ranks := launch().size) > 1 and not is_in_slurms_shell():
+            restart_with_fixed_hash_seed()
+        elif (ranks := launch().size) > 1 and not is_in_slurm_shell():
             raise OptionError(
                 f"this is one of {ranks} ranks, which would each train a model of their own; "
                 "add --local=false to train one together"

@@ -34,7 +34,7 @@ class TrackedArguments(Mapping[str, str]):
         return len(self._arguments)
 
 
-def spell_config_args(args: str | Mapping[str, object]) -> str:
+def format_config_args(args: str | Mapping[str, object]) -> str:
     """The text that `parse_config_args` reads as `args`."""
     if isinstance(args, str):
         return args

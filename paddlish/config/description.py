@@ -29,7 +29,7 @@ def _base_name(input_type: InputType) -> str:
     return type_name(input_type).partition("(")[0]
 
 
-TYPES = {
+INPUT_TYPES_BY_NAME = {
     _base_name(x): x for x in (InputType(1, *pair) for pair in product(SequenceType, DataType))
 }
 
@@ -93,6 +93,8 @@ def _parse(text: bytes | str, path: str) -> tuple[Model, dict[str, InputType]]:
 
 def _input_type(node: Node) -> InputType:
     match list(node.mapping("an input type").items()):
-        case [(base_name, Node(int(dim)))] if base_name in TYPES and 1 <= dim <= MAX_SIZE:
-            return replace(TYPES[base_name], dim=dim)
+        case [(base_name, Node(int(dim)))] if (
+            base_name in INPUT_TYPES_BY_NAME and 1 <= dim <= MAX_SIZE
+        ):
+            return replace(INPUT_TYPES_BY_NAME[base_name], dim=dim)
     raise node.error("an input type must look like {integer_value_sequence: 1000}")

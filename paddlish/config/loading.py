@@ -18,9 +18,9 @@ from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
 from paddlish.layers.core.model_builder import building
-from paddlish.messages import PlacedError
+from paddlish.messages import LocatedError
 from paddlish.providers.binding import Readers, SavedModel
-from paddlish.user_code import describe_exception, place_of, user_frames
+from paddlish.user_code import describe_exception, format_location, user_frames
 
 logger = logging.getLogger("paddlish")
 
@@ -96,7 +96,7 @@ def importing_from(folders: Sequence[Path]) -> Iterator[None]:
 
 
 @contextmanager
-def as_own_program(config: str | Path) -> Iterator[None]:
+def isolated_config(config: str | Path) -> Iterator[None]:
     """Isolate a config's global side effects from a process that may run another config next.
 
     Configs and providers share `sys.path` and the global random generators, so such calls hold a
@@ -133,11 +133,11 @@ def _as_config_error(config: Path) -> Iterator[None]:
         yield
     except Exception as error:
         frames = user_frames(error)
-        place = place_of(frames[-1]) if frames else str(config)
+        place = format_location(frames[-1]) if frames else str(config)
         if isinstance(error, ConfigError):
             error.place = error.place or place
             raise
-        if isinstance(error, PlacedError | ModelFileError):
+        if isinstance(error, LocatedError | ModelFileError):
             raise
         if isinstance(error, NameError) and error.name in RAW_STYLE_NAMES:
             raise ConfigError(raw_style_message(error.name), place) from error

@@ -13,7 +13,7 @@ MAX_LENGTH = 10_000
 _REFERENCE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{(\w+)\})")
 
 
-def escaped(text: str) -> str:
+def escape_dollars(text: str) -> str:
     return text.replace("$", "$$")
 
 

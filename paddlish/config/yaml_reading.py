@@ -9,7 +9,7 @@ from paddlish.config.vocabulary import FUNCTIONS, SECTIONS, AllowedTypes, Factor
 from paddlish.config.yaml_arguments import SECTION, substitute_arguments
 from paddlish.config.yaml_text import Node, parse
 from paddlish.errors import ConfigError
-from paddlish.layers.core.arguments import listed
+from paddlish.layers.core.arguments import as_list
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.core.tracing import signature
 from paddlish.layers.dense.mixed import Term
@@ -107,7 +107,7 @@ def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> A
     args = []
     for name, x in signature(factory).parameters.items():
         if x.kind is x.VAR_POSITIONAL and name == vocabulary.main_parameter(factory):
-            args = listed(named.pop(name, []))
+            args = as_list(named.pop(name, []))
 
     builder = current_builder()
     outer, builder.line = builder.line, node.place
@@ -178,7 +178,7 @@ def _step_function(node: Node, keys: Keys) -> Factory:
     parts = node.value
     if "returns" not in parts or parts.keys() - {"takes", "layers", "returns"}:
         raise node.error("a step has the keys takes, layers and returns, and needs the last")
-    names = [str(name) for name in listed(parts["takes"].plain())] if "takes" in parts else []
+    names = [str(name) for name in as_list(parts["takes"].plain())] if "takes" in parts else []
     if len(set(names)) < len(names):
         raise parts["takes"].error("takes has the same key twice")
 

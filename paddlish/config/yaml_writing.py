@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from paddlish.config import vocabulary
-from paddlish.config.yaml_arguments import escaped
+from paddlish.config.yaml_arguments import escape_dollars
 from paddlish.config.yaml_reading import run_yaml
 from paddlish.config.yaml_text import MAX_DEPTH, FlowMapping, unparse
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer, Model
-from paddlish.layers.core.arguments import listed
+from paddlish.layers.core.arguments import as_list
 from paddlish.layers.core.model_builder import building
 from paddlish.layers.core.tracing import GENERATED_STEPS, TracedStep, is_vocabulary, signature
 
@@ -151,7 +151,7 @@ class Writer:
         if isinstance(value, Layer):
             if value not in self._keys:
                 raise ConfigError(f"YAML cannot hold {value}: it {_UNTRACED}", value.place)
-            return escaped(self._keys[value])
+            return escape_dollars(self._keys[value])
         if isinstance(value, Call):
             return self._call(value)
         if isinstance(value, TracedStep):
@@ -180,7 +180,7 @@ class Writer:
         if value is None or type(value) in (bool, int, float):
             return value
         if type(value) is str:
-            return escaped(value)
+            return escape_dollars(value)
         if type(value) in (list, tuple):
             return [self._data(item, what, depth + 1) for item in value]
         if type(value) in (dict, OrderedDict) and all(type(key) in _KEY_TYPES for key in value):
@@ -203,4 +203,4 @@ _KEY_TYPES = (str, int, float, bool, type(None))
 
 
 def _has_step(value: Any) -> bool:
-    return any(type(item) is dict for item in listed(value))
+    return any(type(item) is dict for item in as_list(value))

@@ -50,7 +50,7 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Batches:
+class BatchGroup:
     """Batches for one native call. The engine gathers each from `samples`, so none is copied."""
 
     samples: Samples
@@ -64,16 +64,16 @@ class Batches:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def between(self, start: int, stop: int) -> "Batches":
+    def between(self, start: int, stop: int) -> "BatchGroup":
         bounds, sizes = self.bounds[start : stop + 1], self.sizes[start:stop]
-        return Batches(self.samples, self.order, bounds, sizes)
+        return BatchGroup(self.samples, self.order, bounds, sizes)
 
 
-BatchGroups = Generator[Batches, None, None]
+BatchGroups = Generator[BatchGroup, None, None]
 
 
 @dataclass(frozen=True)
-class Table:
+class Chunk:
     """Collated samples, with the per-sample metadata that shuffling and batching need."""
 
     columns: dict[str, Column]
@@ -127,10 +127,10 @@ class Table:
             data += [rows] * (1 + (column.weights is not None))
         return levels + data + [positions] * (len(self.arrays()) - len(levels) - len(data))
 
-    def empty_like(self) -> "Table":
+    def empty_like(self) -> "Chunk":
         return self.take(np.empty(0, np.int64))
 
-    def with_buffers(self, buffers: Iterable[Any]) -> "Table":
+    def with_buffers(self, buffers: Iterable[Any]) -> "Chunk":
         """A chunk of the same slots over one buffer for each of `arrays`. Nothing is copied."""
         remaining = iter(buffers)
 
@@ -144,13 +144,13 @@ class Table:
             name: Column(fill(column.values), levels, fill(column.weights))
             for (name, column), levels in zip(self.columns.items(), offsets, strict=True)
         }
-        return Table(columns, fill(self.origins), fill(self.weights), fill(self.exit_times))
+        return Chunk(columns, fill(self.origins), fill(self.weights), fill(self.exit_times))
 
-    def take(self, index: Positions | slice) -> "Table":
+    def take(self, index: Positions | slice) -> "Chunk":
         """A copy of the samples at some positions, or a view of those in a slice."""
         columns = {name: _take_column(column, index) for name, column in self.columns.items()}
         others = (self.origins, self.weights, self.exit_times)
-        return Table(columns, *(_take(array, index) for array in others))
+        return Chunk(columns, *(_take(array, index) for array in others))
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:
@@ -161,7 +161,7 @@ def bytes_of(array: NDArray[Any]) -> memoryview:
 class ChunkSamples(Samples):
     """Samples that keep their chunk, so that they can be batched again."""
 
-    chunk: Table
+    chunk: Chunk
     describe: Callable[[int], str]
 
 
@@ -213,7 +213,7 @@ PassBuffer = _GrowableMmap if sys.platform == "linux" else bytearray
 """Only Linux can resize a mapping."""
 
 
-def concatenate(parts: Iterable[Table], new_buffer: Callable[[], Any] = bytearray) -> Table:
+def concatenate(parts: Iterable[Chunk], new_buffer: Callable[[], Any] = bytearray) -> Chunk:
     """Concatenate one or more chunks, releasing each as it is added."""
     # A large buffer is remapped as it grows, so the samples are never held twice.
     buffers: dict[int, Any] = defaultdict(new_buffer)
@@ -231,7 +231,7 @@ def concatenate(parts: Iterable[Table], new_buffer: Callable[[], Any] = bytearra
     return part.with_buffers(memoryview(buffers[number])[: sizes[number]] for number in buffers)
 
 
-def take_until_size(chunks: Iterator[Table], size: int) -> Iterator[Table]:
+def take_until_size(chunks: Iterator[Chunk], size: int) -> Iterator[Chunk]:
     """The next chunks, up to and including the one that takes their footprint past `size`."""
     for chunk in chunks:
         yield chunk
@@ -240,7 +240,7 @@ def take_until_size(chunks: Iterator[Table], size: int) -> Iterator[Table]:
             return
 
 
-def rechunk(chunks: Iterable[Table], size: int) -> Iterator[Table]:
+def rechunk(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
     """The same samples, in chunks with a footprint of `size` or more, but never many times that."""
     rest = chain.from_iterable(map(split_chunk, chunks, repeat(2 * size)))
     while pending := list(islice(rest, 1)):
@@ -252,7 +252,7 @@ def rechunk(chunks: Iterable[Table], size: int) -> Iterator[Table]:
         yield pending.pop()
 
 
-def split_chunk(chunk: Table, size: int) -> Iterator[Table]:
+def split_chunk(chunk: Chunk, size: int) -> Iterator[Chunk]:
     """The same samples, in as many even slices as have a footprint of `size` on average."""
     count = min(chunk.footprint // (size + 1), len(chunk))
     if count <= 1:
@@ -263,8 +263,8 @@ def split_chunk(chunk: Table, size: int) -> Iterator[Table]:
 
 
 def concatenate_if_fits(
-    chunks: Iterator[Table], size: int, slice_size: int
-) -> Table | Iterator[Table]:
+    chunks: Iterator[Chunk], size: int, slice_size: int
+) -> Chunk | Iterator[Chunk]:
     """All the samples as one chunk if they fit in `size` bytes, or else an iterator of chunks."""
     head = concatenate(take_until_size(chunks, size), PassBuffer)
     following = next(chunks, None)

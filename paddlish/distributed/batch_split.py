@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.errors import DataError
 from paddlish.training.process_group import ProcessGroup
 
@@ -15,8 +15,8 @@ _MAX_SAMPLES = 1 << 16
 
 
 def local_batches(
-    batch_groups: Iterable[Batches], group: ProcessGroup, sequences: Sequence[str]
-) -> Iterator[Batches]:
+    batch_groups: Iterable[BatchGroup], group: ProcessGroup, sequences: Sequence[str]
+) -> Iterator[BatchGroup]:
     """Ranks may read batch groups of different lengths, but all yield the same lengths."""
     for batches in batch_groups:
         while len(batches):
@@ -30,7 +30,7 @@ def local_batches(
     _agreed_count(group, 0, None)
 
 
-def _agreed_count(group: ProcessGroup, count: int, batches: Batches | None) -> int:
+def _agreed_count(group: ProcessGroup, count: int, batches: BatchGroup | None) -> int:
     counts, checksums = zip(*group.all_gather((count, batches and _checksum(batches))), strict=True)
     if checksums[group.rank] != checksums[0]:
         raise _mismatch_error(batches)
@@ -39,12 +39,12 @@ def _agreed_count(group: ProcessGroup, count: int, batches: Batches | None) -> i
     return int(min(counts))
 
 
-def _require_same(group: ProcessGroup, checksum: int, batches: Batches) -> None:
+def _require_same(group: ProcessGroup, checksum: int, batches: BatchGroup) -> None:
     if group.broadcast(checksum) != checksum:
         raise _mismatch_error(batches)
 
 
-def _checksum(batches: Batches) -> int:
+def _checksum(batches: BatchGroup) -> int:
     """A checksum of the first sample, which stands for the batch group."""
     checksum = 0
     for column in batches.samples.columns.values():
@@ -56,7 +56,7 @@ def _checksum(batches: Batches) -> int:
     return checksum
 
 
-def _mismatch_error(batches: Batches | None) -> DataError:
+def _mismatch_error(batches: BatchGroup | None) -> DataError:
     place = (
         f"from {batches.samples.origin(int(batches.order[batches.bounds[0]]))}"
         if batches
@@ -68,20 +68,20 @@ def _mismatch_error(batches: Batches | None) -> DataError:
     )
 
 
-def _local_part(batches: Batches, group: ProcessGroup, sequences: Sequence[str]) -> Batches:
+def _local_part(batches: BatchGroup, group: ProcessGroup, sequences: Sequence[str]) -> BatchGroup:
     order = batches.order[batches.bounds[0] : batches.bounds[-1]]
     bounds = batches.bounds - batches.bounds[0]
     world_size = group.size if group.splits_batches else 1
     is_local = (
         _assign_ranks(_work_per_sample(batches, order, sequences), bounds, world_size) == group.rank
     )
-    return Batches(
+    return BatchGroup(
         batches.samples, order[is_local], np.append(0, is_local.cumsum())[bounds], batches.sizes
     )
 
 
 def _work_per_sample(
-    batches: Batches, order: NDArray[np.int64], sequences: Sequence[str]
+    batches: BatchGroup, order: NDArray[np.int64], sequences: Sequence[str]
 ) -> NDArray[np.int64]:
     work = np.ones(len(order), np.int64)
     for column in filter(None, map(batches.samples.columns.get, sequences)):

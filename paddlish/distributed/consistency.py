@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 import paddlish
 from paddlish.checkpoint.compatibility import changes, describe
-from paddlish.checkpoint.io import explained
+from paddlish.checkpoint.io import wrap_os_errors
 from paddlish.errors import PaddlishError
 from paddlish.training.process_group import ProcessGroup
 
@@ -54,10 +54,10 @@ def require_same_job(group: ProcessGroup, job: Job) -> None:
         for x in fields(options)
         if x.name not in _PER_HOST_FLAGS
     }
-    settings["the number of data files"] = [len(dataset.source.entries) for dataset in job.datasets]
-    settings["the provider's shuffling"] = [dataset.source.shuffles for dataset in job.datasets]
+    settings["the number of data files"] = [len(dataset.loader.entries) for dataset in job.datasets]
+    settings["the provider's shuffling"] = [dataset.loader.shuffles for dataset in job.datasets]
     settings["the order of the parameters"] = list(job.model.parameters)
-    if fitted_state := job.config.readers.learnt:
+    if fitted_state := job.config.readers.fitted_state:
         settings["the checksum of the vocabularies"] = zlib.crc32(fitted_state.encoded)
     model = describe(job.data.network, options.seed, options.prev_batch_state)
 
@@ -68,8 +68,8 @@ def require_same_job(group: ProcessGroup, job: Job) -> None:
         if value != (on_root := root_settings.get(name)):
             raise PaddlishError(f"{name} is {value!r} here, but {on_root!r} on rank 0")
     for dataset in job.datasets:
-        if dataset.source.shuffles and len(dataset.source.entries) >= group.size:
-            _require_same_list(group, dataset.source.entries)
+        if dataset.loader.shuffles and len(dataset.loader.entries) >= group.size:
+            _require_same_list(group, dataset.loader.entries)
     group.barrier()  # Nothing is written until every rank has passed.
 
 
@@ -86,8 +86,8 @@ def _require_same_list(group: ProcessGroup, entries: Sequence[str]) -> None:
                 f"entry {number} of its file list is {name!r}, but {on_root!r} on rank 0; {advice}"
             )
     for name, size in sizes.items():
-        if size != (on_root := root_sizes.get(name, size)):
-            raise PaddlishError(f"{name} has {size} bytes here, but {on_root} on rank 0; {advice}")
+        if size != (other := root_sizes.get(name, size)):
+            raise PaddlishError(f"{name} has {size} bytes here, but {other} on rank 0; {advice}")
 
 
 def require_same_values(group: ProcessGroup, values: Mapping[str, NDArray[Any]]) -> None:
@@ -105,7 +105,7 @@ def require_shared_folder(group: ProcessGroup, folder: str) -> None:
     with ExitStack() as stack:
         name = ""
         if group.is_root:
-            with explained(f"cannot save models in {folder}"):
+            with wrap_os_errors(f"cannot save models in {folder}"):
                 os.makedirs(folder, exist_ok=True)
                 probe_file = tempfile.NamedTemporaryFile(dir=folder, prefix=".unfinished-")  # noqa: SIM115
                 name = Path(stack.enter_context(probe_file).name).name

@@ -48,7 +48,7 @@ class GradientBuckets:
         if not bucket.gradients:
             return
         dtype = next(iter(bucket.gradients.values())).buffer.dtype
-        flat = Buffer(Extent(1), bucket.size, dtype, tape.owner, pinned=True).view()
+        flat = Buffer(Extent(1), bucket.size, dtype, tape.owner, persistent=True).view()
         offset = 0
         for name, gradient in bucket.gradients.items():
             self.sums[name] = flat.reshaped(gradient.window, gradient.width, offset)
@@ -56,11 +56,11 @@ class GradientBuckets:
             offset += _padded_size(gradient)
         self._flats.append(flat)
         self._totals.append(np.empty((1, bucket.size), dtype))
-        tape.host(partial(self._start, self._totals[-1]), flat)
+        tape.call_host(partial(self._start, self._totals[-1]), flat)
 
     def record_finish(self, tape: Tape) -> None:
         if self._flats:
-            tape.host(self._finish, *self._flats)
+            tape.call_host(self._finish, *self._flats)
 
     def _start(self, total: NDArray[Any], flat: NDArray[Any]) -> None:
         self._requests.append(self._comm.all_reduce_async(flat, total))

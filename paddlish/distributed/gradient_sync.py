@@ -8,8 +8,8 @@ from paddlish.distributed.gradient_buckets import GradientBuckets
 from paddlish.distributed.progress_threads import ProgressThread
 from paddlish.distributed.sharded_embedding import ShardedLookup, record_replicated_sums
 from paddlish.distributed.sharding_plan import ShardingPlan
-from paddlish.engine.collectives import Read
-from paddlish.engine.parameters import Gradient, Store
+from paddlish.engine.collectives import ShardedRead
+from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Tape
 
@@ -24,11 +24,11 @@ class MpiGradientSync:
         self._buckets = GradientBuckets(comm, progress_thread)
         self._fetched: list[ShardedLookup] = []
 
-    def record_reads(self, tape: Tape, reads: Mapping[str, Read]) -> None:
+    def record_reads(self, tape: Tape, reads: Mapping[str, ShardedRead]) -> None:
         tape.owner = "(fetch rows)"
-        table_groups: dict[object, dict[str, Read]] = defaultdict(dict)
+        table_groups: dict[object, dict[str, ShardedRead]] = defaultdict(dict)
         for name, read in reads.items():
-            table_groups[read.out.width, read.learns][name] = read
+            table_groups[read.out.width, read.requires_grad][name] = read
         self._fetched = [
             ShardedLookup(self.collectives, tape, tables) for tables in table_groups.values()
         ]
@@ -38,10 +38,10 @@ class MpiGradientSync:
         self._buckets.record_add(tape, name, gradient)
 
     def record_all_reduce(
-        self, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
+        self, tape: Tape, stores: Mapping[str, ParameterStore], gradients: Mapping[str, Gradient]
     ) -> dict[str, Gradient]:
         tape.owner = "(sum dense)"
-        replicated: dict[int, dict[str, Store]] = defaultdict(dict)
+        replicated: dict[int, dict[str, ParameterStore]] = defaultdict(dict)
         for name, gradient in gradients.items():
             if gradient.ids is None and name not in self._buckets:
                 self._buckets.record_add(tape, name, gradient.values)

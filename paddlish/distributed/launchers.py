@@ -33,7 +33,7 @@ def launch() -> Launch:
     return Launch()
 
 
-def is_in_slurms_shell() -> bool:
+def is_in_slurm_shell() -> bool:
     """Whether the variables are only those of `srun --pty bash`, which starts a single shell."""
     is_from_mpiexec = any(x in os.environ for x in ("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"))
     if "SLURM_PTY_PORT" not in os.environ or is_from_mpiexec or launch().rank:
@@ -45,7 +45,7 @@ def is_in_slurms_shell() -> bool:
     return True
 
 
-def hash_as_the_others_do() -> None:
+def restart_with_fixed_hash_seed() -> None:
     """Start this rank's command again with a fixed hash seed, if it has none.
 
     Otherwise a provider that numbers the tokens of a set would give other ids on every rank.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, Shard, local_height
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.distributed.affinity import Affinity
 from paddlish.distributed.batch_split import local_batches
 from paddlish.distributed.communicator import Communicator, PeerFailure
@@ -26,7 +26,7 @@ from paddlish.distributed.progress_threads import ProgressThread
 from paddlish.distributed.sharding_plan import ShardingPlan, plan_sharding
 from paddlish.graph.lowering import COST
 from paddlish.graph.model import Parameter
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.options import AllCores, JobOptions
 from paddlish.training.process_group import ProcessGroup
 
@@ -107,7 +107,7 @@ class MpiProcessGroup(ProcessGroup):
             return local
         return Shard(local, self.sharded[name].shape[0], self.rank, self.size)
 
-    def split_batches(self, batch_groups: Iterable[Batches]) -> Iterable[Batches]:
+    def split_batches(self, batch_groups: Iterable[BatchGroup]) -> Iterable[BatchGroup]:
         return local_batches(batch_groups, self, self._plan.sequences)
 
     def gradient_sync(self) -> MpiGradientSync | None:
@@ -117,13 +117,13 @@ class MpiProcessGroup(ProcessGroup):
             else None
         )
 
-    def reduce_metrics(self, metrics: Scores) -> Scores:
+    def reduce_metrics(self, metrics: Metrics) -> Metrics:
         keys = [COST, *metrics.measures]
-        if not (each := self.gather([metrics.tallies.get(key) for key in keys])):
-            return Scores(metrics.size, metrics.batches)
+        if not (each := self.gather([metrics.accumulators.get(key) for key in keys])):
+            return Metrics(metrics.size, metrics.batches)
         parts = ([x for x in column if x is not None] for column in zip(*each, strict=True))
         accumulators = {key: sum(x[1:], x[0]) for key, x in zip(keys, parts, strict=True) if x}
-        return replace(metrics, tallies=accumulators)
+        return replace(metrics, accumulators=accumulators)
 
     def gather_parameter(self, name: str, local: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         if name not in self.sharded:

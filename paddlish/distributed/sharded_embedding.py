@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.distributed.communicator import Communicator
-from paddlish.engine.collectives import Read
-from paddlish.engine.ops.gather_scatter import LOOKUP, row_work
-from paddlish.engine.parameters import Gradient, Store
-from paddlish.jit.language import Block
+from paddlish.engine.collectives import ShardedRead
+from paddlish.engine.ops.gather_scatter import ROW_LOOKUP_WORK, row_work
+from paddlish.engine.parameters import Gradient, ParameterStore
+from paddlish.jit.language import BlockSize
 from paddlish.kernels.cpu import elementwise, gather_scatter
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer, Extent, View, aligned_zeros, words
@@ -41,7 +41,7 @@ class _HostSizedRows:
 class _ReceivedRows:
     """The rows received from all ranks, with duplicates, and the unique ones among them."""
 
-    def __init__(self, tape: Tape, stores: Mapping[str, Store]) -> None:
+    def __init__(self, tape: Tape, stores: Mapping[str, ParameterStore]) -> None:
         self._stores = stores
         like = next(iter(stores.values())).values
         self._width, self._dtype = like.shape[1], like.dtype
@@ -69,11 +69,11 @@ class _ReceivedRows:
 
         self._all.record_resize(tape)
         self._unique.record_resize(tape)
-        tape.host(write, self.inverse, self.ids)
+        tape.call_host(write, self.inverse, self.ids)
 
     def record_reads(self, tape: Tape) -> None:
         for store, window in zip(self._stores.values(), self._windows, strict=True):
-            store.read_rows(tape, self.rows.over(window), self.ids.over(window))
+            store.read_rows(tape, self.rows.with_window(window), self.ids.with_window(window))
 
     def new_buffer(self, tape: Tape) -> View:
         """A buffer with a row for each received one."""
@@ -86,9 +86,9 @@ class _ReceivedRows:
         _record_scatter(tape, sums, row_gradients, self.inverse, unique=False)
         gradients = {}
         for (name, store), window in zip(self._stores.items(), self._windows, strict=True):
-            ids, rows = self.ids.over(window), self.rows.over(window)
-            gradients[name] = Gradient(sums.over(window), ids, rows)
-            if not store.by_rows:
+            ids, rows = self.ids.with_window(window), self.rows.with_window(window)
+            gradients[name] = Gradient(sums.with_window(window), ids, rows)
+            if not store.is_row_wise:
                 gradients[name] = _record_dense(tape, store, gradients[name])
         return gradients
 
@@ -96,18 +96,18 @@ class _ReceivedRows:
 class ShardedLookup:
     """Lookups in sharded tables: all_to_all of the ids, then of the rows, then of the gradients."""
 
-    def __init__(self, comm: Communicator, tape: Tape, reads: Mapping[str, Read]) -> None:
+    def __init__(self, comm: Communicator, tape: Tape, reads: Mapping[str, ShardedRead]) -> None:
         self._comm, self._reads = comm, reads
         self._received = received = _ReceivedRows(
             tape, {x: read.store for x, read in reads.items()}
         )
         self._order = self._send_counts = self._recv_counts = np.empty(0, np.int64)
         """`_order` sorts the batch's ids, of all tables, by the rank that holds their rows."""
-        tape.host(self._exchange_ids, *received.sizes, *(read.ids for read in reads.values()))
+        tape.call_host(self._exchange_ids, *received.sizes, *(read.ids for read in reads.values()))
         received.record_ids(tape)
         received.record_reads(tape)
         outs = (read.out for read in reads.values())
-        tape.host(self._exchange_rows, received.rows, received.inverse, *outs)
+        tape.call_host(self._exchange_rows, received.rows, received.inverse, *outs)
 
     def _exchange_ids(self, total: Keys, unique: Keys, windows: Keys, *ids: NDArray[Any]) -> None:
         world_size, all_ids = self._comm.size, np.concatenate(ids)[:, 0]
@@ -150,12 +150,15 @@ class ShardedLookup:
         if not gradients.keys() >= self._reads.keys():
             return {}
         row_gradients = self._received.new_buffer(tape)
-        tape.host(send, row_gradients, *(gradients[name].values for name in self._reads))
+        tape.call_host(send, row_gradients, *(gradients[name].values for name in self._reads))
         return self._received.record_sums(tape, row_gradients)
 
 
 def record_replicated_sums(
-    comm: Communicator, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
+    comm: Communicator,
+    tape: Tape,
+    stores: Mapping[str, ParameterStore],
+    gradients: Mapping[str, Gradient],
 ) -> dict[str, Gradient]:
     """The gradients of replicated tables, summed over the rows that any rank has used."""
     received = _ReceivedRows(tape, stores)
@@ -176,11 +179,13 @@ def record_replicated_sums(
             rows if len(rows) == len(used) else rows.take(used, 0), counts, row_gradients
         )
 
-    tape.host(gather_ids, *received.sizes, *filter(None, (gradients[name].ids for name in stores)))
+    tape.call_host(
+        gather_ids, *received.sizes, *filter(None, (gradients[name].ids for name in stores))
+    )
     received.record_ids(tape)
     received.record_reads(tape)
     row_gradients = received.new_buffer(tape)
-    tape.host(send, row_gradients, *(gradients[name].values for name in stores))
+    tape.call_host(send, row_gradients, *(gradients[name].values for name in stores))
     return received.record_sums(tape, row_gradients)
 
 
@@ -196,7 +201,10 @@ def _keys(rows: NDArray[Any], tables: Sequence[NDArray[Any]]) -> Keys:
 def _record_scatter(
     tape: Tape, sums: View, row_gradients: View, index: Any, *, unique: bool
 ) -> None:
-    block, work = Block.covering(min(sums.width, 32)), max(LOOKUP, row_work(sums.width))
+    block, work = (
+        BlockSize.covering(min(sums.width, 32)),
+        max(ROW_LOOKUP_WORK, row_work(sums.width)),
+    )
     tape.call(
         gather_scatter.scatter,
         sums,
@@ -209,7 +217,7 @@ def _record_scatter(
     )
 
 
-def _record_dense(tape: Tape, store: Store, gradient: Gradient) -> Gradient:
+def _record_dense(tape: Tape, store: ParameterStore, gradient: Gradient) -> Gradient:
     """Scatter row gradients into a dense one, for a table with dense updates."""
     dense = View.of(aligned_zeros(store.values.shape, store.values.dtype))
     tape.call(elementwise.fill, dense.flat(), 0.0)

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from paddlish.engine.rewrites.data_parallel import indivisible
+from paddlish.engine.rewrites.data_parallel import find_unsplittable_node
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph import ops
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.optim.update_modes import IDS_PER_LIST
+from paddlish.optim.update_modes import UNIQUE_IDS_PER_SAMPLE
 
 if TYPE_CHECKING:
     from paddlish.training.jobs.context import Job
@@ -70,7 +70,7 @@ def plan_sharding(job: Job, world_size: int) -> ShardingPlan:
     sparse = (
         x for x, ids in tables.items() if is_training and _is_sparse(parameters[x], ids, batch_size)
     )
-    found = (indivisible(graph, training=is_training) for graph in graphs)
+    found = (find_unsplittable_node(graph, training=is_training) for graph in graphs)
     unsplittable = [node.owner for node in found if node]
     if options.predict_output_dir:
         unsplittable += [
@@ -90,5 +90,5 @@ def _has_rows_of_samples(output: Value) -> bool:
 
 
 def _is_sparse(table: Parameter, lookups: Sequence[Value], batch_size: float) -> bool:
-    used = batch_size * sum(IDS_PER_LIST if ids.rows.level else 1 for ids in lookups)
+    used = batch_size * sum(UNIQUE_IDS_PER_SAMPLE if ids.rows.level else 1 for ids in lookups)
     return not table.static and 2 * used < table.shape[0]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Tallies:
+class Accumulators:
     def __init__(self) -> None:
         self._sums: dict[object, list[NDArray[np.float64]]] = {}
         self._results: dict[object, Any] = {}
@@ -16,7 +16,7 @@ class Tallies:
         self._sums.setdefault(key, []).append(np.zeros(count))
         return self._sums[key][-1]
 
-    def cells(self, key: object) -> list[NDArray[np.float64]]:
+    def sums(self, key: object) -> list[NDArray[np.float64]]:
         """The live sums of one key."""
         return self._sums.get(key, [])
 
@@ -28,7 +28,7 @@ class Tallies:
         else:
             self._results[key] = result
 
-    def take(self) -> dict[object, Any]:
+    def drain(self) -> dict[object, Any]:
         """Return everything accumulated since the last call, and reset to zero."""
         taken, self._results = self._results, {}
         for key, parts in self._sums.items():

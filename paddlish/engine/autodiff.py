@@ -18,13 +18,13 @@ class Gradients:
     def __init__(self, emitter: Emitter, nodes: list[Node]) -> None:
         self._emitter = emitter
         self._views: dict[Value, View] = {}
-        self.clearings: dict[Value, Call] = {}
+        self.zero_calls: dict[Value, Call] = {}
         """On a CPU, the call that zeroes each scatter buffer."""
         self.terms: dict[Value, View] = {}
         """On a CPU, the few rows that are all that some gradients sum, each at most once per id."""
         trainable = _trainable(nodes)
         self._contributions: Counter[Value] = Counter()
-        self._active = {node for node in nodes if isinstance(node.op, ops.Objective)}
+        self._active = {node for node in nodes if isinstance(node.op, ops.Loss)}
         pending = [node for node in nodes if node in self._active]
         while pending:
             for value in _dense_inputs(pending.pop()):
@@ -34,22 +34,22 @@ class Gradients:
                         self._active.add(value.node)
                         pending.append(value.node)
 
-    def passes_through(self, node: Node) -> bool:
+    def is_active(self, node: Node) -> bool:
         """Whether the backward pass visits this node."""
         return node in self._active
 
-    def wanted(self, value: Value | None) -> bool:
+    def requires_grad(self, value: Value | None) -> bool:
         return value in self._contributions
 
-    def whole(self, value: Value) -> View:
+    def all_rows(self, value: Value) -> View:
         """Every row of a finished gradient. It is zero if nothing contributed."""
         return self._views.get(value) or self._emitter.zeros(value.rows, value.width)
 
     def of(self, value: Value) -> View:
         """The current step's rows of a finished gradient."""
-        return self._emitter.current(self.whole(value), value.rows)
+        return self._emitter.current(self.all_rows(value), value.rows)
 
-    def sink(self, value: Value) -> tuple[View, bool]:
+    def output_buffer(self, value: Value) -> tuple[View, bool]:
         """Where to write a contribution to the current rows, and whether to add it.
 
         A kernel that always writes a gradient may ask for one that is not required.
@@ -59,45 +59,47 @@ class Gradients:
             self._views[value] = self._emitter.scratch(value.rows, value.width)
         return self.of(value), add
 
-    def accumulator(self, value: Value) -> View:
+    def scatter_buffer(self, value: Value) -> View:
         """Every row of a gradient, to add to. Its op must list it in `scatter_inputs`."""
         if value not in self._views:
             with self._emitter.before_loops():
-                call = self._emitter.call(elementwise.fill, self.sink(value)[0].flat(), 0.0)
+                call = self._emitter.call(
+                    elementwise.fill, self.output_buffer(value)[0].flat(), 0.0
+                )
             if not self._emitter.options.gpu:
-                self.clearings[value] = call
+                self.zero_calls[value] = call
         return self._views[value]
 
-    def note_terms(self, value: Value, source: Value) -> None:
+    def record_terms(self, value: Value, source: Value) -> None:
         """Record that a contribution to `value` only summed rows of the gradient of `source`."""
         if self._contributions[value] == 1 and not self._emitter.options.gpu:
-            self.terms[value] = self.whole(source)
+            self.terms[value] = self.all_rows(source)
 
     def prepare_loop(self, nodes: Iterable[Node]) -> None:
         """Zero the gradients that one step adds to at the rows of another."""
-        for node in filter(self.passes_through, nodes):
-            for index in node.op.scatters:
-                if self.wanted(node.inputs[index]):
-                    self.accumulator(node.input(index))
+        for node in filter(self.is_active, nodes):
+            for index in node.op.scatter_inputs:
+                if self.requires_grad(node.inputs[index]):
+                    self.scatter_buffer(node.input(index))
 
-    def pass_back(self, value: Value | None, gradient: View, rows: Rows | None = None) -> None:
+    def accumulate(self, value: Value | None, gradient: View, rows: Rows | None = None) -> None:
         """Add `gradient` to that of `value`, summed over `rows` if `value` was broadcast."""
         emitter = self._emitter
-        if value is None or not self.wanted(value):
+        if value is None or not self.requires_grad(value):
             return
         if rows and rows is not value.rows:
             with emitter.after_loops():
                 every_row = emitter.current(gradient, rows)
-                sum_columns(emitter, *self.sink(value), every_row)
+                sum_columns(emitter, *self.output_buffer(value), every_row)
         elif self._contributions[value] == 1 and value not in self._views:
-            self._views[value] = gradient.over(emitter.extent(value.rows).cells)
+            self._views[value] = gradient.with_window(emitter.extent(value.rows).descriptor)
         else:
-            target, add = self.sink(value)
+            target, add = self.output_buffer(value)
             emitter.call(elementwise.copy, target, emitter.current(gradient, value.rows), add)
 
 
 def _dense_inputs(node: Node) -> Iterator[Value]:
-    return (value for value in node.inputs if value and value.kind is Kind.REAL)
+    return (value for value in node.inputs if value and value.kind is Kind.DENSE)
 
 
 def _trainable(nodes: list[Node]) -> set[Node]:
@@ -111,7 +113,7 @@ def _trainable(nodes: list[Node]) -> set[Node]:
     while size != len(trainable):  # Once more for each memory that a gradient comes through.
         size = len(trainable)
         for node in nodes:
-            if node.op.passes_gradient and any(
+            if node.op.differentiable and any(
                 value.node in trainable for value in _dense_inputs(node)
             ):
                 trainable.add(node)

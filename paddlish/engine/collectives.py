@@ -10,59 +10,59 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from paddlish.engine.parameters import Gradient, Store
+from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Tape
 
 _T = TypeVar("_T")
 
 
-class Ranks(Protocol):
+class Collectives(Protocol):
     """Operations that all ranks make together."""
 
     rank: int
 
-    def sum(self, array: NDArray[Any]) -> None:
+    def all_reduce(self, array: NDArray[Any]) -> None:
         """Replace a contiguous array by its sum over the ranks."""
 
-    def share(self, item: _T) -> list[_T]:
+    def all_gather(self, item: _T) -> list[_T]:
         """The item of each rank."""
 
-    def collect(self, item: _T) -> list[_T]:
+    def gather(self, item: _T) -> list[_T]:
         """The item of each rank on rank 0, and an empty list on the others."""
 
 
-class Read(NamedTuple):
+class ShardedRead(NamedTuple):
     """A read of a batch's unique rows of a sharded table. `store` has this rank's shard."""
 
-    store: Store
+    store: ParameterStore
     out: View
     ids: View
-    learns: bool
+    requires_grad: bool
     """Whether the rows will get a gradient."""
 
 
-class Peers(Protocol):
+class GradientSync(Protocol):
     """Records one program's communication: reads of sharded tables, and sums of gradients."""
 
     @property
-    def ranks(self) -> Ranks: ...
+    def collectives(self) -> Collectives: ...
 
     @property
     def sharded(self) -> Collection[str]:
         """The tables whose stores hold only this rank's rows."""
 
     @property
-    def by_rows(self) -> Collection[str]:
+    def row_wise(self) -> Collection[str]:
         """The sharded tables, and any others whose gradients are sent as sparse rows."""
 
-    def record_reads(self, tape: Tape, reads: Mapping[str, Read]) -> None:
+    def record_reads(self, tape: Tape, reads: Mapping[str, ShardedRead]) -> None:
         """Fetch the rows from the ranks that hold them."""
 
-    def record_finished(self, tape: Tape, name: str, gradient: View) -> None:
+    def record_gradient_ready(self, tape: Tape, name: str, gradient: View) -> None:
         """The backward pass has finished this dense gradient, so its all-reduce may start."""
 
-    def record_sums(
-        self, tape: Tape, stores: Mapping[str, Store], gradients: Mapping[str, Gradient]
+    def record_all_reduce(
+        self, tape: Tape, stores: Mapping[str, ParameterStore], gradients: Mapping[str, Gradient]
     ) -> dict[str, Gradient]:
         """The gradients of the global batch, in the form that each of `stores` takes."""

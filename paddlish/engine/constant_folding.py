@@ -9,7 +9,7 @@ from paddlish.runtime.buffers import Buffer, View, words
 from paddlish.runtime.tape import Call, Item, Label, Tape
 
 
-class Steady:
+class FoldedConstants:
     """The tape's prologue: calls that are skipped while the parameters stay unchanged."""
 
     def __init__(self) -> None:
@@ -26,49 +26,49 @@ class Steady:
         self._constant[view.buffer] = None
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def tracking(self) -> Iterator[None]:
         """Mark as constant every buffer that the calls added to `code` in this block touch."""
         start = len(self.code)
         yield
         self._constant |= _buffers(self.code[start:])
 
-    def open(self, tape: Tape) -> None:
+    def prepend_to(self, tape: Tape) -> None:
         """Put the calls first on a finished tape, and pin the results that the rest of it reads."""
         if not self.code:
             return
         read = _buffers(tape.code)
         computed = (buffer for buffer in self._constant if buffer.data is None)
-        self._results = [buffer for buffer in computed if buffer.pinned or buffer in read]
+        self._results = [buffer for buffer in computed if buffer.persistent or buffer in read]
         for buffer in self._results:
-            buffer.pinned = True
+            buffer.persistent = True
         guard: list[Item] = []
         skip = Label()
-        with tape.diverted(guard):
+        with tape.recording_into(guard):
             tape.call(control_flow.unless, self._stale, jump=skip)
         tape.code[:0] = [*guard, *self.code, skip]
 
-    def expire(self) -> None:
+    def invalidate(self) -> None:
         """Recompute at the next call, as the parameters have changed."""
         self._stale[0] = 1
 
-    def settle(self) -> None:
+    def mark_fresh(self) -> None:
         """Skip the prologue from now on, as the tape has run it."""
         self._stale[0] = 0
 
-    def borrow(self, replica: "Steady") -> None:
+    def share_from(self, replica: "FoldedConstants") -> None:
         """Alias the results of a replica of this program that has run, and hold no copy."""
         for own, theirs in zip(self._results, replica._results, strict=True):
             if theirs.data is not None:
                 own.point_at(theirs.data)
-        self.settle()
+        self.mark_fresh()
 
 
-def steady_nodes(nodes: Iterable[Node]) -> set[Node]:
+def constant_nodes(nodes: Iterable[Node]) -> set[Node]:
     """The nodes that depend on no batch. `nodes` are in topological order."""
     constant: set[Node] = set()
     for node in nodes:
         is_fixed = node.outputs and all(y.rows.count for y in node.outputs)
-        if is_fixed and not node.op.is_effect and constant.issuperset(node.needs()):
+        if is_fixed and not node.op.has_side_effects and constant.issuperset(node.dependencies()):
             constant.add(node)
     return constant
 

@@ -12,25 +12,25 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from paddlish.engine.accumulators import Tallies
-from paddlish.engine.collectives import Peers, Ranks
-from paddlish.engine.constant_folding import Steady
+from paddlish.engine.accumulators import Accumulators
+from paddlish.engine.collectives import Collectives, GradientSync
+from paddlish.engine.constant_folding import FoldedConstants
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.parameters import Store
-from paddlish.engine.rnn_state import CarriedRows
+from paddlish.engine.parameters import ParameterStore
+from paddlish.engine.rnn_state import RnnState
 from paddlish.graph.ir import Kind, Loop, Node, Rows, Value
 from paddlish.graph.model import Layer
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer, Extent, View, Window, aligned_zeros, step_window, words
 from paddlish.runtime.options import EngineOptions
-from paddlish.runtime.tape import Call, Echo, Item, Label, Tape
+from paddlish.runtime.tape import Call, Item, Label, Tape, ThreadClone
 
 _T = TypeVar("_T")
 
 
 @dataclass
-class Frame:
+class LoopFrame:
     """A loop that is being recorded, and the calls that go around its body."""
 
     windows: dict[Rows | Loop, Window]
@@ -44,7 +44,12 @@ class Frame:
 
 class Emitter:
     def __init__(
-        self, inputs: Inputs, stores: Mapping[str, Store], options: EngineOptions, *, training: bool
+        self,
+        inputs: Inputs,
+        stores: Mapping[str, ParameterStore],
+        options: EngineOptions,
+        *,
+        training: bool,
     ) -> None:
         self.tape = Tape()
         self.call = self.tape.call
@@ -53,26 +58,26 @@ class Emitter:
         self.options = options
         self.training = training
         self.dtype = np.dtype(options.dtype)
-        self.peers: Peers | None = None
+        self.gradient_sync: GradientSync | None = None
         """Set if other ranks have the rest of each batch."""
-        self.tallies = Tallies()
-        self.steady = Steady()
-        self.carried: dict[str, CarriedRows] = {}
+        self.accumulators = Accumulators()
+        self.constants = FoldedConstants()
+        self.rnn_states: dict[str, RnnState] = {}
         """The RNN states, by names that are the same in every run."""
         self._views: dict[Value, View] = {}
         self._extents: dict[Rows | int, Extent] = {}
-        self.frames: list[Frame] = []
+        self.frames: list[LoopFrame] = []
         self._saved: dict[Hashable, Any] = {}
 
     @property
-    def ranks(self) -> Ranks:
-        if self.peers is None:
+    def collectives(self) -> Collectives:
+        if self.gradient_sync is None:
             raise LookupError("a single-process program has no other ranks")
-        return self.peers.ranks
+        return self.gradient_sync.collectives
 
     # Values
 
-    def whole(self, value: Value) -> View:
+    def all_rows(self, value: Value) -> View:
         """Every row of a value, as a kernel needs them to follow an index or spans."""
         return self._views[value]
 
@@ -80,23 +85,23 @@ class Emitter:
         """The rows of a value that belong to the current step: outside a loop, all of them."""
         return self.current(self._views[value], value.rows)
 
-    def fit(self, value: Value, rows: Rows) -> View:
+    def broadcast(self, value: Value, rows: Rows) -> View:
         """Like `read`, but a single fixed row is broadcast to `rows`."""
         return (
             self.read(value)
             if value.rows is rows
-            else self.whole(value).repeated(self.window(rows))
+            else self.all_rows(value).broadcast_row(self.window(rows))
         )
 
     def optional(self, value: Value | None) -> View | None:
-        return value and self.whole(value)
+        return value and self.all_rows(value)
 
     def write(self, value: Value) -> View:
         """Give an output a buffer, and return the current step's rows of it."""
-        self.promise(value)
+        self.declare(value)
         return self.read(value)
 
-    def promise(self, value: Value) -> View:
+    def declare(self, value: Value) -> View:
         """Every row of a value, even of one whose node is yet to be recorded."""
         if value not in self._views:
             self._views[value] = self.scratch(value.rows, value.width, self.dtype_of(value))
@@ -107,7 +112,7 @@ class Emitter:
         if value in self._views:  # A memory has already declared a buffer for it.
             self.call(elementwise.copy, self.read(value), self.current(view, value.rows), False)
         else:
-            self._views[value] = view.over(self.extent(value.rows).cells)
+            self._views[value] = view.with_window(self.extent(value.rows).descriptor)
 
     def scratch(
         self, rows: Rows, width: int, dtype: DTypeLike | None = None, *, pinned: bool = False
@@ -118,26 +123,28 @@ class Emitter:
 
     def zeros(self, rows: Rows, width: int) -> View:
         """Every row of a matrix of zeros, which takes the memory of one."""
-        return View.of(aligned_zeros((1, width), self.dtype)).repeated(self.extent(rows).cells)
+        return View.of(aligned_zeros((1, width), self.dtype)).broadcast_row(
+            self.extent(rows).descriptor
+        )
 
-    def like(self, value: Value) -> View:
+    def empty_like(self, value: Value) -> View:
         """The current step's rows of a new buffer in the shape of `value`."""
         return self.current(self.scratch(value.rows, value.width), value.rows)
 
     def dtype_of(self, value: Value) -> np.dtype[Any]:
         return np.dtype(np.int32) if value.kind is Kind.IDS else self.dtype
 
-    def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
+    def save_for_backward(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """Memoize `make()` by `key`, so that `saved` can return it to the backward pass."""
         if key not in self._saved:
             self._saved[key] = make()
         return self._saved[key]  # type: ignore[no-any-return]
 
-    def made(self, key: Hashable) -> Any:
+    def saved(self, key: Hashable) -> Any:
         """What `save_for_backward` stored under `key`."""
         return self._saved[key]
 
-    def stream(self, node: Node) -> int:
+    def seed(self, node: Node) -> int:
         """The seed of a layer's random numbers."""
         name = node.owner.full_name if node.owner else ""
         if isinstance(node.owner, Layer) and node.owner.seed is not None:
@@ -156,15 +163,17 @@ class Emitter:
                 # Only in a beam search do heights change from step to step.
                 in_search = any(not frame.windows for frame in self.frames)
                 with nullcontext() if in_search else self.before_loops():
-                    self.tape.resize(extent, control_flow.measure_spans, self.whole(rows.spans))
+                    self.tape.resize(
+                        extent, control_flow.set_height_from_spans, self.all_rows(rows.spans)
+                    )
         return self._extents[key]
 
     def window(self, rows: Rows) -> Window:
         stepped = self._step_window(rows) if self.frames else None
-        return self.extent(rows).cells if stepped is None else stepped
+        return self.extent(rows).descriptor if stepped is None else stepped
 
     def current(self, view: View, rows: Rows) -> View:
-        return view.over(self.window(rows))
+        return view.with_window(self.window(rows))
 
     def _step_window(self, level: Rows | Loop) -> Window | None:
         """The innermost loop's window on some rows, or on the steps of a loop inside it."""
@@ -174,13 +183,19 @@ class Emitter:
         if isinstance(level, Rows) and level.loop:
             return self._step_window(level.loop.tokens)
         parent, spans = (
-            (level.parent, level.spans) if isinstance(level, Rows) else (level.outer, level.rounds)
+            (level.parent, level.spans)
+            if isinstance(level, Rows)
+            else (level.outer, level.step_ranges)
         )
         if parent is None or spans is None or (window := self._step_window(parent)) is None:
             return None
         frame.windows[level] = step_window()
-        with self.tape.diverted(frame.head):
-            self.call(control_flow.narrow, frame.windows[level], self.whole(spans).over(window))
+        with self.tape.recording_into(frame.head):
+            self.call(
+                control_flow.cover_spans,
+                frame.windows[level],
+                self.all_rows(spans).with_window(window),
+            )
         return frame.windows[level]
 
     # Loops
@@ -190,7 +205,7 @@ class Emitter:
         return bool(self.frames)
 
     @contextmanager
-    def stepping(self, loop: Loop, *, backward: bool, per_sample: bool) -> Iterator[None]:
+    def step_loop(self, loop: Loop, *, backward: bool, per_sample: bool) -> Iterator[None]:
         """Repeat the calls recorded inside for each step of `loop`.
 
         With `per_sample`, each thread takes a range of samples through all the steps by itself.
@@ -198,22 +213,22 @@ class Emitter:
         limits = self._step_window(loop) if self.frames else None
         if limits is None:
             limits = words(0, 0)
-            self.call(control_flow.narrow, limits, self.whole(loop.rounds))
+            self.call(control_flow.cover_spans, limits, self.all_rows(loop.step_ranges))
         window, cursor, sample_range, range_count = (
             step_window(),
             step_window(),
-            step_window(control_flow.TRACK_WORDS),
+            step_window(control_flow.SAMPLE_RANGE_WORDS),
             words(1),
         )
         cursor[1] = 1
-        frame, spans = Frame({loop.rows: window, loop: cursor}), self.whole(loop.spans)
+        frame, spans = LoopFrame({loop.rows: window, loop: cursor}), self.all_rows(loop.spans)
         code: list[Item] = []
-        with self.tape.diverted(code):
+        with self.tape.recording_into(code):
             self.call(
                 control_flow.start_loop, cursor, sample_range, limits, range_count, spans, backward
             )
-        with self.tape.diverted(frame.head):
-            steps = self.whole(loop.steps), self.whole(loop.owner)
+        with self.tape.recording_into(frame.head):
+            steps = self.all_rows(loop.steps), self.all_rows(loop.sample_ids)
             self.call(
                 control_flow.next_step,
                 window,
@@ -227,7 +242,7 @@ class Emitter:
         with self._recording_loop(frame, code):
             yield
         if per_sample:
-            self.tape.loops_by_sample.add(frame.end)
+            self.tape.per_sample_loops.add(frame.end)
         if per_sample and self.options.threads > 1:
             self._fork_by_sample(code, frame, sample_range, range_count, loop)
         else:
@@ -235,19 +250,24 @@ class Emitter:
         self.tape.code += frame.after
 
     def _fork_by_sample(
-        self, code: list[Item], frame: Frame, sample_range: Window, range_count: Window, loop: Loop
+        self,
+        code: list[Item],
+        frame: LoopFrame,
+        sample_range: Window,
+        range_count: Window,
+        loop: Loop,
     ) -> None:
         """Give each thread a clone of the loop, with its own windows and range of samples."""
         threads, single_thread = self.options.threads, Label()
         self.call(
-            control_flow.count_tracks,
+            control_flow.count_loop_threads,
             range_count,
-            self.whole(loop.spans),
+            self.all_rows(loop.spans),
             threads,
             jump=single_thread,
         )
         work = sum(call.work for call in code if isinstance(call, Call)) // threads
-        for number in self.tape.fork(range(threads), self.whole(loop.order), max(work, 1)):
+        for number in self.tape.fork(range(threads), self.all_rows(loop.order), max(work, 1)):
             if number == 0:
                 self.tape.code += [single_thread, *code]
                 continue
@@ -257,24 +277,24 @@ class Emitter:
             ]
             for window, copy in own:
                 copy[:] = window
-            own[0][1][control_flow.TRACK] = number
-            self.tape.code.append(Echo(code, own))
+            own[0][1][control_flow.THREAD_INDEX] = number
+            self.tape.code.append(ThreadClone(code, own))
 
     @contextmanager
-    def repeating(self) -> Iterator[None]:
+    def while_loop(self) -> Iterator[None]:
         """Repeat the calls recorded inside, on all rows, until one jumps to the frame's end."""
-        frame = Frame({})
+        frame = LoopFrame({})
         code: list[Item] = []
         with self._recording_loop(frame, code):
             yield
         self.tape.code += code + frame.after
 
     @contextmanager
-    def _recording_loop(self, frame: Frame, code: list[Item]) -> Iterator[None]:
+    def _recording_loop(self, frame: LoopFrame, code: list[Item]) -> Iterator[None]:
         """Record what goes before the loop on the tape, and add the loop itself to `code`."""
         body: list[Item] = []
         self.frames.append(frame)
-        with self.tape.diverted(body):
+        with self.tape.recording_into(body):
             yield
         self.frames.pop()
         start = Label()
@@ -290,7 +310,7 @@ class Emitter:
         self.tape.loops.append((start, frame.end))
 
     @property
-    def frame(self) -> Frame:
+    def frame(self) -> LoopFrame:
         """The innermost loop."""
         return self.frames[-1]
 
@@ -299,14 +319,14 @@ class Emitter:
         return self._outside_loops(self.frames[0].before if self.frames else self.tape.code)
 
     @contextmanager
-    def before_batches(self) -> Iterator[None]:
+    def folding_constants(self) -> Iterator[None]:
         """Record calls that read only folded constants, and so run once for all batches."""
-        with self._outside_loops(self.steady.code), self.steady.noting():
+        with self._outside_loops(self.constants.code), self.constants.tracking():
             yield
 
-    def preparing(self, source: View) -> AbstractContextManager[None]:
+    def hoisted(self, source: View) -> AbstractContextManager[None]:
         """Hoist calls that read only `source`, such as packing, as far out as it stays constant."""
-        return self.before_batches() if source in self.steady else self.before_loops()
+        return self.folding_constants() if source in self.constants else self.before_loops()
 
     def after_loops(self) -> AbstractContextManager[None]:
         """Record calls that run once after the loops, such as the GEMM of a weight's gradient."""
@@ -315,6 +335,6 @@ class Emitter:
     @contextmanager
     def _outside_loops(self, code: list[Item]) -> Iterator[None]:
         frames, self.frames = self.frames, []
-        with self.tape.diverted(code):
+        with self.tape.recording_into(code):
             yield
         self.frames = frames

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paddlish.data.chunks import Batches, Column
+from paddlish.data.chunks import BatchGroup, Column
 from paddlish.graph.slots import DataType, Slot
 from paddlish.runtime.buffers import View, words
 
@@ -29,15 +29,15 @@ class Inputs:
         self.columns = {name: ColumnViews(slot) for name, slot in slots.items()}
         self.bounds = View.of(words())
         self._order = View.of(words())
-        self.order = self._order.over(words(0, 0))
+        self.order = self._order.with_window(words(0, 0))
         """The indices of the current batch's samples in the chunk."""
         self.cursor = words(0)
         """The current batch's index in the batch group."""
         self.step = words(0)
         """How many batches have begun: the counter of the random number generator."""
-        self._batches: Batches | None = None
+        self._batches: BatchGroup | None = None
 
-    def rebind(self, batches: Batches) -> None:
+    def rebind(self, batches: BatchGroup) -> None:
         last, self._batches = self._batches, batches
         if last is None or batches.samples.columns is not last.samples.columns:
             for name, views in self.columns.items():

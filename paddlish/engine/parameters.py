@@ -8,14 +8,14 @@ from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Call, Tape
 
 
-class Store(Protocol):
+class ParameterStore(Protocol):
     """The storage of one parameter, as a program reads it."""
 
     @property
     def values(self) -> NDArray[Any]: ...
 
     @property
-    def by_rows(self) -> bool:
+    def is_row_wise(self) -> bool:
         """Whether `values` may be out of date, so that rows must come from `read_rows`."""
 
     def read_rows(self, tape: Tape, out: View, ids: View) -> None: ...
@@ -29,7 +29,7 @@ class Gradient(NamedTuple):
     """If set, `values` has just these rows of a table. They are unique, and -1 is no row."""
     rows: View | None = None
     """Those rows as the forward pass read them."""
-    clearing: Call | None = None
+    zero_call: Call | None = None
     """The call that zeroes `values`, which an update may take off the tape and do itself."""
     terms: View | None = None
     """The rows that were summed into `values`, which are quicker to check for NaN."""

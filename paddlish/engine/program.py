@@ -6,26 +6,26 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Batches
-from paddlish.engine.accumulators import Tallies
+from paddlish.data.chunks import BatchGroup
+from paddlish.engine.accumulators import Accumulators
 from paddlish.engine.autodiff import Gradients
-from paddlish.engine.collectives import Peers, Read
-from paddlish.engine.constant_folding import steady_nodes
+from paddlish.engine.collectives import GradientSync, ShardedRead
+from paddlish.engine.constant_folding import constant_nodes
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.inputs import Inputs
 from paddlish.engine.ops import BACKWARD, FORWARD
-from paddlish.engine.ops.effects import watch
+from paddlish.engine.ops.effects import record_callback
 from paddlish.engine.ops.views import contiguous
-from paddlish.engine.parameters import Gradient, Store
-from paddlish.engine.rewrites import prepare
-from paddlish.engine.rewrites.data_parallel import spread
-from paddlish.engine.schedule import Cycle, Plan, depths, lookup_branches, plan
+from paddlish.engine.parameters import Gradient, ParameterStore
+from paddlish.engine.rewrites import optimize_graph
+from paddlish.engine.rewrites.data_parallel import make_data_parallel
+from paddlish.engine.schedule import Cycle, Plan, lookup_branches, loop_depths, plan
 from paddlish.graph import ops
-from paddlish.graph.ir import Loop, Node, walk
+from paddlish.graph.ir import Loop, Node, topological_sort
 from paddlish.graph.lowering import Graph
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import Call, Label, Tape
 
 LOOKUP_WORK = 30_000
@@ -53,34 +53,38 @@ class Program:
     def __init__(
         self,
         graph: Graph,
-        stores: Mapping[str, Store],
-        machine: Machine,
+        stores: Mapping[str, ParameterStore],
+        executor: Executor,
         update: Update | None = None,
-        tallies: Tallies | None = None,
-        peers: Peers | None = None,
+        accumulators: Accumulators | None = None,
+        gradient_sync: GradientSync | None = None,
     ) -> None:
         """An `update` that reads the running sums passes the `accumulators` that hold them."""
         if update is None:
             graph.roots = [node for node in graph.roots if not _is_training_only(node)]
-        tables = {name for name, store in stores.items() if store.by_rows}
-        prepare(graph, tables.union(peers.by_rows if peers else ()), machine.options)
-        if peers:
-            spread(graph, peers.ranks.rank, training=update is not None)
+        tables = {name for name, store in stores.items() if store.is_row_wise}
+        optimize_graph(
+            graph, tables.union(gradient_sync.row_wise if gradient_sync else ()), executor.options
+        )
+        if gradient_sync:
+            make_data_parallel(graph, gradient_sync.collectives.rank, training=update is not None)
         nodes = graph.nodes()
         order = plan(nodes)
-        sharded_reads = [node for node in nodes if peers and _table_of(node) in peers.sharded]
+        sharded_reads = [
+            node for node in nodes if gradient_sync and _table_of(node) in gradient_sync.sharded
+        ]
         branches = [] if sharded_reads else lookup_branches(order)
         branched = {node for branch in branches for node in branch}
         order = [item for item in order if item not in branched]
 
         self.inputs = inputs = Inputs(graph.slots)
-        self._emit = emit = Emitter(inputs, stores, machine.options, training=update is not None)
-        emit.tallies = tallies or emit.tallies
-        emit.peers = peers
-        self.carried = emit.carried
-        self.steady = emit.steady
-        if update is None and machine.options.tuning.rewrites and not machine.options.gpu:
-            constant = steady_nodes(nodes)
+        self._emit = emit = Emitter(inputs, stores, executor.options, training=update is not None)
+        emit.accumulators = accumulators or emit.accumulators
+        emit.gradient_sync = gradient_sync
+        self.rnn_states = emit.rnn_states
+        self.constants = emit.constants
+        if update is None and executor.options.tuning.rewrites and not executor.options.gpu:
+            constant = constant_nodes(nodes)
             _fold_constants(emit, [node for node in nodes if node in constant])
             order, *branches = (
                 [x for x in each if x not in constant] for each in (order, *branches)
@@ -100,56 +104,56 @@ class Program:
             _forward(emit, branch)
         grads = Gradients(emit, nodes) if update else None
         done_early = (
-            _read_sharded(emit, peers, grads, order, sharded_reads)
-            if peers and sharded_reads
+            _read_sharded(emit, gradient_sync, grads, order, sharded_reads)
+            if gradient_sync and sharded_reads
             else ()
         )
         _forward(emit, [item for item in order[1:] if item not in done_early])
         if update and grads:
             for item in reversed(order):
                 _backward(emit, grads, [item])
-                if peers and isinstance(item, Node):
-                    _start_all_reduce(emit, peers, grads, item)
+                if gradient_sync and isinstance(item, Node):
+                    _start_all_reduce(emit, gradient_sync, grads, item)
             for branch in emit.tape.fork(branches, inputs.order, LOOKUP_WORK):
                 _backward(emit, grads, branch)
             gradients = _finish_backward(emit, grads, nodes)
-            if peers:
-                gradients = peers.record_sums(emit.tape, stores, gradients)
+            if gradient_sync:
+                gradients = gradient_sync.record_all_reduce(emit.tape, stores, gradients)
             update(emit.tape, inputs, gradients)
         emit.tape.owner = ""
         emit.call(control_flow.always, jump=next_batch)
         emit.tape.place(done)
-        self.steady.open(emit.tape)
+        self.constants.prepend_to(emit.tape)
         _name_parameters(emit.tape, graph, stores)
-        self._tape = machine.link(emit.tape)
+        self._tape = executor.link(emit.tape)
 
-    def run(self, batches: Batches) -> dict[object, Any]:
+    def run(self, batches: BatchGroup) -> dict[object, Any]:
         """Returns the accumulated costs and metrics of these batches."""
         self.inputs.rebind(batches)
         self._tape.run()
-        self.steady.settle()
-        return self._emit.tallies.take()
+        self.constants.mark_fresh()
+        return self._emit.accumulators.drain()
 
-    def profile(self, batches: Batches) -> list[LayerProfile]:
+    def profile(self, batches: BatchGroup) -> list[LayerProfile]:
         """Run, and say where the time and the memory went."""
         self.inputs.rebind(batches)
         timings: dict[str, list[tuple[Call, float]]] = {}
         for call, seconds in self._tape.run_timed():
             timings.setdefault(call.owner or "(batches)", []).append((call, seconds))
-        self._emit.tallies.take()
+        self._emit.accumulators.drain()
         return [_profile(name, timed) for name, timed in timings.items()]
 
-    def forget(self) -> None:
+    def reset_state(self) -> None:
         """Start the next batch without the RNN state of earlier ones."""
-        for rows in self.carried.values():
-            rows.forget()
+        for rows in self.rnn_states.values():
+            rows.reset()
 
-    def kept(self, node: Node) -> list[NDArray[Any] | None]:
+    def outputs(self, node: Node) -> list[NDArray[Any] | None]:
         """The last batch's arrays for an `Output` node, valid until the program runs again."""
-        return [value and self._emit.whole(value).array() for value in node.inputs]
+        return [value and self._emit.all_rows(value).array() for value in node.inputs]
 
 
-def _name_parameters(tape: Tape, graph: Graph, stores: Mapping[str, Store]) -> None:
+def _name_parameters(tape: Tape, graph: Graph, stores: Mapping[str, ParameterStore]) -> None:
     tape.parameters = {name: store.values for name, store in stores.items()}
     for layer in (layer for layer in graph.values if layer.stays_on_host):
         tape.host_layers.add(layer.full_name)
@@ -157,8 +161,8 @@ def _name_parameters(tape: Tape, graph: Graph, stores: Mapping[str, Store]) -> N
 
 
 def _is_training_only(node: Node) -> bool:
-    return isinstance(node.op, ops.Objective) or (
-        isinstance(node.op, ops.Watch) and node.op.gradients
+    return isinstance(node.op, ops.Loss) or (
+        isinstance(node.op, ops.HostCallback) and node.op.gradients
     )
 
 
@@ -172,20 +176,22 @@ def _loop_around(
     """The loop around a cycle's body: backward if `grads` are given."""
     loop = cycle.loop
     if not isinstance(loop, Loop):
-        return emit.repeating()
+        return emit.while_loop()
 
     def is_per_sample(node: Node | Cycle) -> bool:
-        if isinstance(node, Cycle) or not node.op.by_sample:
+        if isinstance(node, Cycle) or not node.op.is_per_sample:
             return False
         if any(y.rows.root is not loop.rows for y in node.outputs):
             return False  # An inner loop's order of time mixes the samples of a step.
         scattered = (
-            node.input(at) for at in node.op.scatters if grads and grads.wanted(node.inputs[at])
+            node.input(at)
+            for at in node.op.scatter_inputs
+            if grads and grads.requires_grad(node.inputs[at])
         )
         return all(x.rows.root in (loop.rows, loop.samples) for x in scattered)
 
     per_sample = not emit.in_loop and all(map(is_per_sample, cycle.body))
-    return emit.stepping(loop, backward=grads is not None, per_sample=per_sample)
+    return emit.step_loop(loop, backward=grads is not None, per_sample=per_sample)
 
 
 def _forward(emit: Emitter, order: Plan) -> None:
@@ -200,10 +206,10 @@ def _forward(emit: Emitter, order: Plan) -> None:
 
 def _fold_constants(emit: Emitter, nodes: list[Node]) -> None:
     for node in nodes:
-        with emit.before_batches():
+        with emit.folding_constants():
             _forward(emit, [node])
         for value in node.outputs:
-            emit.steady.add(emit.whole(value))
+            emit.constants.add(emit.all_rows(value))
 
 
 def _table_of(node: Node) -> str | None:
@@ -212,43 +218,45 @@ def _table_of(node: Node) -> str | None:
 
 def _read_sharded(
     emit: Emitter,
-    gradient_sync: Peers,
+    gradient_sync: GradientSync,
     grads: Gradients | None,
     order: Plan,
     sharded_reads: list[Node],
 ) -> set[Node]:
     """Read all sharded tables in one collective, after the nodes that compute their ids."""
-    early = set(walk(sharded_reads))
+    early = set(topological_sort(sharded_reads))
     _forward(emit, [item for item in order[1:] if item in early and item not in sharded_reads])
     reads = {}
     for node in sharded_reads:
         _set_owner(emit, node)
         name, rows = str(_table_of(node)), node.outputs[0]
-        requires_grad = grads is not None and grads.wanted(rows)
-        reads[name] = Read(
+        requires_grad = grads is not None and grads.requires_grad(rows)
+        reads[name] = ShardedRead(
             emit.stores[name], emit.write(rows), emit.read(node.input(0)), requires_grad
         )
     gradient_sync.record_reads(emit.tape, reads)
     return early
 
 
-def _start_all_reduce(emit: Emitter, gradient_sync: Peers, grads: Gradients, node: Node) -> None:
+def _start_all_reduce(
+    emit: Emitter, gradient_sync: GradientSync, grads: Gradients, node: Node
+) -> None:
     """The backward pass reaches a weight's own node after all that read it."""
-    if isinstance(node.op, ops.Weight) and grads.wanted(node.outputs[0]):
-        gradient_sync.record_finished(
-            emit.tape, node.op.parameter.name, grads.whole(node.outputs[0])
+    if isinstance(node.op, ops.Weight) and grads.requires_grad(node.outputs[0]):
+        gradient_sync.record_gradient_ready(
+            emit.tape, node.op.parameter.name, grads.all_rows(node.outputs[0])
         )
 
 
 def _backward(emit: Emitter, grads: Gradients, order: Plan) -> None:
     for item in reversed(order):
         if isinstance(item, Cycle):
-            nodes = depths(item.body)
-            if any(map(grads.passes_through, nodes)):
+            nodes = loop_depths(item.body)
+            if any(map(grads.is_active, nodes)):
                 grads.prepare_loop(nodes)
                 with _loop_around(emit, item, grads):
                     _backward(emit, grads, item.body)
-        elif grads.passes_through(item) and any(map(grads.wanted, item.inputs)):
+        elif grads.is_active(item) and any(map(grads.requires_grad, item.inputs)):
             _set_owner(emit, item)
             BACKWARD[type(item.op)](emit, grads, item, item.op)
 
@@ -257,20 +265,20 @@ def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict
     gradients = {}
     for node in nodes:
         _set_owner(emit, node)
-        if isinstance(node.op, ops.Watch) and node.op.gradients:
+        if isinstance(node.op, ops.HostCallback) and node.op.gradients:
             values = list(filter(None, node.inputs))
-            row_indices = values[len(node.op.forms) or len(values) :]
-            gradient_views = map(grads.whole, values[: len(values) - len(row_indices)])
-            watch(emit, node.op, [*gradient_views, *map(emit.whole, row_indices)])
-        elif isinstance(node.op, ops.Weight | ops.TableRows) and grads.wanted(
+            row_indices = values[len(node.op.gather_formats) or len(values) :]
+            gradient_views = map(grads.all_rows, values[: len(values) - len(row_indices)])
+            record_callback(emit, node.op, [*gradient_views, *map(emit.all_rows, row_indices)])
+        elif isinstance(node.op, ops.Weight | ops.TableRows) and grads.requires_grad(
             value := node.outputs[0]
         ):
-            rows = contiguous(emit, grads.whole(value), value.rows)
+            rows = contiguous(emit, grads.all_rows(value), value.rows)
             if node.inputs:
-                gradient = Gradient(rows, emit.whole(node.input(0)), emit.whole(value))
+                gradient = Gradient(rows, emit.all_rows(node.input(0)), emit.all_rows(value))
             else:
                 gradient = Gradient(
-                    rows, clearing=grads.clearings.get(value), terms=grads.terms.get(value)
+                    rows, zero_call=grads.zero_calls.get(value), terms=grads.terms.get(value)
                 )
             gradients[node.op.parameter.name] = gradient
     return gradients
@@ -280,5 +288,5 @@ def _profile(name: str, timed: list[tuple[Call, float]]) -> LayerProfile:
     buffers: set[Buffer] = {
         view.buffer for call, _ in timed for view in call.views() if view.buffer.owner == name
     }
-    size = sum(buffer.row_bytes * int(buffer.extent.cells[1]) for buffer in buffers)
+    size = sum(buffer.row_bytes * int(buffer.extent.descriptor[1]) for buffer in buffers)
     return LayerProfile(name, sum(seconds for _, seconds in timed), len(timed), size)

@@ -5,42 +5,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.engine.collectives import Ranks
+from paddlish.engine.collectives import Collectives
 from paddlish.runtime.buffers import View, words
 
 
-class CarriedRows:
+class RnnState:
     """The last state at each index of the batch. `rows` is pinned, and `count` of them are set."""
 
     def __init__(self, rows: View) -> None:
         self.rows = rows
         self.count = words(0)
-        self.earlier: CarriedRows | None = None
+        self.snapshot: RnnState | None = None
         """In training, a copy of what the last batch began with."""
 
     def array(self) -> NDArray[Any]:
-        return self.rows.over(words(0, self.count[0])).array()
+        return self.rows.with_window(words(0, self.count[0])).array()
 
     def before_last_batch(self) -> NDArray[Any]:
         """The state that the last batch began with, which is needed to replay it."""
-        state = self.earlier or self
+        state = self.snapshot or self
         return state.rows.array()[: state.count[0]]
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.count[0] = 0
 
     def restore(self, array: NDArray[Any]) -> None:
         """Load saved rows, before the first batch."""
         extent = self.rows.buffer.extent
-        extent.cells[1] = self.count[0] = len(array)
+        extent.descriptor[1] = self.count[0] = len(array)
         extent.grow()
         self.array()[:] = array
 
 
-class SpreadRows(CarriedRows):
+class DistributedRnnState(RnnState):
     """An index of the global batch may change rank between batches, so each rank has all rows."""
 
-    def __init__(self, rows: View, collectives: Ranks) -> None:
+    def __init__(self, rows: View, collectives: Collectives) -> None:
         super().__init__(rows)
         self._collectives = collectives
         self._all = self._before = np.empty((0, rows.width), rows.buffer.dtype)
@@ -51,20 +51,20 @@ class SpreadRows(CarriedRows):
     def before_last_batch(self) -> NDArray[Any]:
         return self._before
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._all = self._all[:0]
 
     def restore(self, array: NDArray[Any]) -> None:
         self._all = array
 
-    def deal(self, rows: NDArray[Any], count: NDArray[np.int64]) -> None:
+    def load_local(self, rows: NDArray[Any], count: NDArray[np.int64]) -> None:
         """Set `rows` and `count` for this rank's slice of a batch."""
         self._before = self._all
-        offset = sum(self._collectives.share(len(rows))[: self._collectives.rank])
+        offset = sum(self._collectives.all_gather(len(rows))[: self._collectives.rank])
         local = self._all[offset : offset + len(rows)]
         rows[: len(local)], count[0] = local, len(local)
 
-    def pool(self, rows: NDArray[Any]) -> None:
+    def all_gather(self, rows: NDArray[Any]) -> None:
         """Collect the states that the batch has left on every rank."""
-        parts = self._collectives.share(rows)
+        parts = self._collectives.all_gather(rows)
         self._all = np.concatenate([*parts, self._all[sum(map(len, parts)) :]])

@@ -4,27 +4,27 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from paddlish.graph import ops
-from paddlish.graph.functional.embedding import NARROW
-from paddlish.graph.ir import Loop, Node, Search
+from paddlish.graph.functional.embedding import NARROW_TABLE_WIDTH
+from paddlish.graph.ir import BeamSearch, Loop, Node
 
 
 @dataclass(eq=False)
 class Cycle:
     """Nodes that each depend on the others' results from the step before."""
 
-    loop: Loop | Search
+    loop: Loop | BeamSearch
     body: list["Node | Cycle"]
 
 
 Plan = list[Node | Cycle]
 
 
-def plan(nodes: list[Node], running: frozenset[Loop | Search] = frozenset()) -> Plan:
+def plan(nodes: list[Node], running: frozenset[Loop | BeamSearch] = frozenset()) -> Plan:
     """Order `nodes`. Memories of the `running` loops read steps that are already done."""
     node_set = set(nodes)
 
     def dependencies(node: Node) -> Iterator[Node]:
-        needed = node.needs()
+        needed = node.dependencies()
         if _delay_loop(node) in running:
             needed = (value.node for value in node.inputs[1:] if value)
         return (other for other in needed if other in node_set)
@@ -40,18 +40,18 @@ def plan(nodes: list[Node], running: frozenset[Loop | Search] = frozenset()) -> 
     return order
 
 
-def _delay_loop(node: Node) -> Loop | Search | None:
+def _delay_loop(node: Node) -> Loop | BeamSearch | None:
     """The loop, if the node's first input comes from the step before."""
-    if isinstance(node.op, ops.Paths):
+    if isinstance(node.op, ops.BeamState):
         return node.outputs[0].rows.search
-    return node.op.loop if isinstance(node.op, ops.Recall | ops.LstmStep) else None
+    return node.op.loop if isinstance(node.op, ops.Delay | ops.LstmStep) else None
 
 
-def depths(order: Plan, depth: int = 0) -> dict[Node, int]:
+def loop_depths(order: Plan, depth: int = 0) -> dict[Node, int]:
     """How many cycles each node lies in."""
     result: dict[Node, int] = {}
     for item in order:
-        result |= depths(item.body, depth + 1) if isinstance(item, Cycle) else {item: depth}
+        result |= loop_depths(item.body, depth + 1) if isinstance(item, Cycle) else {item: depth}
     return result
 
 
@@ -90,15 +90,15 @@ def _strongly_connected(
                 lowlink[node] = min(lowlink[node], index[other])
 
 
-FEWEST_BRANCHES = 3
+MIN_BRANCHES = 3
 _LOOKUP_OPS = (
-    ops.Feed,
-    ops.Distinct,
+    ops.Input,
+    ops.Unique,
     ops.Weight,
     ops.TableRows,
     ops.Gather,
-    ops.Bag,
-    ops.BagScale,
+    ops.EmbeddingBag,
+    ops.EmbeddingBagScale,
     ops.ClipNorm,
     ops.Binary,
 )
@@ -113,8 +113,8 @@ def lookup_branches(order: Plan) -> list[Plan]:
     for node in order:
         if not isinstance(node, Node) or not isinstance(node.op, _LOOKUP_OPS):
             continue
-        needed = [other for other in node.needs() if not isinstance(other.op, ops.Batch)]
-        if all(y.width <= NARROW for y in node.outputs) and all(
+        needed = [other for other in node.dependencies() if not isinstance(other.op, ops.Batch)]
+        if all(y.width <= NARROW_TABLE_WIDTH for y in node.outputs) and all(
             other in branch_of for other in needed
         ):
             joined = [
@@ -125,7 +125,7 @@ def lookup_branches(order: Plan) -> list[Plan]:
     branches = [
         branch
         for branch in {id(branch): branch for branch in branch_of.values()}.values()
-        if any(isinstance(node.op, ops.Gather | ops.Bag) for node in branch)
+        if any(isinstance(node.op, ops.Gather | ops.EmbeddingBag) for node in branch)
     ]
     branches.sort(key=lambda branch: -sum(y.rows.level for node in branch for y in node.outputs))
-    return [list(branch) for branch in branches] if len(branches) >= FEWEST_BRANCHES else []
+    return [list(branch) for branch in branches] if len(branches) >= MIN_BRANCHES else []

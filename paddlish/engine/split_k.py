@@ -10,16 +10,16 @@ from paddlish.graph.ir import Rows
 from paddlish.jit.language import Kernel
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT, Label
+from paddlish.runtime.tape import WORK_PER_ELEMENT, Label
 
 
-def call_by_halves(
+def call_split_k(
     emit: Emitter, kernel: Kernel, y: View, partial: View, *operands: Any, **options: Any
 ) -> None:
     """Call a kernel that leaves its result in y + partial, or returns 1 if it is all in y."""
     done = Label()
     emit.call(kernel, y, partial, *operands, jump=done, **options)
-    emit.call(elementwise.copy, y, partial, True, work=4 * ELEMENT * y.width)
+    emit.call(elementwise.copy, y, partial, True, work=4 * WORK_PER_ELEMENT * y.width)
     emit.tape.place(done)
 
 
@@ -29,4 +29,4 @@ def sum_columns(emit: Emitter, y: View, add: bool, x: View) -> None:
         emit.call(elementwise.column_sums, y, add, x, rows=x)
     else:
         partial = emit.scratch(Rows(count=1), y.width)
-        call_by_halves(emit, elementwise.column_sum_halves, y, partial, add, x, rows=x)
+        call_split_k(emit, elementwise.column_sums_split_k, y, partial, add, x, rows=x)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.graph import ops
-from paddlish.graph.ir import walk
+from paddlish.graph.ir import topological_sort
 from paddlish.graph.lowering import lower
 from paddlish.graph.slots import Slot
 from paddlish.inference.saved_model import SavedModel, read_names
@@ -26,11 +26,13 @@ def embedding_tables(saved: SavedModel) -> list[EmbeddingTable]:
     """The parameters that a slot's ids index by row: embeddings first, and widest first."""
     model = replace(saved.model, inputs=list(saved.types), outputs=[], evaluators=[])
     tables: dict[str, EmbeddingTable] = {}
-    for node in walk(value.node for value in lower(model, saved.types).graph().values.values()):
-        if not isinstance(node.op, ops.Gather | ops.Bag):
+    for node in topological_sort(
+        value.node for value in lower(model, saved.types).graph().values.values()
+    ):
+        if not isinstance(node.op, ops.Gather | ops.EmbeddingBag):
             continue
-        source, ids = node.input(0).op, node.inputs[1 + isinstance(node.op, ops.Bag)]
-        if ids and isinstance(ids.op, ops.Distinct):
+        source, ids = node.input(0).op, node.inputs[1 + isinstance(node.op, ops.EmbeddingBag)]
+        if ids and isinstance(ids.op, ops.Unique):
             ids = ids.node.input(0)
         if isinstance(source, ops.Weight) and ids and isinstance(slot := ids.id_range, Slot):
             name, layer = source.parameter.name, node.owner

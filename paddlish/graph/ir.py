@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 class Kind(Enum):
     """The element type and layout of a value."""
 
-    REAL = "dense rows"
+    DENSE = "dense rows"
     IDS = "ids"
     """int32: the ids of a provider, or row numbers and spans."""
     SPARSE = "sparse rows"
@@ -49,15 +49,15 @@ class Rows:
     parent: Rows | None = None
     spans: Value | None = None
     """For each row of `parent`, the [start, stop) of its rows here. The spans are contiguous."""
-    origin: Value | None = None
+    height_source: Value | None = None
     """The value whose node computes the height."""
     loop: Loop | None = None
     """Set on the rows of a loop's steps, which the layers inside it see as samples."""
-    search: Search | None = None
+    search: BeamSearch | None = None
     """Set on the live hypotheses of a beam search, which the layers inside it see as samples."""
-    is_distinct: bool = False
+    is_unique: bool = False
     """Whether these are the unique ids of a lookup."""
-    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    _cache: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
     def level(self) -> int:
@@ -75,11 +75,11 @@ class Rows:
         steps = self.root.loop or self.root.search
         return steps.samples.depth + 1 if steps else 0
 
-    def derive(self, key: Hashable, make: Callable[[], _T]) -> _T:
+    def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """Memoize `make()` by `key`, so that layers which need the same index build it once."""
-        if key not in self._derived:
-            self._derived[key] = make()
-        return self._derived[key]  # type: ignore[no-any-return]
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]  # type: ignore[no-any-return]
 
 
 @dataclass(eq=False)
@@ -97,15 +97,15 @@ class Loop:
     """For each of `rows`, its row of `tokens`."""
     position: Value
     """For each of `tokens`, its row of `rows`."""
-    owner: Value
+    sample_ids: Value
     """For each of `rows`, its sample."""
     previous: Value
     """For each of `rows`, the row of the step before, or -1."""
-    starter: Value
+    boot_index: Value
     """For each of `rows`, its sample if this is the first step, or -1."""
     steps: Value
     """The span of `rows` that each step covers."""
-    rounds: Value
+    step_ranges: Value
     """The span of `steps` for each step of the enclosing loop; one span if there is none."""
 
     @property
@@ -118,17 +118,17 @@ class Loop:
 
 
 @dataclass(eq=False)
-class Search:
+class BeamSearch:
     """A beam search. Unlike a loop's, its rows are those of the current step alone."""
 
     rows: Rows
     """One row for each live hypothesis."""
     samples: Rows
-    owner: Value
+    sample_ids: Value
     """For each hypothesis, its sample."""
     previous: Value
     """For each hypothesis, the row of its parent in the step before, or -1."""
-    starter: Value
+    boot_index: Value
     """For each hypothesis, its sample if this is the first step, or -1."""
     token: Value
     """For each hypothesis, its last token: at first `bos_id`."""
@@ -138,14 +138,14 @@ class Search:
 class Op:
     """A primitive operation. Subclasses are plain data; the engine lowers each to kernel calls."""
 
-    scatters: ClassVar[tuple[int, ...]] = ()
+    scatter_inputs: ClassVar[tuple[int, ...]] = ()
     """The inputs that are read at other rows than the output's, so their gradient is a scatter."""
-    passes_gradient: ClassVar[bool] = True
-    by_sample: ClassVar[bool] = False
+    differentiable: ClassVar[bool] = True
+    is_per_sample: ClassVar[bool] = False
     """Whether its kernels touch only the current samples' rows, so threads may run them apart."""
-    rearranges: ClassVar[bool] = False
+    is_index_op: ClassVar[bool] = False
     """Whether its ids depend on no parameter, as long as its inputs do not."""
-    is_effect: ClassVar[bool] = False
+    has_side_effects: ClassVar[bool] = False
     """Whether it runs even if nothing reads its outputs."""
 
 
@@ -169,7 +169,7 @@ class Node:
     outputs: list[Value] = field(default_factory=list)
     owner: Owner | None = None
 
-    def add_output(self, rows: Rows, width: int, kind: Kind = Kind.REAL) -> Value:
+    def add_output(self, rows: Rows, width: int, kind: Kind = Kind.DENSE) -> Value:
         self.outputs.append(Value(self, rows, width, kind))
         return self.outputs[-1]
 
@@ -180,9 +180,9 @@ class Node:
             raise LookupError(f"{self} has no input {index}")
         return value
 
-    def needs(self) -> Iterator[Node]:
+    def dependencies(self) -> Iterator[Node]:
         """The nodes that compute this one's inputs, and the heights of its outputs."""
-        heights = (value.rows.origin for value in self.outputs)
+        heights = (value.rows.height_source for value in self.outputs)
         return (
             value.node for value in (*self.inputs, *heights) if value and value.node is not self
         )
@@ -197,7 +197,7 @@ class Value:
     node: Node
     rows: Rows
     width: int
-    kind: Kind = Kind.REAL
+    kind: Kind = Kind.DENSE
     id_range: Slot | int | None = None
     """For ids: the slot that they come from, or an exclusive upper bound."""
     coverage: Coverage = Coverage.SOME
@@ -214,13 +214,15 @@ class Value:
 
 
 def apply(
-    op: Op, inputs: Iterable[Value | None], rows: Rows, width: int, kind: Kind = Kind.REAL
+    op: Op, inputs: Iterable[Value | None], rows: Rows, width: int, kind: Kind = Kind.DENSE
 ) -> Value:
     """Add a node with a single output, and return that output."""
     return Node(op, list(inputs)).add_output(rows, width, kind)
 
 
-def walk(roots: Iterable[Node], known: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+def topological_sort(
+    roots: Iterable[Node], known: Callable[[Node], bool] = lambda _: False
+) -> list[Node]:
     """Every node that `roots` depend on, by a depth-first search that stops at `known` nodes.
 
     Outside cycles, a node comes after its inputs.
@@ -233,7 +235,7 @@ def walk(roots: Iterable[Node], known: Callable[[Node], bool] = lambda _: False)
         unseen = next((other for other in pending if other not in seen and not known(other)), None)
         if unseen:
             seen.add(unseen)
-            path.append((unseen, unseen.needs()))
+            path.append((unseen, unseen.dependencies()))
         else:
             path.pop()
             if node:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged, selected_columns
-from paddlish.graph.ir import Kind, Node, Rows, Value, apply, walk
-from paddlish.graph.model import Evaluator, Layer, Measure, Model
+from paddlish.graph.ir import Kind, Node, Rows, Value, apply, topological_sort
+from paddlish.graph.model import Evaluator, Layer, MetricSpec, Model
 from paddlish.graph.slots import DataType, InputType, Slot
 
 COST = "cost"
@@ -23,18 +23,18 @@ class Graph:
     """The samples in a batch of training."""
     values: dict[Layer, Value] = field(default_factory=dict)
     """Each layer's output, before any rewrite."""
-    measures: list[Measure] = field(default_factory=list)
+    metrics: list[MetricSpec] = field(default_factory=list)
     unfed: dict[Layer, Layer] = field(default_factory=dict)
     """The layers that cannot run, each with the data layer that it lacks."""
     roots: list[Node] = field(default_factory=list)
     """The graph's sinks. A node runs only if one of these depends on it."""
 
     @property
-    def trains(self) -> bool:
-        return any(isinstance(root.op, ops.Objective) for root in self.roots)
+    def is_training(self) -> bool:
+        return any(isinstance(root.op, ops.Loss) for root in self.roots)
 
     def nodes(self) -> list[Node]:
-        return walk([self.batch.node, *self.roots])
+        return topological_sort([self.batch.node, *self.roots])
 
     def value(self, layer: Layer, user: Layer | Evaluator) -> Value:
         if layer in self.unfed:
@@ -45,8 +45,8 @@ class Graph:
             )
         return self.values[layer]
 
-    def keep(self, layer: Layer, values: Sequence[Value | None]) -> Node:
-        self.roots.append(Node(ops.Keep(), list(values), owner=layer))
+    def add_output(self, layer: Layer, values: Sequence[Value | None]) -> Node:
+        self.roots.append(Node(ops.Output(), list(values), owner=layer))
         return self.roots[-1]
 
 
@@ -70,7 +70,7 @@ def lower(model: Model, types: Mapping[str, InputType]) -> Network:
 
 def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Graph:
     batch = apply(ops.Batch(), [], Rows(), 1, Kind.IDS)
-    batch.rows.origin = batch
+    batch.rows.height_source = batch
     graph = Graph(
         batch, {name: Slot(name, types[name]) for name in model.inputs}, model.settings.batch_size
     )
@@ -88,17 +88,19 @@ def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Gra
     for layer in model.outputs:
         output = graph.value(layer, layer)
         if (
-            value := selected_columns.numbers(output.extras.get("value", output))
-        ).kind is Kind.REAL:
-            _set_owner(graph, [Node(ops.Total(COST, merged=True), [value])], layer)
+            value := selected_columns.stored_values(output.extras.get("value", output))
+        ).kind is Kind.DENSE:
+            _set_owner(graph, [Node(ops.Accumulate(COST, merged=True), [value])], layer)
     for evaluator in model.evaluators:
         values = [graph.value(layer, evaluator) for layer in evaluator.inputs]
         with _errors_naming(evaluator):
-            graph.measures.append(metric := evaluator.expand(*values))
-        nodes = [Node(ops.Total(metric), [value]) for value in metric.total]
-        if metric.watch:
-            callback = ops.Watch(metric.watch, metric, metric.gradients, bool(metric.rebuild))
-            nodes.append(Node(callback, list(metric.watched)))
+            graph.metrics.append(metric := evaluator.expand(*values))
+        nodes = [Node(ops.Accumulate(metric), [value]) for value in metric.sums]
+        if metric.callback:
+            callback = ops.HostCallback(
+                metric.callback, metric, metric.gradients, bool(metric.rebuild)
+            )
+            nodes.append(Node(callback, list(metric.callback_inputs)))
         _set_owner(graph, nodes, evaluator)
     _share_weights(graph)
     return graph
@@ -128,17 +130,17 @@ def _errors_naming(owner: Layer | Evaluator) -> Iterator[None]:
 
 def _set_owner(graph: Graph, nodes: list[Node], owner: Layer | Evaluator) -> None:
     """Set the owner of new nodes, and make roots of those with side effects."""
-    for node in walk(nodes, known=lambda node: node.owner is not None):
+    for node in topological_sort(nodes, known=lambda node: node.owner is not None):
         node.owner = owner
-        if node.op.is_effect:
+        if node.op.has_side_effects:
             graph.roots.append(node)
 
 
 def _input_value(batch: Value, slot: Slot) -> Value:
-    node = Node(ops.Feed(slot), [batch])
+    node = Node(ops.Input(slot), [batch])
     rows = batch.rows
     for _ in range(slot.type.depth):
-        rows = ragged.children(node.add_output(rows, 2, Kind.IDS))
+        rows = ragged.child_rows(node.add_output(rows, 2, Kind.IDS))
     if slot.type.type == DataType.Dense:
         return node.add_output(rows, slot.type.dim)
     ids = node.add_output(rows, 1, Kind.IDS)

@@ -74,7 +74,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
+class MetricSpec:
     """What an evaluator expands into: an accumulator that each batch adds to, and its log text.
 
     Give `sums` if sums will do, as they need no call into Python. Otherwise give `callback`.
@@ -82,10 +82,10 @@ class Measure:
 
     report: Callable[[Any], str]
     """Formats the accumulator as `name=value`. It is None if `callback` never returned a result."""
-    total: Sequence[Value] = ()
+    sums: Sequence[Value] = ()
     """The accumulator is a float64 array: the column sums of these values, concatenated."""
-    watched: Sequence[Value] = ()
-    watch: Callable[..., Any] | None = None
+    callback_inputs: Sequence[Value] = ()
+    callback: Callable[..., Any] | None = None
     """Takes an array for each of `callback_inputs`, valid during the call. `+` merges results."""
     gradients: bool = False
     """Whether `callback` gets gradients in place of values."""
@@ -99,7 +99,7 @@ class Evaluator:
     function: str
     place: str
     inputs: list[Layer]
-    expand: Callable[..., Measure]
+    expand: Callable[..., MetricSpec]
     """Turns the values of `inputs` into a metric."""
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.config.arguments import spell_config_args
+from paddlish.config.arguments import format_config_args
 from paddlish.data.chunks import Samples
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
@@ -18,7 +18,7 @@ from paddlish.inference.predictor import Predictor, find_layer
 from paddlish.inference.saved_model import SavedModel, TypeSpecs, read_model
 from paddlish.messages import show
 from paddlish.providers.formats.files import from_stream
-from paddlish.runtime.options import Gpu
+from paddlish.runtime.options import GpuOptions
 from paddlish.training.device import DeviceOptions, find_gpu
 from paddlish.training.forward import Output
 from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError
@@ -52,7 +52,7 @@ def load(
         if not (isinstance(value, int | np.integer) and 1 <= value <= maximum):
             raise OptionError(f"{name} must be from 1 to {maximum}; got {show(value)}")
     gpu = find_gpu(DeviceOptions(**device), threads)
-    arguments = spell_config_args(config_args)
+    arguments = format_config_args(config_args)
     saved = read_model(os.fspath(path), os.fspath(config), arguments, input_types)
     return TrainedModel(
         saved if labels is None else _with_label_names(saved, labels), threads, seed, gpu
@@ -91,7 +91,7 @@ class TrainedModel:
     """Thread-safe: concurrent calls run in parallel, and share the parameters."""
 
     def __init__(
-        self, saved: SavedModel, threads: int = 1, seed: int = 1, gpu: Gpu | None = None
+        self, saved: SavedModel, threads: int = 1, seed: int = 1, gpu: GpuOptions | None = None
     ) -> None:
         self.saved = saved
         self.heads = default_heads(saved.model)
@@ -194,7 +194,7 @@ class TrainedModel:
             return None
         if layer.name in self.saved.names or reader is None:
             return self.saved.names.get(layer.name)
-        slots = [head.label] if head.label else filter(reader.is_answer, reader.types)
+        slots = [head.label] if head.label else filter(reader.is_target, reader.types)
         matching = [x for x in map(reader.label_names, slots) if x and len(x) == head.num_classes]
         return matching[0] if len(matching) == 1 else None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paddlish.checkpoint.io import PIECE_BYTES, explained, replacing
+from paddlish.checkpoint.io import PIECE_BYTES, atomic_write, wrap_os_errors
 from paddlish.checkpoint.parameter_file import Array, is_finite, parameter_bytes
 from paddlish.config import DESCRIPTION
 from paddlish.errors import ModelFileError
@@ -30,7 +30,7 @@ def write_archive(path: Path, texts: Mapping[str, bytes], values: Mapping[str, A
     }
     if path.exists() and not (path.is_file() and _is_model_archive(path)):
         raise ModelFileError(f"{path} exists and is no merged model, so it is left as it is")
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, pieces in members.items():
             info = zipfile.ZipInfo(name)
             info.external_attr = _FILE_MODE
@@ -80,7 +80,7 @@ class Archive:
 @contextmanager
 def open_archive(path: str) -> Iterator[Archive]:
     try:
-        with explained(f"cannot read {path}"), zipfile.ZipFile(path) as file:
+        with wrap_os_errors(f"cannot read {path}"), zipfile.ZipFile(path) as file:
             yield Archive(file, path)
     except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError) as error:
         raise ModelFileError(f"{path} is damaged, or is no model from merge_model") from error

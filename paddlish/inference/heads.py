@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from paddlish.graph.model import Layer, Model
-from paddlish.layers.costs.crf import best_path
+from paddlish.layers.costs.crf import viterbi_path
 
 Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "ctc"]
 """Raw values; label ids; the paths of a beam search; softmax probabilities; independent
@@ -72,7 +72,7 @@ def _heads_for(layer: Layer, model: Model) -> list[OutputHead]:
     label = layer.inputs[1].name if len(layer.inputs) > 1 else None
     if layer.function in _CRF_LAYERS:
         scores, transitions = layer.inputs[0], model.parameters[layer.parameters[0]]
-        decode = partial(best_path, w=transitions)
+        decode = partial(viterbi_path, w=transitions)
         name = layer.name + _DECODED
         decoder = Layer(name, "crf_decoding_layer", layer.place, scores.size, [scores], decode)
         return [OutputHead(decoder, "label_ids", label)]

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Batches, Samples
-from paddlish.data.collate.collator import pack
+from paddlish.data.chunks import BatchGroup, Samples
+from paddlish.data.collate.collator import collate
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
 from paddlish.messages import nearest
-from paddlish.runtime.executor import Machine
-from paddlish.runtime.options import EngineOptions, Gpu
-from paddlish.training.device import new_machine
+from paddlish.runtime.executor import Executor
+from paddlish.runtime.options import EngineOptions, GpuOptions
+from paddlish.training.device import new_executor
 from paddlish.training.forward import ForwardPass, Output
 
 _LayerNames = tuple[str, ...] | None
@@ -29,7 +29,7 @@ _LayerNames = tuple[str, ...] | None
 class Request(NamedTuple):
     """A collated and validated batch. Running it again gives the same results."""
 
-    batch: Batches
+    batch: BatchGroup
     number: int
     """Seeds the random numbers of any layer that samples."""
 
@@ -38,7 +38,7 @@ class Request(NamedTuple):
 class _Worker:
     """The state of one concurrent call. Only the parameters, prepacked or not, are shared."""
 
-    executor: Machine
+    executor: Executor
     passes: dict[_LayerNames, ForwardPass] = field(default_factory=dict)
 
 
@@ -59,7 +59,7 @@ class Predictor:
         threads: int = 1,
         beam_size: int = 1,
         seed: int = 1,
-        gpu: Gpu | None = None,
+        gpu: GpuOptions | None = None,
     ) -> None:
         self._model = model
         self._outputs = model.outputs
@@ -89,12 +89,12 @@ class Predictor:
         return self.run(self.request(samples), layers)
 
     def request(self, samples: Iterable[Any]) -> Request:
-        collated = pack(samples, self.slots, "the input")
+        collated = collate(samples, self.slots, "the input")
         return self.request_for(collated, 0, collated.count)
 
     def request_for(self, collated: Samples, start: int, stop: int) -> Request:
         """A batch of samples that were collated for `slots`."""
-        return Request(Batches(collated, *_one_batch(start, stop)), next(self._numbers))
+        return Request(BatchGroup(collated, *_one_batch(start, stop)), next(self._numbers))
 
     def run_all(self, collated: Samples) -> list[Output]:
         return self.run(self.request_for(collated, 0, collated.count))
@@ -116,7 +116,7 @@ class Predictor:
             self._network, self._values, worker.executor, self._output_layers(names)
         )
         if replica := self._first_run.get(names):
-            forward.program.steady.borrow(replica.program.steady)
+            forward.program.constants.share_from(replica.program.constants)
         worker.passes[names] = forward
         return forward
 
@@ -126,8 +126,8 @@ class Predictor:
         except IndexError:
             return _Worker(self._shared_executor or self._new_executor())
 
-    def _new_executor(self) -> Machine:
-        executor = new_machine(self._options)
+    def _new_executor(self) -> Executor:
+        executor = new_executor(self._options)
         weakref.finalize(self, executor.close)
         return executor
 

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from paddlish.data.chunks import Column, Samples
-from paddlish.data.collate.blocks import Block, block_table
-from paddlish.data.collate.collator import pack
-from paddlish.data.collate.native import Tray
+from paddlish.data.collate.blocks import Block, block_to_chunk
+from paddlish.data.collate.collator import collate
+from paddlish.data.collate.native import ReusableCollator
 from paddlish.data.loader.sample_stream import describe_sample
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.messages import show
-from paddlish.providers.features.encoder import CellError, Field, Key
+from paddlish.providers.features.encoder import FeatureEncoder, FieldError, Key
 from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.jsonl import JsonLinesReader, objects, opens_with_key
 from paddlish.providers.reader import Reader
@@ -29,7 +29,7 @@ _NOT_MAPPINGS = {str, list, np.ndarray}
 _MAX_FAST_PATH_LINES = 16
 _MAX_POOLED_SAMPLES = 4096
 """A collator that has held more samples than this is dropped, to free its memory."""
-_FAST_PATH_ERRORS = (CellError, LookupError, TypeError, ValueError, OverflowError)
+_FAST_PATH_ERRORS = (FieldError, LookupError, TypeError, ValueError, OverflowError)
 """What the fast path raises for any input that needs the general one."""
 
 _T = TypeVar("_T")
@@ -39,7 +39,7 @@ _describe = partial(describe_sample, INPUT)
 
 def columns_of(reader: Reader, slots: Sequence[str]) -> list[Key]:
     """The source columns of `slots`, in the order of the training data if that is known."""
-    keys = dict.fromkeys(key for slot in slots for key in reader.fields[slot].keys)
+    keys = dict.fromkeys(key for slot in slots for key in reader.encoders[slot].keys)
     return list(dict.fromkeys([*(key for key in reader.all_columns() if key in keys), *keys]))
 
 
@@ -56,9 +56,9 @@ class Preprocessor:
     def __init__(self, slots: Sequence[Slot], reader: Reader | None, provider: str | None) -> None:
         """`reader`, if there is one, fills every slot."""
         self._slots, self._reader, self._provider = slots, reader, provider
-        self._encoders = [reader.fields[slot.name] for slot in slots] if reader else []
+        self._encoders = [reader.encoders[slot.name] for slot in slots] if reader else []
         self._keys = columns_of(reader, [slot.name for slot in slots]) if reader else []
-        self._idle: list[Tray] = []
+        self._idle: list[ReusableCollator] = []
 
     def reader(self, raw: bool | None) -> Reader | None:
         if raw and self._reader is None:
@@ -76,12 +76,12 @@ class Preprocessor:
             if isinstance(samples, str | bytes | Mapping) or not isinstance(samples, Iterable):
                 raise DataError(f"got {show(samples)} in place of a list of samples")
             if self.reader(raw) is None:  # A generator may refill what it yields.
-                return consume(pack(samples, self._slots, INPUT))
+                return consume(collate(samples, self._slots, INPUT))
             samples = list(samples)
         try:
             collator = self._idle.pop()
         except IndexError:
-            collator = Tray(self._slots)
+            collator = ReusableCollator(self._slots)
         if self._is_raw(samples, raw):
             collated = self._collate_raw(samples, collator)
         else:
@@ -96,7 +96,7 @@ class Preprocessor:
             return False
         return raw or self._provider not in _STRING_FORMATS or any(map(_is_text, samples))
 
-    def _collate_raw(self, samples: list[Any], collator: Tray) -> Samples:
+    def _collate_raw(self, samples: list[Any], collator: ReusableCollator) -> Samples:
         by_key = _by_key(samples, self._keys)
         if collated := _encode_fast(self._encoders, by_key, collator, len(samples), _describe):
             return collated
@@ -104,7 +104,7 @@ class Preprocessor:
             x.name: _encode_column(encoder, by_key)
             for x, encoder in zip(self._slots, self._encoders, strict=True)
         }
-        return block_table(Block(columns), self._slots, INPUT).samples(_describe)
+        return block_to_chunk(Block(columns), self._slots, INPUT).samples(_describe)
 
 
 def _by_key(samples: list[Any], keys: list[Key]) -> dict[Key, list[Any]]:
@@ -123,11 +123,11 @@ def _by_key(samples: list[Any], keys: list[Key]) -> dict[Key, list[Any]]:
     return dict(zip(keys, map(list, zip(*rows, strict=True)), strict=True))
 
 
-def _encode_column(encoder: Field, by_key: dict[Key, list[Any]]) -> Column:
+def _encode_column(encoder: FeatureEncoder, by_key: dict[Key, list[Any]]) -> Column:
     values = [encoder.split(by_key[key]) for key in encoder.keys]
     try:
         return encoder.encode(values)
-    except CellError as error:
+    except FieldError as error:
         number = np.searchsorted(values[0].offsets, error.position, "right")
         place = f"{INPUT}, sample {number}, column {encoder.keys[error.column]!r}"
         raise DataError(f"{place}: {error.problem}") from None
@@ -152,26 +152,32 @@ def _row(sample: Any, keys: list[Key], number: int) -> Sequence[Any]:
 def raw_chunks(file: DataFile, reader: Reader, slots: Sequence[Slot]) -> Iterator[Samples]:
     """Yields as many samples at a time as have arrived. Each chunk is valid until the next."""
     names, done = [slot.name for slot in slots], 0
-    encoders = [reader.fields[name] for name in names]
-    collator = cache(partial(Tray, slots))  # Lazy: input in one chunk compiles no kernel.
+    encoders = [reader.encoders[name] for name in names]
+    collator = cache(
+        partial(ReusableCollator, slots)
+    )  # Lazy: input in one chunk compiles no kernel.
     for rows in reader.rows_for(file, names):
         count, collated = len(rows.lines), None
         origin = partial(_describe_offset_sample, file.name, done)
-        are_lists = not rows.grids and set(map(type, rows.cells.values())) == {list}
+        are_lists = not rows.matrices and set(map(type, rows.cells.values())) == {list}
         if done and count <= _MAX_FAST_PATH_LINES and are_lists:
             collated = _encode_fast(encoders, rows.cells, collator(), count, origin)
         if collated is None:
-            chunk = block_table(reader.block_of(file, rows, names), slots, file.name, done)
+            chunk = block_to_chunk(reader.block_of(file, rows, names), slots, file.name, done)
             collated = Samples(count, chunk.columns, origin)
         yield collated
         done += count
 
 
 def _encode_fast(
-    encoders: list[Field], values: Mapping[Key, Any], collator: Tray, count: int, origin: Origin
+    encoders: list[FeatureEncoder],
+    values: Mapping[Key, Any],
+    collator: ReusableCollator,
+    count: int,
+    origin: Origin,
 ) -> Samples | None:
     try:
-        by_slot = [encoder.encode_plain(values) for encoder in encoders]
+        by_slot = [encoder.encode_fast(values) for encoder in encoders]
     except _FAST_PATH_ERRORS:
         return None
     columns = collator.fill(zip(*by_slot, strict=True), count)
@@ -179,21 +185,21 @@ def _encode_fast(
 
 
 def _collate_slots(
-    samples: list[Any], slots: Sequence[Slot], collator: Tray, origin: Origin
+    samples: list[Any], slots: Sequence[Slot], collator: ReusableCollator, origin: Origin
 ) -> Samples:
     columns = collator.fill(samples, len(samples))
-    return Samples(len(samples), columns, origin) if columns else pack(samples, slots, origin)
+    return Samples(len(samples), columns, origin) if columns else collate(samples, slots, origin)
 
 
 def slot_chunks(file: DataFile, slots: Sequence[Slot]) -> Iterator[Samples]:
     """As `raw_chunks`, from JSON Lines with an object of slots on each line."""
-    collator = cache(partial(Tray, slots))
+    collator = cache(partial(ReusableCollator, slots))
     for number, (lines, samples) in enumerate(objects(file)):
         origin = partial(_describe_line, file.name, lines)
         yield (
             _collate_slots(samples, slots, collator(), origin)
             if number
-            else pack(samples, slots, origin)
+            else collate(samples, slots, origin)
         )
 
 

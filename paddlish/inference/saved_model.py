@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from paddlish.checkpoint import model_folder
-from paddlish.checkpoint.io import Checksum, explained
+from paddlish.checkpoint.io import Checksum, wrap_os_errors
 from paddlish.checkpoint.manifest import read_manifest
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.config import DESCRIPTION
-from paddlish.config.description import TYPES, describe, parse_description
-from paddlish.config.loading import Config, as_own_program, importing_from, load_config
+from paddlish.config.description import INPUT_TYPES_BY_NAME, describe, parse_description
+from paddlish.config.loading import Config, importing_from, isolated_config, load_config
 from paddlish.data.provider import find_entries, find_provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
@@ -25,7 +25,7 @@ from paddlish.inference.archive import open_archive, write_archive
 from paddlish.inference.heads import default_heads, slots_needed
 from paddlish.messages import choices, show
 from paddlish.providers.reader import Reader
-from paddlish.providers.registry import PROVIDER_FILE, Learnt, decode
+from paddlish.providers.registry import PROVIDER_FILE, FittedState, decode
 from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.options import JobOptions, OptionError
 
@@ -45,7 +45,7 @@ class SavedModel:
     types: dict[str, InputType]
     """In slot order. With a config, only those that its output heads need are sure to be here."""
     values: dict[str, Array]
-    fitted: Learnt | None
+    fitted: FittedState | None
     """The state that a built-in provider fitted to the training data."""
     names: dict[str, list[str]]
     """By layer: the name of each id, where the provider does not supply it."""
@@ -81,7 +81,7 @@ def read_model(
     if PROVIDER_FILE in texts:
         fitted = decode(texts[PROVIDER_FILE], os.path.join(path, PROVIDER_FILE))
 
-    def require_fitted() -> Learnt:
+    def require_fitted() -> FittedState:
         if fitted is None:
             raise ModelFileError(
                 f"{path} has no {PROVIDER_FILE}, so the vocabulary and scaling that the config's "
@@ -90,7 +90,7 @@ def read_model(
         return fitted
 
     if config or model is None:
-        with as_own_program(config):
+        with isolated_config(config):
             presets = JobOptions().config_presets
             loaded = load_config(config, config_args, presets, saved=require_fitted)
             model, types = loaded.model, _resolve_types(loaded, types, input_types or {})
@@ -121,7 +121,7 @@ def _folder_texts(folder: str) -> _Texts:
     for name in (DESCRIPTION, PROVIDER_FILE):
         path = Path(folder, name)
         if name in checksums or path.is_file():
-            with explained(f"cannot read {path}"):
+            with wrap_os_errors(f"cannot read {path}"):
                 texts[name] = path.read_bytes()
         if name in checksums:
             checksums[name].require(path, Checksum().extended(texts[name]))
@@ -194,9 +194,11 @@ def _parse_type(name: str, spec: InputType | str, sizes: Mapping[str, int]) -> I
         raise OptionError(f"--input_types: there is no data layer {name!r}; {choices(name, sizes)}")
     if isinstance(spec, InputType):
         return spec
-    if spec not in TYPES:
-        raise OptionError(f"--input_types: {show(spec)} is no type; {choices(spec, TYPES)}")
-    return replace(TYPES[spec], dim=sizes[name])
+    if spec not in INPUT_TYPES_BY_NAME:
+        raise OptionError(
+            f"--input_types: {show(spec)} is no type; {choices(spec, INPUT_TYPES_BY_NAME)}"
+        )
+    return replace(INPUT_TYPES_BY_NAME[spec], dim=sizes[name])
 
 
 def _provider_types(config: Config, wanted: list[str]) -> dict[str, InputType]:
@@ -232,5 +234,5 @@ def _printer_names(config: Config) -> dict[str, list[str]]:
 
 def read_names(path: str | Path) -> list[str]:
     """One a line, in order of id."""
-    with explained(f"cannot read the names in {path}"):
+    with wrap_os_errors(f"cannot read the names in {path}"):
         return Path(path).read_text("utf-8-sig", "surrogateescape").rstrip("\n").split("\n")

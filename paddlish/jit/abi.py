@@ -17,7 +17,7 @@ ARRAY_WORDS = 5
 
 
 @dataclass(frozen=True)
-class ArrayKind:
+class ArrayType:
     dtype: str
     ndim: int
     """A one-dimensional array is the flattened matrix."""
@@ -26,19 +26,19 @@ class ArrayKind:
 
 
 @dataclass(frozen=True)
-class TupleKind:
+class TupleType:
     cls: type
-    members: tuple["Kind", ...]
+    members: tuple["ArgType", ...]
 
 
-Kind: TypeAlias = Any
+ArgType: TypeAlias = Any
 """An `ArrayType`, a `TupleType`, one of the classes int, bool and float, or a constant."""
 
 
 @dataclass(frozen=True)
 class Signature:
     kernel: Kernel
-    kinds: tuple[Kind, ...]
+    arg_types: tuple[ArgType, ...]
     """The types of the arguments after `part`."""
 
 

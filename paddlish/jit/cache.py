@@ -20,7 +20,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from paddlish.jit import target
-from paddlish.jit.abi import Kind, Signature, TupleKind
+from paddlish.jit.abi import ArgType, Signature, TupleType
 from paddlish.jit.compile_locks import CompileLocks
 
 _ROOT = Path(__file__).parents[1]
@@ -63,7 +63,7 @@ def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
     )
     from paddlish.jit.cpu.backend import CompilationUnit, object_code
     from paddlish.jit.cpu.build import translate
-    from paddlish.jit.cpu.compile_thread import relay
+    from paddlish.jit.cpu.compile_thread import compile_thread
 
     codes: dict[Signature, bytes] = {}
 
@@ -72,7 +72,7 @@ def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
         write_cached(symbols[signature], codes[signature])
         locks.release(symbols[signature])
 
-    with contextlib.closing(CompileLocks(cache_folder())) as locks, relay() as submit:
+    with contextlib.closing(CompileLocks(cache_folder())) as locks, compile_thread() as submit:
         for signature in locks.acquire_each(symbols):
             symbol = symbols[signature]
             if code := read_cached(symbol):
@@ -135,14 +135,16 @@ def fingerprint(signature: Signature, processor: object, compiler_folder: str) -
     """The cache key: a symbol that changes with anything that the kernel's code depends on."""
     compiler = _source_digest(_ROOT / "jit" / compiler_folder / "build.py")
     parts = [
-        text for arg_type in (signature.kernel, *signature.kinds) for text in _describe(arg_type)
+        text
+        for arg_type in (signature.kernel, *signature.arg_types)
+        for text in _describe(arg_type)
     ]
     digest = hashlib.sha256(repr((processor, compiler, parts)).encode()).hexdigest()
     return f"{signature.kernel.__name__}_{digest[:24]}"
 
 
-def _describe(arg_type: Kind) -> Iterator[str]:
-    if isinstance(arg_type, TupleKind):
+def _describe(arg_type: ArgType) -> Iterator[str]:
+    if isinstance(arg_type, TupleType):
         yield repr(arg_type.cls._fields)  # type: ignore[attr-defined]
         for member in arg_type.members:
             yield from _describe(member)

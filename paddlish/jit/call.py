@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddlish.jit import cache
-from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind
+from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType
 from paddlish.jit.intrinsics import FAULT
 from paddlish.jit.language import Kernel
 
@@ -17,7 +17,7 @@ _RELEASING_GIL = ctypes.CFUNCTYPE(*_PROTOTYPE, use_errno=True)
 _HOLDING_GIL = ctypes.PYFUNCTYPE(*_PROTOTYPE)
 
 
-class Direct:
+class BoundKernel:
     """A kernel bound to its arguments: C-contiguous arrays, ints, and named tuples of those.
 
     With `uses_python` the call holds the GIL, and any exception that it leaves set is raised.
@@ -63,10 +63,10 @@ def _entry(kernel: Kernel, type_key: Any, uses_python: bool) -> Any:
     return prototype(cache.addresses([signature])[signature])
 
 
-def _arg_type(type_key: Any) -> Kind:
+def _arg_type(type_key: Any) -> ArgType:
     if type_key is int:
         return int
     head, rest = type_key
     if isinstance(head, np.dtype):
-        return ArrayKind(head.name, rest)
-    return TupleKind(head, tuple(map(_arg_type, rest)))
+        return ArrayType(head.name, rest)
+    return TupleType(head, tuple(map(_arg_type, rest)))

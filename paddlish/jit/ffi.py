@@ -13,13 +13,13 @@ from paddlish.jit.language import Array
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-Int = NewType("Int", int)
+CInt = NewType("CInt", int)
 """C's `int`. A plain `int` is a pointer, a size or any other 64-bit word."""
 
 EXTERN_FUNCTIONS: set[Callable[..., Any]] = set()
 
 
-def foreign(declaration: _F) -> _F:
+def extern_c(declaration: _F) -> _F:
     """Declare a C function by a stub's name and annotations. The process must have the symbol."""
     EXTERN_FUNCTIONS.add(declaration)
     return declaration

@@ -12,7 +12,7 @@ _intervals: list[float] = []
 
 
 @contextmanager
-def switching_within(seconds: float) -> Iterator[None]:
+def limit_switch_interval(seconds: float) -> Iterator[None]:
     """Within the context, the switch interval is at most `seconds`."""
     with _lock:
         if len(_intervals) < 2:

@@ -67,19 +67,19 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockSize:
     """A compile-time constant: the vector width of `blocks`, or the size of a `stack_array`."""
 
     size: int
 
     @staticmethod
-    def covering(width: int) -> "Block":
+    def covering(width: int) -> "BlockSize":
         """The width that covers a row in the fewest steps and still fits in registers."""
-        return Block(min(8 * LANES, 1 << max(width - 1, 0).bit_length()))
+        return BlockSize(min(8 * LANES, 1 << max(width - 1, 0).bit_length()))
 
 
 @inline
-def cut(part: Part, count: int, multiple: int) -> tuple[int, int]:
+def thread_bounds(part: Part, count: int, multiple: int) -> tuple[int, int]:
     """This thread's [start, stop) among `count` items, split at multiples of `multiple`."""
     groups = (count + multiple - 1) // multiple
     start = groups * part.number // part.total * multiple
@@ -88,7 +88,7 @@ def cut(part: Part, count: int, multiple: int) -> tuple[int, int]:
 
 
 @inline
-def share(part: Part, count: int) -> range:
+def thread_range(part: Part, count: int) -> range:
     """This thread's contiguous part of `range(count)`."""
     return range(count * part.number // part.total, count * (part.number + 1) // part.total)
 
@@ -98,22 +98,22 @@ def lanes(count: int) -> Any:
     return range(count)
 
 
-def blocks(count: int, block: Block) -> Any:
+def blocks(count: int, block: BlockSize) -> Any:
     """Like `lanes`, with vectors of a chosen power-of-two size."""
     return range(count)
 
 
-def inside(j: Lanes) -> Any:
+def lane_mask(j: Lanes) -> Any:
     """The tail mask: true in the lanes of `j` that lie before the end of the loop."""
     return True
 
 
-def column_numbers(j: Lanes) -> Any:
+def lane_indices(j: Lanes) -> Any:
     """The column index of each lane of `j`, as int32."""
     return np.int32(j)
 
 
-def spread(number: Real, like: Real) -> Real:
+def splat(number: Real, like: Real) -> Real:
     """`number` in every lane of a vector as wide as `like`.
 
     An integer becomes int32, and anything else takes the dtype of `like`.
@@ -121,7 +121,7 @@ def spread(number: Real, like: Real) -> Real:
     return number
 
 
-def convert(x: Real, like: Real) -> Real:
+def cast_like(x: Real, like: Real) -> Real:
     """`x` cast to the dtype of `like`."""
     return type(like)(x)
 
@@ -130,21 +130,21 @@ def where(condition: Any, yes: Real, no: Real) -> Real:
     return np.where(condition, yes, no)
 
 
-def any_lane(condition: Any) -> bool:
+def lane_any(condition: Any) -> bool:
     """Whether `condition` holds in any lane."""
     return bool(condition)
 
 
-def lane_bits(condition: Any) -> int:
+def lane_bitmask(condition: Any) -> int:
     """A bitmask (movemask) of up to 64 lanes: bit i is set where `condition` holds in lane i."""
     return int(condition)
 
 
-def count_bits(bits: int) -> int:
+def popcount(bits: int) -> int:
     return bits.bit_count()
 
 
-def lowest_bit(bits: int) -> int:
+def count_trailing_zeros(bits: int) -> int:
     """The index of the lowest set bit. `bits` must not be zero."""
     return (bits & -bits).bit_length() - 1
 
@@ -163,7 +163,7 @@ def sqrt(x: Real) -> Real:
     return np.sqrt(x)
 
 
-def nearest(x: Real) -> Real:
+def rint(x: Real) -> Real:
     """`x` rounded to the nearest integer, as a float, for `abs(x)` below 2**22."""
     return float(round(x))
 
@@ -182,7 +182,7 @@ def prefetch(row: Array) -> None:
     """Start loading a one-dimensional array into the cache."""
 
 
-def stack(like: Array, size: Block) -> Array:
+def stack_array(like: Array, size: BlockSize) -> Array:
     """An uninitialised array of `like`'s dtype on the stack, valid until the function returns."""
     return np.empty(size.size, like.dtype)
 
@@ -197,7 +197,7 @@ TILE_ROWS = 6
 TILE_COLUMNS = 2 * LANES
 
 
-def tiles(
+def gemm_microkernel(
     c: Array,
     init: Array,
     has_init: bool,
@@ -221,7 +221,7 @@ def tiles(
     c[...] = (init[:m, :n] if has_init else 0) + left @ right
 
 
-def indirect_tile(
+def indirect_gemm_microkernel(
     c: Array,
     columns: int,
     init: Array,
@@ -246,9 +246,9 @@ def indirect_tile(
         c[c_offset:][:columns] = total + (c[c_offset:][:columns] if add else 0)
 
 
-SQUARE = 8
+TRANSPOSE_TILE = 8
 
 
-def transpose_square(y: Array, x: Array) -> None:
+def transpose_tile(y: Array, x: Array) -> None:
     """Transpose the first TRANSPOSE_TILE rows and columns of `x` into those of `y`."""
-    y[:SQUARE, :SQUARE] = x[:SQUARE, :SQUARE].T
+    y[:TRANSPOSE_TILE, :TRANSPOSE_TILE] = x[:TRANSPOSE_TILE, :TRANSPOSE_TILE].T

@@ -8,14 +8,14 @@ derivative for each operand.
 import math
 from typing import Literal, NamedTuple
 
-from paddlish.jit.language import Formula, Real, inline, nearest, sqrt, where
+from paddlish.jit.language import Formula, Real, inline, rint, sqrt, where
 from paddlish.kernels import libm, losses
 from paddlish.kernels.libm import at_least, clamp
 
 
 class UnaryFormula(NamedTuple):
     value: Formula
-    back: Formula
+    backward: Formula
     saves: Literal["output", "input", "nothing"] = "output"
     work: int = 0
     """Estimated picoseconds per element, beyond its load and store."""
@@ -23,14 +23,14 @@ class UnaryFormula(NamedTuple):
 
 class BinaryFormula(NamedTuple):
     value: Formula
-    left_slope: Formula | None
+    left_derivative: Formula | None
     """None is a derivative of 1."""
-    right_slope: Formula | None
+    right_derivative: Formula | None
     work: int = 0
 
 
 STANH_SCALE, STANH_SLOPE = 1.7159, 2 / 3
-BRELU_TOP = 24.0
+BRELU_MAX = 24.0
 
 
 @inline
@@ -85,12 +85,12 @@ def relu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
 
 @inline
 def brelu(x: Real, p: float, q: float) -> Real:
-    return clamp(x, 0.0, BRELU_TOP)
+    return clamp(x, 0.0, BRELU_MAX)
 
 
 @inline
 def brelu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return where((y > 0) & (y < BRELU_TOP), dy, 0.0)
+    return where((y > 0) & (y < BRELU_MAX), dy, 0.0)
 
 
 @inline
@@ -124,7 +124,7 @@ def square_backward(dy: Real, x: Real, p: float, q: float) -> Real:
 
 
 @inline
-def root(x: Real, p: float, q: float) -> Real:
+def square_root(x: Real, p: float, q: float) -> Real:
     return sqrt(x)
 
 
@@ -188,7 +188,7 @@ UNARY = {
     "softrelu": UnaryFormula(softrelu, softrelu_backward, work=1500),
     "abs": UnaryFormula(absolute, absolute_backward, "input"),
     "square": UnaryFormula(square, square_backward, "input"),
-    "sqrt": UnaryFormula(root, square_root_backward),
+    "sqrt": UnaryFormula(square_root, square_root_backward),
     "exp": UnaryFormula(exponential, exponential_backward, work=500),
     "log": UnaryFormula(logarithm, logarithm_backward, "input", work=1000),
     "affine": UnaryFormula(affine, affine_backward, "nothing"),
@@ -250,8 +250,8 @@ def quotient_derivative(a: Real, b: Real) -> Real:
 def power(a: Real, b: Real) -> Real:
     """As in C: a negative base has only integer powers, and anything to the power 0 is 1."""
     magnitude = where(b == 0, 1.0, libm.exp(b * libm.log(abs(a))))
-    signed = where(2 * nearest(b * 0.5) == b, magnitude, -magnitude)
-    return where(a < 0, where(nearest(b) == b, signed, math.nan), magnitude)
+    signed = where(2 * rint(b * 0.5) == b, magnitude, -magnitude)
+    return where(a < 0, where(rint(b) == b, signed, math.nan), magnitude)
 
 
 @inline

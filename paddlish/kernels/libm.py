@@ -5,7 +5,7 @@ Their relative error in float32 is below 3e-7, and a NaN stays a NaN.
 
 import math
 
-from paddlish.jit.language import Real, binary_exponent, inline, nearest, power_of_two, where
+from paddlish.jit.language import Real, binary_exponent, inline, power_of_two, rint, where
 
 LOG2_E = math.log2(math.e)
 # Cody-Waite reduction: ln 2 in two parts, the first short enough that its multiples are exact.
@@ -34,7 +34,7 @@ def clamp(x: Real, low: Real, high: Real) -> Real:
 @inline
 def _exp_parts(x: Real) -> tuple[Real, Real]:
     """(s, p) with exp(x) = s * (1 + p) and s a power of two, for x from EXP_LOW to EXP_HIGH."""
-    n = nearest(x * LOG2_E)
+    n = rint(x * LOG2_E)
     r = x - n * LN2_HIGH - n * LN2_LOW
     # The Taylor series, by Estrin's scheme, whose steps run in parallel.
     q = r * r
@@ -66,7 +66,7 @@ def tanh(x: Real) -> Real:
 def log(x: Real) -> Real:
     # x = mantissa * 2**n with the mantissa near 1. Both ends of the range need two scalings.
     n = binary_exponent(x)
-    half = nearest(n * 0.5)
+    half = rint(n * 0.5)
     mantissa = x * power_of_two(-half) * power_of_two(half - n)
     n = where(mantissa > SQRT_2, n + 1, n)
     mantissa = where(mantissa > SQRT_2, mantissa * 0.5, mantissa)

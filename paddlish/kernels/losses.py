@@ -1,6 +1,6 @@
 """The formulas of costs and evaluators, in the form that `formulas` explains. t is the label."""
 
-from paddlish.jit.language import Real, inline, spread, where
+from paddlish.jit.language import Real, inline, splat, where
 from paddlish.kernels import libm
 
 
@@ -52,17 +52,17 @@ def huber_backward(dy: Real, margin: Real, p: float, q: float) -> Real:
 
 @inline
 def above(x: Real, threshold: float, q: float) -> Real:
-    return where(x > threshold, spread(1.0, x), 0.0)
+    return where(x > threshold, splat(1.0, x), 0.0)
 
 
 @inline
 def reaches(x: Real, threshold: float, q: float) -> Real:
-    return where(x >= threshold, spread(1.0, x), 0.0)
+    return where(x >= threshold, splat(1.0, x), 0.0)
 
 
 @inline
 def zero_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return spread(0.0, dy)
+    return splat(0.0, dy)
 
 
 @inline

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.layers import activations
-from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.core.tracing import traced
 from paddlish.layers.dense.arithmetic import repeat_layer, scaling_layer, slope_intercept_layer
@@ -25,8 +25,8 @@ _Operator: TypeAlias = Callable[[LayerOutput, Any], LayerOutput]
 def _activated(
     input: LayerOutput, name: str | None, act: activations.BaseActivation
 ) -> LayerOutput:
-    layer = Draft(f"layer_math.{act.name}", name, input, name_prefix=act.name)
-    return layer.finish(input.size, lambda x: fn.dense(x, input.size), act=act)
+    layer = LayerBuilder(f"layer_math.{act.name}", name, input, name_prefix=act.name)
+    return layer.finish(input.size, lambda x: fn.check_dense(x, input.size), act=act)
 
 
 @traced

@@ -8,13 +8,20 @@ from numpy.typing import NDArray
 
 from paddlish.graph.settings import Averaging
 from paddlish.kernels.optim import dense
-from paddlish.kernels.optim.dense import COUNT_CELLS, HIGH, LOW, NEW, OLD, ROLLS
+from paddlish.kernels.optim.dense import (
+    COUNTS_SIZE,
+    MAX_WINDOW,
+    MIN_WINDOW,
+    NEW_COUNT,
+    OLD_COUNT,
+    ROLLS,
+)
 from paddlish.kernels.optim.step import STEP
-from paddlish.optim.dense import Trained, row_chunks
+from paddlish.optim.dense import DenseParameter, row_blocks
 from paddlish.optim.lazy import LazyTable
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import aligned_zeros, page_in
-from paddlish.runtime.tape import ELEMENT, Label, Tape
+from paddlish.runtime.tape import WORK_PER_ELEMENT, Label, Tape
 
 FIRST_PASS_WINDOW = 10000
 """The shortest window in the first pass, before the length of a pass is known."""
@@ -24,7 +31,10 @@ class Average:
     """Two sums, so that the window can move on without keeping every batch's values."""
 
     def __init__(
-        self, averaging: Averaging, trained: Mapping[str, Trained], clock: NDArray[np.float64]
+        self,
+        averaging: Averaging,
+        trained: Mapping[str, DenseParameter],
+        clock: NDArray[np.float64],
     ) -> None:
         self._averaging = averaging
         self._clock = clock
@@ -39,11 +49,11 @@ class Average:
             name: aligned_zeros((2, *array.shape), np.float64) for name, array in values.items()
         }
         page_in(*self._sums.values())
-        self._counts = np.zeros(COUNT_CELLS, np.int64)
-        self._counts[HIGH] = averaging.max_window or np.iinfo(np.int64).max
-        self._counts[LOW] = min(FIRST_PASS_WINDOW, self._counts[HIGH])
+        self._counts = np.zeros(COUNTS_SIZE, np.int64)
+        self._counts[MAX_WINDOW] = averaging.max_window or np.iinfo(np.int64).max
+        self._counts[MIN_WINDOW] = min(FIRST_PASS_WINDOW, self._counts[MAX_WINDOW])
         for table in self._tables:
-            table.average_by(self._counts)
+            table.average_with(self._counts)
 
     def __contains__(self, name: str) -> bool:
         return name in self._sums
@@ -58,7 +68,7 @@ class Average:
                 old,
                 self._values[name].reshape(-1),
                 self._counts,
-                work=4 * ELEMENT,
+                work=4 * WORK_PER_ELEMENT,
             )
         carry_on = Label()
         tape.call(control_flow.unless, self._counts[ROLLS:], jump=carry_on)
@@ -73,13 +83,13 @@ class Average:
         }
 
     def end_pass(self, batches: int) -> None:
-        self._counts[LOW] = min(self._counts[LOW], self._clock[STEP])
+        self._counts[MIN_WINDOW] = min(self._counts[MIN_WINDOW], self._clock[STEP])
         if self._averaging.max_window is None:
-            self._counts[HIGH] = batches
+            self._counts[MAX_WINDOW] = batches
 
     def chunks(self, name: str) -> Iterator[NDArray[Any]]:
-        values, count = self._values[name], self._counts[NEW] + self._counts[OLD]
-        for rows in row_chunks(values):
+        values, count = self._values[name], self._counts[NEW_COUNT] + self._counts[OLD_COUNT]
+        for rows in row_blocks(values):
             yield (
                 (self._sums[name][:, rows].sum(0) / count).astype(values.dtype)
                 if count

@@ -5,31 +5,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.engine.parameters import Gradient, Store
+from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.graph.settings import Optimizer
 from paddlish.kernels.optim import sparse
-from paddlish.kernels.optim.step import STEP, Rule
-from paddlish.optim.dense import ROW_ACCESS, RowReader, Trained
+from paddlish.kernels.optim.step import STEP, Hyperparameters
+from paddlish.optim.dense import ROW_ACCESS, DenseParameter, RowReader
 from paddlish.runtime.buffers import View, words
-from paddlish.runtime.executor import Machine
-from paddlish.runtime.tape import ELEMENT, Tape
+from paddlish.runtime.executor import Executor
+from paddlish.runtime.tape import WORK_PER_ELEMENT, Tape
 
 
-class SparseTable(Trained):
+class SparseTable(DenseParameter):
     """Follows `sparse_update`, where that differs from dense training."""
 
     mode = "sparse_update"
 
     def __init__(
-        self, values: NDArray[Any], optimizer: Optimizer, hyper: Rule, clock: NDArray[np.float64]
+        self,
+        values: NDArray[Any],
+        optimizer: Optimizer,
+        hyper: Hyperparameters,
+        clock: NDArray[np.float64],
     ) -> None:
         super().__init__(values, optimizer, hyper, clock)
-        self.by_rows = True
+        self.is_row_wise = True
         self._decayed_until = words(0)
         self._bookkeeping = np.zeros((len(values), 1), np.int64), self._decayed_until, hyper, clock
         self._state = values, self.velocity, self.moment1, self.moment2
         self._sparse_momentum = optimizer.sparse_momentum
-        self._work = ROW_ACCESS + 5 * ELEMENT * values.shape[1]
+        self._work = ROW_ACCESS + 5 * WORK_PER_ELEMENT * values.shape[1]
 
     def record_update(self, tape: Tape, gradient: Gradient | None) -> None:
         if gradient:
@@ -45,8 +49,8 @@ class SparseTable(Trained):
     def state(self) -> dict[str, NDArray[Any]]:
         return super().state() | {"last": self._bookkeeping[0], "paid": self._decayed_until}
 
-    def end_pass(self, executor: Machine) -> None:
-        if self.rule.l1 or self.rule.l2:
+    def end_pass(self, executor: Executor) -> None:
+        if self.hyper.l1 or self.hyper.l2:
             tape = Tape()
             arguments = (
                 self.method.scale,
@@ -55,13 +59,13 @@ class SparseTable(Trained):
                 self.moment2,
                 *self._bookkeeping,
             )
-            tape.call(sparse.pay_decay, *arguments, work=self._work)
+            tape.call(sparse.apply_pending_decay, *arguments, work=self._work)
             executor.link(tape).run()
             self._decayed_until[0] = self.clock[STEP]
 
-    def settled(self) -> Store:
+    def materialized(self) -> ParameterStore:
         return RowReader(self.values, self._read_materialized)
 
     def _read_materialized(self, tape: Tape, out: View, ids: View) -> None:
         arguments = out, ids, *self._state, *self._bookkeeping, self._sparse_momentum
-        tape.call(sparse.read_settled, self.method.scale, *arguments, work=self._work)
+        tape.call(sparse.read_materialized, self.method.scale, *arguments, work=self._work)

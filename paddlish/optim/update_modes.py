@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from paddlish.checkpoint.manifest import StoredArray
 from paddlish.engine.parameters import Gradient
 from paddlish.engine.program import LOOKUP_WORK
-from paddlish.engine.schedule import FEWEST_BRANCHES
-from paddlish.graph.functional.embedding import NARROW
+from paddlish.engine.schedule import MIN_BRANCHES
+from paddlish.graph.functional.embedding import NARROW_TABLE_WIDTH
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
 from paddlish.graph.settings import Optimizer, Settings
-from paddlish.kernels.optim.step import METHODS, Rule
-from paddlish.optim.dense import Trained, rule_for
+from paddlish.kernels.optim.step import METHODS, Hyperparameters
+from paddlish.optim.dense import DenseParameter, hyperparameters_for
 from paddlish.optim.lazy import LazyTable, catch_up_obstacle, leaves_idle_rows_unchanged
 from paddlish.optim.sparse import SparseTable
 from paddlish.runtime.buffers import View, page_in
@@ -25,13 +25,13 @@ from paddlish.runtime.tape import Tape
 
 logger = logging.getLogger("paddlish")
 
-IDS_PER_LIST = 32
+UNIQUE_IDS_PER_SAMPLE = 32
 """A guess at the unique ids that one sequence, or one sparse vector, adds to a batch."""
 _STATELESS = "stateless"
 """The saved mode of a parameter that has nothing but its values."""
 
 
-def trained(
+def make_trainable(
     parameter: Parameter,
     values: NDArray[Any],
     lookups: Sequence[Value],
@@ -39,14 +39,14 @@ def trained(
     clock: NDArray[np.float64],
     tuning: Tuning,
     saved_mode: str | None = None,
-) -> Trained:
+) -> DenseParameter:
     """`lookups` are the ids that read the parameter, or none if anything else reads it."""
-    hyper = rule_for(parameter, settings.optimizer)
-    store_type, reason = choose(parameter, lookups, settings, hyper, tuning, saved_mode)
+    hyper = hyperparameters_for(parameter, settings.optimizer)
+    store_type, reason = choose_mode(parameter, lookups, settings, hyper, tuning, saved_mode)
     if lookups or parameter.sparse_update:
         log_mode(parameter, reason)
     store = store_type(values, settings.optimizer, hyper, clock)
-    if not store.by_rows:
+    if not store.is_row_wise:
         page_in(*store.state().values())
     return store
 
@@ -55,32 +55,34 @@ def log_mode(table: Parameter, mode: str) -> None:
     logger.info("Table %s (%d x %d): %s", table.name, *table.shape, mode)
 
 
-def choose(
+def choose_mode(
     parameter: Parameter,
     lookups: Sequence[Value],
     settings: Settings,
-    hyper: Rule,
+    hyper: Hyperparameters,
     tuning: Tuning,
     saved_mode: str | None = None,
-) -> tuple[type[Trained], str]:
+) -> tuple[type[DenseParameter], str]:
     """The class that updates a parameter, and why. A resumed run keeps its `saved_mode`."""
     if not lookups:
-        return Trained, "dense updates, since it is not read by the provider's ids alone"
+        return DenseParameter, "dense updates, since it is not read by the provider's ids alone"
     if parameter.sparse_update and _sparse_update_differs(settings.optimizer, hyper):
         return SparseTable, "sparse updates, of the rows that each batch uses"
-    touched = settings.batch_size * sum(IDS_PER_LIST if ids.rows.level else 1 for ids in lookups)
+    touched = settings.batch_size * sum(
+        UNIQUE_IDS_PER_SAMPLE if ids.rows.level else 1 for ids in lookups
+    )
     is_small = touched * (3 * parameter.shape[1] + 40) >= parameter.size
     may_choose = not saved_mode or (saved_mode == _STATELESS and leaves_idle_rows_unchanged(hyper))
     if not may_choose and saved_mode != LazyTable.mode:
-        return Trained, "dense updates, as in the checkpoint"
+        return DenseParameter, "dense updates, as in the checkpoint"
     if may_choose and (tuning.never_lazy or (is_small and not tuning.always_lazy)):
-        return Trained, "dense updates, which are the faster at this size"
+        return DenseParameter, "dense updates, which are the faster at this size"
     if obstacle := catch_up_obstacle(settings, hyper):
-        return Trained, f"dense updates, since idle rows have no closed form {obstacle}"
+        return DenseParameter, f"dense updates, since idle rows have no closed form {obstacle}"
     return LazyTable, "lazy updates, with the results of dense ones"
 
 
-def _sparse_update_differs(optimizer: Optimizer, hyper: Rule) -> bool:
+def _sparse_update_differs(optimizer: Optimizer, hyper: Hyperparameters) -> bool:
     has_sparse_rule = METHODS[optimizer.method].scale and not (hyper.momentum and hyper.l2)
     return bool(has_sparse_rule) and not leaves_idle_rows_unchanged(hyper)
 
@@ -93,13 +95,15 @@ def saved_modes(parameters: Iterable[str], stored: Sequence[StoredArray]) -> dic
 
 
 def record_updates(
-    tape: Tape, stores: Mapping[str, Trained], gradients: Mapping[str, Gradient], batch: View
+    tape: Tape, stores: Mapping[str, DenseParameter], gradients: Mapping[str, Gradient], batch: View
 ) -> None:
     """Given enough narrow tables, each goes to one thread. All threads split the other updates."""
     narrow = [
-        name for name, store in stores.items() if store.by_rows and store.values.shape[1] <= NARROW
+        name
+        for name, store in stores.items()
+        if store.is_row_wise and store.values.shape[1] <= NARROW_TABLE_WIDTH
     ]
-    if len(narrow) < FEWEST_BRANCHES:
+    if len(narrow) < MIN_BRANCHES:
         narrow = []
     for name in tape.fork(narrow, batch, LOOKUP_WORK):
         stores[name].record_update(tape, gradients.get(name))

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from paddlish.config.loading import importing_from, load_config
-from paddlish.data.chunks import Column, Table
+from paddlish.data.chunks import Chunk, Column
 from paddlish.data.input_types import type_name
 from paddlish.errors import ConfigError, DataError, ResourceError
-from paddlish.graph.ir import walk
+from paddlish.graph.ir import topological_sort
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Evaluator, Layer, Parameter
 from paddlish.graph.slots import DataType, InputType
 from paddlish.providers.features.vocabulary import UNKNOWN
 from paddlish.providers.reader import Reader
-from paddlish.resources import available_memory, show_size
-from paddlish.training.jobs.context import Feed, Job
-from paddlish.training.jobs.running import open_feed
+from paddlish.resources import available_memory, format_size
+from paddlish.training.jobs.context import Dataset, Job
+from paddlish.training.jobs.running import open_dataset
 from paddlish.training.logging.progress import Progress
 from paddlish.training.memory_estimate import memory_needs, plan_memory
 from paddlish.training.options import JobOptions
@@ -46,20 +46,20 @@ def check_config(options: JobOptions, samples: int) -> Report:
     warnings: list[str] = []
     data, chunks = {}, {}
     with importing_from(config.folders), ExitStack() as stack:
-        datasets: dict[str, Feed] = {}
+        datasets: dict[str, Dataset] = {}
         for split, spec in specs.items():
-            datasets[split] = dataset = open_feed(
+            datasets[split] = dataset = open_dataset(
                 spec, config, options, stack, is_train=split == "train"
             )
             try:
-                chunks[split] = chunk = dataset.source.head(
+                chunks[split] = chunk = dataset.loader.head(
                     dataset.network.slots, options.seed, samples
                 )
             except DataError as error:
                 errors.append(str(error))
                 continue
             reader = config.readers.reader(spec, model.train_data)
-            types = dataset.source.types
+            types = dataset.loader.types
             slots = {x: _statistics(chunk.columns[x], types[x], reader, x) for x in types}
             data[split] = {"samples": len(chunk), "slots": slots}
             for name, stats in slots.items():
@@ -82,7 +82,7 @@ def check_config(options: JobOptions, samples: int) -> Report:
         "parameters": sum(each.size for each in model.parameters.values()),
         "slots": _slots(first.network),
         "memory": {
-            "model_bytes": sum(need.at_once for need in needs.values()),
+            "model_bytes": sum(need.upfront for need in needs.values()),
             "model_bytes_at_most": sum(map(sum, needs.values())),
             "bytes_per_sample": sample_bytes,
             "available_bytes": available_memory(),
@@ -96,7 +96,7 @@ def check_config(options: JobOptions, samples: int) -> Report:
 def _layers(network: Network) -> list[Report]:
     graph = network.graph()
     used = defaultdict[Any, dict[str, list[int]]](dict)
-    for node in walk(value.node for value in graph.values.values()):
+    for node in topological_sort(value.node for value in graph.values.values()):
         for each in (node, *(value.node for value in node.inputs if value)):
             if isinstance(parameter := getattr(each.op, "parameter", None), Parameter):
                 used[node.owner][parameter.name] = list(parameter.shape)
@@ -179,7 +179,7 @@ def _slot_warnings(stats: Report, input_type: InputType, samples: int) -> list[s
     return problems
 
 
-def _overlap(train: Table, test: Table) -> float:
+def _overlap(train: Chunk, test: Chunk) -> float:
     """The fraction of test samples that also occur in the training data (leakage).
 
     It is 0 if the training samples repeat among themselves, as overlap is then to be expected.
@@ -191,7 +191,7 @@ def _overlap(train: Table, test: Table) -> float:
     return sum(each in unique for each in test_hashes) / len(test_hashes)
 
 
-def _sample_hashes(chunk: Table) -> list[int]:
+def _sample_hashes(chunk: Chunk) -> list[int]:
     by_slot = []
     for column in chunk.columns.values():
         bounds = np.arange(len(chunk) + 1)
@@ -237,13 +237,13 @@ def _format_shapes(parameters: Mapping[str, list[int]]) -> str:
 
 
 def _format_memory(memory: Mapping[str, Any]) -> str:
-    least, most = show_size(memory["model_bytes"]), show_size(memory["model_bytes_at_most"])
+    least, most = format_size(memory["model_bytes"]), format_size(memory["model_bytes_at_most"])
     text = f"{least} for parameters, gradients and optimizer"
     if most != least:
         text += f", or {most} once every table row is used"
     if memory["bytes_per_sample"]:
-        text += f"; {show_size(memory['bytes_per_sample'])} for each sample that is held"
-    return f"{text}; {show_size(memory['available_bytes'])} available"
+        text += f"; {format_size(memory['bytes_per_sample'])} for each sample that is held"
+    return f"{text}; {format_size(memory['available_bytes'])} available"
 
 
 def _format_stats(stats: Mapping[str, Any]) -> Iterator[str]:

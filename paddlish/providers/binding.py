@@ -16,14 +16,20 @@ from paddlish.graph.model import Model
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
-from paddlish.providers.formats.files import opened
+from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.reader import Reader
-from paddlish.providers.registry import PROVIDER_FILE, Learnt, find, load_fitted_state, make_reader
+from paddlish.providers.registry import (
+    PROVIDER_FILE,
+    FittedState,
+    find,
+    load_fitted_state,
+    make_reader,
+)
 
 logger = logging.getLogger("paddlish")
 
 MODULE = "paddlish"
-SavedModel = str | Callable[[], str | Learnt | None] | None
+SavedModel = str | Callable[[], str | FittedState | None] | None
 """The folder of the model that a run starts from, or a way to find it if it is needed."""
 
 
@@ -34,7 +40,7 @@ class Readers:
         self._folders, self._find_saved = folders, saved
         self._saved: str | None = None
         self._readers: dict[str, Reader] = {}
-        self.learnt: Learnt | None = None
+        self.fitted_state: FittedState | None = None
 
     def size(self, slot: str, train: DataSource | None, test: DataSource | None) -> int:
         """For a `data_layer` that gives none."""
@@ -58,7 +64,7 @@ class Readers:
             _require_slots(reader, model.inputs)
 
         def process(settings: Any, path: str) -> Iterator[Block]:
-            with opened(path, reader.encoding) as file:
+            with open_data_file(path, reader.encoding) as file:
                 yield from reader.blocks(file, model.inputs)
 
         process.__name__ = spec.obj
@@ -72,8 +78,10 @@ class Readers:
             if (key := repr((spec.obj, spec.args))) not in self._readers:
                 if isinstance(find(spec.obj), Provider):
                     return None
-                self.learnt = self.learnt or self._load() or self._fit(train or spec)
-                self._readers[key] = self.learnt.reader(self._compatible_options(spec, self.learnt))
+                self.fitted_state = self.fitted_state or self._load() or self._fit(train or spec)
+                self._readers[key] = self.fitted_state.reader(
+                    self._compatible_options(spec, self.fitted_state)
+                )
         return self._readers[key]
 
     def require_same(self, folder: str) -> None:
@@ -81,24 +89,26 @@ class Readers:
         path = Path(folder, PROVIDER_FILE)
         if not Path(folder).is_dir():
             return  # Loading it will say so.
-        if self.learnt is None or (path.is_file() and path.read_bytes() == self.learnt.encoded):
+        if self.fitted_state is None or (
+            path.is_file() and path.read_bytes() == self.fitted_state.encoded
+        ):
             return
         if other := load_fitted_state(folder):
-            if other.state != self.learnt.state:
+            if other.state != self.fitted_state.state:
                 raise ModelFileError(
                     f"{folder} was trained with another vocabulary or scaling than "
                     f"{self._saved}; test it in a run of its own"
                 )
-        elif any(map(_changes_values, self.learnt.reader().fields.values())):
+        elif any(map(_changes_values, self.fitted_state.reader().encoders.values())):
             raise ModelFileError(
                 f"{folder} has no {PROVIDER_FILE}, so the vocabulary or scaling that it was "
                 f"trained with is unknown. If it is that of this data, copy in the {PROVIDER_FILE} "
                 "of a model trained on it."
             )
 
-    def _load(self) -> Learnt | None:
+    def _load(self) -> FittedState | None:
         saved = self._find_saved() if callable(self._find_saved) else self._find_saved
-        if isinstance(saved, Learnt):
+        if isinstance(saved, FittedState):
             self._saved = "the saved model"
             return saved
         self._saved = saved
@@ -109,13 +119,13 @@ class Readers:
             )
         return fitted
 
-    def _fit(self, spec: DataSource) -> Learnt:
+    def _fit(self, spec: DataSource) -> FittedState:
         if spec.module != MODULE:
             raise ConfigError("a built-in provider for the test data needs one for training too")
         name, options = str(spec.obj), _as_json_data(spec.args)
         reader, files = make_reader(name, options), self._files(spec)
         try:
-            fitted = Learnt(name, options, reader.learn(files))
+            fitted = FittedState(name, options, reader.fit(files))
         except ConfigError:
             raise
         except USER_ERRORS as error:
@@ -126,7 +136,7 @@ class Readers:
         logger.info("Sizes learnt from %d samples: %s", fitted.state["samples"], sizes)
         return fitted
 
-    def _compatible_options(self, spec: DataSource, fitted: Learnt) -> dict[str, Any]:
+    def _compatible_options(self, spec: DataSource, fitted: FittedState) -> dict[str, Any]:
         """The options of `spec`, which may differ from those of training in layout alone."""
         options = _as_json_data(spec.args)
         current, saved = (

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 from paddlish.data.collate.blocks import Block
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
-from paddlish.messages import PlacedError, choices, show
-from paddlish.providers.features.encoder import CellError, Field, Key, Ragged
+from paddlish.messages import LocatedError, choices, show
+from paddlish.providers.features.encoder import FeatureEncoder, FieldError, Key, Ragged
 from paddlish.providers.features.numeric import Id, Number, Sparse, Target
 from paddlish.providers.features.vocabulary import Category, Label, Text
-from paddlish.providers.formats.files import DataFile, opened
+from paddlish.providers.formats.files import DataFile, open_data_file
 from paddlish.providers.formats.scanner import Index, Strings
 from paddlish.providers.options import from_options
 
 T = TypeVar("T")
 
-ENCODERS: dict[str, type[Field]] = {
+ENCODERS: dict[str, type[FeatureEncoder]] = {
     "number": Number,
     "category": Category,
     "text": Text,
@@ -45,7 +45,7 @@ class Rows:
     """The line on which each sample starts."""
     item_lines: Sequence[int] | None = None
     """The line of each item, if the items of a sequence have lines of their own."""
-    grids: Mapping[str, Strings | NDArray[Any]] = field(default_factory=dict)
+    matrices: Mapping[str, Strings | NDArray[Any]] = field(default_factory=dict)
     """For any slot of numbers: all of its columns as one matrix, in place of their `cells`."""
 
 
@@ -76,64 +76,66 @@ class Reader(ABC):
         """Every column of the training data, for a format that knows them."""
         return []
 
-    def learn(self, paths: Sequence[str]) -> dict[str, Any]:
+    def fit(self, paths: Sequence[str]) -> dict[str, Any]:
         """Fit the encoders to the training files. Returns the JSON state for `load_state`."""
-        with opened(paths[0], self._encoding()) as file:
+        with open_data_file(paths[0], self._encoding()) as file:
             self.inferred_schema = self.infer_schema(file)
-        self.fields = self._make_encoders()
+        self.encoders = self._make_encoders()
         count = 0
         for path in paths:
-            with opened(path, self.encoding) as file:
-                for rows in self.rows_for(file, self.fields):
-                    for name, encoder in self.fields.items():
+            with open_data_file(path, self.encoding) as file:
+                for rows in self.rows_for(file, self.encoders):
+                    for name, encoder in self.encoders.items():
                         self._apply(file, rows, name, encoder.partial_fit)
                     count += len(rows.lines)
         if not count:
-            raise PlacedError(f"{', '.join(paths)}: there are no samples to learn from")
+            raise LocatedError(f"{', '.join(paths)}: there are no samples to learn from")
         state = {}
-        for name, encoder in self.fields.items():
+        for name, encoder in self.encoders.items():
             try:
                 state[name] = encoder.fitted_state()
             except ValueError as error:
-                raise PlacedError(f"{paths[0]}, slot {name!r}: {error}.") from None
+                raise LocatedError(f"{paths[0]}, slot {name!r}: {error}.") from None
         return {"samples": count, "facts": self.inferred_schema, "slots": state}
 
-    def adopt(self, state: Mapping[str, Any]) -> None:
+    def load_state(self, state: Mapping[str, Any]) -> None:
         self._encoding()
         self.inferred_schema = state["facts"]
-        self.fields = self._make_encoders()
-        for name, encoder in self.fields.items():
+        self.encoders = self._make_encoders()
+        for name, encoder in self.encoders.items():
             encoder.load_state(state["slots"][name])
-        self.types: dict[str, InputType] = {name: x.type for name, x in self.fields.items()}
+        self.types: dict[str, InputType] = {name: x.type for name, x in self.encoders.items()}
 
-    def is_answer(self, slot: str) -> bool:
-        return self.fields[slot].is_answer
+    def is_target(self, slot: str) -> bool:
+        return self.encoders[slot].is_target
 
     def label_names(self, slot: str) -> list[str] | None:
         """The label, category or token that each id of a slot stands for, if there are any."""
-        return self.fields[slot].names if slot in self.fields else None
+        return self.encoders[slot].names if slot in self.encoders else None
 
     def blocks(self, file: DataFile, slots: Sequence[str]) -> Iterator[Block]:
         return (self.block_of(file, rows, slots) for rows in self.rows_for(file, slots))
 
     def rows_for(self, file: DataFile, slots: Iterable[str]) -> Iterator[Rows]:
         """The fields that these slots read. No `Rows` is empty."""
-        columns = list(dict.fromkeys(key for name in slots for key in self.fields[name].keys))
+        columns = list(dict.fromkeys(key for name in slots for key in self.encoders[name].keys))
         return (rows for rows in self.rows(file, columns) if len(rows.lines))
 
     def block_of(self, file: DataFile, rows: Rows, slots: Sequence[str]) -> Block:
-        columns = {name: self._apply(file, rows, name, self.fields[name].encode) for name in slots}
+        columns = {
+            name: self._apply(file, rows, name, self.encoders[name].encode) for name in slots
+        }
         return Block(columns, rows.lines if self.unit == "line" else None)
 
     def matrix_columns(self, indices: dict[Key, int]) -> tuple[dict[str, Index], dict[Key, int]]:
         """The column indices of each slot that can take a matrix, and those that others read."""
         matrices, separate = {}, set[Key]()
-        for name, encoder in self.fields.items():
+        for name, encoder in self.encoders.items():
             if len(encoder.keys) > 1 and indices.keys() >= {*encoder.keys}:
                 matrices[name] = np.array([indices[key] for key in encoder.keys])
             else:
                 separate.update(encoder.keys)
-        in_matrices = {key for name in matrices for key in self.fields[name].keys} - separate
+        in_matrices = {key for name in matrices for key in self.encoders[name].keys} - separate
         return matrices, {key: index for key, index in indices.items() if key not in in_matrices}
 
     def _encoding(self) -> str:
@@ -142,7 +144,7 @@ class Reader(ABC):
         except LookupError:
             raise ConfigError(f"there is no encoding called {self.encoding!r}") from None
 
-    def _make_encoders(self) -> dict[str, Field]:
+    def _make_encoders(self) -> dict[str, FeatureEncoder]:
         encoders = {
             name: _make_encoder(name, spec) for name, spec in self.described_slots().items()
         }
@@ -163,23 +165,23 @@ class Reader(ABC):
         return encoders
 
     def _apply(self, file: DataFile, rows: Rows, slot: str, use: Callable[[list[Ragged]], T]) -> T:
-        encoder = self.fields[slot]
-        if (matrix := rows.grids.get(slot)) is not None:
-            with suppress(CellError):  # Retry column by column, to locate the error.
+        encoder = self.encoders[slot]
+        if (matrix := rows.matrices.get(slot)) is not None:
+            with suppress(FieldError):  # Retry column by column, to locate the error.
                 return use([encoder.split(matrix)])
             columns = list(map(encoder.split, matrix.T))
         else:
             columns = [encoder.split(rows.cells[key]) for key in encoder.keys]
         try:
             return use(columns)
-        except CellError as error:
+        except FieldError as error:
             row = int(np.searchsorted(columns[0].offsets, error.position, "right")) - 1
             line = rows.item_lines[error.position] if rows.item_lines else rows.lines[row]
             location = f"{file.name}, {self.unit} {line}, column {encoder.keys[error.column]!r}"
-            raise PlacedError(f"{location}: {error.problem}") from None
+            raise LocatedError(f"{location}: {error.problem}") from None
 
 
-def _make_encoder(name: str, spec: Any) -> Field:
+def _make_encoder(name: str, spec: Any) -> FeatureEncoder:
     options = {"column": name, **(spec if isinstance(spec, dict) else {"type": spec})}
     slot_type = options.pop("type", None)
     if not isinstance(slot_type, str) or slot_type not in ENCODERS:

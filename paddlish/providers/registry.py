@@ -52,7 +52,7 @@ def make_reader(name: str, options: dict[str, Any]) -> Reader:
 
 
 @dataclass(frozen=True)
-class Learnt:
+class FittedState:
     """What `provider.json` holds: a provider's name, its options, and what `Reader.fit` gave."""
 
     provider: str
@@ -66,17 +66,17 @@ class Learnt:
 
     def reader(self, options: dict[str, Any] | None = None) -> Reader:
         reader = make_reader(self.provider, self.options if options is None else options)
-        reader.adopt(self.state)
+        reader.load_state(self.state)
         return reader
 
 
-def decode(text: bytes, origin: str) -> Learnt:
+def decode(text: bytes, origin: str) -> FittedState:
     """From the bytes of a `provider.json`."""
     try:
         record = json.loads(text)
         if record["format"] > FORMAT:
             raise ModelFileError(f"it has format {record['format']}, which needs a newer paddlish")
-        fitted = Learnt(record["provider"], record["options"], record["learnt"])
+        fitted = FittedState(record["provider"], record["options"], record["learnt"])
         fitted.reader()
     except PaddlishError as error:
         raise ModelFileError(f"{origin}: {error}") from error
@@ -85,6 +85,6 @@ def decode(text: bytes, origin: str) -> Learnt:
     return fitted
 
 
-def load_fitted_state(folder: str | Path) -> Learnt | None:
+def load_fitted_state(folder: str | Path) -> FittedState | None:
     path = Path(folder, PROVIDER_FILE)
     return decode(path.read_bytes(), str(path)) if path.is_file() else None

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.checkpoint.metrics_file import figures_in, read_records
+from paddlish.checkpoint.metrics_file import metrics_in, read_records
 from paddlish.report.markup import Markup, row, svg, table, tag
 
 Points = NDArray[np.float64]
@@ -33,7 +33,7 @@ class Run:
         began = None
         for record in (record for record, _ in read_records(path) if record):
             position = record["pass_id"], record["batch"], record["step"]
-            for metric, value in figures_in(record).items():
+            for metric, value in metrics_in(record).items():
                 self._rows[metric, record["kind"]].append((*position, value))
             if record["kind"] == "pass":
                 self.lengths[record["pass_id"]] = max(1, record["batch"])

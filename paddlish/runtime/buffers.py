@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from paddlish.errors import ResourceError
-from paddlish.resources import available_memory, show_size
+from paddlish.resources import available_memory, format_size
 
 CACHE_LINE = 64
 _MIN_CHECKED_BYTES = 1 << 24
@@ -61,12 +61,12 @@ class Extent:
     """A dynamic dimension: the row count of many buffers, which grow when a batch needs more."""
 
     def __init__(self, count: int = 0) -> None:
-        self.cells = words(0, count, count)
+        self.descriptor = words(0, count, count)
         """(0, row count, capacity). The first two are the window on all rows."""
-        self._blocks: list[Block] = []
+        self._blocks: list[MemoryBlock] = []
         self._paged_in = 0
 
-    def adopt(self, blocks: "Iterable[Block]") -> None:
+    def add_blocks(self, blocks: "Iterable[MemoryBlock]") -> None:
         """Register and allocate the memory blocks of a tape."""
         self._blocks += blocks
         self._allocate(0, "the model", "use narrower layers")
@@ -75,11 +75,11 @@ class Extent:
         # Spare rows are not touched until a batch needs them, so they take no memory.
         advice = "a batch", "lower batch_size or shorten the samples"
         with suppress(ResourceError):  # On a GPU they take some, and the batch may fit without.
-            return self._allocate(int(self.cells[1]) // 2, *advice)
+            return self._allocate(int(self.descriptor[1]) // 2, *advice)
         self._allocate(0, *advice)
 
     def _allocate(self, spare_rows: int, requester: str, remedy: str) -> None:
-        rows = int(self.cells[1])
+        rows = int(self.descriptor[1])
         row_bytes = sum(block.host_row_bytes for block in self._blocks)
         size = rows * row_bytes
         is_large = size >= _MIN_CHECKED_BYTES
@@ -87,21 +87,21 @@ class Extent:
             available = available_memory() + self._paged_in
             if size > available:
                 raise ResourceError(
-                    f"{requester} needs {show_size(size)} of memory for {rows:,} rows, but only "
-                    f"{show_size(available)} are available. "
+                    f"{requester} needs {format_size(size)} of memory for {rows:,} rows, but only "
+                    f"{format_size(available)} are available. "
                     f"{self._describe_largest_buffer(rows)}; {remedy}."
                 )
             spare_rows = min(spare_rows, (available - size) // row_bytes // 2)
             self._paged_in = size
-        self.cells[2] = 0  # If a block fails, the next batch must ask again.
+        self.descriptor[2] = 0  # If a block fails, the next batch must ask again.
         for block in self._blocks:
             block.allocate(rows + spare_rows, rows if is_large else 0)
-        self.cells[2] = rows + spare_rows
+        self.descriptor[2] = rows + spare_rows
 
     def _describe_largest_buffer(self, rows: int) -> str:
         buffers = (buffer for block in self._blocks for buffer in block.buffers)
         widest = max(buffers, key=lambda buffer: buffer.row_bytes)
-        return f"Layer '{widest.owner}' takes {show_size(rows * widest.row_bytes)} or more"
+        return f"Layer '{widest.owner}' takes {format_size(rows * widest.row_bytes)} or more"
 
 
 @dataclass(eq=False)
@@ -110,7 +110,7 @@ class Buffer:
     width: int
     dtype: np.dtype[Any]
     owner: str = ""
-    pinned: bool = False
+    persistent: bool = False
     """Whether the contents outlast their last use on the tape. Other buffers' memory is reused."""
     pointer: NDArray[np.int64] = field(default_factory=lambda: words(0))
     data: NDArray[Any] | None = None
@@ -125,11 +125,11 @@ class Buffer:
         self.pointer[0] = address_of(array)
 
     def view(self) -> "View":
-        return View(self, self.extent.cells, 0, self.width, self.width)
+        return View(self, self.extent.descriptor, 0, self.width, self.width)
 
 
 @dataclass(eq=False)
-class Block:
+class MemoryBlock:
     """One allocation, which buffers of one extent share because their lifetimes are disjoint."""
 
     buffers: list[Buffer]
@@ -145,9 +145,9 @@ class Block:
     def allocate(self, rows: int, rows_to_page_in: int) -> None:
         size = (rows * self.row_bytes + 7) // 8 * 8
         first = self.buffers[0]
-        memory = (aligned_zeros if first.pinned else aligned_empty)((size,), np.uint8)
-        old_data = first.data if first.pinned else None
-        height = int(first.extent.cells[1])
+        memory = (aligned_zeros if first.persistent else aligned_empty)((size,), np.uint8)
+        old_data = first.data if first.persistent else None
+        height = int(first.extent.descriptor[1])
         for buffer in self.buffers:
             # Centre each buffer, so that a thread's rows lie in memory that it used last.
             margin = (self.row_bytes - buffer.row_bytes) * height // 2
@@ -168,14 +168,14 @@ class View:
     width: int
     stride: int
     ndim: int = 2
-    compiles_stride: bool = False
+    static_stride: bool = False
     """Whether kernels are specialised for this stride."""
 
     @staticmethod
     def of(array: NDArray[Any]) -> "View":
         """A view of a C-contiguous array that the caller owns. `rebind` swaps in another."""
         width = array.shape[1] if array.ndim == 2 else 1
-        view = Buffer(Extent(), width, array.dtype, pinned=True).view()
+        view = Buffer(Extent(), width, array.dtype, persistent=True).view()
         view.rebind(array)
         return replace(view, ndim=array.ndim)
 
@@ -190,7 +190,7 @@ class View:
         return self.width == self.stride
 
     @property
-    def is_entire(self) -> bool:
+    def has_all_columns(self) -> bool:
         """Whether it has every column of its buffer, in the buffer's own shape."""
         return self.offset == 0 and self.width == self.stride == self.buffer.width
 
@@ -202,19 +202,19 @@ class View:
     def columns(self, start: int, width: int) -> "View":
         return replace(self, offset=self.offset + start, width=width)
 
-    def over(self, window: Window) -> "View":
+    def with_window(self, window: Window) -> "View":
         return replace(self, window=window)
 
     def reshaped(self, window: Window, width: int, offset: int = 0) -> "View":
         return View(self.buffer, window, self.offset + offset, width, width)
 
-    def repeated(self, window: Window) -> "View":
+    def broadcast_row(self, window: Window) -> "View":
         """The first row, broadcast to each row of `window`."""
         return replace(self, window=window, stride=0)
 
     def for_lookups(self) -> "View":
         """Make a tiny stride static, or indexing a row would take longer than adding it."""
-        return replace(self, compiles_stride=self.stride <= 2)
+        return replace(self, static_stride=self.stride <= 2)
 
     def flat(self) -> "View":
         if not self.is_contiguous:

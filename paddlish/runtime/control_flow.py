@@ -5,7 +5,7 @@ A kernel that returns non-zero makes the tape jump or stop. A window is (first r
 
 from paddlish.jit.language import Array, Part, inline, kernel
 from paddlish.kernels.cpu.extents import set_height
-from paddlish.kernels.cpu.gather_scatter import share_spans
+from paddlish.kernels.cpu.gather_scatter import thread_spans
 
 
 @kernel
@@ -24,7 +24,7 @@ def unless(flag: Array) -> int:
 
 
 @kernel
-def measure_spans(extent: Array, spans: Array) -> int:
+def set_height_from_spans(extent: Array, spans: Array) -> int:
     """Set the extent's height to the end of the last span."""
     return set_height(extent, spans[len(spans) - 1, 1] if len(spans) else 0)
 
@@ -53,7 +53,7 @@ def scale_window(scaled: Array, window: Array, factor: int) -> None:
 
 
 @kernel
-def narrow(window: Array, spans: Array) -> None:
+def cover_spans(window: Array, spans: Array) -> None:
     """Set `window` to the rows that these consecutive spans cover."""
     count = len(spans)
     window[0] = spans[0, 0] if count else 0
@@ -61,11 +61,11 @@ def narrow(window: Array, spans: Array) -> None:
 
 
 # A sample range is the samples that one thread takes through a loop: its index, and their span.
-TRACK, FIRST_SAMPLE, STOP_SAMPLE, TRACK_WORDS = range(4)
+THREAD_INDEX, FIRST_SAMPLE, STOP_SAMPLE, SAMPLE_RANGE_WORDS = range(4)
 
 
 @kernel
-def count_tracks(thread_count: Array, spans: Array, threads: int) -> int:
+def count_loop_threads(thread_count: Array, spans: Array, threads: int) -> int:
     """Returns 1 if there are too few samples to divide, so that threads split each kernel."""
     thread_count[0] = max(1, min(threads, len(spans) // 2))
     return 1 if thread_count[0] == 1 else 0
@@ -83,8 +83,8 @@ def start_loop(
     """Put `cursor`, a window on one step, before the first of the steps in `limits`."""
     cursor[0] = limits[0] + limits[1] if backward else limits[0] - 1
     samples = (
-        share_spans(Part(sample_range[TRACK], thread_count[0]), spans)
-        if sample_range[TRACK] < thread_count[0]
+        thread_spans(Part(sample_range[THREAD_INDEX], thread_count[0]), spans)
+        if sample_range[THREAD_INDEX] < thread_count[0]
         else range(0)
     )
     sample_range[FIRST_SAMPLE], sample_range[STOP_SAMPLE] = samples.start, samples.stop

@@ -16,7 +16,7 @@ from paddlish.runtime import interpreter
 from paddlish.runtime.buffers import View, address_of, aligned_zeros, words
 from paddlish.runtime.memory_planner import allocate
 from paddlish.runtime.options import EngineOptions
-from paddlish.runtime.tape import Call, Echo, Label, Tape
+from paddlish.runtime.tape import Call, Label, Tape, ThreadClone
 
 GRAIN_SIZE = 2_000_000
 """The least work, in picoseconds, that is worth a task for another thread."""
@@ -35,7 +35,7 @@ class NativeCall:
         return self._function(self._address, 0, 1)  # type: ignore[no-any-return]
 
 
-class Machine:
+class Executor:
     """Owns the worker threads. They spin while a tape runs, and sleep in between."""
 
     def __init__(self, options: EngineOptions) -> None:
@@ -71,13 +71,13 @@ class Machine:
     # Coherence with a GPU, which keeps its own copies of the parameters, and of the arrays given to
     # `keep_on_device`, between executions of tapes. On the CPU these methods do nothing.
 
-    def retain(self, arrays: Iterable[NDArray[Any]]) -> None:
+    def keep_on_device(self, arrays: Iterable[NDArray[Any]]) -> None:
         """Promise to call `sync_to_host` or `acquire_for_write` before Python uses these arrays."""
 
-    def fetch(self, arrays: Iterable[NDArray[Any]] | None = None) -> None:
+    def sync_to_host(self, arrays: Iterable[NDArray[Any]] | None = None) -> None:
         """Bring these arrays, or else all, up to date for Python to read."""
 
-    def release(self, arrays: Iterable[NDArray[Any]]) -> None:
+    def acquire_for_write(self, arrays: Iterable[NDArray[Any]]) -> None:
         """Like `sync_to_host`, but Python may also write the arrays until a tape next runs."""
 
     def _prepare(self, tape: Tape) -> tuple[dict[Signature, int], Callable[[], int]]:
@@ -167,16 +167,18 @@ class LinkedTape:
             state[interpreter.POSITION], state[interpreter.TAPE_END] = position, end
             if not (status := self._run_tape()):
                 return
-            position = self._attend(int(state[interpreter.POSITION]), status)
+            position = self._handle_stop(int(state[interpreter.POSITION]), status)
 
-    def _attend(self, at: int, status: int) -> int:
+    def _handle_stop(self, at: int, status: int) -> int:
         """Handle the call that stopped the tape, and return the position to resume at."""
         call = self._calls[at]
         if call.branches and status != FAULT:
             for branch in call.arguments[0].array().tolist():
                 if branch[interpreter.STATUS]:
                     self._run(
-                        self._attend(branch[interpreter.STOPPED_AT], branch[interpreter.STATUS]),
+                        self._handle_stop(
+                            branch[interpreter.STOPPED_AT], branch[interpreter.STATUS]
+                        ),
                         branch[interpreter.LAST],
                     )
         elif status == FAULT or call.on_stop is None:
@@ -205,4 +207,4 @@ class LinkedTape:
 def _expanded(tape: Tape) -> Iterator[tuple[Call | Label, Call | Label]]:
     """Clones are expanded only now, so that memory is planned as if the code ran once."""
     for item in tape.code:
-        yield from item.expand() if isinstance(item, Echo) else [(item, item)]
+        yield from item.expand() if isinstance(item, ThreadClone) else [(item, item)]

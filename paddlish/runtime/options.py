@@ -20,8 +20,8 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class Gpu:
-    number: int = 0
+class GpuOptions:
+    device_id: int = 0
     allow_growth: bool = True
     memory_fraction: float | None = None
     log_placement: bool = False
@@ -37,4 +37,4 @@ class EngineOptions:
     """How many ids `maxid_layer` gives for each row."""
     dtype: "DTypeLike" = "float32"
     tuning: Tuning = Tuning()
-    gpu: Gpu | None = None
+    gpu: GpuOptions | None = None

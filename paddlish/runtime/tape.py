@@ -12,14 +12,14 @@ from typing import Any, TypeVar, final
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind, takes_part
+from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType, takes_part
 from paddlish.jit.language import Kernel
 from paddlish.runtime import control_flow, interpreter
 from paddlish.runtime.buffers import Extent, View, Window, address_of
 
-ELEMENT = 200
+WORK_PER_ELEMENT = 200
 """Picoseconds to read or write one element. Work estimates only decide how many threads to use."""
-MULTIPLY_ADD = 20
+WORK_PER_FMA = 20
 _MAX_WORK = 2**31
 """More work for a row would split no further, and could overflow."""
 
@@ -43,7 +43,7 @@ class Call:
     jump: Label | None = None
     on_stop: Callable[[int], None] | None = None
     overwrite: tuple[View, View] | None = None
-    shown: tuple[View, ...] = ()
+    host_views: tuple[View, ...] = ()
     """The views that `on_stop` uses on the host."""
     branches: Sequence[Label] = ()
     """For a fork: where each branch begins, and then where the last ends."""
@@ -51,7 +51,7 @@ class Call:
     """Picoseconds of fixed work, whatever the number of rows."""
 
     def views(self) -> Iterator[View]:
-        return (x for x in flattened((*self.arguments, self.shown)) if isinstance(x, View))
+        return (x for x in flattened((*self.arguments, self.host_views)) if isinstance(x, View))
 
     def signature(self) -> Signature:
         return Signature(self.kernel, tuple(map(_arg_type, self.arguments)))
@@ -61,7 +61,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class Echo:
+class ThreadClone:
     """Another thread's copy of some code, on the same buffers but with its own windows."""
 
     code: Sequence["Item"]
@@ -78,7 +78,9 @@ class Echo:
                 return argument
             if (window := replacements.get(int(argument.buffer.pointer[0]))) is not None:
                 return View.of(window)
-            return argument.over(replacements.get(address_of(argument.window), argument.window))
+            return argument.with_window(
+                replacements.get(address_of(argument.window), argument.window)
+            )
 
         for item in self.code:
             if isinstance(item, Call):
@@ -89,7 +91,7 @@ class Echo:
                 yield labels[item], item
 
 
-Item = Call | Label | Echo
+Item = Call | Label | ThreadClone
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Tape:
     code: list[Item] = field(default_factory=list)
     loops: list[tuple[Label, Label]] = field(default_factory=list)
     """The first and last label of each range that repeats, or that threads run concurrently."""
-    loops_by_sample: set[Label] = field(default_factory=set)
+    per_sample_loops: set[Label] = field(default_factory=set)
     """The last labels of the recurrences in which no sample reads or writes another's rows."""
     owner: str = ""
     """The layer that new calls are counted under."""
@@ -139,24 +141,24 @@ class Tape:
             call.rows = rows or next(call.views())
             widths = (view.width for view in call.views() if view.window is call.rows.window)
             call.work = max(
-                1, round(min(ELEMENT * sum(widths) if work is None else work, _MAX_WORK))
+                1, round(min(WORK_PER_ELEMENT * sum(widths) if work is None else work, _MAX_WORK))
             )
         self.code.append(call)
         return call
 
-    def host(self, function: Callable[..., None], *views: View, when: Any = None) -> None:
+    def call_host(self, function: Callable[..., None], *views: View, when: Any = None) -> None:
         """Record a host callback on the arrays of `views`: always, or only while `when[0]` is set.
 
         It may read and write them. The host's copies of other arrays may be stale on a GPU.
         """
         flag = np.ones(1, np.int64) if when is None else when
-        call = Call(control_flow.stop_if, [View.of(flag)], self.owner, shown=views)
+        call = Call(control_flow.stop_if, [View.of(flag)], self.owner, host_views=views)
         call.on_stop = lambda _: function(*(view.array() for view in views))
         self.code.append(call)
 
     def resize(self, extent: Extent, kernel: Kernel, *arguments: Any) -> None:
         """Call a kernel that takes the extent's descriptor first, and returns `set_height(...)`."""
-        self.call(kernel, extent.cells, *arguments, on_stop=lambda _: extent.grow())
+        self.call(kernel, extent.descriptor, *arguments, on_stop=lambda _: extent.grow())
 
     def fork(self, items: Sequence[_T], rows: View, work: int) -> Iterable[_T]:
         """Record a branch for each item. They run concurrently, so their outputs must not alias.
@@ -191,7 +193,7 @@ class Tape:
         self.code.append(label)
 
     @contextmanager
-    def diverted(self, code: list[Item]) -> Iterator[None]:
+    def recording_into(self, code: list[Item]) -> Iterator[None]:
         """Record into another list, which the caller addresses later."""
         previous, self.code = self.code, code
         try:
@@ -206,12 +208,12 @@ def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
         yield from flattened(argument) if isinstance(argument, tuple) else [argument]
 
 
-def _arg_type(argument: Any) -> Kind:
+def _arg_type(argument: Any) -> ArgType:
     if isinstance(argument, View):
-        stride = argument.stride if argument.compiles_stride else None
-        return ArrayKind(argument.buffer.dtype.name, argument.ndim, stride)
+        stride = argument.stride if argument.static_stride else None
+        return ArrayType(argument.buffer.dtype.name, argument.ndim, stride)
     if isinstance(argument, tuple):
-        return TupleKind(type(argument), tuple(map(_arg_type, argument)))
+        return TupleType(type(argument), tuple(map(_arg_type, argument)))
     return next((cls for cls in (bool, int, float) if isinstance(argument, cls)), argument)
 
 

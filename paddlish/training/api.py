@@ -10,8 +10,8 @@ from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
-from paddlish.config.arguments import spell_config_args
-from paddlish.config.loading import as_own_program
+from paddlish.config.arguments import format_config_args
+from paddlish.config.loading import isolated_config
 from paddlish.messages import nearest, show
 from paddlish.training.job_flags import JOB_FLAGS
 from paddlish.training.jobs.running import run_job
@@ -58,7 +58,7 @@ def train(
     """
     options = JobOptions(
         config=os.fspath(config),
-        config_args=spell_config_args(config_args),
+        config_args=format_config_args(config_args),
         **{name: _checked(name, value) for name, value in flags.items()},
     )
     for name in flags.keys() & JOB_FLAGS.keys():
@@ -70,7 +70,7 @@ def train(
 def run(options: JobOptions, callback: Callback | None, progress: Progress) -> Result:
     """The same from options that are already checked. `progress` shows each pass as it goes."""
     recorder = _EventRecorder(progress, callback)
-    with as_own_program(options.config):
+    with isolated_config(options.config):
         run_job(options, recorder)
     return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
 
@@ -105,16 +105,16 @@ class _EventRecorder(Progress):
         self.events: list[Event] = []
 
     @contextmanager
-    def showing(self, *args: Any, **kwargs: Any) -> Iterator[Advance]:
-        with self._shown.showing(*args, **kwargs) as advance:
+    def track_pass(self, *args: Any, **kwargs: Any) -> Iterator[Advance]:
+        with self._shown.track_pass(*args, **kwargs) as advance:
             yield advance
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         self.events.append(event)
-        self._shown.note(event)
+        self._shown.on_event(event)
         answer = self._callback(event) if self._callback else None
         if answer is True or answer is np.True_:
             self.stop_requested = True
 
-    def note_stop(self) -> None:
-        self._shown.note_stop()
+    def on_stop(self) -> None:
+        self._shown.on_stop()

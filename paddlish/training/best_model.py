@@ -8,7 +8,7 @@ from paddlish.checkpoint.manifest import Best
 from paddlish.graph.lowering import Network
 from paddlish.training.logging.events import METRIC_PATTERN
 from paddlish.training.logging.progress import mean_cost
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.options import OptionError
 
 _DIRECTIONS = {
@@ -33,7 +33,7 @@ class MonitoredMetric:
         direction, name = text.split(":", 1) if has_direction else (None, text or "cost")
         functions = [evaluator.function for evaluator in network.model.evaluators]
         known: dict[str, str | None] = {}
-        for number, each, _ in _logged_values(Scores.empty(network.graph().measures)):
+        for number, each, _ in _logged_values(Metrics.empty(network.graph().metrics)):
             known.setdefault(each, "min" if number is None else _DIRECTIONS.get(functions[number]))
         if name not in known:
             raise OptionError(f"--metric: the test line has no '{name}'; it has {', '.join(known)}")
@@ -44,7 +44,7 @@ class MonitoredMetric:
     def __str__(self) -> str:
         return f"{self.direction}:{self.name}"
 
-    def update_best(self, best: Best, metrics: Scores, serial: int) -> Best:
+    def update_best(self, best: Best, metrics: Metrics, serial: int) -> Best:
         """`best` after a test of checkpoint `serial` gave `metrics`. A tie is no improvement."""
         value = next(value for _, name, value in _logged_values(metrics) if name == self.name)
         sign = 1 if self.direction == "max" else -1
@@ -53,7 +53,7 @@ class MonitoredMetric:
         return replace(best, tests_since=best.tests_since + 1)
 
 
-def _logged_values(metrics: Scores) -> Iterator[tuple[int | None, str, float]]:
+def _logged_values(metrics: Metrics) -> Iterator[tuple[int | None, str, float]]:
     """Each metric as the log rounds it, with the index of the evaluator that reports it."""
     yield None, "cost", float(f"{mean_cost(metrics):g}")
     for number, report in enumerate(metrics.reports()):

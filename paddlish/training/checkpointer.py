@@ -29,11 +29,11 @@ from paddlish.checkpoint.state_file import (
 )
 from paddlish.config import DESCRIPTION
 from paddlish.errors import ConfigError, ModelFileError
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.training.best_model import MonitoredMetric
 from paddlish.training.jobs.context import Job
 from paddlish.training.learner import Learner
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.steps_per_call import is_due
 
 logger = logging.getLogger("paddlish")
@@ -46,11 +46,11 @@ _METRICS_KEYS = {"total": "scores/whole", "recent": "scores/recent", "averaged":
 
 @dataclass
 class PassMetrics:
-    total: Scores = field(default_factory=Scores)
+    total: Metrics = field(default_factory=Metrics)
     """Since the start of the pass."""
-    recent: Scores = field(default_factory=Scores)
+    recent: Metrics = field(default_factory=Metrics)
     """Since the last log line."""
-    averaged: Scores = field(default_factory=Scores)
+    averaged: Metrics = field(default_factory=Metrics)
     """Of the averaged model, for `--average_test_period`."""
 
 
@@ -66,10 +66,10 @@ class TrainingState:
     """How many shards the file list was split into when this pass began."""
 
 
-class Checkpoints:
+class Checkpointer:
     """Builds `state` from the job's start, and saves it when asked."""
 
-    def __init__(self, job: Job, executor: Machine, metric: MonitoredMetric) -> None:
+    def __init__(self, job: Job, executor: Executor, metric: MonitoredMetric) -> None:
         self._job, self._options = job, job.options
         self._model = describe(job.data.network, job.options.seed, job.options.prev_batch_state)
         self._saved_at = time.monotonic()
@@ -158,7 +158,7 @@ class Checkpoints:
 
         job = self._job
         try:
-            return description.describe(job.model, job.data.source.types).encode()
+            return description.describe(job.model, job.data.loader.types).encode()
         except ConfigError as error:
             logger.warning(
                 "The saved models have no %s, and will load only with their config. %s",
@@ -167,7 +167,7 @@ class Checkpoints:
             return b""
 
     def _model_description(self) -> Description:
-        used_rng = self._job.data.source.has_drawn
+        used_rng = self._job.data.loader.uses_global_rng
         return with_seeding(self._model, self._options.data_workers) if used_rng else self._model
 
     def _step(self) -> tuple[int, int | None]:
@@ -187,14 +187,14 @@ class Checkpoints:
         state = self.state
         arrays = add_prefix("learner", state.learner.state())
         if state.position.batch is not None:
-            arrays |= add_prefix("carried", state.learner.carried())
+            arrays |= add_prefix("carried", state.learner.rnn_state())
             for name, key in _METRICS_KEYS.items():
                 arrays |= add_prefix(key, getattr(state.metrics, name).arrays())
             if state.file_shards > 1:
                 arrays[_FILE_SHARDS_KEY] = np.array([state.file_shards], np.int64)
         return arrays
 
-    def _learner(self, position: Position, executor: Machine) -> Learner:
+    def _learner(self, position: Position, executor: Executor) -> Learner:
         job = self._job
         counts = {"batches_done": position.batches_done, "samples_done": position.samples_done}
         values, modes = job.starting_values(), job.saved_modes
@@ -208,7 +208,7 @@ class Checkpoints:
             **counts,
         )
 
-    def _begin(self, executor: Machine, best: Best) -> TrainingState:
+    def _begin(self, executor: Executor, best: Best) -> TrainingState:
         position = Position()
         if folder := self._job.start.folder:
             if passes := self._options.start_pass:
@@ -233,7 +233,7 @@ class Checkpoints:
         return Position(batches_done=passes * batches, samples_done=passes * samples)
 
     def _continue(
-        self, folder: str, manifest: Manifest, executor: Machine, no_best: Best
+        self, folder: str, manifest: Manifest, executor: Executor, no_best: Best
     ) -> TrainingState:
         position = manifest.position
         found = list(changes(manifest.model, with_seeding(self._model, self._options.data_workers)))
@@ -283,7 +283,7 @@ class Checkpoints:
         measures = state.learner.measures if self._job.group.is_root else ()
         for name, key in _METRICS_KEYS.items():
             arrays = strip_prefix(key, others)
-            setattr(state.metrics, name, Scores.from_arrays(arrays, measures))
+            setattr(state.metrics, name, Metrics.from_arrays(arrays, measures))
         state.file_shards = int(others.get(_FILE_SHARDS_KEY, [1])[0])
         if state.file_shards != self._job.data.file_shards:
             logger.info(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from paddlish.errors import DeviceError, OptionError
-from paddlish.runtime.options import EngineOptions, Gpu
+from paddlish.runtime.options import EngineOptions, GpuOptions
 
 if TYPE_CHECKING:
-    from paddlish.runtime.executor import Machine
+    from paddlish.runtime.executor import Executor
 
 logger = logging.getLogger("paddlish")
 
@@ -30,21 +30,21 @@ class DeviceOptions:
         if not 0 < (fraction := self.gpu_memory_fraction) <= 1:
             raise OptionError(f"--gpu_memory_fraction is above 0 and at most 1; got {fraction}")
 
-    def gpu(self) -> Gpu | None:
+    def gpu(self) -> GpuOptions | None:
         """The requested GPU, whether or not it exists."""
         if not self.use_gpu:
             return None
         fraction = None if self.gpu_memory_fraction == 1 else self.gpu_memory_fraction
-        return Gpu(self.gpu_id, self.allow_growth, fraction, self.log_device_placement)
+        return GpuOptions(self.gpu_id, self.allow_growth, fraction, self.log_device_placement)
 
 
-def find_gpu(options: DeviceOptions, threads: int) -> Gpu | None:
+def find_gpu(options: DeviceOptions, threads: int) -> GpuOptions | None:
     """The requested GPU, once it is known to be usable; or None for the CPU."""
     if gpu := options.gpu():
         from paddlish.runtime.cuda.executor import find_driver
 
         try:
-            name = find_driver(gpu.number).name
+            name = find_driver(gpu.device_id).name
         except DeviceError as error:
             if not options.allow_soft_placement:
                 raise DeviceError(
@@ -52,7 +52,7 @@ def find_gpu(options: DeviceOptions, threads: int) -> Gpu | None:
                 ) from None
             logger.warning("Running on the CPU, since %s", error)
         else:
-            logger.info("Using GPU %d, %s", gpu.number, name)
+            logger.info("Using GPU %d, %s", gpu.device_id, name)
             if threads > 1:
                 logger.info(
                     "A process drives one GPU, so --trainer_count=%d is taken as 1; "
@@ -65,11 +65,11 @@ def find_gpu(options: DeviceOptions, threads: int) -> Gpu | None:
     return None
 
 
-def new_machine(options: EngineOptions) -> "Machine":
+def new_executor(options: EngineOptions) -> "Executor":
     if options.gpu:
-        from paddlish.runtime.cuda.executor import CardMachine
+        from paddlish.runtime.cuda.executor import CudaExecutor
 
-        return CardMachine(options)
-    from paddlish.runtime.executor import Machine
+        return CudaExecutor(options)
+    from paddlish.runtime.executor import Executor
 
-    return Machine(options)
+    return Executor(options)

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer, Model
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.training.forward import ForwardPass, Output, Values
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 
@@ -20,7 +20,7 @@ class Tester:
         model: Model,
         network: Network,
         values: Values,
-        executor: Machine,
+        executor: Executor,
         refresh: Callable[[], None] = lambda: None,
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
@@ -31,16 +31,18 @@ class Tester:
 
     def start(self) -> None:
         self._refresh()
-        self._executor.release(x for x in self._values.values() if isinstance(x, np.ndarray))
+        self._executor.acquire_for_write(
+            x for x in self._values.values() if isinstance(x, np.ndarray)
+        )
         for forward in self._passes:
-            forward.program.forget()
-            forward.program.steady.expire()
+            forward.program.reset_state()
+            forward.program.constants.invalidate()
             forward.program.inputs.step[0] = 0  # Every test draws the same random numbers.
 
-    def test(self, batches: Batches) -> Scores:
+    def test(self, batches: BatchGroup) -> Metrics:
         return self._evaluate(self._test_forward, batches)
 
-    def predict(self, batches: Batches) -> Iterator[tuple[Scores, list[Output]]]:
+    def predict(self, batches: BatchGroup) -> Iterator[tuple[Metrics, list[Output]]]:
         """The metrics and outputs of each batch. The arrays are valid until the next batch."""
         for index in range(len(batches)):
             batch = batches.between(index, index + 1)
@@ -48,9 +50,9 @@ class Tester:
             has_samples = batch.bounds[0] < batch.bounds[1]  # One rank's part may be empty.
             yield metrics, self._predict_forward.outputs() if has_samples else []
 
-    def _evaluate(self, forward: ForwardPass, batches: Batches) -> Scores:
+    def _evaluate(self, forward: ForwardPass, batches: BatchGroup) -> Metrics:
         return self._group.reduce_metrics(
-            Scores.of(batches, forward.graph, forward.program.run(batches))
+            Metrics.of(batches, forward.graph, forward.program.run(batches))
         )
 
     @cached_property

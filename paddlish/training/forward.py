@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.engine.collectives import Peers
-from paddlish.engine.parameters import Store
+from paddlish.engine.collectives import GradientSync
+from paddlish.engine.parameters import ParameterStore
 from paddlish.engine.program import Program
 from paddlish.graph import functional, ops
 from paddlish.graph.functional import ragged
@@ -15,10 +15,10 @@ from paddlish.graph.ir import Kind, Op, Rows, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer
 from paddlish.graph.ops import selected_columns
-from paddlish.optim.dense import Fixed
-from paddlish.runtime.executor import Machine
+from paddlish.optim.dense import FrozenParameter
+from paddlish.runtime.executor import Executor
 
-Values = Mapping[str, NDArray[Any] | Store]
+Values = Mapping[str, NDArray[Any] | ParameterStore]
 
 
 class Output(NamedTuple):
@@ -42,23 +42,26 @@ class ForwardPass:
         self,
         network: Network,
         values: Values,
-        executor: Machine,
+        executor: Executor,
         layers: Sequence[Layer] = (),
-        gradient_sync: Peers | None = None,
+        gradient_sync: GradientSync | None = None,
     ) -> None:
         self.graph = graph = network.graph(executor.options.beam_size)
         self._kept = [
-            (x.name, graph.values[x].op, graph.keep(x, _output_values(graph.values[x])))
+            (x.name, graph.values[x].op, graph.add_output(x, _output_values(graph.values[x])))
             for x in layers
         ]
-        stores = {name: Fixed(v) if isinstance(v, np.ndarray) else v for name, v in values.items()}
-        self.program = Program(graph, stores, executor, peers=gradient_sync)
+        stores = {
+            name: FrozenParameter(v) if isinstance(v, np.ndarray) else v
+            for name, v in values.items()
+        }
+        self.program = Program(graph, stores, executor, gradient_sync=gradient_sync)
 
     def outputs(self, *, copy: bool = False) -> list[Output]:
         """The outputs of the last batch. Unless copied, the arrays are valid until the next."""
         outputs = []
         for name, op, node in self._kept:
-            arrays: list[Any] = self.program.kept(node)
+            arrays: list[Any] = self.program.outputs(node)
             if copy:
                 arrays = [None if array is None else array.copy() for array in arrays]
             values, ids, spans, scores, *sequences = arrays
@@ -88,7 +91,7 @@ def _reshaped(output: Output, op: Op) -> Output:
     values, spans = output.values, output.spans
     if isinstance(op, ops.Transpose) and values is not None:
         return output._replace(values=values.T)
-    is_compact = isinstance(op, selected_columns.Selected) and not op.shows_columns
+    is_compact = isinstance(op, selected_columns.SelectedColumns) and not op.shows_columns
     if is_compact and values is not None and spans is not None:
         rows = values.reshape(len(spans), len(values) // max(len(spans), 1))
         return output._replace(values=rows, ids=None, spans=None)
@@ -96,4 +99,4 @@ def _reshaped(output: Output, op: Op) -> Output:
 
 
 def _sequence_spans(rows: Rows) -> list[Value]:
-    return [*_sequence_spans(rows.parent), ragged.own_spans(rows)] if rows.parent else []
+    return [*_sequence_spans(rows.parent), ragged.inner_spans(rows)] if rows.parent else []

@@ -10,26 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, local_rows
-from paddlish.data.chunks import Batches
-from paddlish.engine.accumulators import Tallies
+from paddlish.data.chunks import BatchGroup
+from paddlish.engine.accumulators import Accumulators
 from paddlish.engine.inputs import Inputs
-from paddlish.engine.parameters import Gradient, Store
+from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.engine.program import LayerProfile, Program
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph.lowering import COST, Network
-from paddlish.graph.model import Measure, Model
+from paddlish.graph.model import MetricSpec, Model
 from paddlish.kernels.optim import dense
-from paddlish.kernels.optim.step import CLOCK_CELLS
+from paddlish.kernels.optim.step import CLOCK_SIZE
 from paddlish.optim import lr_schedule, update_modes
 from paddlish.optim.averaging import Average
-from paddlish.optim.dense import Fixed, Trained, read_chunks, row_chunks
+from paddlish.optim.dense import DenseParameter, FrozenParameter, read_row_blocks, row_blocks
 from paddlish.runtime.buffers import View, aligned_empty, words
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import Tape
 from paddlish.training.evaluation import Tester
 from paddlish.training.forward import Values
 from paddlish.training.logging import parameter_stats
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.nan_check import DivergenceError, diagnose, record_finite_checks
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
@@ -43,7 +43,7 @@ class Learner:
         model: Model,
         network: Network,
         values: Mapping[str, NDArray[Any]],
-        executor: Machine,
+        executor: Executor,
         *,
         saved_modes: Mapping[str, str] | None = None,
         batches_done: int = 0,
@@ -55,7 +55,7 @@ class Learner:
         self._group = group
         self.batches_done, self.samples_done = batches_done, samples_done
         self._pass_id, self._pass_began = 0, batches_done
-        self._clock = np.zeros(CLOCK_CELLS)
+        self._clock = np.zeros(CLOCK_SIZE)
         self._rates = View.of(np.empty(0))
         self._wants_statistics = words(0)
         self._statistics: dict[str, dict[str, float]] = {}
@@ -69,8 +69,8 @@ class Learner:
                 "The config has no cost layer, so there are no gradients to learn from"
             )
         lookups = table_lookups(self._graph)
-        self.trained: dict[str, Trained] = {
-            name: update_modes.trained(
+        self.trained: dict[str, DenseParameter] = {
+            name: update_modes.make_trainable(
                 parameter,
                 values[name],
                 lookups.get(name, ()),
@@ -88,12 +88,13 @@ class Learner:
                     parameter, "no updates, since it is static or in inference mode"
                 )
         self._stores = {
-            name: self.trained.get(name) or Fixed(values[name]) for name in model.parameters
+            name: self.trained.get(name) or FrozenParameter(values[name])
+            for name in model.parameters
         }
         averaging = model.settings.averaging
         self._average = averaging and Average(averaging, self.trained, self._clock)
-        self._accumulators = Tallies()
-        executor.retain(map(local_rows, self._state().values()))
+        self._accumulators = Accumulators()
+        executor.keep_on_device(map(local_rows, self._state().values()))
         self._program = Program(
             self._graph,
             self._stores,
@@ -105,12 +106,12 @@ class Learner:
 
     def _record_update(self, tape: Tape, inputs: Inputs, gradients: dict[str, Gradient]) -> None:
         tape.owner = "(guard)"
-        record_finite_checks(tape, self._accumulators.cells(COST), gradients, self._group)
+        record_finite_checks(tape, self._accumulators.sums(COST), gradients, self._group)
         tape.owner = "(update)"
-        tape.call(dense.tick, self._clock, self._rates, inputs.cursor)
+        tape.call(dense.advance_clock, self._clock, self._rates, inputs.cursor)
         for name, gradient in gradients.items():
             views = filter(None, (gradient.values, gradient.ids))
-            tape.host(
+            tape.call_host(
                 partial(self._store_gradient_stats, name), *views, when=self._wants_statistics
             )
         update_modes.record_updates(tape, self.trained, gradients, inputs.order)
@@ -118,23 +119,23 @@ class Learner:
             self._average.record_update(tape)
 
     def _store_gradient_stats(self, name: str, *gradient: NDArray[Any]) -> None:
-        self._executor.fetch(self.trained[name].state().values())
+        self._executor.sync_to_host(self.trained[name].state().values())
         self._statistics[name] = parameter_stats.of_gradient(self.trained[name], *gradient)
 
     @property
-    def measures(self) -> list[Measure]:
-        return self._graph.measures
+    def measures(self) -> list[MetricSpec]:
+        return self._graph.metrics
 
     def state(self) -> dict[str, GlobalArray]:
         """The live arrays that `saved_values` leaves out. Filling them in place restores a run."""
-        self._executor.release(map(local_rows, (state := self._state()).values()))
+        self._executor.acquire_for_write(map(local_rows, (state := self._state()).values()))
         return state
 
     def _state(self) -> dict[str, GlobalArray]:
         arrays: dict[str, GlobalArray] = {"clock": self._clock}
         for name, store in self.trained.items():
             local = store.state()
-            if store.lags or (self._average and name in self._average):
+            if store.is_stale or (self._average and name in self._average):
                 local = local | {"raw values": store.values}
             for key, x in local.items():
                 array = x if key in _REPLICATED_KEYS else self._group.as_global(name, x)
@@ -143,18 +144,18 @@ class Learner:
             arrays[f"average/{key}"] = self._group.as_global(key.partition("sums ")[2], x)
         return arrays
 
-    def carried(self) -> dict[str, NDArray[Any]]:
+    def rnn_state(self) -> dict[str, NDArray[Any]]:
         """The RNN state that `--prev_batch_state` has kept for the next batch."""
-        return {name: rows.array() for name, rows in self._program.carried.items()}
+        return {name: rows.array() for name, rows in self._program.rnn_states.items()}
 
     def start_pass(
         self, pass_id: int, done: int = 0, rnn_state: Mapping[str, NDArray[Any]] | None = None
     ) -> None:
         """A resumed pass has already trained `done` batches, which left `rnn_state`."""
         self._pass_id, self._pass_began = pass_id, self.batches_done - done
-        self._program.forget()
+        self._program.reset_state()
         for name, array in (rnn_state or {}).items():
-            self._program.carried[name].restore(array)
+            self._program.rnn_states[name].restore(array)
 
     def end_pass(self) -> None:
         for store in self.trained.values():
@@ -162,19 +163,19 @@ class Learner:
         if self._average:
             self._average.end_pass(self.batches_done - self._pass_began)
 
-    def train(self, batches: Batches) -> Scores:
+    def train(self, batches: BatchGroup) -> Metrics:
         """One update for each batch, with no Python in between."""
         with self._stepping(batches):
             return self._group.reduce_metrics(
-                Scores.of(batches, self._graph, self._program.run(batches))
+                Metrics.of(batches, self._graph, self._program.run(batches))
             )
 
-    def profile(self, batches: Batches) -> list[LayerProfile]:
+    def profile(self, batches: BatchGroup) -> list[LayerProfile]:
         with self._stepping(batches):
             return self._program.profile(batches)
 
     @contextmanager
-    def _stepping(self, batches: Batches) -> Iterator[None]:
+    def _stepping(self, batches: BatchGroup) -> Iterator[None]:
         done = self.batches_done
         self._advance_schedule(batches)
         try:
@@ -182,7 +183,7 @@ class Learner:
         except DivergenceError as error:
             at = int(self._program.inputs.cursor[0])
             batch = batches.between(at, at + 1)
-            rnn_state, group = self._program.carried, self._group
+            rnn_state, group = self._program.rnn_states, self._group
             cause = diagnose(
                 self._network, self._stores, rnn_state, self._executor, batch, done + at, group
             )
@@ -191,14 +192,16 @@ class Learner:
                 f"{error} is not finite in {place}, so training stopped before that update. {cause}"
             ) from None
 
-    def _advance_schedule(self, batches: Batches) -> None:
+    def _advance_schedule(self, batches: BatchGroup) -> None:
         samples = self.samples_done + batches.sizes.cumsum()
         self._rates.rebind(lr_schedule.rates(self._model.settings.schedule, samples, self._pass_id))
         self._program.inputs.step[0] = self.batches_done
         self.batches_done += len(batches)
         self.samples_done += int(batches.sizes.sum())
 
-    def train_with_statistics(self, batch: Batches) -> tuple[Scores, dict[str, dict[str, float]]]:
+    def train_with_statistics(
+        self, batch: BatchGroup
+    ) -> tuple[Metrics, dict[str, dict[str, float]]]:
         self._wants_statistics[0] = 1
         try:
             metrics = self.train(batch)
@@ -206,7 +209,9 @@ class Learner:
             self._wants_statistics[0] = 0
         no_gradient = {"avg_abs_grad": 0.0, "max_grad": 0.0}
         stats = {
-            name: parameter_stats.of_values(read_chunks(store, self._executor), store.values.size)
+            name: parameter_stats.of_values(
+                read_row_blocks(store, self._executor), store.values.size
+            )
             | self._statistics.get(name, no_gradient)
             for name, store in self._stores.items()
         }
@@ -221,12 +226,12 @@ class Learner:
 
     def _local_values(self, name: str) -> Iterator[NDArray[Any]]:
         if self._average and name in self._average:
-            self._executor.fetch()
+            self._executor.sync_to_host()
             return self._average.chunks(name)
-        return read_chunks(self._materialized(name), self._executor)
+        return read_row_blocks(self._materialized(name), self._executor)
 
-    def _materialized(self, name: str) -> Store:
-        return self.trained[name].settled() if name in self.trained else self._stores[name]
+    def _materialized(self, name: str) -> ParameterStore:
+        return self.trained[name].materialized() if name in self.trained else self._stores[name]
 
     def tester(self, network: Network) -> Tester:
         """A tester that reads this learner's current values."""
@@ -235,12 +240,13 @@ class Learner:
         copies = {
             name: aligned_empty(store.values.shape, store.values.dtype)
             for name, store in stores.items()
-            if (self._average and name in self._average) or (store.by_rows and name not in lookups)
+            if (self._average and name in self._average)
+            or (store.is_row_wise and name not in lookups)
         }
 
         def refresh() -> None:
             for name, copy in copies.items():
-                for rows, chunk in zip(row_chunks(copy), self._local_values(name), strict=True):
+                for rows, chunk in zip(row_blocks(copy), self._local_values(name), strict=True):
                     copy[rows] = chunk
 
         values: Values = {**stores, **copies}

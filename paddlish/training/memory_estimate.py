@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.errors import ResourceError
-from paddlish.graph.ir import walk
+from paddlish.graph.ir import topological_sort
 from paddlish.graph.model import Parameter
 from paddlish.kernels.optim.step import METHODS
 from paddlish.optim import lazy, update_modes
-from paddlish.optim.dense import Trained, rule_for
-from paddlish.resources import available_memory, parse_size, show_size
+from paddlish.optim.dense import DenseParameter, hyperparameters_for
+from paddlish.resources import available_memory, format_size, parse_size
 from paddlish.training.jobs.context import Job
 
 logger = logging.getLogger("paddlish")
@@ -22,7 +22,7 @@ _SMALL_MODEL = 1 << 20
 
 
 class _Need(NamedTuple):
-    at_once: int
+    upfront: int
     """Bytes that the first batch touches."""
     on_demand: int = 0
     """A table's zeroed optimizer state, which the OS commits only as its rows are used."""
@@ -32,7 +32,7 @@ def plan_memory(job: Job) -> None:
     """Refuse a model that cannot fit, and give the data loaders their memory budgets."""
     available = available_memory() // job.group.local_world_size
     needs = memory_needs(job)
-    upfront = sum(need.at_once for need in needs.values())
+    upfront = sum(need.upfront for need in needs.values())
     if upfront > available:
         raise _out_of_memory_error(job, needs, upfront, available)
     total = sum(map(sum, needs.values()))
@@ -40,13 +40,13 @@ def plan_memory(job: Job) -> None:
         logger.warning(
             "If every row of its tables comes to be used, the model will need %s, "
             "but only %s are available",
-            *map(show_size, (total, available)),
+            *map(format_size, (total, available)),
         )
     budget = parse_size(job.options.memory_budget) or max(available - total, available // 8) // 2
-    if job.held_out and job.held_out.source.holds_samples:
-        job.held_out.source.budget = budget // 4
+    if job.held_out and job.held_out.loader.holds_samples:
+        job.held_out.loader.budget = budget // 4
         budget -= budget // 4
-    job.data.source.budget = budget
+    job.data.loader.budget = budget
 
 
 def memory_needs(job: Job) -> dict[Parameter, _Need]:
@@ -73,19 +73,19 @@ def _unsharded_needs(job: Job) -> dict[Parameter, _Need]:
             return _Need(values)
         if options.job == "checkgrad":
             return _Need(2 * values)
-        hyperparameters = rule_for(parameter, settings.optimizer)
+        hyperparameters = hyperparameters_for(parameter, settings.optimizer)
         state = values * (
-            METHODS[settings.optimizer.method].statistics + (hyperparameters.momentum != 0)
+            METHODS[settings.optimizer.method].moment_count + (hyperparameters.momentum != 0)
         )
         sums = _AVERAGING_BYTES * parameter.size if settings.averaging else 0
         ids = lookups.get(parameter.name, ())
-        store_type, _ = update_modes.choose(
+        store_type, _ = update_modes.choose_mode(
             parameter, ids, settings, hyperparameters, options.tuning, modes.get(parameter.name)
         )
         if store_type is lazy.LazyTable:
             return _Need(values, state + sums)
         averages = sums + values if sums and job.held_out else sums
-        if store_type is Trained:
+        if store_type is DenseParameter:
             is_all_reduced = job.group.size > 1 and parameter.name not in job.group.sharded
             return _Need((4 if is_all_reduced else 2) * values + state + averages)
         return _Need(values + averages, state)
@@ -96,15 +96,15 @@ def _unsharded_needs(job: Job) -> dict[Parameter, _Need]:
 def _out_of_memory_error(
     job: Job, needs: dict[Parameter, _Need], total: int, available: int
 ) -> ResourceError:
-    largest = max(needs, key=lambda each: needs[each].at_once)
+    largest = max(needs, key=lambda each: needs[each].upfront)
     graph = job.data.network.graph(job.options.beam_size)
-    nodes = walk([*graph.roots, *(value.node for value in graph.values.values())])
+    nodes = topological_sort([*graph.roots, *(value.node for value in graph.values.values())])
     readers = (node.owner for node in nodes if getattr(node.op, "parameter", None) is largest)
     layer = next(readers, None)
     place, owner = (f"{layer.place}: ", f" of {layer}") if layer else ("", "")
     height, width = largest.shape
     return ResourceError(
-        f"{place}the model needs {show_size(total)} of memory, but only {show_size(available)} "
+        f"{place}the model needs {format_size(total)} of memory, but only {format_size(available)} "
         f"are available. Parameter '{largest.name}'{owner} is {height:,} x {width:,}, and takes "
-        f"{show_size(needs[largest].at_once)} with its gradient and optimizer state, if any."
+        f"{format_size(needs[largest].upfront)} with its gradient and optimizer state, if any."
     )

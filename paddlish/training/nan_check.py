@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.parameter_file import is_finite
-from paddlish.data.chunks import Batches
-from paddlish.engine.parameters import Gradient, Store
+from paddlish.data.chunks import BatchGroup
+from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.engine.program import Program
-from paddlish.engine.rnn_state import CarriedRows
+from paddlish.engine.rnn_state import RnnState
 from paddlish.errors import PaddlishError
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
@@ -20,13 +20,13 @@ from paddlish.graph.ir import Kind, Node, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer
 from paddlish.kernels.cpu import finite_check
-from paddlish.optim.dense import read_chunks
+from paddlish.optim.dense import read_row_blocks
 from paddlish.runtime.buffers import View
-from paddlish.runtime.executor import Machine
-from paddlish.runtime.tape import ELEMENT, Label, Tape
+from paddlish.runtime.executor import Executor
+from paddlish.runtime.tape import WORK_PER_ELEMENT, Label, Tape
 from paddlish.training.process_group import ProcessGroup
 
-_CHECK_COST = ELEMENT / 4
+_CHECK_COST = WORK_PER_ELEMENT / 4
 _LARGE_INPUT = 1e3
 _DIVERGENCE_ADVICE = "lower the learning_rate, or set a gradient_clipping_threshold"
 _POSITIVE_ONLY = {"log": "logarithm", "sqrt": "square root"}
@@ -62,7 +62,7 @@ def record_finite_checks(
         for (what, x), summed in zip(checks, terms, strict=True):
             is_safe = Label()
             if summed:
-                tape.call(finite_check.are_moderate, summed, jump=is_safe)
+                tape.call(finite_check.cannot_overflow, summed, jump=is_safe)
             tape.call(
                 finite_check.not_finite, x, work=_CHECK_COST * x.width, on_stop=partial(_halt, what)
             )
@@ -77,7 +77,7 @@ def record_finite_checks(
     flags = np.zeros(len(checks), np.int32)
     for number, (_, x) in enumerate(checks):
         tape.call(finite_check.mark_not_finite, x, flags, number, work=_CHECK_COST * x.width)
-    tape.host(halt_all_ranks, View.of(flags))
+    tape.call_host(halt_all_ranks, View.of(flags))
 
 
 def _halt(what: str, _: int) -> None:
@@ -86,16 +86,16 @@ def _halt(what: str, _: int) -> None:
 
 def diagnose(
     network: Network,
-    stores: Mapping[str, Store],
-    rnn_state: Mapping[str, CarriedRows],
-    executor: Machine,
-    batch: Batches,
+    stores: Mapping[str, ParameterStore],
+    rnn_state: Mapping[str, RnnState],
+    executor: Executor,
+    batch: BatchGroup,
     step: int,
     group: ProcessGroup,
 ) -> str:
     """The cause and the likely remedy. `step` counts the batches before this one."""
     for name, parameter in network.model.parameters.items():
-        is_ok = parameter.static or all(map(is_finite, read_chunks(stores[name], executor)))
+        is_ok = parameter.static or all(map(is_finite, read_row_blocks(stores[name], executor)))
         if not all(group.all_gather(is_ok)):
             return f"An earlier update overflowed parameter '{name}'; {_DIVERGENCE_ADVICE}"
     replay = _Replay(network, executor.options.beam_size, rnn_state)
@@ -119,9 +119,7 @@ def diagnose(
 class _Replay:
     """Runs the batch again with no rewrites and no update, and inspects every value."""
 
-    def __init__(
-        self, network: Network, beam_size: int, rnn_state: Mapping[str, CarriedRows]
-    ) -> None:
+    def __init__(self, network: Network, beam_size: int, rnn_state: Mapping[str, RnnState]) -> None:
         self._rnn_state = {name: rows.before_last_batch() for name, rows in rnn_state.items()}
         self._graph = graph = network.graph(beam_size)
         graph.roots = [node for node in graph.roots if not _is_evaluator(node)]
@@ -134,7 +132,7 @@ class _Replay:
         self._spans: dict[Value, NDArray[Any]] = {}
         for x in computed:
             self._watch(x, partial(_store_non_finite, self._gradients, x), gradients=True)
-            if isinstance(x.op, ops.Feed):
+            if isinstance(x.op, ops.Input):
                 self._watch(x, partial(_store_largest, self._largest, x))
             elif x in self._layers:
                 self._watch(x, partial(_store_non_finite, self._values, x))
@@ -145,26 +143,28 @@ class _Replay:
 
     def _watch(self, x: Value, callback: Any, *, gradients: bool = False) -> None:
         self._graph.roots.append(
-            Node(ops.Watch(callback, None, gradients, apart=True), [x], owner=x.node.owner)
+            Node(
+                ops.HostCallback(callback, None, gradients, per_rank=True), [x], owner=x.node.owner
+            )
         )
 
     def run(
         self,
-        stores: Mapping[str, Store],
-        executor: Machine,
-        batch: Batches,
+        stores: Mapping[str, ParameterStore],
+        executor: Executor,
+        batch: BatchGroup,
         step: int,
         group: ProcessGroup,
     ) -> None:
         program = Program(
-            self._graph, stores, executor, lambda *_: None, peers=group.gradient_sync()
+            self._graph, stores, executor, lambda *_: None, gradient_sync=group.gradient_sync()
         )
         program.inputs.step[0] = step
         for name, rows in self._rnn_state.items():
-            program.carried[name].restore(rows)
+            program.rnn_states[name].restore(rows)
         program.run(batch)
 
-    def bad_value(self, batch: Batches) -> _Cause | None:
+    def bad_value(self, batch: BatchGroup) -> _Cause | None:
         bad = [x for x in self._graph.values.values() if x in self._values]
         if not bad:
             return None
@@ -188,7 +188,7 @@ class _Replay:
         cause = f"Every layer's values are finite, but {named} passes back {number:g}"
         return _Cause((1, -self._nodes.index(first.node)), cause, users)
 
-    def large_input(self, batch: Batches) -> tuple[float, str]:
+    def large_input(self, batch: BatchGroup) -> tuple[float, str]:
         fed = [x for x in self._largest if x in self._spans]
         x = max(fed, key=lambda x: abs(self._largest[x].number), default=None)
         if x is None or abs(self._largest[x].number) < _LARGE_INPUT:
@@ -201,17 +201,17 @@ class _Replay:
         found = (_POSITIVE_ONLY.get(op.formula) for op in layer_ops if isinstance(op, ops.Unary))
         return next(filter(None, found), None)
 
-    def _origin(self, batch: Batches, x: Value, row: int) -> str:
+    def _origin(self, batch: BatchGroup, x: Value, row: int) -> str:
         sample = self._spans[x][:, 1].searchsorted(row, "right")
         return batch.samples.origin(int(batch.order[batch.bounds[0] + sample]))
 
 
 def _is_evaluator(node: Node) -> bool:
-    return isinstance(node.op, ops.Watch) or not isinstance(node.owner, Layer)
+    return isinstance(node.op, ops.HostCallback) or not isinstance(node.owner, Layer)
 
 
 def _is_watched(x: Value) -> bool:
-    return x.kind is Kind.REAL and x.width > 0 and not isinstance(x.op, ops.Weight)
+    return x.kind is Kind.DENSE and x.width > 0 and not isinstance(x.op, ops.Weight)
 
 
 def _store_non_finite(found: dict[Value, _Element], x: Value, rows: NDArray[Any]) -> None:

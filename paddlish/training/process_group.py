@@ -12,11 +12,11 @@ if TYPE_CHECKING:  # The command line imports this for --help.
     from numpy.typing import NDArray
 
     from paddlish.checkpoint.shards import GlobalArray
-    from paddlish.data.chunks import Batches
-    from paddlish.engine.collectives import Peers
+    from paddlish.data.chunks import BatchGroup
+    from paddlish.engine.collectives import GradientSync
     from paddlish.graph.model import Parameter
     from paddlish.training.jobs.context import Job
-    from paddlish.training.metrics import Scores
+    from paddlish.training.metrics import Metrics
     from paddlish.training.options import JobOptions
 
 _T = TypeVar("_T")
@@ -85,15 +85,15 @@ class ProcessGroup:
 
     # Training and evaluation
 
-    def split_batches(self, batch_groups: Iterable[Batches]) -> Iterable[Batches]:
+    def split_batches(self, batch_groups: Iterable[BatchGroup]) -> Iterable[BatchGroup]:
         """This rank's part of global batches that every rank has read."""
         return batch_groups
 
-    def gradient_sync(self) -> Peers | None:
+    def gradient_sync(self) -> GradientSync | None:
         """The gradient synchronisation for a new program, or None on a single rank."""
         return None
 
-    def reduce_metrics(self, metrics: Scores) -> Scores:
+    def reduce_metrics(self, metrics: Metrics) -> Metrics:
         """On the root, the metrics summed over all ranks. The others keep just the counts."""
         return metrics
 

@@ -6,7 +6,7 @@ A batch group is long enough to hide Python's overhead, and short enough to show
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _TARGET_SECONDS = 0.08
@@ -29,8 +29,8 @@ class StepsPerCall:
         self._length, self._group = first_length, group
 
     def batch_groups(
-        self, source: Iterable[Batches], max_size: Callable[[int], int] | None = None
-    ) -> Iterator[Batches]:
+        self, source: Iterable[BatchGroup], max_size: Callable[[int], int] | None = None
+    ) -> Iterator[BatchGroup]:
         """Every batch of `source`, in order. `max_size` caps a group, given the batches done."""
         done = 0
         for batches in source:

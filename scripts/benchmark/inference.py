@@ -20,12 +20,12 @@ from layers import random_values
 from run import prepare_missing
 from timing import HERE
 
-from paddlish.config.arguments import spell_config_args
+from paddlish.config.arguments import format_config_args
 from paddlish.config.loading import load_config
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.graph.lowering import lower
 from paddlish.inference.predictor import Predictor
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.options import EngineOptions
 from paddlish.trainer.PyDataProvider2 import integer_value_sequence
 from paddlish.training.evaluation import Tester
@@ -40,7 +40,7 @@ SEARCH_BATCHES = (1, 32)
 
 
 def config_of(name: str, arguments: dict):
-    return load_config(str(HERE / f"workloads/{name}.py"), spell_config_args(arguments))
+    return load_config(str(HERE / f"workloads/{name}.py"), format_config_args(arguments))
 
 
 def serve(name: str, baseline: microbench.Peer, options) -> list[tuple[float, float] | None]:
@@ -55,7 +55,7 @@ def test(name: str, baseline: microbench.Peer, options) -> list[tuple[float, flo
     changes = {"test_samples": TEST_BATCHES.get(name, 1) * batch_size}
     config = config_of(name, {"data": data, **changes})
     model = config.model
-    loader = Source(model.test_data, model.inputs, is_train=False, folders=config.folders)
+    loader = DataLoader(model.test_data, model.inputs, is_train=False, folders=config.folders)
     network, values = lower(model, loader.types), random_values(model)
     batch_groups, ours = list(loader.read(network.slots, batch_size, 1, 0)), []
 
@@ -65,7 +65,7 @@ def test(name: str, baseline: microbench.Peer, options) -> list[tuple[float, flo
             tester.test(batches)
 
     for threads in options.threads:
-        with Machine(EngineOptions(threads)) as executor:
+        with Executor(EngineOptions(threads)) as executor:
             work = partial(evaluate, Tester(model, network, values, executor))
             ours.append(microbench.fastest(work, options.seconds))
     theirs = baseline("testing", [name, str(data), changes], options.threads, options.seconds)

@@ -16,18 +16,18 @@ import numpy as np
 from catalogue import parse_sizes
 from layer_rows import FORWARD_ROWS, ROWS, SIZES, Input, inputs_at
 
-from paddlish.data.chunks import Batches
-from paddlish.data.collate.collator import pack
+from paddlish.data.chunks import BatchGroup
+from paddlish.data.collate.collator import collate
 from paddlish.engine.program import Program
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import image as images
 from paddlish.graph.lowering import COST, lower
-from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput, building
-from paddlish.optim.dense import Fixed
+from paddlish.optim.dense import FrozenParameter
 from paddlish.runtime.buffers import aligned_empty
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.options import EngineOptions
 from paddlish.trainer import PyDataProvider2 as types
 from paddlish.trainer_config_helpers import data_layer, maxid_layer, outputs, settings, sum_cost
@@ -51,13 +51,13 @@ def input_layer(name: str, x: Input) -> LayerOutput:
     data = data_layer(SCAFFOLD + name, input_type(x).dim, *x.shape[2:4] if x.shape[3:] else ())
     if x.kind != "real":
         return data
-    layer_builder = Draft("shift", f"{SCAFFOLD}{name}_trained", data)
-    bias = layer_builder.bias(True, data.size, default=True)
+    layer_builder = LayerBuilder("shift", f"{SCAFFOLD}{name}_trained", data)
+    bias = layer_builder.create_bias(True, data.size, default=True)
     trained = layer_builder.finish(data.size, lambda rows: fn.add(rows, fn.weight(bias)))
     if not x.shape[3:]:
         return trained
-    image = Draft("layout", None, trained).finish(
-        data.size, lambda rows: images.channels_first(rows, x.shape[1])
+    image = LayerBuilder("layout", None, trained).finish(
+        data.size, lambda rows: images.to_channels_first(rows, x.shape[1])
     )
     image.num_filters = x.shape[1]
     return image
@@ -68,8 +68,8 @@ def to_channels_last(layer: LayerOutput) -> LayerOutput:
     if not layer.height:
         return layer
     channels = layer.size // (layer.height * layer.width)
-    layer_builder = Draft("layout", None, layer)
-    return layer_builder.finish(layer.size, lambda rows: images.channels_last(rows, channels))
+    layer_builder = LayerBuilder("layout", None, layer)
+    return layer_builder.finish(layer.size, lambda rows: images.to_channels_last(rows, channels))
 
 
 def cost_of(layer: LayerOutput) -> LayerOutput:
@@ -77,7 +77,7 @@ def cost_of(layer: LayerOutput) -> LayerOutput:
         return layer
     if layer.function == "selective_fc_layer":
         return sum_cost(layer, SCAFFOLD + "cost")
-    layer_builder = Draft("squares", SCAFFOLD + "cost", to_channels_last(layer))
+    layer_builder = LayerBuilder("squares", SCAFFOLD + "cost", to_channels_last(layer))
     return layer_builder.finish_cost(lambda rows: fn.row_sum(fn.unary("square", rows)))
 
 
@@ -100,7 +100,7 @@ def network_of(row: str, sizes, inputs: dict[str, Input]):
     return lower(model, {SCAFFOLD + name: input_type(x) for name, x in inputs.items()})
 
 
-def batch_of(network, inputs: list[Input]) -> Batches:
+def batch_of(network, inputs: list[Input]) -> BatchGroup:
     random = np.random.default_rng(0)
 
     def draw(x: Input):
@@ -110,9 +110,9 @@ def batch_of(network, inputs: list[Input]) -> Batches:
         return numbers.round() if x.kind == "bits" else numbers
 
     rows = list(zip(*map(draw, inputs), strict=True))
-    samples = pack(rows, list(network.slots.values()), "the benchmark")
+    samples = collate(rows, list(network.slots.values()), "the benchmark")
     bounds = np.array([0, samples.count])
-    return Batches(samples, np.arange(samples.count), bounds, bounds[1:])
+    return BatchGroup(samples, np.arange(samples.count), bounds, bounds[1:])
 
 
 def random_values(model) -> dict[str, np.ndarray]:
@@ -125,21 +125,23 @@ def random_values(model) -> dict[str, np.ndarray]:
     return values
 
 
-def program_of(row: str, network, values: dict[str, np.ndarray], executor: Machine) -> Program:
+def program_of(row: str, network, values: dict[str, np.ndarray], executor: Executor) -> Program:
     graph = network.graph()
     tables = table_lookups(graph)
-    stores = {name: Fixed(array, by_rows=name in tables) for name, array in values.items()}
+    stores = {
+        name: FrozenParameter(array, is_row_wise=name in tables) for name, array in values.items()
+    }
     if row in ROWS:
         return Program(graph, stores, executor, update=lambda *_: None)
     graph.roots = [x for x in graph.roots if getattr(x.op, "key", None) != COST]
     for layer in network.model.outputs:
         if not layer.name.startswith(SCAFFOLD):
-            graph.keep(layer, [graph.values[layer]])
+            graph.add_output(layer, [graph.values[layer]])
     return Program(graph, stores, executor)
 
 
 def seconds_of(
-    program: Program, batch: Batches, seconds: float, *, has_host_callback: bool
+    program: Program, batch: BatchGroup, seconds: float, *, has_host_callback: bool
 ) -> float:
     """The layer's own time in a profile, or the time of the whole program if that is less.
 
@@ -156,9 +158,9 @@ def compare(row: str, sizes, baseline: microbench.Peer, options) -> tuple[float,
     inputs = {name: inputs_at(sizes)[name.rstrip("23")] for name in names}
     network, ours = network_of(row, sizes, inputs), []
     batch, values = batch_of(network, list(inputs.values())), random_values(network.model)
-    has_host_callback = any(measure.watch for measure in network.graph().measures)
+    has_host_callback = any(measure.callback for measure in network.graph().metrics)
     for threads in options.threads:
-        with Machine(EngineOptions(threads)) as executor:
+        with Executor(EngineOptions(threads)) as executor:
             program = program_of(row, network, values, executor)
             ours.append(
                 seconds_of(program, batch, options.seconds, has_host_callback=has_host_callback)

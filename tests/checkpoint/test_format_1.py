@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.command import figures, read_parameter
+from tests.command import logged_metrics, read_parameter
 
 SAVED = Path(__file__).with_name("format_1") / "pass-00001-001"
 
 
 def test_its_test_cost_matches_its_parameters(project):
-    (line,) = figures(project.run("--job=test", "--config=", f"--init_model_path={SAVED}"))
+    (line,) = logged_metrics(project.run("--job=test", "--config=", f"--init_model_path={SAVED}"))
     weight, bias = (read_parameter(SAVED / name) for name in ("_out.w0", "_out.wbias"))
     odds = np.exp([[i % 2, i % 3, 1 - i % 5] for i in range(5)] @ weight.reshape(3, 2) + bias)
     costs = -np.log(odds[range(5), np.arange(5) % 2] / odds.sum(axis=1))
@@ -30,7 +30,9 @@ def test_it_resumes_into_the_unbroken_run(project):
     assert project.values("out/latest") == pytest.approx(
         project.values("unbroken/latest"), abs=1e-5
     )
-    assert figures(log) == [pytest.approx(line, rel=1e-4) for line in figures(unbroken)[2:]]
+    assert logged_metrics(log) == [
+        pytest.approx(line, rel=1e-4) for line in logged_metrics(unbroken)[2:]
+    ]
 
 
 @pytest.mark.parametrize("method", ["adam", "momentum", "adagrad"])

@@ -9,7 +9,7 @@ import pytest
 
 from paddlish.checkpoint.locking import locked
 from paddlish.errors import ModelFileError
-from tests.command import figures
+from tests.command import logged_metrics
 
 
 def make_tests_worsen(project):
@@ -37,10 +37,10 @@ def test_max_to_keep_holds_across_restarts_and_logs_each_deletion(project):
 @pytest.mark.parametrize("flag", ["--max_to_keep=1", "--save_only_one"])
 def test_best_model_is_never_deleted(project, flag):
     make_tests_worsen(project)
-    first, _ = figures(project.run("--num_passes=2", flag), "Test samples")
+    first, _ = logged_metrics(project.run("--num_passes=2", flag), "Test samples")
     project.run("--resume", "--num_passes=4", flag)
     assert project.models() == passes(0, 3) == [link(project, "best"), link(project, "latest")]
-    (tested,) = figures(project.run("--job=test", "--init_model_path=out/best", "--config="))
+    (tested,) = logged_metrics(project.run("--job=test", "--init_model_path=out/best", "--config="))
     assert tested["AvgCost"] == first["cost"]
 
 
@@ -163,7 +163,7 @@ def test_metric_picks_the_best_in_its_direction(project, evaluator, metric, logg
     project.edit("config.py", 'data_layer("label", 2)))', f"label))\n{evaluator}")
     project.edit("config.py", "x = data", 'label = data_layer("label", 2)\nx = data')
     log = project.run(f"--metric={metric}", "--num_passes=6", "--config_args=rate=0.02,test=30")
-    tests = [line[logged_name] for line in figures(log, "Test samples")]
+    tests = [line[logged_name] for line in logged_metrics(log, "Test samples")]
     assert len(set(tests)) > 1
     assert [link(project, "best")] == passes(tests.index(pick(tests)))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.command import figures, read_parameter
+from tests.command import logged_metrics, read_parameter
 
 CONFIG = """\
 from paddle.trainer_config_helpers import *
@@ -54,7 +54,7 @@ def tables(project):
 )
 def test_the_flag_decides_which_tables_are_read_and_updated(tables, flags, read, updated):
     log = tables.run(*flags)
-    [logged] = figures(log)
+    [logged] = logged_metrics(log)
     assert logged["AvgCost"] == sum(STARTS[name] for name in read)
     for name, start in STARTS.items():
         saved = read_parameter(tables.folder / "out/pass-00000" / name)

@@ -8,7 +8,7 @@ from paddlish.config.description import describe, parse_description
 from paddlish.config.loading import load_config
 from paddlish.trainer import PyDataProvider2
 from tests.command import run_command
-from tests.conformance.test_cases import CASES, lay_out
+from tests.conformance.test_cases import CASES, write_project
 
 
 def results(folder, config, case, args):
@@ -31,7 +31,7 @@ def results(folder, config, case, args):
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_dumped_case_gives_the_same_bytes(path, tmp_path):
     case = json.loads(path.read_text())
-    lay_out(path.with_suffix(".py"), case, tmp_path)
+    write_project(path.with_suffix(".py"), case, tmp_path)
     args = "" if case.get("passes", 2) else "is_predict=1"
     given = [x.partition("=")[2] for x in case.get("flags", []) if "config_args" in x]
     text = run_command(tmp_path, "dump_config", "config.py", ",".join([args, *given]))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from paddlish.runtime.options import Tuning
-from tests.command import NUMBER, figures, read_parameter, run_command, write_parameter
+from tests.command import NUMBER, logged_metrics, read_parameter, run_command, write_parameter
 
 HERE = Path(__file__).parent
 CASES = sorted(HERE.glob("cases/*/*.json"))
@@ -31,7 +31,7 @@ def test_case(path, engine, tmp_path):
 def replay(path, tmp_path, command, engine_flags, tuning):
     case = json.loads(path.read_text())
     expected = case["expected"]
-    lay_out(path.with_suffix(".py"), case, tmp_path)
+    write_project(path.with_suffix(".py"), case, tmp_path)
 
     def run(*flags):
         args = "train", "--config=config.py", *flags, *engine_flags
@@ -52,7 +52,7 @@ def replay(path, tmp_path, command, engine_flags, tuning):
         compare_text((tmp_path / name).read_text(), text)
 
 
-def lay_out(config, case, folder):
+def write_project(config, case, folder):
     """Write the case into `folder` as a user's project."""
     shutil.copyfile(config, folder / "config.py")
     shutil.copyfile(HERE / "case_provider.py", folder / "case_provider.py")
@@ -72,7 +72,7 @@ def close_to(expected):
 
 
 def compare_log(log, expected):
-    lines = figures(log)
+    lines = logged_metrics(log)
     assert len(lines) == len(expected), log
     for line, wanted in zip(lines, expected, strict=True):
         assert {name: line.get(name) for name in wanted} == close_to(wanted), log

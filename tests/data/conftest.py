@@ -1,6 +1,6 @@
 import pytest
 
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.graph.settings import DataSource
 from paddlish.trainer.PyDataProvider2 import provider
 
@@ -21,7 +21,7 @@ def make_loader(tmp_path):
 
         spec = DataSource(entries, None, provider(types, **options)(process))
         kwargs = {"is_train": is_train, "folders": [tmp_path], "never_shuffle": never_shuffle}
-        made.append(Source(spec, list(types), **kwargs))
+        made.append(DataLoader(spec, list(types), **kwargs))
         return made[-1]
 
     yield make

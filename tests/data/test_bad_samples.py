@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from paddlish.data.collate.collator import pack
+from paddlish.data.collate.collator import collate
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.trainer.PyDataProvider2 import *
@@ -72,7 +72,7 @@ def test_the_message_names_file_sample_slot_value_and_expectation(make_loader, o
 )
 def test_bad_values(input_type, value, expected):
     with pytest.raises(DataError, match=f"^input, sample 1, slot 'x' .*{re.escape(expected)}"):
-        pack([[value]], [Slot("x", input_type, 5)], "input")
+        collate([[value]], [Slot("x", input_type, 5)], "input")
 
 
 @pytest.mark.parametrize(

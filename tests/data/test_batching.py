@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.data.chunks import Column, Table
+from paddlish.data.chunks import Chunk, Column
 from paddlish.data.loader.batching import Batcher, group_in_order
 from paddlish.data.shuffle.keys import exit_time_keys, shuffle_pool
 from paddlish.errors import DataError
@@ -23,7 +23,7 @@ shuffled = pytest.mark.parametrize(
 def make_chunk(start, stop, weights=None):
     numbers = np.arange(start, stop)
     chosen = None if weights is None else np.array(weights[start:stop], np.int64)
-    return Table({"n": Column(numbers.astype(np.int32))}, numbers, chosen)
+    return Chunk({"n": Column(numbers.astype(np.int32))}, numbers, chosen)
 
 
 def reference_batches(weights, batch_size, can_overfill):
@@ -170,7 +170,7 @@ def test_calc_batch_size_sees_a_list_in_slot_order(make_loader):
 
 def test_a_batch_with_too_many_values_is_refused():
     steps = Column(np.zeros((7, 2), np.float32), (np.array([0, 1, 2, 4, 7]),))
-    samples = Table({"x": steps}, np.arange(4))
+    samples = Chunk({"x": steps}, np.arange(4))
     assert len(Batcher(2, True, str, value_limit=11).batch_all(samples)) == 2
     with pytest.raises(DataError, match=r"^2, slot 'x'.* 10 values"):
         Batcher(2, True, str, value_limit=10).batch_all(samples)

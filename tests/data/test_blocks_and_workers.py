@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import Slot
@@ -21,7 +21,7 @@ SLOTS = {"words": Slot("words", TYPES["words"], 10, "the table"), "x": Slot("x",
 
 def passes(process, entries, workers=0, **options):
     spec = DataSource(tuple(entries), None, provider(TYPES, **options)(process))
-    loader = Source(spec, list(TYPES), is_train=True, folders=[Path.cwd()], workers=workers)
+    loader = DataLoader(spec, list(TYPES), is_train=True, folders=[Path.cwd()], workers=workers)
     with contextlib.closing(loader):
         groups = (
             group for n in range(2) for group in loader.read(SLOTS, 7, 1, n, prefetch_next=True)

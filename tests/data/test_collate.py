@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.data.collate.collator import pack
+from paddlish.data.collate.collator import collate
 from paddlish.data.input_types import declare, type_name
 from paddlish.errors import DataError
 from paddlish.graph.slots import DataType, SequenceType, Slot
@@ -21,7 +21,7 @@ seeded = settings(max_examples=25, derandomize=True, deadline=None, database=Non
 
 
 def collated(input_type, *values):
-    samples = pack([[value] for value in values], [Slot("x", input_type, 10)], "input")
+    samples = collate([[value] for value in values], [Slot("x", input_type, 10)], "input")
     return [value for (value,) in as_lists(samples)]
 
 
@@ -82,7 +82,7 @@ JUNK = st.recursive(
 @given(values=st.lists(JUNK, min_size=1, max_size=2))
 def test_junk_is_refused_or_collated_within_bounds(input_type, values):
     try:
-        samples = pack([[value] for value in values], [Slot("x", input_type, 10)], "input")
+        samples = collate([[value] for value in values], [Slot("x", input_type, 10)], "input")
     except DataError as error:
         samples = str(error)
     if isinstance(samples, str):
@@ -164,7 +164,7 @@ def test_values_are_copied_as_they_are_yielded(container):
         dense_vector_sequence(1),
         sparse_vector(1),
     )
-    result = pack(samples(), list(map(Slot, "abcd", input_types)), "input")
+    result = collate(samples(), list(map(Slot, "abcd", input_types)), "input")
     assert as_lists(result) == [[[n, 0], [n], [[n]], [[0, n]]] for n in range(30)]
 
 
@@ -173,13 +173,13 @@ def test_forms_of_a_sample():
     samples = [[1, 2], (1, 2), {"b": 2, "a": 1, "c": None}, OrderedDict(b=2, a=1), pair(1, 2)]
     samples += [np.array([1, 2]), map(int, "12")]
     slots = [Slot(name, integer_value(3)) for name in "ab"]
-    assert as_lists(pack(samples, slots, "input")) == [[1, 2]] * 7
+    assert as_lists(collate(samples, slots, "input")) == [[1, 2]] * 7
 
 
 def test_an_iterator_is_read_once_when_a_later_slot_changes_form():
     samples = [(map(int, "12"), label) for label in (0, 0, "1")]
     slots = [Slot("a", integer_value_sequence(3)), Slot("b", integer_value(3))]
-    assert as_lists(pack(samples, slots, "input")) == [[[1, 2], 0], [[1, 2], 0], [[1, 2], 1]]
+    assert as_lists(collate(samples, slots, "input")) == [[[1, 2], 0], [[1, 2], 0], [[1, 2], 1]]
 
 
 def test_an_error_inside_a_lazy_value_is_never_swallowed():
@@ -189,7 +189,9 @@ def test_an_error_inside_a_lazy_value_is_never_swallowed():
 
 def test_many_chunks_join_up_and_keep_their_origins():
     values = [[[n % 7] * (n % 3)] * (n % 4) for n in range(5000)]
-    samples = pack(([value] for value in values), [Slot("x", integer_value_sub_sequence(7))], "in")
+    samples = collate(
+        ([value] for value in values), [Slot("x", integer_value_sub_sequence(7))], "in"
+    )
     assert as_lists(samples) == [[value] for value in values]
     assert samples.origin(4321) == "in, sample 4322"
 
@@ -198,7 +200,7 @@ def test_peak_memory_stays_near_the_collated_size():
     row = np.ones(1000)
     tracemalloc.start()
     try:
-        samples = pack(([row] for _ in range(5000)), [Slot("x", dense_vector(1000))], "input")
+        samples = collate(([row] for _ in range(5000)), [Slot("x", dense_vector(1000))], "input")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

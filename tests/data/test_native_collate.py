@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from paddlish.data.chunks import concatenate
 from paddlish.data.collate import collator
-from paddlish.data.collate.collator import Packer, Rules
+from paddlish.data.collate.collator import CollateOptions, Collator
 from paddlish.data.collate.python import PythonCollator
-from paddlish.data.loader.sample_stream import Feed
+from paddlish.data.loader.sample_stream import SampleStream
 from paddlish.errors import DataError
 from paddlish.graph.slots import DataType, Slot
 from paddlish.trainer.PyDataProvider2 import *
@@ -27,7 +27,9 @@ def outcome(process, slots, *, native, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(collator, "_NATIVE_THRESHOLD", -1 if native else sys.maxsize)
         try:
-            chunk = concatenate(Packer(slots, Feed(["a"], process), Rules(**options)).chunks())
+            chunk = concatenate(
+                Collator(slots, SampleStream(["a"], process), CollateOptions(**options)).chunks()
+            )
         except DataError as error:
             return str(error)
     return [(array.dtype, array.shape, array.tobytes()) for array in chunk.arrays()]

@@ -9,7 +9,7 @@ import pytest
 
 from paddlish.data.loader.prefetch import Prefetcher
 from paddlish.errors import DataError
-from paddlish.jit.cpu.compile_thread import relay
+from paddlish.jit.cpu.compile_thread import compile_thread
 from paddlish.trainer.PyDataProvider2 import *
 from tests.data.unpacking import samples_of
 
@@ -47,7 +47,7 @@ def test_compiling_beside_a_provider_leaves_pythons_switch_interval_as_it_was():
         yield may_end.wait(10)
 
     interval = sys.getswitchinterval()
-    with relay():
+    with compile_thread():
         prefetcher = Prefetcher(produce, 0, 1)
         assert began.wait(10)
     may_end.set()

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.trainer import PyDataProvider2
@@ -30,7 +30,7 @@ def start(folders):
     def make(files=("a",), obj=None, module=None, args=None, is_train=True, **options):
         obj = obj or provider(**options)(lambda *_: [([n, n], 0) for n in range(9)])
         spec = DataSource(files, module, obj, args or {}, "config.py:3")
-        return Source(spec, ["x", "y"], is_train=is_train, folders=folders)
+        return DataLoader(spec, ["x", "y"], is_train=is_train, folders=folders)
 
     return make
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.data.loader import sharding
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.trainer.PyDataProvider2 import integer_value, provider
@@ -29,9 +29,9 @@ def batches_of(lengths, count, batch_size, folder, budget=2**30, **options):
         return shard.read({}, batch_size, seed, 0)
 
     spec = DataSource(tuple(map(str, range(len(lengths)))), None, process)
-    with closing(Source(spec, ["number"], is_train=True, folders=[folder])) as loader:
+    with closing(DataLoader(spec, ["number"], is_train=True, folders=[folder])) as loader:
         loader.budget = budget
-        groups = sharding.read_shares(
+        groups = sharding.read_shards(
             loader, read, batch_size, 1, count, range(count), lambda x: [x]
         )
         found = []
@@ -88,8 +88,10 @@ def test_workers_keep_their_positions_in_interleaved_shards(tmp_path):
         return shard.read({}, 10, seed, 0)
 
     spec = DataSource(("0", "1"), None, process)
-    with closing(Source(spec, ["number"], is_train=True, folders=[tmp_path], workers=1)) as loader:
-        groups = sharding.read_shares(loader, read, 10, 1, 2, range(2), lambda x: [x])
+    with closing(
+        DataLoader(spec, ["number"], is_train=True, folders=[tmp_path], workers=1)
+    ) as loader:
+        groups = sharding.read_shards(loader, read, 10, 1, 2, range(2), lambda x: [x])
         numbers = (
             x for group in groups for x in group.samples.columns["number"].values[group.order]
         )

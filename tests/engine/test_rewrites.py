@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from paddlish.engine import rewrites
-from paddlish.engine.schedule import depths, plan
+from paddlish.engine.schedule import loop_depths, plan
 from paddlish.graph import ops
 from paddlish.graph.ir import Kind
 from paddlish.runtime.options import EngineOptions, Tuning
@@ -157,7 +157,7 @@ def test_random_models_test_alike_as_their_values_change(seed):
 def rewritten(build):
     with Trial(trainable(build, {}), {"words": INPUTS["words"]}) as trial:
         graph = trial.network.graph()
-    rewrites.prepare(graph, (), EngineOptions())
+    rewrites.optimize_graph(graph, (), EngineOptions())
     return graph.nodes()
 
 
@@ -167,7 +167,7 @@ def token_rows(nodes):
         type(node.op)
         for node in nodes
         for y in node.outputs
-        if (y.rows.level or y.rows.loop) and y.kind is Kind.REAL
+        if (y.rows.level or y.rows.loop) and y.kind is Kind.DENSE
     ]
 
 
@@ -187,7 +187,7 @@ def test_a_few_outputs_are_pooled_in_place_of_wide_rows():
     nodes = rewritten(
         lambda words: fc_layer(pooling_layer(embedding_layer(words, 32), AvgPooling()), 2)
     )
-    assert [node.outputs[0].width for node in nodes if isinstance(node.op, ops.Bag)] == [2]
+    assert [node.outputs[0].width for node in nodes if isinstance(node.op, ops.EmbeddingBag)] == [2]
 
 
 def test_only_the_recurrent_matmul_runs_step_by_step():
@@ -195,10 +195,10 @@ def test_only_the_recurrent_matmul_runs_step_by_step():
         return last_seq(simple_lstm(simple_lstm(embedding_layer(words, 4), 3), 3))
 
     nodes = rewritten(build)
-    in_loop = depths(plan(nodes))
+    in_loop = loop_depths(plan(nodes))
     matmuls = [node for node in nodes if isinstance(node.op, ops.MatMul)]
     assert sum(in_loop[node] for node in matmuls) == 2
     assert sum(node.outputs[0].rows.is_unique for node in matmuls) == 1
-    assert token_rows(nodes).count(ops.GatherOutside) == 1
+    assert token_rows(nodes).count(ops.LoopInvariantGather) == 1
     assert ops.Gather not in token_rows(nodes)
-    assert token_rows(nodes).count(ops.Recall) == 2  # The outputs, but not the cells.
+    assert token_rows(nodes).count(ops.Delay) == 2  # The outputs, but not the cells.

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import figures, run_command
+from tests.command import logged_metrics, run_command
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +29,7 @@ class Examples:
         """Saves the last pass in `model`, and returns the metrics of the last test."""
         log = self.run(config, "--save_dir=output", f"--num_passes={passes}", *flags)
         self.model = f"output/pass-{passes - 1:05d}"
-        return figures(log, "Test samples=")[-1]
+        return logged_metrics(log, "Test samples=")[-1]
 
     def predict(self, config, args="", *flags, status=0):
         flags = "--job=test", f"--init_model_path={self.model}", *flags

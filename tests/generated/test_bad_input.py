@@ -41,7 +41,7 @@ def test_the_added_projects_work_until_they_are_changed():
     [
         ("print('The faulty line ran')", "accepted"),
         (
-            "import paddlish.layers.core.arguments as a; a.number(1, '', None)",
+            "import paddlish.layers.core.arguments as a; a.float_arg(1, '', None)",
             "passed on TypeError",
         ),
         ("from paddlish.errors import *; raise ConfigError('no', 'nowhere')", "named no place"),

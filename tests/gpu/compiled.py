@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from paddlish.jit.abi import ArrayKind
+from paddlish.jit.abi import ArrayType
 from paddlish.jit.cuda import binaries
 from paddlish.kernels.optim.dense import update
 from tests.gpu import zoo
@@ -41,8 +41,8 @@ def compiled(variant):
 
 
 def has_float64_rows(variant):
-    return ArrayKind("float64", 2) in variant.signature.kinds or (
-        ArrayKind("float64", 1) in variant.signature.kinds
+    return ArrayType("float64", 2) in variant.signature.arg_types or (
+        ArrayType("float64", 1) in variant.signature.arg_types
         and variant.signature.kernel is not update  # Its clock.
     )
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from paddlish.errors import DeviceError
 from paddlish.runtime.cuda.driver import Driver
-from paddlish.runtime.cuda.executor import CardMachine
+from paddlish.runtime.cuda.executor import CudaExecutor
 from paddlish.runtime.cuda.simulator import SimulatedDriver
-from paddlish.runtime.options import Gpu
+from paddlish.runtime.options import GpuOptions
 from tests.harness import Trial
 
 
@@ -32,8 +32,8 @@ class GpuTrial(Trial):
     def __init__(self, build, inputs, *, driver=None, gpu=None, **options):
         super().__init__(build, inputs, **options)
         self.executor.close()
-        chosen = replace(self.executor.options, gpu=gpu or Gpu())
-        self.executor = CardMachine(chosen, driver or any_driver())
+        chosen = replace(self.executor.options, gpu=gpu or GpuOptions())
+        self.executor = CudaExecutor(chosen, driver or any_driver())
 
 
 def saved(learner, trial):

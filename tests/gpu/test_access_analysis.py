@@ -6,17 +6,25 @@ import numpy as np
 import pytest
 
 from paddlish.jit.cuda.access_analysis import effects_of
-from paddlish.jit.language import Block, as_matrix, kernel, lane_sum, lanes, share, stack
+from paddlish.jit.language import (
+    BlockSize,
+    as_matrix,
+    kernel,
+    lane_sum,
+    lanes,
+    stack_array,
+    thread_range,
+)
 from paddlish.kernels.cpu import gather_scatter
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.runtime.buffers import View
-from paddlish.runtime.cuda.executor import CardMachine
+from paddlish.runtime.cuda.executor import CudaExecutor
 from paddlish.runtime.cuda.placement import accessed, written
 from paddlish.runtime.options import EngineOptions
 from paddlish.runtime.tape import Tape
 from tests.gpu.devices import any_driver
 
-FEW = Block(2)
+FEW = BlockSize(2)
 
 
 class Pair(NamedTuple):
@@ -27,19 +35,19 @@ class Pair(NamedTuple):
 @kernel
 def centre(part, pair, shape_only):
     y, x = pair
-    for i in share(part, len(shape_only)):
+    for i in thread_range(part, len(shape_only)):
         total = 0.0
         for j in lanes(x.shape[1]):
             total += x[i, j]
         mean, row = lane_sum(total) / x.shape[1], as_matrix(y[i], 1, x.shape[1])
         for j in lanes(x.shape[1]):
-            put(row, 0, j, x[i, j] - mean, False)
+            store_or_add(row, 0, j, x[i, j] - mean, False)
 
 
 @kernel
 def centre_by_stack(part, pair, shape_only):
-    kept = stack(pair.second, FEW)
-    for i in share(part, len(shape_only)):
+    kept = stack_array(pair.second, FEW)
+    for i in thread_range(part, len(shape_only)):
         kept[0] = 0
         for j in range(pair.second.shape[1]):
             kept[0] += pair.second[i, j]
@@ -62,7 +70,7 @@ def test_a_new_kernel_runs_on_the_gpu_or_else_on_the_host(kernel, is_portable):
     (call,) = tape.code
     assert (accessed(call), written(call)) == (list(pair), [pair.first])
     assert effects_of(call.signature()).is_portable == is_portable
-    with CardMachine(EngineOptions(), any_driver()) as executor:
+    with CudaExecutor(EngineOptions(), any_driver()) as executor:
         executor.link(tape).run()
     np.testing.assert_allclose(y, expected)
 

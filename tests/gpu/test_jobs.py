@@ -10,7 +10,7 @@ import pytest
 import paddlish
 from paddlish.errors import DeviceError, ResourceError
 from paddlish.runtime.cuda import simulator as simulated
-from tests.command import figures, run_command, working_in
+from tests.command import logged_metrics, run_command, working_in
 from tests.gpu.devices import has_real_gpu
 
 GPU = "--use_gpu=true"
@@ -29,8 +29,8 @@ def test_training_logs_and_saves_what_the_cpu_does(project, any_gpu):
     on_cpu, on_gpu = project.run(*flags), project.run(*flags, GPU, "--save_dir=gpu")
     assert "Using GPU 0, " in on_gpu
     assert all_close(
-        figures(on_gpu, "Batch=|Test samples=|avg_abs_val"),
-        figures(on_cpu, "Batch=|Test samples=|avg_abs_val"),
+        logged_metrics(on_gpu, "Batch=|Test samples=|avg_abs_val"),
+        logged_metrics(on_cpu, "Batch=|Test samples=|avg_abs_val"),
     )
     assert all_close(project.values("gpu/pass-00001"), project.values("out/pass-00001"))
 
@@ -49,9 +49,9 @@ def test_a_run_resumes_exactly_on_the_gpu_and_closely_across_devices(project, an
 def test_each_saved_pass_is_tested_with_its_own_values(project, any_gpu):
     project.run("--num_passes=2")
     flags = "--job=test", "--num_passes=2", "--test_pass=0"
-    on_gpu = figures(project.run(*flags, GPU))
+    on_gpu = logged_metrics(project.run(*flags, GPU))
     assert on_gpu[0] != on_gpu[1]
-    assert all_close(on_gpu, figures(project.run(*flags)))
+    assert all_close(on_gpu, logged_metrics(project.run(*flags)))
 
 
 @pytest.mark.parametrize(("job", "shown"), [("time", "out"), ("checkgrad", "_out.w0")])
@@ -84,7 +84,7 @@ def test_a_layer_can_stay_on_the_cpu(project, any_gpu):
         "Parameter _out.w0: GPU 0",
     ):
         assert log.count(line) == 1
-    assert all_close(figures(log), figures(project.run()))
+    assert all_close(logged_metrics(log), logged_metrics(project.run()))
 
 
 def test_a_bad_id_gets_the_same_error(project, any_gpu):

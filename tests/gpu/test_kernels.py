@@ -47,13 +47,13 @@ HOST_MODULES = [
 ]
 HOST_KERNELS = [
     asserts.has_height,
-    ctc.measure,
+    ctc.size_workspaces,
     dense.count_average,
-    dense.tick,
+    dense.advance_clock,
     finite_check.mark_not_finite,
     embedding_bag.bag_scale,
-    gather_scatter.carry_in,
-    gather_scatter.carry_out,
+    gather_scatter.index_loaded_state,
+    gather_scatter.count_stored_state,
     labels.densify,
     labels.whole_span,
     lazy.count_step,
@@ -65,7 +65,7 @@ HOST_KERNELS = [
     reductions.spans_are_short,
     reductions.tile_spans,
     reductions.zero_counters,
-    sampled_softmax.draw_noise,
+    sampled_softmax.negative_sample,
     sampled_softmax.noise_spans,
     sampled_softmax.path_spans,
     sampled_softmax.path_steps,
@@ -77,15 +77,15 @@ HOST_KERNELS = [
 # On a GPU the engine uses im2col and plain GEMMs, with no packing, split-K or fused max pooling.
 CPU_MODULES = [direct, maxpool_backward, winograd]
 CPU_KERNELS = [
-    elementwise.column_sum_halves,
-    finite_check.are_moderate,
-    embedding_bag.bag_halves,
-    matmul.multiply_halves,
+    elementwise.column_sums_split_k,
+    finite_check.cannot_overflow,
+    embedding_bag.bag_split_k,
+    matmul.gemm_split_k,
     matmul.pack,
-    segment_max.project_max,
-    segment_max.winners_bias_gradient,
-    segment_max.winners_input_gradient,
-    segment_max.winners_weight_gradient,
+    segment_max.matmul_segment_max,
+    segment_max.matmul_max_bias_gradient,
+    segment_max.matmul_max_input_gradient,
+    segment_max.matmul_max_weight_gradient,
 ]
 # The host needs a search's surviving beams, and the ids of a lookup that the model has chosen.
 SYNCHRONIZING_KERNELS = {

@@ -15,10 +15,10 @@ from paddlish.runtime.cuda import driver as drivers
 from paddlish.runtime.cuda import lowering, stream
 from paddlish.runtime.cuda.allocator import Allocator
 from paddlish.runtime.cuda.driver import binding
-from paddlish.runtime.cuda.executor import CardMachine
+from paddlish.runtime.cuda.executor import CudaExecutor
 from paddlish.runtime.cuda.launch_queue import THREAD_LOCAL_CAPTURE
 from paddlish.runtime.cuda.simulator import MEMORY, SimulatedDevice, SimulatedDriver
-from paddlish.runtime.options import EngineOptions, Gpu, Tuning
+from paddlish.runtime.options import EngineOptions, GpuOptions, Tuning
 from paddlish.runtime.tape import Tape
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
@@ -184,11 +184,11 @@ def test_a_host_callback_reads_and_writes_its_views():
         columns *= 2
 
     tape.call(elementwise.copy, between, weights, False)
-    tape.host(double, between.columns(1, 1))
-    tape.host(double, View.of(weights))
+    tape.call_host(double, between.columns(1, 1))
+    tape.call_host(double, View.of(weights))
     tape.call(elementwise.copy, between, weights, True)
     tape.call(elementwise.copy, out, between, False)
-    with CardMachine(EngineOptions(), any_driver()) as executor:
+    with CudaExecutor(EngineOptions(), any_driver()) as executor:
         executor.link(tape).run()
     assert seen[0].tolist() == [[1], [4]]
     assert out.tolist() == [[0, 4, 6], [9, 16, 15]]
@@ -196,7 +196,7 @@ def test_a_host_callback_reads_and_writes_its_views():
 
 def test_an_array_may_change_as_soon_as_it_is_uploaded():
     numbers, found = np.arange(4.0), np.zeros(4)
-    with CardMachine(EngineOptions(), any_driver()) as executor:
+    with CudaExecutor(EngineOptions(), any_driver()) as executor:
         address = executor.memory.allocate(numbers.nbytes, "numbers", "")
         executor.memory.stream.upload(address, numbers)
         numbers[:] = -1
@@ -208,13 +208,13 @@ def test_a_batch_that_fits_only_without_spare_rows_is_allocated():
     weights, extent = np.ones((1, 1024)), Extent(1)
     tape = Tape(parameters={"w": weights})
     tape.call(elementwise.copy, Buffer(extent, 1024, weights.dtype).view(), weights, False)
-    options = EngineOptions(gpu=Gpu(memory_fraction=(20 << 20) / MEMORY))
-    with CardMachine(options, SimulatedDriver(0)) as executor:
+    options = EngineOptions(gpu=GpuOptions(memory_fraction=(20 << 20) / MEMORY))
+    with CudaExecutor(options, SimulatedDriver(0)) as executor:
         executor.link(tape)
         for rows, capacity in ((100, 150), (1200, 1200)):
-            extent.cells[1] = rows
+            extent.descriptor[1] = rows
             extent.grow()
-            assert extent.cells[2] == capacity
+            assert extent.descriptor[2] == capacity
 
 
 def test_closing_frees_everything():
@@ -235,7 +235,9 @@ def test_an_error_of_the_driver_is_reported():
 
 
 def test_the_arena_coalesces_freed_ranges():
-    allocator = Allocator(SimulatedDriver(0), Gpu(allow_growth=False, memory_fraction=2**-22))
+    allocator = Allocator(
+        SimulatedDriver(0), GpuOptions(allow_growth=False, memory_fraction=2**-22)
+    )
     blocks = [allocator.allocate(200, "a block", "") for _ in range(4)]
     for at in (0, 2):
         allocator.free(blocks[at])

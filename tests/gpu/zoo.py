@@ -233,12 +233,12 @@ def results(trial, model):
     drawn = (trial.samples(lengths, seed) for seed, lengths in enumerate(model.lengths))
     batches = trial.batches(*(list(map(model.fix_sample, samples)) for samples in drawn))
     found, tester = {}, trial.tester()
-    if model.trains:
+    if model.is_training:
         learner = trial.learner()
         scores = learner.train(batches)
         learner.end_pass()
         found |= {"cost": scores.cost, **scores.arrays(), **saved(learner, trial)}
-        found |= {name: x.copy() for name, x in (learner.state() | learner.carried()).items()}
+        found |= {name: x.copy() for name, x in (learner.state() | learner.rnn_state()).items()}
         tester = learner.tester(trial.network)
     tester.start()
     for _, outputs in tester.predict(batches.between(0, 1)):

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.data.collate.collator import pack
+from paddlish.data.collate.collator import collate
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.inference.preprocess import Preprocessor
-from paddlish.providers.features.encoder import Field
+from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.trainer.PyDataProvider2 import *
 from tests.providers.reading import trained
 
@@ -73,7 +73,7 @@ def test_slots_are_collated_or_refused_as_by_pack(input_type, data):
     dicts = sample.map(lambda values: dict(zip("xy", values, strict=True)))
     preprocessor = Preprocessor(slots, None, None)
     for samples in data.draw(st.lists(st.lists(sample, max_size=3) | st.lists(dicts, max_size=3))):
-        expected = outcome(lambda x: as_lists(pack(iter(x), slots, "the input")), samples)
+        expected = outcome(lambda x: as_lists(collate(iter(x), slots, "the input")), samples)
         assert outcome(preprocessor.apply, samples, None, as_lists) == expected
 
 
@@ -108,10 +108,10 @@ FIELDS = [
 def test_raw_samples_are_encoded_or_refused_as_in_training(tmp_path, options, value):
     table = "n,m,t\n1,0.5,a\n4,-2,b cé 3\n0,0,it's a b!\n"
     fast, slow = (trained(tmp_path, "csv", table, slots={"x": options}) for _ in range(2))
-    slow.fields["x"].encode_plain = lambda values: Field.encode_plain(None, values)
+    slow.encoders["x"].encode_fast = lambda values: FeatureEncoder.encode_fast(None, values)
     slots = [Slot("x", fast.types["x"], id_limit=fast.types["x"].dim)]
     preprocessors = [Preprocessor(slots, reader, "csv") for reader in (fast, slow)]
-    row = st.fixed_dictionaries(dict.fromkeys(fast.fields["x"].keys, mostly(value)))
+    row = st.fixed_dictionaries(dict.fromkeys(fast.encoders["x"].keys, mostly(value)))
 
     @SEEDED
     @given(st.lists(row, min_size=1, max_size=3))

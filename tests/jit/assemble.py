@@ -16,7 +16,7 @@ def main(triple, cpu, features):
     target.LANES = target.lanes_of(features)
 
     from paddlish.engine.ops.conv.indirection import panels_of, plan_of
-    from paddlish.graph.ops import Convolve, Side
+    from paddlish.graph.ops import Conv2d, ConvAxis
     from paddlish.jit.cpu.backend import optimised
     from paddlish.jit.cpu.build import translate
     from paddlish.kernels.cpu import matmul
@@ -26,10 +26,10 @@ def main(triple, cpu, features):
     from paddlish.runtime.tape import Call
 
     matrix, words = View.of(np.zeros((1, 1), np.float32)), View.of(np.zeros((1, 1), np.int64))
-    axis = Side(size=8, window=3, stride=1, padding=1, total=8)
-    op, flat = Convolve(axis, axis, channels=2, filters=2, groups=1), matrix.flat()
+    axis = ConvAxis(input_size=8, kernel_size=3, stride=1, padding=1, output_size=8)
+    op, flat = Conv2d(axis, axis, channels=2, filters=2, groups=1), matrix.flat()
     calls = {
-        "gemm": (matmul.multiply, [*[matrix] * 4, matmul.Product(False, matmul.PLAIN, False)]),
+        "gemm": (matmul.gemm, [*[matrix] * 4, matmul.GemmSpec(False, matmul.PLAIN, False)]),
         "conv2d": (
             direct.convolve,
             [flat, False, flat, matrix, matrix, panels_of(op), plan_of(op)],

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from paddlish.jit.cpu.compile_thread import relay
+from paddlish.jit.cpu.compile_thread import compile_thread
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def _nothing_is_left_behind():
 
 def test_jobs_run_in_order_on_another_thread():
     seen = []
-    with relay() as submit:
+    with compile_thread() as submit:
         submit(lambda: seen.append(threading.current_thread() is threading.main_thread()))
         submit(seen.extend, [1, 2])
     assert seen == [False, 1, 2]
@@ -32,7 +32,7 @@ def test_an_error_of_the_thread_is_raised_and_cancels_the_rest():
     seen = []
 
     def work():
-        with relay() as submit:
+        with compile_thread() as submit:
             submit(int, "a word")
             submit(seen.append, 1)
 
@@ -50,7 +50,7 @@ def test_an_interrupt_waits_only_for_the_running_job():
         seen.append("finished")
 
     def work():
-        with relay() as submit:
+        with compile_thread() as submit:
             submit(slowly)
             submit(seen.append, "begun")
             began.wait()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from paddlish.jit import target
-from paddlish.jit.call import Direct
+from paddlish.jit.call import BoundKernel
 from paddlish.jit.cpu.fma import contract_fma
 from paddlish.jit.language import inline, kernel, lanes
 
@@ -25,7 +25,7 @@ def list_range(out, start, stop, step):
 def test_ranges():
     for ends in itertools.product((-3, 0, 4), (-5, 0, 4, 5), (-2, -1, 1, 3)):
         actual, expected = np.zeros((2, 16), np.int64)
-        Direct(list_range, actual, *ends)()
+        BoundKernel(list_range, actual, *ends)()
         list_range(expected, *ends)
         assert actual.tolist() == expected.tolist()
 
@@ -45,7 +45,7 @@ def builtins(out, a, b):
 def test_scalar_builtins(numbers):
     a, b = np.array(list(itertools.product(numbers, numbers))).T.copy()
     actual, expected = np.zeros((2, len(a), 4))
-    Direct(builtins, actual, a, b)()
+    BoundKernel(builtins, actual, a, b)()
     with np.errstate(divide="ignore"):
         builtins(expected, a, b)
     assert actual.tolist() == expected.tolist()
@@ -58,7 +58,7 @@ def use_numba_builtins(x):
 
 def test_what_numba_compiles_on_its_own_is_linked_in():
     x = np.array([2.0, 3.0, 0.52])
-    Direct(use_numba_builtins, x)()
+    BoundKernel(use_numba_builtins, x)()
     assert x[0] == 16.5
 
 
@@ -75,8 +75,8 @@ def add_first_twice(y, x):
 
 def test_a_kernel_is_called_by_a_tape_and_by_another_kernel():
     y, x = np.zeros(1), np.ones(1)
-    Direct(add_first, y, 0, x)()
-    Direct(add_first_twice, y, x)()
+    BoundKernel(add_first, y, 0, x)()
+    BoundKernel(add_first_twice, y, x)()
     assert y[0] == 3
 
 
@@ -95,7 +95,7 @@ def subtract_squares(y, x):
 def test_multiply_add_fuses_in_full_vectors_and_in_the_tail():
     x = np.full(target.LANES + 3, 1 + 2.0**-12, np.float32)
     y = x * x
-    Direct(subtract_squares, y, x)()
+    BoundKernel(subtract_squares, y, x)()
     assert y.tolist() == [-(2.0**-24)] * len(y)
 
 

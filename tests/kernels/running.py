@@ -1,6 +1,6 @@
 """Calls single kernels on NumPy arrays."""
 
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.runtime.tape import Tape
 
@@ -12,5 +12,5 @@ def run(kernel, *arguments, threads=1):
 
 
 def run_tape(tape, threads):
-    with Machine(EngineOptions(threads, tuning=Tuning(always_split=True))) as executor:
+    with Executor(EngineOptions(threads, tuning=Tuning(always_split=True))) as executor:
         executor.link(tape).run()

@@ -60,7 +60,7 @@ def test_dropout_masks_are_fair_and_independent():
             y,
             False,
             ones,
-            elementwise.Mask(0.3, 1.0, 1, seed),
+            elementwise.DropoutMask(0.3, 1.0, 1, seed),
             np.array([step]),
             np.array([0, 400]),
             None,

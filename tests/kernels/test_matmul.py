@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from paddlish.jit.language import TILE_COLUMNS
 from paddlish.kernels.cpu import matmul
-from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, Product
+from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, GemmSpec
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Label, Tape
 from tests.kernels.running import run, run_tape
@@ -38,12 +38,12 @@ def test_every_layout_at_any_shape_and_thread_count(
     for threads in (1, 4):
         c, padded = guarded(addend)
         run(
-            matmul.multiply,
+            matmul.gemm,
             c,
             c,
             a_operand,
             b_operand,
-            Product(a_transposed, layout, has_addend),
+            GemmSpec(a_transposed, layout, has_addend),
             threads=threads,
         )
         assert np.isnan(padded[:, :3]).all()
@@ -58,16 +58,16 @@ def test_every_layout_at_any_shape_and_thread_count(
 def test_split_k_adds_up_to_the_gemm_at_any_thread_count(m, k, n, a_transposed, has_addend):
     random = np.random.default_rng(0)
     a, b, addend = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
-    a_operand, spec = a.T.copy() if a_transposed else a, Product(a_transposed, PLAIN, has_addend)
+    a_operand, spec = a.T.copy() if a_transposed else a, GemmSpec(a_transposed, PLAIN, has_addend)
     results = []
     for threads in (1, 2, 3, 5):
         c, partial, tape, done = addend.copy(), np.zeros_like(addend), Tape(), Label()
         tape.call(
-            matmul.multiply_halves, c, partial, c, a_operand, b, spec, rows=View.of(b), jump=done
+            matmul.gemm_split_k, c, partial, c, a_operand, b, spec, rows=View.of(b), jump=done
         )
         tape.place(done)
         run_tape(tape, threads)
-        assert partial.any() == (m * n > 0 and k >= max(2 * m, matmul.SHALLOWEST_HALVED))
+        assert partial.any() == (m * n > 0 and k >= max(2 * m, matmul.MIN_SPLIT_K))
         results.append(c + partial)
         np.testing.assert_array_equal(results[0], results[-1])
     np.testing.assert_allclose(results[0], has_addend * addend + a.astype(float) @ b, atol=3e-4)
@@ -82,17 +82,17 @@ def test_skipping_zeros_gives_the_same_numbers(m, k, n, a_transposed, b_transpos
     a[:, 7] = 0
     panels, tiled = np.empty((matmul.packed_rows(k, n), TILE_COLUMNS), np.float32), addend.copy()
     run(matmul.pack, panels, b, False)
-    run(matmul.multiply, tiled, tiled, a, panels, Product(False, PACKED, has_addend))
+    run(matmul.gemm, tiled, tiled, a, panels, GemmSpec(False, PACKED, has_addend))
 
     b[7] = np.nan  # Only a GEMM that skips the zeros of a never reads this.
     (a_operand, _), (b_operand, _) = (
         guarded(a.T if a_transposed else a),
         guarded(b.T if b_transposed else b),
     )
-    spec = Product(a_transposed, TRANSPOSED if b_transposed else PLAIN, has_addend)
+    spec = GemmSpec(a_transposed, TRANSPOSED if b_transposed else PLAIN, has_addend)
     for threads in (1, 3):
         c, padded = guarded(addend)
-        run(matmul.multiply, c, c, a_operand, b_operand, spec, threads=threads)
+        run(matmul.gemm, c, c, a_operand, b_operand, spec, threads=threads)
         assert np.isnan(padded).sum() == padded.size - addend.size
         np.testing.assert_array_equal(c.array(), tiled)
 
@@ -103,15 +103,15 @@ def test_leading_rows_of_zeros_change_no_sum(zero_rows):
     a, b, addend = (random.standard_normal(s, np.float32) for s in ((600, 20), (600, 35), (20, 35)))
     a[:zero_rows] = 0
     c, partial, tape, done = addend.copy(), np.zeros_like(addend), Tape(), Label()
-    spec = Product(True, PLAIN, True)
-    tape.call(matmul.multiply_halves, c, partial, c, a, b, spec, rows=View.of(b), jump=done)
+    spec = GemmSpec(True, PLAIN, True)
+    tape.call(matmul.gemm_split_k, c, partial, c, a, b, spec, rows=View.of(b), jump=done)
     tape.place(done)
     run_tape(tape, 2)
     np.testing.assert_allclose(c + partial, addend + a.T.astype(float) @ b, atol=2e-4)
 
     panels, y = np.empty((matmul.packed_rows(20, 35), TILE_COLUMNS), np.float32), np.empty_like(b)
     run(matmul.pack, panels, addend, False)
-    run(matmul.multiply, y, b, a, panels, Product(False, PACKED, True), threads=2)
+    run(matmul.gemm, y, b, a, panels, GemmSpec(False, PACKED, True), threads=2)
     np.testing.assert_allclose(y, b + a.astype(float) @ addend, atol=2e-4)
 
 
@@ -123,5 +123,5 @@ def test_gemm_of_integers_with_a_large_k_is_exact(rows):
     run(matmul.pack, panels, b, False)
     for b_operand, layout in ((b, PLAIN), (panels, PACKED)):
         c = np.empty((rows, 150), np.float32)
-        run(matmul.multiply, c, c, a, b_operand, Product(False, layout, False))
+        run(matmul.gemm, c, c, a, b_operand, GemmSpec(False, layout, False))
         np.testing.assert_array_equal(c, a @ b)

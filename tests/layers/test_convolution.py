@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from paddlish.engine.rewrites import prepare
+from paddlish.engine.rewrites import optimize_graph
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import FORCED, UNREWRITTEN, Input, Trial, check_gradients, predict, trainable
@@ -100,11 +100,11 @@ def test_gradients(case, trans):
 def algorithm(build, x, *, training):
     with Trial(trainable(build, {}) if training else build, {"x": x}) as trial:
         graph = trial.network.graph()
-        prepare(graph, (), trial.machine.options)
+        optimize_graph(graph, (), trial.executor.options)
     names = {type(node.op).__name__: node.op for node in graph.nodes()}
-    if "Convolve" in names:
-        return "Winograd" if names["Convolve"].by_winograd else "direct"
-    return "fused max pool" if "ConvolveMax" in names else "im2col"
+    if "Conv2d" in names:
+        return "Winograd" if names["Conv2d"].use_winograd else "direct"
+    return "fused max pool" if "Conv2dMaxPool" in names else "im2col"
 
 
 @pytest.mark.parametrize(

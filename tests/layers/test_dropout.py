@@ -7,7 +7,7 @@ from paddlish.checkpoint.initial_values import initialise
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
 from paddlish.graph.ir import apply
-from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import Input, Trial, check_gradients, predict
@@ -22,7 +22,9 @@ def in_training(build, input_type=ROWS, shape=(40, 60), steps=1, **options):
 
     def watch(*values):
         return apply(
-            ops.Watch(lambda *arrays: seen.append([y.reshape(shape).copy() for y in arrays])),
+            ops.HostCallback(
+                lambda *arrays: seen.append([y.reshape(shape).copy() for y in arrays])
+            ),
             values,
             values[0].rows,
             0,
@@ -30,7 +32,9 @@ def in_training(build, input_type=ROWS, shape=(40, 60), steps=1, **options):
 
     def watched(x):
         layers = build(x)
-        Draft("watch", None, *(layers if isinstance(layers, list) else [layers])).finish(0, watch)
+        LayerBuilder("watch", None, *(layers if isinstance(layers, list) else [layers])).finish(
+            0, watch
+        )
         return sum_cost(x)
 
     with Trial(watched, {"x": input_type}, **options) as trial:

@@ -12,7 +12,7 @@ from paddlish.errors import DataError
 from paddlish.layers.evaluators import pair_counts
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from tests.command import figures
+from tests.command import logged_metrics
 from tests.harness import Trial
 
 ONE = dense_vector(1)
@@ -34,7 +34,7 @@ def report(declare, batch, **inputs):
 
 
 def numbers(text):
-    return list(figures(text, marker="^")[0].values())
+    return list(logged_metrics(text, marker="^")[0].values())
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,9 @@ def test_pairs_are_counted_across_batches_and_sorted_blocks(max_pending, monkeyp
         tester, batches = trial.tester(), trial.batches(*(data[i::80] for i in range(80)))
         cuts = [0, 1, 2, 30, 31, 33, 70, 80]
         metrics = reduce(add, (tester.test(batches.between(*ends)) for ends in pairwise(cuts)))
-        auc, weighted, plain = (numbers(m.report(metrics.tallies[m]))[0] for m in metrics.measures)
+        auc, weighted, plain = (
+            numbers(m.report(metrics.accumulators[m]))[0] for m in metrics.metrics
+        )
 
     order = np.sign(score[:, None] - score)
     pairs = np.outer(weight * (label > 0), weight * (label == 0))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from paddlish.engine.rewrites import prepare
+from paddlish.engine.rewrites import optimize_graph
 from paddlish.errors import ConfigError
 from paddlish.layers.core.model_builder import building
 from paddlish.trainer.PyDataProvider2 import *
@@ -256,10 +256,10 @@ def test_a_stack_of_layers_changes_its_layout_only_at_the_ends():
 
     with Trial(build, {"x": image(3, 12, 12)}) as trial:
         graph = trial.network.graph()
-        prepare(graph, (), trial.machine.options)
+        optimize_graph(graph, (), trial.executor.options)
     on_samples = (node for node in graph.nodes() if any(not y.rows.count for y in node.outputs))
     counts = Counter(type(node.op).__name__ for node in on_samples)
-    assert counts["TransposeEach"] == 2
+    assert counts["BatchedTranspose"] == 2
 
 
 @pytest.mark.parametrize(

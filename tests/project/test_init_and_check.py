@@ -4,7 +4,7 @@ import random
 import pytest
 
 from paddlish.config.loading import load_config
-from tests.command import figures, run_command, working_in
+from tests.command import logged_metrics, run_command, working_in
 
 
 def init(folder, data, *flags, name="data.txt", status=0):
@@ -14,7 +14,7 @@ def init(folder, data, *flags, name="data.txt", status=0):
 
 def last_test(folder, passes):
     flags = "--config=config.yaml", f"--num_passes={passes}", "--saving_period=100"
-    return figures(run_command(folder / "new", "train", *flags))[-1]
+    return logged_metrics(run_command(folder / "new", "train", *flags))[-1]
 
 
 def slots(folder):

@@ -4,7 +4,7 @@ import io
 from itertools import pairwise
 
 from paddlish.providers.formats.files import from_stream
-from paddlish.providers.registry import Learnt, decode, make_reader
+from paddlish.providers.registry import FittedState, decode, make_reader
 
 
 def as_bytes(data):
@@ -15,7 +15,7 @@ def trained(folder, name, data, **options):
     """The reader as it comes back from `provider.json`."""
     path = folder / "train"
     path.write_bytes(as_bytes(data))
-    fitted = Learnt(name, options, make_reader(name, options).fit([str(path)]))
+    fitted = FittedState(name, options, make_reader(name, options).fit([str(path)]))
     return decode(fitted.encoded, "provider.json").reader()
 
 

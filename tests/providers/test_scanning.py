@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from paddlish.errors import DataError
 from paddlish.providers.features import vocabulary
-from paddlish.providers.features.encoder import CellError
-from paddlish.providers.features.numeric import numbers
+from paddlish.providers.features.encoder import FieldError
+from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
 from paddlish.providers.formats import files, scanner
 from paddlish.providers.formats.scanner import ScannedFields, Strings, StringTable
@@ -32,7 +32,9 @@ def test_fields_are_those_that_were_written(rows, quoted):
     first = np.arange(len(rows)) * 2
     assert fields.unquote()
     assert list(fields.at(first + 1)) == [token for _, token in rows]
-    np.testing.assert_allclose(numbers(fields.at(first)), [float(x) for x, _ in rows], rtol=1e-15)
+    np.testing.assert_allclose(
+        parse_numbers(fields.at(first)), [float(x) for x, _ in rows], rtol=1e-15
+    )
 
 
 @settings(seeded, max_examples=500)
@@ -44,10 +46,10 @@ def test_a_number_is_whatever_python_takes_for_one(token):
     except ValueError:
         expected = np.inf
     if abs(expected) > 3.5e38:
-        with pytest.raises(CellError):
-            numbers(fields)
+        with pytest.raises(FieldError):
+            parse_numbers(fields)
     else:
-        np.testing.assert_allclose(numbers(fields), [expected, 7], rtol=1e-15)
+        np.testing.assert_allclose(parse_numbers(fields), [expected, 7], rtol=1e-15)
 
 
 @pytest.mark.parametrize("decimal", ".,")
@@ -55,7 +57,7 @@ def test_short_numbers_are_exact(decimal):
     digits = ["98765432109"[:size] for size in range(1, 11)]
     tokens = [f"{x[:at]}.{x[at:]}" for x in digits for at in range(len(x) + 1)] + digits
     tokens += [f"-{token}" for token in tokens]
-    found = numbers(Strings.of([token.replace(".", decimal) for token in tokens]), decimal)
+    found = parse_numbers(Strings.of([token.replace(".", decimal) for token in tokens]), decimal)
     assert found.tolist() == list(map(float, tokens))
 
 

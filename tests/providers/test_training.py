@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from paddlish.providers.registry import load_fitted_state
-from tests.command import figures, run_command
+from tests.command import logged_metrics, run_command
 from tests.providers.reading import unlabelled
 
 DOC = (Path(__file__).parents[2] / "docs" / "data-files.md").read_text()
@@ -45,10 +45,10 @@ def test_the_fitted_state_is_saved_as_plain_data(texts):
 
 
 def test_testing_needs_no_training_data(texts):
-    (_, tested) = figures(texts.run())
+    (_, tested) = logged_metrics(texts.run())
     for path in texts.folder.glob("train*"):
         path.unlink()
-    (again,) = figures(texts.run("--job=test", "--init_model_path=out/pass-00000"))
+    (again,) = logged_metrics(texts.run("--job=test", "--init_model_path=out/pass-00000"))
     assert again["AvgCost"] == tested["cost"]
 
 
@@ -103,7 +103,7 @@ def test_the_commands_of_the_docs(tmp_path):
                 (folder / name).write_text(doc_file(name))
         else:
             logs.append(run_command(folder, *args))
-    assert figures(logs[-1])[0]["AvgCost"] == figures(logs[-2])[-1]["cost"]
+    assert logged_metrics(logs[-1])[0]["AvgCost"] == logged_metrics(logs[-2])[-1]["cost"]
 
 
 def test_the_plugin_of_the_docs(project, monkeypatch):
@@ -118,9 +118,9 @@ def test_the_plugin_of_the_docs(project, monkeypatch):
     (info / "entry_points.txt").write_text(points)
     monkeypatch.syspath_prepend(site)
 
-    expected = figures(project.run())
+    expected = logged_metrics(project.run())
     project.edit("config.py", '"reader", "process"', '"paddlish", "counted"')
-    assert figures(project.run()) == expected
+    assert logged_metrics(project.run()) == expected
 
     project.write("rows", "  1  2  3a\n  4  5  7b\n")
     spans = {"p": [0, 3], "q": [3, 6], "r": [6, 9], "label": [9, 10]}

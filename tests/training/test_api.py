@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import paddlish
-from tests.command import figures
+from tests.command import logged_metrics
 from tests.scratch_project import Project
 
 ERROR = "classification_error_evaluator"
@@ -35,7 +35,7 @@ def test_the_call_trains_as_the_command_does_and_returns_the_logs_metrics(projec
         ("pass", 1, 6, 12, 22),
         ("test", 1, 6, 12, 5),
     ]
-    lines = figures(log, r"\bPass=\d|\bTest samples=|\] +Batch=")
+    lines = logged_metrics(log, r"\bPass=\d|\bTest samples=|\] +Batch=")
     assert [x.cost for x in seen] == pytest.approx(
         [x.get("AvgCost", x.get("cost")) for x in lines], rel=1e-5
     )

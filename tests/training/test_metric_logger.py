@@ -12,7 +12,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from paddlish.training.logging.metric_logger import MetricLogger
-from tests.command import figures
+from tests.command import logged_metrics
 
 ERROR = "classification_error_evaluator"
 OFTEN = "--num_passes=3", "--log_period=2", "--test_period=3"
@@ -25,7 +25,7 @@ def lines(project, folder="out"):
 
 
 def test_the_lines_are_those_of_the_log(project):
-    logged = figures(project.run(*OFTEN), r"\bBatch=\d|\bTest samples=")
+    logged = logged_metrics(project.run(*OFTEN), r"\bBatch=\d|\bTest samples=")
     written = lines(project)
     assert [(x["kind"], x["batch"]) for x in written[:7]] == [
         *(("batch", 2), ("test", 3), ("batch", 4), ("batch", 6)),

@@ -7,13 +7,13 @@ import pytest
 from paddlish.errors import ConfigError
 from paddlish.training.jobs.checkgrad import Differentiator
 from paddlish.training.predictions import format_predictions
-from tests.command import figures, read_parameter
+from tests.command import logged_metrics, read_parameter
 
 PREDICT = "--job=test", "--config_args=is_predict=1", "--predict_output_dir=new/place"
 
 
 def test_test_job_repeats_the_tests_of_training(project):
-    costs = [line["cost"] for line in figures(project.run("--num_passes=3"), "Test samples")]
+    costs = [line["cost"] for line in logged_metrics(project.run("--num_passes=3"), "Test samples")]
 
     def tested(*flags):
         log = project.run("--job=test", *flags)
@@ -91,7 +91,7 @@ def test_unequal_rows_are_refused():
 @pytest.mark.parametrize("feed_data", ["0", "1"])
 def test_time_job(project, feed_data):
     log = project.run("--job=time", "--test_period=15", f"--feed_data={feed_data}")
-    (stat,) = figures(log, "Stat=FwdBwd")
+    (stat,) = logged_metrics(log, "Stat=FwdBwd")
     assert stat["count"] == 15
     assert 0 < stat["min"] <= stat["avg"] <= stat["max"] <= stat["total"]
     assert re.search(r"\] out +[\d.]+ +[\d.]+% +[1-9]\d* +[\d.]+\n", log)
@@ -99,7 +99,7 @@ def test_time_job(project, feed_data):
 
 
 def test_checkgrad_passes_right_gradients(project):
-    lines = figures(project.run("--job=checkgrad"), "step=")
+    lines = logged_metrics(project.run("--job=checkgrad"), "step=")
     assert len(lines) == 2
     for line in lines:
         assert abs(line["diff"]) < 1e-6

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.command import figures
+from tests.command import logged_metrics
 
 PREFIX = r"[IW]\d{8} \d\d:\d\d:\d\d\.\d{6} \d+ \w+\.py:\d+\] "
 ERROR = "classification_error_evaluator=# "
@@ -34,7 +34,7 @@ def test_dots_are_counted_across_batch_groups(project, period, dots):
 
 
 def test_current_cost_covers_the_batches_since_the_last_line(project):
-    first, second, _ = figures(project.run("--log_period=2"), r"\]  Batch=")
+    first, second, _ = logged_metrics(project.run("--log_period=2"), r"\]  Batch=")
     assert first["CurrentCost"] == first["AvgCost"]
     mean = (first["CurrentCost"] + second["CurrentCost"]) / 2
     assert second["AvgCost"] == pytest.approx(mean, rel=1e-4)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlish.data.chunks import Column, Table
+from paddlish.data.chunks import Chunk, Column
 from paddlish.data.collate.errors import BadValueError, describe_error
 from paddlish.data.collate.validation import (
     checked_ids,
@@ -17,7 +17,7 @@ from paddlish.data.collate.validation import (
 )
 from paddlish.data.loader.sample_stream import describe_sample, first_origin
 from paddlish.graph.slots import DataType, Slot
-from paddlish.messages import PlacedError, show, user_code
+from paddlish.messages import LocatedError, show, user_code
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ def blocks_of(process: Callable[[str], Iterable[Any]], entry: str) -> Generator[
     with user_code(f"{entry}: the provider"):
         for block in process(entry):
             if not isinstance(block, Block):
-                raise PlacedError(f"{entry}: a bulk provider yields Blocks, but got {show(block)}.")
+                raise LocatedError(
+                    f"{entry}: a bulk provider yields Blocks, but got {show(block)}."
+                )
             yield block
 
 
@@ -42,23 +44,23 @@ def block_chunks(
     order: Iterable[int],
     read: Callable[[str], Iterable[Block]],
     slots: Sequence[Slot],
-) -> Generator[Table, None, None]:
+) -> Generator[Chunk, None, None]:
     """One or more chunks, from the entries with the indices in `order`."""
-    yield Table({slot.name: to_column([], slot) for slot in slots}, np.empty(0, np.int64))
+    yield Chunk({slot.name: to_column([], slot) for slot in slots}, np.empty(0, np.int64))
     for index in order:
         entry, origin = entries[index], first_origin(index)
         for block in read(entry):
-            chunk = block_table(block, slots, entry, origin)
+            chunk = block_to_chunk(block, slots, entry, origin)
             yield chunk
             origin += len(chunk)
 
 
-def block_table(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0) -> Table:
+def block_to_chunk(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0) -> Chunk:
     """Validate a block and convert it to a chunk. `origin` is that of its first sample."""
     try:
         chunk = _check_shapes(block, slots, origin)
     except BadValueError as error:
-        raise PlacedError(f"{describe_error(error, entry, slots)}.") from None
+        raise LocatedError(f"{describe_error(error, entry, slots)}.") from None
     try:
         return _check_values(chunk, slots)
     except BadValueError:
@@ -67,10 +69,10 @@ def block_table(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0
         if block.lines is not None:
             location = f"{entry}, line {block.lines[row]}"
         message = f"{describe_error(found, location, slots)}. {found.hint}"
-        raise PlacedError(message.rstrip()) from None
+        raise LocatedError(message.rstrip()) from None
 
 
-def _check_shapes(block: Block, slots: Sequence[Slot], origin: int) -> Table:
+def _check_shapes(block: Block, slots: Sequence[Slot], origin: int) -> Chunk:
     columns, counts = {}, {}
     for slot in slots:
         if slot.name not in block.columns:
@@ -83,7 +85,7 @@ def _check_shapes(block: Block, slots: Sequence[Slot], origin: int) -> Table:
         counts[slot.name] = len(column.offsets[0]) - 1 if column.offsets else len(column.values)
     if len(set(counts.values())) > 1:
         raise BadValueError(f"the slots of a block differ in their number of samples: {counts}")
-    return Table(columns, origin + np.arange(counts[slots[0].name]))
+    return Chunk(columns, origin + np.arange(counts[slots[0].name]))
 
 
 def _column(given: Any, slot: Slot) -> Column:
@@ -112,7 +114,7 @@ def _column(given: Any, slot: Slot) -> Column:
     return Column(values, offsets, weights)
 
 
-def _check_values(chunk: Table, slots: Sequence[Slot]) -> Table:
+def _check_values(chunk: Chunk, slots: Sequence[Slot]) -> Chunk:
     """Validate the values. Returns a copy, since the provider may reuse its arrays."""
     columns = {}
     for slot in slots:
@@ -127,10 +129,10 @@ def _check_values(chunk: Table, slots: Sequence[Slot]) -> Table:
             error.slot = slot.name
             raise
         columns[slot.name] = Column(values, column.offsets, weights)
-    return Table(columns, chunk.origins)
+    return Chunk(columns, chunk.origins)
 
 
-def _first_error(chunk: Table, slots: Sequence[Slot]) -> tuple[int, BadValueError]:
+def _first_error(chunk: Chunk, slots: Sequence[Slot]) -> tuple[int, BadValueError]:
     """Bisect for the first invalid sample. Returns its position and its error."""
     good, bad = 0, len(chunk)
     while True:

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Column, Samples, Table, concatenate
+from paddlish.data.chunks import Chunk, Column, Samples, concatenate
 from paddlish.data.collate.errors import BadValueError, describe_error
 from paddlish.data.collate.hints import layout_hint
 from paddlish.data.collate.native import NativeCollator
 from paddlish.data.collate.python import PythonCollator
 from paddlish.data.collate.validation import to_column, to_integers
-from paddlish.data.loader.sample_stream import Feed, describe_sample
+from paddlish.data.loader.sample_stream import SampleStream, describe_sample
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.messages import USER_ERRORS, user_error
@@ -42,7 +42,7 @@ _MAX_WEIGHT = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Rules:
+class CollateOptions:
     """The provider's options that affect collation."""
 
     bare: bool = False
@@ -52,7 +52,7 @@ class Rules:
     calc_batch_size: Callable[[list[Any]], int] | None = None
 
 
-def pack(
+def collate(
     samples: Iterable[Any], slots: Sequence[Slot], origin: str | Callable[[int], str]
 ) -> Samples:
     """Collate and validate samples, each a list in slot order (even for one slot) or a dict.
@@ -64,9 +64,9 @@ def pack(
         # If this fails, the general path converts the unusual sample or explains the bad one.
         with suppress(BadValueError, KeyError, TypeError, ValueError):
             return Samples(len(samples), _collate_few(samples, slots), describe)
-    stream = Feed([origin if isinstance(origin, str) else ""], lambda _: samples)
+    stream = SampleStream([origin if isinstance(origin, str) else ""], lambda _: samples)
     stream.describe = describe
-    return concatenate(Packer(slots, stream, Rules()).chunks()).samples(stream.describe)
+    return concatenate(Collator(slots, stream, CollateOptions()).chunks()).samples(stream.describe)
 
 
 def _collate_few(samples: list[Any], slots: Sequence[Slot]) -> dict[str, Column]:
@@ -79,11 +79,16 @@ def _collate_few(samples: list[Any], slots: Sequence[Slot]) -> dict[str, Column]
     return {slot.name: to_column(list(values), slot) for slot, values in by_slot}
 
 
-class Packer:
+class Collator:
     """Collates one pass of a sample stream."""
 
     def __init__(
-        self, slots: Sequence[Slot], stream: Feed, options: Rules, *, long_chunks: bool = True
+        self,
+        slots: Sequence[Slot],
+        stream: SampleStream,
+        options: CollateOptions,
+        *,
+        long_chunks: bool = True,
     ) -> None:
         if not slots:
             raise DataError("the model has no data layer to feed")
@@ -95,7 +100,7 @@ class Packer:
         self.kept = 0
         self.dropped = 0
 
-    def chunks(self) -> Iterator[Table]:
+    def chunks(self) -> Iterator[Chunk]:
         """Yield one or more chunks, perhaps empty. Their boundaries do not affect sample order."""
         limit, work = _FIRST_CHUNK, 0
         max_samples, max_values = _CHUNK_SAMPLES, _CHUNK_VALUES
@@ -123,16 +128,16 @@ class Packer:
         rejects_repeats = self._options.check and any(slot.type.is_sparse for slot in self._slots)
         return self._options.calc_batch_size is None and not rejects_repeats
 
-    def _drain(self, native: NativeCollator | None, origins: NDArray[np.int64]) -> Table:
+    def _drain(self, native: NativeCollator | None, origins: NDArray[np.int64]) -> Chunk:
         if native is None:
             return self._collate(self._python.drain(), origins)
         count, columns = native.drain()
-        chunk = Table(columns, origins[:count])
+        chunk = Chunk(columns, origins[:count])
         if count == len(origins):
             return chunk
         return concatenate([chunk, self._collate(self._python.drain(), origins[count:])])
 
-    def _collate(self, by_slot: list[list[Any]], origins: NDArray[np.int64]) -> Table:
+    def _collate(self, by_slot: list[list[Any]], origins: NDArray[np.int64]) -> Chunk:
         """Convert all at once if that works; otherwise bisect to isolate the bad samples."""
         try:
             chunk = self._convert(by_slot, origins)
@@ -148,7 +153,7 @@ class Packer:
             self._collate([each[half] for each in by_slot], origins[half]) for half in halves
         )
 
-    def _convert(self, by_slot: list[list[Any]], origins: NDArray[np.int64]) -> Table:
+    def _convert(self, by_slot: list[list[Any]], origins: NDArray[np.int64]) -> Chunk:
         columns = {}
         for slot, values in zip(self._slots, by_slot, strict=True):
             try:
@@ -156,7 +161,7 @@ class Packer:
             except BadValueError as error:
                 error.slot = slot.name
                 raise
-        return Table(columns, origins)
+        return Chunk(columns, origins)
 
     def _reject(self, error: BadValueError, values: list[Any], origin: int) -> None:
         if isinstance(values[0], BadValueError):
@@ -172,7 +177,7 @@ class Packer:
             hint = layout_hint(error, values, self._slots, bare=self._python.bare)
         raise DataError(f"{message}. {hint or error.hint}".rstrip()) from None
 
-    def _with_weights(self, chunk: Table, by_slot: list[list[Any]]) -> Table:
+    def _with_weights(self, chunk: Chunk, by_slot: list[list[Any]]) -> Chunk:
         calc_batch_size = self._options.calc_batch_size
         if calc_batch_size is None:
             return chunk

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from paddlish.data.chunks import Column
 from paddlish.data.collate.python import PythonCollator
 from paddlish.graph.slots import SKIP, DataType, Slot
-from paddlish.jit.call import Direct
+from paddlish.jit.call import BoundKernel
 from paddlish.kernels.io import collate as kernels
 from paddlish.kernels.io.collate import CAPACITY, OFFSETS, REQUIRED, VALUES, WEIGHTS
 
@@ -37,7 +37,9 @@ class _KernelCollator:
         state = np.array([0, 0, 0, id(self._rejected), bare])
         self._state = state.data
         python = kernels.CPythonLayout.current()
-        self._kernel = Direct(kernels.collate_samples, python, state, descriptors, uses_python=True)
+        self._kernel = BoundKernel(
+            kernels.collate_samples, python, state, descriptors, uses_python=True
+        )
         self._full_columns: dict[str, Column] = {}
 
     def _collate(self, samples: Iterator[Any], total: int) -> Iterator[Any] | None:
@@ -56,7 +58,7 @@ class _KernelCollator:
                 slot.grow()
 
 
-class Tray(_KernelCollator):
+class ReusableCollator(_KernelCollator):
     """Collates into the same arrays on every call, so that a program has nothing to rebind."""
 
     def fill(self, samples: Iterable[Any], count: int) -> dict[str, Column] | None:

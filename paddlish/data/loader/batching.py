@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paddlish.data.chunks import Batches, Positions, Table
+from paddlish.data.chunks import BatchGroup, Chunk, Positions
 from paddlish.data.shuffle.keys import Keys, stable_argsort
 from paddlish.data.shuffle.spill_buffer import ChunkSource, SpillBuffer
 from paddlish.errors import DataError
@@ -16,7 +16,7 @@ _GROUP_CHUNKS = 8
 _GROUP_BYTES = 1 << 21
 
 
-def group_in_order(chunks: Iterable[Table], batch_size: int) -> Iterator[SpillBuffer]:
+def group_in_order(chunks: Iterable[Chunk], batch_size: int) -> Iterator[SpillBuffer]:
     """The chunks for each batch group: few at first, so that training starts at once."""
     buffer, count, buffered, weight, sent = SpillBuffer(), 0, 0, 0, 0
     for chunk in chunks:
@@ -41,16 +41,16 @@ class Batcher:
     value_limit: int = 2**31
     """Kernels count a slot's values in a batch with 32 bits."""
 
-    def batch_all(self, chunk: Table, keys: Keys | None = None) -> Batches:
+    def batch_all(self, chunk: Chunk, keys: Keys | None = None) -> BatchGroup:
         """Batch an entire chunk, sorted by `keys` if given."""
         order = stable_argsort(keys(chunk)) if keys else np.arange(len(chunk))
         return self._make_group(chunk, order, *self.find_bounds(chunk, order, is_last=True))
 
     def batch_groups(
         self, buffers: Iterable[ChunkSource], keys: Keys | None = None
-    ) -> Iterator[Batches]:
+    ) -> Iterator[BatchGroup]:
         """The batches of `batch_all`, from buffers that come in the order of their keys."""
-        leftover: list[Table] = []
+        leftover: list[Chunk] = []
         for buffer in buffers:
             if not buffer.footprint:
                 continue
@@ -64,7 +64,7 @@ class Batcher:
         yield from (self.batch_all(chunk) for chunk in leftover if len(chunk))
 
     def find_bounds(
-        self, chunk: Table, order: Positions, *, is_last: bool
+        self, chunk: Chunk, order: Positions, *, is_last: bool
     ) -> tuple[Positions, Positions]:
         """The bounds and sizes of the full batches, and with `is_last` of a short one too."""
         count = len(order)
@@ -85,15 +85,15 @@ class Batcher:
         return bounds, np.diff(totals[bounds])
 
     def _make_group(
-        self, chunk: Table, order: Positions, bounds: Positions, sizes: Positions
-    ) -> Batches:
-        group = Batches(chunk.samples(self.describe), order, bounds, sizes)
+        self, chunk: Chunk, order: Positions, bounds: Positions, sizes: Positions
+    ) -> BatchGroup:
+        group = BatchGroup(chunk.samples(self.describe), order, bounds, sizes)
         for name, column in chunk.columns.items():
             if column.values.size >= self.value_limit:
                 self._check_value_limit(group, name)
         return group
 
-    def _check_value_limit(self, group: Batches, name: str) -> None:
+    def _check_value_limit(self, group: BatchGroup, name: str) -> None:
         column = group.samples.columns[name]
         starts = np.arange(group.samples.count + 1)
         for level in column.offsets:

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from paddlish.data.chunks import BatchGroups, Table, concatenate, concatenate_if_fits, rechunk
+from paddlish.data.chunks import BatchGroups, Chunk, concatenate, concatenate_if_fits, rechunk
 from paddlish.data.collate.blocks import block_chunks, blocks_of
-from paddlish.data.collate.collator import Packer, Rules, limited_to_dim
+from paddlish.data.collate.collator import CollateOptions, Collator, limited_to_dim
 from paddlish.data.loader.batching import Batcher, group_in_order
 from paddlish.data.loader.prefetch import (
     Prefetcher,
@@ -27,7 +27,7 @@ from paddlish.data.loader.prefetch import (
     prefetch_from_disk,
     single_result,
 )
-from paddlish.data.loader.sample_stream import Feed, Interleaving
+from paddlish.data.loader.sample_stream import Interleaving, SampleStream
 from paddlish.data.provider import CacheType, find_entries, find_provider
 from paddlish.data.shuffle.keys import (
     Partitioner,
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("paddlish")
 
 T = TypeVar("T")
-_Loaded = Table | list[ChunkSource]
+_Loaded = Chunk | list[ChunkSource]
 """An entire pass: in memory, or partitioned into buckets on disk."""
 
 _PREFETCH_GROUPS = 4
@@ -78,7 +78,7 @@ class _PassSpec:
         return list(map(int, np.random.SeedSequence(entropy).generate_state(3)))
 
 
-class Source:
+class DataLoader:
     """A provider that has been found and started, with its file list."""
 
     def __init__(
@@ -100,7 +100,7 @@ class Source:
         self._may_be_empty = not is_train and not never_shuffle
         self._shuffles = bool(self._settings.should_shuffle) and not never_shuffle
         self._caches = self._settings.cache == CacheType.CACHE_PASS_IN_MEM
-        self._cache: tuple[_PassSpec, Table | SpillBuffer] | None = None
+        self._cache: tuple[_PassSpec, Chunk | SpillBuffer] | None = None
         self._prefetched: tuple[_PassSpec, Prefetcher[_Loaded]] | None = None
         self._rng_states: list[RngState] = []
         self._spare_files: list[TempFile] = []
@@ -109,7 +109,7 @@ class Source:
         self.types: dict[str, InputType] = self._provider.types(self._settings, slot_names)
         self.known_size: int | None = None
         """The total size of the batches of the last pass that was read to its end."""
-        self._shards: dict[tuple[int, int], Source] = {}
+        self._shards: dict[tuple[int, int], DataLoader] = {}
         self._is_shard = False
         self._process = partial(self._provider.process, self._settings)
         self._workers = self._fork(min(workers, len(self._entries))) if workers else None
@@ -145,10 +145,10 @@ class Source:
                 yield batches
         self.known_size = size
 
-    def head(self, slots: Mapping[str, Slot], seed: int, count: int) -> Table:
+    def head(self, slots: Mapping[str, Slot], seed: int, count: int) -> Chunk:
         """The first `count` samples, as the provider gives them."""
 
-        def collect(chunks: Iterator[Table]) -> Table:
+        def collect(chunks: Iterator[Chunk]) -> Chunk:
             taken, left = [], count
             while left and (chunk := next(chunks, None)) is not None:
                 taken.append(chunk.take(slice(0, min(left, len(chunk)))))
@@ -164,7 +164,7 @@ class Source:
         return self._caches or self._shuffles
 
     @property
-    def has_drawn(self) -> bool:
+    def uses_global_rng(self) -> bool:
         """Whether the provider has been seen to use `random` or `numpy.random`."""
         if self._workers is not None:
             return self._workers.uses_global_rng
@@ -184,7 +184,7 @@ class Source:
             batch_size, self._settings.can_over_batch_size, self._sample_stream().describe
         )
 
-    def shard(self, number: int, count: int, budget: int) -> "Source":
+    def shard(self, number: int, count: int, budget: int) -> "DataLoader":
         """A loader of the same provider on every `count`th entry. It may have no samples."""
         if (number, count) not in self._shards:
             self._shards[number, count] = shard = copy(self)
@@ -200,16 +200,16 @@ class Source:
             self._report_empty(f"no entry of {self._list_name} has any, or all failed the check")
         self.known_size = size
 
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         """Release the samples that are cached or prefetched for later passes."""
         for shard in self._shards.values():
-            shard.forget()
+            shard.clear_cache()
         self._cancel_prefetch()
         self._cache, self._shards = None, {}
         self._spare_files.clear()
 
     def close(self) -> None:
-        self.forget()
+        self.clear_cache()
         if self._workers is not None:
             self._workers.close()
 
@@ -241,7 +241,7 @@ class Source:
         if isinstance(cache, SpillBuffer) and not self._shuffles:
             yield from prefetch_from_disk(batcher.batch_groups(map(SpillBuffer, cache)))
             return
-        if isinstance(cache, Table):
+        if isinstance(cache, Chunk):
             yield from self._batch_groups(cache, current, batcher)
             return
         groups = self._batch_groups(self._load(current, cache), current, batcher)
@@ -265,7 +265,7 @@ class Source:
             partial(random_keys, current.seeds()[2]), self.budget // _PASS_BUDGET_PARTS
         )
 
-    def _cached(self, current: _PassSpec) -> Table | SpillBuffer:
+    def _cached(self, current: _PassSpec) -> Chunk | SpillBuffer:
         # A run that starts at a later pass must cache the same samples as one that starts at 0.
         first = replace(current, number=0)
         if self._cache is None or self._cache[0].slots != first.slots:
@@ -273,10 +273,10 @@ class Source:
             self._cache = first, single_result(self._start(first, None, self._fill_cache))
         return self._cache[1]
 
-    def _fill_cache(self, chunks: Iterator[Table]) -> Table | SpillBuffer:
+    def _fill_cache(self, chunks: Iterator[Chunk]) -> Chunk | SpillBuffer:
         chunk_size = spill_chunk_size(self.budget // _PASS_BUDGET_PARTS)
         held = concatenate_if_fits(chunks, self.budget, chunk_size)
-        if isinstance(held, Table):
+        if isinstance(held, Chunk):
             return held
         buffer = SpillBuffer(limit=0)
         for chunk in rechunk(held, chunk_size):
@@ -299,21 +299,21 @@ class Source:
     def _start_loading(self, current: _PassSpec, cache: SpillBuffer | None) -> Prefetcher[_Loaded]:
         partitioner = self._partitioner(current)
 
-        def load(chunks: Iterator[Table]) -> _Loaded:
+        def load(chunks: Iterator[Chunk]) -> _Loaded:
             if cache:
                 return partitioner.partition(chunks, cache.footprint, spare_files=self._spare_files)
             # The other half of the budget belongs to the pass that is training.
             held = concatenate_if_fits(
                 chunks, self.budget // 2, spill_chunk_size(partitioner.budget)
             )
-            if isinstance(held, Table):
+            if isinstance(held, Chunk):
                 return held
             return partitioner.partition(held, spare_files=self._spare_files)
 
         return self._start(current, cache, load)
 
     def _start(
-        self, current: _PassSpec, cache: SpillBuffer | None, collect: Callable[[Iterator[Table]], T]
+        self, current: _PassSpec, cache: SpillBuffer | None, collect: Callable[[Iterator[Chunk]], T]
     ) -> Prefetcher[T]:
         """Collect a pass, from the cache or else the provider, in one background step."""
 
@@ -359,16 +359,16 @@ class Source:
             else:
                 yield from batcher.batch_groups(buffers)
 
-    def _sample_stream(self, interleaving: Interleaving | None = None) -> Feed:
-        return Feed(self._entries, self._process, interleaving)
+    def _sample_stream(self, interleaving: Interleaving | None = None) -> SampleStream:
+        return SampleStream(self._entries, self._process, interleaving)
 
     def _chunks(
-        self, current: _PassSpec, stream: Feed, *, long_chunks: bool
-    ) -> Generator[Table, None, None]:
+        self, current: _PassSpec, stream: SampleStream, *, long_chunks: bool
+    ) -> Generator[Chunk, None, None]:
         settings = self._settings
         drop_invalid = settings.check and settings.check_fail_continue
-        options = Rules(True, settings.check, drop_invalid, settings.calc_batch_size)
-        collator = Packer(current.slots, stream, options, long_chunks=long_chunks)
+        options = CollateOptions(True, settings.check, drop_invalid, settings.calc_batch_size)
+        collator = Collator(current.slots, stream, options, long_chunks=long_chunks)
         with ExitStack() as stack:
             if self._workers is not None:
                 worker_pass = self._workers.start(self._entries, stream.order, current.seeds()[0])
@@ -394,7 +394,7 @@ class Source:
             raise DataError(problem)
         log.warning("There is nothing to test, as %s", problem)
 
-    def _why_empty(self, collator: Packer) -> str:
+    def _why_empty(self, collator: Collator) -> str:
         if collator.dropped:
             return f"all {collator.dropped} failed the check"
         if not self._entries:

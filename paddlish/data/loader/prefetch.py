@@ -18,8 +18,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from paddlish.data.chunks import Batches, BatchGroups
-from paddlish.jit.gil import switching_within
+from paddlish.data.chunks import BatchGroup, BatchGroups
+from paddlish.jit.gil import limit_switch_interval
 
 T = TypeVar("T")
 
@@ -146,11 +146,11 @@ class Prefetcher(Generic[T]):
     def _step(self) -> T | None:
         if self._closed:
             return None
-        with switching_within(_SWITCH_INTERVAL), self.rng_state:
+        with limit_switch_interval(_SWITCH_INTERVAL), self.rng_state:
             return next(self._items, None)
 
 
-def after_first_batch(groups: Iterator[Batches], action: Callable[[], object]) -> BatchGroups:
+def after_first_batch(groups: Iterator[BatchGroup], action: Callable[[], object]) -> BatchGroups:
     """The first of `groups`, with `action` done once its first batch has been used."""
     for first in islice(groups, 1):
         yield first.between(0, 1)
@@ -159,7 +159,7 @@ def after_first_batch(groups: Iterator[Batches], action: Callable[[], object]) -
             yield first.between(1, len(first))
 
 
-def prefetch_from_disk(groups: Iterator[Batches]) -> BatchGroups:
+def prefetch_from_disk(groups: Iterator[BatchGroup]) -> BatchGroups:
     """Read each batch group from disk while the one before it trains."""
     pending = []
 

@@ -52,7 +52,7 @@ def describe_sample(entry: str, origin: int) -> str:
     return f"{entry}, sample {origin % (1 << _POSITION_BITS) + 1}"
 
 
-class Feed:
+class SampleStream:
     """The samples of all entries, in list order or interleaved."""
 
     def __init__(

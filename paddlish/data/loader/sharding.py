@@ -15,17 +15,17 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from paddlish.data.chunks import (
-    Batches,
+    BatchGroup,
     BatchGroups,
+    Chunk,
     ChunkSamples,
     Column,
     Positions,
     Samples,
-    Table,
     concatenate,
 )
 from paddlish.data.loader.batching import Batcher
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.graph.slots import DataType, InputType
 
 _MAX_SAMPLES = 1 << 18
@@ -46,7 +46,7 @@ class _Piece(NamedTuple):
 
 
 class _Shard:
-    def __init__(self, groups: Iterator[Batches]) -> None:
+    def __init__(self, groups: Iterator[BatchGroup]) -> None:
         self._groups = groups
         self._pieces: deque[_Piece] = deque()
         self._weight = 0
@@ -90,9 +90,9 @@ class _Shard:
         return taken
 
 
-def read_shares(
-    loader: Source,
-    read: Callable[[Source, int], BatchGroups],
+def read_shards(
+    loader: DataLoader,
+    read: Callable[[DataLoader, int], BatchGroups],
     batch_size: int,
     seed: int,
     count: int,
@@ -123,7 +123,7 @@ def read_shares(
     loader.end_sharded_pass(size)
 
 
-def _weights(chunk: Table, order: Positions) -> Positions:
+def _weights(chunk: Chunk, order: Positions) -> Positions:
     return np.ones(len(order), np.int64) if chunk.weights is None else chunk.weights[order]
 
 
@@ -139,7 +139,7 @@ def _round_robin(
         weights = np.concatenate(given)[(lengths.cumsum() - lengths)[shard_index] + round_index]
     is_last = all(lookahead.is_last for lookahead in lookaheads)
     bounds, sizes = batcher.find_bounds(
-        Table({}, round_index, weights), np.arange(len(round_index)), is_last=is_last
+        Chunk({}, round_index, weights), np.arange(len(round_index)), is_last=is_last
     )
     batch = np.arange(len(sizes)).repeat(np.diff(bounds))
     bins = batch * len(lookaheads) + shard_index[: len(batch)]
@@ -149,7 +149,7 @@ def _round_robin(
 
 def _make_group(
     shards: Sequence[_Shard], counts: Positions, sizes: Positions, types: Mapping[str, InputType]
-) -> Batches:
+) -> BatchGroup:
     totals = counts.sum(axis=0).tolist()
     pieces = [x for shard, total in zip(shards, totals, strict=True) for x in shard.take(total)]
     samples, order = (
@@ -158,7 +158,7 @@ def _make_group(
     if len(shards) > 1:
         batch = np.tile(np.arange(len(counts)), len(shards)).repeat(counts.T.ravel())
         order = order[batch.argsort(kind="stable")]
-    return Batches(samples, order, np.append(0, counts.sum(axis=1).cumsum()), sizes)
+    return BatchGroup(samples, order, np.append(0, counts.sum(axis=1).cumsum()), sizes)
 
 
 def _concatenate_pieces(pieces: Sequence[_Piece]) -> tuple[Samples, Positions]:

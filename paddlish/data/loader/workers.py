@@ -25,11 +25,11 @@ from paddlish.data.collate.errors import BadValueError
 from paddlish.data.collate.python import PythonCollator
 from paddlish.data.collate.validation import to_column
 from paddlish.data.loader.prefetch import RngState
-from paddlish.data.loader.sample_stream import Feed
+from paddlish.data.loader.sample_stream import SampleStream
 from paddlish.data.shuffle.spill_file import spill_folder
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
-from paddlish.messages import PlacedError, show
+from paddlish.messages import LocatedError, show
 
 MessageSource = Callable[[str], Iterator[bytes]]
 """Gives the items of an entry as messages, each a pickled list."""
@@ -126,7 +126,7 @@ class WorkerPool:
                 message = connection.recv_bytes()
             except (EOFError, OSError):
                 problem = "its data worker died, from a crash or for want of memory"
-                raise PlacedError(f"{entry.name}: {problem}") from None
+                raise LocatedError(f"{entry.name}: {problem}") from None
             entry.has_ended |= not message
             if message and not entry.file.closed:
                 entry.add(message)
@@ -181,7 +181,7 @@ class WorkerPass:
             if not entry.sizes:
                 self._workers.exchange(self._assignments)
             elif isinstance(message := entry.pop(), str):
-                raise PlacedError(message)
+                raise LocatedError(message)
             elif message is _USED_GLOBAL_RNG:
                 self._workers.uses_global_rng = True
             else:
@@ -261,7 +261,7 @@ def block_messages(process: Process, entry: str) -> Iterator[bytes]:
 
 def sample_messages(process: Process, slots: Sequence[Slot], entry: str) -> Iterator[bytes]:
     """The samples of an entry, copied as they are yielded and pickled."""
-    stream, collator = Feed([entry], process), PythonCollator(slots, bare=True)
+    stream, collator = SampleStream([entry], process), PythonCollator(slots, bare=True)
     limit = 1
     while True:
         began = time.monotonic()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Positions, Table, bytes_of, concatenate
+from paddlish.data.chunks import Chunk, Positions, bytes_of, concatenate
 from paddlish.data.shuffle.spill_file import Int64Array, SpillFile, TempFile, allocate_bytes
 
 _PERMUTE_PARTS = 4
@@ -20,13 +20,13 @@ _PERMUTE_PARTS = 4
 
 
 class BucketFile:
-    def __init__(self, template: Table, count: int, spare_files: list[TempFile] | None) -> None:
+    def __init__(self, template: Chunk, count: int, spare_files: list[TempFile] | None) -> None:
         self._template, self._count = template.empty_like(), count
         self._samples = SpillFile(spare_files)
         self._index = SpillFile()
         """For each chunk and bucket: where its range starts, and the bytes of each array in it."""
 
-    def add(self, chunk: Table, order: Positions, bounds: Positions) -> None:
+    def add(self, chunk: Chunk, order: Positions, bounds: Positions) -> None:
         """Bucket `n` gets the samples at `order[bounds[n] : bounds[n + 1]]`."""
         step = -(-self._count // _PERMUTE_PARTS)
         for first in range(0, self._count, step):
@@ -35,7 +35,7 @@ class BucketFile:
                 chunk.take(order[part_bounds[0] : part_bounds[-1]]), part_bounds - part_bounds[0]
             )
 
-    def _write(self, chunk: Table, bounds: Positions) -> None:
+    def _write(self, chunk: Chunk, bounds: Positions) -> None:
         arrays = _with_lengths(chunk)
         row_bytes = [array[:1].nbytes for array in arrays]
         edges = np.column_stack(chunk.row_starts(bounds)) * row_bytes
@@ -60,7 +60,7 @@ class BucketFile:
 class Bucket:
     """The samples of one range of keys. A `ChunkSource`."""
 
-    template: Table
+    template: Chunk
     file: SpillFile
     ranges: Int64Array
 
@@ -68,7 +68,7 @@ class Bucket:
     def footprint(self) -> int:
         return self.template.footprint_of(self.ranges[:, 1:].sum(axis=0).tolist())
 
-    def __iter__(self) -> Iterator[Table]:
+    def __iter__(self) -> Iterator[Chunk]:
         """In chunks of about as many bytes as those that were added."""
         chunk_bytes = self.file.size // len(self.ranges)
         chunk_ids = self.ranges[:, 1:].sum(axis=1).cumsum() // chunk_bytes
@@ -76,10 +76,10 @@ class Bucket:
             if len(chunk := self._read([], ranges)):
                 yield chunk
 
-    def read_all(self, prefix: Sequence[Table]) -> Table:
+    def read_all(self, prefix: Sequence[Chunk]) -> Chunk:
         return self._read(prefix, self.ranges)
 
-    def _read(self, prefix: Sequence[Table], ranges: Int64Array) -> Table:
+    def _read(self, prefix: Sequence[Chunk], ranges: Int64Array) -> Chunk:
         ranges = ranges[ranges[:, 1:].any(axis=1)]
         starts, sizes = ranges[:, 0], ranges[:, 1:]
         leading = concatenate([self.template, *prefix])
@@ -95,7 +95,7 @@ class Bucket:
         return chunk
 
 
-def _with_lengths(chunk: Table) -> list[NDArray[Any]]:
+def _with_lengths(chunk: Chunk) -> list[NDArray[Any]]:
     """The arrays, with lengths in place of offsets, since lengths can be concatenated."""
     lengths = list(map(np.diff, chunk.offsets()))
     return lengths + chunk.arrays()[len(lengths) :]

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.data.chunks import Positions, Table, rechunk
+from paddlish.data.chunks import Chunk, Positions, rechunk
 from paddlish.data.shuffle.buckets import BucketFile
 from paddlish.data.shuffle.spill_buffer import ChunkSource, SpillBuffer
 from paddlish.data.shuffle.spill_file import TempFile
 
-Keys = Callable[[Table], NDArray[Any]]
+Keys = Callable[[Chunk], NDArray[Any]]
 
 _KEY_BITS = 28
 """The rest of a uint64 holds a position."""
@@ -33,7 +33,7 @@ _BUCKET_FILL = 0.7
 _MAX_SPILL_CHUNK = 1 << 24
 
 
-def random_keys(seed: int, chunk: Table) -> NDArray[np.uint32]:
+def random_keys(seed: int, chunk: Chunk) -> NDArray[np.uint32]:
     """The high bits of SplitMix64's number for each sample's origin."""
     keys = np.empty(len(chunk), np.uint32)
     for start in range(0, len(chunk), _KEYS_PER_STEP):
@@ -46,7 +46,7 @@ def random_keys(seed: int, chunk: Table) -> NDArray[np.uint32]:
     return keys
 
 
-def exit_time_keys(chunk: Table) -> NDArray[np.float64]:
+def exit_time_keys(chunk: Chunk) -> NDArray[np.float64]:
     return np.asarray(chunk.exit_times)
 
 
@@ -75,7 +75,7 @@ class Partitioner:
 
     def partition(
         self,
-        chunks: Iterable[Table],
+        chunks: Iterable[Chunk],
         footprint: float = math.inf,
         low: float = 0,
         high: float = 1 << _KEY_BITS,
@@ -111,7 +111,7 @@ class Partitioner:
 
 
 def shuffle_pool(
-    chunks: Iterable[Table], pool: int, batch_size: int, budget: int, rng: np.random.Generator
+    chunks: Iterable[Chunk], pool: int, batch_size: int, budget: int, rng: np.random.Generator
 ) -> Iterator[SpillBuffer]:
     """A shuffle buffer of about the weight `pool`. Yields the samples that leave at each draw.
 

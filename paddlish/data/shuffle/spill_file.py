@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from paddlish.data.chunks import HUGE_PAGE, prefer_huge_pages
 from paddlish.errors import ResourceError
-from paddlish.jit.call import Direct
+from paddlish.jit.call import BoundKernel
 from paddlish.kernels.io import files
 from paddlish.kernels.io.files import DISK_BLOCK
 from paddlish.resources import available_memory
@@ -153,10 +153,10 @@ class SpillFile:
         if self._file.is_direct:
             bounce = _bounce_buffer(int(sizes.sum()))
         elif len(starts) > 1 and hasattr(os, "POSIX_FADV_WILLNEED"):  # Lets the disk queue reads.
-            Direct(files.advise, self._descriptor, os.POSIX_FADV_WILLNEED, ranges)()
+            BoundKernel(files.advise, self._descriptor, os.POSIX_FADV_WILLNEED, ranges)()
         parts = np.ascontiguousarray(sizes), addresses, bounce.ctypes.data, len(bounce)
         with _as_resource_error():
-            if status := Direct(files.read_ranges, self._descriptor, ranges, *parts)():
+            if status := BoundKernel(files.read_ranges, self._descriptor, ranges, *parts)():
                 code = ctypes.get_errno() if status == files.FAILED else errno.EIO
                 raise OSError(code, os.strerror(code))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.engine.collectives import Ranks
+from paddlish.engine.collectives import Collectives
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
 from paddlish.graph import ops
@@ -16,18 +16,18 @@ from paddlish.graph.ir import Node
 Ids = NDArray[np.int32]
 
 
-@forward(ops.Place)
-def global_row_index_forward(emit: Emitter, node: Node, op: ops.Place) -> None:
+@forward(ops.GlobalRowIndex)
+def global_row_index_forward(emit: Emitter, node: Node, op: ops.GlobalRowIndex) -> None:
     def compute_indices(indices: Ids, segments: Ids, *inputs: Ids) -> None:
         if not inputs:
-            offset = sum(emit.ranks.share(len(indices))[: emit.ranks.rank])
+            offset = sum(emit.collectives.all_gather(len(indices))[: emit.collectives.rank])
             indices[:, 0], segments[:] = offset + np.arange(len(indices)), 0
             return
         keys = _token_keys(*inputs) if len(inputs) == 2 else _step_keys(op.reverse, *inputs[::-1])
-        indices[:, 0], segments[:, 0] = _global_indices(emit.ranks, keys)
+        indices[:, 0], segments[:, 0] = _global_indices(emit.collectives, keys)
 
-    inputs = map(emit.whole, filter(None, node.inputs))
-    emit.tape.host(compute_indices, *map(emit.write, node.outputs), *inputs)
+    inputs = map(emit.all_rows, filter(None, node.inputs))
+    emit.tape.call_host(compute_indices, *map(emit.write, node.outputs), *inputs)
 
 
 def _token_keys(outer_segments: Ids, spans: Ids) -> NDArray[Any]:
@@ -44,10 +44,14 @@ def _step_keys(
     )
 
 
-def _global_indices(collectives: Ranks, keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _global_indices(
+    collectives: Collectives, keys: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """The global index and segment of each row, given a sorted key for each row's segment."""
     local_keys, counts = np.unique(keys, return_counts=True)
-    all_keys, all_counts = zip(*(per_rank := collectives.share((local_keys, counts))), strict=True)
+    all_keys, all_counts = zip(
+        *(per_rank := collectives.all_gather((local_keys, counts))), strict=True
+    )
     joined, sizes = np.concatenate(all_keys), np.concatenate(all_counts)
     order = joined.argsort(kind="stable")
     starts = np.empty_like(sizes)
@@ -58,11 +62,11 @@ def _global_indices(collectives: Ranks, keys: NDArray[Any]) -> tuple[NDArray[Any
     return np.repeat(shifts, counts) + np.arange(len(keys)), np.repeat(segments, counts)
 
 
-def assembled(
-    collectives: Ranks, formats: Sequence[str], arrays: Sequence[NDArray[Any]]
+def gather_to_root(
+    collectives: Collectives, formats: Sequence[str], arrays: Sequence[NDArray[Any]]
 ) -> list[NDArray[Any]] | None:
     """On rank 0, what a single process would see. `arrays` are values, then global row indices."""
-    if not (per_rank := collectives.collect(list(arrays))):
+    if not (per_rank := collectives.gather(list(arrays))):
         return None
     join = partial(_concatenated, per_rank)
     return [

@@ -6,7 +6,7 @@ import numpy as np
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.ops.data_parallel import assembled
+from paddlish.engine.ops.data_parallel import gather_to_root
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
@@ -14,41 +14,47 @@ from paddlish.kernels.cpu import elementwise
 from paddlish.runtime.buffers import View
 
 
-@forward(ops.Objective)
-def loss_forward(emit: Emitter, node: Node, op: ops.Objective) -> None:
-    emit.bind(node.outputs[0], emit.whole(node.input(0)))
+@forward(ops.Loss)
+def loss_forward(emit: Emitter, node: Node, op: ops.Loss) -> None:
+    emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
 
 
-@backward(ops.Objective)
-def loss_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Objective) -> None:
+@backward(ops.Loss)
+def loss_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Loss) -> None:
     cost = node.input(0)
     scale = View.of(np.full((1, cost.width), op.scale, emit.dtype))
-    grads.pass_back(cost, scale.repeated(emit.window(cost.rows)))
+    grads.accumulate(cost, scale.broadcast_row(emit.window(cost.rows)))
 
 
-@forward(ops.Total)
-def accumulate_forward(emit: Emitter, node: Node, op: ops.Total) -> None:
+@forward(ops.Accumulate)
+def accumulate_forward(emit: Emitter, node: Node, op: ops.Accumulate) -> None:
     x = node.input(0)
     emit.call(
-        elementwise.tally, emit.tallies.new_sums(op.key, 1 if op.merged else x.width), emit.read(x)
+        elementwise.accumulate,
+        emit.accumulators.new_sums(op.key, 1 if op.merged else x.width),
+        emit.read(x),
     )
 
 
-def watch(emit: Emitter, op: ops.Watch, views: list[View]) -> None:
+def record_callback(emit: Emitter, op: ops.HostCallback, views: list[View]) -> None:
     def call_back(*arrays: Any) -> None:
-        if gathered := assembled(emit.ranks, op.forms, arrays) if op.forms else arrays:
-            emit.tallies.add(op.key, op.function(*gathered))
+        if (
+            gathered := gather_to_root(emit.collectives, op.gather_formats, arrays)
+            if op.gather_formats
+            else arrays
+        ):
+            emit.accumulators.add(op.key, op.function(*gathered))
 
-    emit.tape.host(call_back, *views)
+    emit.tape.call_host(call_back, *views)
 
 
-@forward(ops.Watch)
-def host_callback_forward(emit: Emitter, node: Node, op: ops.Watch) -> None:
+@forward(ops.HostCallback)
+def host_callback_forward(emit: Emitter, node: Node, op: ops.HostCallback) -> None:
     if not op.gradients:
-        watch(emit, op, [emit.read(value) for value in filter(None, node.inputs)])
+        record_callback(emit, op, [emit.read(value) for value in filter(None, node.inputs)])
 
 
-@forward(ops.Keep)
-def output_forward(emit: Emitter, node: Node, op: ops.Keep) -> None:
+@forward(ops.Output)
+def output_forward(emit: Emitter, node: Node, op: ops.Output) -> None:
     for value in filter(None, node.inputs):
-        emit.whole(value).buffer.pinned = True
+        emit.all_rows(value).buffer.persistent = True

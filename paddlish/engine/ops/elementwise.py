@@ -11,7 +11,7 @@ from paddlish.jit.language import Formula, Kernel
 from paddlish.kernels import formulas
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 _FLAT_FORMS: dict[Kernel, Kernel] = {
     elementwise.unary: elementwise.flat_unary,
@@ -43,10 +43,10 @@ def _call(
 def unary_forward(emit: Emitter, node: Node, op: ops.Unary) -> None:
     formula = formulas.UNARY[op.formula]
     if formula.value is formulas.linear:
-        emit.bind(node.outputs[0], emit.whole(node.input(0)))
+        emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
         return
     x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
-    work = (2 * ELEMENT + formula.work) * y.width
+    work = (2 * WORK_PER_ELEMENT + formula.work) * y.width
     _call(emit, elementwise.unary, formula.value, y, x, op.p, op.q, work=work, overwrite=(x, y))
 
 
@@ -55,11 +55,11 @@ def unary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -
     x, y = node.input(0), node.outputs[0]
     formula, dy = formulas.UNARY[op.formula], grads.of(y)
     saved = dy if formula.saves == "nothing" else emit.read(y if formula.saves == "output" else x)
-    dx, add = grads.sink(x)
+    dx, add = grads.output_buffer(x)
     _call(
         emit,
         elementwise.unary_gradient,
-        formula.back,
+        formula.backward,
         dx,
         add,
         dy,
@@ -74,11 +74,11 @@ def unary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -
 def binary_forward(emit: Emitter, node: Node, op: ops.Binary) -> None:
     formula, rows = formulas.BINARY[op.formula], node.outputs[0].rows
     a, b, y = (
-        emit.fit(node.input(0), rows),
-        emit.fit(node.input(1), rows),
+        emit.broadcast(node.input(0), rows),
+        emit.broadcast(node.input(1), rows),
         emit.write(node.outputs[0]),
     )
-    work = (3 * ELEMENT + formula.work) * y.width
+    work = (3 * WORK_PER_ELEMENT + formula.work) * y.width
     _call(emit, elementwise.binary, formula.value, y, a, b, work=work, overwrite=(a, y))
 
 
@@ -90,26 +90,26 @@ def binary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Binary)
         if derivative is None:
             emit.call(elementwise.row_sums, dx, add, grads.of(y))
         else:
-            operands = (emit.fit(node.input(side), y.rows) for side in (0, 1))
+            operands = (emit.broadcast(node.input(side), y.rows) for side in (0, 1))
             _call(emit, elementwise.binary_gradient, derivative, dx, add, grads.of(y), *operands)
 
     for x, derivative in (
-        (node.input(0), formula.left_slope),
-        (node.input(1), formula.right_slope),
+        (node.input(0), formula.left_derivative),
+        (node.input(1), formula.right_derivative),
     ):
         if derivative is None and x.width == y.width:
-            grads.pass_back(x, grads.of(y), y.rows)
-        elif grads.wanted(x) and x.rows is y.rows:
-            emit_derivative(derivative, *grads.sink(x))
-        elif grads.wanted(x):
+            grads.accumulate(x, grads.of(y), y.rows)
+        elif grads.requires_grad(x) and x.rows is y.rows:
+            emit_derivative(derivative, *grads.output_buffer(x))
+        elif grads.requires_grad(x):
             with emit.after_loops():
                 terms = emit.scratch(y.rows, x.width)
                 emit_derivative(derivative, terms, False)
-                grads.pass_back(x, terms, y.rows)
+                grads.accumulate(x, terms, y.rows)
 
 
-@forward(ops.AsReal)
-def cast_forward(emit: Emitter, node: Node, op: ops.AsReal) -> None:
+@forward(ops.Cast)
+def cast_forward(emit: Emitter, node: Node, op: ops.Cast) -> None:
     emit.call(elementwise.cast, emit.write(node.outputs[0]), emit.read(node.input(0)))
 
 
@@ -120,7 +120,7 @@ def row_sum_forward(emit: Emitter, node: Node, op: ops.RowSum) -> None:
 
 @backward(ops.RowSum)
 def row_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.RowSum) -> None:
-    dx, add = grads.sink(node.input(0))
+    dx, add = grads.output_buffer(node.input(0))
     emit.call(elementwise.copy, dx, grads.of(node.outputs[0]), add)
 
 
@@ -128,7 +128,7 @@ def _apply_mask(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, 
     rows, columns = node.inputs[1:]
     keys = rows and emit.read(rows), emit.optional(columns)
     scale = 1 / (1 - op.rate) if op.upscale else 1.0
-    mask = elementwise.Mask(op.rate, scale, op.height, emit.stream(node))
+    mask = elementwise.DropoutMask(op.rate, scale, op.height, emit.seed(node))
     emit.call(
         elementwise.dropout, y, add, x, mask, emit.inputs.step, y.window, *keys, overwrite=(x, y)
     )
@@ -137,7 +137,7 @@ def _apply_mask(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, 
 @forward(ops.Dropout)
 def dropout_forward(emit: Emitter, node: Node, op: ops.Dropout) -> None:
     if op.upscale and not emit.training:
-        emit.bind(node.outputs[0], emit.whole(node.input(0)))
+        emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
         return
     x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
     if emit.training:
@@ -148,4 +148,4 @@ def dropout_forward(emit: Emitter, node: Node, op: ops.Dropout) -> None:
 
 @backward(ops.Dropout)
 def dropout_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Dropout) -> None:
-    _apply_mask(emit, node, op, *grads.sink(node.input(0)), grads.of(node.outputs[0]))
+    _apply_mask(emit, node, op, *grads.output_buffer(node.input(0)), grads.of(node.outputs[0]))

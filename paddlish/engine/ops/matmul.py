@@ -5,63 +5,63 @@ from typing import Any
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.split_k import call_by_halves
+from paddlish.engine.split_k import call_split_k
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS
 from paddlish.kernels.cpu import matmul
-from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, Product
+from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, GemmSpec
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT, MULTIPLY_ADD
+from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
 MAX_SPLIT_K_SIZE = 1 << 22
 """The most elements in a split-K partial sum. Beyond this, the memory is worth more."""
 
 
-def multiply(
+def gemm(
     emit: Emitter, c: View, initial: View | None, a: View, b: View, *, transposed: bool
 ) -> None:
     """c = initial + a @ b. A `b` that many steps or batches reuse is packed once."""
     if c.width == 1 and b.is_contiguous:
         b, transposed = b.reshaped(emit.window(Rows(count=1)), a.width), True
-    if transposed and c.width <= max(1, min(matmul.FEW_COLUMNS, a.width // 8)):
-        emit.call(matmul.dot_rows, c, initial, a, b, work=ELEMENT // 2 * a.width * c.width)
+    if transposed and c.width <= max(1, min(matmul.MAX_DOT_COLUMNS, a.width // 8)):
+        emit.call(matmul.dot_rows, c, initial, a, b, work=WORK_PER_ELEMENT // 2 * a.width * c.width)
         return
     b_layout = TRANSPOSED if transposed else PLAIN
-    if (emit.in_loop or b in emit.steady) and not emit.options.gpu:
+    if (emit.in_loop or b in emit.constants) and not emit.options.gpu:
         b, b_layout = _packed(emit, b, a.width, c.width, transposed), PACKED
-    config = Product(False, b_layout, initial is not None)
-    work = MULTIPLY_ADD * a.width * max(c.width, TILE_COLUMNS)
+    config = GemmSpec(False, b_layout, initial is not None)
+    work = WORK_PER_FMA * a.width * max(c.width, TILE_COLUMNS)
     # Weights that change at every batch are not in this core's cache.
-    setup = ELEMENT * a.width * c.width if emit.training and not emit.in_loop else 0
+    setup = WORK_PER_ELEMENT * a.width * c.width if emit.training and not emit.in_loop else 0
     options: dict[str, Any] = {"work": work, "setup": setup, "overwrite": initial and (initial, c)}
     # In training, each thread then reads just those weights that it has updated.
-    if emit.training and b_layout == PLAIN and a.width >= matmul.SHALLOWEST_HALVED:
+    if emit.training and b_layout == PLAIN and a.width >= matmul.MIN_SPLIT_K:
         _gemm_split_k(emit, a.width // 2, c, initial or c, a, b, config, **options)
     else:
-        emit.call(matmul.multiply, c, initial or c, a, b, config, **options)
+        emit.call(matmul.gemm, c, initial or c, a, b, config, **options)
 
 
 def _packed(emit: Emitter, b: View, k: int, columns: int, transposed: bool) -> View:
-    with emit.preparing(b):
+    with emit.hoisted(b):
         panels = emit.scratch(Rows(count=matmul.packed_rows(k, columns)), TILE_COLUMNS)
-        emit.call(matmul.pack, panels, b, transposed, work=2 * ELEMENT * TILE_COLUMNS)
+        emit.call(matmul.pack, panels, b, transposed, work=2 * WORK_PER_ELEMENT * TILE_COLUMNS)
     return panels
 
 
 def _gemm_split_k(emit: Emitter, max_rows: int, c: View, *operands: Any, **options: Any) -> None:
     if max_rows * c.width > MAX_SPLIT_K_SIZE or emit.options.gpu:
-        emit.call(matmul.multiply, c, *operands, **options)
+        emit.call(matmul.gemm, c, *operands, **options)
         return
     partial = emit.scratch(Rows(count=max_rows), c.width)
-    call_by_halves(emit, matmul.multiply_halves, c, partial, *operands, **options)
+    call_split_k(emit, matmul.gemm_split_k, c, partial, *operands, **options)
 
 
-def multiply_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> None:
+def gemm_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> None:
     """c (+)= a.T @ b: a sum over the rows, as a weight's gradient is."""
     if c.width == 1 and c.is_contiguous:  # A row fills the vectors, and a column does not.
         c, a, b = c.reshaped(emit.window(Rows(count=1)), a.width), b, a
-    work = MULTIPLY_ADD * max(a.width, TILE_ROWS) * max(b.width, TILE_COLUMNS)
+    work = WORK_PER_FMA * max(a.width, TILE_ROWS) * max(b.width, TILE_COLUMNS)
     _gemm_split_k(
         emit,
         a.width,
@@ -69,30 +69,35 @@ def multiply_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> 
         c,
         a,
         b,
-        Product(True, PLAIN, add),
+        GemmSpec(True, PLAIN, add),
         rows=a,
         work=work,
-        setup=ELEMENT * a.width * b.width,
+        setup=WORK_PER_ELEMENT * a.width * b.width,
     )
 
 
 @forward(ops.MatMul)
 def matmul_forward(emit: Emitter, node: Node, op: ops.MatMul) -> None:
     x, w, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    initial = base and emit.fit(base, y.rows)
-    multiply(emit, emit.write(y), initial, emit.read(x), emit.whole(w), transposed=op.transposed)
+    initial = base and emit.broadcast(base, y.rows)
+    gemm(emit, emit.write(y), initial, emit.read(x), emit.all_rows(w), transposed=op.transposed)
 
 
 @backward(ops.MatMul)
 def matmul_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul) -> None:
     x, w, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    if grads.wanted(x):
-        dx, add = grads.sink(x)
-        multiply(
-            emit, dx, dx if add else None, grads.of(y), emit.whole(w), transposed=not op.transposed
+    if grads.requires_grad(x):
+        dx, add = grads.output_buffer(x)
+        gemm(
+            emit,
+            dx,
+            dx if add else None,
+            grads.of(y),
+            emit.all_rows(w),
+            transposed=not op.transposed,
         )
-    if grads.wanted(w):
+    if grads.requires_grad(w):
         with emit.after_loops():
             operands = (grads.of(y), emit.read(x)) if op.transposed else (emit.read(x), grads.of(y))
-            multiply_transposed(emit, *grads.sink(w), *operands)
-    grads.pass_back(base, grads.of(y), y.rows)
+            gemm_transposed(emit, *grads.output_buffer(w), *operands)
+    grads.accumulate(base, grads.of(y), y.rows)

@@ -15,12 +15,12 @@ from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import words
 
 
-def refusal(emit: Emitter, node: Node, message: str) -> Callable[[int], None]:
+def data_error_handler(emit: Emitter, node: Node, message: str) -> Callable[[int], None]:
     """The `on_stop` of a kernel that returns the first output's row at fault, plus one."""
 
     def raise_error(status: int) -> None:
         rows = node.outputs[0].rows
-        is_sample = rows.origin is not None and isinstance(rows.origin.op, ops.Batch)
+        is_sample = rows.height_source is not None and isinstance(rows.height_source.op, ops.Batch)
         location = (
             emit.inputs.origin(status - 1) if is_sample else f"the batch of {emit.inputs.origin(0)}"
         )
@@ -30,40 +30,40 @@ def refusal(emit: Emitter, node: Node, message: str) -> Callable[[int], None]:
     return raise_error
 
 
-@forward(ops.Arrange)
-def index_op_forward(emit: Emitter, node: Node, op: ops.Arrange) -> None:
-    raise_error = refusal(emit, node, op.complaint or "would have over 2**31 rows")
+@forward(ops.IndexOp)
+def index_op_forward(emit: Emitter, node: Node, op: ops.IndexOp) -> None:
+    raise_error = data_error_handler(emit, node, op.error_message or "would have over 2**31 rows")
     outputs = [emit.write(value) for value in node.outputs]
     inputs = [emit.optional(value) for value in node.inputs]
-    module, _, name = op.rule.rpartition(".")
+    module, _, name = op.kernel.rpartition(".")
     kernel = pkgutil.resolve_name(f"paddlish.kernels.cpu.{module or 'ragged'}:{name}")
     emit.call(kernel, *outputs, *inputs, *op.constants, on_stop=raise_error)
 
 
-@forward(ops.Distinct)
-def unique_forward(emit: Emitter, node: Node, op: ops.Distinct) -> None:
+@forward(ops.Unique)
+def unique_forward(emit: Emitter, node: Node, op: ops.Unique) -> None:
     unique, *inverses = node.outputs
     inputs = [emit.read(ids) for ids in filter(None, node.inputs)]
     all_ids = Rows()
     for at, ids in enumerate(inputs):
         emit.tape.resize(emit.extent(all_ids), control_flow.add_height, ids.window, at > 0)
     first_seen, total = emit.scratch(all_ids, 1, np.int32), words(0, 0)
-    hash_slots = emit.scratch(all_ids, ragged.PLACES_PER_ID, np.int32).flat()
-    emit.call(ragged.clear_places, hash_slots, total, op.limit)
+    hash_slots = emit.scratch(all_ids, ragged.HASH_ENTRIES_PER_ID, np.int32).flat()
+    emit.call(ragged.clear_hash_table, hash_slots, total, op.limit)
     # Scattered stores to a cache line that another thread has read are slow, so the first
     # inverse indices go to private buffers.
     staged = [
-        emit.scratch(y.rows, 1, np.int32, pinned=True) if op.dealt else emit.write(y)
+        emit.scratch(y.rows, 1, np.int32, pinned=True) if op.hash_ordered else emit.write(y)
         for y in inverses
     ]
     for ids, inverse in zip(inputs, staged, strict=True):
-        emit.call(ragged.number_ids, inverse, first_seen, total, ids, hash_slots, op.limit)
+        emit.call(ragged.unique_ids, inverse, first_seen, total, ids, hash_slots, op.limit)
     emit.tape.resize(emit.extent(unique.rows), control_flow.add_height, total, False)
     out = emit.write(unique)
-    if not op.dealt:
+    if not op.hash_ordered:
         emit.call(elementwise.copy, out, first_seen, False, work=0)
         return
     permutation = emit.scratch(unique.rows, 1, np.int32)
-    emit.call(ragged.deal_ids, out, permutation, first_seen.over(out.window))
+    emit.call(ragged.order_by_hash, out, permutation, first_seen.with_window(out.window))
     for y, inverse in zip(inverses, staged, strict=True):
         emit.call(gather_scatter.gather_ids, emit.write(y), permutation, inverse, 0, work=0)

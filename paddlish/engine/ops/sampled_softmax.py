@@ -4,50 +4,56 @@ import numpy as np
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.ops.gather_scatter import LOOKUP
+from paddlish.engine.ops.gather_scatter import ROW_LOOKUP_WORK
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.jit.language import Block
+from paddlish.jit.language import BlockSize
 from paddlish.kernels.cpu import embedding_bag
 from paddlish.kernels.cpu import sampled_softmax as kernels
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 SAMPLE_WORK = 5000
 """Picoseconds for a random class."""
 
 
-@forward(ops.Score)
-def sampled_dot_forward(emit: Emitter, node: Node, op: ops.Score) -> None:
+@forward(ops.SampledDot)
+def sampled_dot_forward(emit: Emitter, node: Node, op: ops.SampledDot) -> None:
     table, spans, ids, x = map(node.input, range(4))
     y = node.outputs[0]
     entries = emit.write(y)
-    arguments = emit.whole(table), emit.read(spans), emit.whole(ids), emit.read(x)
+    arguments = emit.all_rows(table), emit.read(spans), emit.all_rows(ids), emit.read(x)
     emit.call(
-        kernels.score, emit.whole(y), *arguments, rows=entries, work=LOOKUP + ELEMENT * x.width
+        kernels.sampled_dot,
+        emit.all_rows(y),
+        *arguments,
+        rows=entries,
+        work=ROW_LOOKUP_WORK + WORK_PER_ELEMENT * x.width,
     )
 
 
-@backward(ops.Score)
-def sampled_dot_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Score) -> None:
+@backward(ops.SampledDot)
+def sampled_dot_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.SampledDot) -> None:
     table, spans, ids, x = map(node.input, range(4))
     y = node.outputs[0]
-    entries = emit.read(spans), emit.whole(ids), grads.whole(y), 0.0
-    rows, work = grads.of(y), LOOKUP + ELEMENT * x.width
-    if grads.wanted(x):
-        dx, block = emit.like(x), Block.covering(x.width)
-        emit.call(embedding_bag.bag, dx, emit.whole(table), *entries, block, rows=rows, work=work)
-        grads.pass_back(x, dx)
-    if grads.wanted(table):
-        dtable = grads.accumulator(table)
-        block = Block.covering(x.width)
+    entries = emit.read(spans), emit.all_rows(ids), grads.all_rows(y), 0.0
+    rows, work = grads.of(y), ROW_LOOKUP_WORK + WORK_PER_ELEMENT * x.width
+    if grads.requires_grad(x):
+        dx, block = emit.empty_like(x), BlockSize.covering(x.width)
+        emit.call(
+            embedding_bag.bag, dx, emit.all_rows(table), *entries, block, rows=rows, work=work
+        )
+        grads.accumulate(x, dx)
+    if grads.requires_grad(table):
+        dtable = grads.scatter_buffer(table)
+        block = BlockSize.covering(x.width)
         emit.call(
             embedding_bag.bag_gradient, dtable, emit.read(x), *entries, block, rows=rows, work=work
         )
 
 
-@forward(ops.DrawNoise)
-def negative_sample_forward(emit: Emitter, node: Node, op: ops.DrawNoise) -> None:
+@forward(ops.NegativeSample)
+def negative_sample_forward(emit: Emitter, node: Node, op: ops.NegativeSample) -> None:
     cumulative = guide = None
     if op.probabilities is not None:
         cumulative = op.probabilities.cumsum()
@@ -55,5 +61,5 @@ def negative_sample_forward(emit: Emitter, node: Node, op: ops.DrawNoise) -> Non
         guide = cumulative.searchsorted(np.arange(op.classes) / op.classes, "right")
     outputs = map(emit.write, node.outputs)
     inputs = map(emit.optional, node.inputs)
-    noise = op.classes, cumulative, guide, emit.stream(node), emit.inputs.step
-    emit.call(kernels.draw_noise, *outputs, *inputs, *noise, work=SAMPLE_WORK)
+    noise = op.classes, cumulative, guide, emit.seed(node), emit.inputs.step
+    emit.call(kernels.negative_sample, *outputs, *inputs, *noise, work=SAMPLE_WORK)

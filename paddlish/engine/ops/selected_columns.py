@@ -2,7 +2,7 @@
 
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import forward
-from paddlish.engine.ops.softmax import ROW
+from paddlish.engine.ops.softmax import ROW_WORK
 from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
@@ -12,23 +12,25 @@ from paddlish.runtime.buffers import View
 
 def _values_and_spans(emit: Emitter, node: Node) -> tuple[View, View]:
     values = node.input(0)
-    return contiguous(emit, emit.whole(values), values.rows).flat(), emit.read(node.input(1))
+    return contiguous(emit, emit.all_rows(values), values.rows).flat(), emit.read(node.input(1))
 
 
-@forward(ops.SpanMisses)
-def segment_topk_error_forward(emit: Emitter, node: Node, op: ops.SpanMisses) -> None:
+@forward(ops.SegmentTopKError)
+def segment_topk_error_forward(emit: Emitter, node: Node, op: ops.SegmentTopKError) -> None:
     errors, label = emit.write(node.outputs[0]), emit.read(node.input(2))
-    emit.call(kernels.misses, errors, *_values_and_spans(emit, node), label, op.top_k, work=ROW)
-
-
-@forward(ops.SpanTopIds)
-def segment_topk_forward(emit: Emitter, node: Node, op: ops.SpanTopIds) -> None:
     emit.call(
-        kernels.top_ids, *map(emit.write, node.outputs), *_values_and_spans(emit, node), work=ROW
+        kernels.top_k_error, errors, *_values_and_spans(emit, node), label, op.top_k, work=ROW_WORK
     )
 
 
-@forward(ops.SpanRows)
-def segment_rows_forward(emit: Emitter, node: Node, op: ops.SpanRows) -> None:
+@forward(ops.SegmentTopK)
+def segment_topk_forward(emit: Emitter, node: Node, op: ops.SegmentTopK) -> None:
+    emit.call(
+        kernels.top_k, *map(emit.write, node.outputs), *_values_and_spans(emit, node), work=ROW_WORK
+    )
+
+
+@forward(ops.SegmentRows)
+def segment_rows_forward(emit: Emitter, node: Node, op: ops.SegmentRows) -> None:
     spans, positions = emit.read(node.input(0)), emit.read(node.input(1))
     emit.call(kernels.span_rows, emit.write(node.outputs[0]), spans, positions)

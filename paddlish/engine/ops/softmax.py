@@ -7,46 +7,55 @@ from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
 from paddlish.kernels.cpu import softmax
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
-ROW = 20_000
+ROW_WORK = 20_000
 """Picoseconds that a row costs, however narrow."""
 
 
 @forward(ops.Softmax)
 def softmax_forward(emit: Emitter, node: Node, op: ops.Softmax) -> None:
     x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
-    emit.call(softmax.softmax, y, x, work=ROW + 5 * ELEMENT * y.width, overwrite=(x, y))
+    emit.call(
+        softmax.softmax, y, x, work=ROW_WORK + 5 * WORK_PER_ELEMENT * y.width, overwrite=(x, y)
+    )
 
 
 @backward(ops.Softmax)
 def softmax_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Softmax) -> None:
     y = node.outputs[0]
-    emit.call(softmax.softmax_gradient, *grads.sink(node.input(0)), grads.of(y), emit.read(y))
-
-
-@forward(ops.SpanSoftmax)
-def segment_softmax_forward(emit: Emitter, node: Node, op: ops.SpanSoftmax) -> None:
-    x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
-    emit.write(y)
-    logits = contiguous(emit, emit.whole(x), x.rows)
     emit.call(
-        softmax.span_softmax, emit.whole(y).flat(), logits.flat(), spans, rows=spans, work=2 * ROW
+        softmax.softmax_gradient, *grads.output_buffer(node.input(0)), grads.of(y), emit.read(y)
     )
 
 
-@backward(ops.SpanSoftmax)
+@forward(ops.SegmentSoftmax)
+def segment_softmax_forward(emit: Emitter, node: Node, op: ops.SegmentSoftmax) -> None:
+    x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
+    emit.write(y)
+    logits = contiguous(emit, emit.all_rows(x), x.rows)
+    emit.call(
+        softmax.segment_softmax,
+        emit.all_rows(y).flat(),
+        logits.flat(),
+        spans,
+        rows=spans,
+        work=2 * ROW_WORK,
+    )
+
+
+@backward(ops.SegmentSoftmax)
 def segment_softmax_backward(
-    emit: Emitter, grads: Gradients, node: Node, op: ops.SpanSoftmax
+    emit: Emitter, grads: Gradients, node: Node, op: ops.SegmentSoftmax
 ) -> None:
     x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
-    views = grads.accumulator(x), contiguous(emit, grads.whole(y), y.rows), emit.whole(y)
+    views = grads.scatter_buffer(x), contiguous(emit, grads.all_rows(y), y.rows), emit.all_rows(y)
     emit.call(
-        softmax.span_softmax_gradient,
+        softmax.segment_softmax_gradient,
         *(view.flat() for view in views),
         spans,
         rows=spans,
-        work=2 * ROW,
+        work=2 * ROW_WORK,
     )
 
 
@@ -58,13 +67,13 @@ def clip_norm_forward(emit: Emitter, node: Node, op: ops.ClipNorm) -> None:
 @backward(ops.ClipNorm)
 def clip_norm_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.ClipNorm) -> None:
     x, dy = node.input(0), grads.of(node.outputs[0])
-    emit.call(softmax.clip_norm_gradient, *grads.sink(x), dy, emit.read(x), op.limit)
+    emit.call(softmax.clip_norm_gradient, *grads.output_buffer(x), dy, emit.read(x), op.limit)
 
 
 @forward(ops.CrossEntropy)
 def cross_entropy_forward(emit: Emitter, node: Node, op: ops.CrossEntropy) -> None:
     p, label = emit.read(node.input(0)), emit.read(node.input(1))
-    emit.call(softmax.cross_entropy, emit.write(node.outputs[0]), p, label, work=ROW / 2)
+    emit.call(softmax.cross_entropy, emit.write(node.outputs[0]), p, label, work=ROW_WORK / 2)
 
 
 @backward(ops.CrossEntropy)
@@ -72,18 +81,18 @@ def cross_entropy_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.CrossEntropy
 ) -> None:
     p, label, logits = node.input(0), node.input(1), node.inputs[2]
-    dx, add = grads.sink(logits or p)
+    dx, add = grads.output_buffer(logits or p)
     arguments = grads.of(node.outputs[0]), emit.read(p), emit.read(label), logits is not None
     emit.call(softmax.cross_entropy_gradient, dx, add, *arguments, overwrite=(emit.read(p), dx))
 
 
-@forward(ops.Misses)
-def topk_error_forward(emit: Emitter, node: Node, op: ops.Misses) -> None:
+@forward(ops.TopKError)
+def topk_error_forward(emit: Emitter, node: Node, op: ops.TopKError) -> None:
     x, label = emit.read(node.input(0)), emit.read(node.input(1))
-    emit.call(softmax.misses, emit.write(node.outputs[0]), x, label, op.top_k)
+    emit.call(softmax.top_k_error, emit.write(node.outputs[0]), x, label, op.top_k)
 
 
-@forward(ops.TopIds)
-def topk_forward(emit: Emitter, node: Node, op: ops.TopIds) -> None:
-    kernel = softmax.top_id if node.outputs[0].width == 1 else softmax.top_ids
+@forward(ops.TopK)
+def topk_forward(emit: Emitter, node: Node, op: ops.TopK) -> None:
+    kernel = softmax.top_1 if node.outputs[0].width == 1 else softmax.top_k
     emit.call(kernel, *map(emit.write, node.outputs), emit.read(node.input(0)))

@@ -10,7 +10,7 @@ from paddlish.graph.ir import Node
 from paddlish.kernels.io import gather_batch
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 
 @forward(ops.Batch)
@@ -20,8 +20,8 @@ def batch_forward(emit: Emitter, node: Node, op: ops.Batch) -> None:
     )
 
 
-@forward(ops.Feed)
-def input_forward(emit: Emitter, node: Node, op: ops.Feed) -> None:
+@forward(ops.Input)
+def input_forward(emit: Emitter, node: Node, op: ops.Input) -> None:
     def raise_error(status: int) -> None:
         raise DataError(
             f"{emit.inputs.origin(status - 1)}: its batch has too many '{op.slot.name}'"
@@ -31,22 +31,28 @@ def input_forward(emit: Emitter, node: Node, op: ops.Feed) -> None:
     width, order = node.outputs[-1].width, emit.inputs.order
     if not column.offsets and width == 1:
         out = emit.write(node.outputs[0]).flat()
-        emit.call(gather_batch.copy_singles, out, column.values, order, work=10 * ELEMENT)
+        emit.call(
+            gather_batch.gather_scalars, out, column.values, order, work=10 * WORK_PER_ELEMENT
+        )
         return
-    if not column.offsets and width >= gather_batch.LEAD:
+    if not column.offsets and width >= gather_batch.PREFETCH_VALUES:
         out = emit.write(node.outputs[0])
-        emit.call(gather_batch.copy_rows, out, column.values, order, work=2 * ELEMENT * width)
+        emit.call(
+            gather_batch.gather_rows, out, column.values, order, work=2 * WORK_PER_ELEMENT * width
+        )
         return
     ranges = emit.scratch(node.input(0).rows, 2, np.int64)
-    emit.call(gather_batch.locate, ranges, order)
+    emit.call(gather_batch.init_ranges, ranges, order)
     depth = len(column.offsets)
     for spans, offsets in zip(node.outputs[:depth], column.offsets, strict=True):
-        emit.call(gather_batch.descend, emit.write(spans), ranges, offsets, on_stop=raise_error)
+        emit.call(
+            gather_batch.descend_level, emit.write(spans), ranges, offsets, on_stop=raise_error
+        )
     for value, source in zip(node.outputs[depth:], (column.values, column.weights), strict=False):
         out = emit.write(value).flat()
         # The main thread goes on to read all the ids by itself.
-        work = 2 * ELEMENT * value.width if value.width > 1 else 0
-        emit.call(gather_batch.copy_ranges, out, source, ranges, value.width, work=work)
+        work = 2 * WORK_PER_ELEMENT * value.width if value.width > 1 else 0
+        emit.call(gather_batch.gather_ranges, out, source, ranges, value.width, work=work)
 
 
 @forward(ops.Weight)
@@ -65,4 +71,4 @@ def table_rows_forward(emit: Emitter, node: Node, op: ops.TableRows) -> None:
 def constant_forward(emit: Emitter, node: Node, op: ops.Constant) -> None:
     y = node.outputs[0]
     view = View.of(np.ascontiguousarray(op.values, emit.dtype_of(y)))
-    emit.bind(y, view if len(op.values) == y.rows.count else view.repeated(view.window))
+    emit.bind(y, view if len(op.values) == y.rows.count else view.broadcast_row(view.window))

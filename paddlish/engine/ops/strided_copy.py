@@ -6,59 +6,76 @@ from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.jit.language import Block
+from paddlish.jit.language import BlockSize
 from paddlish.kernels.cpu import elementwise, strided_copy
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 
-def _copy(emit: Emitter, op: ops.Move, y: View, add: bool, x: View, *, is_backward: bool) -> None:
+def _copy(
+    emit: Emitter, op: ops.StridedCopy, y: View, add: bool, x: View, *, is_backward: bool
+) -> None:
     trips, y_strides, x_strides = zip(*op.loops, strict=True)
     strides = [
-        strided_copy.Places(op.y_start, *y_strides),
-        strided_copy.Places(op.x_start, *x_strides),
+        strided_copy.Strides(op.y_start, *y_strides),
+        strided_copy.Strides(op.x_start, *x_strides),
     ]
     overlaps = is_backward and op.may_overlap
     if not add and (overlaps or op.size < y.width):
         emit.call(elementwise.fill, y.flat(), 0.0)
-    bands = 1 if overlaps and op.outer_turns_overlap else max(1, trips[0])
-    trip_counts = strided_copy.Turns._make((*trips, op.length, bands))
+    bands = 1 if overlaps and op.outer_iterations_overlap else max(1, trips[0])
+    trip_counts = strided_copy.TripCounts._make((*trips, op.length, bands))
     loop_nest = *strides[:: -1 if is_backward else 1], trip_counts
-    block = Block.covering(min(op.length, 32))
+    block = BlockSize.covering(min(op.length, 32))
     emit.call(
-        strided_copy.move, y, add or overlaps, x, *loop_nest, block, work=2 * ELEMENT * op.size
+        strided_copy.strided_copy,
+        y,
+        add or overlaps,
+        x,
+        *loop_nest,
+        block,
+        work=2 * WORK_PER_ELEMENT * op.size,
     )
 
 
-@forward(ops.Move)
-def strided_copy_forward(emit: Emitter, node: Node, op: ops.Move) -> None:
+@forward(ops.StridedCopy)
+def strided_copy_forward(emit: Emitter, node: Node, op: ops.StridedCopy) -> None:
     _copy(emit, op, emit.write(node.outputs[0]), False, emit.read(node.input(0)), is_backward=False)
 
 
-@backward(ops.Move)
-def strided_copy_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Move) -> None:
-    _copy(emit, op, *grads.sink(node.input(0)), grads.of(node.outputs[0]), is_backward=True)
+@backward(ops.StridedCopy)
+def strided_copy_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.StridedCopy) -> None:
+    _copy(
+        emit, op, *grads.output_buffer(node.input(0)), grads.of(node.outputs[0]), is_backward=True
+    )
 
 
-@forward(ops.Join)
-def sequence_concat_forward(emit: Emitter, node: Node, op: ops.Join) -> None:
+@forward(ops.SequenceConcat)
+def sequence_concat_forward(emit: Emitter, node: Node, op: ops.SequenceConcat) -> None:
     y, both = node.outputs[0], emit.read(node.input(4))
-    out = emit.promise(y).flat()
+    out = emit.declare(y).flat()
     for side in (0, 1):
         x, spans = node.input(side), emit.read(node.input(2 + side))
-        rows = contiguous(emit, emit.whole(x), x.rows).flat()
+        rows = contiguous(emit, emit.all_rows(x), x.rows).flat()
         arguments = out, False, rows, both, spans, y.width, side == 1
         emit.call(
-            strided_copy.copy_spans, *arguments, rows=emit.read(x), work=2 * ELEMENT * y.width
+            strided_copy.copy_spans,
+            *arguments,
+            rows=emit.read(x),
+            work=2 * WORK_PER_ELEMENT * y.width,
         )
 
 
-@backward(ops.Join)
-def sequence_concat_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Join) -> None:
+@backward(ops.SequenceConcat)
+def sequence_concat_backward(
+    emit: Emitter, grads: Gradients, node: Node, op: ops.SequenceConcat
+) -> None:
     y, both = node.outputs[0], emit.read(node.input(4))
-    dy = contiguous(emit, grads.whole(y), y.rows).flat()
+    dy = contiguous(emit, grads.all_rows(y), y.rows).flat()
     for side in (0, 1):
-        if grads.wanted(x := node.input(side)):
-            (dx, add), spans = grads.sink(x), emit.read(node.input(2 + side))
-            arguments = grads.whole(x).flat(), add, dy, spans, both, y.width, side == 1
-            emit.call(strided_copy.copy_spans, *arguments, rows=dx, work=2 * ELEMENT * y.width)
+        if grads.requires_grad(x := node.input(side)):
+            (dx, add), spans = grads.output_buffer(x), emit.read(node.input(2 + side))
+            arguments = grads.all_rows(x).flat(), add, dy, spans, both, y.width, side == 1
+            emit.call(
+                strided_copy.copy_spans, *arguments, rows=dx, work=2 * WORK_PER_ELEMENT * y.width
+            )

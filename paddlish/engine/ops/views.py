@@ -8,7 +8,7 @@ from paddlish.graph.ir import Node, Rows
 from paddlish.kernels.cpu import elementwise, gather_scatter
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import View, words
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 
 def contiguous(emit: Emitter, view: View, rows: Rows) -> View:
@@ -29,26 +29,26 @@ def split_rows(emit: Emitter, count: int, *views: View) -> list[View]:
 
 @forward(ops.Detach)
 def detach_forward(emit: Emitter, node: Node, op: ops.Detach) -> None:
-    emit.bind(node.outputs[0], emit.whole(node.input(0)))
+    emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
 
 
-@forward(ops.Columns)
-def slice_forward(emit: Emitter, node: Node, op: ops.Columns) -> None:
+@forward(ops.Slice)
+def slice_forward(emit: Emitter, node: Node, op: ops.Slice) -> None:
     y = node.outputs[0]
-    emit.bind(y, emit.whole(node.input(0)).columns(op.start, y.width))
+    emit.bind(y, emit.all_rows(node.input(0)).columns(op.start, y.width))
 
 
-@backward(ops.Columns)
-def slice_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Columns) -> None:
+@backward(ops.Slice)
+def slice_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Slice) -> None:
     x, y = node.input(0), node.outputs[0]
-    target = emit.current(grads.accumulator(x), x.rows).columns(op.start, y.width)
+    target = emit.current(grads.scatter_buffer(x), x.rows).columns(op.start, y.width)
     emit.call(elementwise.copy, target, grads.of(y), True)
 
 
 @forward(ops.Reshape)
 def reshape_forward(emit: Emitter, node: Node, op: ops.Reshape) -> None:
     x, y = node.input(0), node.outputs[0]
-    view = emit.whole(x)
+    view = emit.all_rows(x)
     if x.width != y.width or op.offset:
         view = contiguous(emit, view, x.rows).reshaped(view.window, y.width, op.offset)
     emit.bind(y, view)
@@ -57,15 +57,18 @@ def reshape_forward(emit: Emitter, node: Node, op: ops.Reshape) -> None:
 @backward(ops.Reshape)
 def reshape_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Reshape) -> None:
     x, y = node.input(0), node.outputs[0]
-    dy = grads.whole(y)
+    dy = grads.all_rows(y)
     if x.rows.count and y.rows.count and y.rows.count * y.width < x.rows.count * x.width:
         emit.call(
-            elementwise.copy, grads.accumulator(x).reshaped(dy.window, y.width, op.offset), dy, True
+            elementwise.copy,
+            grads.scatter_buffer(x).reshaped(dy.window, y.width, op.offset),
+            dy,
+            True,
         )
     elif x.width == y.width:
-        grads.pass_back(x, dy)
+        grads.accumulate(x, dy)
     else:
-        grads.pass_back(x, contiguous(emit, dy, y.rows).reshaped(dy.window, x.width))
+        grads.accumulate(x, contiguous(emit, dy, y.rows).reshaped(dy.window, x.width))
 
 
 @forward(ops.Concat)
@@ -75,7 +78,7 @@ def concat_forward(emit: Emitter, node: Node, op: ops.Concat) -> None:
         emit.call(
             elementwise.copy,
             y.columns(start, part.width),
-            emit.fit(part, node.outputs[0].rows),
+            emit.broadcast(part, node.outputs[0].rows),
             False,
         )
         start += part.width
@@ -85,19 +88,23 @@ def concat_forward(emit: Emitter, node: Node, op: ops.Concat) -> None:
 def concat_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat) -> None:
     y, start = node.outputs[0], 0
     for part in filter(None, node.inputs):
-        grads.pass_back(part, grads.of(y).columns(start, part.width), y.rows)
+        grads.accumulate(part, grads.of(y).columns(start, part.width), y.rows)
         start += part.width
 
 
 @forward(ops.Transpose)
 def transpose_forward(emit: Emitter, node: Node, op: ops.Transpose) -> None:
     y = emit.write(node.outputs[0])
-    emit.call(gather_scatter.transpose, y, emit.read(node.input(0)), work=2 * ELEMENT * y.width)
+    emit.call(
+        gather_scatter.transpose, y, emit.read(node.input(0)), work=2 * WORK_PER_ELEMENT * y.width
+    )
 
 
 @backward(ops.Transpose)
 def transpose_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Transpose) -> None:
     x = node.input(0)
     dx = emit.scratch(x.rows, x.width)
-    emit.call(gather_scatter.transpose, dx, grads.of(node.outputs[0]), work=2 * ELEMENT * x.width)
-    grads.pass_back(x, dx)
+    emit.call(
+        gather_scatter.transpose, dx, grads.of(node.outputs[0]), work=2 * WORK_PER_ELEMENT * x.width
+    )
+    grads.accumulate(x, dx)

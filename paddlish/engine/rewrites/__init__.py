@@ -3,40 +3,46 @@
 from collections.abc import Collection
 
 from paddlish.engine.rewrites import conv_algorithm, fusion, image_layout, lookups, pooling
-from paddlish.engine.rewrites.lstm import remember_the_cell
-from paddlish.engine.rewrites.rewriter import Editor
-from paddlish.engine.rewrites.rnn_state import carry_state
-from paddlish.engine.rewrites.sparse_gradients import read_by_rows
+from paddlish.engine.rewrites.lstm import fuse_lstm_state
+from paddlish.engine.rewrites.rewriter import Rewriter
+from paddlish.engine.rewrites.rnn_state import make_stateful
+from paddlish.engine.rewrites.sparse_gradients import read_row_wise
 from paddlish.graph import ops
 from paddlish.graph.lowering import Graph
 from paddlish.runtime.options import EngineOptions
 
 
-def prepare(graph: Graph, tables: Collection[str], options: EngineOptions) -> None:
+def optimize_graph(graph: Graph, tables: Collection[str], options: EngineOptions) -> None:
     """Run all passes on `graph`. The parameters named in `tables` are read row by row."""
     if options.carry_state:
-        carry_state(graph)
-    rewriter = Editor(graph)
-    read_by_rows(rewriter, tables)
+        make_stateful(graph)
+    rewriter = Rewriter(graph)
+    read_row_wise(rewriter, tables)
     # A rule may route a gradient around the very value whose gradient a callback reads.
     reads_gradients = any(
-        isinstance(node.op, ops.Watch) and node.op.gradients for node in graph.roots
+        isinstance(node.op, ops.HostCallback) and node.op.gradients for node in graph.roots
     )
     if options.gpu:
-        rewriter.sweep(conv_algorithm.unfold)
+        rewriter.sweep(conv_algorithm.use_im2col)
     # On a GPU, a dense GEMM costs less than a sparse backward pass through the argmax.
-    argmax_rules = [] if options.gpu else [pooling.pool_the_product]
+    argmax_rules = [] if options.gpu else [pooling.fuse_matmul_maxpool]
     if options.tuning.rewrites and not reads_gradients:
-        rewriter.settle(image_layout.transpose_later, image_layout.merge_transposes)
-        rewriter.sweep(conv_algorithm.choose_method)
-        rewriter.settle(image_layout.activate_the_winners, conv_algorithm.pool_the_convolution)
+        rewriter.run_to_fixpoint(image_layout.sink_transpose, image_layout.merge_transposes)
+        rewriter.sweep(conv_algorithm.choose_algorithm)
+        rewriter.run_to_fixpoint(
+            image_layout.sink_activation_below_maxpool, conv_algorithm.fuse_conv_maxpool
+        )
         if not options.gpu:
-            rewriter.settle(image_layout.pool_by_lines, image_layout.merge_transposes)
-        rewriter.settle(pooling.weigh_in_bag, pooling.pool_through_index)
-        rewriter.sweep(pooling.project_before_bag)
-        rewriter.sweep(lookups.look_up_distinct)
-        rewriter.settle(lookups.compose, pooling.pool_before_activation, *argmax_rules)
-        rewriter.settle(lookups.compose, lookups.work_before_gather, lookups.project_before_window)
-        rewriter.sweep(fusion.differentiate_logits)
-        rewriter.sweep(fusion.accumulator(graph, late_lookups=not options.gpu))
-        rewriter.sweep(remember_the_cell)
+            rewriter.run_to_fixpoint(image_layout.separate_pooling, image_layout.merge_transposes)
+        rewriter.run_to_fixpoint(pooling.fuse_scale_into_bag, pooling.fuse_gather_into_pooling)
+        rewriter.sweep(pooling.hoist_matmul_above_bag)
+        rewriter.sweep(lookups.deduplicate_lookups)
+        rewriter.run_to_fixpoint(
+            lookups.compose_gathers, pooling.sink_activation_below_segment_max, *argmax_rules
+        )
+        rewriter.run_to_fixpoint(
+            lookups.compose_gathers, lookups.hoist_above_gather, lookups.hoist_matmul_above_context
+        )
+        rewriter.sweep(fusion.fuse_softmax_cross_entropy)
+        rewriter.sweep(fusion.fuse_add_into_matmul(graph, late_lookups=not options.gpu))
+        rewriter.sweep(fuse_lstm_state)

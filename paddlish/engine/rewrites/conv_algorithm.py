@@ -8,8 +8,8 @@ from functools import reduce
 from itertools import pairwise, product
 from math import inf, prod
 
-from paddlish.engine.ops.conv.indirection import panels_of, tiling_of, zones_of
-from paddlish.engine.rewrites.rewriter import Editor
+from paddlish.engine.ops.conv.indirection import panels_of, regions_of, tiling_of
+from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import image, strided_copy
@@ -42,67 +42,67 @@ def _round_up(images: int, multiple: int) -> int:
     return -(-images // multiple) * multiple
 
 
-def _direct_cost(op: ops.Convolve, images: int, *, training: bool) -> float:
-    y_axis, x_axis = (zones_of(axis, op.transposed).items() for axis in (op.down, op.across))
+def _direct_cost(op: ops.Conv2d, images: int, *, training: bool) -> float:
+    y_axis, x_axis = (regions_of(axis, op.transposed).items() for axis in (op.y_axis, op.x_axis))
     steps = sum(
         len(y_taps) * len(x_taps) * max(images * len(lines) * len(columns), MIN_TILE_PIXELS)
         for (y_taps, lines), (x_taps, columns) in product(y_axis, x_axis)
     )
-    pairs = op.source[0] * _round_up(op.target[0] // op.groups, LANES)
+    pairs = op.input_shape[0] * _round_up(op.output_shape[0] // op.groups, LANES)
     return pairs * (steps + training * REPACKING * op.taps)
 
 
-def _im2col_cost(op: ops.Convolve, images: int) -> float:
-    pixels, filters = images * prod(op.target[1:]), _round_up(op.filters, LANES)
+def _im2col_cost(op: ops.Conv2d, images: int) -> float:
+    pixels, filters = images * prod(op.output_shape[1:]), _round_up(op.filters, LANES)
     return op.channels * op.taps * (pixels * (filters + IM2COL) + PACKING * filters)
 
 
-def _split_axis(axis: ops.Side) -> list[ops.Side]:
-    images = 1 if axis.window < POINTS else -(-axis.window // MAX_WINOGRAD_TAPS)
-    ends = [axis.window * k // images for k in range(images + 1)]
-    return [axis._replace(window=b - a, padding=axis.padding - a) for a, b in pairwise(ends)]
+def _split_axis(axis: ops.ConvAxis) -> list[ops.ConvAxis]:
+    images = 1 if axis.kernel_size < POINTS else -(-axis.kernel_size // MAX_WINOGRAD_TAPS)
+    ends = [axis.kernel_size * k // images for k in range(images + 1)]
+    return [axis._replace(kernel_size=b - a, padding=axis.padding - a) for a, b in pairwise(ends)]
 
 
-def _winograd_terms(op: ops.Convolve) -> list[ops.Convolve]:
+def _winograd_terms(op: ops.Conv2d) -> list[ops.Conv2d]:
     """Convolutions by Winograd's method, whose sum is `op`."""
-    axes = product(_split_axis(op.down), _split_axis(op.across))
-    return [replace(op, down=y_axis, across=x_axis, by_winograd=True) for y_axis, x_axis in axes]
+    axes = product(_split_axis(op.y_axis), _split_axis(op.x_axis))
+    return [replace(op, y_axis=y_axis, x_axis=x_axis, use_winograd=True) for y_axis, x_axis in axes]
 
 
-def _winograd_cost(op: ops.Convolve, images: int, *, training: bool) -> float:
-    if any(axis.stride > 1 or axis.window == 1 for axis in (op.down, op.across)):
+def _winograd_cost(op: ops.Conv2d, images: int, *, training: bool) -> float:
+    if any(axis.stride > 1 or axis.kernel_size == 1 for axis in (op.y_axis, op.x_axis)):
         return inf
     tilings, panels = list(map(tiling_of, _winograd_terms(op))), panels_of(op)
     inputs, outputs = (_round_up(n, TILE_COLUMNS) for n in (panels.inputs, panels.outputs))
     pairs = panels.inputs * outputs
-    patches = images * sum(tiling.down.patches * tiling.across.patches for tiling in tilings)
+    patches = images * sum(tiling.y_axis.patches * tiling.x_axis.patches for tiling in tilings)
     each_patch = POINTS**2 * pairs + PATCH_TRANSFORM * (inputs + outputs)
     slicing = REPACKING * op.taps if training and len(tilings) > 1 else 0
     return op.groups * (patches * each_patch + (len(tilings) * FILTER_TRANSFORM + slicing) * pairs)
 
 
-def _filters_of(term: ops.Convolve, op: ops.Convolve, w: Value) -> Value:
-    top, left = op.down.padding - term.down.padding, op.across.padding - term.across.padding
-    planes = ops.Steps(op.channels // op.groups, term.taps, op.taps)
-    lines = ops.Steps(term.down.window, term.across.window, op.across.window)
-    start, width = top * op.across.window + left, term.filter_shape[1]
-    return strided_copy.move(w, width, term.across.window, lines, planes, x_start=start)
+def _filters_of(term: ops.Conv2d, op: ops.Conv2d, w: Value) -> Value:
+    top, left = op.y_axis.padding - term.y_axis.padding, op.x_axis.padding - term.x_axis.padding
+    planes = ops.LoopDim(op.channels // op.groups, term.taps, op.taps)
+    lines = ops.LoopDim(term.y_axis.kernel_size, term.x_axis.kernel_size, op.x_axis.kernel_size)
+    start, width = top * op.x_axis.kernel_size + left, term.filter_shape[1]
+    return strided_copy.copy(w, width, term.x_axis.kernel_size, lines, planes, x_start=start)
 
 
-def choose_method(rewriter: Editor, node: Node) -> Value | None:
+def choose_algorithm(rewriter: Rewriter, node: Node) -> Value | None:
     op, graph = node.op, rewriter.graph
-    if not isinstance(op, ops.Convolve) or not node.input(1).rows.count:
+    if not isinstance(op, ops.Conv2d) or not node.input(1).rows.count:
         return None
     x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
-    training = graph.trains
+    training = graph.is_training
     images = graph.batch_size if training else INFERENCE_BATCH_SIZE
     direct, winograd = (f(op, images, training=training) for f in (_direct_cost, _winograd_cost))
-    w = fn.reshape_fixed(w, *op.filter_shape)
+    w = fn.reshape(w, *op.filter_shape)
     # A sequence may have any number of images.
     knows_batch_size = training and x.rows is graph.batch.rows
     has_few_pixels = knows_batch_size and _im2col_cost(op, images) < min(direct, winograd)
     if op.groups == 1 and not op.transposed and (op.taps == 1 or has_few_pixels):
-        windows = image.windows(x, op.down, op.across, op.channels)
+        windows = image.unfold(x, op.y_axis, op.x_axis, op.channels)
         pixels = fn.matmul(windows, w, transposed=True)
         return apply(ops.Reshape(), [fn.add(pixels, bias) if bias else pixels], y.rows, y.width)
     if direct <= winograd:
@@ -117,36 +117,40 @@ def choose_method(rewriter: Editor, node: Node) -> Value | None:
     return reduce(fn.add, sums)
 
 
-def pool_the_convolution(rewriter: Editor, node: Node) -> Value | None:
+def fuse_conv_maxpool(rewriter: Rewriter, node: Node) -> Value | None:
     """Under a max pool, a convolution's gradient comes from the argmax pixels alone."""
     pool = node.op
-    if not isinstance(pool, ops.WindowMax) or not (
-        op := rewriter.private(node.input(0), ops.Convolve)
+    if not isinstance(pool, ops.MaxPool2d) or not (
+        op := rewriter.single_use_op(node.input(0), ops.Conv2d)
     ):
         return None
     feature_maps = node.input(0)
     x, w, bias = feature_maps.node.input(0), feature_maps.node.input(1), feature_maps.node.inputs[2]
     is_plain = op.groups == 1 and not op.transposed and w.rows.count
     # The bias does not reach an empty window.
-    is_per_filter = pool.depth == op.filters and all((*pool.down, *pool.across))
-    axes = op.down, op.across
-    saving = prod(axis.window * (POINTS + 1 - axis.window) / POINTS for axis in axes)
+    is_per_filter = pool.channels == op.filters and all((*pool.y_axis, *pool.x_axis))
+    axes = op.y_axis, op.x_axis
+    saving = prod(axis.kernel_size * (POINTS + 1 - axis.kernel_size) / POINTS for axis in axes)
     is_profitable = (
-        op.across.window * op.channels >= MIN_LINE_SIZE
+        op.x_axis.kernel_size * op.channels >= MIN_LINE_SIZE
         and feature_maps.width >= MIN_POOLING_FACTOR * pool.width
-        and not (op.by_winograd and feature_maps.width <= saving * pool.width)
+        and not (op.use_winograd and feature_maps.width <= saving * pool.width)
     )
-    if not (is_plain and is_per_filter and is_profitable and rewriter.graph.trains):
+    if not (is_plain and is_per_filter and is_profitable and rewriter.graph.is_training):
         return None
-    if op.down.padding or op.across.padding:
-        x = image.padded(x, *axes, op.channels)
-        y_axis, x_axis = (ops.Side(len(s.padded), s.window, s.stride, 0, s.total) for s in axes)
-        op = replace(op, down=y_axis, across=x_axis)
-    return apply(ops.ConvolveMax(op, pool), [x, w, bias], feature_maps.rows, pool.width)
+    if op.y_axis.padding or op.x_axis.padding:
+        x = image.pad_for_windows(x, *axes, op.channels)
+        y_axis, x_axis = (
+            ops.ConvAxis(len(s.padded), s.kernel_size, s.stride, 0, s.output_size) for s in axes
+        )
+        op = replace(op, y_axis=y_axis, x_axis=x_axis)
+    return apply(ops.Conv2dMaxPool(op, pool), [x, w, bias], feature_maps.rows, pool.width)
 
 
-def unfold(rewriter: Editor, node: Node) -> Value | None:
+def use_im2col(rewriter: Rewriter, node: Node) -> Value | None:
     """A GPU convolves by im2col and a GEMM."""
-    if not isinstance(node.op, ops.Convolve):
+    if not isinstance(node.op, ops.Conv2d):
         return None
-    return apply(ops.Unfolded(node.op), node.inputs, node.outputs[0].rows, node.outputs[0].width)
+    return apply(
+        ops.Conv2dIm2col(node.op), node.inputs, node.outputs[0].rows, node.outputs[0].width
+    )

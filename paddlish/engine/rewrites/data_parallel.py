@@ -3,44 +3,46 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from paddlish.engine.schedule import depths, plan
+from paddlish.engine.schedule import loop_depths, plan
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
-from paddlish.graph.ir import Kind, Node, Rows, Value, walk
+from paddlish.graph.ir import Kind, Node, Rows, Value, topological_sort
 from paddlish.graph.lowering import Graph
 
 
-def spread(graph: Graph, rank: int, *, training: bool) -> None:
+def make_data_parallel(graph: Graph, rank: int, *, training: bool) -> None:
     """Key random numbers by global row, gather for callbacks, and count replicated sums once."""
     for node in graph.nodes():
         op = node.op
         if isinstance(op, ops.Dropout) and training:
             node.inputs[1] = _dropout_keys(node)
-        elif isinstance(op, ops.DrawColumn | ops.DrawNoise):
+        elif isinstance(op, ops.Multinomial | ops.NegativeSample):
             node.inputs[-1] = _global_indices(node.input(0).rows)
-        elif isinstance(op, ops.Watch) and not op.apart:
+        elif isinstance(op, ops.HostCallback) and not op.per_rank:
             inputs = list(filter(None, node.inputs))
-            node.op = replace(op, forms=tuple(_gather_formats(inputs)))
+            node.op = replace(op, gather_formats=tuple(_gather_formats(inputs)))
             node.inputs = [
                 *inputs,
                 *(_global_indices(x.rows) or _local_indices(x.rows) for x in inputs),
             ]
-        elif isinstance(op, ops.Total | ops.Objective) and _is_replicated(graph, node.input(0)):
+        elif isinstance(op, ops.Accumulate | ops.Loss) and _is_replicated(graph, node.input(0)):
             node.inputs[0] = fn.affine(node.input(0), float(rank == 0))
-        for new in walk((x.node for x in node.inputs if x), known=lambda x: x.owner is not None):
+        for new in topological_sort(
+            (x.node for x in node.inputs if x), known=lambda x: x.owner is not None
+        ):
             new.owner = node.owner
 
 
-def indivisible(graph: Graph, *, training: bool) -> Node | None:
+def find_unsplittable_node(graph: Graph, *, training: bool) -> Node | None:
     """A node that needs other samples' rows where no collective is possible, if there is one."""
-    for node, depth in depths(plan(graph.nodes())).items():
+    for node, depth in loop_depths(plan(graph.nodes())).items():
         op = node.op
         if isinstance(op, ops.BatchNorm):
             needs_full_batch = depth > 0 and (
-                training if op.uses_moving is None else not op.uses_moving
+                training if op.use_global_stats is None else not op.use_global_stats
             )
-        elif isinstance(op, ops.DrawColumn | ops.DrawNoise | ops.Watch):
+        elif isinstance(op, ops.Multinomial | ops.NegativeSample | ops.HostCallback):
             needs_full_batch = _in_beam_search(node.input(0).rows)
         else:
             needs_full_batch = isinstance(op, ops.Transpose) and node.input(0).rows.count is None
@@ -56,24 +58,25 @@ def _in_beam_search(rows: Rows) -> bool:
 
 def _is_replicated(graph: Graph, x: Value) -> bool:
     """Whether every rank computes all of x, so that only one may count it."""
-    return x.rows.count is not None and graph.batch.node not in walk([x.node])
+    return x.rows.count is not None and graph.batch.node not in topological_sort([x.node])
 
 
 def _global_index_node(rows: Rows) -> Node:
     def make() -> Node:
-        node = Node(ops.Place(), [])
+        node = Node(ops.GlobalRowIndex(), [])
         if rows.parent and rows.root.loop:
             node.inputs = [_global_index_node(rows.parent).outputs[1], rows.spans]
         elif loop := rows.loop:
             outer_segments = _global_index_node(loop.samples).outputs[1] if loop.outer else None
             node = Node(
-                ops.Place(loop.reverse), [outer_segments, loop.spans, loop.order, loop.owner]
+                ops.GlobalRowIndex(loop.reverse),
+                [outer_segments, loop.spans, loop.order, loop.sample_ids],
             )
         for _ in range(2):
             node.add_output(rows, 1, Kind.IDS)
         return node
 
-    return rows.derive("global_index", make)
+    return rows.cached("global_index", make)
 
 
 def _global_indices(rows: Rows) -> Value | None:
@@ -86,7 +89,7 @@ def _global_indices(rows: Rows) -> Value | None:
 
 
 def _local_indices(rows: Rows) -> Value:
-    return ragged.arrange("row_numbers", [], rows, 1)
+    return ragged.index_op("row_numbers", [], rows, 1)
 
 
 def _dropout_keys(node: Node) -> Value | None:
@@ -94,7 +97,7 @@ def _dropout_keys(node: Node) -> Value | None:
     if keys is None:
         return _global_indices(node.input(0).rows)
     source = keys.node.input(0) if isinstance(keys.op, ops.Gather) else keys
-    if source.op == ops.Arrange("span_owners") and (
+    if source.op == ops.IndexOp("span_owners") and (
         samples := _global_indices(source.node.input(0).rows)
     ):
         return ragged.gather(samples, keys)
@@ -104,10 +107,10 @@ def _dropout_keys(node: Node) -> Value | None:
 def _gather_formats(inputs: Sequence[Value]) -> Iterator[str]:
     spans = {each for x in inputs for each in _spans_above(x.rows)}
     for x in inputs:
-        if x in spans or x.op in (ops.Arrange("unit_spans"), ops.Arrange("join_spans")):
+        if x in spans or x.op in (ops.IndexOp("unit_spans"), ops.IndexOp("join_spans")):
             yield "spans"
         else:
-            yield "numbers" if x.op == ops.Arrange("row_numbers") else "rows"
+            yield "numbers" if x.op == ops.IndexOp("row_numbers") else "rows"
 
 
 def _spans_above(rows: Rows) -> Iterator[Value]:

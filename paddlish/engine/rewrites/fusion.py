@@ -1,7 +1,7 @@
 """Operator fusion: rules that save a pass over a layer's output."""
 
-from paddlish.engine.rewrites.rewriter import Editor, Rule
-from paddlish.engine.schedule import depths, plan
+from paddlish.engine.rewrites.rewriter import Rewriter, Rule
+from paddlish.engine.schedule import loop_depths, plan
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Value, apply
@@ -10,7 +10,7 @@ from paddlish.graph.lowering import Graph
 ADD = ops.Binary("add")
 
 
-def differentiate_logits(rewriter: Editor, node: Node) -> Value | None:
+def fuse_softmax_cross_entropy(rewriter: Rewriter, node: Node) -> Value | None:
     """The gradient of a softmax's cross entropy is p - 1 at the label and p elsewhere."""
     if not isinstance(node.op, ops.CrossEntropy) or not isinstance(node.input(0).op, ops.Softmax):
         return None
@@ -18,24 +18,24 @@ def differentiate_logits(rewriter: Editor, node: Node) -> Value | None:
     return apply(node.op, [fn.detach(p), node.inputs[1], p.node.input(0)], p.rows, 1)
 
 
-def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
+def fuse_add_into_matmul(graph: Graph, *, late_lookups: bool) -> Rule:
     """A rule that fuses each addition of a sum into the matmul or gather that makes its term.
 
     Terms outside a loop come first, so that they stay outside it. With `late_lookups`, those that
     only copy unique rows come last instead: each step adds them while its sum is in the cache.
     """
-    depth = depths(plan(graph.nodes()))
+    depth = loop_depths(plan(graph.nodes()))
 
-    def fuse(rewriter: Editor, node: Node) -> Value | None:
+    def fuse(rewriter: Rewriter, node: Node) -> Value | None:
         if node.op != ADD:
             return None
         y = node.outputs[0]
 
         def is_partial_sum(value: Value) -> bool:
-            return rewriter.private(value, ops.Binary) == ADD and _same_shape(value, y)
+            return rewriter.single_use_op(value, ops.Binary) == ADD and _same_shape(value, y)
 
         def can_add(value: Value) -> bool:
-            has_one_user = rewriter.private(value, ops.MatMul) or rewriter.private(
+            has_one_user = rewriter.single_use_op(value, ops.MatMul) or rewriter.single_use_op(
                 value, ops.Gather
             )
             return bool(has_one_user) and value.rows is y.rows and not value.node.inputs[2]
@@ -63,7 +63,7 @@ def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
         total, *others = sorted(terms, key=lambda x: (is_late(x), depth.get(x.node, 0), can_add(x)))
         for term in others:
             if can_add(term):
-                op = ops.GatherOutside() if is_late(term) else term.op
+                op = ops.LoopInvariantGather() if is_late(term) else term.op
                 total = apply(op, [*term.node.inputs[:2], total], y.rows, y.width)
             else:
                 total = fn.add(term, total)
@@ -74,7 +74,7 @@ def accumulator(graph: Graph, *, late_lookups: bool) -> Rule:
 
 
 def _is_lookup(value: Value) -> bool:
-    return value.op == ops.Gather() and value.node.input(0).rows.is_distinct
+    return value.op == ops.Gather() and value.node.input(0).rows.is_unique
 
 
 def _same_shape(a: Value, b: Value) -> bool:

@@ -1,34 +1,34 @@
 """Image rules: cancel NCHW-NHWC transposes between layers, and pool cheaply."""
 
-from paddlish.engine.rewrites.pooling import RISING_THROUGH_ZERO
-from paddlish.engine.rewrites.rewriter import Editor
+from paddlish.engine.rewrites.pooling import MONOTONIC_THROUGH_ZERO
+from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import ops
-from paddlish.graph.functional.image import SINGLE, transpose_each, window_max, window_sum
+from paddlish.graph.functional.image import UNIT_AXIS, batched_transpose, max_pool2d, window_sum
 from paddlish.graph.ir import Kind, Node, Value, apply
-from paddlish.jit.language import SQUARE
+from paddlish.jit.language import TRANSPOSE_TILE
 
 VERY_FEW_CHANNELS, SOME_CHANNELS = 3, 16
 """Separable pooling always repays its transposes up to the first, and may up to the second."""
 
 
-def merge_transposes(rewriter: Editor, node: Node) -> Value | None:
+def merge_transposes(rewriter: Rewriter, node: Node) -> Value | None:
     """Compose two transposes. Each rotates a row's axes, and a full rotation is the identity."""
-    if not isinstance(node.op, ops.TransposeEach):
+    if not isinstance(node.op, ops.BatchedTranspose):
         return None
     x = node.input(0)
-    if not isinstance(x.op, ops.TransposeEach):
+    if not isinstance(x.op, ops.BatchedTranspose):
         return None
     height = x.op.height * node.op.height
-    return None if x.width % height else transpose_each(x.node.input(0), height)
+    return None if x.width % height else batched_transpose(x.node.input(0), height)
 
 
-def transpose_later(rewriter: Editor, node: Node) -> Value | None:
+def sink_transpose(rewriter: Rewriter, node: Node) -> Value | None:
     """Sink a transpose below an elementwise op, so that it may meet its inverse."""
     if not isinstance(node.op, ops.Unary | ops.Binary | ops.Dropout):
         return None
-    y, operands = node.outputs[0], [x for x in node.inputs if x and x.kind is Kind.REAL]
+    y, operands = node.outputs[0], [x for x in node.inputs if x and x.kind is Kind.DENSE]
     transpose = next((x.op for x in operands if x.width == y.width and x.rows is y.rows), None)
-    if not isinstance(transpose, ops.TransposeEach):
+    if not isinstance(transpose, ops.BatchedTranspose):
         return None
     inputs: list[Value | None] = []
     for x in operands:
@@ -37,7 +37,7 @@ def transpose_later(rewriter: Editor, node: Node) -> Value | None:
         elif x.width == 1:
             inputs.append(x)
         elif x.rows is not y.rows:
-            inputs.append(transpose_each(x, x.width // transpose.height))
+            inputs.append(batched_transpose(x, x.width // transpose.height))
         else:
             return None
     op = node.op
@@ -46,48 +46,50 @@ def transpose_later(rewriter: Editor, node: Node) -> Value | None:
             return None
         op = ops.Dropout(op.rate, op.upscale, transpose.height)
         inputs += [None, None]
-    return transpose_each(apply(op, inputs, y.rows, y.width), transpose.height)
+    return batched_transpose(apply(op, inputs, y.rows, y.width), transpose.height)
 
 
-def activate_the_winners(rewriter: Editor, node: Node) -> Value | None:
+def sink_activation_below_maxpool(rewriter: Rewriter, node: Node) -> Value | None:
     """max f(x) is f(max x) for a non-decreasing f."""
-    activation = isinstance(node.op, ops.WindowMax) and rewriter.private(node.input(0), ops.Unary)
-    if not activation or activation.formula not in RISING_THROUGH_ZERO:
+    activation = isinstance(node.op, ops.MaxPool2d) and rewriter.single_use_op(
+        node.input(0), ops.Unary
+    )
+    if not activation or activation.formula not in MONOTONIC_THROUGH_ZERO:
         return None
     y = node.outputs[0]
     pooled = apply(node.op, node.input(0).node.inputs, y.rows, y.width)
     return apply(activation, [pooled], y.rows, y.width)
 
 
-def pool_by_lines(rewriter: Editor, node: Node) -> Value | None:
+def separate_pooling(rewriter: Rewriter, node: Node) -> Value | None:
     """Pool one axis at a time. A few channels would not fill a vector, but entire lines do."""
     op = node.op
     if (
-        not isinstance(op, ops.WindowSum | ops.WindowMax)
+        not isinstance(op, ops.WindowSum | ops.MaxPool2d)
         or any(node.inputs[1:])
-        or op.across == SINGLE
+        or op.x_axis == UNIT_AXIS
     ):
         return None
-    x, is_max = node.input(0), isinstance(op, ops.WindowMax)
-    build, line = window_max if is_max else window_sum, op.line(x.width)
-    height = x.width // (line * op.depth)
+    x, is_max = node.input(0), isinstance(op, ops.MaxPool2d)
+    build, line = max_pool2d if is_max else window_sum, op.line_length(x.width)
+    height = x.width // (line * op.channels)
     # The first of equal maxima is the leftmost in the top line. A sum transposes where it is lower.
-    is_x_first = is_max or len(op.down) > height
-    overlaps = sum(map(len, op.across)) > line
-    transposes_little = not is_x_first and 4 * len(op.down) <= height
+    is_x_first = is_max or len(op.y_axis) > height
+    overlaps = sum(map(len, op.x_axis)) > line
+    transposes_little = not is_x_first and 4 * len(op.y_axis) <= height
     max_channels = SOME_CHANNELS if overlaps or transposes_little else VERY_FEW_CHANNELS
-    if op.depth > max_channels or min(height, line) < SQUARE:
+    if op.channels > max_channels or min(height, line) < TRANSPOSE_TILE:
         return None
 
     def pool_y(x: Value) -> Value:
-        lines = tuple(tuple((pixel // line, weight) for pixel, weight in at) for at in op.down)
-        return build(x, lines, SINGLE, x.width // height)
+        lines = tuple(tuple((pixel // line, weight) for pixel, weight in at) for at in op.y_axis)
+        return build(x, lines, UNIT_AXIS, x.width // height)
 
     def pool_x(x: Value) -> Value:
-        lines = x.width // (line * op.depth)
+        lines = x.width // (line * op.channels)
         # The levels of a pyramid share this.
-        columns = x.rows.derive(("columns", x, lines), lambda: transpose_each(x, lines))
-        y = build(columns, op.across, SINGLE, x.width // line)
-        return transpose_each(y, len(op.across) * op.depth)
+        columns = x.rows.cached(("columns", x, lines), lambda: batched_transpose(x, lines))
+        y = build(columns, op.x_axis, UNIT_AXIS, x.width // line)
+        return batched_transpose(y, len(op.x_axis) * op.channels)
 
     return pool_y(pool_x(x)) if is_x_first else pool_x(pool_y(x))

@@ -1,75 +1,75 @@
 """Gather rules: do row-wise work once for each unique row, and copy rows only once."""
 
-from paddlish.engine.rewrites.rewriter import Editor
-from paddlish.engine.rewrites.sparse_gradients import looked_up
+from paddlish.engine.rewrites.rewriter import Rewriter
+from paddlish.engine.rewrites.sparse_gradients import lookup_ids
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
-from paddlish.graph.functional.embedding import distinct
+from paddlish.graph.functional.embedding import unique
 from paddlish.graph.ir import Coverage, Kind, Node, Value, apply
 
 
-def gathered(value: Value | None) -> tuple[Value, Value] | None:
+def match_gather(value: Value | None) -> tuple[Value, Value] | None:
     """(x, index), if `value` is a plain gather of dense rows."""
     if (
         value
         and isinstance(value.op, ops.Gather)
-        and value.kind is Kind.REAL
+        and value.kind is Kind.DENSE
         and not value.node.inputs[2]
     ):
         return value.node.input(0), value.node.input(1)
     return None
 
 
-def composed(inner: Value, outer: Value) -> Value:
+def compose_indices(inner: Value, outer: Value) -> Value:
     """inner[outer]: the single index that does the work of both gathers."""
-    index = outer.rows.derive(("composed", inner, outer), lambda: ragged.gather(inner, outer))
+    index = outer.rows.cached(("composed", inner, outer), lambda: ragged.gather(inner, outer))
     index.coverage = max(inner.coverage, outer.coverage)
     return index
 
 
-def compose(rewriter: Editor, node: Node) -> Value | None:
+def compose_gathers(rewriter: Rewriter, node: Node) -> Value | None:
     """x[a][b] is x[a[b]]."""
-    outer = gathered(node.outputs[0]) if node.outputs else None
-    inner = outer and gathered(outer[0])
-    if not outer or not inner or inner[1].width > 1 or outer[0].rows.is_distinct:
+    outer = match_gather(node.outputs[0]) if node.outputs else None
+    inner = outer and match_gather(outer[0])
+    if not outer or not inner or inner[1].width > 1 or outer[0].rows.is_unique:
         return None
     (x, a), b = inner, outer[1]
     is_identity = (
         a.node is b.node and a.coverage is b.coverage is Coverage.ONCE and x.rows is b.rows
     )
-    return x if is_identity else ragged.gather(x, composed(a, b))
+    return x if is_identity else ragged.gather(x, compose_indices(a, b))
 
 
-def look_up_distinct(rewriter: Editor, node: Node) -> Value | None:
+def deduplicate_lookups(rewriter: Rewriter, node: Node) -> Value | None:
     """Fetch each row of a table once, so that the rules below have few rows to work on."""
-    match = gathered(node.outputs[0]) if node.outputs else None
-    if not match or not isinstance(match[0].op, ops.Weight) or not looked_up(node, match[0]):
+    match = match_gather(node.outputs[0]) if node.outputs else None
+    if not match or not isinstance(match[0].op, ops.Weight) or not lookup_ids(node, match[0]):
         return None
     table, ids = match
-    if ids.rows.is_distinct:
+    if ids.rows.is_unique:
         return None
-    unique_ids, inverse = distinct(table, [ids])
+    unique_ids, inverse = unique(table, [ids])
     return ragged.gather(ragged.gather(table, unique_ids), inverse)
 
 
-def work_before_gather(rewriter: Editor, node: Node) -> Value | None:
+def hoist_above_gather(rewriter: Rewriter, node: Node) -> Value | None:
     """f(x[index]) is f(x)[index], for an f that treats each row alone."""
-    match = gathered(node.inputs[0]) if node.inputs else None
+    match = match_gather(node.inputs[0]) if node.inputs else None
     if not match or match[1].width > 1 or not _is_profitable(*match):
         return None
     x, index = match
     others = node.inputs[1:]
     if any(other and other.rows.count is None for other in others):
         return None
-    keeps_zeros = isinstance(node.op, ops.Columns) or (
+    keeps_zeros = isinstance(node.op, ops.Slice) or (
         isinstance(node.op, ops.MatMul) and not others[1]
     )
     is_shift = node.op == ops.Binary("add") and index.coverage <= Coverage.MANY
     # Rows that no index names could make a NaN, and clipping a sum is not summing the clipped.
     is_activation = isinstance(node.op, ops.Unary) and node.op.formula != "clip_gradient"
     reads_all = index.coverage is Coverage.ONCE or (
-        index.coverage is Coverage.MANY and x.rows.is_distinct
+        index.coverage is Coverage.MANY and x.rows.is_unique
     )
     if not (keeps_zeros or is_shift or (is_activation and reads_all)):
         return None
@@ -83,18 +83,18 @@ def _is_profitable(x: Value, index: Value) -> bool:
     return index.coverage < Coverage.SOME and x.rows.count is None
 
 
-def project_before_window(rewriter: Editor, node: Node) -> Value | None:
+def hoist_matmul_above_context(rewriter: Rewriter, node: Node) -> Value | None:
     """Concatenated rows times w are the sum of each row times its own block of w."""
-    match = gathered(node.input(0)) if node.op == ops.MatMul() and not node.inputs[2] else None
+    match = match_gather(node.input(0)) if node.op == ops.MatMul() and not node.inputs[2] else None
     if not match or match[1].width == 1 or match[1].coverage is Coverage.SOME:
         return None
     (x, index), w = match, node.input(1)
-    if not x.rows.is_distinct and w.width > x.width:
+    if not x.rows.is_unique and w.width > x.width:
         return None  # The projected rows would be more to copy than the windows.
     terms = []
     for k in range(index.width):
-        block = fn.reshape_fixed(w, x.width, w.width, k * x.width * w.width)
-        column = fn.columns(index, k, 1)
+        block = fn.reshape(w, x.width, w.width, k * x.width * w.width)
+        column = fn.slice_columns(index, k, 1)
         column.coverage = index.coverage
         terms.append(ragged.gather(fn.matmul(x, block), column))
     return fn.add(*terms)

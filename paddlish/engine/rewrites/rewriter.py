@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from paddlish.graph.ir import Node, Op, Value, walk
+from paddlish.graph.ir import Node, Op, Value, topological_sort
 from paddlish.graph.lowering import Graph
 
 _O = TypeVar("_O", bound=Op)
 
-Rule = Callable[["Editor", Node], Value | Sequence[Value] | None]
+Rule = Callable[["Rewriter", Node], Value | Sequence[Value] | None]
 """Returns new values for a node's outputs, or None to leave it."""
 
 
-class Editor:
+class Rewriter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._users: defaultdict[Value, list[Node]] = defaultdict(list)
@@ -24,7 +24,7 @@ class Editor:
     def users(self, value: Value) -> list[Node]:
         return self._users[value]
 
-    def private(self, value: Value | None, op: type[_O]) -> _O | None:
+    def single_use_op(self, value: Value | None, op: type[_O]) -> _O | None:
         """The op of `value`, if it is of this class and only one node reads any of its outputs."""
         if (
             value
@@ -46,14 +46,16 @@ class Editor:
                     changed = True
         return changed
 
-    def settle(self, *rules: Rule) -> None:
+    def run_to_fixpoint(self, *rules: Rule) -> None:
         """Apply the rules until none applies."""
         while self.sweep(*rules):
             pass
 
     def replace(self, node: Node, values: Sequence[Value]) -> None:
         readers = [list(self._users[old]) for old in node.outputs]
-        for new in walk((value.node for value in values), known=self._live.__contains__):
+        for new in topological_sort(
+            (value.node for value in values), known=self._live.__contains__
+        ):
             new.owner = new.owner or node.owner
             self._add(new)
         for old, value, users in zip(node.outputs, values, readers, strict=True):
@@ -74,7 +76,7 @@ class Editor:
             node = pending.pop()
             if (
                 node in self._live
-                and not node.op.is_effect
+                and not node.op.has_side_effects
                 and not any(map(self.users, node.outputs))
             ):
                 self._live.remove(node)

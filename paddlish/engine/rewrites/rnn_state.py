@@ -3,14 +3,14 @@
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
-from paddlish.graph.ir import Loop, Node, apply, walk
+from paddlish.graph.ir import Loop, Node, apply, topological_sort
 from paddlish.graph.lowering import Graph
 
 
-def carry_state(graph: Graph) -> None:
+def make_stateful(graph: Graph) -> None:
     for node in graph.nodes():
         if (
-            not isinstance(node.op, ops.Recall)
+            not isinstance(node.op, ops.Delay)
             or not isinstance(node.op.loop, Loop)
             or node.op.loop.outer
         ):
@@ -22,12 +22,12 @@ def carry_state(graph: Graph) -> None:
             raise ConfigError(message, node.owner.place if node.owner else "")
         samples = loop.tokens.root
         loaded = apply(
-            ops.Carried(node.op.fill), [node.inputs[3]], samples, memory.width, memory.kind
+            ops.LoadState(node.op.fill), [node.inputs[3]], samples, memory.width, memory.kind
         )
         node.inputs[3] = loaded
         last = ragged.gather(
             loop.position, ragged.span_ends(ragged.sample_spans(loop.tokens), last=True)
         )
-        graph.roots.append(Node(ops.Carry(), [loaded, node.input(0), last]))
-        for new in walk(graph.roots[-1:], known=lambda other: other.owner is not None):
+        graph.roots.append(Node(ops.StoreState(), [loaded, node.input(0), last]))
+        for new in topological_sort(graph.roots[-1:], known=lambda other: other.owner is not None):
             new.owner = node.owner

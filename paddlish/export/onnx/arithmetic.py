@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlish.export.onnx.builder import Tensor
-from paddlish.export.onnx.translation import Translation, refusal, translates
+from paddlish.export.onnx.translation import Translation, translates, unsupported
 from paddlish.graph import ops
 from paddlish.graph.functional import asserts
 from paddlish.graph.ir import Node
-from paddlish.kernels.formulas import BRELU_TOP, STANH_SCALE, STANH_SLOPE
+from paddlish.kernels.formulas import BRELU_MAX, STANH_SCALE, STANH_SLOPE
 
 _UNARY: dict[str, Callable[[Translation, Tensor, float, float], Tensor]] = {
     "linear": lambda g, x, p, q: x,
@@ -18,7 +18,7 @@ _UNARY: dict[str, Callable[[Translation, Tensor, float, float], Tensor]] = {
     "tanh": lambda g, x, p, q: g.Tanh(x),
     "stanh": lambda g, x, p, q: g.Mul(g.Tanh(g.Mul(x, STANH_SLOPE)), STANH_SCALE),
     "relu": lambda g, x, p, q: g.Relu(x),
-    "brelu": lambda g, x, p, q: g.Clip(x, 0.0, BRELU_TOP),
+    "brelu": lambda g, x, p, q: g.Clip(x, 0.0, BRELU_MAX),
     "softrelu": lambda g, x, p, q: g.Softplus(g.Clip(x, -40.0, 40.0)),
     "abs": lambda g, x, p, q: g.Abs(x),
     "square": lambda g, x, p, q: g.Mul(x, x),
@@ -35,7 +35,7 @@ def activate(g: Translation, name: str, x: Tensor) -> Tensor:
     return _UNARY[name](g, x, 0.0, 0.0)
 
 
-def plus(g: Translation, x: Tensor, term: Tensor | None) -> Tensor:
+def add_optional(g: Translation, x: Tensor, term: Tensor | None) -> Tensor:
     return g.Add(x, term) if term else x
 
 
@@ -57,7 +57,7 @@ def detach_onnx(g: Translation, node: Node, x: Tensor) -> Tensor:
     return x
 
 
-@translates(ops.Columns)
+@translates(ops.Slice)
 def slice_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     return g.columns(x, node.op.start, node.outputs[0].width)
 
@@ -73,44 +73,44 @@ def reshape_onnx(g: Translation, node: Any, x: Tensor, *checks: Tensor) -> Tenso
     return g.Reshape(x, shape, allowzero=1)
 
 
-@translates(ops.Within)
+@translates(ops.AssertInRange)
 def assert_in_range_onnx(g: Translation, node: Any, x: Tensor, samples: Tensor | None) -> Tensor:
     if node.input(0).rows.root.loop:  # The check would see the padding of shorter sequences.
-        raise refusal(node, "it lies in a recurrent group")
+        raise unsupported(node, "it lies in a recurrent group")
     low, high = node.op.low, node.op.high
     too_low = g.LessOrEqual(x, 0.0) if low == asserts.ABOVE_ZERO else g.Less(x, low)
-    return g.refusing(g.Or(too_low, g.Greater(x, high)), node.op.error_message)
+    return g.assert_none(g.Or(too_low, g.Greater(x, high)), node.op.error_message)
 
 
 @translates(ops.Transpose)
 def transpose_onnx(g: Translation, node: Node, x: Tensor, *checks: Tensor) -> Tensor:
     if not node.input(0).rows.count:
-        raise refusal(node, "it mixes the samples of a batch")
+        raise unsupported(node, "it mixes the samples of a batch")
     return g.Transpose(x)
 
 
 @translates(ops.MatMul)
 def matmul_onnx(g: Translation, node: Any, x: Tensor, w: Tensor, base: Tensor | None) -> Tensor:
-    return plus(g, g.MatMul(x, g.Transpose(w) if node.op.transposed else w), base)
+    return add_optional(g, g.MatMul(x, g.Transpose(w) if node.op.transposed else w), base)
 
 
 @translates(ops.Unary)
 def unary_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     if node.op.formula not in _UNARY:
-        raise refusal(node)
+        raise unsupported(node)
     return _UNARY[node.op.formula](g, x, node.op.p, node.op.q)
 
 
 @translates(ops.Binary)
 def binary_onnx(g: Translation, node: Any, a: Tensor, b: Tensor) -> list[Tensor]:
     if node.op.formula not in _BINARY:
-        raise refusal(node)
+        raise unsupported(node)
     return g.node(_BINARY[node.op.formula], [a, b], 1)
 
 
-@translates(ops.AsReal)
+@translates(ops.Cast)
 def cast_onnx(g: Translation, node: Node, ids: Tensor) -> Tensor:
-    return g.real(ids)
+    return g.to_float(ids)
 
 
 @translates(ops.RowSum)
@@ -139,7 +139,7 @@ def clip_norm_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     return g.Mul(x, g.Div(limit, g.Max(g.ReduceL2(x, [1]), limit)))
 
 
-@translates(ops.TopIds)
+@translates(ops.TopK)
 def topk_onnx(g: Translation, node: Node, x: Tensor) -> list[Tensor]:
     return g.node("TopK", [x, [node.outputs[0].width]], 2, axis=1)[::-1]
 
@@ -153,7 +153,7 @@ def lstm_cell_onnx(
 
     def gate(number: int, cell: Tensor) -> Tensor:
         peephole = g.Mul(cell, weights[number]) if weights else None
-        return activate(g, op.gate_act, plus(g, gates[number], peephole))
+        return activate(g, op.gate_act, add_optional(g, gates[number], peephole))
 
     gated_input = g.Mul(activate(g, op.act, candidate), gate(0, previous_cell))
     cell = g.Add(gated_input, g.Mul(previous_cell, gate(1, previous_cell)))
@@ -176,24 +176,24 @@ def _as_matrices(g: Translation, node: Node, size: int) -> Tensor:
     return g.reshape(g.tensors[matrix], g.count(matrix.rows), matrix.width // size, size)
 
 
-@translates(ops.Dots)
+@translates(ops.BatchedMatVec)
 def batched_matvec_onnx(g: Translation, node: Node, x: Tensor, _: Tensor) -> Tensor:
     matrices = _as_matrices(g, node, node.input(0).width)
     return g.ReduceSum(g.Mul(g.Unsqueeze(x, [1]), matrices), [2], keepdims=0)
 
 
-@translates(ops.Blend)
+@translates(ops.BatchedVecMat)
 def batched_vecmat_onnx(g: Translation, node: Node, weights: Tensor, _: Tensor) -> Tensor:
     matrices = _as_matrices(g, node, node.outputs[0].width)
     return g.ReduceSum(g.Mul(g.Unsqueeze(weights, [2]), matrices), [1], keepdims=0)
 
 
-@translates(ops.Outer)
+@translates(ops.BatchedOuter)
 def batched_outer_onnx(g: Translation, node: Node, weights: Tensor, x: Tensor) -> Tensor:
     return g.Flatten(g.Mul(g.Unsqueeze(weights, [2]), g.Unsqueeze(x, [1])))
 
 
-@translates(ops.Cosine)
+@translates(ops.CosineSimilarity)
 def cosine_similarity_onnx(g: Translation, node: Node, x: Tensor, matrix: Tensor) -> list[Tensor]:
     row_norms = g.ReduceL2(_as_matrices(g, node, node.input(0).width), [2], keepdims=0)
     x_norm = g.ReduceL2(x, [1])

@@ -17,7 +17,7 @@ Operand = Tensor | ArrayLike
 FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
 
 
-class Tensors:
+class GraphBuilder:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.arrays: dict[Tensor, Any] = {}
@@ -67,13 +67,13 @@ class Tensors:
     def split(self, x: Tensor, parts: int) -> list[Tensor]:
         return self.node("Split", [x], parts, axis=1, num_outputs=parts)
 
-    def counting(self, stop: Tensor) -> Tensor:
+    def arange(self, stop: Tensor) -> Tensor:
         return self.Range(0, self.Squeeze(stop), 1)
 
-    def real(self, x: Tensor) -> Tensor:
+    def to_float(self, x: Tensor) -> Tensor:
         return self.Cast(x, to=FLOAT)
 
-    def refusing(self, faults: Tensor, message: str) -> Tensor:
+    def assert_none(self, faults: Tensor, message: str) -> Tensor:
         """[0], or a run-time error if any of `faults` is true.
 
         ONNX has no assertion, so a fault indexes out of bounds, in a node that is named after the
@@ -83,7 +83,7 @@ class Tensors:
         return self.Gather([0], fault_count, name=f"{self.name('check')}: {message}")
 
     @contextmanager
-    def apart(self) -> Iterator[list[NodeProto]]:
+    def subgraph(self) -> Iterator[list[NodeProto]]:
         """Collects the nodes of a subgraph."""
         outer, self.nodes = self.nodes, []
         try:
@@ -99,7 +99,7 @@ class Tensors:
 matrix_info = partial(helper.make_tensor_value_info, shape=[None, None])
 
 
-def needed(nodes: Sequence[NodeProto], live: set[Tensor]) -> list[NodeProto]:
+def live_nodes(nodes: Sequence[NodeProto], live: set[Tensor]) -> list[NodeProto]:
     """Dead code elimination: the nodes that `live` depends on. Adds their inputs to `live`."""
     kept = []
     for node in reversed(nodes):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.export.onnx.arithmetic import plus
+from paddlish.export.onnx.arithmetic import add_optional
 from paddlish.export.onnx.builder import Tensor
-from paddlish.export.onnx.translation import Translation, refusal, translates
+from paddlish.export.onnx.translation import Translation, translates, unsupported
 from paddlish.graph import ops
 from paddlish.kernels.cpu.batch_norm import EPSILON
 
@@ -17,13 +17,13 @@ def _as_pixels(g: Translation, node: Any, channels: int) -> Tensor:
     return g.reshape(g.tensors[x], g.count(x.rows), x.width // channels, channels)
 
 
-@translates(ops.TransposeEach)
+@translates(ops.BatchedTranspose)
 def batched_transpose_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     matrices = _as_pixels(g, node, node.input(0).width // node.op.height)
     return g.Flatten(g.Transpose(matrices, perm=[0, 2, 1]))
 
 
-@translates(ops.Move)
+@translates(ops.StridedCopy)
 def strided_copy_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     op = node.op
     trips, y_strides, x_strides = zip(*op.loops, (op.length, 1, 1), strict=True)
@@ -33,10 +33,10 @@ def strided_copy_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     return g.Gather(g.Pad(x, [0, 0, 0, 1]), columns, axis=1)
 
 
-@translates(ops.Convolve)
+@translates(ops.Conv2d)
 def conv2d_onnx(g: Translation, node: Any, x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
     if not node.input(1).rows.count:
-        raise refusal(node, "its filters differ from sample to sample")
+        raise unsupported(node, "its filters differ from sample to sample")
     op = node.op
     axes, (channels, *size) = (op.y_axis, op.x_axis), op.input_shape
     kernel_shape = [axis.kernel_size for axis in axes]
@@ -68,13 +68,13 @@ def batch_norm_onnx(
     variance: Tensor,
 ) -> Tensor:
     if node.op.use_global_stats is False:
-        raise refusal(node, "with use_global_stats=False it mixes the samples of a batch")
+        raise unsupported(node, "with use_global_stats=False it mixes the samples of a batch")
     factor = g.Div(scale, g.Sqrt(g.Add(g.Relu(variance), EPSILON)))
     centred = g.Sub(_as_pixels(g, node, node.input(1).width), mean)
-    return g.Flatten(plus(g, g.Mul(centred, factor), bias))
+    return g.Flatten(add_optional(g, g.Mul(centred, factor), bias))
 
 
-def _padded_taps(axis: ops.Axis) -> NDArray[np.float64]:
+def _padded_taps(axis: ops.WindowAxis) -> NDArray[np.float64]:
     """[window][tap] -> (pixel, weight), and NaN where a window has fewer taps than the rest."""
     taps = np.full((len(axis), max(1, *map(len, axis)), 2), np.nan)
     for row, window in zip(taps, axis, strict=True):
@@ -108,10 +108,10 @@ def window_sum_onnx(
     else:
         weights = g.constant(np.nan_to_num(_taps(op, 1, np.multiply))[..., None])
     sums = g.ReduceSum(g.Mul(_gather_windows(g, node, _taps(op, 0, np.add)), weights), [2])
-    return g.Flatten(plus(g, sums, bias))
+    return g.Flatten(add_optional(g, sums, bias))
 
 
-@translates(ops.WindowMax)
+@translates(ops.MaxPool2d)
 def max_pool2d_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
     pixels = _taps(node.op, 0, np.add)
     repeating_the_first = np.where(np.isnan(pixels), pixels[:, :1], pixels)

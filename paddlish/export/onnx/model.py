@@ -11,11 +11,11 @@ from paddlish import __version__
 from paddlish.engine.schedule import Cycle, plan
 from paddlish.errors import ConfigError, ResourceError
 from paddlish.export.onnx import arithmetic, image, sequence  # noqa: F401  Registers their rules.
-from paddlish.export.onnx.builder import FLOAT, INT, Tensor, needed
+from paddlish.export.onnx.builder import FLOAT, INT, Tensor, live_nodes
 from paddlish.export.onnx.recurrence import scan
-from paddlish.export.onnx.translation import Translation, refusal, rule_of
+from paddlish.export.onnx.translation import Translation, rule_of, unsupported
 from paddlish.graph import ops
-from paddlish.graph.ir import Kind, Node, Rows, Value, walk
+from paddlish.graph.ir import Kind, Node, Rows, Value, topological_sort
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
@@ -36,9 +36,9 @@ def to_onnx(
     graph = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types).graph()
     output_values = {layer.name: graph.value(layer, layer) for layer in layers}
     spans = [x for y in output_values.values() for x in _levels(y.rows)]
-    nodes = walk(value.node for value in (*output_values.values(), *spans))
-    input_nodes = {x.op.slot.name: x for x in nodes if isinstance(x.op, ops.Feed)}
-    compute_nodes = [x for x in nodes if not isinstance(x.op, ops.Feed | ops.Batch)]
+    nodes = topological_sort(value.node for value in (*output_values.values(), *spans))
+    input_nodes = {x.op.slot.name: x for x in nodes if isinstance(x.op, ops.Input)}
+    compute_nodes = [x for x in nodes if not isinstance(x.op, ops.Input | ops.Batch)]
     _check_supported(compute_nodes)
 
     g = Translation(parameters)
@@ -74,7 +74,7 @@ def _lengths_name(name: str, level: int) -> str:
 def _info(name: str, kind: Kind, layer: str, rows: Rows, *width: int) -> ValueInfoProto:
     height = f"{layer}.rows{rows.level if rows.level > 1 else ''}" if rows.level else "batch"
     return helper.make_tensor_value_info(
-        name, FLOAT if kind is Kind.REAL else INT, [height, *width]
+        name, FLOAT if kind is Kind.DENSE else INT, [height, *width]
     )
 
 
@@ -83,15 +83,15 @@ def _add_input(g: Translation, name: str, node: Any) -> Iterator[ValueInfoProto]
     g.prefix, depth = name, node.op.slot.type.depth
     names = [*(_lengths_name(name, level) for level in range(depth)), name, f"{name}.weights"]
     for level, (input_name, value) in enumerate(zip(names, node.outputs, strict=False)):
-        is_dense = level == depth and value.kind is Kind.REAL
+        is_dense = level == depth and value.kind is Kind.DENSE
         yield _info(input_name, value.kind, name, value.rows, *[value.width] * is_dense)
         g.heights.setdefault(value.rows.root, g.height(input_name))
         count = g.count(value.rows)
         message = f"{input_name} is not as long as the other inputs say"
-        zero = g.refusing(g.Not(g.Equal(g.height(input_name), count)), message)
+        zero = g.assert_none(g.Not(g.Equal(g.height(input_name), count)), message)
         if level < depth:
             zero = g.Add(
-                zero, g.refusing(g.Less(input_name, 0), f"{input_name} has a negative length")
+                zero, g.assert_none(g.Less(input_name, 0), f"{input_name} has a negative length")
             )
         x = g.reshape(input_name, g.Add(count, zero), value.width if is_dense else 1)
         g.tensors[value] = g.spans(x) if level < depth else x
@@ -102,8 +102,8 @@ def _add_output(g: Translation, name: str, value: Value) -> Iterator[ValueInfoPr
         g.nodes.append(helper.make_node("Identity", [x], [name]))
         return name
 
-    if value not in g.tensors or isinstance(value.op, ops.Feed):
-        raise refusal(value.node, "it is an input")
+    if value not in g.tensors or isinstance(value.op, ops.Input):
+        raise unsupported(value.node, "it is an input")
     yield _info(rename(g.tensors[value], name), value.kind, name, value.rows, value.width)
     for level, spans in enumerate(_levels(value.rows)):
         lengths = g.Squeeze(g.lengths(g.tensors[spans]), [1])
@@ -117,7 +117,7 @@ def _assemble(
     if duplicate := next((name for name in names if names.count(name) > 1), None):
         raise ConfigError(f"two inputs or outputs would be called {duplicate!r}; rename that layer")
     live = {x.name for x in outputs}
-    nodes = needed(g.nodes, live)
+    nodes = live_nodes(g.nodes, live)
     size = sum(array.nbytes for name, array in g.arrays.items() if name in live)
     if size + _RESERVED_FOR_NODES > LARGEST_FILE:
         raise ResourceError(

@@ -11,7 +11,7 @@ from onnx import helper
 
 from paddlish.engine.schedule import Cycle
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, matrix_info
-from paddlish.export.onnx.translation import Translation, refusal, translates
+from paddlish.export.onnx.translation import Translation, translates, unsupported
 from paddlish.graph import ops
 from paddlish.graph.ir import Kind, Loop, Node, Value
 
@@ -23,12 +23,12 @@ def schedule_onnx(
     g: Translation, node: Any, spans: Tensor, outer: Tensor | None, _: None
 ) -> list[Tensor]:
     if outer:
-        raise refusal(node, _ROW_BY_ROW)
+        raise unsupported(node, _ROW_BY_ROW)
     reverse, samples = bool(node.op.constants[0]), g.height(spans)
-    order = g.Reshape(g.Transpose(g.grid(spans, reverse=reverse)), [-1, 1])
-    rows = g.Unsqueeze(g.counting(g.height(order)), [1])
+    order = g.Reshape(g.Transpose(g.padded_index(spans, reverse=reverse)), [-1, 1])
+    rows = g.Unsqueeze(g.arange(g.height(order)), [1])
     is_first = g.Less(rows, samples)
-    segment_ids, positions = g.places(spans)
+    segment_ids, positions = g.segment_positions(spans)
     if reverse:
         last = g.Sub(g.Squeeze(g.Gather(g.lengths(spans), segment_ids), [2]), 1)
         positions = g.Sub(last, positions)
@@ -43,7 +43,7 @@ def schedule_onnx(
     ]
 
 
-@translates(ops.Recall)
+@translates(ops.Delay)
 def delay_onnx(
     g: Translation, node: Any, source: Tensor, previous: Tensor, *_: Tensor | None
 ) -> Tensor:
@@ -55,16 +55,16 @@ def delay_onnx(
 def _initial_state(g: Translation, memory: Any) -> Tensor:
     y, boot, loop = memory.outputs[0], memory.inputs[3], memory.op.loop
     if y.rows is not loop.rows:
-        raise refusal(memory, _ROW_BY_ROW)
-    fill = float(memory.op.fill) if y.kind is Kind.REAL else memory.op.fill
+        raise unsupported(memory, _ROW_BY_ROW)
+    fill = float(memory.op.fill) if y.kind is Kind.DENSE else memory.op.fill
     return g.Expand(g.tensors[boot] if boot else fill, g.shape(g.count(loop.samples), y.width))
 
 
 def scan(g: Translation, cycle: Cycle, read_later: set[Value]) -> None:
     loop, body = cycle.loop, _step_nodes(cycle)
     if not isinstance(loop, Loop):
-        raise refusal(body[0])
-    memories = [node for node in body if isinstance(node.op, ops.Recall)]
+        raise unsupported(body[0])
+    memories = [node for node in body if isinstance(node.op, ops.Delay)]
     compute_nodes = [node for node in body if node not in memories]
     produced = [y for node in body for y in node.outputs]
     read = [x for node in compute_nodes for x in node.inputs if x and x not in produced]
@@ -73,12 +73,12 @@ def scan(g: Translation, cycle: Cycle, read_later: set[Value]) -> None:
     results = [y for y in produced if y in read_later]
 
     samples = g.height(g.tensors[loop.spans])
-    steps = g.Shape(g.grid(g.tensors[loop.spans]), start=1)
+    steps = g.Shape(g.padded_index(g.tensors[loop.spans]), start=1)
     inputs = [_initial_state(g, node) for node in memories]
     inputs += [g.reshape(g.tensors[x], steps, samples, x.width) for x in scanned]
 
     outside = dict(g.tensors)
-    with g.apart() as nodes:
+    with g.subgraph() as nodes:
         g.tensors |= {x: g.name("step") for x in (*states, *scanned)}
         body_inputs = [_info(g.tensors[x], x) for x in (*states, *scanned)]
         g.heights[loop.rows] = samples
@@ -98,14 +98,14 @@ def _step_nodes(cycle: Cycle) -> list[Node]:
     nodes = []
     for node in cycle.body:
         if isinstance(node, Cycle):
-            raise refusal(_step_nodes(node)[0], _ROW_BY_ROW)
-        is_memory = isinstance(node.op, ops.Recall)
+            raise unsupported(_step_nodes(node)[0], _ROW_BY_ROW)
+        is_memory = isinstance(node.op, ops.Delay)
         values = [*node.outputs, *(x for x in node.inputs if x and not is_memory)]
         if any(x.rows is not cycle.loop.rows and not x.rows.count for x in values):
-            raise refusal(node, _ROW_BY_ROW)
+            raise unsupported(node, _ROW_BY_ROW)
         nodes.append(node)
     return nodes
 
 
 def _info(name: Tensor, value: Value) -> Any:
-    return matrix_info(name, FLOAT if value.kind is Kind.REAL else INT)
+    return matrix_info(name, FLOAT if value.kind is Kind.DENSE else INT)

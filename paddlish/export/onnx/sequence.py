@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from paddlish.export.onnx.arithmetic import plus
+from paddlish.export.onnx.arithmetic import add_optional
 from paddlish.export.onnx.builder import Tensor
 from paddlish.export.onnx.translation import Translation, translates
 from paddlish.graph import ops
@@ -12,70 +12,77 @@ from paddlish.graph.ir import Node
 
 def _gather(g: Translation, x: Tensor, index: Tensor, fill: float = 0) -> Tensor:
     """The rows of `x` that a column names."""
-    return g.padded_rows(x, g.Squeeze(index, [1]), fill)
+    return g.gather_or_fill(x, g.Squeeze(index, [1]), fill)
 
 
 def _pad_column(g: Translation, column: Tensor, padded_index: Tensor, fill: float) -> Tensor:
-    return g.Squeeze(g.padded_rows(column, padded_index, fill), [2])
+    return g.Squeeze(g.gather_or_fill(column, padded_index, fill), [2])
 
 
 @translates(ops.Gather)
 def gather_onnx(
     g: Translation, node: Node, x: Tensor, index: Tensor, base: Tensor | None
 ) -> Tensor:
-    return plus(g, g.Flatten(g.look_up(node.input(0), index)), base)
+    return add_optional(g, g.Flatten(g.gather_rows(node.input(0), index)), base)
 
 
-@translates(ops.Distinct)
+@translates(ops.Unique)
 def unique_onnx(g: Translation, node: Node, ids: Tensor) -> list[Tensor]:
-    return [ids, g.Unsqueeze(g.counting(g.height(ids)), [1])]  # Repeats cost only time.
+    return [ids, g.Unsqueeze(g.arange(g.height(ids)), [1])]  # Repeats cost only time.
 
 
-@translates(ops.Bag)
+@translates(ops.EmbeddingBag)
 def embedding_bag_onnx(
     g: Translation, node: Any, x: Tensor, spans: Tensor, ids: Tensor | None, weights: Tensor | None
 ) -> Tensor:
-    padded_index = g.grid(spans)
-    rows = g.look_up(node.input(0), _pad_column(g, ids, padded_index, -1) if ids else padded_index)
+    padded_index = g.padded_index(spans)
+    rows = g.gather_rows(
+        node.input(0), _pad_column(g, ids, padded_index, -1) if ids else padded_index
+    )
     if weights:
-        rows = g.Mul(rows, g.padded_rows(weights, padded_index, 0.0))
+        rows = g.Mul(rows, g.gather_or_fill(weights, padded_index, 0.0))
     total = g.ReduceSum(rows, [1], keepdims=0)
     if node.op.pooling == "sum":
         return total
-    lengths = g.real(g.Max(g.lengths(spans), 1))
+    lengths = g.to_float(g.Max(g.lengths(spans), 1))
     return g.Div(total, lengths if node.op.pooling == "average" else g.Sqrt(lengths))
 
 
-@translates(ops.BagScale)
+@translates(ops.EmbeddingBagScale)
 def embedding_bag_scale_onnx(
     g: Translation, node: Any, spans: Tensor, ids: Tensor, weights: Tensor | None
 ) -> Tensor:
-    counted = _pad_column(g, g.Where(g.Less(ids, 0), 0.0, weights or 1.0), g.grid(spans), 0.0)
+    counted = _pad_column(
+        g, g.Where(g.Less(ids, 0), 0.0, weights or 1.0), g.padded_index(spans), 0.0
+    )
     size = g.ReduceL2(counted, [1]) if node.op.sqrt else g.ReduceSum(counted, [1])
     return g.Where(g.Equal(size, 0.0), 0.0, g.Reciprocal(size))
 
 
-@translates(ops.MaxPool)
+@translates(ops.SegmentMax)
 def segment_max_onnx(
     g: Translation, node: Node, x: Tensor, spans: Tensor, index: None
 ) -> list[Tensor]:
-    rows, is_empty = g.padded_rows(x, g.grid(spans), -math.inf), g.Equal(g.lengths(spans), 0)
+    rows, is_empty = (
+        g.gather_or_fill(x, g.padded_index(spans), -math.inf),
+        g.Equal(g.lengths(spans), 0),
+    )
     argmax = g.Add(g.starts(spans), g.ArgMax(rows, axis=1, keepdims=0))
     maxima = g.ReduceMax(rows, [1], keepdims=0)
     return [g.Where(is_empty, 0.0, maxima), g.Where(is_empty, -1, argmax)]
 
 
-@translates(ops.SpanSoftmax)
+@translates(ops.SegmentSoftmax)
 def segment_softmax_onnx(g: Translation, node: Node, x: Tensor, spans: Tensor) -> Tensor:
-    weights = g.Softmax(_pad_column(g, x, g.grid(spans), -math.inf), axis=1)
-    return g.Unsqueeze(g.GatherND(weights, g.Concat(*g.places(spans), axis=1)), [1])
+    weights = g.Softmax(_pad_column(g, x, g.padded_index(spans), -math.inf), axis=1)
+    return g.Unsqueeze(g.GatherND(weights, g.Concat(*g.segment_positions(spans), axis=1)), [1])
 
 
-@translates(ops.Join)
+@translates(ops.SequenceConcat)
 def sequence_concat_onnx(
     g: Translation, node: Node, a: Tensor, b: Tensor, a_spans: Tensor, b_spans: Tensor, both: Tensor
 ) -> Tensor:
-    segment_ids, positions = g.places(both)
+    segment_ids, positions = g.segment_positions(both)
     row_spans = _gather(g, a_spans, segment_ids)
     beyond = g.Sub(positions, g.lengths(row_spans))
     in_b = g.Add(g.Add(_gather(g, g.starts(b_spans), segment_ids), beyond), g.height(a))
@@ -88,7 +95,7 @@ def sequence_concat_onnx(
 
 @translates("row_numbers")
 def row_numbers_onnx(g: Translation, node: Node) -> Tensor:
-    return g.Unsqueeze(g.counting(g.shape(g.count(node.outputs[0].rows))), [1])
+    return g.Unsqueeze(g.arange(g.shape(g.count(node.outputs[0].rows))), [1])
 
 
 @translates("unit_spans")
@@ -103,17 +110,17 @@ def join_spans_onnx(g: Translation, node: Node, outer: Tensor, inner: Tensor) ->
 
 @translates("compare_spans")
 def compare_spans_onnx(g: Translation, node: Any, a: Tensor, b: Tensor) -> Tensor:
-    return g.refusing(g.Not(g.Equal(a, b)), node.op.error_message)
+    return g.assert_none(g.Not(g.Equal(a, b)), node.op.error_message)
 
 
 @translates("span_owners")
 def span_owners_onnx(g: Translation, node: Node, spans: Tensor) -> Tensor:
-    return g.places(spans)[0]
+    return g.segment_positions(spans)[0]
 
 
 @translates("span_positions")
 def span_positions_onnx(g: Translation, node: Node, spans: Tensor) -> Tensor:
-    return g.places(spans)[1]
+    return g.segment_positions(spans)[1]
 
 
 @translates("span_ends")
@@ -124,7 +131,7 @@ def span_ends_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
 
 @translates("neighbour_rows")
 def neighbour_rows_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
-    (start, padded), (segment_ids, positions) = node.op.constants, g.places(spans)
+    (start, padded), (segment_ids, positions) = node.op.constants, g.segment_positions(spans)
     row_spans = _gather(g, spans, segment_ids)
     at = g.Add(positions, range(start, start + node.outputs[0].width))
     beyond, is_before = g.Sub(at, g.lengths(row_spans)), g.Less(at, 0)
@@ -143,7 +150,7 @@ def selected_spans_onnx(g: Translation, node: Node, spans: Tensor, index: Tensor
 def selected_rows_onnx(
     g: Translation, node: Node, selected: Tensor, spans: Tensor, index: Tensor
 ) -> Tensor:
-    segment_ids, positions = g.places(selected)
+    segment_ids, positions = g.segment_positions(selected)
     return g.Add(_gather(g, _gather(g, g.starts(spans), index), segment_ids), positions)
 
 
@@ -156,7 +163,7 @@ def summed_spans_onnx(g: Translation, node: Node, a: Tensor, b: Tensor) -> Tenso
 def reshaped_spans_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
     width, new_width = node.op.constants
     elements = g.Mul(spans, width)
-    zero = g.refusing(g.Greater(g.Mod(elements, new_width), 0), node.op.error_message)
+    zero = g.assert_none(g.Greater(g.Mod(elements, new_width), 0), node.op.error_message)
     return g.Add(g.Div(elements, new_width), zero)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
-from paddlish.export.onnx.builder import Tensor, Tensors
+from paddlish.export.onnx.builder import GraphBuilder, Tensor
 from paddlish.graph import ops
 from paddlish.graph.ir import Kind, Node, Op, Rows, Value
 
@@ -30,14 +30,14 @@ def translates(*keys: type[Op] | str) -> Callable[[_R], _R]:
 
 
 def rule_of(node: Node) -> Rule | None:
-    return RULES.get(node.op.rule if isinstance(node.op, ops.Arrange) else type(node.op))
+    return RULES.get(node.op.kernel if isinstance(node.op, ops.IndexOp) else type(node.op))
 
 
-def refusal(node: Node, reason: str = "") -> ConfigError:
+def unsupported(node: Node, reason: str = "") -> ConfigError:
     return ConfigError(f"{node.owner} cannot be exported to ONNX{reason and ': '}{reason}")
 
 
-class Translation(Tensors):
+class Translation(GraphBuilder):
     def __init__(self, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
         self.parameters = parameters
@@ -46,7 +46,7 @@ class Translation(Tensors):
 
     def translate(self, node: Node) -> None:
         if (rule := rule_of(node)) is None:
-            raise refusal(node)
+            raise unsupported(node)
         self.prefix = node.owner.full_name if node.owner else ""
         outputs = rule(self, node, *(x and self.tensors[x] for x in node.inputs))
         self.tensors |= zip(
@@ -59,21 +59,23 @@ class Translation(Tensors):
             return self.heights[rows]
         if rows.spans:
             return self.total(self.tensors[rows.spans])
-        return self.height(self.tensors[rows.origin]) if rows.origin else rows.count or 0
+        return (
+            self.height(self.tensors[rows.height_source]) if rows.height_source else rows.count or 0
+        )
 
     def filled(self, y: Value, row: Any) -> Tensor:
         """One row, or one number, repeated to the shape of `y`."""
         return self.Expand(row, self.shape(self.count(y.rows), y.width))
 
-    def look_up(self, source: Value, index: Tensor) -> Tensor:
+    def gather_rows(self, source: Value, index: Tensor) -> Tensor:
         """The rows that `index` names, along a new last axis. -1 reads zeros, or else the id -1."""
-        x, fill = self.tensors[source], 0.0 if source.kind is Kind.REAL else -1
+        x, fill = self.tensors[source], 0.0 if source.kind is Kind.DENSE else -1
         if not source.rows.count:
-            return self.padded_rows(x, index, fill)
+            return self.gather_or_fill(x, index, fill)
         skipped = self.Unsqueeze(self.Less(index, 0), [-1])  # A table is too large to copy.
         return self.Where(skipped, fill, self.Gather(x, index))
 
-    def padded_rows(self, x: Tensor, index: Tensor, fill: float) -> Tensor:
+    def gather_or_fill(self, x: Tensor, index: Tensor, fill: float) -> Tensor:
         """In ONNX the index -1 is the last row, so a row of `fill` is put there."""
         return self.Gather(self.Pad(x, [0, 0, 1, 0], fill), index)
 
@@ -95,17 +97,17 @@ class Translation(Tensors):
         stops = self.CumSum(lengths, 0)
         return self.Concat(self.Sub(stops, lengths), stops, axis=1)
 
-    def grid(self, spans: Tensor, *, reverse: bool = False) -> Tensor:
+    def padded_index(self, spans: Tensor, *, reverse: bool = False) -> Tensor:
         """A padded index: the rows of each span side by side, then -1. It has at least 1 column."""
         lengths = self.lengths(spans)
-        steps = self.counting(self.ReduceMax(self.Pad(lengths, [0, 0, 1, 0], 1)))
+        steps = self.arange(self.ReduceMax(self.Pad(lengths, [0, 0, 1, 0], 1)))
         if reverse:
             rows = self.Sub(self.stops(spans), self.Add(steps, 1))
         else:
             rows = self.Add(self.starts(spans), steps)
         return self.Where(self.Less(steps, lengths), rows, -1)
 
-    def places(self, spans: Tensor) -> list[Tensor]:
+    def segment_positions(self, spans: Tensor) -> list[Tensor]:
         """For each row under `spans`, its segment id and its position in that span."""
-        inside = self.GreaterOrEqual(self.grid(spans), 0)
+        inside = self.GreaterOrEqual(self.padded_index(spans), 0)
         return self.split(self.Transpose(self.NonZero(inside)), 2)

@@ -12,13 +12,13 @@ ABOVE_ZERO = sys.float_info.min
 """The smallest normal float: kernels flush anything smaller to 0."""
 
 
-def within(x: Value, complaint: str, low: float, high: float = math.inf) -> Value:
+def assert_in_range(x: Value, error_message: str, low: float, high: float = math.inf) -> Value:
     """A check for `with_dependency`. The message follows the sample's location and layer's name."""
-    op = ops.Within(float(low), float(high), complaint)
+    op = ops.AssertInRange(float(low), float(high), error_message)
     return apply(op, [fn.detach(x), _sample_ids(x.rows)], x.rows, 0, Kind.IDS)
 
 
-def after(check: Value, x: Value) -> Value:
+def with_dependency(check: Value, x: Value) -> Value:
     """`x`, with a control dependency: nothing reads it until the batch has passed `check`."""
     y = apply(ops.Reshape(), [x, check], x.rows, x.width, x.kind)
     y.id_range = x.id_range
@@ -28,11 +28,11 @@ def after(check: Value, x: Value) -> Value:
 def _sample_ids(rows: Rows) -> Value | None:
     """For each of `rows`, its sample of the batch, if they can be traced to one."""
     if rows.parent:
-        outer_rows, index = rows.root, ragged.owners(rows, ragged.sample_spans(rows))
+        outer_rows, index = rows.root, ragged.segment_ids(rows, ragged.sample_spans(rows))
     elif steps := rows.loop or rows.search:
-        outer_rows, index = steps.samples, steps.owner
-    elif rows.origin and isinstance(rows.origin.op, ops.Batch):
-        return ragged.arrange("row_numbers", [], rows, 1)
+        outer_rows, index = steps.samples, steps.sample_ids
+    elif rows.height_source and isinstance(rows.height_source.op, ops.Batch):
+        return ragged.index_op("row_numbers", [], rows, 1)
     else:
         return None
     outer_ids = _sample_ids(outer_rows)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
-from paddlish.graph.functional.checks import class_label, dense, expect, ids_below
+from paddlish.graph.functional.checks import check_dense, check_ids_below, check_kind, class_label
 from paddlish.graph.ir import Kind, Node, Rows, Value, apply
 from paddlish.graph.model import Parameter
 
@@ -25,31 +25,31 @@ def weight(parameter: Parameter) -> Value:
 def constant(values: ArrayLike, rows: Rows | None = None) -> Value:
     """A constant matrix or, with `rows`, one row broadcast to them. int32 values give ids."""
     matrix = np.atleast_2d(values)
-    kind = Kind.IDS if matrix.dtype == np.int32 else Kind.REAL
+    kind = Kind.IDS if matrix.dtype == np.int32 else Kind.DENSE
     op = ops.Constant(matrix if kind is Kind.IDS else matrix.astype(np.float64))
     return apply(op, [], rows or Rows(count=len(matrix)), matrix.shape[1], kind)
 
 
 def detach(x: Value) -> Value:
     """`x`, with no gradient flowing back through it."""
-    return apply(ops.Detach(), [x], x.rows, x.width) if x.kind is Kind.REAL else x
+    return apply(ops.Detach(), [x], x.rows, x.width) if x.kind is Kind.DENSE else x
 
 
-def columns(x: Value, start: int, width: int) -> Value:
+def slice_columns(x: Value, start: int, width: int) -> Value:
     """x[:, start : start + width], as a view."""
     if (start, width) == (0, x.width):
         return x
-    y = apply(ops.Columns(start), [x], x.rows, width, x.kind)
+    y = apply(ops.Slice(start), [x], x.rows, width, x.kind)
     y.id_range = x.id_range
     return y
 
 
-def reshape_fixed(x: Value, rows: int, width: int, offset: int = 0) -> Value:
+def reshape(x: Value, rows: int, width: int, offset: int = 0) -> Value:
     """A view of a fixed-height matrix, such as a parameter, from element `offset` on."""
     return apply(ops.Reshape(offset), [x], Rows(count=rows), width)
 
 
-def transpose_fixed(x: Value) -> Value:
+def transpose(x: Value) -> Value:
     """The transpose of a fixed-height matrix, such as a parameter."""
     return apply(ops.Transpose(), [x], Rows(count=x.width), x.rows.count or 0)
 
@@ -63,10 +63,10 @@ def matmul(x: Value, w: Value, *, transposed: bool = False) -> Value:
     k, width = shape[::-1] if transposed else shape
     if x.kind is Kind.SPARSE:
         ids, weights = ragged.sparse_parts(x)
-        ids_below(ids, k, "the size of the data layer")
-        table = transpose_fixed(w) if transposed else w
-        return apply(ops.Bag(), [table, ids.rows.spans, ids, weights], x.rows, width)
-    expect(x, Kind.REAL, Kind.SPARSE, width=k if x.kind is Kind.REAL else None)
+        check_ids_below(ids, k, "the size of the data layer")
+        table = transpose(w) if transposed else w
+        return apply(ops.EmbeddingBag(), [table, ids.rows.spans, ids, weights], x.rows, width)
+    check_kind(x, Kind.DENSE, Kind.SPARSE, width=k if x.kind is Kind.DENSE else None)
     return apply(ops.MatMul(transposed), [x, w, None], x.rows, width)
 
 
@@ -75,13 +75,13 @@ def matmul(x: Value, w: Value, *, transposed: bool = False) -> Value:
 
 def unary(formula: str, x: Value, p: float = 0.0, q: float = 0.0) -> Value:
     """f(x, p, q) for each element, where f is `kernels.formulas.UNARY[formula]`."""
-    return apply(ops.Unary(formula, float(p), float(q)), [dense(x)], x.rows, x.width)
+    return apply(ops.Unary(formula, float(p), float(q)), [check_dense(x)], x.rows, x.width)
 
 
 def binary(formula: str, a: Value, b: Value) -> Value:
     """f(a, b), where f is `kernels.formulas.BINARY[formula]`. One row or column broadcasts."""
     rows = b.rows if a.rows.count == 1 else a.rows
-    if dense(a).width != dense(b).width and 1 not in (a.width, b.width):
+    if check_dense(a).width != check_dense(b).width and 1 not in (a.width, b.width):
         raise ConfigError(f"needs equal sizes, got {a.width} and {b.width}")
     return apply(ops.Binary(formula), [a, ragged.align(b, rows)], rows, max(a.width, b.width))
 
@@ -89,37 +89,37 @@ def binary(formula: str, a: Value, b: Value) -> Value:
 def add(*terms: Value | None) -> Value:
     """The sum of the terms that are not None, on the rows of the first."""
     first, *others = (term for term in terms if term)
-    return reduce(lambda total, term: binary("add", total, term), others, dense(first))
+    return reduce(lambda total, term: binary("add", total, term), others, check_dense(first))
 
 
-def multiply(a: Value, b: Value) -> Value:
+def mul(a: Value, b: Value) -> Value:
     return binary("multiply", a, b)
 
 
 def affine(x: Value, slope: float, intercept: float = 0.0) -> Value:
     """slope * x + intercept."""
-    return dense(x) if (slope, intercept) == (1, 0) else unary("affine", x, slope, intercept)
+    return check_dense(x) if (slope, intercept) == (1, 0) else unary("affine", x, slope, intercept)
 
 
-def activate(name: str, x: Value) -> Value:
+def activation(name: str, x: Value) -> Value:
     """Apply the activation function called `name`."""
     if name == "linear":
         return x
     if name == "softmax":
-        return apply(ops.Softmax(), [dense(x)], x.rows, x.width)
+        return apply(ops.Softmax(), [check_dense(x)], x.rows, x.width)
     if name == "sequence_softmax":
         return sequence_softmax(x)
     return unary(name, x)
 
 
-def as_real(ids: Value) -> Value:
+def to_float(ids: Value) -> Value:
     """Cast ids to floating point."""
-    return apply(ops.AsReal(), [ids], ids.rows, ids.width)
+    return apply(ops.Cast(), [ids], ids.rows, ids.width)
 
 
 def dropout(x: Value, rate: float) -> Value:
     """Zero a fraction `rate` of `x` in training, and scale by 1 - rate otherwise."""
-    return apply(ops.Dropout(rate), [dense(x), None, None], x.rows, x.width) if rate else x
+    return apply(ops.Dropout(rate), [check_dense(x), None, None], x.rows, x.width) if rate else x
 
 
 # Along each row
@@ -127,21 +127,21 @@ def dropout(x: Value, rate: float) -> Value:
 
 def row_sum(x: Value) -> Value:
     """x.sum(dim=1, keepdim=True)."""
-    return x if dense(x).width == 1 else apply(ops.RowSum(), [x], x.rows, 1)
+    return x if check_dense(x).width == 1 else apply(ops.RowSum(), [x], x.rows, 1)
 
 
 def concat(parts: Sequence[Value]) -> Value:
     """Concatenate along the columns."""
     rows = parts[0].rows
-    aligned = [ragged.align(dense(part), rows) for part in parts]
+    aligned = [ragged.align(check_dense(part), rows) for part in parts]
     if len(aligned) == 1:
         return aligned[0]
     return apply(ops.Concat(), aligned, rows, sum(part.width for part in parts))
 
 
-def top_ids(x: Value, count: int = 1) -> tuple[Value, Value]:
+def topk(x: Value, count: int = 1) -> tuple[Value, Value]:
     """(indices, values) of each row's `count` largest elements, largest first."""
-    node = Node(ops.TopIds(), [dense(x)])
+    node = Node(ops.TopK(), [check_dense(x)])
     ids = node.add_output(x.rows, min(count, x.width), Kind.IDS)
     ids.id_range = x.width
     return ids, node.add_output(x.rows, ids.width)
@@ -149,29 +149,31 @@ def top_ids(x: Value, count: int = 1) -> tuple[Value, Value]:
 
 def cross_entropy(p: Value, label: Value) -> Value:
     """-ln p[label] for each row. `p` holds probabilities, not logits."""
-    return apply(ops.CrossEntropy(), [dense(p), class_label(label, p), None], p.rows, 1)
+    return apply(ops.CrossEntropy(), [check_dense(p), class_label(label, p), None], p.rows, 1)
 
 
-def objective(cost: Value, scale: float = 1.0) -> Value:
+def loss(cost: Value, scale: float = 1.0) -> Value:
     """Add scale * cost.sum() to what training minimises. Returns `cost`, detached."""
-    return apply(ops.Objective(scale), [cost], cost.rows, cost.width)
+    return apply(ops.Loss(scale), [cost], cost.rows, cost.width)
 
 
 # Along each span
 
 
-def pool(x: Value, spans: Value, pooling: ops.Pooling) -> Value:
+def segment_reduce(x: Value, spans: Value, pooling: ops.Pooling) -> Value:
     """The sum of the rows in each span, divided as `pooling` says."""
-    return apply(ops.Bag(pooling), [dense(x), spans, None, None], spans.rows, x.width)
+    return apply(
+        ops.EmbeddingBag(pooling), [check_dense(x), spans, None, None], spans.rows, x.width
+    )
 
 
-def max_pool(x: Value, spans: Value) -> tuple[Value, Value]:
+def segment_max(x: Value, spans: Value) -> tuple[Value, Value]:
     """(maxima, argmax rows of `x`) for each span; 0 and -1 for an empty one."""
-    node = Node(ops.MaxPool(), [dense(x), spans, None])
+    node = Node(ops.SegmentMax(), [check_dense(x), spans, None])
     return node.add_output(spans.rows, x.width), node.add_output(spans.rows, x.width, Kind.IDS)
 
 
 def sequence_softmax(x: Value) -> Value:
     """The softmax of a single column over each sequence."""
-    spans = ragged.sequence_spans(dense(x, 1, "a sequence softmax").rows)
-    return apply(ops.SpanSoftmax(), [x, spans], x.rows, 1)
+    spans = ragged.sequence_spans(check_dense(x, 1, "a sequence softmax").rows)
+    return apply(ops.SegmentSoftmax(), [x, spans], x.rows, 1)

@@ -12,37 +12,37 @@ from paddlish.graph.ir import Op, Value, apply
 
 
 def _apply_pairwise(op: Op, a: Value, b: Value, width: int) -> Value:
-    return apply(op, [fn.dense(a), ragged.align(fn.dense(b), a.rows)], a.rows, width)
+    return apply(op, [fn.check_dense(a), ragged.align(fn.check_dense(b), a.rows)], a.rows, width)
 
 
-def dots(x: Value, matrix: Value) -> Value:
+def batched_matvec(x: Value, matrix: Value) -> Value:
     if x.width == 1:
-        return fn.multiply(x, matrix)
-    return _apply_pairwise(ops.Dots(), x, matrix, matrix.width // x.width)
+        return fn.mul(x, matrix)
+    return _apply_pairwise(ops.BatchedMatVec(), x, matrix, matrix.width // x.width)
 
 
-def blend(weights: Value, matrix: Value) -> Value:
+def batched_vecmat(weights: Value, matrix: Value) -> Value:
     if weights.width == matrix.width:
-        return dots(weights, matrix)
-    return _apply_pairwise(ops.Blend(), weights, matrix, matrix.width // weights.width)
+        return batched_matvec(weights, matrix)
+    return _apply_pairwise(ops.BatchedVecMat(), weights, matrix, matrix.width // weights.width)
 
 
-def outer(weights: Value, x: Value) -> Value:
+def batched_outer(weights: Value, x: Value) -> Value:
     if x.width == 1:
-        return fn.multiply(weights, x)
-    return _apply_pairwise(ops.Outer(), weights, x, weights.width * x.width)
+        return fn.mul(weights, x)
+    return _apply_pairwise(ops.BatchedOuter(), weights, x, weights.width * x.width)
 
 
-def repeat_each(x: Value, times: int) -> Value:
+def repeat_interleave(x: Value, times: int) -> Value:
     """Each element of a row `times` over, as a bias for each channel needs."""
-    return x if times == 1 else outer(x, fn.constant(np.ones(times), x.rows))
+    return x if times == 1 else batched_outer(x, fn.constant(np.ones(times), x.rows))
 
 
-def cosine(x: Value, matrix: Value) -> Value:
-    y = _apply_pairwise(ops.Cosine(), x, matrix, matrix.width // x.width)
+def cosine_similarity(x: Value, matrix: Value) -> Value:
+    y = _apply_pairwise(ops.CosineSimilarity(), x, matrix, matrix.width // x.width)
     norms = y.node.add_output(y.rows, y.width + 1)
     message = "got a vector of zeros, which has no cosine"
-    return asserts.after(asserts.within(norms, message, asserts.ABOVE_ZERO), y)
+    return asserts.with_dependency(asserts.assert_in_range(norms, message, asserts.ABOVE_ZERO), y)
 
 
 def circular_convolution(a: Value, b: Value) -> Value:

@@ -10,14 +10,14 @@ from paddlish.graph.ir import Kind, Value
 from paddlish.graph.slots import Slot
 
 
-def expect(x: Value, *kinds: Kind, width: int | None = None, role: str = "its input") -> Value:
+def check_kind(x: Value, *kinds: Kind, width: int | None = None, role: str = "its input") -> Value:
     """Return `x`, after checking that it is of one of `kinds` and has the given `width`."""
     if x.kind not in kinds:
         expected = " or ".join(kind.value for kind in kinds)
         hint = ""
-        if Kind.REAL in kinds and role == "its label":
+        if Kind.DENSE in kinds and role == "its label":
             hint = "; declare it a dense_vector, or use a cost that takes classes"
-        elif Kind.REAL in kinds:
+        elif Kind.DENSE in kinds:
             hint = (
                 f"; pass it through {'embedding_layer' if x.kind is Kind.IDS else 'fc_layer'} first"
             )
@@ -31,22 +31,22 @@ def expect(x: Value, *kinds: Kind, width: int | None = None, role: str = "its in
     return x
 
 
-def dense(x: Value, width: int | None = None, role: str = "its input") -> Value:
+def check_dense(x: Value, width: int | None = None, role: str = "its input") -> Value:
     """Return `x`, after checking that it is dense and has the given `width`."""
-    return expect(x, Kind.REAL, width=width, role=role)
+    return check_kind(x, Kind.DENSE, width=width, role=role)
 
 
 def _describe_source(x: Value) -> str:
-    if isinstance(x.op, ops.Feed | ops.Sparse):
+    if isinstance(x.op, ops.Input | ops.Sparse):
         return f"the provider's slot for {x.node.owner}"
     return str(x.node.owner or "the layer before")
 
 
-def ids_below(
+def check_ids_below(
     ids: Value, limit: int, reason: str, *, may_skip: bool = False, role: str = "its input"
 ) -> Value:
     """Check that ids are below `limit`: a slot's when its data is read, and a layer's now."""
-    expect(ids, Kind.IDS, width=1, role=role)
+    check_kind(ids, Kind.IDS, width=1, role=role)
     if isinstance(ids.id_range, Slot):
         ids.id_range.narrow(limit, reason, may_skip=may_skip)
     elif ids.id_range is None or ids.id_range > limit:
@@ -59,5 +59,5 @@ def ids_below(
 def class_label(label: Value, x: Value, classes: int | None = None) -> Value:
     """The ids of `label`, one for each row of the prediction `x`."""
     limit = classes or x.width
-    ids_below(label, limit, "the number of classes that the model predicts", role="its label")
+    check_ids_below(label, limit, "the number of classes that the model predicts", role="its label")
     return ragged.align(label, x.rows, "its input and its label")

@@ -6,45 +6,45 @@ from typing import Literal
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
-from paddlish.graph.ir import Coverage, Kind, Node, Rows, Value, apply, walk
+from paddlish.graph.ir import Coverage, Kind, Node, Rows, Value, apply, topological_sort
 
 Combiner = Literal["sum", "mean", "sqrtn"]
 
-NARROW = 32
+NARROW_TABLE_WIDTH = 32
 """Threads gain little from splitting the rows of a table that is no wider than this."""
 
 
-def distinct(table: Value, ids: Sequence[Value]) -> list[Value]:
+def unique(table: Value, ids: Sequence[Value]) -> list[Value]:
     """The unique ids in all `ids` of `table`, and then the inverse indices of each of `ids`."""
     limit = table.rows.count or 0
-    node = Node(ops.Distinct(limit, dealt=table.width > NARROW), list(ids))
-    rows = Rows(is_distinct=True)
-    rows.origin = node.add_output(rows, 1, Kind.IDS)
-    rows.origin.id_range = limit
+    node = Node(ops.Unique(limit, hash_ordered=table.width > NARROW_TABLE_WIDTH), list(ids))
+    rows = Rows(is_unique=True)
+    rows.height_source = node.add_output(rows, 1, Kind.IDS)
+    rows.height_source.id_range = limit
     for value in ids:
         node.add_output(value.rows, 1, Kind.IDS).coverage = Coverage.MANY
     return node.outputs
 
 
-def is_data(ids: Value) -> bool:
+def is_parameter_free(ids: Value) -> bool:
     """Whether these ids depend on no parameter, and so are known before any layer runs."""
     is_column = ids.id_range is not None and ids.width == 1
-    return is_column and all(node.op.rearranges for node in walk([ids.node]))
+    return is_column and all(node.op.is_index_op for node in topological_sort([ids.node]))
 
 
-def embed(
+def embedding(
     table: Value, x: Value, combiner: Combiner | None = None, max_norm: float | None = None
 ) -> Value:
     """The table's row for each id; or a bag for each sparse row or, with a combiner, sequence."""
     ids, weights = ragged.sparse_parts(x) if x.kind is Kind.SPARSE else (x, None)
-    fn.expect(x, Kind.IDS, Kind.SPARSE)
+    fn.check_kind(x, Kind.IDS, Kind.SPARSE)
     limit = table.rows.count or 0
-    fn.ids_below(ids, limit, "the number of rows in the table", may_skip=True)
+    fn.check_ids_below(ids, limit, "the number of rows in the table", may_skip=True)
     rows = table
     index: Value | None = ids
     if max_norm is not None:
         # Ids that a model chooses step by step cannot be deduplicated beforehand.
-        unique_ids, index = distinct(table, [ids]) if is_data(ids) else (ids, None)
+        unique_ids, index = unique(table, [ids]) if is_parameter_free(ids) else (ids, None)
         rows = apply(
             ops.ClipNorm(max_norm), [ragged.gather(table, unique_ids)], unique_ids.rows, table.width
         )
@@ -52,10 +52,11 @@ def embed(
         # Every combiner leaves a bag of one as it is.
         return ragged.gather(rows, index) if index else rows
 
-    spans = ragged.own_spans(ids.rows) if x.kind is Kind.SPARSE else ragged.sample_spans(ids.rows)
-    total = apply(ops.Bag(), [rows, spans, index, weights], spans.rows, table.width)
+    spans = ragged.inner_spans(ids.rows) if x.kind is Kind.SPARSE else ragged.sample_spans(ids.rows)
+    total = apply(ops.EmbeddingBag(), [rows, spans, index, weights], spans.rows, table.width)
     if combiner in (None, "sum"):
         return total
-    return fn.multiply(
-        total, apply(ops.BagScale(combiner == "sqrtn"), [spans, ids, weights], spans.rows, 1)
+    return fn.mul(
+        total,
+        apply(ops.EmbeddingBagScale(combiner == "sqrtn"), [spans, ids, weights], spans.rows, 1),
     )

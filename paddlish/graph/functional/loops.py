@@ -10,19 +10,29 @@ rows. All others run once, on every row.
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
-from paddlish.graph.ir import Coverage, Kind, Loop, Node, Rows, Search, Value, apply, walk
+from paddlish.graph.ir import (
+    BeamSearch,
+    Coverage,
+    Kind,
+    Loop,
+    Node,
+    Rows,
+    Value,
+    apply,
+    topological_sort,
+)
 
 
 def loop_over(tokens: Rows, *, reverse: bool) -> Loop:
     """The loop that visits each sample's `tokens` in turn."""
-    return tokens.derive(("loop", reverse), lambda: _build_loop(tokens, reverse))
+    return tokens.cached(("loop", reverse), lambda: _build_loop(tokens, reverse))
 
 
 def _build_loop(tokens: Rows, reverse: bool) -> Loop:
     outer = tokens.root.loop
-    enclosing = [outer.steps, outer.rounds] if outer else [None, None]
+    enclosing = [outer.steps, outer.step_ranges] if outer else [None, None]
     node = Node(
-        ops.Arrange("schedule", (int(reverse),)), [ragged.sequence_spans(tokens), *enclosing]
+        ops.IndexOp("schedule", (int(reverse),)), [ragged.sequence_spans(tokens), *enclosing]
     )
     rows = Rows()
     order, sample_ids, previous_rows, boot_index = (
@@ -33,7 +43,7 @@ def _build_loop(tokens: Rows, reverse: bool) -> Loop:
     step_ranges = node.add_output(outer.tokens if outer else Rows(count=1), 2, Kind.IDS)
     order.coverage = position.coverage = Coverage.ONCE
     sample_ids.coverage = Coverage.MANY
-    rows.origin = order
+    rows.height_source = order
     rows.loop = Loop(
         rows,
         tokens,
@@ -50,40 +60,40 @@ def _build_loop(tokens: Rows, reverse: bool) -> Loop:
     return rows.loop
 
 
-def enter(loop: Loop, x: Value) -> Value:
+def to_time_major(loop: Loop, x: Value) -> Value:
     """A sequence on the loop's rows: one token at each step."""
     return ragged.gather(ragged.align(x, loop.tokens), loop.order)
 
 
-def leave(loop: Loop, y: Value) -> Value:
+def from_time_major(loop: Loop, y: Value) -> Value:
     """The steps' outputs as a sequence again; a nested one if each step gave a sequence."""
     return ragged.select_samples(y, loop.position)
 
 
-def recall(
-    loop: Loop | Search, width: int, boot: Value | None = None, first_id: int | None = None
+def previous(
+    loop: Loop | BeamSearch, width: int, boot: Value | None = None, first_id: int | None = None
 ) -> Value:
     """A memory: the value later passed to `set_source`, as it was one step earlier.
 
     `boot` is the initial state, with a row for each sample.
     """
-    kind = Kind.REAL if first_id is None and not (boot and boot.kind is Kind.IDS) else Kind.IDS
-    inputs = [None, loop.previous, loop.starter, boot]
-    return apply(ops.Recall(loop, first_id or 0), inputs, loop.rows, width, kind)
+    kind = Kind.DENSE if first_id is None and not (boot and boot.kind is Kind.IDS) else Kind.IDS
+    inputs = [None, loop.previous, loop.boot_index, boot]
+    return apply(ops.Delay(loop, first_id or 0), inputs, loop.rows, width, kind)
 
 
-def recall_sequence(loop: Loop, boot: Value) -> Value:
+def previous_sequence(loop: Loop, boot: Value) -> Value:
     """Like `previous`, where each step of the source and each sample of `boot` is a sequence."""
     boot_spans = ragged.sequence_spans(boot.rows)
-    spans = ragged.arrange(
-        "recalled_spans", [None, loop.previous, boot_spans, loop.owner], loop.rows, 2
+    spans = ragged.index_op(
+        "recalled_spans", [None, loop.previous, boot_spans, loop.sample_ids], loop.rows, 2
     )
-    rows = ragged.children(spans)
-    boot_index = ragged.arrange("selected_rows", [spans, boot_spans, loop.starter], rows, 1)
-    return apply(ops.Recall(loop), [None, None, boot_index, boot], rows, boot.width, boot.kind)
+    rows = ragged.child_rows(spans)
+    boot_index = ragged.index_op("selected_rows", [spans, boot_spans, loop.boot_index], rows, 1)
+    return apply(ops.Delay(loop), [None, None, boot_index, boot], rows, boot.width, boot.kind)
 
 
-def tie(memory: Value, source: Value) -> None:
+def set_source(memory: Value, source: Value) -> None:
     """Close the cycle: `memory` reads `source` one step later."""
     if (source.kind, source.width) != (memory.kind, memory.width):
         raise ConfigError(
@@ -95,18 +105,18 @@ def tie(memory: Value, source: Value) -> None:
         return
     source_spans = ragged.sequence_spans(source.rows)
     if source.rows is not memory.rows:
-        if spans.node in walk([source_spans.node]):
+        if spans.node in topological_sort([source_spans.node]):
             raise ConfigError(
                 "remembers a sequence whose length is worked out from the memory's own"
             )
         spans.node.inputs[0] = source_spans
-    previous_rows = ragged.arrange(
+    previous_rows = ragged.index_op(
         "selected_rows", [spans, source_spans, spans.node.input(1)], memory.rows, 1
     )
     memory.node.inputs[:2] = source, previous_rows
 
 
-def search(samples: Rows, state: ops.Paths) -> Search:
+def beam_search(samples: Rows, state: ops.BeamState) -> BeamSearch:
     """A beam search for each of `samples`. `finalize` says how its hypotheses are extended."""
     node = Node(state, [None, ragged.sample_spans(samples)])
     rows = Rows()
@@ -114,21 +124,25 @@ def search(samples: Rows, state: ops.Paths) -> Search:
         node.add_output(rows, 1, Kind.IDS) for _ in range(4)
     )
     sample_ids.coverage = Coverage.MANY
-    rows.origin = sample_ids
-    rows.search = Search(rows, samples, sample_ids, previous_rows, boot_index, token)
+    rows.height_source = sample_ids
+    rows.search = BeamSearch(rows, samples, sample_ids, previous_rows, boot_index, token)
     return rows.search
 
 
-def conclude(search: Search, ids: Value, probabilities: Value, result_op: ops.Found) -> Value:
+def finalize(
+    search: BeamSearch, ids: Value, probabilities: Value, result_op: ops.BeamResult
+) -> Value:
     """Extend hypotheses by `ids` at each step, and return each sample's best sequences.
 
     `extras["scores"]` has a row for each sample.
     """
-    extended = apply(ops.Extend(), [search.owner, ids, probabilities], search.samples, 0, Kind.IDS)
-    search.owner.node.inputs[0] = extended
+    extended = apply(
+        ops.BeamStep(), [search.sample_ids, ids, probabilities], search.samples, 0, Kind.IDS
+    )
+    search.sample_ids.node.inputs[0] = extended
     node = Node(result_op, [extended])
     results = node.add_output(
-        ragged.children(node.add_output(search.samples, 2, Kind.IDS)), 1, Kind.IDS
+        ragged.child_rows(node.add_output(search.samples, 2, Kind.IDS)), 1, Kind.IDS
     )
     results.extras["scores"] = node.add_output(search.samples, result_op.count)
     return results

@@ -7,24 +7,24 @@ from paddlish.graph import ops
 from paddlish.graph.ir import Coverage, Kind, Rows, Value, apply
 
 
-def arrange(
-    rule: str,
+def index_op(
+    kernel: str,
     inputs: Sequence[Value | None],
     rows: Rows,
     width: int,
     *constants: int,
-    complaint: str = "",
+    error_message: str = "",
 ) -> Value:
     """An index, or spans, computed by the kernel called `kernel`. See `ops.IndexOp`."""
-    return apply(ops.Arrange(rule, constants, complaint), inputs, rows, width, Kind.IDS)
+    return apply(ops.IndexOp(kernel, constants, error_message), inputs, rows, width, Kind.IDS)
 
 
-def children(spans: Value) -> Rows:
+def child_rows(spans: Value) -> Rows:
     """The new rows, one level down, that `spans` partitions."""
-    return Rows(parent=spans.rows, spans=spans, origin=spans)
+    return Rows(parent=spans.rows, spans=spans, height_source=spans)
 
 
-def own_spans(rows: Rows) -> Value:
+def inner_spans(rows: Rows) -> Value:
     """The spans that group `rows` one level up: by inner sequence if they are nested."""
     if rows.spans is None:
         raise ConfigError("needs a sequence, but its input has one row for each sample")
@@ -34,40 +34,40 @@ def own_spans(rows: Rows) -> Value:
 def sample_spans(rows: Rows) -> Value:
     """For each sample, the span of all its rows."""
     if rows.parent is None:
-        return rows.derive("spans", lambda: arrange("unit_spans", [], rows, 2))
+        return rows.cached("spans", lambda: index_op("unit_spans", [], rows, 2))
     if rows.level == 1:
-        return own_spans(rows)
-    inputs = [sample_spans(rows.parent), own_spans(rows)]
-    return rows.derive("spans", lambda: arrange("join_spans", inputs, rows.root, 2))
+        return inner_spans(rows)
+    inputs = [sample_spans(rows.parent), inner_spans(rows)]
+    return rows.cached("spans", lambda: index_op("join_spans", inputs, rows.root, 2))
 
 
 def sequence_spans(rows: Rows) -> Value:
     """Like `sample_spans`, for a layer that needs a sequence."""
-    own_spans(rows)
+    inner_spans(rows)
     return sample_spans(rows)
 
 
-def owners(rows: Rows, spans: Value) -> Value:
+def segment_ids(rows: Rows, spans: Value) -> Value:
     """For each of `rows`, the index of the span that holds it."""
-    index = rows.derive(("segment_ids", spans), lambda: arrange("span_owners", [spans], rows, 1))
+    index = rows.cached(("segment_ids", spans), lambda: index_op("span_owners", [spans], rows, 1))
     index.coverage = Coverage.MANY
     return index
 
 
 def span_ends(spans: Value, *, last: bool) -> Value:
     """The first or the last row of each span, and -1 for an empty one."""
-    return arrange("span_ends", [spans], spans.rows, 1, int(last))
+    return index_op("span_ends", [spans], spans.rows, 1, int(last))
 
 
-def neighbours(rows: Rows, start: int, count: int, *, padded: bool = False) -> Value:
+def context_index(rows: Rows, start: int, count: int, *, padded: bool = False) -> Value:
     """For each token, its neighbours from `start` on, and -1 for those outside its sequence.
 
     If `padded`, the reverse: -1 inside the sequence, and outside it the row of a padding table.
     """
     constants = (start, int(padded))
-    index = rows.derive(
+    index = rows.cached(
         ("neighbours", count, *constants),
-        lambda: arrange("neighbour_rows", [sequence_spans(rows)], rows, count, *constants),
+        lambda: index_op("neighbour_rows", [sequence_spans(rows)], rows, count, *constants),
     )
     index.coverage = Coverage.SOME if padded else Coverage.MANY_OR_NONE
     return index
@@ -87,15 +87,17 @@ def gather(x: Value, index: Value) -> Value:
 
 def select_sequences(rows: Rows, index: Value, spans: Value | None = None) -> Value:
     """An index of all `rows` in the spans that `index` names. Its own rows are a new sequence."""
-    source_spans = spans or own_spans(rows)
+    source_spans = spans or inner_spans(rows)
 
     def make() -> Value:
-        new_spans = arrange("selected_spans", [source_spans, index], index.rows, 2)
-        entries = arrange("selected_rows", [new_spans, source_spans, index], children(new_spans), 1)
+        new_spans = index_op("selected_spans", [source_spans, index], index.rows, 2)
+        entries = index_op(
+            "selected_rows", [new_spans, source_spans, index], child_rows(new_spans), 1
+        )
         entries.coverage = index.coverage
         return entries
 
-    return rows.derive(("selected", index, source_spans), make)
+    return rows.cached(("selected", index, source_spans), make)
 
 
 def select_samples(x: Value, index: Value) -> Value:
@@ -107,16 +109,16 @@ def select_samples(x: Value, index: Value) -> Value:
     return gather(x, rows_of(x.rows))
 
 
-def cut_rows(x: Value, width: int) -> Value:
+def split_rows(x: Value, width: int) -> Value:
     """Each row as a sequence of narrower ones."""
-    unit_spans = arrange("unit_spans", [], x.rows, 2)
-    spans = arrange("reshaped_spans", [unit_spans], x.rows, 2, x.width, width)
-    return apply(ops.Reshape(), [x], children(spans), width)
+    unit_spans = index_op("unit_spans", [], x.rows, 2)
+    spans = index_op("reshaped_spans", [unit_spans], x.rows, 2, x.width, width)
+    return apply(ops.Reshape(), [x], child_rows(spans), width)
 
 
 def sparse(ids: Value, weights: Value | None, width: int) -> Value:
     """Sparse rows of `width` columns, from ids and weights that lie one level below them."""
-    return apply(ops.Sparse(), [ids, weights], own_spans(ids.rows).rows, width, Kind.SPARSE)
+    return apply(ops.Sparse(), [ids, weights], inner_spans(ids.rows).rows, width, Kind.SPARSE)
 
 
 def sparse_parts(x: Value) -> tuple[Value, Value | None]:
@@ -138,18 +140,18 @@ def align(x: Value, rows: Rows, what: str = "its inputs") -> Value:
             ", but one is a sequence and the other has one row for each sample; reduce the "
             "sequence with pooling_layer or last_seq, or spread the row with expand_layer"
         )
-    check = rows.derive(
+    check = rows.cached(
         ("same", x.rows),
-        lambda: arrange(
+        lambda: index_op(
             "compare_spans",
             [sample_spans(rows), sample_spans(x.rows)],
             rows.root,
             0,
-            complaint=message,
+            error_message=message,
         ),
     )
     if x.kind is Kind.SPARSE:
-        return gather(x, align(arrange("row_numbers", [], x.rows, 1), rows, what))
+        return gather(x, align(index_op("row_numbers", [], x.rows, 1), rows, what))
     y = apply(ops.Reshape(), [x, check], rows, x.width, x.kind)
     y.id_range = x.id_range
     return y

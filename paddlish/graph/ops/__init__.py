@@ -3,122 +3,152 @@
 An op's docstring reads "inputs -> outputs", and brackets mark the optional inputs.
 """
 
-from paddlish.graph.ops.asserts import Within
+from paddlish.graph.ops.asserts import AssertInRange
 from paddlish.graph.ops.batch_norm import BatchNorm
-from paddlish.graph.ops.bmm import Blend, CircularConvolution, Cosine, Dots, Outer
-from paddlish.graph.ops.conv.conv2d import Convolve, ConvolveMax, Side
-from paddlish.graph.ops.conv.im2col import Unfolded
-from paddlish.graph.ops.conv.pool2d import Axis, TransposeEach, Window, WindowMax, WindowSum
-from paddlish.graph.ops.data_parallel import Place
-from paddlish.graph.ops.effects import Keep, Objective, Total, Watch
-from paddlish.graph.ops.elementwise import AsReal, Binary, Dropout, RowSum, Unary
-from paddlish.graph.ops.gather_scatter import Bag, BagScale, Gather, GatherOutside, Pooling
-from paddlish.graph.ops.labels import Densify, DrawColumn, Equals
+from paddlish.graph.ops.bmm import (
+    BatchedMatVec,
+    BatchedOuter,
+    BatchedVecMat,
+    CircularConvolution,
+    CosineSimilarity,
+)
+from paddlish.graph.ops.conv.conv2d import Conv2d, Conv2dMaxPool, ConvAxis
+from paddlish.graph.ops.conv.im2col import Conv2dIm2col
+from paddlish.graph.ops.conv.pool2d import (
+    BatchedTranspose,
+    MaxPool2d,
+    Window,
+    WindowAxis,
+    WindowSum,
+)
+from paddlish.graph.ops.data_parallel import GlobalRowIndex
+from paddlish.graph.ops.effects import Accumulate, HostCallback, Loss, Output
+from paddlish.graph.ops.elementwise import Binary, Cast, Dropout, RowSum, Unary
+from paddlish.graph.ops.gather_scatter import (
+    EmbeddingBag,
+    EmbeddingBagScale,
+    Gather,
+    LoopInvariantGather,
+    Pooling,
+)
+from paddlish.graph.ops.labels import Equal, Multinomial, ToDense
 from paddlish.graph.ops.matmul import MatMul
-from paddlish.graph.ops.ragged import Arrange, Distinct, Sparse
-from paddlish.graph.ops.sampled_softmax import DrawNoise, Score
-from paddlish.graph.ops.selected_columns import Selected, SpanMisses, SpanRows, SpanTopIds
-from paddlish.graph.ops.sequence.beam_search import Extend, Found, Paths
-from paddlish.graph.ops.sequence.crf import CrfCost, CrfPath
+from paddlish.graph.ops.ragged import IndexOp, Sparse, Unique
+from paddlish.graph.ops.sampled_softmax import NegativeSample, SampledDot
+from paddlish.graph.ops.selected_columns import (
+    SegmentRows,
+    SegmentTopK,
+    SegmentTopKError,
+    SelectedColumns,
+)
+from paddlish.graph.ops.sequence.beam_search import BeamResult, BeamState, BeamStep
+from paddlish.graph.ops.sequence.crf import CrfCost, CrfDecode
 from paddlish.graph.ops.sequence.ctc import CtcCost
-from paddlish.graph.ops.sequence.metrics import ChunkCounts, Differs, EditErrors
+from paddlish.graph.ops.sequence.metrics import ChunkCounts, EditDistance, NotEqual
 from paddlish.graph.ops.sequence.ranking import LambdaRank
 from paddlish.graph.ops.sequence.recurrence import (
-    Carried,
-    Carry,
+    Delay,
     GruGates,
     GruOutput,
+    LoadState,
     LstmCell,
     LstmStep,
-    Recall,
+    StoreState,
 )
-from paddlish.graph.ops.sequence.segment_max import MaxPool, ProjectMax
-from paddlish.graph.ops.softmax import ClipNorm, CrossEntropy, Misses, Softmax, SpanSoftmax, TopIds
-from paddlish.graph.ops.sources import Batch, Constant, Feed, TableRows, Weight
-from paddlish.graph.ops.strided_copy import Join, Move, Steps
-from paddlish.graph.ops.views import Columns, Concat, Detach, Reshape, Transpose
+from paddlish.graph.ops.sequence.segment_max import MatMulSegmentMax, SegmentMax
+from paddlish.graph.ops.softmax import (
+    ClipNorm,
+    CrossEntropy,
+    SegmentSoftmax,
+    Softmax,
+    TopK,
+    TopKError,
+)
+from paddlish.graph.ops.sources import Batch, Constant, Input, TableRows, Weight
+from paddlish.graph.ops.strided_copy import LoopDim, SequenceConcat, StridedCopy
+from paddlish.graph.ops.views import Concat, Detach, Reshape, Slice, Transpose
 
 __all__ = [
-    "Arrange",
-    "AsReal",
-    "Axis",
-    "Bag",
-    "BagScale",
+    "Accumulate",
+    "AssertInRange",
     "Batch",
     "BatchNorm",
+    "BatchedMatVec",
+    "BatchedOuter",
+    "BatchedTranspose",
+    "BatchedVecMat",
+    "BeamResult",
+    "BeamState",
+    "BeamStep",
     "Binary",
-    "Blend",
-    "Carried",
-    "Carry",
+    "Cast",
     "ChunkCounts",
     "CircularConvolution",
     "ClipNorm",
-    "Columns",
     "Concat",
     "Constant",
-    "Convolve",
-    "ConvolveMax",
-    "Cosine",
+    "Conv2d",
+    "Conv2dIm2col",
+    "Conv2dMaxPool",
+    "ConvAxis",
+    "CosineSimilarity",
     "CrfCost",
-    "CrfPath",
+    "CrfDecode",
     "CrossEntropy",
     "CtcCost",
-    "Densify",
+    "Delay",
     "Detach",
-    "Differs",
-    "Distinct",
-    "Dots",
-    "DrawColumn",
-    "DrawNoise",
     "Dropout",
-    "EditErrors",
-    "Equals",
-    "Extend",
-    "Feed",
-    "Found",
+    "EditDistance",
+    "EmbeddingBag",
+    "EmbeddingBagScale",
+    "Equal",
     "Gather",
-    "GatherOutside",
+    "GlobalRowIndex",
     "GruGates",
     "GruOutput",
-    "Join",
-    "Keep",
+    "HostCallback",
+    "IndexOp",
+    "Input",
     "LambdaRank",
+    "LoadState",
+    "LoopDim",
+    "LoopInvariantGather",
+    "Loss",
     "LstmCell",
     "LstmStep",
     "MatMul",
-    "MaxPool",
-    "Misses",
-    "Move",
-    "Objective",
-    "Outer",
-    "Paths",
-    "Place",
+    "MatMulSegmentMax",
+    "MaxPool2d",
+    "Multinomial",
+    "NegativeSample",
+    "NotEqual",
+    "Output",
     "Pooling",
-    "ProjectMax",
-    "Recall",
     "Reshape",
     "RowSum",
-    "Score",
-    "Selected",
-    "Side",
+    "SampledDot",
+    "SegmentMax",
+    "SegmentRows",
+    "SegmentSoftmax",
+    "SegmentTopK",
+    "SegmentTopKError",
+    "SelectedColumns",
+    "SequenceConcat",
+    "Slice",
     "Softmax",
-    "SpanMisses",
-    "SpanRows",
-    "SpanSoftmax",
-    "SpanTopIds",
     "Sparse",
-    "Steps",
+    "StoreState",
+    "StridedCopy",
     "TableRows",
-    "TopIds",
-    "Total",
+    "ToDense",
+    "TopK",
+    "TopKError",
     "Transpose",
-    "TransposeEach",
     "Unary",
-    "Unfolded",
-    "Watch",
+    "Unique",
     "Weight",
     "Window",
-    "WindowMax",
+    "WindowAxis",
     "WindowSum",
-    "Within",
 ]

@@ -6,7 +6,7 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Within(Op):
+class AssertInRange(Op):
     """x, [the sample of each row] -> no columns. Rejects a number outside [low, high].
 
     A NaN passes, so that a run that has diverged is reported as such.
@@ -14,5 +14,5 @@ class Within(Op):
 
     low: float
     high: float
-    complaint: str
-    passes_gradient = False
+    error_message: str
+    differentiable = False

@@ -9,8 +9,8 @@ from paddlish.graph.ir import Op
 class BatchNorm(Op):
     """x, scale, [bias], moving mean, moving variance -> x normalised, in NHWC."""
 
-    fraction: float
+    momentum: float
     """How much of the moving statistics a training batch keeps."""
-    uses_moving: bool | None
+    use_global_stats: bool | None
     """None uses the batch's statistics in training, and the moving ones otherwise."""
-    scatters = (1, 2)
+    scatter_inputs = (1, 2)

@@ -9,22 +9,22 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Dots(Op):
+class BatchedMatVec(Op):
     """x[n], matrix[k * n] -> matrix @ x."""
 
 
 @dataclass(frozen=True)
-class Blend(Op):
+class BatchedVecMat(Op):
     """weights[k], matrix[k * n] -> weights @ matrix."""
 
 
 @dataclass(frozen=True)
-class Outer(Op):
+class BatchedOuter(Op):
     """weights[k], x[n] -> their k by n outer product."""
 
 
 @dataclass(frozen=True)
-class Cosine(Op):
+class CosineSimilarity(Op):
     """x[n], matrix[k * n] -> the cosine of x with each row; the L2 norms of those rows and of x."""
 
 

@@ -6,7 +6,7 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Place(Op):
+class GlobalRowIndex(Op):
     """[outer segments], [spans], [order], [sample ids] -> each row's global index; its segment.
 
     A single process would hold the rows in order of segment, and each segment in order of rank. The
@@ -14,5 +14,5 @@ class Place(Op):
     """
 
     reverse: bool = False
-    passes_gradient = False
-    rearranges = True
+    differentiable = False
+    is_index_op = True

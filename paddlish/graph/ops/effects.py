@@ -8,45 +8,45 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Objective(Op):
+class Loss(Op):
     """cost -> cost. Training minimises `scale` times its sum; no other gradient flows through."""
 
     scale: float = 1.0
-    passes_gradient = False
-    is_effect = True
+    differentiable = False
+    has_side_effects = True
 
 
 @dataclass(frozen=True, eq=False)
-class Total(Op):
+class Accumulate(Op):
     """x. Adds the sum of each column, or of all of them if `merged`, to the accumulator `key`."""
 
     key: object
     merged: bool = False
-    passes_gradient = False
-    is_effect = True
+    differentiable = False
+    has_side_effects = True
 
 
 @dataclass(frozen=True, eq=False)
-class Watch(Op):
+class HostCallback(Op):
     """*values. Calls Python with their arrays, and adds any result to the accumulator `key`."""
 
     function: Callable[..., Any]
     key: object = None
     gradients: bool = False
     """Whether to run after the backward pass, and get the values' gradients."""
-    apart: bool = False
+    per_rank: bool = False
     """Whether each rank of a cluster may call it on just its own rows."""
-    forms: tuple[str, ...] = ()
+    gather_formats: tuple[str, ...] = ()
     """If set, the values are gathered from all ranks, and global row indices follow as inputs.
 
     Each value is "rows", "spans" or "numbers" (row numbers), which says how it is merged.
     """
-    passes_gradient = False
-    is_effect = True
+    differentiable = False
+    has_side_effects = True
 
 
 @dataclass(frozen=True)
-class Keep(Op):
+class Output(Op):
     """*values. Leaves them readable after the batch."""
 
-    passes_gradient = False
+    differentiable = False

@@ -12,7 +12,7 @@ class Unary(Op):
     formula: str
     p: float = 0.0
     q: float = 0.0
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,21 @@ class Binary(Op):
     """
 
     formula: str
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class AsReal(Op):
+class Cast(Op):
     """ids -> the same numbers in floating point."""
 
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
 class RowSum(Op):
     """x -> the sum of each row."""
 
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -52,4 +52,4 @@ class Dropout(Op):
     """Whether training divides by 1 - rate (inverted dropout). If not, testing multiplies by it."""
     height: int = 1
     """Draw the mask as if each row were a matrix of this height, and had been transposed."""
-    by_sample = True
+    is_per_sample = True

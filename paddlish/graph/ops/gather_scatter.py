@@ -15,33 +15,33 @@ class Gather(Op):
     A negative entry reads zeros, or -1 if x holds ids.
     """
 
-    scatters: ClassVar[tuple[int, ...]] = (0,)
-    rearranges = True
-    by_sample = True
+    scatter_inputs: ClassVar[tuple[int, ...]] = (0,)
+    is_index_op = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class GatherOutside(Gather):
+class LoopInvariantGather(Gather):
     """A `Gather` in a loop, from a loop-invariant x. Its scatter-add runs once, after the loops."""
 
-    scatters = ()
+    scatter_inputs = ()
 
 
 @dataclass(frozen=True)
-class Bag(Op):
+class EmbeddingBag(Op):
     """x, spans, [index], [weights] -> for each span, the sum of weights[t] * x[index[t]]."""
 
     pooling: Pooling = "sum"
-    scatters = (0, 3)
-    by_sample = True
+    scatter_inputs = (0, 3)
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class BagScale(Op):
+class EmbeddingBagScale(Op):
     """spans, ids, [weights] -> for each span, 1 / sum(w), or 1 / sqrt(sum(w * w)) if `root`.
 
     Negative ids do not count, and a sum of zero gives zero.
     """
 
-    root: bool
-    passes_gradient = False
+    sqrt: bool
+    differentiable = False

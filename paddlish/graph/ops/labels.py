@@ -6,21 +6,21 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Densify(Op):
+class ToDense(Op):
     """spans, ids, [weights] -> dense rows. Repeated ids add up, and negative ones are skipped."""
 
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
-class Equals(Op):
+class Equal(Op):
     """ids -> 1 where they equal `value`, and else 0."""
 
-    wanted: int
+    value: int
 
 
 @dataclass(frozen=True)
-class DrawColumn(Op):
+class Multinomial(Op):
     """x, [row keys] -> the first column at which the row's running sum exceeds a uniform draw."""
 
-    passes_gradient = False
+    differentiable = False

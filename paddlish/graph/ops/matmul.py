@@ -11,4 +11,4 @@ class MatMul(Op):
 
     transposed: bool = False
     """Whether to use the transpose of w."""
-    by_sample = True
+    is_per_sample = True

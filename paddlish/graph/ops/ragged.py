@@ -6,7 +6,7 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Arrange(Op):
+class IndexOp(Op):
     """Computes indices or spans with the function called `kernel` in `kernels.cpu.ragged`.
 
     A name of the form `module.kernel` is found in that module of `kernels.cpu`.
@@ -15,21 +15,21 @@ class Arrange(Op):
     of the sample at fault plus one, and `error_message` is shown.
     """
 
-    rule: str
+    kernel: str
     constants: tuple[int, ...] = ()
-    complaint: str = ""
-    passes_gradient = False
-    rearranges = True
+    error_message: str = ""
+    differentiable = False
+    is_index_op = True
 
 
 @dataclass(frozen=True)
-class Distinct(Op):
+class Unique(Op):
     """*ids -> the unique ids, then the inverse indices of each input. -1 counts as an id."""
 
     limit: int
-    dealt: bool = False
+    hash_ordered: bool = False
     """Whether to order them by a hash of the id, so that a row keeps going to the same thread."""
-    rearranges = True
+    is_index_op = True
 
 
 @dataclass(frozen=True)

@@ -9,21 +9,21 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Score(Op):
+class SampledDot(Op):
     """table, spans, ids, x -> for each t in the span of row i, table[ids[t]] . x[i].
 
     This sampled dense-dense product (SDDMM) is the adjoint of `EmbeddingBag`.
     """
 
-    scatters = (0,)
+    scatter_inputs = (0,)
 
 
 @dataclass(frozen=True, eq=False)
-class DrawNoise(Op):
+class NegativeSample(Op):
     """spans, true spans, true ids, [row keys] -> true ids and then random ones; 1 for the true."""
 
     classes: int
     probabilities: NDArray[np.float64] | None
     """None is uniform."""
-    passes_gradient = False
-    rearranges = True
+    differentiable = False
+    is_index_op = True

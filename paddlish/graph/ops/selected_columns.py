@@ -7,7 +7,7 @@ from paddlish.graph.ops.ragged import Sparse
 
 
 @dataclass(frozen=True)
-class Selected(Sparse):
+class SelectedColumns(Sparse):
     """ids, values -> sparse rows that can be read packed."""
 
     shows_columns: bool
@@ -15,20 +15,20 @@ class Selected(Sparse):
 
 
 @dataclass(frozen=True)
-class SpanMisses(Op):
+class SegmentTopKError(Op):
     """values, spans, label -> `TopKError`, with each span as a row."""
 
     top_k: int
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
-class SpanTopIds(Op):
+class SegmentTopK(Op):
     """values, spans, check -> `TopK`, with each span as a row."""
 
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
-class SpanRows(Op):
+class SegmentRows(Op):
     """spans, positions -> the rows at those positions in each span. -1 stays -1."""

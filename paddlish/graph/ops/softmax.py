@@ -9,15 +9,15 @@ from paddlish.graph.ir import Op
 class Softmax(Op):
     """x -> the softmax of each row."""
 
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class SpanSoftmax(Op):
+class SegmentSoftmax(Op):
     """x, spans -> the softmax of a single column over each span."""
 
-    scatters = (0,)
-    by_sample = True
+    scatter_inputs = (0,)
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ClipNorm(Op):
     """x -> each row, scaled down to an L2 norm of `limit` if its norm is larger."""
 
     limit: float
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ class CrossEntropy(Op):
 
 
 @dataclass(frozen=True)
-class Misses(Op):
+class TopKError(Op):
     """x, label -> 1 where the label's column is not among the `top_k` largest, and else 0."""
 
     top_k: int
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
-class TopIds(Op):
+class TopK(Op):
     """x -> the indices of each row's largest values, largest first, and those values."""
 
-    passes_gradient = False
-    by_sample = True
+    differentiable = False
+    is_per_sample = True

@@ -14,15 +14,15 @@ from paddlish.graph.slots import Slot
 class Batch(Op):
     """The indices of the batch's samples in their chunk."""
 
-    rearranges = True
+    is_index_op = True
 
 
 @dataclass(frozen=True, eq=False)
-class Feed(Op):
+class Input(Op):
     """batch -> the slot's spans, outermost first; its values; then the weights, if it has any."""
 
     slot: Slot
-    rearranges = True
+    is_index_op = True
 
 
 @dataclass(frozen=True)

@@ -7,46 +7,48 @@ from typing import NamedTuple
 from paddlish.graph.ir import Op
 
 
-class Steps(NamedTuple):
+class LoopDim(NamedTuple):
     """One loop of a strided copy: its trip count, and its strides in the output y and input x."""
 
-    total: int
-    in_y: int
-    in_x: int
+    trips: int
+    y_stride: int
+    x_stride: int
 
 
 @dataclass(frozen=True)
-class Move(Op):
+class StridedCopy(Op):
     """x -> `length` contiguous columns for each iteration of three nested loops, and else zeros.
 
     No column of y is written twice.
     """
 
-    loops: tuple[Steps, Steps, Steps]
+    loops: tuple[LoopDim, LoopDim, LoopDim]
     length: int
     y_start: int
     x_start: int
 
     @property
     def size(self) -> int:
-        return prod(loop.total for loop in self.loops) * self.length
+        return prod(loop.trips for loop in self.loops) * self.length
 
     @property
     def may_overlap(self) -> bool:
         """Whether a column of x could be read twice."""
         reach = self.length
-        for stride, trips in sorted((abs(x.in_x), x.total) for x in self.loops if x.total > 1):
+        for stride, trips in sorted((abs(x.x_stride), x.trips) for x in self.loops if x.trips > 1):
             if stride < reach:
                 return True
             reach += stride * (trips - 1)
         return False
 
     @property
-    def outer_turns_overlap(self) -> bool:
+    def outer_iterations_overlap(self) -> bool:
         outer, *others = self.loops
-        return abs(outer.in_x) < self.length + sum(abs(x.in_x) * (x.total - 1) for x in others)
+        return abs(outer.x_stride) < self.length + sum(
+            abs(x.x_stride) * (x.trips - 1) for x in others
+        )
 
 
 @dataclass(frozen=True)
-class Join(Op):
+class SequenceConcat(Op):
     """a, b, the spans of a, of b and of both -> each span of a, and then that of b."""

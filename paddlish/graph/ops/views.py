@@ -9,17 +9,17 @@ from paddlish.graph.ir import Op
 class Detach(Op):
     """x -> x, with no gradient."""
 
-    passes_gradient = False
-    by_sample = True
+    differentiable = False
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class Columns(Op):
+class Slice(Op):
     """x -> its columns from `start`."""
 
     start: int
-    scatters = (0,)
-    by_sample = True
+    scatter_inputs = (0,)
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ class Reshape(Op):
     """x, *checks -> the same elements from `offset` on, in the output's rows and width."""
 
     offset: int = 0
-    rearranges = True
-    by_sample = True
+    is_index_op = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
 class Concat(Op):
     """*parts -> their concatenation along the columns."""
 
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)

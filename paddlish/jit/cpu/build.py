@@ -7,12 +7,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from paddlish.jit.abi import ARRAY_WORDS, ArrayKind, Kind, Signature, TupleKind, takes_part
+from paddlish.jit.abi import ARRAY_WORDS, ArgType, ArrayType, Signature, TupleType, takes_part
 from paddlish.jit.cpu.backend import CompilationUnit
 from paddlish.jit.cpu.frontend import CompiledFunction, empty_module, target, translated
 from paddlish.jit.cpu.intrinsics_lowering import ENTRY
-from paddlish.jit.cpu.lowering import WORD, Code, Type
-from paddlish.jit.cpu.views import Fields, ViewType, read_argument
+from paddlish.jit.cpu.lowering import WORD, IRValue, Type
+from paddlish.jit.cpu.views import ViewFields, ViewType, read_argument
 from paddlish.jit.intrinsics import FAULT
 from paddlish.jit.language import Part
 
@@ -30,7 +30,7 @@ def translate(
     Each of those is also passed to `on_subroutine` as soon as it is ready, to be compiled early.
     """
     leading = [_PART] if takes_part(signature.kernel) else []
-    numba_types = (*leading, *map(_numba_type, signature.kinds))
+    numba_types = (*leading, *map(_numba_type, signature.arg_types))
     kernel = translated(signature.kernel, numba_types, lambda callee: on_subroutine(_unit(callee)))
     _, *callees = _reachable(kernel, only_inlined=False)
     entry = CompilationUnit(
@@ -54,10 +54,10 @@ def _reachable(first: CompiledFunction, *, only_inlined: bool) -> list[CompiledF
     return found
 
 
-def _numba_type(arg_type: Kind) -> Type:
-    if isinstance(arg_type, ArrayKind):
+def _numba_type(arg_type: ArgType) -> Type:
+    if isinstance(arg_type, ArrayType):
         return ViewType(getattr(types, arg_type.dtype), arg_type.ndim, arg_type.stride)
-    if isinstance(arg_type, TupleKind):
+    if isinstance(arg_type, TupleType):
         return types.BaseTuple.from_types(
             [_numba_type(member) for member in arg_type.members], arg_type.cls
         )
@@ -92,14 +92,14 @@ def _entry(descriptor: Any, symbol: str) -> ir.Module:
     return module
 
 
-def _load_word(builder: Any, address: Code, index: int) -> Code:
+def _load_word(builder: Any, address: IRValue, index: int) -> IRValue:
     return builder.load(builder.gep(builder.inttoptr(address, WORD.as_pointer()), [WORD(index)]))
 
 
-def _read_array(context: Any, builder: Any, ty: Type, words: Iterator[Code]) -> Fields:
+def _read_array(context: Any, builder: Any, ty: Type, words: Iterator[IRValue]) -> ViewFields:
     pointer, window, offset, columns, stride = (next(words) for _ in range(ARRAY_WORDS))
     element = context.get_value_type(ty.dtype)
     base = builder.inttoptr(_load_word(builder, pointer, 0), element.as_pointer())
     first, rows = _load_word(builder, window, 0), _load_word(builder, window, 1)
     data = builder.gep(base, [builder.add(offset, builder.mul(first, stride))])
-    return Fields(data, [rows, columns], stride)
+    return ViewFields(data, [rows, columns], stride)

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
 
-from paddlish.jit.gil import switching_within
+from paddlish.jit.gil import limit_switch_interval
 
 _SWITCH_SECONDS = 1e-4
 """The thread waits this long for the GIL after each of its many calls. The default is 5 ms."""
 
 
 @contextmanager
-def relay() -> Iterator[Callable[..., None]]:
+def compile_thread() -> Iterator[Callable[..., None]]:
     """Yield `submit(function, *arguments)`. Jobs run in order; any error cancels the rest."""
     jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
     errors: list[BaseException] = []
@@ -31,7 +31,7 @@ def relay() -> Iterator[Callable[..., None]]:
         thread.join()
 
     thread = threading.Thread(target=work, name="paddlish compiler")
-    with switching_within(_SWITCH_SECONDS), _gc_disabled():
+    with limit_switch_interval(_SWITCH_SECONDS), _gc_disabled():
         thread.start()
         try:
             yield lambda function, *arguments: jobs.put(partial(function, *arguments))

@@ -20,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.extending import models, register_model
 
 from paddlish.jit.cpu import ffi_lowering, indirect_microkernel, intrinsics_lowering, microkernel  # noqa: F401
-from paddlish.jit.cpu.lowering import Code, Rule, Type
+from paddlish.jit.cpu.lowering import IRValue, Lowering, Type
 from paddlish.jit.cpu.scalars import BUILTINS
 from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.language import SUBROUTINES
@@ -165,7 +165,7 @@ _memoized_function_type = functools.cache(_MemoizedFunctionType)
 class _CalleeType(types.Callable, types.Dummy):  # type: ignore[misc]
     """The type of a function whose rule, unlike one of `lowers`, applies only in kernels."""
 
-    def __init__(self, function: Callable[..., Any], rule: Callable[..., Rule]) -> None:
+    def __init__(self, function: Callable[..., Any], rule: Callable[..., Lowering]) -> None:
         self.function, self.rule = function, rule
         super().__init__(function.__name__)
 
@@ -184,7 +184,7 @@ class _CalleeType(types.Callable, types.Dummy):  # type: ignore[misc]
     def get_impl_key(self, signature: Any) -> Hashable:
         return self
 
-    def lower(self, context: Any, builder: Any, signature: Any, values: Any) -> Code:
+    def lower(self, context: Any, builder: Any, signature: Any, values: Any) -> IRValue:
         _, emit = self.rule(*signature.args)  # type: ignore[misc]
         return emit(context, builder, *values)
 
@@ -206,13 +206,13 @@ def _callee_type(function: Callable[..., Any]) -> _CalleeType | None:
     return callee
 
 
-def _lower_call(function: Callable[..., Any], *arg_types: Type) -> Rule:
+def _lower_call(function: Callable[..., Any], *arg_types: Type) -> Lowering:
     called = _compiled_function(function, arg_types)
     if not called.is_inlined:
         _on_subroutine.get()(called)
     signature = typing.signature(called.descriptor.restype, *arg_types)
 
-    def emit(context: Any, builder: Any, *values: Code) -> Code:
+    def emit(context: Any, builder: Any, *values: IRValue) -> IRValue:
         context.add_linking_libs([called])
         return context.call_internal(builder, called.descriptor, signature, values)
 

@@ -10,30 +10,30 @@ from numba.core import cgutils
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type, call_named, native
+from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, call_named, lowers
 from paddlish.jit.cpu.microkernel import rolled_loop
 from paddlish.jit.cpu.vectors import splat, suffix
-from paddlish.jit.cpu.views import Fields
+from paddlish.jit.cpu.views import ViewFields
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS
 from paddlish.jit.target import LANES
 
 
 @contextmanager
-def _hot_loop(builder: Any, count: Code) -> Iterator[Code]:
+def _hot_loop(builder: Any, count: IRValue) -> Iterator[IRValue]:
     """A loop marked as hot by branch weights, so that it has priority in register allocation."""
     with rolled_loop(builder, count) as index:
         index.parent.terminator.set_weights([2000, 1])
         yield index
 
 
-def _load_pair(builder: Any, offsets: Fields, index: Code) -> list[Code]:
+def _load_pair(builder: Any, offsets: ViewFields, index: IRValue) -> list[IRValue]:
     row = builder.gep(offsets.data, [builder.mul(index, WORD(2))])
     return [builder.load(builder.gep(row, [WORD(side)])) for side in (0, 1)]
 
 
-def _emit_tile(builder: Any, height: int, width: int, *values: Code) -> None:
+def _emit_tile(builder: Any, height: int, width: int, *values: IRValue) -> None:
     c, init, a, b, row_offsets, k_offsets = (
-        Fields.of(builder, values[i]) for i in (0, 2, 4, 5, 6, 7)
+        ViewFields.of(builder, values[i]) for i in (0, 2, 4, 5, 6, 7)
     )
     columns, add, k_length = values[1], values[3], values[8]
     vector = ir.VectorType(c.data.type.pointee, width)
@@ -65,7 +65,7 @@ def _emit_tile(builder: Any, height: int, width: int, *values: Code) -> None:
         lanes.store(builder, c_row, builder.load(accumulator), columns)
 
 
-@native(language.indirect_tile)
+@lowers(language.indirect_gemm_microkernel)
 def lower_indirect_gemm_microkernel(
     c: Type,
     columns: Type,
@@ -76,9 +76,9 @@ def lower_indirect_gemm_microkernel(
     row_offsets: Type,
     k_offsets: Type,
     k_length: Type,
-) -> Rule:
-    def emit(_: Any, builder: Any, *values: Code) -> None:
-        rows = Fields.of(builder, values[6]).shape[0]
+) -> Lowering:
+    def emit(_: Any, builder: Any, *values: IRValue) -> None:
+        rows = ViewFields.of(builder, values[6]).shape[0]
         is_wide = builder.icmp_signed(">", values[1], WORD(LANES))
         for height in range(1, TILE_ROWS + 1):
             with (

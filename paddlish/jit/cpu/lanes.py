@@ -10,7 +10,16 @@ from numba.core.imputils import RefType, iternext_impl, lower_constant
 from numba.extending import lower_builtin, models, register_model, typeof_impl
 
 from paddlish.jit import language
-from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, as_word, call_named, native
+from paddlish.jit.cpu.lowering import (
+    INT,
+    WORD,
+    IRValue,
+    Lowering,
+    Type,
+    as_word,
+    call_named,
+    lowers,
+)
 from paddlish.jit.cpu.vectors import Vector, shuffle, splat, suffix
 from paddlish.jit.target import HAS_FAST_MASKS, LANES
 
@@ -37,7 +46,7 @@ class LanesLoop(types.SimpleIteratorType):  # type: ignore[misc]
 
 
 register_model(BlockSizeType)(models.OpaqueModel)
-typeof_impl.register(language.Block)(lambda block, _: BlockSizeType(block.size))
+typeof_impl.register(language.BlockSize)(lambda block, _: BlockSizeType(block.size))
 lower_constant(BlockSizeType)(lambda context, *_: context.get_dummy_value())
 
 
@@ -54,8 +63,8 @@ class LanesLoopModel(models.StructModel):  # type: ignore[misc]
         super().__init__(manager, ty, members)
 
 
-def _loop(count: Type, size: int) -> Rule:
-    def emit(context: Any, builder: Any, stop: Code, *_: Code) -> Code:
+def _loop(count: Type, size: int) -> Lowering:
+    def emit(context: Any, builder: Any, stop: IRValue, *_: IRValue) -> IRValue:
         cursor = cgutils.alloca_once_value(builder, WORD(0))
         return cgutils.make_anonymous_struct(
             builder, [cursor, as_word(context, builder, stop, count)]
@@ -64,13 +73,13 @@ def _loop(count: Type, size: int) -> Rule:
     return LanesLoop(size), emit
 
 
-@native(language.lanes)
-def lower_lanes(count: Type) -> Rule:
+@lowers(language.lanes)
+def lower_lanes(count: Type) -> Lowering:
     return _loop(count, LANES)
 
 
-@native(language.blocks)
-def lower_blocks(count: Type, block: Type) -> Rule:
+@lowers(language.blocks)
+def lower_blocks(count: Type, block: Type) -> Lowering:
     return _loop(count, block.size)
 
 
@@ -86,53 +95,53 @@ def _iternext(context: Any, builder: Any, signature: Any, values: Any, result: A
 lower_builtin("iternext", LanesLoop)(iternext_impl(RefType.UNTRACKED)(_iternext))
 
 
-@native(operator.add, (LanesType, types.Integer))
-def lower_lanes_add(j: Type, shift: Type) -> Rule:
+@lowers(operator.add, (LanesType, types.Integer))
+def lower_lanes_add(j: Type, shift: Type) -> Lowering:
     if not (isinstance(j, LanesType) and isinstance(shift, types.Integer)):
         return None
 
-    def emit(context: Any, builder: Any, lanes: Code, by: Code) -> Code:
+    def emit(context: Any, builder: Any, lanes: IRValue, by: IRValue) -> IRValue:
         first = builder.add(builder.extract_value(lanes, 0), as_word(context, builder, by, shift))
         return builder.insert_value(lanes, first, 0)
 
     return j, emit
 
 
-def _iota(size: int) -> Code:
+def _iota(size: int) -> IRValue:
     return ir.VectorType(INT, size)([INT(i) for i in range(size)])
 
 
-def _mask(builder: Any, remaining: Code, size: int) -> Code:
+def _mask(builder: Any, remaining: IRValue, size: int) -> IRValue:
     return builder.icmp_signed(
         "<", _iota(size), splat(builder, builder.trunc(remaining, INT), size)
     )
 
 
-@native(language.inside)
-def lower_lane_mask(j: Type) -> Rule:
+@lowers(language.lane_mask)
+def lower_lane_mask(j: Type) -> Lowering:
     return Vector(types.boolean, j.size), (
         lambda _, builder, lanes: _mask(builder, builder.extract_value(lanes, 1), j.size)
     )
 
 
-@native(language.column_numbers)
-def lower_lane_indices(j: Type) -> Rule:
-    def emit(_: Any, builder: Any, lanes: Code) -> Code:
+@lowers(language.lane_indices)
+def lower_lane_indices(j: Type) -> Lowering:
+    def emit(_: Any, builder: Any, lanes: IRValue) -> IRValue:
         first = builder.trunc(builder.extract_value(lanes, 0), INT)
         return builder.add(splat(builder, first, j.size), _iota(j.size))
 
     return Vector(types.int32, j.size), emit
 
 
-def load_full(builder: Any, pointer: Code, vector: ir.VectorType) -> Code:
+def load_full(builder: Any, pointer: IRValue, vector: ir.VectorType) -> IRValue:
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
 
 
-def store_full(builder: Any, pointer: Code, value: Code) -> None:
+def store_full(builder: Any, pointer: IRValue, value: IRValue) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
-def load(builder: Any, pointer: Code, vector: ir.VectorType, remaining: Code) -> Code:
+def load(builder: Any, pointer: IRValue, vector: ir.VectorType, remaining: IRValue) -> IRValue:
     """Masked moves are slow on many processors, so only the tail of a row uses them."""
     result = cgutils.alloca_once(builder, vector)
     is_full = builder.icmp_signed(">=", remaining, WORD(vector.count))
@@ -149,7 +158,7 @@ def load(builder: Any, pointer: Code, vector: ir.VectorType, remaining: Code) ->
     return builder.load(result)
 
 
-def store(builder: Any, pointer: Code, value: Code, remaining: Code) -> None:
+def store(builder: Any, pointer: IRValue, value: IRValue, remaining: IRValue) -> None:
     """Store the first `remaining` lanes, of which there is at least one."""
     vector = value.type
     is_full = builder.icmp_signed(">=", remaining, WORD(vector.count))

@@ -11,18 +11,18 @@ from numba.extending import lower_builtin, type_callable
 
 Type: TypeAlias = Any
 """A Numba type."""
-Code: TypeAlias = Any
+IRValue: TypeAlias = Any
 """An LLVM value."""
-Rule: TypeAlias = tuple[Type, Callable[..., Code]] | None
+Lowering: TypeAlias = tuple[Type, Callable[..., IRValue]] | None
 """A result type and `emit(context, builder, *values)`, or None if the types do not fit."""
 
-_R = TypeVar("_R", bound=Callable[..., Rule])
+_R = TypeVar("_R", bound=Callable[..., Lowering])
 
 WORD = ir.IntType(64)
 INT = ir.IntType(32)
 
 
-def native(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
+def lowers(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
     """Register the rule for calls of `function`, which maps argument types to a `Lowering`.
 
     An operator needs `patterns`, the argument classes for which it overrides Numba's own.
@@ -35,7 +35,7 @@ def native(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
             lowering = rule(*map(types.unliteral, arg_types))
             return lowering[0] if lowering else None
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Code:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> IRValue:
             _, emit = rule(*map(types.unliteral, signature.args))  # type: ignore[misc]
             result = emit(context, builder, *values)
             return context.get_dummy_value() if result is None else result
@@ -48,11 +48,11 @@ def native(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
     return register
 
 
-def call_named(builder: Any, name: str, result: ir.Type, *arguments: Code) -> Code:
+def call_named(builder: Any, name: str, result: ir.Type, *arguments: IRValue) -> IRValue:
     """Call an LLVM intrinsic or a function of the C library."""
     prototype = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
 
 
-def as_word(context: Any, builder: Any, value: Code, ty: Type) -> Code:
+def as_word(context: Any, builder: Any, value: IRValue, ty: Type) -> IRValue:
     return context.cast(builder, value, ty, types.int64)

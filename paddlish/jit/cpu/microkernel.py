@@ -11,10 +11,10 @@ from numba.core import cgutils
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type, call_named, native
+from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, call_named, lowers
 from paddlish.jit.cpu.vectors import shuffle, splat, suffix
-from paddlish.jit.cpu.views import Fields, prefetch_line, signed_min
-from paddlish.jit.language import SQUARE, TILE_COLUMNS, TILE_ROWS
+from paddlish.jit.cpu.views import ViewFields, prefetch_line, signed_min
+from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, TRANSPOSE_TILE
 from paddlish.jit.target import LANES
 
 PAIRED_ROWS = 2
@@ -22,7 +22,7 @@ PAIRED_ROWS = 2
 
 
 @contextmanager
-def rolled_loop(builder: Any, count: Code) -> Iterator[Code]:
+def rolled_loop(builder: Any, count: IRValue) -> Iterator[IRValue]:
     """A loop that LLVM must not unroll: in a tile that gains nothing, and is slow to compile."""
     with cgutils.for_range(builder, count) as loop:
         yield loop.index
@@ -33,7 +33,7 @@ def rolled_loop(builder: Any, count: Code) -> Iterator[Code]:
     last.terminator.set_metadata("llvm.loop", loop_id)
 
 
-def _opaque(builder: Any, pointer: Code) -> Code:
+def _opaque(builder: Any, pointer: IRValue) -> IRValue:
     """Hide where a pointer came from, or the rows' addresses become one chain of additions."""
     return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], False)
 
@@ -41,10 +41,10 @@ def _opaque(builder: Any, pointer: Code) -> Code:
 class _TileRow:
     """Emits the tiles that cover up to TILE_ROWS rows of c, from left to right."""
 
-    def __init__(self, builder: Any, *values: Code) -> None:
+    def __init__(self, builder: Any, *values: IRValue) -> None:
         self.builder = builder
         self.c, self.init, self.a, self.b, self.to_prefetch = (
-            Fields.of(builder, values[i]) for i in (0, 1, 3, 5, 7)
+            ViewFields.of(builder, values[i]) for i in (0, 1, 3, 5, 7)
         )
         self.has_init, transposed, self.panel_stride = values[2], values[4], values[6]
         self.a_row_stride = builder.select(transposed, WORD(1), self.a.stride)
@@ -63,8 +63,8 @@ class _TileRow:
             self._tile(height, done, 1, LANES, prefetches=False)
 
     def _full_tiles(
-        self, height: int, first: Code, panels: int = 1, limit: Code | None = None
-    ) -> Code:
+        self, height: int, first: IRValue, panels: int = 1, limit: IRValue | None = None
+    ) -> IRValue:
         """Returns the column reached. A tile that fills over half of its last panel counts as full.
 
         Each tile before column `limit` prefetches a row of `to_prefetch`.
@@ -78,7 +78,9 @@ class _TileRow:
             builder.store(builder.add(column, WORD(width)), reached)
         return builder.load(reached)
 
-    def _tile(self, height: int, first: Code, panels: int, width: int, *, prefetches: bool) -> None:
+    def _tile(
+        self, height: int, first: IRValue, panels: int, width: int, *, prefetches: bool
+    ) -> None:
         builder, a, b = self.builder, self.a, self.b
         vector = ir.VectorType(self.c.data.type.pointee, width)
         panel = builder.udiv(first, WORD(TILE_COLUMNS))
@@ -94,7 +96,7 @@ class _TileRow:
             for position in product(range(height), range(panels))
         }
 
-        def locate(matrix: Fields, i: int, p: int) -> tuple[Code, Code]:
+        def locate(matrix: ViewFields, i: int, p: int) -> tuple[IRValue, IRValue]:
             column = builder.add(first, WORD(p * TILE_COLUMNS))
             address = builder.gep(matrix.row(builder, WORD(i)), [column])
             return address, builder.sub(self.c.shape[1], column)
@@ -125,7 +127,7 @@ class _TileRow:
             lanes.store(builder, address, builder.load(accumulator), remaining)
 
 
-@native(language.tiles)
+@lowers(language.gemm_microkernel)
 def lower_gemm_microkernel(
     c: Type,
     init: Type,
@@ -135,8 +137,8 @@ def lower_gemm_microkernel(
     b: Type,
     panel_stride: Type,
     to_prefetch: Type,
-) -> Rule:
-    def emit(_: Any, builder: Any, *values: Code) -> None:
+) -> Lowering:
+    def emit(_: Any, builder: Any, *values: IRValue) -> None:
         row = _TileRow(builder, *values)
         for height in range(1, TILE_ROWS + 1):
             with builder.if_then(builder.icmp_signed("==", row.c.shape[0], WORD(height))):
@@ -145,21 +147,22 @@ def lower_gemm_microkernel(
     return types.none, emit
 
 
-@native(language.transpose_square)
-def lower_transpose_tile(y: Type, x: Type) -> Rule:
-    def emit(_: Any, builder: Any, target: Code, source: Code) -> None:
-        y_view, x_view = Fields.of(builder, target), Fields.of(builder, source)
-        vector = ir.VectorType(x_view.data.type.pointee, SQUARE)
+@lowers(language.transpose_tile)
+def lower_transpose_tile(y: Type, x: Type) -> Lowering:
+    def emit(_: Any, builder: Any, target: IRValue, source: IRValue) -> None:
+        y_view, x_view = ViewFields.of(builder, target), ViewFields.of(builder, source)
+        vector = ir.VectorType(x_view.data.type.pointee, TRANSPOSE_TILE)
         rows = [
-            lanes.load_full(builder, x_view.row(builder, WORD(i)), vector) for i in range(SQUARE)
+            lanes.load_full(builder, x_view.row(builder, WORD(i)), vector)
+            for i in range(TRANSPOSE_TILE)
         ]
         # Each round swaps the off-diagonal blocks of one size.
         for size in (1, 2, 4):
-            upper = [j - size + SQUARE if j & size else j for j in range(SQUARE)]
-            lower = [j + SQUARE if j & size else j + size for j in range(SQUARE)]
+            upper = [j - size + TRANSPOSE_TILE if j & size else j for j in range(TRANSPOSE_TILE)]
+            lower = [j + TRANSPOSE_TILE if j & size else j + size for j in range(TRANSPOSE_TILE)]
             rows = [
                 shuffle(builder, rows[i & ~size], rows[i | size], lower if i & size else upper)
-                for i in range(SQUARE)
+                for i in range(TRANSPOSE_TILE)
             ]
         for i, row in enumerate(rows):
             lanes.store_full(builder, y_view.row(builder, WORD(i)), row)

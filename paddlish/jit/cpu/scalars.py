@@ -11,7 +11,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, make_attribute_wrapper, models, register_model
 
-from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type, as_word, native
+from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, as_word, lowers
 
 
 class Range(types.SimpleIterableType):  # type: ignore[misc]
@@ -41,8 +41,8 @@ make_attribute_wrapper(Range, "start", "start")
 make_attribute_wrapper(Range, "stop", "stop")
 
 
-def _lower_range(*arg_types: Type) -> Rule:
-    def emit(context: Any, builder: Any, *values: Code) -> Code:
+def _lower_range(*arg_types: Type) -> Lowering:
+    def emit(context: Any, builder: Any, *values: IRValue) -> IRValue:
         words = [as_word(context, builder, *each) for each in zip(values, arg_types, strict=True)]
         words = [WORD(0), *words] if len(words) == 1 else words
         return cgutils.make_anonymous_struct(builder, [*words, WORD(1)][:3])
@@ -50,9 +50,9 @@ def _lower_range(*arg_types: Type) -> Rule:
     return (Range(), emit) if all(isinstance(ty, types.Integer) for ty in arg_types) else None
 
 
-@native(len, (Range,))
-def lower_range_len(iterable: Type) -> Rule:
-    def emit(_: Any, builder: Any, value: Code) -> Code:
+@lowers(len, (Range,))
+def lower_range_len(iterable: Type) -> Lowering:
+    def emit(_: Any, builder: Any, value: IRValue) -> IRValue:
         start, stop, step = cgutils.unpack_tuple(builder, value)
         count = builder.neg(_floor_quotient(builder, builder.sub(start, stop), step))
         return builder.select(builder.icmp_signed(">", count, WORD(0)), count, WORD(0))
@@ -60,7 +60,7 @@ def lower_range_len(iterable: Type) -> Rule:
     return (types.int64, emit) if isinstance(iterable, Range) else None
 
 
-def _getiter(context: Any, builder: Any, signature: Any, values: Any) -> Code:
+def _getiter(context: Any, builder: Any, signature: Any, values: Any) -> IRValue:
     start, stop, step = cgutils.unpack_tuple(builder, values[0])
     cursor = cgutils.alloca_once_value(builder, start)
     return cgutils.make_anonymous_struct(builder, [cursor, stop, step])
@@ -84,10 +84,10 @@ def _unified(*arg_types: Type) -> Type:
     return ty if isinstance(ty, types.Number) else None
 
 
-def _lower_floordiv(a: Type, b: Type) -> Rule:
+def _lower_floordiv(a: Type, b: Type) -> Lowering:
     ty = types.int64 if {a, b} <= types.signed_domain else _unified(a, b)
 
-    def emit(context: Any, builder: Any, x: Code, y: Code) -> Code:
+    def emit(context: Any, builder: Any, x: IRValue, y: IRValue) -> IRValue:
         operands = context.cast(builder, x, a, ty), context.cast(builder, y, b, ty)
         if ty == types.int64:
             return _floor_quotient(builder, *operands)
@@ -96,7 +96,7 @@ def _lower_floordiv(a: Type, b: Type) -> Rule:
     return (ty, emit) if ty else None
 
 
-def _floor_quotient(builder: Any, a: Code, b: Code) -> Code:
+def _floor_quotient(builder: Any, a: IRValue, b: IRValue) -> IRValue:
     """As in NumPy, dividing by zero gives zero."""
     is_zero = builder.icmp_signed("==", b, WORD(0))
     a, b = builder.select(is_zero, WORD(0), a), builder.select(is_zero, WORD(1), b)
@@ -106,11 +106,11 @@ def _floor_quotient(builder: Any, a: Code, b: Code) -> Code:
     return builder.add(builder.sdiv(a, b), builder.sext(rounded_up, WORD))
 
 
-def _lower_min_or_max(is_better: Callable[..., Any], *arg_types: Type) -> Rule:
+def _lower_min_or_max(is_better: Callable[..., Any], *arg_types: Type) -> Lowering:
     """As in Python, the first of equals wins, and so does a NaN that comes first."""
     ty = _unified(*arg_types)
 
-    def emit(context: Any, builder: Any, *values: Code) -> Code:
+    def emit(context: Any, builder: Any, *values: IRValue) -> IRValue:
         compare = context.get_function(is_better, types.boolean(ty, ty))
         best, *rest = (context.cast(builder, *x, ty) for x in zip(values, arg_types, strict=True))
         for other in rest:
@@ -120,12 +120,12 @@ def _lower_min_or_max(is_better: Callable[..., Any], *arg_types: Type) -> Rule:
     return (ty, emit) if ty else None
 
 
-def _lower_int(number: Type) -> Rule:
+def _lower_int(number: Type) -> Lowering:
     ty = number if isinstance(number, types.Integer) else types.int64
     return ty, lambda context, builder, value: context.cast(builder, value, number, ty)
 
 
-BUILTINS: dict[Callable[..., Any], Callable[..., Rule]] = {
+BUILTINS: dict[Callable[..., Any], Callable[..., Lowering]] = {
     range: _lower_range,
     int: _lower_int,
     min: functools.partial(_lower_min_or_max, operator.lt),

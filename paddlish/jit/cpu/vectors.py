@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import lower_cast, models, register_model
 
 from paddlish.jit import language
-from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, call_named, native
+from paddlish.jit.cpu.lowering import INT, WORD, IRValue, Lowering, Type, call_named, lowers
 from paddlish.jit.target import TRIPLE
 
 SCALARS = (types.Number, types.Boolean)
@@ -33,7 +33,7 @@ class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, ty, ir.VectorType(element, ty.count))
 
 
-def splat(builder: Any, value: Code, count: int) -> Code:
+def splat(builder: Any, value: IRValue, count: int) -> IRValue:
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(INT, count)(None))
 
@@ -45,7 +45,7 @@ def suffix(ty: ir.Type) -> str:
     return str(ty.intrinsic_name)
 
 
-def _broadcast(context: Any, builder: Any, source: Type, target: Vector, value: Code) -> Code:
+def _broadcast(context: Any, builder: Any, source: Type, target: Vector, value: IRValue) -> IRValue:
     return splat(builder, context.cast(builder, value, source, target.dtype), target.count)
 
 
@@ -67,12 +67,12 @@ def _common_type(a: Type, b: Type) -> Vector | None:
 
 
 def _binary(
-    function: Any, emit: Callable[[Any, bool, Code, Code], Code], *, compares: bool = False
+    function: Any, emit: Callable[[Any, bool, IRValue, IRValue], IRValue], *, compares: bool = False
 ) -> None:
-    @native(
+    @lowers(
         function, (Vector, Vector), *((Vector, s) for s in SCALARS), *((s, Vector) for s in SCALARS)
     )
-    def lower_binary(a: Type, b: Type) -> Rule:
+    def lower_binary(a: Type, b: Type) -> Lowering:
         ty = _common_type(a, b)
         if ty is None:
             return None
@@ -85,7 +85,7 @@ def _binary(
 
 
 def _arithmetic(name: str, on_floats: str, on_integers: str) -> None:
-    def emit(builder: Any, is_float: bool, x: Code, y: Code) -> Code:
+    def emit(builder: Any, is_float: bool, x: IRValue, y: IRValue) -> IRValue:
         if is_float:
             return getattr(builder, on_floats)(x, y, flags=["contract"])
         return getattr(builder, on_integers)(x, y)
@@ -95,7 +95,7 @@ def _arithmetic(name: str, on_floats: str, on_integers: str) -> None:
 
 
 def _comparison(name: str, symbol: str) -> None:
-    def emit(builder: Any, is_float: bool, x: Code, y: Code) -> Code:
+    def emit(builder: Any, is_float: bool, x: IRValue, y: IRValue) -> IRValue:
         if not is_float:
             return builder.icmp_signed(symbol, x, y)
         return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, x, y)
@@ -117,16 +117,16 @@ for _name, _symbol in zip(
     _comparison(_name, _symbol)
 
 
-def _intrinsic(name: str) -> Callable[..., Code]:
+def _intrinsic(name: str) -> Callable[..., IRValue]:
     return lambda _, builder, x: call_named(builder, f"llvm.{name}.{suffix(x.type)}", x.type, x)
 
 
-@native(operator.neg, (Vector,))
-def lower_neg(x: Type) -> Rule:
+@lowers(operator.neg, (Vector,))
+def lower_neg(x: Type) -> Lowering:
     if not isinstance(x, Vector):
         return None
 
-    def emit(_: Any, builder: Any, value: Code) -> Code:
+    def emit(_: Any, builder: Any, value: IRValue) -> IRValue:
         if builder.module.triple == TRIPLE:
             # LLVM would move the sign into a clamp, which then is no longer a minimum or maximum.
             value = _intrinsic("arithmetic.fence")(None, builder, value)
@@ -136,18 +136,18 @@ def lower_neg(x: Type) -> Rule:
     return x, emit
 
 
-@native(abs, (Vector,))
-def lower_abs(x: Type) -> Rule:
+@lowers(abs, (Vector,))
+def lower_abs(x: Type) -> Lowering:
     return (x, _intrinsic("fabs")) if isinstance(x, Vector) else None
 
 
-@native(language.sqrt)
-def lower_sqrt(x: Type) -> Rule:
+@lowers(language.sqrt)
+def lower_sqrt(x: Type) -> Lowering:
     return (x, _intrinsic("sqrt")) if isinstance(_element(x), types.Float) else None
 
 
-@native(language.where)
-def lower_where(condition: Type, yes: Type, no: Type) -> Rule:
+@lowers(language.where)
+def lower_where(condition: Type, yes: Type, no: Type) -> Lowering:
     if isinstance(yes, Vector) or isinstance(no, Vector):
         ty = _common_type(yes, no)
     elif isinstance(condition, Vector):
@@ -161,20 +161,20 @@ def lower_where(condition: Type, yes: Type, no: Type) -> Rule:
     )
 
 
-@native(language.spread)
-def lower_splat(number: Type, like: Type) -> Rule:
+@lowers(language.splat)
+def lower_splat(number: Type, like: Type) -> Lowering:
     ty = types.int32 if isinstance(number, types.Integer) else _element(like)
     if isinstance(like, Vector):
         ty = Vector(ty, like.count)
     return ty, lambda context, builder, value, _: context.cast(builder, value, number, ty)
 
 
-@native(language.convert)
-def lower_cast_like(x: Type, like: Type) -> Rule:
+@lowers(language.cast_like)
+def lower_cast_like(x: Type, like: Type) -> Lowering:
     source, target = _element(x), _element(like)
     ty = Vector(target, x.count) if isinstance(x, Vector) else target
 
-    def emit(context: Any, builder: Any, value: Code, _: Code) -> Code:
+    def emit(context: Any, builder: Any, value: IRValue, _: IRValue) -> IRValue:
         if not isinstance(x, Vector) or source == target:
             return context.cast(builder, value, x, ty)
         if isinstance(source, types.Integer):
@@ -188,12 +188,12 @@ def lower_cast_like(x: Type, like: Type) -> Rule:
     return ty, emit
 
 
-def _reduction(function: Any, combine: Callable[[Any, Code, Code], Code]) -> None:
+def _reduction(function: Any, combine: Callable[[Any, IRValue, IRValue], IRValue]) -> None:
     """A horizontal reduction: combine the halves of a vector until one lane is left."""
 
-    @native(function)
-    def lower_reduction(x: Type) -> Rule:
-        def emit(_: Any, builder: Any, value: Code) -> Code:
+    @lowers(function)
+    def lower_reduction(x: Type) -> Lowering:
+        def emit(_: Any, builder: Any, value: IRValue) -> IRValue:
             if not isinstance(x, Vector):
                 return value
             while half := value.type.count // 2:
@@ -204,15 +204,15 @@ def _reduction(function: Any, combine: Callable[[Any, Code, Code], Code]) -> Non
         return _element(x), emit
 
 
-def shuffle(builder: Any, a: Code, b: Code, indices: Any) -> Code:
+def shuffle(builder: Any, a: IRValue, b: IRValue, indices: Any) -> IRValue:
     return builder.shuffle_vector(a, b, ir.VectorType(INT, len(indices))([INT(i) for i in indices]))
 
 
-def _is_integer(value: Code) -> bool:
+def _is_integer(value: IRValue) -> bool:
     return isinstance(value.type.element, ir.IntType)
 
 
-def _maximum(builder: Any, a: Code, b: Code) -> Code:
+def _maximum(builder: Any, a: IRValue, b: IRValue) -> IRValue:
     compare = builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered
     return builder.select(compare(">", a, b), a, b)
 
@@ -221,23 +221,23 @@ _reduction(
     language.lane_sum, lambda builder, a, b: (builder.add if _is_integer(a) else builder.fadd)(a, b)
 )
 _reduction(language.lane_max, _maximum)
-_reduction(language.any_lane, lambda builder, a, b: builder.or_(a, b))
+_reduction(language.lane_any, lambda builder, a, b: builder.or_(a, b))
 
 
-@native(language.lane_bits)
-def lower_lane_bitmask(condition: Type) -> Rule:
+@lowers(language.lane_bitmask)
+def lower_lane_bitmask(condition: Type) -> Lowering:
     return types.int64, lambda _, builder, test: builder.zext(
         builder.bitcast(test, ir.IntType(condition.count)), WORD
     )
 
 
-@native(language.count_bits)
-def lower_popcount(bits: Type) -> Rule:
+@lowers(language.popcount)
+def lower_popcount(bits: Type) -> Lowering:
     return types.int64, lambda _, builder, word: builder.ctpop(word)
 
 
-@native(language.lowest_bit)
-def lower_count_trailing_zeros(bits: Type) -> Rule:
+@lowers(language.count_trailing_zeros)
+def lower_count_trailing_zeros(bits: Type) -> Lowering:
     return types.int64, lambda _, builder, word: builder.cttz(word, ir.IntType(1)(1))
 
 
@@ -255,9 +255,9 @@ class _FloatBits:
         self.rounding_constant = self.floats(1.5 * 2.0**self.mantissa_bits)
 
 
-@native(language.nearest)
-def lower_rint(x: Type) -> Rule:
-    def emit(context: Any, builder: Any, value: Code) -> Code:
+@lowers(language.rint)
+def lower_rint(x: Type) -> Lowering:
+    def emit(context: Any, builder: Any, value: IRValue) -> IRValue:
         rounding_constant = _FloatBits(context, x).rounding_constant
         return builder.fsub(
             builder.fadd(value, rounding_constant, flags=["contract"]), rounding_constant
@@ -266,9 +266,9 @@ def lower_rint(x: Type) -> Rule:
     return x, emit
 
 
-@native(language.power_of_two)
-def lower_power_of_two(n: Type) -> Rule:
-    def emit(context: Any, builder: Any, value: Code) -> Code:
+@lowers(language.power_of_two)
+def lower_power_of_two(n: Type) -> Lowering:
+    def emit(context: Any, builder: Any, value: IRValue) -> IRValue:
         bits = _FloatBits(context, n)
         integer = builder.bitcast(builder.fadd(value, bits.rounding_constant), bits.integers)
         exponent = builder.add(integer, bits.integers(bits.bias))
@@ -279,9 +279,9 @@ def lower_power_of_two(n: Type) -> Rule:
     return n, emit
 
 
-@native(language.binary_exponent)
-def lower_binary_exponent(x: Type) -> Rule:
-    def emit(context: Any, builder: Any, value: Code) -> Code:
+@lowers(language.binary_exponent)
+def lower_binary_exponent(x: Type) -> Lowering:
+    def emit(context: Any, builder: Any, value: IRValue) -> IRValue:
         bits = _FloatBits(context, x)
         field = builder.lshr(
             builder.bitcast(value, bits.integers), bits.integers(bits.mantissa_bits)

@@ -15,7 +15,16 @@ from numba.extending import make_attribute_wrapper, models, register_model
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
 from paddlish.jit.cpu.lanes import LanesType
-from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, as_word, call_named, native
+from paddlish.jit.cpu.lowering import (
+    INT,
+    WORD,
+    IRValue,
+    Lowering,
+    Type,
+    as_word,
+    call_named,
+    lowers,
+)
 from paddlish.jit.cpu.vectors import Vector
 from paddlish.jit.target import CHECKS_BOUNDS
 
@@ -39,25 +48,25 @@ class ViewModel(models.StructModel):  # type: ignore[misc]
 make_attribute_wrapper(ViewType, "shape", "shape")
 
 
-class Fields(NamedTuple):
+class ViewFields(NamedTuple):
     """The members of a view, as LLVM values."""
 
-    data: Code
-    shape: list[Code]
-    stride: Code
+    data: IRValue
+    shape: list[IRValue]
+    stride: IRValue
     """From one item of the first axis to the next, in elements."""
 
     @staticmethod
-    def of(builder: Any, view: Code) -> "Fields":
+    def of(builder: Any, view: IRValue) -> "ViewFields":
         data, shape, stride = cgutils.unpack_tuple(builder, view)
         shape = cgutils.unpack_tuple(builder, shape)
-        return Fields(data, shape, stride if len(shape) == 2 else WORD(1))
+        return ViewFields(data, shape, stride if len(shape) == 2 else WORD(1))
 
-    def view(self, builder: Any) -> Code:
+    def view(self, builder: Any) -> IRValue:
         shape = cgutils.pack_array(builder, self.shape)
         return cgutils.make_anonymous_struct(builder, [self.data, shape, self.stride])
 
-    def row(self, builder: Any, index: Code) -> Code:
+    def row(self, builder: Any, index: IRValue) -> IRValue:
         return builder.gep(self.data, [builder.mul(index, self.stride)], inbounds=True)
 
 
@@ -79,15 +88,15 @@ def _item_type(view: Type, key: Type) -> Type:
     return ViewType(view.dtype, sum(is_slice), view.stride) if any(is_slice) else view.dtype
 
 
-def signed_min(builder: Any, a: Code, b: Code) -> Code:
+def signed_min(builder: Any, a: IRValue, b: IRValue) -> IRValue:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
 
 
 def _select(
-    context: Any, builder: Any, array: Code, view: Type, key: Code, key_type: Type
-) -> tuple[Fields, Code]:
+    context: Any, builder: Any, array: IRValue, view: Type, key: IRValue, key_type: Type
+) -> tuple[ViewFields, IRValue]:
     """What `array[key]` covers and, if the key ends in lanes, how many columns remain."""
-    data, shape, stride = Fields.of(builder, array)
+    data, shape, stride = ViewFields.of(builder, array)
     stride = stride if view.stride is None else WORD(view.stride)
     keys = cgutils.unpack_tuple(builder, key) if isinstance(key_type, types.BaseTuple) else [key]
     kept, remaining = [], None
@@ -105,19 +114,19 @@ def _select(
             first = as_word(context, builder, value, index)
             _check_bounds(context, builder, first, size)
         data = builder.gep(data, [builder.mul(first, step)])
-    return Fields(data, kept + shape[len(keys) :], stride), remaining
+    return ViewFields(data, kept + shape[len(keys) :], stride), remaining
 
 
-def _check_bounds(context: Any, builder: Any, index: Code, size: Code) -> None:
+def _check_bounds(context: Any, builder: Any, index: IRValue, size: IRValue) -> None:
     if CHECKS_BOUNDS:
         cgutils.do_boundscheck(context, builder, index, size)
 
 
-@native(operator.getitem, (ViewType, types.Any))
-def lower_getitem(view: Type, key: Type) -> Rule:
+@lowers(operator.getitem, (ViewType, types.Any))
+def lower_getitem(view: Type, key: Type) -> Lowering:
     item = _item_type(view, key)
 
-    def emit(context: Any, builder: Any, array: Code, index: Code) -> Code:
+    def emit(context: Any, builder: Any, array: IRValue, index: IRValue) -> IRValue:
         selected, remaining = _select(context, builder, array, view, index, key)
         if isinstance(item, Vector):
             return lanes.load(builder, selected.data, context.get_value_type(item), remaining)
@@ -126,11 +135,11 @@ def lower_getitem(view: Type, key: Type) -> Rule:
     return None if item is None else (item, emit)
 
 
-@native(operator.setitem, (ViewType, types.Any, types.Any))
-def lower_setitem(view: Type, key: Type, value: Type) -> Rule:
+@lowers(operator.setitem, (ViewType, types.Any, types.Any))
+def lower_setitem(view: Type, key: Type, value: Type) -> Lowering:
     item = _item_type(view, key)
 
-    def emit(context: Any, builder: Any, array: Code, index: Code, new: Code) -> None:
+    def emit(context: Any, builder: Any, array: IRValue, index: IRValue, new: IRValue) -> None:
         selected, remaining = _select(context, builder, array, view, index, key)
         new = context.cast(builder, new, value, item)
         if isinstance(item, Vector):
@@ -141,42 +150,44 @@ def lower_setitem(view: Type, key: Type, value: Type) -> Rule:
     return None if item is None or isinstance(item, ViewType) else (types.none, emit)
 
 
-@native(len, (ViewType,))
-def lower_len(view: Type) -> Rule:
+@lowers(len, (ViewType,))
+def lower_len(view: Type) -> Lowering:
     if not isinstance(view, ViewType):
         return None
-    return types.int64, lambda _, builder, array: Fields.of(builder, array).shape[0]
+    return types.int64, lambda _, builder, array: ViewFields.of(builder, array).shape[0]
 
 
-@native(language.as_matrix)
-def lower_as_matrix(flat: Type, rows: Type, columns: Type) -> Rule:
-    def emit(context: Any, builder: Any, array: Code, height: Code, width: Code) -> Code:
+@lowers(language.as_matrix)
+def lower_as_matrix(flat: Type, rows: Type, columns: Type) -> Lowering:
+    def emit(
+        context: Any, builder: Any, array: IRValue, height: IRValue, width: IRValue
+    ) -> IRValue:
         shape = [as_word(context, builder, height, rows), as_word(context, builder, width, columns)]
-        return Fields(Fields.of(builder, array).data, shape, shape[1]).view(builder)
+        return ViewFields(ViewFields.of(builder, array).data, shape, shape[1]).view(builder)
 
     return ViewType(flat.dtype, 2), emit
 
 
-@native(language.stack)
-def lower_stack_array(like: Type, size: Type) -> Rule:
-    def emit(context: Any, builder: Any, *_: Code) -> Code:
+@lowers(language.stack_array)
+def lower_stack_array(like: Type, size: Type) -> Lowering:
+    def emit(context: Any, builder: Any, *_: IRValue) -> IRValue:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_value_type(like.dtype), size.size)
         data.align = 64
-        return Fields(data, [WORD(size.size)], WORD(1)).view(builder)
+        return ViewFields(data, [WORD(size.size)], WORD(1)).view(builder)
 
     return ViewType(like.dtype, 1), emit
 
 
-def prefetch_line(builder: Any, pointer: Code) -> None:
+def prefetch_line(builder: Any, pointer: IRValue) -> None:
     address = builder.bitcast(pointer, cgutils.voidptr_t)
     call_named(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
 
 
-@native(language.prefetch)
-def lower_prefetch(row: Type) -> Rule:
-    def emit(_: Any, builder: Any, array: Code) -> None:
-        data, (count,), _ = Fields.of(builder, array)
+@lowers(language.prefetch)
+def lower_prefetch(row: Type) -> Lowering:
+    def emit(_: Any, builder: Any, array: IRValue) -> None:
+        data, (count,), _ = ViewFields.of(builder, array)
         line = WORD(512 // row.dtype.bitwidth)
         with cgutils.for_range_slice(builder, WORD(0), count, line) as (index, _):
             prefetch_line(builder, builder.gep(data, [index]))
@@ -185,15 +196,21 @@ def lower_prefetch(row: Type) -> Rule:
 
 
 def read_argument(
-    context: Any, builder: Any, ty: Type, words: Iterator[Code], read_array: Callable[..., Fields]
-) -> Code:
+    context: Any,
+    builder: Any,
+    ty: Type,
+    words: Iterator[IRValue],
+    read_array: Callable[..., ViewFields],
+) -> IRValue:
     """Unpack the next argument. `read_array(context, builder, ty, words)` reads a matrix."""
     if isinstance(ty, types.BaseTuple):
         members = [read_argument(context, builder, member, words, read_array) for member in ty]
         return context.make_tuple(builder, ty, members)
     if hasattr(ty, "ndim"):
         data, shape, stride = read_array(context, builder, ty, words)
-        return Fields(data, shape if ty.ndim == 2 else [builder.mul(*shape)], stride).view(builder)
+        return ViewFields(data, shape if ty.ndim == 2 else [builder.mul(*shape)], stride).view(
+            builder
+        )
     if ty == types.float64:
         return builder.bitcast(next(words), ir.DoubleType())
     if ty == types.boolean:

@@ -14,9 +14,9 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from paddlish.jit import language
-from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind, takes_part
+from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType, takes_part
 from paddlish.jit.cuda.retarget import PRIMITIVES, WARP, AtStep, slice_arguments
-from paddlish.jit.language import SUBROUTINES, Block
+from paddlish.jit.language import SUBROUTINES, BlockSize
 
 _NO_ARRAYS: frozenset[int] = frozenset()
 
@@ -42,7 +42,7 @@ class _Tuple(NamedTuple):
 @functools.cache
 def effects_of(signature: Signature) -> Effects:
     array_ids = count()
-    arguments = [_abstract_value(kind, array_ids) for kind in signature.kinds]
+    arguments = [_abstract_value(kind, array_ids) for kind in signature.arg_types]
     leading = [_NO_ARRAYS] if takes_part(signature.kernel) else []
     returns = (x for x in ast.walk(_definition(signature.kernel)) if isinstance(x, ast.Return))
     effects = Effects(has_status=any(statement.value for statement in returns))
@@ -50,13 +50,13 @@ def effects_of(signature: Signature) -> Effects:
     return effects
 
 
-def _abstract_value(kind: Kind, array_ids: Iterator[int]) -> Any:
-    if isinstance(kind, TupleKind):
+def _abstract_value(kind: ArgType, array_ids: Iterator[int]) -> Any:
+    if isinstance(kind, TupleType):
         names = getattr(kind.cls, "_fields", ())
         return _Tuple(names, tuple(_abstract_value(member, array_ids) for member in kind.members))
-    if isinstance(kind, ArrayKind):
+    if isinstance(kind, ArrayType):
         return frozenset([next(array_ids)])
-    return kind if isinstance(kind, FunctionType | Block) else _NO_ARRAYS
+    return kind if isinstance(kind, FunctionType | BlockSize) else _NO_ARRAYS
 
 
 @functools.cache
@@ -141,7 +141,7 @@ class _Frame(ast.NodeVisitor):
         call = node.iter if isinstance(node.iter, ast.Call) else None
         if call and self.visit(call.func) in (language.lanes, language.blocks):
             # Nested loops pair up their lanes, and so depend on the vector width.
-            self._effects.is_portable &= not outer or self.visit(call.args[-1]) == Block(WARP)
+            self._effects.is_portable &= not outer or self.visit(call.args[-1]) == BlockSize(WARP)
             self._effects.has_lanes = self._in_lanes = True
         for statement in node.body:
             self.visit(statement)
@@ -211,4 +211,4 @@ def _is_marked(value: Any) -> bool:
 
 
 def _constant(value: Any) -> Any:
-    return value if isinstance(value, FunctionType | ModuleType | Block | type) else _NO_ARRAYS
+    return value if isinstance(value, FunctionType | ModuleType | BlockSize | type) else _NO_ARRAYS

@@ -10,9 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import register_jitable
 
-from paddlish.jit.abi import ArrayKind, Kind, TupleKind, takes_part
-from paddlish.jit.cpu.lowering import WORD, Code, Rule, Type
-from paddlish.jit.cpu.views import Fields, read_argument
+from paddlish.jit.abi import ArgType, ArrayType, TupleType, takes_part
+from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type
+from paddlish.jit.cpu.views import ViewFields, read_argument
 from paddlish.jit.cuda import intrinsics, numba_cuda
 from paddlish.jit.cuda.intrinsics import DeviceView, pointer_to, primitive, special_register
 from paddlish.jit.cuda.retarget import ARRAY_WORDS, Retargeter, Variant
@@ -45,23 +45,23 @@ def to_ptx(variant: Variant, capability: tuple[int, int]) -> str:
     )
 
 
-def _numba_type(kind: Kind, group_size: int) -> Type:
-    if isinstance(kind, ArrayKind):
+def _numba_type(kind: ArgType, group_size: int) -> Type:
+    if isinstance(kind, ArrayType):
         return DeviceView(getattr(types, kind.dtype), kind.ndim, group_size)
-    if isinstance(kind, TupleKind):
+    if isinstance(kind, TupleType):
         members = [_numba_type(member, group_size) for member in kind.members]
         return types.BaseTuple.from_types(members, kind.cls)
     return _SCALAR_TYPES.get(kind) or numba_cuda.type_of(_retargeter(group_size)(kind))
 
 
-def _unpack_arguments(variant: Variant, address: Type) -> Rule:
+def _unpack_arguments(variant: Variant, address: Type) -> Lowering:
     """Load the arguments. Grid axis z indexes merged launches, at descending addresses."""
     leading = [_PART] if takes_part(variant.signature.kernel) else []
-    kinds = [_numba_type(kind, variant.group_size) for kind in variant.signature.kinds]
+    kinds = [_numba_type(kind, variant.group_size) for kind in variant.signature.arg_types]
     arguments = types.Tuple([*leading, *kinds])
     result = types.Tuple([_PART, types.int64, arguments])
 
-    def emit(context: Any, builder: Any, first: Code) -> Code:
+    def emit(context: Any, builder: Any, first: IRValue) -> IRValue:
         offset = builder.mul(special_register(builder, "ctaid.z"), WORD(8 * variant.word_count))
         pointer = pointer_to(builder, builder.sub(first, offset), WORD)
         words = (builder.load(builder.gep(pointer, [WORD(at)])) for at in count())
@@ -79,20 +79,20 @@ def _unpack_arguments(variant: Variant, address: Type) -> Rule:
     return result, emit
 
 
-def _read_array(context: Any, builder: Any, kind: Type, words: Iterator[Code]) -> Fields:
+def _read_array(context: Any, builder: Any, kind: Type, words: Iterator[IRValue]) -> ViewFields:
     address, rows, columns, stride = (next(words) for _ in range(ARRAY_WORDS))
     data = pointer_to(builder, address, context.get_value_type(kind.dtype))
-    return Fields(data, [rows, columns], stride)
+    return ViewFields(data, [rows, columns], stride)
 
 
 @primitive
-def _load(address: Type) -> Rule:
+def _load(address: Type) -> Lowering:
     return types.int64, lambda _, builder, at: builder.load(pointer_to(builder, at, WORD))
 
 
 @primitive
-def _report_fault(address: Type, launch_id: Type, status: Type) -> Rule:
-    def emit(context: Any, builder: Any, at: Code, base: Code, result: Code) -> None:
+def _report_fault(address: Type, launch_id: Type, status: Type) -> Lowering:
+    def emit(context: Any, builder: Any, at: IRValue, base: IRValue, result: IRValue) -> None:
         if status != types.none:
             result = context.cast(builder, result, status, types.int64)
             with builder.if_then(cgutils.is_not_null(builder, result), likely=False):

@@ -15,9 +15,18 @@ from numba.extending import lower_builtin, make_attribute_wrapper, register_mode
 
 from paddlish.jit import language
 from paddlish.jit.cpu.lanes import LanesLoopModel, LanesType
-from paddlish.jit.cpu.lowering import INT, WORD, Code, Rule, Type, as_word, call_named, native
+from paddlish.jit.cpu.lowering import (
+    INT,
+    WORD,
+    IRValue,
+    Lowering,
+    Type,
+    as_word,
+    call_named,
+    lowers,
+)
 from paddlish.jit.cpu.vectors import Vector, splat
-from paddlish.jit.cpu.views import Fields, ViewModel
+from paddlish.jit.cpu.views import ViewFields, ViewModel
 from paddlish.jit.cuda.retarget import AtSample, AtStep, slice_arguments, sync_threads
 
 FULL_MASK = INT(-1)
@@ -41,12 +50,12 @@ register_model(GroupLoop)(LanesLoopModel)
 make_attribute_wrapper(DeviceView, "shape", "shape")
 
 
-def special_register(builder: Any, register: str) -> Code:
+def special_register(builder: Any, register: str) -> IRValue:
     """Read a PTX special register, such as `tid.x`."""
     return builder.zext(call_named(builder, f"llvm.nvvm.read.ptx.sreg.{register}", INT), WORD)
 
 
-def pointer_to(builder: Any, address: Code, element: ir.Type) -> Code:
+def pointer_to(builder: Any, address: IRValue, element: ir.Type) -> IRValue:
     """A generic pointer. With global ones, NVVM 12.9 hangs on a kernel that swaps two arrays."""
     return builder.inttoptr(address, element.as_pointer())
 
@@ -70,9 +79,11 @@ def _item_type(view: Type, key: Type) -> Type:
     return DeviceView(view.dtype, ndim, view.group_size) if ndim else view.dtype
 
 
-def _select(context: Any, builder: Any, view: Code, key: Code, kind: Type) -> tuple[Fields, Code]:
+def _select(
+    context: Any, builder: Any, view: IRValue, key: IRValue, kind: Type
+) -> tuple[ViewFields, IRValue]:
     """What `view[key]` covers, and whether this thread's column lies before the loop's end."""
-    data, shape, stride = Fields.of(builder, view)
+    data, shape, stride = ViewFields.of(builder, view)
     keys = cgutils.unpack_tuple(builder, key) if isinstance(kind, types.BaseTuple) else [key]
     kept, is_inside = [], cgutils.true_bit
     for index, value, size, step in zip(
@@ -91,14 +102,14 @@ def _select(context: Any, builder: Any, view: Code, key: Code, kind: Type) -> tu
         else:
             first = as_word(context, builder, value, index)
         data = builder.gep(data, [builder.mul(first, step)])
-    return Fields(data, kept + shape[len(keys) :], stride), is_inside
+    return ViewFields(data, kept + shape[len(keys) :], stride), is_inside
 
 
-@native(operator.getitem, (DeviceView, types.Any))
-def _getitem(view: Type, key: Type) -> Rule:
+@lowers(operator.getitem, (DeviceView, types.Any))
+def _getitem(view: Type, key: Type) -> Lowering:
     item = _item_type(view, key)
 
-    def emit(context: Any, builder: Any, array: Code, index: Code) -> Code:
+    def emit(context: Any, builder: Any, array: IRValue, index: IRValue) -> IRValue:
         found, is_inside = _select(context, builder, array, index, key)
         if isinstance(item, DeviceView):
             return found.view(builder)
@@ -110,11 +121,11 @@ def _getitem(view: Type, key: Type) -> Rule:
     return None if item is None else (item, emit)
 
 
-@native(operator.setitem, (DeviceView, types.Any, types.Any))
-def _setitem(view: Type, key: Type, value: Type) -> Rule:
+@lowers(operator.setitem, (DeviceView, types.Any, types.Any))
+def _setitem(view: Type, key: Type, value: Type) -> Lowering:
     item = _item_type(view, key)
 
-    def emit(context: Any, builder: Any, array: Code, index: Code, new: Code) -> None:
+    def emit(context: Any, builder: Any, array: IRValue, index: IRValue, new: IRValue) -> None:
         found, is_inside = _select(context, builder, array, index, key)
         new = context.cast(builder, new, value, item)
         if isinstance(item, Vector):
@@ -127,15 +138,15 @@ def _setitem(view: Type, key: Type, value: Type) -> Rule:
     return None if item is None or isinstance(item, DeviceView) else (types.none, emit)
 
 
-@native(len, (DeviceView,))
-def _len(view: Type) -> Rule:
+@lowers(len, (DeviceView,))
+def _len(view: Type) -> Lowering:
     if not isinstance(view, DeviceView):
         return None
-    return types.int64, lambda _, builder, array: Fields.of(builder, array).shape[0]
+    return types.int64, lambda _, builder, array: ViewFields.of(builder, array).shape[0]
 
 
 @lower_builtin("iternext", GroupLoop)  # type: ignore[untyped-decorator]
-def _next_iteration(context: Any, builder: Any, signature: Any, values: Any) -> Code:
+def _next_iteration(context: Any, builder: Any, signature: Any, values: Any) -> IRValue:
     """All threads of a group run every iteration. The y axes of grid and block stride over them."""
     group_size = WORD(signature.args[0].group_size)
     cursor, stop = cgutils.unpack_tuple(builder, values[0])
@@ -150,19 +161,19 @@ def _next_iteration(context: Any, builder: Any, signature: Any, values: Any) -> 
     return cgutils.make_anonymous_struct(builder, [lanes, builder.icmp_signed("<", first, stop)])
 
 
-def primitive(rule: Callable[..., Rule]) -> Callable[..., Any]:
+def primitive(rule: Callable[..., Lowering]) -> Callable[..., Any]:
     """Define an intrinsic: a function that exists only in compiled code."""
 
     def stub() -> None:
         pass
 
-    native(stub)(rule)
+    lowers(stub)(rule)
     return stub
 
 
 def _loop(group_size: int) -> Callable[..., Any]:
-    def rule(count: Type, block: Type = None) -> Rule:
-        def emit(context: Any, builder: Any, stop: Code, *_: Code) -> Code:
+    def rule(count: Type, block: Type = None) -> Lowering:
+        def emit(context: Any, builder: Any, stop: IRValue, *_: IRValue) -> IRValue:
             # One of the two is always 0.
             split = builder.add(
                 special_register(builder, "ctaid.y"), special_register(builder, "tid.y")
@@ -179,7 +190,7 @@ def _loop(group_size: int) -> Callable[..., Any]:
     return primitive(rule)
 
 
-def _shuffle(builder: Any, value: Code, mode: int, lane: int) -> Code:
+def _shuffle(builder: Any, value: IRValue, mode: int, lane: int) -> IRValue:
     """A warp shuffle: the value of lane `lane` or, in butterfly mode, of this lane XOR `lane`."""
     if value.type == ir.IntType(1):
         return builder.trunc(_shuffle(builder, builder.zext(value, INT), mode, lane), value.type)
@@ -196,18 +207,20 @@ def _shuffle(builder: Any, value: Code, mode: int, lane: int) -> Code:
     return builder.bitcast(builder.extract_value(result, 0), value.type)
 
 
-def _sum(builder: Any, a: Code, b: Code) -> Code:
+def _sum(builder: Any, a: IRValue, b: IRValue) -> IRValue:
     return builder.add(a, b) if isinstance(a.type, ir.IntType) else builder.fadd(a, b)
 
 
-def _max(builder: Any, a: Code, b: Code) -> Code:
+def _max(builder: Any, a: IRValue, b: IRValue) -> IRValue:
     compare = builder.icmp_signed if isinstance(a.type, ir.IntType) else builder.fcmp_ordered
     return builder.select(compare(">", a, b), a, b)
 
 
-def _reduction(group_size: int, combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
-    def rule(x: Type) -> Rule:
-        def emit(_: Any, builder: Any, vector: Code) -> Code:
+def _reduction(
+    group_size: int, combine: Callable[[Any, IRValue, IRValue], IRValue]
+) -> Callable[..., Any]:
+    def rule(x: Type) -> Lowering:
+        def emit(_: Any, builder: Any, vector: IRValue) -> IRValue:
             value, distance = builder.extract_element(vector, INT(0)), group_size
             while distance := distance // 2:
                 value = combine(builder, value, _shuffle(builder, value, _BUTTERFLY, distance))
@@ -222,10 +235,10 @@ def _reduction(group_size: int, combine: Callable[[Any, Code, Code], Code]) -> C
 def _libdevice(single: str, double: str) -> Callable[..., Any]:
     """A function of NVIDIA's libdevice, which has no vector forms."""
 
-    def rule(x: Type) -> Rule:
+    def rule(x: Type) -> Lowering:
         dtype = x.dtype if isinstance(x, Vector) else x
 
-        def emit(_: Any, builder: Any, value: Code) -> Code:
+        def emit(_: Any, builder: Any, value: IRValue) -> IRValue:
             if isinstance(x, Vector):
                 value = builder.extract_element(value, INT(0))
             if isinstance(dtype, types.Integer):
@@ -241,15 +254,17 @@ def _libdevice(single: str, double: str) -> Callable[..., Any]:
     return primitive(rule)
 
 
-def _as_matrix(flat: Type, rows: Type, columns: Type) -> Rule:
-    def emit(context: Any, builder: Any, array: Code, height: Code, width: Code) -> Code:
+def _as_matrix(flat: Type, rows: Type, columns: Type) -> Lowering:
+    def emit(
+        context: Any, builder: Any, array: IRValue, height: IRValue, width: IRValue
+    ) -> IRValue:
         shape = [as_word(context, builder, height, rows), as_word(context, builder, width, columns)]
-        return Fields(Fields.of(builder, array).data, shape, shape[1]).view(builder)
+        return ViewFields(ViewFields.of(builder, array).data, shape, shape[1]).view(builder)
 
     return DeviceView(flat.dtype, 2, flat.group_size), emit
 
 
-def _slice_arguments(arguments: Type, part: Type, row: Type, sample: Type) -> Rule:
+def _slice_arguments(arguments: Type, part: Type, row: Type, sample: Type) -> Lowering:
     marks = [getattr(kind, "instance_class", None) for kind in arguments]
     kinds = (
         x[0] if mark in (AtStep, AtSample) else x for x, mark in zip(arguments, marks, strict=True)
@@ -257,8 +272,13 @@ def _slice_arguments(arguments: Type, part: Type, row: Type, sample: Type) -> Ru
     result = types.Tuple([part, *kinds])
 
     def emit(
-        context: Any, builder: Any, packed: Code, first: Code, step: Code, sample_index: Code
-    ) -> Code:
+        context: Any,
+        builder: Any,
+        packed: IRValue,
+        first: IRValue,
+        step: IRValue,
+        sample_index: IRValue,
+    ) -> IRValue:
         indices = {
             AtStep: as_word(context, builder, step, row),
             AtSample: as_word(context, builder, sample_index, sample),
@@ -266,9 +286,9 @@ def _slice_arguments(arguments: Type, part: Type, row: Type, sample: Type) -> Ru
         values = [first]
         for value, mark in zip(cgutils.unpack_tuple(builder, packed), marks, strict=True):
             if mark in indices:
-                matrix = Fields.of(builder, builder.extract_value(value, 0))
+                matrix = ViewFields.of(builder, builder.extract_value(value, 0))
                 shape = [WORD(1), matrix.shape[1]]
-                value = Fields(matrix.row(builder, indices[mark]), shape, matrix.stride).view(
+                value = ViewFields(matrix.row(builder, indices[mark]), shape, matrix.stride).view(
                     builder
                 )
             values.append(value)
@@ -277,7 +297,7 @@ def _slice_arguments(arguments: Type, part: Type, row: Type, sample: Type) -> Ru
     return result, emit
 
 
-def _sync_threads() -> Rule:
+def _sync_threads() -> Lowering:
     def emit(_: Any, builder: Any) -> None:
         call_named(builder, "llvm.nvvm.barrier0", ir.VoidType())
 
@@ -291,7 +311,7 @@ def primitives(group_size: int) -> dict[Any, Any]:
         language.blocks: _loop(group_size),
         language.lane_sum: _reduction(group_size, _sum),
         language.lane_max: _reduction(group_size, _max),
-        language.any_lane: _reduction(group_size, lambda builder, a, b: builder.or_(a, b)),
+        language.lane_any: _reduction(group_size, lambda builder, a, b: builder.or_(a, b)),
         slice_arguments: primitive(_slice_arguments),
         sync_threads: primitive(_sync_threads),
         language.as_matrix: primitive(_as_matrix),

@@ -10,8 +10,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from paddlish.jit import language
-from paddlish.jit.abi import ArrayKind, Kind, Signature, TupleKind
-from paddlish.jit.language import SUBROUTINES, Array, Block, Part, inline, share
+from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType
+from paddlish.jit.language import SUBROUTINES, Array, BlockSize, Part, inline, thread_range
 
 WARP = 32
 BLOCK_THREADS = 128
@@ -43,20 +43,20 @@ def sync_threads() -> None:
     """`__syncthreads`: wait for the block's other warps, and see what they have stored."""
 
 
-PRIMITIVES = frozenset(
+PRIMITIVES: set[Callable[..., Any]] = frozenset(
     [
         language.lanes,
         language.blocks,
-        language.inside,
-        language.column_numbers,
-        language.spread,
-        language.convert,
+        language.lane_mask,
+        language.lane_indices,
+        language.splat,
+        language.cast_like,
         language.where,
-        language.any_lane,
+        language.lane_any,
         language.lane_sum,
         language.lane_max,
         language.sqrt,
-        language.nearest,
+        language.rint,
         language.power_of_two,
         language.binary_exponent,
         language.prefetch,
@@ -88,25 +88,25 @@ class Variant:
 
     @property
     def word_count(self) -> int:
-        return HEADER + sum(map(_word_count, self.signature.kinds))
+        return HEADER + sum(map(_word_count, self.signature.arg_types))
 
 
 def without_blocks(signature: Signature) -> Signature:
     """A thread group's width is fixed, so calls that differ only in a `Block` are one variant."""
-    kinds = tuple(None if isinstance(kind, Block) else kind for kind in signature.kinds)
+    kinds = tuple(None if isinstance(kind, BlockSize) else kind for kind in signature.arg_types)
     return Signature(signature.kernel, kinds)
 
 
-def _word_count(kind: Kind) -> int:
-    if isinstance(kind, TupleKind):
+def _word_count(kind: ArgType) -> int:
+    if isinstance(kind, TupleType):
         return sum(map(_word_count, kind.members))
-    return ARRAY_WORDS if isinstance(kind, ArrayKind) else kind in (bool, int, float)
+    return ARRAY_WORDS if isinstance(kind, ArrayType) else kind in (bool, int, float)
 
 
 @inline
 def unbalanced_span_range(part: Part, spans: Array) -> range:
     """Divide spans by count. The GPU has a part for each span, so there is nothing to balance."""
-    return share(part, len(spans))
+    return thread_range(part, len(spans))
 
 
 @inline
@@ -139,7 +139,7 @@ class Retargeter:
             self._retargeted[original] = self(replacement)
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, Block):
+        if isinstance(value, BlockSize):
             return None
         if not isinstance(value, FunctionType | ModuleType):
             return value

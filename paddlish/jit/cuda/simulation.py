@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.jit import language
-from paddlish.jit.abi import ArrayKind, Kind, TupleKind, takes_part
+from paddlish.jit.abi import ArgType, ArrayType, TupleType, takes_part
 from paddlish.jit.cuda import numba_cuda
 from paddlish.jit.cuda.retarget import ARRAY_WORDS, Retargeter, Variant
 from paddlish.jit.language import Part
@@ -191,18 +191,18 @@ class _Simulator:
             math: SimpleNamespace(**vars(math) | functions),
             language.lanes: self._lanes,
             language.blocks: self._lanes,
-            language.inside: lambda j: _Vector(np.arange(group_size) < j.remaining),
-            language.column_numbers: lambda j: _Vector(
+            language.lane_mask: lambda j: _Vector(np.arange(group_size) < j.remaining),
+            language.lane_indices: lambda j: _Vector(
                 np.arange(group_size, dtype=np.int32) + j.first
             ),
-            language.spread: _splat,
-            language.convert: _convert,
+            language.splat: _splat,
+            language.cast_like: _convert,
             language.where: _where,
-            language.any_lane: _reduction(np.any),
+            language.lane_any: _reduction(np.any),
             language.lane_sum: _reduction(np.sum),
             language.lane_max: _reduction(np.max),
             language.sqrt: _elementwise(np.sqrt),
-            language.nearest: _elementwise(np.rint),
+            language.rint: _elementwise(np.rint),
             language.power_of_two: _elementwise(np.exp2),
             language.binary_exponent: _elementwise(_binary_exponent),
             language.as_matrix: lambda x, rows, n: _View(x.memory, x.start, (rows, n), n),
@@ -230,12 +230,12 @@ def launch(
         variant.block[0] // variant.group_size,
     )
 
-    def unpack(kind: Kind, words: Iterator[int]) -> Any:
-        if isinstance(kind, ArrayKind):
+    def unpack(kind: ArgType, words: Iterator[int]) -> Any:
+        if isinstance(kind, ArrayType):
             address, rows, columns, stride = (next(words) for _ in range(ARRAY_WORDS))
             shape = (rows, columns) if kind.ndim == 2 else (rows * columns,)
             return _View(memory(address, kind.dtype), 0, shape, stride)
-        if isinstance(kind, TupleKind):
+        if isinstance(kind, TupleType):
             members = [unpack(member, words) for member in kind.members]
             return tuple(members) if kind.cls is tuple else kind.cls(*members)
         if kind is float:
@@ -248,7 +248,7 @@ def launch(
         ]
         words = iter(argument_words.tolist())
         parts, launch_id = next(words), next(words)
-        arguments = [unpack(kind, words) for kind in variant.signature.kinds]
+        arguments = [unpack(kind, words) for kind in variant.signature.arg_types]
         simulator.block_y.split, simulator.block_y.splits = split, grid[1]
         # In reverse, to expose any result that depends on the order of the parts.
         for number in reversed(

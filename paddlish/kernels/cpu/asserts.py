@@ -4,7 +4,7 @@ from paddlish.jit.language import Array, kernel
 
 
 @kernel
-def within(x: Array, low: float, high: float, samples: Array) -> int:
+def assert_in_range(x: Array, low: float, high: float, samples: Array) -> int:
     """Checks low <= x <= high. Given `samples`, it reports the row's sample in place of the row."""
     for i in range(len(x)):
         for j in range(x.shape[1]):

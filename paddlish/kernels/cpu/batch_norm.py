@@ -9,22 +9,22 @@ import math
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Part,
     as_matrix,
     blocks,
-    convert,
+    cast_like,
     inline,
     kernel,
     lanes,
-    share,
+    thread_range,
 )
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.elementwise import store_or_add
 
 EPSILON = 1e-5
-PIECES = 16
+SPLITS = 16
 ROW_BLOCK = 32
-LINE = Block(16)
+CHANNEL_BLOCK = BlockSize(16)
 
 # The rows of `statistics`.
 MEAN, VARIANCE, PIXELS, STATISTICS = range(4)
@@ -38,7 +38,7 @@ def _pixels(flat: Array, channels: int) -> Array:
 
 
 @kernel
-def sum_pieces(part: Part, sums: Array, a: Array, b: Array) -> None:
+def partial_sums(part: Part, sums: Array, a: Array, b: Array) -> None:
     """sums[split] = the per-channel sums of a, and then those of a * b, over that split's pixels.
 
     The last row is not a split: its first entry is the number of elements in a.
@@ -47,17 +47,17 @@ def sum_pieces(part: Part, sums: Array, a: Array, b: Array) -> None:
     left, right = _pixels(a, channels), _pixels(b, channels)
     if part.number == 0:
         sums[splits, 0] = len(a)
-    for split in share(part, splits):
+    for split in thread_range(part, splits):
         for j in lanes(2 * channels):
             sums[split, j] = 0.0
         first, end = len(left) * split // splits, len(left) * (split + 1) // splits
         while first < end:
-            for j in blocks(channels, LINE):
+            for j in blocks(channels, CHANNEL_BLOCK):
                 total, products = sums[split, j], sums[split, j + channels]
                 for i in range(first, min(first + ROW_BLOCK, end)):
-                    value = convert(left[i, j], 0.0)
+                    value = cast_like(left[i, j], 0.0)
                     total += value
-                    products += value * convert(right[i, j], 0.0)
+                    products += value * cast_like(right[i, j], 0.0)
                 sums[split, j], sums[split, j + channels] = total, products
             first += ROW_BLOCK
 
@@ -78,7 +78,7 @@ def moments(part: Part, statistics: Array, sums: Array) -> None:
     channels = statistics.shape[1]
     pixels = sums[len(sums) - 1, 0] / channels
     count = max(1.0, pixels)
-    for c in share(part, channels):
+    for c in thread_range(part, channels):
         total, squares = _totals(sums, c, channels)
         statistics[MEAN, c] = mean = total / count
         statistics[VARIANCE, c] = squares / count - mean * mean
@@ -86,16 +86,16 @@ def moments(part: Part, statistics: Array, sums: Array) -> None:
 
 
 @kernel
-def recall_moments(part: Part, statistics: Array, mean: Array, variance: Array) -> None:
-    for c in share(part, statistics.shape[1]):
+def load_running_moments(part: Part, statistics: Array, mean: Array, variance: Array) -> None:
+    for c in thread_range(part, statistics.shape[1]):
         statistics[MEAN, c], statistics[VARIANCE, c] = mean[0, c], variance[0, c]
 
 
 @kernel
-def blend(part: Part, moving: Array, batch: Array, row: int, decay: float) -> None:
+def update_running_average(part: Part, moving: Array, batch: Array, row: int, decay: float) -> None:
     """moving = decay * moving + (1 - decay) * batch[row], unless the batch has no pixels."""
     if batch[PIXELS, 0] > 0:
-        for c in share(part, moving.shape[1]):
+        for c in thread_range(part, moving.shape[1]):
             moving[0, c] = decay * moving[0, c] + (1 - decay) * batch[row, c]
 
 
@@ -109,7 +109,7 @@ def forward_factors(
     part: Part, factors: Array, statistics: Array, scale: Array, bias: Array
 ) -> None:
     """The factors of y = scale * (x - mean) / sqrt(variance + EPSILON) + bias."""
-    for column in share(part, factors.shape[1]):
+    for column in thread_range(part, factors.shape[1]):
         c = column % scale.shape[1]
         factors[CENTRE, column] = statistics[MEAN, c]
         factors[X_SCALE, column] = scale[0, c] * _inverse_std(statistics[VARIANCE, c])
@@ -130,7 +130,7 @@ def backward_factors(
     """The factors of dx, from the sums of dy and dy * x. It also adds to dscale and dbias."""
     channels = scale.shape[1]
     inverse_count = 1 / max(1.0, sums[len(sums) - 1, 0] / channels) if from_batch else 0.0
-    for c in share(part, channels):
+    for c in thread_range(part, channels):
         total, products = _totals(sums, c, channels)
         inverse_std = _inverse_std(statistics[VARIANCE, c])
         standardised = (products - statistics[MEAN, c] * total) * inverse_std
@@ -144,13 +144,13 @@ def backward_factors(
 
 
 @kernel
-def rescale(part: Part, y: Array, add: bool, x: Array, dy: Array, factors: Array) -> None:
+def apply_factors(part: Part, y: Array, add: bool, x: Array, dy: Array, factors: Array) -> None:
     """y = X_SCALE * (x - CENTRE) + SHIFT or, given dy, the gradient of x."""
     channels = factors.shape[1]
     out, x_pixels = _pixels(y, channels), _pixels(x, channels)
-    for i in share(part, len(out)):
-        for j in blocks(channels, LINE):
+    for i in thread_range(part, len(out)):
+        for j in blocks(channels, CHANNEL_BLOCK):
             value = factors[X_SCALE, j] * (x_pixels[i, j] - factors[CENTRE, j]) + factors[SHIFT, j]
             if dy is not None:
                 value += factors[DY_SCALE, j] * dy[j + i * channels]
-            put(out, i, j, value, add)
+            store_or_add(out, i, j, value, add)

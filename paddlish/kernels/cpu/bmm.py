@@ -12,10 +12,10 @@ from paddlish.jit.language import (
     kernel,
     lane_sum,
     lanes,
-    share,
     sqrt,
+    thread_range,
 )
-from paddlish.kernels.cpu.elementwise import WIDE, put
+from paddlish.kernels.cpu.elementwise import WIDE, store_or_add
 
 
 @inline
@@ -40,40 +40,40 @@ def _clear(y: Array) -> None:
 
 
 @kernel
-def dots(part: Part, y: Array, add: bool, x: Array, matrices: Array) -> None:
+def batched_matvec(part: Part, y: Array, add: bool, x: Array, matrices: Array) -> None:
     """y[i, K] = matrices[i, K, N] @ x[i, N]."""
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for k in range(y.shape[1]):
             y[i, k] = dot(x[i], matrices[i, k * x.shape[1] :]) + (y[i, k] if add else 0)
 
 
 @kernel
-def blend(part: Part, y: Array, add: bool, weights: Array, matrices: Array) -> None:
+def batched_vecmat(part: Part, y: Array, add: bool, weights: Array, matrices: Array) -> None:
     """y[i, N] = weights[i, K] @ matrices[i, K, N]."""
     n = y.shape[1]
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for j in blocks(n, WIDE):
             total = 0.0
             for k in range(weights.shape[1]):
                 total += weights[i, k] * matrices[i, j + k * n]
-            put(y, i, j, total, add)
+            store_or_add(y, i, j, total, add)
 
 
 @kernel
-def outer(part: Part, y: Array, add: bool, weights: Array, x: Array) -> None:
+def batched_outer(part: Part, y: Array, add: bool, weights: Array, x: Array) -> None:
     """y[i, K, N] = the outer product of weights[i, K] and x[i, N]."""
     n = x.shape[1]
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for k in range(weights.shape[1]):
             for j in lanes(n):
-                put(y, i, j + k * n, weights[i, k] * x[i, j], add)
+                store_or_add(y, i, j + k * n, weights[i, k] * x[i, j], add)
 
 
 @kernel
 def cosine(part: Part, y: Array, norms: Array, x: Array, matrices: Array) -> None:
     """y[i, k] = the cosine similarity of x[i] and matrices[i, k]. `norms` ends with that of x."""
     n, count = x.shape[1], y.shape[1]
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         norms[i, count] = sqrt(dot(x[i], x[i]))
         for k in range(count):
             row = matrices[i, k * n : (k + 1) * n]
@@ -95,7 +95,7 @@ def cosine_gradient(
 ) -> None:
     """For one operand u of the pair (u, v): du = dy / |u| * (v / |v| - y * u / |u|)."""
     n, count = x.shape[1], y.shape[1]
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for k in range(count):
             u, u_norm = x[i], norms[i, count]
             v, v_norm = matrices[i, k * n :], norms[i, k]
@@ -105,7 +105,9 @@ def cosine_gradient(
             u_scale = dy[i, k] / u_norm * y[i, k] / u_norm
             start = k * n if to_matrices else 0
             for j in lanes(n):
-                put(out, i, j + start, v_scale * v[j] - u_scale * u[j], add or start < k * n)
+                store_or_add(
+                    out, i, j + start, v_scale * v[j] - u_scale * u[j], add or start < k * n
+                )
 
 
 @kernel
@@ -117,7 +119,7 @@ def circular_convolution(
     A `direction` of -1 shifts the other way, which turns dy into the gradient of a.
     """
     n, m = a.shape[1], b.shape[1]
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         if not add:
             _clear(y[i])
         for k in range(m):
@@ -129,7 +131,7 @@ def circular_convolution(
 @kernel
 def circular_filter_gradient(part: Part, db: Array, add: bool, dy: Array, a: Array) -> None:
     n, m = a.shape[1], db.shape[1]
-    for i in share(part, len(db)):
+    for i in thread_range(part, len(db)):
         for k in range(m):
             shift = (k - m // 2) % n
             total = dot(a[i, shift:], dy[i]) + dot(dy[i, n - shift :], a[i])

@@ -7,34 +7,34 @@ from typing import NamedTuple
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Formula,
     Lanes,
     Part,
     Real,
     blocks,
-    column_numbers,
-    convert,
-    cut,
+    cast_like,
     inline,
-    inside,
     kernel,
+    lane_indices,
+    lane_mask,
     lane_sum,
     lanes,
-    share,
+    thread_bounds,
+    thread_range,
     where,
 )
-from paddlish.kernels.cpu.split_k import take_halves
+from paddlish.kernels.cpu.split_k import assign_splits
 from paddlish.kernels.rng import random_bits, stream_key
 
 CACHE_LINE = 16
 """In float32 columns. Columns are split between threads at multiples of it."""
-WIDE = Block(32)
+WIDE = BlockSize(32)
 """The lanes per step of a loop over a wide row."""
 
 
 @inline
-def put(out: Array, i: int, j: Lanes, value: Real, add: bool) -> None:
+def store_or_add(out: Array, i: int, j: Lanes, value: Real, add: bool) -> None:
     out[i, j] = out[i, j] + value if add else value
 
 
@@ -46,31 +46,31 @@ def _operand(x: Array, i: int, j: Lanes) -> Real:
 @kernel
 def fill(part: Part, y: Array, value: float) -> None:
     """y = value, for a flat y."""
-    start, stop = cut(part, len(y), CACHE_LINE)
+    start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in blocks(stop - start, WIDE):
         y[j + start] = value
 
 
 @kernel
 def copy(part: Part, y: Array, x: Array, add: bool) -> None:
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         if y.shape[1] == 1:
             y[i, 0] = y[i, 0] + x[i, 0] if add else x[i, 0]
         else:
             for j in lanes(y.shape[1]):
-                put(y, i, j, _operand(x, i, j), add)
+                store_or_add(y, i, j, _operand(x, i, j), add)
 
 
 @kernel
 def cast(part: Part, y: Array, x: Array) -> None:
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for j in range(y.shape[1]):
             y[i, j] = x[i, j]
 
 
 @kernel
 def unary(part: Part, formula: Formula, y: Array, x: Array, p: float, q: float) -> None:
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = formula(x[i, j], p, q)
 
@@ -79,14 +79,14 @@ def unary(part: Part, formula: Formula, y: Array, x: Array, p: float, q: float) 
 def unary_gradient(
     part: Part, formula: Formula, dx: Array, add: bool, dy: Array, saved: Array, p: float, q: float
 ) -> None:
-    for i in share(part, len(dx)):
+    for i in thread_range(part, len(dx)):
         for j in lanes(dx.shape[1]):
-            put(dx, i, j, formula(dy[i, j], saved[i, j], p, q), add)
+            store_or_add(dx, i, j, formula(dy[i, j], saved[i, j], p, q), add)
 
 
 @kernel
 def binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> None:
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = formula(_operand(a, i, j), _operand(b, i, j))
 
@@ -96,14 +96,14 @@ def binary_gradient(
     part: Part, derivative: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
 ) -> None:
     """dx = dy * derivative(a, b), summed along each row if dx has one column."""
-    for i in share(part, len(dy)):
+    for i in thread_range(part, len(dy)):
         total = 0.0
         for j in lanes(dy.shape[1]):
             term = dy[i, j] * derivative(_operand(a, i, j), _operand(b, i, j))
             if dx.shape[1] == 1:
-                total += where(inside(j), term, 0.0)
+                total += where(lane_mask(j), term, 0.0)
             else:
-                put(dx, i, j, term, add)
+                store_or_add(dx, i, j, term, add)
         if dx.shape[1] == 1:
             dx[i, 0] = lane_sum(total) + (dx[i, 0] if add else 0)
 
@@ -119,7 +119,7 @@ def _flat_operand(x: Array, j: Lanes) -> Real:
 
 @kernel
 def flat_unary(part: Part, formula: Formula, y: Array, x: Array, p: float, q: float) -> None:
-    start, stop = cut(part, len(y), CACHE_LINE)
+    start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in lanes(stop - start):
         y[j + start] = formula(_flat_operand(x, j + start), p, q)
 
@@ -128,7 +128,7 @@ def flat_unary(part: Part, formula: Formula, y: Array, x: Array, p: float, q: fl
 def flat_unary_gradient(
     part: Part, formula: Formula, dx: Array, add: bool, dy: Array, saved: Array, p: float, q: float
 ) -> None:
-    start, stop = cut(part, len(dx), CACHE_LINE)
+    start, stop = thread_bounds(part, len(dx), CACHE_LINE)
     for j in lanes(stop - start):
         at = j + start
         term = formula(_flat_operand(dy, at), _flat_operand(saved, at), p, q)
@@ -137,7 +137,7 @@ def flat_unary_gradient(
 
 @kernel
 def flat_binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> None:
-    start, stop = cut(part, len(y), CACHE_LINE)
+    start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in lanes(stop - start):
         y[j + start] = formula(_flat_operand(a, j + start), _flat_operand(b, j + start))
 
@@ -146,7 +146,7 @@ def flat_binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> N
 def flat_binary_gradient(
     part: Part, derivative: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
 ) -> None:
-    start, stop = cut(part, len(dx), CACHE_LINE)
+    start, stop = thread_bounds(part, len(dx), CACHE_LINE)
     for j in lanes(stop - start):
         at = j + start
         term = _flat_operand(dy, at) * derivative(_flat_operand(a, at), _flat_operand(b, at))
@@ -155,42 +155,42 @@ def flat_binary_gradient(
 
 @kernel
 def row_sums(part: Part, y: Array, add: bool, x: Array) -> None:
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         total = 0.0
         for j in lanes(x.shape[1]):
             total += x[i, j]
         y[i, 0] = lane_sum(total) + (y[i, 0] if add else 0)
 
 
-SLAB = 64
+ROW_BLOCK = 64
 
 
 @kernel
 def column_sums(part: Part, y: Array, add: bool, x: Array) -> None:
     """y[0] = the sum of the rows of x. Row blocks keep reads sequential and rounding small."""
-    start, stop = cut(part, x.shape[1], CACHE_LINE)
+    start, stop = thread_bounds(part, x.shape[1], CACHE_LINE)
     # The hardware prefetcher cannot follow many rows at once if each is on its own page.
-    height = SLAB if x.shape[1] <= 256 else SLAB // 4
+    height = ROW_BLOCK if x.shape[1] <= 256 else ROW_BLOCK // 4
     for row_block in range(max(1, (len(x) + height - 1) // height)):
         rows = x[row_block * height : (row_block + 1) * height, start:stop]
         for j in blocks(stop - start, WIDE):
             total = 0.0
             for i in range(len(rows)):
                 total += rows[i, j]
-            put(y, 0, j + start, total, add or row_block > 0)
+            store_or_add(y, 0, j + start, total, add or row_block > 0)
 
 
 @kernel
-def column_sum_halves(part: Part, y: Array, partial: Array, add: bool, x: Array) -> None:
+def column_sums_split_k(part: Part, y: Array, partial: Array, add: bool, x: Array) -> None:
     """y + partial = the sum of the rows of x, each over half of them."""
-    splits, subpart = take_halves(part, 2)
+    splits, subpart = assign_splits(part, 2)
     for split in splits:
-        first, stop = cut(Part(split, 2), len(x), 1)
+        first, stop = thread_bounds(Part(split, 2), len(x), 1)
         column_sums(subpart, partial if split else y, add and split == 0, x[first:stop])
 
 
 @kernel
-def tally(sums: Array, x: Array) -> None:
+def accumulate(sums: Array, x: Array) -> None:
     """Add each column of x to its float64 accumulator, or all columns to the only one."""
     if len(sums) > 1:
         for i in range(len(x)):
@@ -205,12 +205,12 @@ def tally(sums: Array, x: Array) -> None:
         lane_totals = 0.0
         for i in range(len(x)):
             for at in lanes(x.shape[1]):
-                lane_totals += convert(x[i, at], sums[0])
+                lane_totals += cast_like(x[i, at], sums[0])
         total = lane_sum(lane_totals)
     sums[0] += total
 
 
-class Mask(NamedTuple):
+class DropoutMask(NamedTuple):
     rate: float
     scale: float
     height: int
@@ -224,7 +224,7 @@ def dropout(
     y: Array,
     add: bool,
     x: Array,
-    mask: Mask,
+    mask: DropoutMask,
     step: Array,
     window: Array,
     row_keys: Array,
@@ -232,15 +232,15 @@ def dropout(
 ) -> None:
     """y = x * scale where the mask keeps it, and else 0. The backward pass redraws the mask."""
     threshold, width = int(mask.rate * 2.0**32 - 2.0**31), y.shape[1] // mask.height
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         key = stream_key(mask.seed, step[0], window[0] + i if row_keys is None else row_keys[i, 0])
         for line in range(mask.height):
             for j in lanes(width):
                 columns = (
-                    column_numbers(j) * mask.height + line
+                    lane_indices(j) * mask.height + line
                     if column_keys is None
                     else column_keys[0, j]
                 )
                 dropped = random_bits(key, columns) < threshold
                 at = j + line * width
-                put(y, i, at, where(dropped, 0.0, x[i, at] * mask.scale), add)
+                store_or_add(y, i, at, where(dropped, 0.0, x[i, at] * mask.scale), add)

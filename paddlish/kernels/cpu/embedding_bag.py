@@ -8,25 +8,25 @@ import math
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Lanes,
     Part,
     Real,
     blocks,
-    cut,
     inline,
     kernel,
     lane_sum,
-    share,
-    stack,
+    stack_array,
+    thread_bounds,
+    thread_range,
 )
-from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE, put
-from paddlish.kernels.cpu.gather_scatter import prefetch_gradient, row_at, share_spans
-from paddlish.kernels.cpu.split_k import take_halves
+from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE, store_or_add
+from paddlish.kernels.cpu.gather_scatter import prefetch_gradient, row_at, thread_spans
+from paddlish.kernels.cpu.split_k import assign_splits
 
 POOLING_POWERS = {"sum": 0.0, "average": 1.0, "squarerootn": 0.5}
 """A pooled sum is divided by this power of the number of rows."""
-FILTER_BLOCK = Block(512)
+FILTER_BLOCK = BlockSize(512)
 
 
 @inline
@@ -69,14 +69,14 @@ def bag(
     index: Array,
     weights: Array,
     power: float,
-    block: Block,
+    block: BlockSize,
 ) -> None:
     """y[i] = the sum over span i of weights[t] * x[index[t]], divided by its length to `power`."""
     is_narrow = y.shape[1] <= CACHE_LINE  # The order of a sum must not depend on the split.
     if len(spans) < part.total:  # Then threads split the columns.
-        left, right = cut(part, y.shape[1], CACHE_LINE)
+        left, right = thread_bounds(part, y.shape[1], CACHE_LINE)
         part, y, x = Part(0, 1), y[:, left:right], x[:, left:right]
-    for i in share_spans(part, spans):
+    for i in thread_spans(part, spans):
         first, stop = spans[i, 0], spans[i, 1]
         for j in blocks(y.shape[1], block):
             total, t = 0.0, first
@@ -103,7 +103,7 @@ def _filter_entries(
 
 
 @kernel
-def bag_halves(
+def bag_split_k(
     part: Part,
     y: Array,
     partial: Array,
@@ -112,15 +112,15 @@ def bag_halves(
     index: Array,
     weights: Array,
     power: float,
-    block: Block,
+    block: BlockSize,
 ) -> None:
     """`bag` as y + partial, each from half of x, so that threads read only rows that they wrote."""
-    splits, subpart = take_halves(part, 2)
-    selected = stack(spans, FILTER_BLOCK)
+    splits, subpart = assign_splits(part, 2)
+    selected = stack_array(spans, FILTER_BLOCK)
     for split in splits:
         out = partial if split else y
-        low, high = cut(Part(split, 2), len(x), 1)
-        for i in share_spans(subpart, spans):
+        low, high = thread_bounds(Part(split, 2), len(x), 1)
+        for i in thread_spans(subpart, spans):
             first, stop = spans[i, 0], spans[i, 1]
             for piece in range(max(1, (stop - first + len(selected) - 1) // len(selected))):
                 at = first + piece * len(selected)
@@ -131,7 +131,7 @@ def bag_halves(
                     total = 0.0
                     for n in range(selected_count):
                         total += _entry(x, j, index, weights, selected[n])
-                    put(out, i, j, total * pooling_scale(stop - first, power), piece > 0)
+                    store_or_add(out, i, j, total * pooling_scale(stop - first, power), piece > 0)
 
 
 @inline
@@ -150,13 +150,13 @@ def bag_gradient(
     index: Array,
     weights: Array,
     power: float,
-    block: Block,
+    block: BlockSize,
 ) -> None:
     """dx[index[t]] += weights[t] * dy[i] / the span's length to `power`, for each t of span i."""
-    low, high = cut(part, len(dx), 1)
+    low, high = thread_bounds(part, len(dx), 1)
     is_filtered = part.total > (len(spans) if index is None else 1)
-    selected = stack(spans, FILTER_BLOCK)
-    for i in share_spans(Part(0, 1) if is_filtered else part, spans):
+    selected = stack_array(spans, FILTER_BLOCK)
+    for i in thread_spans(Part(0, 1) if is_filtered else part, spans):
         prefetch_gradient(dy, i)
         first, stop = spans[i, 0], spans[i, 1]
         scale = pooling_scale(stop - first, power)
@@ -184,7 +184,7 @@ def bag_weight_gradient(
     part: Part, dweights: Array, dy: Array, x: Array, spans: Array, index: Array, power: float
 ) -> None:
     """dweights[t] += dy[i] . x[index[t]] / the span's length to `power`, for each t of span i."""
-    for i in share_spans(part, spans):
+    for i in thread_spans(part, spans):
         scale = pooling_scale(spans[i, 1] - spans[i, 0], power)
         for t in range(spans[i, 0], spans[i, 1]):
             row = row_at(index, t, 0)
@@ -200,7 +200,7 @@ def bag_scale(
     part: Part, scale: Array, spans: Array, ids: Array, weights: Array, root: bool
 ) -> None:
     """scale[i] = 1 / the sum of span i's weights, or their L2 norm with `root`; 0 if that is 0."""
-    for i in share(part, len(spans)):
+    for i in thread_range(part, len(spans)):
         total = 0.0
         for t in range(spans[i, 0], spans[i, 1]):
             weight = weighted(1.0, weights, t) if ids[t, 0] >= 0 else 0.0

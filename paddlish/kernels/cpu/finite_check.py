@@ -1,9 +1,19 @@
 """Checks gradients for NaNs and infinities before the optimizer step."""
 
-from paddlish.jit.language import Array, Block, Part, blocks, cut, inline, kernel, lane_sum, lanes
+from paddlish.jit.language import (
+    Array,
+    BlockSize,
+    Part,
+    blocks,
+    inline,
+    kernel,
+    lane_sum,
+    lanes,
+    thread_bounds,
+)
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
 
-_BLOCK = Block(64)
+_BLOCK = BlockSize(64)
 _SAFE_MAGNITUDE = 1e25
 """A batch has under 2**31 ids, and float32 ends at 3e38."""
 
@@ -11,7 +21,7 @@ _SAFE_MAGNITUDE = 1e25
 @inline
 def _is_finite(part: Part, x: Array) -> bool:
     """x * 0 is zero unless x is a NaN or an infinity."""
-    start, stop = cut(part, len(x), CACHE_LINE)
+    start, stop = thread_bounds(part, len(x), CACHE_LINE)
     total = 0.0
     for j in blocks(stop - start, _BLOCK):
         total += x[j + start] * 0.0
@@ -25,7 +35,7 @@ def not_finite(part: Part, x: Array) -> int:
 
 
 @kernel
-def are_moderate(x: Array) -> int:
+def cannot_overflow(x: Array) -> int:
     """Whether x is so small that no sum of its elements over a batch can overflow."""
     total = 0.0
     for i in range(len(x)):

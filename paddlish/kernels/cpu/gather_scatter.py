@@ -5,17 +5,17 @@ scatter-add may hit a row twice, so each thread adds only to its own range of ta
 """
 
 from paddlish.jit.language import (
-    SQUARE,
+    TRANSPOSE_TILE,
     Array,
-    Block,
+    BlockSize,
     Part,
     blocks,
-    cut,
     inline,
     kernel,
     prefetch,
-    share,
-    transpose_square,
+    thread_bounds,
+    thread_range,
+    transpose_tile,
 )
 from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE
 
@@ -37,7 +37,7 @@ def prefetch_gradient(dy: Array, i: int) -> None:
 
 
 @inline
-def share_spans(part: Part, spans: Array) -> range:
+def thread_spans(part: Part, spans: Array) -> range:
     """This part's range of spans, balanced so that all parts get about as many rows."""
     if part.total == 1 or len(spans) == 0:
         return range(len(spans))
@@ -53,11 +53,11 @@ def share_spans(part: Part, spans: Array) -> range:
 
 @kernel
 def gather(
-    part: Part, y: Array, base: Array, has_base: bool, x: Array, index: Array, block: Block
+    part: Part, y: Array, base: Array, has_base: bool, x: Array, index: Array, block: BlockSize
 ) -> None:
     """y[i] = base[i] + x[index[i, 0]], x[index[i, 1]], ... side by side."""
     width = x.shape[1]
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for k in range(index.shape[1]):
             row = index[i, k]
             for j in blocks(width, block):
@@ -71,16 +71,16 @@ def gather_ids(part: Part, y: Array, x: Array, index: Array, missing: int) -> No
     width = x.shape[1]
     for k in range(index.shape[1]):
         for j in range(width):
-            for i in share(part, len(y)):
+            for i in thread_range(part, len(y)):
                 y[i, k * width + j] = x[index[i, k], j] if index[i, k] >= 0 else missing
 
 
 @kernel
-def scatter(part: Part, dx: Array, dy: Array, index: Array, unique: bool, block: Block) -> None:
+def scatter(part: Part, dx: Array, dy: Array, index: Array, unique: bool, block: BlockSize) -> None:
     """dx[index[i]] += dy[i], the gradient of `gather`. A `unique` index lets threads split dy."""
     width = dx.shape[1]
-    low, high = cut(Part(0, 1) if unique else part, len(dx), 1)
-    for i in share(part if unique else Part(0, 1), len(dy)):
+    low, high = thread_bounds(Part(0, 1) if unique else part, len(dx), 1)
+    for i in thread_range(part if unique else Part(0, 1), len(dy)):
         prefetch_gradient(dy, i)
         for k in range(index.shape[1]):
             row = index[i, k]
@@ -93,31 +93,31 @@ def scatter(part: Part, dx: Array, dy: Array, index: Array, unique: bool, block:
 def transpose(part: Part, y: Array, x: Array) -> None:
     """y = x.T, in register blocks of SQUARE x SQUARE."""
     rows, columns = y.shape
-    start, stop = cut(part, rows, SQUARE)
-    if columns < min(stop - start, SQUARE):
+    start, stop = thread_bounds(part, rows, TRANSPOSE_TILE)
+    if columns < min(stop - start, TRANSPOSE_TILE):
         for j in range(columns):
             for i in range(start, stop):
                 y[i, j] = x[j, i]
         return
-    if stop - start < SQUARE:
+    if stop - start < TRANSPOSE_TILE:
         for i in range(start, stop):
             for j in range(columns):
                 y[i, j] = x[j, i]
         return
     # The last squares overlap those before them.
-    for square_row in range((stop - start + SQUARE - 1) // SQUARE):
-        i = min(start + square_row * SQUARE, stop - SQUARE)
-        for square_column in range((columns + SQUARE - 1) // SQUARE):
-            j = min(square_column * SQUARE, columns - SQUARE)
-            transpose_square(y[i:, j:], x[j:, i:])
+    for square_row in range((stop - start + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
+        i = min(start + square_row * TRANSPOSE_TILE, stop - TRANSPOSE_TILE)
+        for square_column in range((columns + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
+            j = min(square_column * TRANSPOSE_TILE, columns - TRANSPOSE_TILE)
+            transpose_tile(y[i:, j:], x[j:, i:])
 
 
 @kernel
-def recall(
+def delay(
     part: Part, y: Array, source: Array, previous: Array, boot: Array, boot_index: Array, fill: int
 ) -> None:
     """y[i] = source[previous[i]] or, at a first step, boot[boot_index[i]] or else `fill`."""
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         row = previous[i, 0]
         for j in blocks(y.shape[1], WIDE):
             if row >= 0:
@@ -129,7 +129,7 @@ def recall(
 
 
 @kernel
-def carry_in(previous: Array, own: Array, stored_count: Array) -> None:
+def index_loaded_state(previous: Array, own: Array, stored_count: Array) -> None:
     """Index the rows that have RNN state from an earlier batch, and those that have none."""
     for i in range(len(previous)):
         previous[i, 0] = i if i < stored_count[0] else -1
@@ -137,6 +137,6 @@ def carry_in(previous: Array, own: Array, stored_count: Array) -> None:
 
 
 @kernel
-def carry_out(stored_count: Array, stored: Array) -> None:
+def count_stored_state(stored_count: Array, stored: Array) -> None:
     """Record how many rows of RNN state are now stored."""
     stored_count[0] = max(stored_count[0], len(stored))

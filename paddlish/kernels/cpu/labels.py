@@ -1,6 +1,6 @@
 """Kernels that convert between ids and dense rows."""
 
-from paddlish.jit.language import Array, Part, kernel, lanes, share
+from paddlish.jit.language import Array, Part, kernel, lanes, thread_range
 from paddlish.kernels.rng import stream_key, uniform
 
 
@@ -13,7 +13,7 @@ def whole_span(span: Array, rows: Array) -> None:
 @kernel
 def densify(part: Part, y: Array, spans: Array, ids: Array, weights: Array) -> None:
     """y[i] = the multi-hot row of the ids in span i, weighted if `weights` is given."""
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = 0.0
         for t in range(spans[i, 0], spans[i, 1]):
@@ -29,11 +29,11 @@ def equals(y: Array, ids: Array, value: int) -> None:
 
 
 @kernel
-def draw_column(
+def multinomial(
     part: Part, ids: Array, x: Array, seed: int, step: Array, window: Array, row_keys: Array
 ) -> None:
     """Sample a column of each row of probabilities. The last column takes the remaining mass."""
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         row = window[0] + i if row_keys is None else row_keys[i, 0]
         remaining, column = uniform(stream_key(seed, step[0], row), 0), 0
         while column < x.shape[1] - 1 and x[i, column] <= remaining:

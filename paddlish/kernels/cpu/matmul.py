@@ -7,53 +7,53 @@ Only the shapes decide whether it is the sum of two such chains (split-K).
 from typing import NamedTuple
 
 from paddlish.jit.language import (
-    SQUARE,
     TILE_COLUMNS,
     TILE_ROWS,
+    TRANSPOSE_TILE,
     Array,
-    Block,
+    BlockSize,
     Part,
-    any_lane,
     as_matrix,
     blocks,
-    cut,
+    gemm_microkernel,
     inline,
     kernel,
+    lane_any,
     lane_sum,
-    share,
-    stack,
+    stack_array,
     subroutine,
-    tiles,
-    transpose_square,
+    thread_bounds,
+    thread_range,
+    transpose_tile,
 )
-from paddlish.kernels.cpu.matmul_sparse import multiply_skipping, skipping_pays
-from paddlish.kernels.cpu.split_k import take_halves
+from paddlish.kernels.cpu.matmul_sparse import gemm_sparse, is_sparse_enough
+from paddlish.kernels.cpu.split_k import assign_splits
 
 # A block of b stays in the L2 cache while the rows of a stream past.
 BLOCK_K = 512
 BLOCK_COLUMNS = 128
-PACKED_B_SPACE = Block(BLOCK_K * BLOCK_COLUMNS)
+PACKED_B_SPACE = BlockSize(BLOCK_K * BLOCK_COLUMNS)
 BLOCK_ROWS = 264
 """The rows in a block of a transposed a, which is packed too."""
-PACKED_A_SPACE = Block((BLOCK_K + 1) * BLOCK_ROWS)
+PACKED_A_SPACE = BlockSize((BLOCK_K + 1) * BLOCK_ROWS)
 MAX_K_UNPACKED_A = 192
 # With so few rows, packing b does not pay. It is read in place, in short blocks of k.
 SKINNY_ROWS = 12
 SKINNY_BLOCK_K = 32
-SHALLOWEST_HALVED = 256
-FEW_COLUMNS = 4
+MIN_SPLIT_K = 256
+MAX_DOT_COLUMNS = 4
 """So few columns would leave most of a register tile empty, so `dot_rows` is faster."""
-PANEL = Block(TILE_COLUMNS)
-STRIP = Block(SQUARE)
+PANEL = BlockSize(TILE_COLUMNS)
+STRIP = BlockSize(TRANSPOSE_TILE)
 
 PLAIN, TRANSPOSED, PACKED = range(3)
 
 
-class Product(NamedTuple):
-    left_transposed: bool
-    right_form: int
+class GemmSpec(NamedTuple):
+    a_transposed: bool
+    b_layout: int
     """PLAIN, TRANSPOSED, or PACKED by `pack`."""
-    started: bool
+    has_addend: bool
     """Whether the product is added to `addend`, which may be the output itself."""
 
 
@@ -76,9 +76,9 @@ def packed_rows(k: int, columns: int) -> int:
 def _pack_plain(panels: Array, b: Array) -> None:
     k, columns = b.shape
     full_panels = columns // TILE_COLUMNS
-    for band in range((k + SQUARE - 1) // SQUARE):
+    for band in range((k + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
         for p in range(full_panels):
-            for kk in range(band * SQUARE, min(k, (band + 1) * SQUARE)):
+            for kk in range(band * TRANSPOSE_TILE, min(k, (band + 1) * TRANSPOSE_TILE)):
                 for j in blocks(TILE_COLUMNS, PANEL):
                     panels[p * k + kk, j] = b[kk, j + p * TILE_COLUMNS]
     if full_panels * TILE_COLUMNS < columns:
@@ -92,14 +92,16 @@ def _pack_plain(panels: Array, b: Array) -> None:
 @subroutine
 def _pack_transposed(panels: Array, b: Array) -> None:
     columns, k = b.shape
-    for strip in range((columns + TILE_COLUMNS - 1) // TILE_COLUMNS * TILE_COLUMNS // SQUARE):
-        first = strip * SQUARE
+    for strip in range(
+        (columns + TILE_COLUMNS - 1) // TILE_COLUMNS * TILE_COLUMNS // TRANSPOSE_TILE
+    ):
+        first = strip * TRANSPOSE_TILE
         out = panels[first // TILE_COLUMNS * k :, first % TILE_COLUMNS :]
-        squares = k // SQUARE if first + SQUARE <= columns else 0
+        squares = k // TRANSPOSE_TILE if first + TRANSPOSE_TILE <= columns else 0
         for square in range(squares):
-            transpose_square(out[square * SQUARE :], b[first:, square * SQUARE :])
-        for kk in range(squares * SQUARE, k):
-            for j in range(SQUARE):
+            transpose_tile(out[square * TRANSPOSE_TILE :], b[first:, square * TRANSPOSE_TILE :])
+        for kk in range(squares * TRANSPOSE_TILE, k):
+            for j in range(TRANSPOSE_TILE):
                 out[kk, j] = b[first + j, kk] if first + j < columns else 0
 
 
@@ -107,7 +109,7 @@ def _pack_transposed(panels: Array, b: Array) -> None:
 def pack(part: Part, panels: Array, b: Array, transposed: bool) -> None:
     """Pack b, or its transpose, into stacked panels of TILE_COLUMNS, padded with zeros."""
     k, columns = (b.shape[1], b.shape[0]) if transposed else b.shape
-    for p in share(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS):
+    for p in thread_range(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS):
         first = p * TILE_COLUMNS
         if transposed:
             _pack_transposed(panels[p * k :], b[first : first + TILE_COLUMNS])
@@ -120,7 +122,7 @@ def _leading_zero_rows(a: Array) -> int:
     """How many rows of zeros `a` begins with, as a memory does at its first step."""
     for i in range(len(a)):
         for kk in blocks(a.shape[1], PANEL):
-            if any_lane(a[i, kk] != 0):
+            if lane_any(a[i, kk] != 0):
                 return i
     return len(a)
 
@@ -147,13 +149,15 @@ def _column_parts(parts: int, rows: int, columns: int, packs: bool) -> int:
 def _pack_a(strips: Array, a: Array) -> None:
     """Pack a transposed a into contiguous strips of TILE_ROWS columns."""
     k, rows = a.shape
-    for band in range((k + SQUARE - 1) // SQUARE):
+    for band in range((k + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
         for t in range((rows + TILE_ROWS - 1) // TILE_ROWS):
             strip = as_matrix(strips[t * (k + 1)], 1, (k + 1) * TILE_ROWS)[0]
-            for j in blocks(min(rows - t * TILE_ROWS, SQUARE), STRIP):
-                for kk in range(band * SQUARE, min(k, (band + 1) * SQUARE)):
+            for j in blocks(min(rows - t * TILE_ROWS, TRANSPOSE_TILE), STRIP):
+                for kk in range(band * TRANSPOSE_TILE, min(k, (band + 1) * TRANSPOSE_TILE)):
                     column = a[kk, j + t * TILE_ROWS]
-                    for padded in blocks(SQUARE, STRIP):  # The next row overwrites the excess.
+                    for padded in blocks(
+                        TRANSPOSE_TILE, STRIP
+                    ):  # The next row overwrites the excess.
                         strip[padded + kk * TILE_ROWS] = column
 
 
@@ -184,37 +188,39 @@ def _macrokernel(
             a_block = a[t * (k + 1) :] if a_layout == PACKED else a[:, top:]
             later = t * panels - len(prefetch.b)
             ahead = (prefetch.b[t * panels :] if later < 0 else prefetch.a[later:])[:panels]
-        tiles(c[top:bottom], addend[top:], has_addend, a_block, a_layout != PLAIN, b, step, ahead)
+        gemm_microkernel(
+            c[top:bottom], addend[top:], has_addend, a_block, a_layout != PLAIN, b, step, ahead
+        )
 
 
 @inline
 def _row_slice(x: Array, number: int, total: int) -> Array:
-    top, bottom = cut(Part(number, total), len(x), 1)
+    top, bottom = thread_bounds(Part(number, total), len(x), 1)
     return x[top:bottom]
 
 
 @subroutine
 def _gemm_blocked(
-    c: Array, addend: Array, a: Array, b: Array, spec: Product, k: int, packs_a: bool
+    c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec, k: int, packs_a: bool
 ) -> None:
     """One thread's part of a GEMM, with the operands sliced to match."""
     rows, columns = c.shape
     panels = as_matrix(
-        stack(c, PACKED_B_SPACE), BLOCK_K * BLOCK_COLUMNS // TILE_COLUMNS, TILE_COLUMNS
+        stack_array(c, PACKED_B_SPACE), BLOCK_K * BLOCK_COLUMNS // TILE_COLUMNS, TILE_COLUMNS
     )
-    strips = as_matrix(stack(c, PACKED_A_SPACE), (BLOCK_K + 1) * BLOCK_ROWS // TILE_ROWS, TILE_ROWS)
-    is_skinny = spec.right_form == PLAIN and rows <= SKINNY_ROWS
+    strips = as_matrix(
+        stack_array(c, PACKED_A_SPACE), (BLOCK_K + 1) * BLOCK_ROWS // TILE_ROWS, TILE_ROWS
+    )
+    is_skinny = spec.b_layout == PLAIN and rows <= SKINNY_ROWS
     block_k, block_width = SKINNY_BLOCK_K if is_skinny else BLOCK_K, BLOCK_COLUMNS
     # While a stays in the cache, a packed b is best read in longer blocks of k.
-    if spec.right_form == PACKED and rows <= BLOCK_ROWS and k > BLOCK_K and not packs_a:
+    if spec.b_layout == PACKED and rows <= BLOCK_ROWS and k > BLOCK_K and not packs_a:
         block_k, block_width = 2 * BLOCK_K, BLOCK_COLUMNS // 2
     k_blocks = max(1, (k + block_k - 1) // block_k)
     for k_block in range(k_blocks):
-        k_start, k_stop = cut(Part(k_block, k_blocks), k, SQUARE)
+        k_start, k_stop = thread_bounds(Part(k_block, k_blocks), k, TRANSPOSE_TILE)
         a_block, a_layout = (
-            (a[k_start:k_stop], TRANSPOSED)
-            if spec.left_transposed
-            else (a[:, k_start:k_stop], PLAIN)
+            (a[k_start:k_stop], TRANSPOSED) if spec.a_transposed else (a[:, k_start:k_stop], PLAIN)
         )
         if packs_a:
             _pack_a(strips, a_block)
@@ -225,21 +231,21 @@ def _gemm_blocked(
         count = (columns + width - 1) // width
         # A row is prefetched for the length of a k block, which covers several column blocks.
         blocks_per_prefetch = max(1, (k_stop - k_start) // width)
-        next_k_block = slice(k_stop, 2 * k_stop - k_start if spec.right_form == PLAIN else k_stop)
+        next_k_block = slice(k_stop, 2 * k_stop - k_start if spec.b_layout == PLAIN else k_stop)
         for block in range(count):
             first, last = block * width, (block + 1) * width
             b_block, step = panels, (k_stop - k_start) * TILE_COLUMNS
             if in_place:
                 b_block, step = b[k_start:], TILE_COLUMNS
-            elif spec.right_form == PACKED:
+            elif spec.b_layout == PACKED:
                 b_block, step = b[first // TILE_COLUMNS * k + k_start :], k * TILE_COLUMNS
-            elif spec.right_form == TRANSPOSED:
+            elif spec.b_layout == TRANSPOSED:
                 _pack_transposed(panels, b[first:last, k_start:k_stop])
             else:
                 _pack_plain(panels, b[k_start:k_stop, first:last])
-            out, has_addend = c[:, first:last], spec.started or k_block > 0
+            out, has_addend = c[:, first:last], spec.has_addend or k_block > 0
             base = out if k_block else addend[:, first:]
-            prefetches_rows = rows > BLOCK_ROWS or (block == 0 and spec.right_form != PACKED)
+            prefetches_rows = rows > BLOCK_ROWS or (block == 0 and spec.b_layout != PACKED)
             lead = block - block % blocks_per_prefetch
             next_b = _row_slice(
                 b[next_k_block, lead * width :],
@@ -260,67 +266,71 @@ def _gemm_blocked(
 
 
 @kernel
-def multiply(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: Product) -> None:
+def gemm(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec) -> None:
     """c[M, N] = addend + a[M, K] @ b[K, N]."""
     rows, columns = c.shape
-    k = a.shape[0] if spec.left_transposed else a.shape[1]
-    column_parts = _column_parts(part.total, rows, columns, spec.right_form != PACKED)
-    top, bottom = cut(Part(part.number // column_parts, part.total // column_parts), rows, 1)
-    first, last = cut(Part(part.number % column_parts, column_parts), columns, TILE_COLUMNS)
+    k = a.shape[0] if spec.a_transposed else a.shape[1]
+    column_parts = _column_parts(part.total, rows, columns, spec.b_layout != PACKED)
+    top, bottom = thread_bounds(
+        Part(part.number // column_parts, part.total // column_parts), rows, 1
+    )
+    first, last = thread_bounds(
+        Part(part.number % column_parts, column_parts), columns, TILE_COLUMNS
+    )
     if top == bottom or first == last:
         return
-    if spec.right_form == PACKED:
+    if spec.b_layout == PACKED:
         b_block = b[first // TILE_COLUMNS * k :]
-        if not spec.left_transposed and _leading_zero_rows(a) == rows:
+        if not spec.a_transposed and _leading_zero_rows(a) == rows:
             k = 0
     else:
-        b_block = b[first:last] if spec.right_form == TRANSPOSED else b[:, first:last]
-    if spec.right_form != PACKED and skipping_pays(a, columns):
-        a_block = a[:, top:bottom] if spec.left_transposed else a[top:bottom]
-        multiply_skipping(
+        b_block = b[first:last] if spec.b_layout == TRANSPOSED else b[:, first:last]
+    if spec.b_layout != PACKED and is_sparse_enough(a, columns):
+        a_block = a[:, top:bottom] if spec.a_transposed else a[top:bottom]
+        gemm_sparse(
             c[top:bottom, first:last],
             addend[top:, first:],
-            spec.started,
+            spec.has_addend,
             a_block,
-            spec.left_transposed,
+            spec.a_transposed,
             b_block,
-            spec.right_form == TRANSPOSED,
+            spec.b_layout == TRANSPOSED,
         )
         return
     # Read in place, rows a power of two apart would fall into the same few sets of the cache.
     packs_a = (
-        spec.left_transposed
+        spec.a_transposed
         and last - first > TILE_COLUMNS
         and (last - first > BLOCK_COLUMNS or rows % 64 == 0 or k > MAX_K_UNPACKED_A)
     )
     bands = (bottom - top + BLOCK_ROWS - 1) // BLOCK_ROWS if packs_a else 1
     for band in range(bands):
-        band_start, band_stop = cut(Part(band, bands), bottom - top, TILE_ROWS)
+        band_start, band_stop = thread_bounds(Part(band, bands), bottom - top, TILE_ROWS)
         own_rows = slice(top + band_start, top + band_stop)
-        a_block = a[:, own_rows] if spec.left_transposed else a[own_rows]
+        a_block = a[:, own_rows] if spec.a_transposed else a[own_rows]
         _gemm_blocked(
             c[own_rows, first:last], addend[own_rows, first:], a_block, b_block, spec, k, packs_a
         )
 
 
 @kernel
-def multiply_halves(
-    part: Part, c: Array, partial: Array, addend: Array, a: Array, b: Array, spec: Product
+def gemm_split_k(
+    part: Part, c: Array, partial: Array, addend: Array, a: Array, b: Array, spec: GemmSpec
 ) -> int:
     """c + partial = addend + a @ b, each over half of K. Returns 1 if c took all of K.
 
     Where the operands are larger than the output, it is cheaper to pass the output between threads.
     """
     k = len(b)
-    splits = 2 if k >= max(2 * len(c), SHALLOWEST_HALVED) else 1
-    zero_rows = _leading_zero_rows(a) if spec.left_transposed else 0
-    own_splits, subpart = take_halves(part, splits)
+    splits = 2 if k >= max(2 * len(c), MIN_SPLIT_K) else 1
+    zero_rows = _leading_zero_rows(a) if spec.a_transposed else 0
+    own_splits, subpart = assign_splits(part, splits)
     for split in own_splits:
-        k_start, k_stop = cut(Part(split, splits), k - zero_rows, SQUARE)
+        k_start, k_stop = thread_bounds(Part(split, splits), k - zero_rows, TRANSPOSE_TILE)
         k_start, k_stop = k_start + zero_rows, k_stop + zero_rows
-        a_block = a[k_start:k_stop] if spec.left_transposed else a[:, k_start:k_stop]
-        split_spec = Product(spec.left_transposed, PLAIN, spec.started and split == 0)
-        multiply(
+        a_block = a[k_start:k_stop] if spec.a_transposed else a[:, k_start:k_stop]
+        split_spec = GemmSpec(spec.a_transposed, PLAIN, spec.has_addend and split == 0)
+        gemm(
             subpart,
             partial[: len(c)] if split else c,
             addend,
@@ -334,7 +344,7 @@ def multiply_halves(
 @kernel
 def dot_rows(part: Part, c: Array, addend: Array, a: Array, b: Array) -> None:
     """c[M, N] = addend + a[M, K] @ b[N, K].T, for an N of up to MAX_DOT_COLUMNS."""
-    for i in share(part, len(c)):
+    for i in thread_range(part, len(c)):
         for n in range(len(b)):
             total = 0.0
             for j in blocks(b.shape[1], PANEL):

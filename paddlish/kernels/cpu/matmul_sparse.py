@@ -6,17 +6,17 @@ The nonzero terms are added in the same order as by the dense microkernel, so re
 from paddlish.jit.intrinsics import words_at
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Part,
     as_matrix,
     blocks,
-    count_bits,
-    cut,
+    count_trailing_zeros,
     inline,
-    lane_bits,
-    lowest_bit,
-    stack,
+    lane_bitmask,
+    popcount,
+    stack_array,
     subroutine,
+    thread_bounds,
 )
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.gather_scatter import transpose
@@ -24,11 +24,15 @@ from paddlish.kernels.cpu.gather_scatter import transpose
 # A row's accumulators fill eight registers, and a block of b fills half of the L1 cache.
 BLOCK_COLUMNS = 8 * LANES
 BLOCK_K = 4096 // BLOCK_COLUMNS
-ROW, K_LANES, PACKED_B_SPACE = Block(BLOCK_COLUMNS), Block(BLOCK_K), Block(BLOCK_K * BLOCK_COLUMNS)
+ROW, K_LANES, PACKED_B_SPACE = (
+    BlockSize(BLOCK_COLUMNS),
+    BlockSize(BLOCK_K),
+    BlockSize(BLOCK_K * BLOCK_COLUMNS),
+)
 # A band of the output of this size stays in the L2 cache.
 BAND_ROWS, BAND_COLUMNS = 256, 256
-BAND_SPACE = Block(BAND_ROWS * BLOCK_K)
-MASKS = Block(BAND_ROWS + 1)
+BAND_SPACE = BlockSize(BAND_ROWS * BLOCK_K)
+MASKS = BlockSize(BAND_ROWS + 1)
 
 PROBES = 16
 MIN_SIDE, MIN_MULTIPLY_ADDS = 32, 1 << 19
@@ -37,7 +41,7 @@ MAX_DENSITY = 0.68
 
 
 @subroutine
-def skipping_pays(a: Array, columns: int) -> bool:
+def is_sparse_enough(a: Array, columns: int) -> bool:
     """Whether skipping zeros is faster, from probes along the diagonal of `a` or its transpose."""
     height, width = a.shape
     if min(height, width, columns) < MIN_SIDE or height * width * columns < MIN_MULTIPLY_ADDS:
@@ -46,7 +50,7 @@ def skipping_pays(a: Array, columns: int) -> bool:
     for probe in range(PROBES):
         row, first = height * probe // PROBES, (width - length) * probe // (PROBES - 1)
         for kk in blocks(length, K_LANES):
-            nonzeros += count_bits(lane_bits(a[row, kk + first] != 0))
+            nonzeros += popcount(lane_bitmask(a[row, kk + first] != 0))
     padded = (columns + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS * BLOCK_COLUMNS
     return nonzeros * padded <= MAX_DENSITY * PROBES * length * columns
 
@@ -72,7 +76,7 @@ def _mask_nonzeros(masks: Array, a: Array) -> None:
     """A bit mask of each row's nonzeros. As a separate pass, it gives trip counts early."""
     for i in range(len(a)):
         for kk in blocks(a.shape[1], K_LANES):
-            masks[i] = lane_bits(a[i, kk] != 0)
+            masks[i] = lane_bitmask(a[i, kk] != 0)
 
 
 @subroutine
@@ -86,7 +90,7 @@ def _sparse_microkernel(
             nonzeros, next_mask = next_mask, masks[i + 1]
             total = addend[i, j] if has_addend else 0.0
             while nonzeros:
-                column = lowest_bit(nonzeros)
+                column = count_trailing_zeros(nonzeros)
                 nonzeros &= nonzeros - 1
                 for lane in blocks(BLOCK_COLUMNS, ROW):
                     total += a[i, column] * b[column, lane]
@@ -94,7 +98,7 @@ def _sparse_microkernel(
 
 
 @subroutine
-def multiply_skipping(
+def gemm_sparse(
     c: Array,
     addend: Array,
     has_addend: bool,
@@ -106,14 +110,14 @@ def multiply_skipping(
     """c[M, N] = addend + a[M, K] @ b[K, N]."""
     (rows, columns), k = c.shape, len(a) if a_transposed else a.shape[1]
     packed_b, transposed_a = (
-        stack(c, PACKED_B_SPACE),
-        as_matrix(stack(c, BAND_SPACE), BAND_ROWS, BLOCK_K),
+        stack_array(c, PACKED_B_SPACE),
+        as_matrix(stack_array(c, BAND_SPACE), BAND_ROWS, BLOCK_K),
     )
-    masks = stack(words_at(0, 0), MASKS)
+    masks = stack_array(words_at(0, 0), MASKS)
     row_bands, column_bands = (rows - 1) // BAND_ROWS + 1, (columns - 1) // BAND_COLUMNS + 1
     for band in range(row_bands * column_bands):
-        top, bottom = cut(Part(band // column_bands, row_bands), rows, 8)
-        left, right = cut(Part(band % column_bands, column_bands), columns, BLOCK_COLUMNS)
+        top, bottom = thread_bounds(Part(band // column_bands, row_bands), rows, 8)
+        left, right = thread_bounds(Part(band % column_bands, column_bands), columns, BLOCK_COLUMNS)
         for k_block in range((k + BLOCK_K - 1) // BLOCK_K):
             k_start, k_stop = k_block * BLOCK_K, min(k, (k_block + 1) * BLOCK_K)
             a_block = (

@@ -4,7 +4,17 @@ A span is a row of [start, stop). An index is a column of row numbers, with -1 f
 come first among the arguments.
 """
 
-from paddlish.jit.language import Array, Block, Part, inline, kernel, lanes, share, stack, where
+from paddlish.jit.language import (
+    Array,
+    BlockSize,
+    Part,
+    inline,
+    kernel,
+    lanes,
+    stack_array,
+    thread_range,
+    where,
+)
 
 MAX_ROWS = 2**31 - 1
 
@@ -81,7 +91,7 @@ def neighbour_rows(part: Part, index: Array, spans: Array, start: int, padded: i
     With `padded`, it indexes the padding rows instead, and is -1 inside the span.
     """
     before = max(0, -start)
-    for i in share(part, len(spans)):
+    for i in thread_range(part, len(spans)):
         first, stop = spans[i, 0], spans[i, 1]
         for k in range(index.shape[1]):
             for t in range(first, stop):
@@ -224,7 +234,7 @@ def schedule(
                 before = row
 
 
-PLACES_PER_ID = 8
+HASH_ENTRIES_PER_ID = 8
 """Space for a hash table whose size is a power of two, with a load factor of at most 1/4."""
 
 
@@ -237,14 +247,14 @@ def _hash_table_size(hash_table: Array, limit: int) -> int:
 
 
 @kernel
-def clear_places(hash_table: Array, total: Array, limit: int) -> None:
+def clear_hash_table(hash_table: Array, total: Array, limit: int) -> None:
     total[1] = 0
     for j in lanes(_hash_table_size(hash_table, limit) if len(hash_table) else 0):
         hash_table[j] = 0
 
 
 @kernel
-def number_ids(
+def unique_ids(
     inverse: Array, unique: Array, total: Array, ids: Array, hash_table: Array, limit: int
 ) -> None:
     """Append the new ids to the `total[1]` in `unique`, in order of appearance.
@@ -269,7 +279,7 @@ def number_ids(
     total[1] = count
 
 
-BUCKETS = Block(64)
+BUCKETS = BlockSize(64)
 
 
 @inline
@@ -279,9 +289,9 @@ def _bucket(key: int) -> int:
 
 
 @kernel
-def deal_ids(ordered: Array, new_index: Array, ids: Array) -> None:
+def order_by_hash(ordered: Array, new_index: Array, ids: Array) -> None:
     """Counting sort of unique ids by `_bucket`, which spreads frequent ids to stable positions."""
-    starts = stack(ids, BUCKETS)
+    starts = stack_array(ids, BUCKETS)
     for bucket in range(len(starts)):
         starts[bucket] = 0
     for i in range(len(ids)):

@@ -3,16 +3,16 @@
 A row with a negative label has no true class.
 """
 
-from paddlish.jit.language import Array, Part, inline, kernel, share
+from paddlish.jit.language import Array, Part, inline, kernel, thread_range
 from paddlish.kernels.cpu.bmm import dot
 from paddlish.kernels.cpu.ragged import append_span
 from paddlish.kernels.rng import stream_key, uniform
 
 
 @kernel
-def score(part: Part, y: Array, table: Array, spans: Array, ids: Array, x: Array) -> None:
+def sampled_dot(part: Part, y: Array, table: Array, spans: Array, ids: Array, x: Array) -> None:
     """y[t] = x[i] . table[ids[t]] for each t of span i: a sampled dense-dense matmul (SDDMM)."""
-    for i in share(part, len(spans)):
+    for i in thread_range(part, len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
             y[t, 0] = dot(x[i], table[ids[t, 0]])
 
@@ -66,7 +66,7 @@ def _noise_class(u: float, classes: int, cumulative: Array, guide: Array) -> int
 
 
 @kernel
-def draw_noise(
+def negative_sample(
     part: Part,
     ids: Array,
     is_true: Array,
@@ -81,7 +81,7 @@ def draw_noise(
     step: Array,
 ) -> None:
     """Fill each span with its true ids, and then with samples of the noise distribution."""
-    for i in share(part, len(spans)):
+    for i in thread_range(part, len(spans)):
         at, key = spans[i, 0], stream_key(seed, step[0], i if row_keys is None else row_keys[i, 0])
         for t in range(true_spans[i, 0], true_spans[i, 1]):
             if true_ids[t, 0] >= 0:

@@ -1,6 +1,6 @@
 """Kernels on the outputs of selected columns (CSR): each span of a flat array is one row."""
 
-from paddlish.jit.language import Array, Part, as_matrix, inline, kernel, share
+from paddlish.jit.language import Array, Part, as_matrix, inline, kernel, thread_range
 from paddlish.kernels.cpu import softmax
 from paddlish.kernels.cpu.ragged import span_length
 
@@ -25,14 +25,16 @@ def span_rows(index: Array, spans: Array, positions: Array) -> None:
 
 
 @kernel
-def misses(part: Part, wrong: Array, values: Array, spans: Array, label: Array, k: int) -> None:
-    for i in share(part, len(spans)):
+def top_k_error(
+    part: Part, wrong: Array, values: Array, spans: Array, label: Array, k: int
+) -> None:
+    for i in thread_range(part, len(spans)):
         wrong[i, 0] = 1
         if label[i, 0] >= 0:
-            softmax.misses(Part(0, 1), wrong[i:], _row(values, spans, i), label[i:], k)
+            softmax.top_k_error(Part(0, 1), wrong[i:], _row(values, spans, i), label[i:], k)
 
 
 @kernel
-def top_ids(part: Part, ids: Array, best: Array, values: Array, spans: Array) -> None:
-    for i in share(part, len(spans)):
-        softmax.top_ids(Part(0, 1), ids[i:], best[i:], _row(values, spans, i))
+def top_k(part: Part, ids: Array, best: Array, values: Array, spans: Array) -> None:
+    for i in thread_range(part, len(spans)):
+        softmax.top_k(Part(0, 1), ids[i:], best[i:], _row(values, spans, i))

@@ -4,39 +4,39 @@ import math
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Part,
     Real,
-    any_lane,
     blocks,
-    column_numbers,
     inline,
-    inside,
     kernel,
+    lane_any,
+    lane_indices,
+    lane_mask,
     lane_max,
     lane_sum,
     lanes,
-    share,
-    spread,
+    splat,
+    thread_range,
     where,
 )
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.bmm import dot
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.libm import at_least, exp_in_range
 
 SOFTMAX_FLOOR = -64.0
-ONE, FOUR = Block(LANES), Block(4 * LANES)
+ONE, FOUR = BlockSize(LANES), BlockSize(4 * LANES)
 LONG_ROW = 12 * LANES
 """From this length on, four independent vectors per step outweigh their masked tail."""
 
 
 @inline
-def _max(x: Array, block: Block) -> Real:
+def _max(x: Array, block: BlockSize) -> Real:
     """The maximum, ignoring NaNs."""
     top = -math.inf
     for j in blocks(len(x), block):
-        top = where(inside(j) & (x[j] > top), x[j], top)
+        top = where(lane_mask(j) & (x[j] > top), x[j], top)
     return lane_max(top)
 
 
@@ -49,11 +49,13 @@ def _softmax(y: Array, x: Array) -> None:
 
 
 @inline
-def _softmax_by(y: Array, x: Array, block: Block) -> None:
+def _softmax_by(y: Array, x: Array, block: BlockSize) -> None:
     largest = _max(x, block)
     total = 0.0
     for j in blocks(len(x), block):
-        exponential = where(inside(j), exp_in_range(at_least(x[j] - largest, SOFTMAX_FLOOR)), 0.0)
+        exponential = where(
+            lane_mask(j), exp_in_range(at_least(x[j] - largest, SOFTMAX_FLOOR)), 0.0
+        )
         total += exponential
         if len(x) <= LANES:  # Reading back a partial vector would stall.
             y[j] = exponential / lane_sum(exponential)
@@ -73,26 +75,26 @@ def _softmax_gradient(dx: Array, add: bool, dy: Array, y: Array) -> None:
 
 @kernel
 def softmax(part: Part, y: Array, x: Array) -> None:
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         _softmax(y[i], x[i])
 
 
 @kernel
 def softmax_gradient(part: Part, dx: Array, add: bool, dy: Array, y: Array) -> None:
-    for i in share(part, len(y)):
+    for i in thread_range(part, len(y)):
         _softmax_gradient(dx[i], add, dy[i], y[i])
 
 
 @kernel
-def span_softmax(part: Part, y: Array, x: Array, spans: Array) -> None:
+def segment_softmax(part: Part, y: Array, x: Array, spans: Array) -> None:
     """The softmax over each span of a flat x."""
-    for i in share(part, len(spans)):
+    for i in thread_range(part, len(spans)):
         _softmax(y[spans[i, 0] : spans[i, 1]], x[spans[i, 0] : spans[i, 1]])
 
 
 @kernel
-def span_softmax_gradient(part: Part, dx: Array, dy: Array, y: Array, spans: Array) -> None:
-    for i in share(part, len(spans)):
+def segment_softmax_gradient(part: Part, dx: Array, dy: Array, y: Array, spans: Array) -> None:
+    for i in thread_range(part, len(spans)):
         first, stop = spans[i, 0], spans[i, 1]
         _softmax_gradient(dx[first:stop], True, dy[first:stop], y[first:stop])
 
@@ -110,7 +112,7 @@ def _dot(a: Array, b: Array) -> Real:
 @kernel
 def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
     """y[i] = x[i] * min(1, limit / |x[i]|)."""
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         scale = min(1.0, limit / math.sqrt(_dot(x[i], x[i])))
         for j in lanes(x.shape[1]):
             y[i, j] = x[i, j] * scale
@@ -119,18 +121,18 @@ def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
 @kernel
 def clip_norm_gradient(part: Part, dx: Array, add: bool, dy: Array, x: Array, limit: float) -> None:
     """A clipped row has a fixed norm, so its gradient loses its component along the row."""
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         squared = _dot(x[i], x[i])
         scale = min(1.0, limit / math.sqrt(squared))
         projection = _dot(x[i], dy[i]) / squared if scale < 1 else 0.0
         for j in lanes(x.shape[1]):
-            put(dx, i, j, scale * (dy[i, j] - projection * x[i, j]), add)
+            store_or_add(dx, i, j, scale * (dy[i, j] - projection * x[i, j]), add)
 
 
 @kernel
 def cross_entropy(part: Part, cost: Array, p: Array, label: Array) -> None:
     """cost = -ln(p[label]). A negative label, which only an empty sequence gives, costs 0."""
-    for i in share(part, len(p)):
+    for i in thread_range(part, len(p)):
         cost[i, 0] = -math.log(p[i, label[i, 0]]) if label[i, 0] >= 0 else 0
 
 
@@ -138,61 +140,61 @@ def cross_entropy(part: Part, cost: Array, p: Array, label: Array) -> None:
 def cross_entropy_gradient(
     part: Part, dx: Array, add: bool, dcost: Array, p: Array, label: Array, to_logits: bool
 ) -> None:
-    for i in share(part, len(p)):
+    for i in thread_range(part, len(p)):
         target = label[i, 0]
         scale = dcost[i, 0] if target >= 0 else 0
         for j in lanes(p.shape[1]):
-            hit = column_numbers(j) == target
+            hit = lane_indices(j) == target
             if to_logits:
-                put(dx, i, j, scale * where(hit, p[i, j] - 1, p[i, j]), add)
+                store_or_add(dx, i, j, scale * where(hit, p[i, j] - 1, p[i, j]), add)
             else:
-                put(dx, i, j, where(hit, -scale / p[i, j], 0.0), add)
+                store_or_add(dx, i, j, where(hit, -scale / p[i, j], 0.0), add)
 
 
 @kernel
-def misses(part: Part, wrong: Array, x: Array, label: Array, k: int) -> None:
+def top_k_error(part: Part, wrong: Array, x: Array, label: Array, k: int) -> None:
     """wrong[i] = whether label[i] is outside the k largest of x[i]. A NaN counts as wrong.
 
     Of equal values the earlier column ranks higher, as in `top_k`.
     """
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         target = max(label[i, 0], 0)
         label_value = x[i, target]
         rank = 0
         for j in lanes(x.shape[1]):
             value = x[i, j]
-            beats = (value > label_value) | ((value == label_value) & (column_numbers(j) < target))
-            rank += where(beats & inside(j), spread(1, value), 0)
+            beats = (value > label_value) | ((value == label_value) & (lane_indices(j) < target))
+            rank += where(beats & lane_mask(j), splat(1, value), 0)
         wrong[i, 0] = lane_sum(rank) >= k or label_value != label_value or label[i, 0] < 0
 
 
 @inline
-def _argmax(x: Array, block: Block) -> int:
+def _argmax(x: Array, block: BlockSize) -> int:
     """The first largest column. As in `top_k`, a NaN is chosen only if it comes first."""
     largest, negated_column = _max(x, block), -len(x)
     for j in blocks(len(x), block):
-        found = where(inside(j) & (x[j] == largest), 0 - column_numbers(j), negated_column)
+        found = where(lane_mask(j) & (x[j] == largest), 0 - lane_indices(j), negated_column)
         negated_column = where(found > negated_column, found, negated_column)
     return -lane_max(negated_column) if x[0] == x[0] else 0
 
 
 @kernel
-def top_id(part: Part, ids: Array, best: Array, x: Array) -> None:
+def top_1(part: Part, ids: Array, best: Array, x: Array) -> None:
     """`top_k` for k = 1, with no branch to mispredict."""
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         is_short = x.shape[1] < LONG_ROW
         column = _argmax(x[i], ONE) if is_short else _argmax(x[i], FOUR)
         ids[i, 0], best[i, 0] = column, x[i, column]
 
 
 @kernel
-def top_ids(part: Part, ids: Array, best: Array, x: Array) -> None:
+def top_k(part: Part, ids: Array, best: Array, x: Array) -> None:
     """The k largest values of each row and their columns, by insertion into a sorted list."""
     k = ids.shape[1]
-    for i in share(part, len(x)):
+    for i in thread_range(part, len(x)):
         first = 0
         for j in lanes(x.shape[1]):
-            if first < k or any_lane(x[i, j] > best[i, k - 1]):
+            if first < k or lane_any(x[i, j] > best[i, k - 1]):
                 for column in range(first, min(first + LANES, x.shape[1])):
                     value, at = x[i, column], min(column, k)
                     while at > 0 and value > best[i, at - 1]:

@@ -5,11 +5,19 @@ With source and target swapped, each kernel is its own gradient.
 
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Block, Part, blocks, cut, kernel, share
-from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE, put
+from paddlish.jit.language import (
+    Array,
+    BlockSize,
+    Part,
+    blocks,
+    kernel,
+    thread_bounds,
+    thread_range,
+)
+from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE, store_or_add
 
 
-class Places(NamedTuple):
+class Strides(NamedTuple):
     """The offset of the first contiguous stretch, and the stride of each loop."""
 
     start: int
@@ -18,7 +26,7 @@ class Places(NamedTuple):
     inner: int
 
 
-class Turns(NamedTuple):
+class TripCounts(NamedTuple):
     outer: int
     middle: int
     inner: int
@@ -28,27 +36,27 @@ class Turns(NamedTuple):
 
 
 @kernel
-def move(
+def strided_copy(
     part: Part,
     y: Array,
     add: bool,
     x: Array,
-    y_strides: Places,
-    x_strides: Places,
-    trips: Turns,
-    block: Block,
+    y_strides: Strides,
+    x_strides: Strides,
+    trips: TripCounts,
+    block: BlockSize,
 ) -> None:
     """Copy `trips.length` contiguous elements of each row, inside three nested strided loops."""
-    for item in share(part, len(y) * trips.bands):
+    for item in thread_range(part, len(y) * trips.bands):
         i = item // trips.bands
-        for a in share(Part(item % trips.bands, trips.bands), trips.outer):
+        for a in thread_range(Part(item % trips.bands, trips.bands), trips.outer):
             for b in range(trips.middle):
                 target = y_strides.start + a * y_strides.outer + b * y_strides.middle
                 source = x_strides.start + a * x_strides.outer + b * x_strides.middle
                 for j in blocks(trips.length, block):
                     for c in range(trips.inner):
                         value = x[i, j + (source + c * x_strides.inner)]
-                        put(y, i, j + (target + c * y_strides.inner), value, add)
+                        store_or_add(y, i, j + (target + c * y_strides.inner), value, add)
 
 
 @kernel
@@ -67,10 +75,10 @@ def copy_spans(
     The shorter span of a pair sets the length.
     """
     splits = max(1, part.total // max(1, len(y_spans)))
-    for item in share(part, len(y_spans) * splits):
+    for item in thread_range(part, len(y_spans) * splits):
         i = item // splits
         rows = min(y_spans[i, 1] - y_spans[i, 0], x_spans[i, 1] - x_spans[i, 0])
-        start, stop = cut(Part(item % splits, splits), rows * width, CACHE_LINE)
+        start, stop = thread_bounds(Part(item % splits, splits), rows * width, CACHE_LINE)
         target = start + (y_spans[i, 1] - rows if to_ends else y_spans[i, 0]) * width
         source = start + (x_spans[i, 1] - rows if to_ends else x_spans[i, 0]) * width
         for j in blocks(stop - start, WIDE):

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Part, convert, kernel, lanes, share
-from paddlish.kernels.cpu.conv.pool2d import if_won
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.jit.language import Array, Part, cast_like, kernel, lanes, thread_range
+from paddlish.kernels.cpu.conv.pool2d import gradient_if_argmax
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.cuda.reductions import grid_stride
 
 
@@ -26,41 +26,41 @@ def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
 
 
 @kernel
-def pick(part: Part, y: Array, x: Array, starts: Array, length: int) -> None:
+def im2col(part: Part, y: Array, x: Array, starts: Array, length: int) -> None:
     """im2col: y[i, k * length + j] = x[i, starts[k] + j], or 0 where starts[k] is negative."""
     size = y.shape[1]
     for at in grid_stride(part, len(y) * size):
         i, j = at // size, at % size
         start = starts[j // length]
-        y[i, j] = x[i, start + j % length] if start >= 0 else convert(0, y[i, j])
+        y[i, j] = x[i, start + j % length] if start >= 0 else cast_like(0, y[i, j])
 
 
-class Steps(NamedTuple):
+class MatrixStrides(NamedTuple):
     """The strides of a matrix that is stored within one row of an array."""
 
     row: int
     column: int
 
 
-class Products(NamedTuple):
+class BmmShape(NamedTuple):
     """The sizes of a batched GEMM, and the strides of its output and operands."""
 
     rows: int
     columns: int
     k: int
-    c: Steps
-    a: Steps
-    b: Steps
+    c: MatrixStrides
+    a: MatrixStrides
+    b: MatrixStrides
 
 
 @kernel
-def multiply_each(part: Part, c: Array, add: bool, a: Array, b: Array, shape: Products) -> None:
+def bmm(part: Part, c: Array, add: bool, a: Array, b: Array, shape: BmmShape) -> None:
     """Batched GEMM (bmm): c[i] (+)= a[i] @ b[i], where each row holds a matrix."""
     size = shape.rows * shape.columns
     for at in grid_stride(part, len(c) * size):
         i, row, column = at // size, at % size // shape.columns, at % shape.columns
         out = row * shape.c.row + column * shape.c.column
-        total = c[i, out] if add else convert(0, c[i, out])
+        total = c[i, out] if add else cast_like(0, c[i, out])
         for k in range(shape.k):
             left = a[i, row * shape.a.row + k * shape.a.column]
             total += left * b[i, k * shape.b.row + column * shape.b.column]
@@ -89,11 +89,11 @@ def max_pool2d_gradient(
     Each pixel gathers its own gradient, so no atomics are needed.
     """
     pixels = len(covering.starts) - 1
-    for item in share(part, len(dx) * pixels):
+    for item in thread_range(part, len(dx) * pixels):
         i, pixel = item // pixels, item % pixels
         for j in lanes(channels):
             total = 0.0
             for k in range(covering.starts[pixel], covering.starts[pixel + 1]):
                 at = j + covering.windows[k] * channels
-                total += if_won(dy, argmax, i, at, pixel)
-            put(dx, i, j + pixel * channels, total, add)
+                total += gradient_if_argmax(dy, argmax, i, at, pixel)
+            store_or_add(dx, i, j + pixel * channels, total, add)

@@ -10,12 +10,12 @@ from paddlish.jit.language import (
     Array,
     Formula,
     Part,
-    column_numbers,
     inline,
     kernel,
+    lane_indices,
     lane_max,
     lanes,
-    share,
+    thread_range,
 )
 
 UNROLL = 16
@@ -41,7 +41,7 @@ def _run_step(body: Any, row: int, sample: int) -> None:
 @kernel
 def run_recurrence(part: Part, body: StepCalls, spans: Array, rows: Array, backward: bool) -> None:
     """Run `body` on each row of each sample, in time order or, if `backward`, in reverse."""
-    for sample in share(part, len(spans)):
+    for sample in thread_range(part, len(spans)):
         first, stop = spans[sample, 0], spans[sample, 1]
         for t in range(first, stop):
             _run_step(body, rows[first + stop - 1 - t if backward else t, 0], sample)
@@ -69,8 +69,8 @@ def gemv_split_k(part: Part, partials: Array, a: Array, b: Array) -> None:
     """
     k_size, width = b.shape
     for j in lanes(partials.shape[1]):
-        partial = min(lane_max(column_numbers(j)), partials.shape[1] - 1) // width
-        k_range = share(Part(partial, partials.shape[1] // width), k_size)
+        partial = min(lane_max(lane_indices(j)), partials.shape[1] - 1) // width
+        k_range = thread_range(Part(partial, partials.shape[1] // width), k_size)
         column, k, total = j + -partial * width, k_range.start, 0.0
         while k + UNROLL <= k_range.stop:
             for ahead in range(UNROLL):

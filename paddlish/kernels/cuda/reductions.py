@@ -5,8 +5,17 @@ No warp loops for long, and the order is fixed, so results are deterministic.
 
 import math
 
-from paddlish.jit.language import Array, Part, as_matrix, convert, inline, kernel, lanes, share
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.jit.language import (
+    Array,
+    Part,
+    as_matrix,
+    cast_like,
+    inline,
+    kernel,
+    lanes,
+    thread_range,
+)
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.cpu.embedding_bag import pooling_scale, weighted
 from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.gather_scatter import row_at
@@ -44,12 +53,12 @@ def limit_partials(partials: Array, rows: Array, limit: int) -> None:
 @kernel
 def partial_sums(part: Part, sums: Array, add: bool, x: Array) -> None:
     """sums[p] (+)= the sum of the p-th of len(sums) equal ranges of the rows of x."""
-    for partial in share(part, len(sums)):
+    for partial in thread_range(part, len(sums)):
         for j in lanes(x.shape[1]):
             total = 0.0
-            for i in share(Part(partial, len(sums)), len(x)):
-                total += convert(x[i, j], sums[partial, j])
-            put(sums, partial, j, total, add)
+            for i in thread_range(Part(partial, len(sums)), len(x)):
+                total += cast_like(x[i, j], sums[partial, j])
+            store_or_add(sums, partial, j, total, add)
 
 
 @kernel
@@ -94,7 +103,7 @@ def segment_sum_gradient(
     weights: Array,
 ) -> None:
     """dx[t] += dy[i] * scale * weights[t], for each row t of span i: a bag with no index."""
-    for tile in share(part, len(tiles)):
+    for tile in thread_range(part, len(tiles)):
         for j in lanes(dx.shape[1]):
             gradient = dy[segment_ids[tile, 0], j] * scales[tile, 0]
             for t in range(tiles[tile, 0], tiles[tile, 1]):
@@ -120,7 +129,7 @@ def scatter_to_argmax(part: Part, dx: Array, dy: Array, argmax: Array, index: Ar
     width, splits = dy.shape[1], len(dy) if index is None else 1
     for at in grid_stride(part, splits * width):
         j = at % width
-        for i in share(Part(at // width, splits), len(dy)):
+        for i in thread_range(Part(at // width, splits), len(dy)):
             row = row_at(index, argmax[i, j], 0) if argmax[i, j] >= 0 else -1
             if row >= 0:
                 dx[row, j] += dy[i, j]
@@ -136,18 +145,18 @@ def crf_partial_gradients(
     dy: Array,
     spans: Array,
     label: Array,
-    params: crf.Chain,
-    state: crf.Trail,
+    params: crf.CrfParameters,
+    state: crf.ForwardState,
 ) -> None:
     """dws[p] = the CRF's weight gradient over the p-th of len(dws) ranges of sequences."""
     tags, width = counts.shape
-    for item in share(part, len(dws) * tags):
+    for item in thread_range(part, len(dws) * tags):
         partial, tag = item // tags, item % tags
         own_counts = as_matrix(partial_counts[partial], tags, width)
-        sequences = share(Part(partial, len(dws)), len(dy))
+        sequences = thread_range(Part(partial, len(dws)), len(dy))
         for j in lanes(width):
             own_counts[tag, j] = counts[tag, j] if partial == 0 else 0.0
-        dw = as_matrix(dws[partial], crf.MOVES + tags, tags)
+        dw = as_matrix(dws[partial], crf.TRANSITIONS + tags, tags)
         first, stop = sequences.start, sequences.stop
         crf.weight_gradient(
             Part(tag, tags),

@@ -7,7 +7,7 @@ With `spans`, entry t of span i adds row i to row index[t]. Without, entry k of 
 slice of that row to row index[i, k].
 """
 
-from paddlish.jit.language import Array, Lanes, Part, Real, inline, kernel, lanes, share
+from paddlish.jit.language import Array, Lanes, Part, Real, inline, kernel, lanes, thread_range
 from paddlish.kernels.cpu.embedding_bag import pooling_scale, weighted
 from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.ragged import span_length
@@ -128,7 +128,7 @@ def add_tiles(
     weights: Array,
 ) -> None:
     """dx[target] += each tile's sum. The second pass has no `entries`, and dy is the partials."""
-    for tile in share(part, len(tiles)):
+    for tile in thread_range(part, len(tiles)):
         target = tiles[tile, TARGET]
         for j in lanes(dx.shape[1]):
             total = 0.0

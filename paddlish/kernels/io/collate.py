@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paddlish.jit.ffi import Int, array_at, foreign
+from paddlish.jit.ffi import CInt, array_at, extern_c
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     blocks,
-    convert,
+    cast_like,
     inline,
     kernel,
     lane_sum,
@@ -42,7 +42,7 @@ _UINT8, _INT16, _UINT16, _INT32, _INT64, _FLOAT32, _FLOAT64 = _DTYPE_CODES
 _SUPPORTED_DTYPES = sum(1 << code for code in _DTYPE_CODES)
 _SWAPPED = ord(">" if np.little_endian else "<")
 _CONTIGUOUS_AND_ALIGNED = 0x101
-_STRIDE = Block(32)
+_STRIDE = BlockSize(32)
 
 
 class CPythonLayout(NamedTuple):
@@ -71,31 +71,31 @@ class CPythonLayout(NamedTuple):
         return CPythonLayout(object.__basicsize__, tuple.__basicsize__, *map(id, types))
 
 
-@foreign
+@extern_c
 def PyIter_Next(iterator: int) -> int: ...
 
 
-@foreign
+@extern_c
 def PyDict_GetItem(mapping: int, key: int) -> int: ...
 
 
-@foreign
-def PyList_Append(items: int, item: int) -> Int: ...
+@extern_c
+def PyList_Append(items: int, item: int) -> CInt: ...
 
 
-@foreign
+@extern_c
 def PyLong_AsDouble(integer: int) -> float: ...
 
 
-@foreign
+@extern_c
 def PyErr_Occurred() -> int: ...
 
 
-@foreign
+@extern_c
 def PyErr_Clear() -> None: ...
 
 
-@foreign
+@extern_c
 def Py_DecRef(owned: int) -> None: ...
 
 
@@ -226,7 +226,7 @@ def _copy_finite(out: Array, source: Array) -> int:
     """out = source. Returns `UNSUPPORTED` unless all are finite."""
     total = 0.0
     for j in blocks(len(out), _STRIDE):
-        out[j] = x = convert(source[j], out[0])
+        out[j] = x = cast_like(source[j], out[0])
         total += x * 0.0  # Only a NaN or an infinity does not vanish.
     return 0 if lane_sum(total) == 0 else UNSUPPORTED
 

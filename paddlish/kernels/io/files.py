@@ -1,6 +1,6 @@
 """Scatter reads of a file in one call. From Python, each read would wait for the GIL."""
 
-from paddlish.jit.ffi import Int, foreign
+from paddlish.jit.ffi import CInt, extern_c
 from paddlish.jit.language import Array, kernel
 
 FAILED, TRUNCATED = 1, 2
@@ -8,20 +8,20 @@ DISK_BLOCK = 4096
 """Direct I/O (O_DIRECT) starts and ends at multiples of this."""
 
 
-@foreign
-def pread(descriptor: Int, address: int, size: int, start: int) -> int: ...
+@extern_c
+def pread(descriptor: CInt, address: int, size: int, start: int) -> int: ...
 
 
-@foreign
-def posix_fadvise(descriptor: Int, start: int, size: int, advice: Int) -> Int: ...
+@extern_c
+def posix_fadvise(descriptor: CInt, start: int, size: int, advice: CInt) -> CInt: ...
 
 
-@foreign
+@extern_c
 def memcpy(target: int, source: int, size: int) -> int: ...
 
 
 @kernel
-def advise(descriptor: Int, advice: Int, ranges: Array) -> None:
+def advise(descriptor: CInt, advice: CInt, ranges: Array) -> None:
     """`posix_fadvise` for each (start, size) in `ranges` [n, 2]."""
     for i in range(len(ranges)):
         posix_fadvise(descriptor, ranges[i, 0], ranges[i, 1], advice)
@@ -29,7 +29,7 @@ def advise(descriptor: Int, advice: Int, ranges: Array) -> None:
 
 @kernel
 def read_ranges(
-    descriptor: Int, ranges: Array, sizes: Array, addresses: Array, bounce: int, capacity: int
+    descriptor: CInt, ranges: Array, sizes: Array, addresses: Array, bounce: int, capacity: int
 ) -> int:
     """Scatter each (start, size) of `ranges` [n, 2] to `addresses` [n, parts], by `sizes`.
 

@@ -2,36 +2,36 @@
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Part,
     blocks,
-    convert,
-    cut,
+    cast_like,
     kernel,
     lanes,
     prefetch,
-    share,
+    thread_bounds,
+    thread_range,
 )
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.ragged import append_span
 
 _PREFETCH_SAMPLES = 24
 """How many samples ahead to prefetch, as a shuffled order defeats the hardware prefetcher."""
-LEAD = 128
+PREFETCH_VALUES = 128
 """How many values of a sample to prefetch. The hardware prefetcher continues from there."""
 _ROWS_AT_ONCE = 8
-_CACHE_LINE = Block(16)
+_CACHE_LINE = BlockSize(16)
 
 
 @kernel
-def locate(ranges: Array, order: Array) -> None:
+def init_ranges(ranges: Array, order: Array) -> None:
     """ranges[i] = [order[i], order[i] + 1): each sample's items at the outermost level."""
     for i in range(len(order)):
         ranges[i, 0], ranges[i, 1] = order[i], order[i] + 1
 
 
 @kernel
-def descend(spans: Array, ranges: Array, offsets: Array) -> int:
+def descend_level(spans: Array, ranges: Array, offsets: Array) -> int:
     """Write the spans of the items in `ranges`, and move the ranges down to the next level."""
     row = 0
     for i in range(len(ranges)):
@@ -46,33 +46,33 @@ def descend(spans: Array, ranges: Array, offsets: Array) -> int:
 
 
 @kernel
-def copy_singles(part: Part, out: Array, values: Array, order: Array) -> None:
+def gather_scalars(part: Part, out: Array, values: Array, order: Array) -> None:
     """out[i] = values[order[i]], for samples of one number each."""
-    for i in share(part, len(order)):
+    for i in thread_range(part, len(order)):
         out[i] = values[order[i]]
 
 
 @kernel
-def copy_rows(part: Part, out: Array, values: Array, order: Array) -> None:
+def gather_rows(part: Part, out: Array, values: Array, order: Array) -> None:
     """out[i, :] = values[order[i], :], with `values` flat. Copying several rows overlaps misses."""
-    start, stop = cut(part, len(out), 1)
+    start, stop = thread_bounds(part, len(out), 1)
     width = out.shape[1]
     for group in range((stop - start + _ROWS_AT_ONCE - 1) // _ROWS_AT_ONCE):
         first = start + group * _ROWS_AT_ONCE
         for j in blocks(width, _CACHE_LINE):
             for i in range(first, min(stop, first + _ROWS_AT_ONCE)):
-                out[i, j] = convert(values[j + order[i] * width], out[0, 0])
+                out[i, j] = cast_like(values[j + order[i] * width], out[0, 0])
 
 
 @kernel
-def copy_ranges(part: Part, out: Array, values: Array, ranges: Array, width: int) -> None:
+def gather_ranges(part: Part, out: Array, values: Array, ranges: Array, width: int) -> None:
     """out = the concatenation of the rows in each of `ranges` [n, 2]. Both arrays are flat."""
-    own_samples = share(part, len(ranges))
+    own_samples = thread_range(part, len(ranges))
     at = end = 0
     for i in range(own_samples.stop):
         end += (ranges[i, 1] - ranges[i, 0]) * width
         at = end if i < own_samples.start else at
-    prefetched = LEAD if end - at > LANES * 2 * len(own_samples) else 2 * LANES
+    prefetched = PREFETCH_VALUES if end - at > LANES * 2 * len(own_samples) else 2 * LANES
     for i in own_samples:
         if i + _PREFETCH_SAMPLES < len(ranges):
             prefetch(values[ranges[i + _PREFETCH_SAMPLES, 0] * width :][:prefetched])
@@ -80,5 +80,5 @@ def copy_ranges(part: Part, out: Array, values: Array, ranges: Array, width: int
         count = (ranges[i, 1] - ranges[i, 0]) * width
         # Full vectors are faster than a masked tail, and the next range overwrites the excess.
         for j in lanes(min((count + LANES - 1) // LANES * LANES, len(source), end - at)):
-            out[j + at] = convert(source[j], out[0])
+            out[j + at] = cast_like(source[j], out[0])
         at += count

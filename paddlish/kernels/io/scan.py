@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     blocks,
+    count_trailing_zeros,
     inline,
     kernel,
-    lane_bits,
-    lowest_bit,
+    lane_bitmask,
     prefetch,
 )
 from paddlish.kernels.io.limits import FLOAT32_MAX
@@ -33,7 +33,7 @@ _MAX_MANTISSA = 10**17
 _EACH_BYTE = 0x0101010101010101
 _HASH_MULTIPLIER = 0x2545F4914F6CDD1D
 _PREFETCH_DISTANCE = 16
-_SCAN_WIDTH = Block(PADDING)
+_SCAN_WIDTH = BlockSize(PADDING)
 
 
 class FieldRanges(NamedTuple):
@@ -53,18 +53,18 @@ def find_fields(starts: Array, stops: Array, text: Array, delimiters: Array, quo
         ends = quotes = 0
         for j in blocks(PADDING, _SCAN_WIDTH):
             x = text[j + at]
-            ends = lane_bits(
+            ends = lane_bitmask(
                 (x == _NEWLINE) | (x == delimiters[0]) | (x == delimiters[1]) | (x == delimiters[2])
             )
-            quotes = lane_bits(x == quote)
+            quotes = lane_bitmask(x == quote)
         # Each bit becomes the parity of the quotes up to it.
         for step in range(6):
             quotes ^= quotes << (1 << step)
         quoted = quotes ^ (quoted >> 63)
         ends &= ~quoted
         while ends:
-            stop = at + lowest_bit(ends)
-            ends ^= 1 << lowest_bit(ends)
+            stop = at + count_trailing_zeros(ends)
+            ends ^= 1 << count_trailing_zeros(ends)
             starts[count], stops[count] = start, stop
             count, start = count + 1, stop + 1
     return count
@@ -159,7 +159,7 @@ def _parse_short(text: Array, at: int, stop: int, point: int, tens: Array) -> fl
     digits = (_load_8_bytes(text, at + is_negative) ^ _ZERO * _EACH_BYTE) << 64 - 8 * size
     decimals, others = 0, _non_digits(digits)
     if others:
-        shift = lowest_bit(others) & ~7
+        shift = count_trailing_zeros(others) & ~7
         if digits >> shift & 0xFF != point ^ _ZERO or size == 1:
             return UNPARSED
         digits = digits & -256 << shift | (digits & ~(-1 << shift)) << 8

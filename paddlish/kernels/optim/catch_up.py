@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 from paddlish.jit.language import Real, inline, where
 from paddlish.kernels import libm
-from paddlish.kernels.optim.step import Rule, adam_ratio, adamax_ratio, root_scale
+from paddlish.kernels.optim.step import Hyperparameters, adam_ratio, adamax_ratio, rsqrt_scale
 
 
-class Passage(NamedTuple):
+class Transition(NamedTuple):
     """w, q and the sum of w over the steps, each as a linear function of the initial w and q."""
 
     ww: float
@@ -31,23 +31,23 @@ class Passage(NamedTuple):
     sq: float
 
 
-REST = Passage(1.0, 0.0, 0.0, 1.0, 0.0, 0.0)
+IDENTITY = Transition(1.0, 0.0, 0.0, 1.0, 0.0, 0.0)
 """No steps at all."""
 
 
-class Gap(NamedTuple):
+class MissedSteps(NamedTuple):
     """The steps that one row has missed."""
 
     steps: int
-    transition: Passage
-    undecayed: Passage
+    transition: Transition
+    undecayed: Transition
     """Under Adam, the transition if u did not decay."""
     lr: float
 
 
 @inline
-def then(first: Passage, second: Passage) -> Passage:
-    return Passage(
+def compose(first: Transition, second: Transition) -> Transition:
+    return Transition(
         second.ww * first.ww + second.wq * first.qw,
         second.ww * first.wq + second.wq * first.qq,
         second.qw * first.ww + second.qq * first.qw,
@@ -61,23 +61,23 @@ def then(first: Passage, second: Passage) -> Passage:
 
 
 @inline
-def coast(
-    w: Real, v: Real, moment1: Real, moment2: Real, missed: Gap, hyper: Rule
+def zero_grad_steps(
+    w: Real, v: Real, moment1: Real, moment2: Real, missed: MissedSteps, hyper: Hyperparameters
 ) -> tuple[Real, Real, Real]:
     t = missed.transition
     return t.ww * w + t.wq * v, t.qw * w + t.qq * v, t.sw * w + t.sq * v
 
 
 @inline
-def coast_adamax(
-    w: Real, v: Real, m: Real, u: Real, missed: Gap, hyper: Rule
+def zero_grad_steps_adamax(
+    w: Real, v: Real, m: Real, u: Real, missed: MissedSteps, hyper: Hyperparameters
 ) -> tuple[Real, Real, Real]:
-    return coast(w, adamax_ratio(m, u, 0.0), m, u, missed, hyper)
+    return zero_grad_steps(w, adamax_ratio(m, u, 0.0), m, u, missed, hyper)
 
 
 @inline
-def coast_adam(
-    w: Real, v: Real, m: Real, u: Real, missed: Gap, hyper: Rule
+def zero_grad_steps_adam(
+    w: Real, v: Real, m: Real, u: Real, missed: MissedSteps, hyper: Hyperparameters
 ) -> tuple[Real, Real, Real]:
     decayed, undecayed = missed.transition, missed.undecayed
     moved = decayed.wq * adam_ratio(
@@ -90,11 +90,11 @@ def coast_adam(
 
 
 @inline
-def decay_adagrad(
-    w: Real, v: Real, moment1: Real, moment2: Real, missed: Gap, hyper: Rule
+def zero_grad_steps_adagrad(
+    w: Real, v: Real, moment1: Real, moment2: Real, missed: MissedSteps, hyper: Hyperparameters
 ) -> tuple[Real, Real, Real]:
     """L2 at a constant learning rate: each element loses its own fixed fraction at every step."""
-    decay = libm.at_most(missed.lr * hyper.l2 * root_scale(moment1, moment2, hyper.epsilon), 1.0)
+    decay = libm.at_most(missed.lr * hyper.l2 * rsqrt_scale(moment1, moment2, hyper.epsilon), 1.0)
     exponent = missed.steps * libm.at_least(libm.log1p(-decay), libm.EXP_LOW)
     half = libm.tanh(-0.5 * exponent)
     total_decay = 2 * half / (1 + half)  # 1 - exp(exponent), with no cancellation.

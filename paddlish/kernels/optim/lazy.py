@@ -16,33 +16,33 @@ from paddlish.jit.language import (
     Lanes,
     Part,
     Real,
-    convert,
+    cast_like,
     inline,
     kernel,
     lanes,
     prefetch,
-    share,
+    thread_range,
 )
-from paddlish.kernels.optim.catch_up import REST, Gap, Passage, then
-from paddlish.kernels.optim.dense import NEW, OLD, recall, remember
-from paddlish.kernels.optim.step import RATE, STEP, Rule, at_step, step
+from paddlish.kernels.optim.catch_up import IDENTITY, MissedSteps, Transition, compose
+from paddlish.kernels.optim.dense import NEW_COUNT, OLD_COUNT, load_state, store_state
+from paddlish.kernels.optim.step import RATE, STEP, Hyperparameters, step, step_constants
 
 PERIOD = 16384
 BLOCK = 128
-PASSAGE = len(Passage._fields)
+TRANSITION_SIZE = len(Transition._fields)
 PREFETCH_DISTANCE = 512
 """How many elements ahead to prefetch: many narrow rows, or a few wide ones."""
 
 
-class Past(NamedTuple):
+class History(NamedTuple):
     time: Array
     """Steps since the history restarted."""
     transitions: Array
     """The two transitions of `MissedSteps`, in a row for each step and then for each block."""
-    fades: Array
+    decay_powers: Array
     """beta1**n and beta2**n, by the number n of idle steps."""
     clock: Array
-    hyper: Rule
+    hyper: Hyperparameters
 
 
 def history_rows(period: int) -> int:
@@ -50,7 +50,7 @@ def history_rows(period: int) -> int:
 
 
 @inline
-def row_ahead(ids: Array, i: int, width: int) -> int:
+def row_to_prefetch(ids: Array, i: int, width: int) -> int:
     return max(ids[min(i + PREFETCH_DISTANCE // (width + 16) + 1, len(ids) - 1), 0], 0)
 
 
@@ -61,28 +61,30 @@ def prefetch_row(table: Array, row: int) -> None:
 
 
 @inline
-def _load(row: Array) -> Passage:
-    return Passage(row[0], row[1], row[2], row[3], row[4], row[5])
+def _load(row: Array) -> Transition:
+    return Transition(row[0], row[1], row[2], row[3], row[4], row[5])
 
 
 @inline
-def _store(row: Array, transition: Passage) -> None:
+def _store(row: Array, transition: Transition) -> None:
     row[0], row[1], row[2], row[3], row[4], row[5] = transition
 
 
 @inline
-def _missed_steps(history: Past, last_seen: Array, row: int) -> Gap:
+def _missed_steps(history: History, last_seen: Array, row: int) -> MissedSteps:
     """Without `last_seen`, nothing happens to an idle row."""
     if last_seen is None:
-        return Gap(0, REST, REST, 0.0)
+        return MissedSteps(0, IDENTITY, IDENTITY, 0.0)
     since = last_seen[row, 0]
     to_block_end, from_block_end = (
         history.transitions[since],
-        history.transitions[len(history.fades) + since // BLOCK],
+        history.transitions[len(history.decay_powers) + since // BLOCK],
     )
-    transition = then(_load(to_block_end), _load(from_block_end))
-    undecayed = then(_load(to_block_end[PASSAGE:]), _load(from_block_end[PASSAGE:]))
-    return Gap(
+    transition = compose(_load(to_block_end), _load(from_block_end))
+    undecayed = compose(
+        _load(to_block_end[TRANSITION_SIZE:]), _load(from_block_end[TRANSITION_SIZE:])
+    )
+    return MissedSteps(
         history.time[0] - since, transition, undecayed, history.clock[RATE] * history.hyper.lr_scale
     )
 
@@ -95,18 +97,17 @@ def _caught_up(
     moment1: Array,
     moment2: Array,
     key: Lanes,
-    missed: Gap,
-    hyper: Rule,
+    missed: MissedSteps,
+    hyper: Hyperparameters,
 ) -> tuple[Real, Real, Real]:
-    return catch_up(
-        w[key], recall(v, key), recall(moment1, key), recall(moment2, key), missed, hyper
-    )  # type: ignore[no-any-return]
+    state = load_state(v, key), load_state(moment1, key), load_state(moment2, key)
+    return catch_up(w[key], state[0], state[1], state[2], missed, hyper)  # type: ignore[no-any-return]
 
 
 @inline
 def _add(sums: Array, key: Lanes, value: Real) -> None:
     if sums is not None:
-        sums[key] += convert(value, sums[key])
+        sums[key] += cast_like(value, sums[key])
 
 
 @kernel
@@ -120,11 +121,11 @@ def read_rows(
     moment1: Array,
     moment2: Array,
     last_seen: Array,
-    history: Past,
+    history: History,
 ) -> None:
     """out[i] = row ids[i], caught up. Pass None for state that `catch_up` does not read."""
-    for i in share(part, len(ids)):
-        ahead = row_ahead(ids, i, w.shape[1])
+    for i in thread_range(part, len(ids)):
+        ahead = row_to_prefetch(ids, i, w.shape[1])
         prefetch_row(last_seen, ahead)
         prefetch_row(w, ahead)
         prefetch_row(v, ahead)
@@ -151,22 +152,22 @@ def read_averages(
     moment1: Array,
     moment2: Array,
     last_seen: Array,
-    history: Past,
+    history: History,
     new: Array,
     old: Array,
     counts: Array,
 ) -> None:
     """out[i] = the model average of row ids[i], including the steps that it missed."""
-    batches = counts[NEW] + counts[OLD]
-    for i in share(part, len(ids)):
+    batches = counts[NEW_COUNT] + counts[OLD_COUNT]
+    for i in thread_range(part, len(ids)):
         row = max(ids[i, 0], 0)
         missed = _missed_steps(history, last_seen, row)
         for j in lanes(out.shape[1]):
             current, _, idle_sum = _caught_up(
                 catch_up, w, v, moment1, moment2, (row, j), missed, history.hyper
             )
-            mean = convert(
-                (old[row, j] + new[row, j] + convert(idle_sum, new[row, j])) / batches, current
+            mean = cast_like(
+                (old[row, j] + new[row, j] + cast_like(idle_sum, new[row, j])) / batches, current
             )
             out[i, j] = 0.0 if ids[i, 0] < 0 else mean if batches else current
 
@@ -184,14 +185,14 @@ def update_rows(
     moment1: Array,
     moment2: Array,
     last_seen: Array,
-    history: Past,
+    history: History,
     sums: Array,
 ) -> None:
     """Step the `rows` that `read_rows` caught up, and write them to the table."""
     hyper = history.hyper
-    constants = at_step(hyper, history.clock[RATE], history.clock[STEP])
-    for i in share(part, len(ids)):
-        ahead = row_ahead(ids, i, w.shape[1])
+    constants = step_constants(hyper, history.clock[RATE], history.clock[STEP])
+    for i in thread_range(part, len(ids)):
+        ahead = row_to_prefetch(ids, i, w.shape[1])
         prefetch_row(w, ahead)
         prefetch_row(v, ahead)
         prefetch_row(moment1, ahead)
@@ -201,38 +202,49 @@ def update_rows(
         if row < 0:
             continue
         missed = _missed_steps(history, last_seen, row)
-        decay1, decay2 = history.fades[missed.steps, 0], history.fades[missed.steps, 1]
+        decay1, decay2 = (
+            history.decay_powers[missed.steps, 0],
+            history.decay_powers[missed.steps, 1],
+        )
         for j in lanes(w.shape[1]):
             key = (row, j)
             _, old_v, idle_sum = _caught_up(catch_up, w, v, moment1, moment2, key, missed, hyper)
-            old_moment1, old_moment2 = decay1 * recall(moment1, key), decay2 * recall(moment2, key)
+            old_moment1, old_moment2 = (
+                decay1 * load_state(moment1, key),
+                decay2 * load_state(moment2, key),
+            )
             new_w, new_v, new_moment1, new_moment2 = step(
                 method, rows[i, j], old_v, old_moment1, old_moment2, g[i, j], hyper, constants, 0
             )
             w[key] = new_w
-            remember(v, key, new_v)
-            remember(moment1, key, new_moment1)
-            remember(moment2, key, new_moment2)
+            store_state(v, key, new_v)
+            store_state(moment1, key, new_moment1)
+            store_state(moment2, key, new_moment2)
             _add(sums, key, idle_sum + new_w)
-        remember(last_seen, (row, 0), history.time[0] + 1)
+        store_state(last_seen, (row, 0), history.time[0] + 1)
 
 
 @kernel
-def begin_passages(history: Past, time: int) -> None:
+def begin_transitions(history: History, time: int) -> None:
     """Reset the transitions that start at step `time` to the identity."""
     for variant in range(2):
-        _store(history.transitions[time, variant * PASSAGE :], REST)
-        _store(history.transitions[len(history.fades) + time // BLOCK, variant * PASSAGE :], REST)
+        _store(history.transitions[time, variant * TRANSITION_SIZE :], IDENTITY)
+        _store(
+            history.transitions[
+                len(history.decay_powers) + time // BLOCK, variant * TRANSITION_SIZE :
+            ],
+            IDENTITY,
+        )
 
 
 @kernel
-def extend_history(part: Part, history: Past, idle_ratio: float, is_adam: bool) -> None:
+def extend_history(part: Part, history: History, idle_ratio: float, is_adam: bool) -> None:
     """Compose this step onto the open transitions.
 
     `idle_ratio` is the ratio of each idle step to the one before; negative but for Adam and Adamax.
     """
     hyper, transitions, time = history.hyper, history.transitions, history.time[0]
-    constants = at_step(hyper, history.clock[RATE], history.clock[STEP])
+    constants = step_constants(hyper, history.clock[RATE], history.clock[STEP])
     decay = min(constants.lr * hyper.l2, 1.0)
     for variant in range(2 if is_adam else 1):
         wq, qw, qq = hyper.momentum, -decay, hyper.momentum
@@ -244,15 +256,15 @@ def extend_history(part: Part, history: Past, idle_ratio: float, is_adam: bool) 
                 * (constants.bias_correction2 if is_adam else 1.0)
                 * qq
             )
-        transition = Passage(1 - decay, wq, qw, qq, 1 - decay, wq)
-        for back in share(part, time % BLOCK + 1):
-            row = transitions[time - back, variant * PASSAGE :]
-            _store(row, then(_load(row), transition))
-        for block in share(part, time // BLOCK):
-            row = transitions[len(history.fades) + block, variant * PASSAGE :]
-            _store(row, then(_load(row), transition))
+        transition = Transition(1 - decay, wq, qw, qq, 1 - decay, wq)
+        for back in thread_range(part, time % BLOCK + 1):
+            row = transitions[time - back, variant * TRANSITION_SIZE :]
+            _store(row, compose(_load(row), transition))
+        for block in thread_range(part, time // BLOCK):
+            row = transitions[len(history.decay_powers) + block, variant * TRANSITION_SIZE :]
+            _store(row, compose(_load(row), transition))
     if part.number == 0:
-        begin_passages(history, time + 1)
+        begin_transitions(history, time + 1)
 
 
 @kernel
@@ -263,9 +275,9 @@ def count_step(time: Array, fades: Array) -> int:
 
 
 @kernel
-def record_step(history: Past, idle_ratio: float, is_adam: bool) -> int:
+def record_step(history: History, idle_ratio: float, is_adam: bool) -> int:
     extend_history(Part(0, 1), history, idle_ratio, is_adam)
-    return count_step(history.time, history.fades)
+    return count_step(history.time, history.decay_powers)
 
 
 @kernel
@@ -277,24 +289,28 @@ def catch_up_all(
     moment1: Array,
     moment2: Array,
     last_seen: Array,
-    history: Past,
+    history: History,
     sums: Array,
 ) -> None:
-    for row in share(part, len(w)):
+    for row in thread_range(part, len(w)):
         missed = _missed_steps(history, last_seen, row)
         for j in lanes(w.shape[1]):
             key = (row, j)
             w[key], new_v, idle_sum = _caught_up(
                 catch_up, w, v, moment1, moment2, key, missed, history.hyper
             )
-            remember(v, key, new_v)
-            remember(moment1, key, history.fades[missed.steps, 0] * recall(moment1, key))
-            remember(moment2, key, history.fades[missed.steps, 1] * recall(moment2, key))
+            store_state(v, key, new_v)
+            store_state(
+                moment1, key, history.decay_powers[missed.steps, 0] * load_state(moment1, key)
+            )
+            store_state(
+                moment2, key, history.decay_powers[missed.steps, 1] * load_state(moment2, key)
+            )
             _add(sums, key, idle_sum)
         last_seen[row, 0] = 0
 
 
 @kernel
-def restart_history(history: Past) -> None:
+def restart_history(history: History) -> None:
     history.time[0] = 0
-    begin_passages(history, 0)
+    begin_transitions(history, 0)

@@ -4,10 +4,28 @@
 up to which weight decay has been applied to every row.
 """
 
-from paddlish.jit.language import Array, Formula, Lanes, Part, Real, inline, kernel, lanes, share
-from paddlish.kernels.optim.dense import recall, remember
-from paddlish.kernels.optim.lazy import prefetch_row, row_ahead
-from paddlish.kernels.optim.step import RATE, STEP, Now, Rule, at_step, shrink, step
+from paddlish.jit.language import (
+    Array,
+    Formula,
+    Lanes,
+    Part,
+    Real,
+    inline,
+    kernel,
+    lanes,
+    thread_range,
+)
+from paddlish.kernels.optim.dense import load_state, store_state
+from paddlish.kernels.optim.lazy import prefetch_row, row_to_prefetch
+from paddlish.kernels.optim.step import (
+    RATE,
+    STEP,
+    Hyperparameters,
+    StepConstants,
+    proximal_decay,
+    step,
+    step_constants,
+)
 
 
 @inline
@@ -18,7 +36,7 @@ def _idle_distance(momentum: float, batches: int) -> float:
 
 @inline
 def _pending_step_size(
-    last_step: int, decayed_until: Array, hyper: Rule, clock: Array, always_scaled: bool
+    last_step: int, decayed_until: Array, hyper: Hyperparameters, clock: Array, always_scaled: bool
 ) -> float:
     """lr * the steps of decay pending for a row. A row never updated has no adaptive scale yet."""
     batches = clock[STEP] - max(last_step, decayed_until[0]) if last_step or always_scaled else 0
@@ -33,10 +51,12 @@ def _decayed(
     moment2: Array,
     key: Lanes,
     step_size: float,
-    hyper: Rule,
+    hyper: Hyperparameters,
 ) -> Real:
-    return shrink(
-        w[key], step_size * scale(recall(moment1, key), recall(moment2, key), hyper.epsilon), hyper
+    return proximal_decay(
+        w[key],
+        step_size * scale(load_state(moment1, key), load_state(moment2, key), hyper.epsilon),
+        hyper,
     )
 
 
@@ -52,14 +72,14 @@ def update_rows(
     moment2: Array,
     last_step: Array,
     decayed_until: Array,
-    hyper: Rule,
+    hyper: Hyperparameters,
     clock: Array,
     sparse_momentum: bool,
 ) -> None:
-    base = at_step(hyper, clock[RATE], clock[STEP])
+    base = step_constants(hyper, clock[RATE], clock[STEP])
     t = int(clock[STEP])
-    for i in share(part, len(ids)):
-        ahead = row_ahead(ids, i, w.shape[1])
+    for i in thread_range(part, len(ids)):
+        ahead = row_to_prefetch(ids, i, w.shape[1])
         prefetch_row(last_step, ahead)
         prefetch_row(v, ahead)
         prefetch_row(moment1, ahead)
@@ -69,7 +89,7 @@ def update_rows(
             continue
         elapsed = t - last_step[row, 0]
         decay = hyper.beta1**elapsed if hyper.beta1 < 1 else 1.0
-        constants = Now(
+        constants = StepConstants(
             base.lr, decay, decay, 1 - hyper.beta1 if last_step[row, 0] else 1.0, 1.0, 1.0
         )
         distance, velocity_decay = (
@@ -80,27 +100,27 @@ def update_rows(
         pending_decay_steps = t - max(last_step[row, 0], decayed_until[0])
         for j in lanes(w.shape[1]):
             key = (row, j)
-            velocity = recall(v, key)
+            velocity = load_state(v, key)
             moved = w[key] + distance * velocity
             w[key], new_v, new_moment1, new_moment2 = step(
                 method,
                 moved,
                 velocity_decay * velocity,
-                recall(moment1, key),
-                recall(moment2, key),
+                load_state(moment1, key),
+                load_state(moment2, key),
                 g[i, j],
                 hyper,
                 constants,
                 pending_decay_steps,
             )
-            remember(v, key, new_v)
-            remember(moment1, key, new_moment1)
-            remember(moment2, key, new_moment2)
+            store_state(v, key, new_v)
+            store_state(moment1, key, new_moment1)
+            store_state(moment2, key, new_moment2)
         last_step[row, 0] = t
 
 
 @kernel
-def read_settled(
+def read_materialized(
     part: Part,
     scale: Formula,
     out: Array,
@@ -111,12 +131,12 @@ def read_settled(
     moment2: Array,
     last_step: Array,
     decayed_until: Array,
-    hyper: Rule,
+    hyper: Hyperparameters,
     clock: Array,
     sparse_momentum: bool,
 ) -> None:
     """Rows as they would be with their pending weight decay and momentum steps applied."""
-    for i in share(part, len(ids)):
+    for i in thread_range(part, len(ids)):
         row = max(ids[i, 0], 0)
         step_size = _pending_step_size(
             last_step[row, 0], decayed_until, hyper, clock, moment1 is None
@@ -129,12 +149,12 @@ def read_settled(
         for j in lanes(w.shape[1]):
             value = _decayed(
                 scale, w, moment1, moment2, (row, j), step_size, hyper
-            ) + distance * recall(v, (row, j))
+            ) + distance * load_state(v, (row, j))
             out[i, j] = value if ids[i, 0] >= 0 else 0.0
 
 
 @kernel
-def pay_decay(
+def apply_pending_decay(
     part: Part,
     scale: Formula,
     w: Array,
@@ -142,10 +162,10 @@ def pay_decay(
     moment2: Array,
     last_step: Array,
     decayed_until: Array,
-    hyper: Rule,
+    hyper: Hyperparameters,
     clock: Array,
 ) -> None:
-    for row in share(part, len(w)):
+    for row in thread_range(part, len(w)):
         step_size = _pending_step_size(
             last_step[row, 0], decayed_until, hyper, clock, moment1 is None
         )

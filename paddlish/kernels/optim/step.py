@@ -13,10 +13,10 @@ from paddlish.jit.language import Formula, Real, inline, sqrt, where
 from paddlish.kernels.libm import at_least, at_most, clamp
 
 # The entries of a learner's clock: this batch's scheduled learning rate, and its step from 1.
-RATE, STEP, CLOCK_CELLS = range(3)
+RATE, STEP, CLOCK_SIZE = range(3)
 
 
-class Rule(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The optimizer's settings for one parameter."""
 
     lr_scale: float
@@ -31,7 +31,7 @@ class Rule(NamedTuple):
     epsilon: float
 
 
-class Now(NamedTuple):
+class StepConstants(NamedTuple):
     """The values that are the same for all elements in one step."""
 
     lr: float
@@ -44,10 +44,10 @@ class Now(NamedTuple):
 
 
 @inline
-def at_step(hyper: Rule, lr: float, step: float) -> Now:
+def step_constants(hyper: Hyperparameters, lr: float, step: float) -> StepConstants:
     square_weight = 1.0 if step == 1 else 1 - hyper.beta1
     bias_correction1 = 1 / (1 - hyper.beta1**step) if hyper.beta1 < 1 else 1.0
-    return Now(
+    return StepConstants(
         lr * hyper.lr_scale,
         hyper.beta1,
         hyper.beta2,
@@ -63,7 +63,7 @@ def unit_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
 
 
 @inline
-def root_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
+def rsqrt_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
     return 1 / sqrt(moment1 + epsilon)
 
 
@@ -74,30 +74,30 @@ def centered_rsqrt_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
 
 @inline
 def sgd(
-    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
 ) -> tuple[Real, Real, Real, Real]:
     return g, 1.0, moment1, moment2
 
 
 @inline
 def adagrad(
-    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
 ) -> tuple[Real, Real, Real, Real]:
     moment1 = moment1 + g * g
-    return g, root_scale(moment1, moment2, hyper.epsilon), moment1, moment2
+    return g, rsqrt_scale(moment1, moment2, hyper.epsilon), moment1, moment2
 
 
 @inline
 def decayed_adagrad(
-    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
 ) -> tuple[Real, Real, Real, Real]:
     moment1 = constants.beta1 * moment1 + constants.square_weight * g * g
-    return g, root_scale(moment1, moment2, hyper.epsilon), moment1, moment2
+    return g, rsqrt_scale(moment1, moment2, hyper.epsilon), moment1, moment2
 
 
 @inline
 def rmsprop(
-    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
 ) -> tuple[Real, Real, Real, Real]:
     moment1 = constants.beta1 * moment1 + constants.square_weight * g * g
     moment2 = constants.beta2 * moment2 + (1 - hyper.beta2) * g
@@ -106,7 +106,7 @@ def rmsprop(
 
 @inline
 def adadelta(
-    g: Real, moment1: Real, moment2: Real, hyper: Rule, constants: Now
+    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
 ) -> tuple[Real, Real, Real, Real]:
     moment1 = constants.beta1 * moment1 + (1 - hyper.beta1) * g * g
     s = sqrt((moment2 + hyper.epsilon) / (moment1 + hyper.epsilon))
@@ -119,7 +119,9 @@ def adam_ratio(m: Real, u: Real, epsilon: float) -> Real:
 
 
 @inline
-def adam(g: Real, m: Real, u: Real, hyper: Rule, constants: Now) -> tuple[Real, Real, Real, Real]:
+def adam(
+    g: Real, m: Real, u: Real, hyper: Hyperparameters, constants: StepConstants
+) -> tuple[Real, Real, Real, Real]:
     m = constants.beta1 * m + (1 - hyper.beta1) * g
     u = constants.beta2 * u + (1 - hyper.beta2) * g * g
     return (
@@ -136,7 +138,9 @@ def adamax_ratio(m: Real, u: Real, epsilon: float) -> Real:
 
 
 @inline
-def adamax(g: Real, m: Real, u: Real, hyper: Rule, constants: Now) -> tuple[Real, Real, Real, Real]:
+def adamax(
+    g: Real, m: Real, u: Real, hyper: Hyperparameters, constants: StepConstants
+) -> tuple[Real, Real, Real, Real]:
     m = constants.beta1 * m + (1 - hyper.beta1) * g
     u = at_least(abs(g), constants.beta2 * u)
     return constants.bias_correction1 * adamax_ratio(m, u, 0.0), 1.0, m, u
@@ -144,7 +148,7 @@ def adamax(g: Real, m: Real, u: Real, hyper: Rule, constants: Now) -> tuple[Real
 
 class Method(NamedTuple):
     formula: Formula
-    statistics: int
+    moment_count: int
     """How many of moment1 and moment2 it keeps."""
     scale: Formula | None = None
     """The latest s, from the moments. Only methods that have one honour `sparse_update`."""
@@ -154,8 +158,8 @@ class Method(NamedTuple):
 
 METHODS = {
     "momentum": Method(sgd, 0, scale=unit_scale),
-    "adagrad": Method(adagrad, 1, scale=root_scale),
-    "decayed_adagrad": Method(decayed_adagrad, 1, scale=root_scale),
+    "adagrad": Method(adagrad, 1, scale=rsqrt_scale),
+    "decayed_adagrad": Method(decayed_adagrad, 1, scale=rsqrt_scale),
     "rmsprop": Method(rmsprop, 2, scale=centered_rsqrt_scale),
     "adadelta": Method(adadelta, 2),
     "adam": Method(adam, 2, ratio=adam_ratio),
@@ -164,7 +168,7 @@ METHODS = {
 
 
 @inline
-def shrink(w: Real, step_size: Real, hyper: Rule) -> Real:
+def proximal_decay(w: Real, step_size: Real, hyper: Hyperparameters) -> Real:
     """Proximal L1 and L2 decay for `step_size`, which is lr * s * the number of steps."""
     threshold = step_size * hyper.l1
     return (w - clamp(w, -threshold, threshold)) / (1 + step_size * hyper.l2)
@@ -178,8 +182,8 @@ def step(
     moment1: Real,
     moment2: Real,
     g: Real,
-    hyper: Rule,
-    constants: Now,
+    hyper: Hyperparameters,
+    constants: StepConstants,
     pending_decay_steps: int,
 ) -> tuple[Real, Real, Real, Real]:
     """One update. With `pending_decay_steps`, weight decay is `proximal_decay` after the step."""
@@ -189,7 +193,7 @@ def step(
     step_size = constants.lr * s
     v = hyper.momentum * v - step_size * direction
     if pending_decay_steps:
-        return shrink(w + v, pending_decay_steps * step_size, hyper), v, moment1, moment2
+        return proximal_decay(w + v, pending_decay_steps * step_size, hyper), v, moment1, moment2
     if hyper.l2:
         v -= at_most(step_size * hyper.l2, 1.0) * w  # Decay never overshoots zero.
     return w + v, v, moment1, moment2

@@ -74,6 +74,6 @@ def instance_arg(value: Any, cls: type[_T], what: str, example: str) -> _T:
     raise ConfigError(f"{what} must be {example}, got {got}")
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """One item, or a list or tuple of them, as a list."""
     return list(value) if isinstance(value, list | tuple) else [value]

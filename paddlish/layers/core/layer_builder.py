@@ -38,7 +38,7 @@ def check_layer(value: Any, consumer: object) -> LayerOutput:
     return layer
 
 
-class Draft:
+class LayerBuilder:
     """Builds one layer: its name, inputs and parameters, and the function that computes it.
 
     `function` is the layer function's name, as errors show it. Without a `name`, the layer is
@@ -75,7 +75,7 @@ class Draft:
 
     def add_input_list(self, inputs: Layers) -> list[LayerOutput]:
         """Append an argument that is one layer or a non-empty list, and return it as a list."""
-        layers = arguments.listed(inputs)
+        layers = arguments.as_list(inputs)
         self.require(bool(layers), "needs at least one input")
         self.add_inputs(*layers)
         return layers
@@ -158,7 +158,7 @@ class Draft:
             for i, (shape, attr) in enumerate(zip(shapes, per_input, strict=True))
         ]
 
-    def bias(
+    def create_bias(
         self, attr: BiasAttr, size: int, *, default: bool, std: float | None = None
     ) -> Parameter | None:
         """The bias parameter, or None. The caller applies it, as with `finish(bias=...)`.
@@ -214,7 +214,7 @@ class Draft:
         def expand(*values: Value, **options: int) -> Value:
             computed = compute(*values, **options)
             total = fn.add(computed, fn.weight(bias)) if bias else computed
-            y = fn.dropout(fn.activate(activation.name, total), extra.drop_rate or 0)
+            y = fn.dropout(fn.activation(activation.name, total), extra.drop_rate or 0)
             if extra.error_clipping_threshold:
                 y = fn.unary("clip_gradient", y, extra.error_clipping_threshold)
             if y is not computed:
@@ -262,8 +262,8 @@ class Draft:
         def expand(*values: Value) -> Value:
             cost = compute(*values[:count])
             if weight is not None:
-                cost = fn.multiply(cost, fn.detach(fn.dense(values[count], 1, "its weight")))
-            return fn.objective(cost, scale)
+                cost = fn.mul(cost, fn.detach(fn.check_dense(values[count], 1, "its weight")))
+            return fn.loss(cost, scale)
 
         self.output.is_cost = True
         return self.finish(1, expand, attr=attr, keep_image_shape=False)

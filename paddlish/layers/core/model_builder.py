@@ -15,7 +15,7 @@ from paddlish.graph.model import Call, Evaluator, Layer, Model
 from paddlish.graph.settings import DataSource, Settings
 from paddlish.layers.activations import BaseActivation, LinearActivation
 from paddlish.layers.core.parameters import ParameterRegistry
-from paddlish.user_code import place_of
+from paddlish.user_code import format_location
 
 _PACKAGE = str(Path(__file__).parents[2] / "_")[:-1]
 
@@ -97,7 +97,7 @@ class ModelBuilder:
             frame = frame.f_back
         if frame is None:
             return self.path
-        return place_of(
+        return format_location(
             FrameSummary(frame.f_code.co_filename, frame.f_lineno, "", lookup_line=False)
         )
 

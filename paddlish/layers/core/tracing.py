@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer
-from paddlish.layers.core.arguments import listed
+from paddlish.layers.core.arguments import as_list
 from paddlish.layers.core.model_builder import ModelBuilder, current_builder, tracing_builder
 from paddlish.layers.core.type_checks import checking_types
 
@@ -131,7 +131,7 @@ def _named_arguments(bound: inspect.BoundArguments) -> dict[str, Any]:
             named |= value
         elif kind is inspect.Parameter.VAR_POSITIONAL and named:
             first = next(iter(named))
-            named[first] = [*listed(named[first]), *value]
+            named[first] = [*as_list(named[first]), *value]
         else:
             named[name] = value
     return {name: _snapshot(value) for name, value in named.items()}

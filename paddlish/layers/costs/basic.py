@@ -8,7 +8,7 @@ from paddlish.graph.functional import labels, selected_columns
 from paddlish.graph.ir import Kind, Value
 from paddlish.layers.activations import SoftmaxActivation
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators.basic import classification_error_evaluator
 
@@ -39,7 +39,7 @@ def clamped_logistic(z: Value, target: Value) -> Value:
 def _by_column(formula: str, x: Value, label: Value) -> Value:
     """The sum over the columns of a formula of the prediction and the label."""
     x = selected_columns.as_dense(x, label.width)
-    return fn.row_sum(fn.binary(formula, x, labels.dense_rows(label, x)))
+    return fn.row_sum(fn.binary(formula, x, labels.to_dense(label, x)))
 
 
 def mse_cost(
@@ -53,10 +53,10 @@ def mse_cost(
 
     PyTorch: `nn.MSELoss(reduction="sum")`.
     """
-    layer = Draft("mse_cost", name, input, label)
+    layer = LayerBuilder("mse_cost", name, input, label)
 
     def compute(x: Value, target: Value) -> Value:
-        fn.expect(target, Kind.REAL, Kind.SPARSE, role="its label")
+        fn.check_kind(target, Kind.DENSE, Kind.SPARSE, role="its label")
         return _by_column("squared_error", x, target)
 
     return layer.finish_cost(compute, weight=weight, attr=layer_attr)
@@ -77,7 +77,7 @@ def cross_entropy(
 
     The input holds probabilities, not logits. PyTorch: `nn.NLLLoss` of their logarithm.
     """
-    layer = Draft("cross_entropy", name, input, label)
+    layer = LayerBuilder("cross_entropy", name, input, label)
     return layer.finish_cost(
         selected_columns.cross_entropy, weight=weight, coeff=coeff, attr=layer_attr
     )
@@ -98,13 +98,13 @@ def classification_cost(
 
     PyTorch: `nn.CrossEntropyLoss`, which includes the softmax.
     """
-    layer = Draft("classification_cost", name, input, label, name_prefix="cost")
+    layer = LayerBuilder("classification_cost", name, input, label, name_prefix="cost")
     layer.require(
         isinstance(input.activation, SoftmaxActivation),
         f"needs an input with SoftmaxActivation(), but {input} has {input.activation}",
     )
     cost = layer.finish_cost(selected_columns.cross_entropy, weight=weight, attr=layer_attr)
-    functions = arguments.listed(evaluator)
+    functions = arguments.as_list(evaluator)
     layer.require(
         all(map(inspect.isfunction, functions)),
         f"needs functions such as auc_evaluator as its evaluator, got {evaluator!r}",
@@ -130,7 +130,7 @@ def cross_entropy_with_selfnorm(
 
     Cross entropy with a self-normalization penalty.
     """
-    layer = Draft("cross_entropy_with_selfnorm", name, input, label)
+    layer = LayerBuilder("cross_entropy_with_selfnorm", name, input, label)
     alpha = layer.float_arg(softmax_selfnorm_alpha, "softmax_selfnorm_alpha")
 
     def compute(p: Value, target: Value) -> Value:
@@ -154,7 +154,7 @@ def multi_binary_label_cross_entropy(
 
     Multi-label binary cross entropy. PyTorch: `nn.BCELoss(reduction="sum")`.
     """
-    layer = Draft("multi_binary_label_cross_entropy", name, input, label)
+    layer = LayerBuilder("multi_binary_label_cross_entropy", name, input, label)
 
     def compute(p: Value, target: Value) -> Value:
         return _by_column("bernoulli", selected_columns.as_dense(p, label.size), target)
@@ -175,12 +175,12 @@ def huber_cost(
 
     This is the modified Huber loss for classification, not PyTorch's `nn.HuberLoss`.
     """
-    layer = Draft("huber_cost", name, input, label)
+    layer = LayerBuilder("huber_cost", name, input, label)
     layer.require(input.size == 1, f"needs an input of size 1, got {input.size}")
 
     def compute(x: Value, target: Value) -> Value:
-        sign = fn.affine(labels.binary_label(target, fn.dense(x, 1)), 2, -1)
-        return fn.unary("huber", fn.multiply(x, sign))
+        sign = fn.affine(labels.binary_label(target, fn.check_dense(x, 1)), 2, -1)
+        return fn.unary("huber", fn.mul(x, sign))
 
     return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
 
@@ -200,13 +200,15 @@ def rank_cost(
 
     The pairwise loss of RankNet.
     """
-    layer = Draft("rank_cost", name, left, right, label)
+    layer = LayerBuilder("rank_cost", name, left, right, label)
     layer.require(
         left.size == right.size == 1, f"needs scores of size 1, got {left.size} and {right.size}"
     )
 
     def compute(a: Value, b: Value, target: Value) -> Value:
-        difference = fn.binary("subtract", fn.dense(a, 1, "left"), fn.dense(b, 1, "right"))
+        difference = fn.binary(
+            "subtract", fn.check_dense(a, 1, "left"), fn.check_dense(b, 1, "right")
+        )
         return clamped_logistic(difference, labels.binary_label(target, difference))
 
     return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
@@ -216,4 +218,6 @@ def sum_cost(
     input: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
     """The sum of x."""
-    return Draft("sum_cost", name, input).finish_cost(selected_columns.row_sum, attr=layer_attr)
+    return LayerBuilder("sum_cost", name, input).finish_cost(
+        selected_columns.row_sum, attr=layer_attr
+    )

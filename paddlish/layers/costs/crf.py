@@ -5,13 +5,13 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Value, apply
 from paddlish.graph.model import Parameter
-from paddlish.layers.core.layer_builder import Attr, Draft, LayerAttr
+from paddlish.layers.core.layer_builder import Attr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = ["crf_decoding_layer", "crf_layer"]
 
 
-def _transitions(layer: Draft, size: int | None, attr: Attr) -> Parameter:
+def _transitions(layer: LayerBuilder, size: int | None, attr: Attr) -> Parameter:
     tags = layer.inputs[0].size
     given = tags if size is None else layer.int_arg(size, "size")
     layer.require(given == tags, f"of size {given} needs an input of size {given}, got {tags}")
@@ -20,11 +20,11 @@ def _transitions(layer: Draft, size: int | None, attr: Attr) -> Parameter:
 
 
 def _crf_inputs(x: Value, w: Parameter) -> list[Value]:
-    return [fn.dense(x, w.shape[1]), ragged.sequence_spans(x.rows), fn.weight(w)]
+    return [fn.check_dense(x, w.shape[1]), ragged.sequence_spans(x.rows), fn.weight(w)]
 
 
-def best_path(x: Value, w: Parameter) -> Value:
-    path = apply(ops.CrfPath(), _crf_inputs(x, w), x.rows, 1, Kind.IDS)
+def viterbi_path(x: Value, w: Parameter) -> Value:
+    path = apply(ops.CrfDecode(), _crf_inputs(x, w), x.rows, 1, Kind.IDS)
     path.id_range = x.width
     return path
 
@@ -46,7 +46,7 @@ def crf_layer(
     row 0 at its first tag, row 1 at its last, and row 2 + i, column j for a transition from i to
     j. `weight` has one number for each sequence. `coeff` scales the gradient alone.
     """
-    layer = Draft("crf_layer", name, input, label)
+    layer = LayerBuilder("crf_layer", name, input, label)
     layer.common_size(input, label)
     w = _transitions(layer, size, param_attr)
 
@@ -70,14 +70,14 @@ def crf_decoding_layer(
     Share the parameter by naming it. With a `label`, each token also has a value, 1 if its tag is
     wrong and 0 if it is right, which `sum_evaluator` and the prediction file use.
     """
-    layer = Draft("crf_decoding_layer", name, input, *filter(None, [label]))
+    layer = LayerBuilder("crf_decoding_layer", name, input, *filter(None, [label]))
     w = _transitions(layer, size, param_attr)
 
     def compute(x: Value, tags: Value | None = None) -> Value:
-        path = best_path(x, w)
+        path = viterbi_path(x, w)
         if tags:
             pair = [path, fn.class_label(tags, x)]
-            path.extras["value"] = apply(ops.Differs(), pair, x.rows, 1)
+            path.extras["value"] = apply(ops.NotEqual(), pair, x.rows, 1)
         return path
 
     return layer.finish(input.size, compute, attr=layer_attr, keep_image_shape=False)

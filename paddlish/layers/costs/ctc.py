@@ -6,7 +6,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Value, apply
 from paddlish.layers.activations import LinearActivation
-from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = ["ctc_layer", "warp_ctc_layer"]
@@ -19,7 +19,7 @@ def label_spans(label: Value) -> Value:
     return ragged.sample_spans(label.rows)
 
 
-def _ctc_classes(layer: Draft, size: int | None) -> int:
+def _ctc_classes(layer: LayerBuilder, size: int | None) -> int:
     input, label = layer.inputs
     classes = label.size + 1
     wanted = f"{classes}, which is the label's size and one for the blank"
@@ -32,7 +32,7 @@ def _ctc_classes(layer: Draft, size: int | None) -> int:
 
 def _ctc(p: Value, label: Value, blank: int, norm_by_times: bool) -> Value:
     limit = p.width - (blank == p.width - 1)
-    fn.ids_below(label, limit, "the number of classes other than the blank", role="its label")
+    fn.check_ids_below(label, limit, "the number of classes other than the blank", role="its label")
     logits = fn.detach(p.node.input(0)) if isinstance(p.op, ops.Softmax) else None
     inputs = [p, ragged.sequence_spans(p.rows), label, label_spans(label), logits]
     return apply(ops.CtcCost(blank, bool(norm_by_times)), inputs, p.rows.root, 1)
@@ -54,10 +54,11 @@ def ctc_layer(
 
     PyTorch: `nn.CTCLoss(zero_infinity=True)`, which takes log-probabilities.
     """
-    layer = Draft("ctc_layer", name, input, label)
+    layer = LayerBuilder("ctc_layer", name, input, label)
     classes = _ctc_classes(layer, size)
     return layer.finish_cost(
-        lambda p, ids: _ctc(fn.dense(p, classes), ids, classes - 1, norm_by_times), attr=layer_attr
+        lambda p, ids: _ctc(fn.check_dense(p, classes), ids, classes - 1, norm_by_times),
+        attr=layer_attr,
     )
 
 
@@ -74,7 +75,7 @@ def warp_ctc_layer(
 
     The label's ids are class numbers as they stand, so none may be `blank`.
     """
-    layer = Draft("warp_ctc_layer", name, input, label)
+    layer = LayerBuilder("warp_ctc_layer", name, input, label)
     classes, blank = _ctc_classes(layer, size), layer.int_arg(blank, "blank", minimum=0)
     layer.require(blank < classes, f"needs a blank below its size, {classes}, got {blank}")
     layer.require(
@@ -84,6 +85,6 @@ def warp_ctc_layer(
     )
 
     def compute(x: Value, ids: Value) -> Value:
-        return _ctc(fn.activate("softmax", fn.dense(x, classes)), ids, blank, norm_by_times)
+        return _ctc(fn.activation("softmax", fn.check_dense(x, classes)), ids, blank, norm_by_times)
 
     return layer.finish_cost(compute, attr=layer_attr)

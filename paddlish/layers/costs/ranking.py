@@ -5,7 +5,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Value, apply
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = ["lambda_cost"]
@@ -27,7 +27,7 @@ def lambda_cost(
     |(g[i] - g[j]) * (d[i] - d[j])| / (best DCG * (1 + exp(input[i] - input[j]))).
     Unless `max_sort_size` is -1, the ranks from there on have no discount.
     """
-    layer = Draft("lambda_cost", name, input, score)
+    layer = LayerBuilder("lambda_cost", name, input, score)
     for given, role in ((input, "an input"), (score, "a score")):
         layer.require(given.size == 1, f"needs {role} of size 1, got {given.size}")
     ndcg_k = layer.int_arg(NDCG_num, "NDCG_num")
@@ -38,8 +38,10 @@ def lambda_cost(
         )
 
     def compute(x: Value, scores: Value) -> Value:
-        spans = ragged.sequence_spans(fn.dense(x, 1).rows)
-        relevance = ragged.align(fn.dense(scores, 1, "its score"), x.rows, "its input and score")
+        spans = ragged.sequence_spans(fn.check_dense(x, 1).rows)
+        relevance = ragged.align(
+            fn.check_dense(scores, 1, "its score"), x.rows, "its input and score"
+        )
         op = ops.LambdaRank(ndcg_k, sorted_size)
         return apply(op, [x, spans, fn.detach(relevance)], x.rows, 1)
 

@@ -11,7 +11,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph.functional import asserts, labels, ragged, sampled_softmax
 from paddlish.graph.ir import Value
 from paddlish.layers.activations import SigmoidActivation
-from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, Draft, LayerAttr, Layers
+from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, LayerAttr, LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.core.parameters import DEFAULT_STD
 from paddlish.layers.costs.basic import clamped_logistic
@@ -37,18 +37,18 @@ def hsigmoid(
     to 1. Each step scores z = the sum of x . W[c // 2 - 1] + b[c // 2 - 1], clamped to [-40, 40],
     and costs ln(1 + exp(z)) - (c mod 2) * z.
     """
-    layer = Draft("hsigmoid", name)
+    layer = LayerBuilder("hsigmoid", name)
     inputs = layer.add_input_list(input)
     layer.add_inputs(label)
     classes = layer.int_arg(label.size if num_classes is None else num_classes, "num_classes", 2)
     tables = layer.create_weights([(classes - 1, x.size) for x in inputs], param_attr)
-    bias = layer.bias(bias_attr, classes - 1, default=True)
+    bias = layer.create_bias(bias_attr, classes - 1, default=True)
 
     def compute(*values: Value) -> Value:
         *xs, target = values
         nodes, branches = sampled_softmax.tree_path(fn.class_label(target, xs[0], classes), classes)
-        costs = clamped_logistic(sampled_softmax.scores(nodes, xs, tables, bias), branches)
-        return fn.pool(costs, ragged.own_spans(nodes.rows), "sum")
+        costs = clamped_logistic(sampled_softmax.sampled_logits(nodes, xs, tables, bias), branches)
+        return fn.segment_reduce(costs, ragged.inner_spans(nodes.rows), "sum")
 
     return layer.finish_cost(compute, attr=layer_attr)
 
@@ -74,7 +74,7 @@ def nce_layer(
     id or a sparse set, costs -ln(o / (o + q)) for each member. Each row also draws
     `num_neg_samples` classes of its own, which cost -ln(q / (o + q)) each.
     """
-    layer = Draft("nce_layer", name, seed=seed)
+    layer = LayerBuilder("nce_layer", name, seed=seed)
     inputs = layer.add_input_list(input)
     layer.add_inputs(label)
     classes = layer.int_arg(num_classes, "num_classes")
@@ -85,26 +85,30 @@ def nce_layer(
     )
     noise = None if neg_distribution is None else _distribution(layer, neg_distribution, classes)
     tables = layer.create_weights([(classes, x.size) for x in inputs], None, DEFAULT_STD)
-    bias = layer.bias(bias_attr, classes, default=True)
+    bias = layer.create_bias(bias_attr, classes, default=True)
 
     def compute(*values: Value) -> Value:
         *xs, target = values
-        spans, true_ids, weights = labels.members(target, xs[0], classes)
+        spans, true_ids, weights = labels.to_sparse(target, xs[0], classes)
         if weights:
             raise ConfigError("needs an id or a sparse_binary_vector as its label, with no values")
-        ids, is_true = sampled_softmax.with_noise(true_ids, spans, num_negatives, classes, noise)
-        log_score = _log_of(activation.name, sampled_softmax.scores(ids, xs, tables, bias))
+        ids, is_true = sampled_softmax.negative_sample(
+            true_ids, spans, num_negatives, classes, noise
+        )
+        log_score = _log_of(activation.name, sampled_softmax.sampled_logits(ids, xs, tables, bias))
         if noise is None:
             log_odds = fn.affine(log_score, 1, -math.log(num_negatives / classes))
         else:
             log_noise = fn.constant(np.log(np.maximum(num_negatives * noise, _TINY))[:, None])
             log_odds = fn.binary("subtract", log_score, ragged.gather(log_noise, ids))
-        return fn.pool(fn.binary("logistic", log_odds, is_true), ragged.own_spans(ids.rows), "sum")
+        return fn.segment_reduce(
+            fn.binary("logistic", log_odds, is_true), ragged.inner_spans(ids.rows), "sum"
+        )
 
     return layer.finish_cost(compute, weight=weight, attr=layer_attr)
 
 
-def _distribution(layer: Draft, given: Sequence[float], classes: int) -> NDArray[np.float64]:
+def _distribution(layer: LayerBuilder, given: Sequence[float], classes: int) -> NDArray[np.float64]:
     try:
         probabilities = np.array(given, np.float64)
     except (TypeError, ValueError):
@@ -127,6 +131,10 @@ def _log_of(activation: str, z: Value) -> Value:
         return z
     if activation == "sigmoid":
         return fn.affine(fn.unary("softrelu", fn.affine(z, -1)), -1)
-    score = fn.activate(activation, z)
-    positive = asserts.within(score, "got a negative score; choose an act that gives none", 0)
-    return fn.unary("log", fn.unary("clamp_value", asserts.after(positive, score), _TINY, math.inf))
+    score = fn.activation(activation, z)
+    positive = asserts.assert_in_range(
+        score, "got a negative score; choose an act that gives none", 0
+    )
+    return fn.unary(
+        "log", fn.unary("clamp_value", asserts.with_dependency(positive, score), _TINY, math.inf)
+    )

@@ -9,7 +9,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import asserts, bmm, ragged
 from paddlish.graph.ir import Rows, Value, apply
-from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = [
@@ -29,7 +29,7 @@ __all__ = [
 
 
 def _finish(
-    layer: Draft,
+    layer: LayerBuilder,
     size: int,
     compute: Callable[..., Value],
     attr: LayerAttr,
@@ -40,13 +40,16 @@ def _finish(
 
     def checked(*values: Value) -> Value:
         return compute(
-            *(fn.dense(x, source.size) for x, source in zip(values, layer.inputs, strict=True))
+            *(
+                fn.check_dense(x, source.size)
+                for x, source in zip(values, layer.inputs, strict=True)
+            )
         )
 
     return layer.finish(size, checked, attr=attr, keep_image_shape=keep_image_shape)
 
 
-def _add_weight_input(layer: Draft, weight: LayerOutput) -> None:
+def _add_weight_input(layer: LayerBuilder, weight: LayerOutput) -> None:
     layer.add_inputs(weight)
     layer.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")
 
@@ -65,7 +68,7 @@ def slope_intercept_layer(
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """slope * x + intercept."""
-    layer = Draft("slope_intercept_layer", name, input)
+    layer = LayerBuilder("slope_intercept_layer", name, input)
     coefficients = layer.float_arg(slope, "slope"), layer.float_arg(intercept, "intercept")
     return _finish(
         layer, input.size, lambda x: fn.affine(x, *coefficients), layer_attr, keep_image_shape=True
@@ -76,9 +79,9 @@ def scaling_layer(
     input: LayerOutput, weight: LayerOutput, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
     """w * x, for a `weight` of size 1."""
-    layer = Draft("scaling_layer", name, input)
+    layer = LayerBuilder("scaling_layer", name, input)
     _add_weight_input(layer, weight)
-    return _weight_first(_finish(layer, input.size, fn.multiply, layer_attr, keep_image_shape=True))
+    return _weight_first(_finish(layer, input.size, fn.mul, layer_attr, keep_image_shape=True))
 
 
 def power_layer(
@@ -88,7 +91,7 @@ def power_layer(
 
     PyTorch: `torch.pow`.
     """
-    layer = Draft("power_layer", name, input)
+    layer = LayerBuilder("power_layer", name, input)
     _add_weight_input(layer, weight)
     return _finish(
         layer, input.size, partial(fn.binary, "power"), layer_attr, keep_image_shape=True
@@ -105,13 +108,13 @@ def interpolation_layer(
 
     PyTorch: `torch.lerp(b, a, w)`.
     """
-    layer = Draft("interpolation_layer", name)
+    layer = LayerBuilder("interpolation_layer", name)
     endpoints = layer.add_input_list(input)
     layer.require(len(endpoints) == 2, f"needs two inputs, got {len(endpoints)}")
     _add_weight_input(layer, weight)
 
     def compute(a: Value, b: Value, w: Value) -> Value:
-        return fn.add(fn.multiply(a, w), fn.multiply(b, fn.affine(w, -1, 1)))
+        return fn.add(fn.mul(a, w), fn.mul(b, fn.affine(w, -1, 1)))
 
     size = layer.common_size(*endpoints)
     return _weight_first(_finish(layer, size, compute, layer_attr, keep_image_shape=True))
@@ -124,12 +127,14 @@ def sum_to_one_norm_layer(
 
     L1 normalization, if x is not negative.
     """
-    layer = Draft("sum_to_one_norm_layer", name, input)
+    layer = LayerBuilder("sum_to_one_norm_layer", name, input)
 
     def compute(x: Value) -> Value:
         total = fn.row_sum(x)
-        positive = asserts.within(total, "got a row whose sum is not positive", asserts.ABOVE_ZERO)
-        return fn.binary("divide", x, asserts.after(positive, total))
+        positive = asserts.assert_in_range(
+            total, "got a row whose sum is not positive", asserts.ABOVE_ZERO
+        )
+        return fn.binary("divide", x, asserts.with_dependency(positive, total))
 
     return _finish(layer, input.size, compute, layer_attr, keep_image_shape=True)
 
@@ -146,13 +151,15 @@ def cos_sim(
 
     PyTorch: `F.cosine_similarity`.
     """
-    layer = Draft("cos_sim", name, a, b)
+    layer = LayerBuilder("cos_sim", name, a, b)
     size, scale = layer.int_arg(size, "size"), layer.float_arg(scale, "scale")
     layer.require(
         b.size == size * a.size,
         f"needs b to have size {size * a.size}, which is {size} time(s) that of a, got {b.size}",
     )
-    return _finish(layer, size, lambda x, y: fn.affine(bmm.cosine(x, y), scale), layer_attr)
+    return _finish(
+        layer, size, lambda x, y: fn.affine(bmm.cosine_similarity(x, y), scale), layer_attr
+    )
 
 
 def out_prod_layer(
@@ -162,8 +169,10 @@ def out_prod_layer(
 
     PyTorch: `torch.outer` for each row, flattened.
     """
-    layer = Draft("out_prod_layer", name, input1, input2)
-    return _finish(layer, layer.int_arg(input1.size * input2.size, "size"), bmm.outer, layer_attr)
+    layer = LayerBuilder("out_prod_layer", name, input1, input2)
+    return _finish(
+        layer, layer.int_arg(input1.size * input2.size, "size"), bmm.batched_outer, layer_attr
+    )
 
 
 def linear_comb_layer(
@@ -177,14 +186,14 @@ def linear_comb_layer(
 
     A vector-matrix product for each row. PyTorch: `torch.bmm`.
     """
-    layer = Draft("linear_comb_layer", name, weights, vectors)
+    layer = LayerBuilder("linear_comb_layer", name, weights, vectors)
     size = vectors.size // weights.size if size is None else layer.int_arg(size, "size")
     layer.require(
         size * weights.size == vectors.size,
         f"needs vectors to hold {weights.size} pieces, one for each weight, of size {size or 1}; "
         f"got size {vectors.size}",
     )
-    return _finish(layer, size, bmm.blend, layer_attr)
+    return _finish(layer, size, bmm.batched_vecmat, layer_attr)
 
 
 convex_comb_layer = linear_comb_layer
@@ -197,7 +206,7 @@ def conv_shift_layer(
 
     Circular convolution, as in a Neural Turing Machine.
     """
-    layer = Draft("conv_shift_layer", name, a, b)
+    layer = LayerBuilder("conv_shift_layer", name, a, b)
     layer.require(b.size % 2 == 1, f"needs b to have an odd size, got {b.size}")
     return _finish(layer, a.size, bmm.circular_convolution, layer_attr, keep_image_shape=True)
 
@@ -209,11 +218,11 @@ def repeat_layer(
 
     PyTorch: `Tensor.repeat`.
     """
-    layer = Draft("repeat_layer", name, input)
+    layer = LayerBuilder("repeat_layer", name, input)
     count = layer.int_arg(num_repeats, "num_repeats")
 
     def compute(x: Value) -> Value:
-        return bmm.outer(fn.constant(np.ones(count), x.rows), x)
+        return bmm.batched_outer(fn.constant(np.ones(count), x.rows), x)
 
     return _finish(
         layer, layer.int_arg(count * input.size, "size"), compute, layer_attr, keep_image_shape=True
@@ -227,15 +236,15 @@ def trans_layer(
 
     Its size stays that of x, so other layers can read it only if the batch has that many rows.
     """
-    layer = Draft("trans_layer", name, input)
+    layer = LayerBuilder("trans_layer", name, input)
     layer.require(not layer.output.scope, "cannot stand inside a recurrent group")
 
     def compute(x: Value) -> Value:
         if isinstance(x.op, ops.Transpose):
             return x.node.input(0)
         message = f"has size {x.width}, so later layers need a batch of exactly {x.width} rows"
-        square = ragged.arrange(
-            "asserts.has_height", [x], Rows(count=x.width), 0, complaint=message
+        square = ragged.index_op(
+            "asserts.has_height", [x], Rows(count=x.width), 0, error_message=message
         )
         return apply(ops.Transpose(), [x, square], x.rows, x.width)
 

@@ -8,7 +8,7 @@ from paddlish.graph.functional import bmm, selected_columns
 from paddlish.graph.ir import Value
 from paddlish.layers.activations import TanhActivation
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, Draft, LayerAttr, Layers
+from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, LayerAttr, LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.mixed import Term, bind_terms
 
@@ -26,7 +26,7 @@ def data_layer(
 
     A built-in provider that is defined earlier gives the default `size`, from the training data.
     """
-    layer = Draft("data_layer", name)
+    layer = LayerBuilder("data_layer", name)
     layer.require(
         not layer.output.scope, "cannot stand inside a recurrent group; pass it as an input"
     )
@@ -60,7 +60,7 @@ def fc_layer(
 
     A fully connected layer. PyTorch: `nn.Linear`, whose weight is the transpose of W.
     """
-    layer = Draft("fc_layer", name, seed=seed)
+    layer = LayerBuilder("fc_layer", name, seed=seed)
     size = layer.int_arg(size, "size")
     weights = layer.create_weights(
         [(x.size, size) for x in layer.add_input_list(input)], param_attr
@@ -69,7 +69,7 @@ def fc_layer(
     def compute(*xs: Value) -> Value:
         return fn.add(*(fn.matmul(x, fn.weight(w)) for x, w in zip(xs, weights, strict=True)))
 
-    bias = layer.bias(bias_attr, size, default=True)
+    bias = layer.create_bias(bias_attr, size, default=True)
     act = layer.activation_arg(act, TanhActivation)
     return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keep_image_shape=False)
 
@@ -85,16 +85,20 @@ def addto_layer(
 
     An element-wise sum, as in a residual connection.
     """
-    layer = Draft("addto_layer", name, name_prefix="addto")
+    layer = LayerBuilder("addto_layer", name, name_prefix="addto")
     terms = layer.add_input_list(input)
     size = layer.common_size(*terms)
     layer.output.num_filters = next((x.num_filters for x in terms if x.num_filters), None)
 
     def compute(*xs: Value) -> Value:
-        return fn.add(*(fn.dense(x, size) for x in xs))
+        return fn.add(*(fn.check_dense(x, size) for x in xs))
 
     return layer.finish(
-        size, compute, bias=layer.bias(bias_attr, size, default=False), act=act, attr=layer_attr
+        size,
+        compute,
+        bias=layer.create_bias(bias_attr, size, default=False),
+        act=act,
+        attr=layer_attr,
     )
 
 
@@ -109,8 +113,8 @@ def concat_layer(
 
     PyTorch: `torch.cat(dim=-1)`.
     """
-    layer = Draft("concat_layer", name, name_prefix="concat")
-    parts: list[Any] = arguments.listed(input)
+    layer = LayerBuilder("concat_layer", name, name_prefix="concat")
+    parts: list[Any] = arguments.as_list(input)
     if not any(isinstance(part, Term) for part in parts):
         size = sum(x.size for x in layer.add_input_list(parts))
         compute = fn.concat
@@ -130,12 +134,12 @@ def concat_layer(
         if parts[0].num_filters and len({(term.height, term.width) for term in parts}) == 1:
             return _stack_convolutions(layer, parts, compute, act, bias_attr, layer_attr)
 
-    bias = layer.bias(bias_attr, size, default=False)
+    bias = layer.create_bias(bias_attr, size, default=False)
     return layer.finish(size, lambda *xs: compute(xs), bias=bias, act=act, attr=layer_attr)
 
 
 def _stack_convolutions(
-    layer: Draft,
+    layer: LayerBuilder,
     terms: Sequence[Term],
     compute: Callable[[Sequence[Value]], Value],
     act: Act,
@@ -144,10 +148,12 @@ def _stack_convolutions(
 ) -> LayerOutput:
     """Concatenate images of one height and width by channel, with a bias for each filter."""
     size = sum(term.size for term in terms)
-    bias = layer.bias(bias_attr, sum(term.num_filters or 0 for term in terms), default=False)
+    bias = layer.create_bias(bias_attr, sum(term.num_filters or 0 for term in terms), default=False)
 
     def biased(*xs: Value) -> Value:
-        return fn.add(compute(xs), bias and bmm.repeat_each(fn.weight(bias), size // bias.size))
+        return fn.add(
+            compute(xs), bias and bmm.repeat_interleave(fn.weight(bias), size // bias.size)
+        )
 
     stack = layer.finish(size, biased, act=act, attr=attr)
     stack.height, stack.width = terms[0].height, terms[0].width
@@ -161,11 +167,11 @@ def maxid_layer(
 
     PyTorch: `torch.argmax`, or the indices of `torch.topk`.
     """
-    layer = Draft("maxid_layer", name, input)
+    layer = LayerBuilder("maxid_layer", name, input)
     layer.output.takes_beam_size = True
 
     def compute(x: Value, beam_size: int) -> Value:
-        ids, best = selected_columns.top_ids(x, beam_size)
+        ids, best = selected_columns.topk(x, beam_size)
         ids.extras["prob"] = best
         return ids
 

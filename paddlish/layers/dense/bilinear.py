@@ -5,7 +5,15 @@ from paddlish.graph import ops
 from paddlish.graph.functional import bmm, ragged, sampled_softmax, selected_columns
 from paddlish.graph.ir import Kind, Value, apply
 from paddlish.layers.activations import SequenceSoftmaxActivation, TanhActivation
-from paddlish.layers.core.layer_builder import Act, Attr, Attrs, BiasAttr, Draft, LayerAttr, Layers
+from paddlish.layers.core.layer_builder import (
+    Act,
+    Attr,
+    Attrs,
+    BiasAttr,
+    LayerAttr,
+    LayerBuilder,
+    Layers,
+)
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = ["selective_fc_layer", "tensor_layer"]
@@ -25,7 +33,7 @@ def tensor_layer(
 
     PyTorch: `nn.Bilinear`.
     """
-    layer = Draft("tensor_layer", name, a, b)
+    layer = LayerBuilder("tensor_layer", name, a, b)
     size = layer.int_arg(size, "size")
     # The first dimension sets the initial std; `compute` restores the true shape.
     tensor = layer.create_weight(
@@ -34,18 +42,18 @@ def tensor_layer(
 
     def compute(left: Value, right: Value) -> Value:
         left, right, w = (
-            fn.dense(left, a.size, "a"),
-            fn.dense(right, b.size, "b"),
+            fn.check_dense(left, a.size, "a"),
+            fn.check_dense(right, b.size, "b"),
             fn.weight(tensor),
         )
         # Either order is one GEMM. Choose the one with the narrower intermediate.
         if size <= b.size:
-            w = fn.reshape_fixed(w, size * a.size, b.size)
-            return bmm.dots(left, fn.matmul(right, w, transposed=True))
-        w = fn.reshape_fixed(w, size, a.size * b.size)
-        return fn.matmul(bmm.outer(left, right), w, transposed=True)
+            w = fn.reshape(w, size * a.size, b.size)
+            return bmm.batched_matvec(left, fn.matmul(right, w, transposed=True))
+        w = fn.reshape(w, size, a.size * b.size)
+        return fn.matmul(bmm.batched_outer(left, right), w, transposed=True)
 
-    bias = layer.bias(bias_attr, size, default=True)
+    bias = layer.create_bias(bias_attr, size, default=True)
     return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keep_image_shape=False)
 
 
@@ -71,12 +79,12 @@ def selective_fc_layer(
     With no `select`, or without `has_selected_colums`, it computes every column. `mul_ratio` has
     no effect on results.
     """
-    layer = Draft("selective_fc_layer", name)
+    layer = LayerBuilder("selective_fc_layer", name)
     size, activation = layer.int_arg(size, "size"), layer.activation_arg(act, TanhActivation)
     weights = layer.create_weights(
         [(size, x.size) for x in layer.add_input_list(input)], param_attr
     )
-    bias = layer.bias(bias_attr, size, default=True)
+    bias = layer.create_bias(bias_attr, size, default=True)
     if select is not None:
         layer.add_inputs(select)
         layer.require(select.size == size, f"has size {size}, but its select has {select.size}")
@@ -92,14 +100,14 @@ def selective_fc_layer(
 
     def some_columns(*values: Value) -> Value:
         *xs, chosen = values
-        fn.expect(chosen, Kind.SPARSE, role="its select")
-        fn.ids_below(ragged.sparse_parts(chosen)[0], size, "the size of the layer")
+        fn.check_kind(chosen, Kind.SPARSE, role="its select")
+        fn.check_ids_below(ragged.sparse_parts(chosen)[0], size, "the size of the layer")
         ids, _ = ragged.sparse_parts(ragged.align(chosen, xs[0].rows, "its input and its select"))
-        z = sampled_softmax.scores(ids, xs, weights, bias)
+        z = sampled_softmax.sampled_logits(ids, xs, weights, bias)
         if activation.name == "softmax":
-            y = apply(ops.SpanSoftmax(), [z, ids.rows.spans], z.rows, 1)
+            y = apply(ops.SegmentSoftmax(), [z, ids.rows.spans], z.rows, 1)
         else:
-            y = fn.activate(activation.name, z)
+            y = fn.activation(activation.name, z)
         return selected_columns.selected(ids, y, size, shows_columns=bool(pass_generation))
 
     layer.require(

@@ -11,7 +11,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import Rows, Value, apply
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = ["dropout_layer"]
@@ -36,7 +36,7 @@ def dropout_layer(
 
     PyTorch's `nn.Dropout` is `upscale_in_train=True`.
     """
-    layer = Draft("dropout_layer", name, input, name_prefix="dropout", seed=seed)
+    layer = LayerBuilder("dropout_layer", name, input, name_prefix="dropout", seed=seed)
     layer.require(
         (dropout_rate is None) != (keep_prob is None), "needs either dropout_rate or keep_prob"
     )
@@ -45,7 +45,7 @@ def dropout_layer(
     else:
         rate = 1 - layer.float_arg(keep_prob, "keep_prob")
         layer.require(0 <= rate < 1, f"needs a keep_prob above 0 and at most 1, got {keep_prob}")
-    shape = [None, None] if noise_shape is None else arguments.listed(noise_shape)
+    shape = [None, None] if noise_shape is None else arguments.as_list(noise_shape)
     layer.require(
         2 <= len(shape) <= 4, f"needs a noise_shape of 2, 3 or 4 axes, got {noise_shape!r}"
     )
@@ -58,7 +58,10 @@ def dropout_layer(
 
     def compute(x: Value) -> Value:
         rows = _row_mask_indices(
-            fn.dense(x, input.size).rows, lengths[0] == 1, has_steps and lengths[1] == 1, has_steps
+            fn.check_dense(x, input.size).rows,
+            lengths[0] == 1,
+            has_steps and lengths[1] == 1,
+            has_steps,
         )
         indices = None if columns is None else fn.constant(columns)
         return (
@@ -71,7 +74,7 @@ def dropout_layer(
     return layer.finish(input.size, compute)
 
 
-def _column_mask_indices(layer: Draft, input: LayerOutput, lengths: list[int | None]) -> Any:
+def _column_mask_indices(layer: LayerBuilder, input: LayerOutput, lengths: list[int | None]) -> Any:
     """For each column, its index in the dropout mask; None if the mask is not broadcast."""
     axes = [input.size]
     if len(lengths) == 3:
@@ -102,8 +105,8 @@ def _row_mask_indices(
     tokens = loop.tokens if loop else rows
     spans = ragged.sample_spans(tokens)
     indices = (
-        ragged.owners(tokens, spans)
+        ragged.segment_ids(tokens, spans)
         if across_steps
-        else ragged.arrange("span_positions", [spans], tokens, 1)
+        else ragged.index_op("span_positions", [spans], tokens, 1)
     )
-    return loops.enter(loop, indices) if loop else indices
+    return loops.to_time_major(loop, indices) if loop else indices

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any, get_args
 
 from paddlish.graph import functional as fn
-from paddlish.graph.functional.embedding import Combiner, embed
+from paddlish.graph.functional.embedding import Combiner, embedding
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
 from paddlish.graph.settings import EmbeddingMode
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Attr, Draft, LayerAttr
+from paddlish.layers.core.layer_builder import Attr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 
 __all__ = ["embedding_layer"]
@@ -38,7 +38,7 @@ def embedding_layer(
 
     PyTorch: `nn.Embedding`, or `nn.EmbeddingBag` for bags.
     """
-    layer = Draft("embedding_layer", name, input, name_prefix="embedding", seed=seed)
+    layer = LayerBuilder("embedding_layer", name, input, name_prefix="embedding", seed=seed)
     size = layer.int_arg(size, "size")
     if combiner is not None:
         arguments.choice_arg(combiner, f"combiner of {layer.output}", get_args(Combiner))
@@ -52,7 +52,7 @@ def embedding_layer(
 
 
 def table_lookup(
-    layer: Draft, table: Parameter, mode: EmbeddingMode | None = None
+    layer: LayerBuilder, table: Parameter, mode: EmbeddingMode | None = None
 ) -> Callable[..., Value]:
     """`embed` for this table, in the mode that any of its layers, or the command line, gives it."""
     builder = current_builder()
@@ -67,7 +67,7 @@ def table_lookup(
         table.static |= chosen == "inference"
 
     def lookup(x: Value, **options: Any) -> Value:
-        rows = embed(fn.weight(table), x, **options)
+        rows = embedding(fn.weight(table), x, **options)
         return (
             fn.unary("mute", rows)
             if builder.table_modes.get(table.name) == "backward_pass_only"

@@ -12,7 +12,14 @@ from paddlish.graph.functional import bmm, ragged
 from paddlish.graph.ir import Value
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
-from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
+from paddlish.layers.core.layer_builder import (
+    Act,
+    Attr,
+    BiasAttr,
+    LayerAttr,
+    LayerBuilder,
+    check_layer,
+)
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.core.tracing import traced
 from paddlish.layers.dense.embedding import table_lookup
@@ -38,7 +45,7 @@ class Term:
     inputs: list[LayerOutput]
     size: int
     """0 if the layer decides."""
-    bind: Callable[[Draft, int, int], Callable[..., Value]]
+    bind: Callable[[LayerBuilder, int, int], Callable[..., Value]]
     """Takes the layer, the term's index and its size; returns a function of the inputs' values."""
     num_filters: int | None = None
     """Set by a convolution. If one comes first, the layer's bias has a value for each filter."""
@@ -46,7 +53,9 @@ class Term:
     width: int | None = None
 
 
-def bind_terms(layer: Draft, terms: Sequence[Term], size: int = 0) -> Callable[..., list[Value]]:
+def bind_terms(
+    layer: LayerBuilder, terms: Sequence[Term], size: int = 0
+) -> Callable[..., list[Value]]:
     """Make the terms' weights. The result maps the layer's input values to the terms' values."""
     bound = []
     for index, term in enumerate(terms):
@@ -91,7 +100,7 @@ def end_mixed(layer: LayerOutput, terms: Sequence[Term]) -> None:
     if not isinstance(layer, MixedLayer) or layer.close is None:
         raise ConfigError(f"{layer} is not a mixed_layer that waits for its terms")
     layer.terms = []
-    for term in arguments.listed(terms):
+    for term in arguments.as_list(terms):
         layer += term
     layer.close()
 
@@ -109,7 +118,7 @@ def mixed_layer(
     Give them as `input`, or write `with mixed_layer(...) as m:` and `m += ...` for each. With no
     `size`, the first term that knows its own decides.
     """
-    layer = Draft("mixed_layer", name, name_prefix="mixed", output_type=MixedLayer)
+    layer = LayerBuilder("mixed_layer", name, name_prefix="mixed", output_type=MixedLayer)
     mixed: Any = layer.output
     mixed.size = layer.int_arg(size, "size", minimum=0)
 
@@ -122,13 +131,13 @@ def mixed_layer(
     current_builder().unfinished.append(mixed)
     if input is not None:
         with mixed:
-            for term in arguments.listed(input):
+            for term in arguments.as_list(input):
                 mixed += term
     return mixed  # type: ignore[no-any-return]
 
 
 def _finish_mixed(
-    layer: Draft, terms: list[Term], act: Act, bias_attr: BiasAttr, attr: LayerAttr
+    layer: LayerBuilder, terms: list[Term], act: Act, bias_attr: BiasAttr, attr: LayerAttr
 ) -> None:
     layer.require(bool(terms), "needs at least one projection or operator")
     size = layer.output.size or next((term.size for term in terms if term.size), 0)
@@ -139,10 +148,12 @@ def _finish_mixed(
         )
     values = bind_terms(layer, terms, size)
     first = terms[0]
-    bias = layer.bias(bias_attr, first.num_filters or size, default=False)
+    bias = layer.create_bias(bias_attr, first.num_filters or size, default=False)
 
     def compute(*xs: Value) -> Value:
-        return fn.add(*values(*xs), bias and bmm.repeat_each(fn.weight(bias), size // bias.size))
+        return fn.add(
+            *values(*xs), bias and bmm.repeat_interleave(fn.weight(bias), size // bias.size)
+        )
 
     mixed = layer.finish(size, compute, act=act, attr=attr)
     if first.height:
@@ -157,7 +168,7 @@ def _matrix_projection(
     multiply: Callable[[Value, Value], Value],
     transposed: bool = False,
 ) -> Term:
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         w = layer.create_weight(
             index, (size, input.size) if transposed else (input.size, size), attr
         )
@@ -199,7 +210,7 @@ def table_projection(input: LayerOutput, size: int = 0, param_attr: Attr = None)
     """
     function = "table_projection"
 
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         return table_lookup(layer, layer.create_weight(index, (input.size, size), param_attr))
 
     return Term(
@@ -215,20 +226,20 @@ def identity_projection(input: LayerOutput, offset: int | None = None) -> Term:
     check_layer(input, "identity_projection")
     start = arguments.int_arg(offset or 0, "offset of identity_projection", minimum=0)
 
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         layer.require(
             start + size <= input.size,
             f"needs columns up to {start + size} of {input}, which has {input.size}",
         )
-        return lambda x: fn.columns(fn.dense(x, input.size), start, size)
+        return lambda x: fn.slice_columns(fn.check_dense(x, input.size), start, size)
 
     return Term("identity_projection", [input], input.size if offset is None else 0, bind)
 
 
 def _scaling_projection(function: str, input: LayerOutput, attr: Attr, per_column: bool) -> Term:
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         w = layer.create_weight(index, (1, size if per_column else 1), attr)
-        return lambda x: fn.multiply(fn.dense(x, size), fn.weight(w))
+        return lambda x: fn.mul(fn.check_dense(x, size), fn.weight(w))
 
     return Term(function, [input], check_layer(input, function).size, bind)
 
@@ -257,11 +268,11 @@ def dotmul_operator(
     """
     operands = [check_layer(operand, "dotmul_operator") for operand in (a or x, b or y)]
 
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         layer.common_size(*operands)
         slope = layer.float_arg(scale, "scale")
         return lambda left, right: fn.affine(
-            fn.multiply(fn.dense(left, size), fn.dense(right, size)), slope
+            fn.mul(fn.check_dense(left, size), fn.check_dense(right, size)), slope
         )
 
     return Term("dotmul_operator", operands, operands[0].size, bind)
@@ -287,7 +298,7 @@ def context_projection(
     )
     padding_rows = max(0, -start) + max(0, start + count - 1)
 
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         padding = None
         if padding_attr is not False and padding_rows:
             attr = (
@@ -299,10 +310,10 @@ def context_projection(
 
         def compute(x: Value) -> Value:
             windows = ragged.gather(
-                fn.dense(x, input.size), ragged.neighbours(x.rows, start, count)
+                fn.check_dense(x, input.size), ragged.context_index(x.rows, start, count)
             )
             outside = padding and ragged.gather(
-                fn.weight(padding), ragged.neighbours(x.rows, start, count, padded=True)
+                fn.weight(padding), ragged.context_index(x.rows, start, count, padded=True)
             )
             return fn.add(windows, outside)
 

@@ -10,7 +10,7 @@ from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import labels, ragged, selected_columns
 from paddlish.graph.ir import Kind, Value
-from paddlish.graph.model import Evaluator, Measure
+from paddlish.graph.model import Evaluator, MetricSpec
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
@@ -26,7 +26,10 @@ THRESHOLD = 0.5
 
 
 def declare_evaluator(
-    function: str, name: str | None, inputs: Sequence[LayerOutput], expand: Callable[..., Measure]
+    function: str,
+    name: str | None,
+    inputs: Sequence[LayerOutput],
+    expand: Callable[..., MetricSpec],
 ) -> None:
     """Add an evaluator to the model. `expand` takes its name and then the values of `inputs`."""
     builder = current_builder()
@@ -36,7 +39,7 @@ def declare_evaluator(
     evaluator.inputs += [check_layer(layer, evaluator) for layer in inputs]
     in_step = bool(builder.scope.suffix)
 
-    def named(*values: Value) -> Measure:
+    def named(*values: Value) -> MetricSpec:
         measure = expand(evaluator.name, *values)
         return replace(measure, report=lambda _: "") if in_step else measure  # As in Paddle.
 
@@ -52,14 +55,14 @@ def row_weights(weight: Value | None, x: Value) -> Value:
     """How much each row of `x` counts."""
     if weight is None:
         return fn.constant(1.0, x.rows)
-    return ragged.align(fn.dense(weight, 1, "its weight"), x.rows, "its input and its weight")
+    return ragged.align(fn.check_dense(weight, 1, "its weight"), x.rows, "its input and its weight")
 
 
-def mean(key: str, x: Value, weight: Value | None) -> Measure:
+def mean(key: str, x: Value, weight: Value | None) -> MetricSpec:
     """The mean of a single column over all rows, each counting as much as its weight."""
     counts = row_weights(weight, x)
-    totals = [fn.multiply(x, counts) if weight else x, counts]
-    return Measure(lambda sums: f"{key}={sums[0] / sums[1] if sums[1] else 0:g}", total=totals)
+    totals = [fn.mul(x, counts) if weight else x, counts]
+    return MetricSpec(lambda sums: f"{key}={sums[0] / sums[1] if sums[1] else 0:g}", sums=totals)
 
 
 def _is_single_label(x: Value, label: Value) -> bool:
@@ -71,7 +74,7 @@ def _binarize(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
     if label.kind is Kind.IDS:
         return fn.unary("above", x, threshold), labels.binary_label(label, x)
     x = selected_columns.as_dense(x, label.width)
-    truth = labels.dense_rows(label, x)
+    truth = labels.to_dense(label, x)
     if label.kind is Kind.SPARSE:
         return fn.unary("reaches", x, threshold), fn.unary("above", truth, THRESHOLD)
     return fn.unary("above", x, threshold), fn.unary("above", truth, threshold)
@@ -80,7 +83,7 @@ def _binarize(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
 def classification_errors(x: Value, label: Value, top_k: int, threshold: float) -> Value:
     """The error of each row, as `classification_error_evaluator` counts it."""
     if _is_single_label(x, label):
-        return selected_columns.misses(x, label, top_k)
+        return selected_columns.topk_error(x, label, top_k)
     if top_k > 1:
         raise ConfigError("takes a top_k only for an id label and an input of several columns")
     wrong = fn.row_sum(fn.binary("squared_error", *_binarize(x, label, threshold)))
@@ -106,7 +109,7 @@ def classification_error_evaluator(
     count = arguments.int_arg(1 if top_k is None else top_k, "top_k")
     limit = THRESHOLD if threshold is None else arguments.float_arg(threshold, "threshold")
 
-    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> Measure:
+    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
         wrong = classification_errors(x, target, count, limit)
         return mean(name if count == 1 else f"top_{count}_error", wrong, weights)
 
@@ -130,12 +133,12 @@ def precision_recall_evaluator(
         -1 if positive_label is None else arguments.int_arg(positive_label, "positive_label", -1)
     )
 
-    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> Measure:
+    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
         counts, single_label = row_weights(weights, x), target.kind is Kind.IDS
         totals = (_class_counts if single_label else _column_counts)(x, target, counts)
         if chosen >= (classes := totals[0].width):
             raise ConfigError(f"has {classes} classes, so {chosen} cannot be its positive_label")
-        return Measure(lambda sums: _precision_recall(sums, chosen, single_label), total=totals)
+        return MetricSpec(lambda sums: _precision_recall(sums, chosen, single_label), sums=totals)
 
     declare_evaluator(
         "precision_recall_evaluator", name, with_weight(input, label, weight=weight), expand
@@ -144,16 +147,16 @@ def precision_recall_evaluator(
 
 def _class_counts(x: Value, label: Value, weight: Value) -> list[Value]:
     """For each class, the weighted counts of true positives, predictions and labels."""
-    true_positives = fn.multiply(fn.affine(selected_columns.misses(x, label, 1), -1, 1), weight)
-    truth, best = fn.class_label(label, x), selected_columns.top_ids(x)[0]
+    true_positives = fn.mul(fn.affine(selected_columns.topk_error(x, label, 1), -1, 1), weight)
+    truth, best = fn.class_label(label, x), selected_columns.topk(x)[0]
     pairs = (truth, true_positives), (best, weight), (truth, weight)
-    return [labels.histogram(ids, amounts, x.width) for ids, amounts in pairs]
+    return [labels.bincount(ids, amounts, x.width) for ids, amounts in pairs]
 
 
 def _column_counts(x: Value, label: Value, weight: Value) -> list[Value]:
     predicted, truth = _binarize(x, label, THRESHOLD)
-    predicted = fn.multiply(predicted, weight)
-    return [fn.multiply(predicted, truth), predicted, fn.multiply(truth, weight)]
+    predicted = fn.mul(predicted, weight)
+    return [fn.mul(predicted, truth), predicted, fn.mul(truth, weight)]
 
 
 def _precision_recall(sums: NDArray[np.float64], chosen: int, single_label: bool) -> str:
@@ -181,9 +184,9 @@ def sum_evaluator(
 ) -> None:
     """The mean over the rows of their sum, or of their id."""
 
-    def expand(name: str, x: Value, weights: Value | None = None) -> Measure:
+    def expand(name: str, x: Value, weights: Value | None = None) -> MetricSpec:
         if x.kind is Kind.IDS:
-            x = x.extras.get("value") or fn.as_real(x)
+            x = x.extras.get("value") or fn.to_float(x)
         return mean(name, selected_columns.row_sum(x), weights)
 
     declare_evaluator("sum_evaluator", name, with_weight(input, weight=weight), expand)
@@ -194,7 +197,7 @@ def column_sum_evaluator(
 ) -> None:
     """The mean over the rows of their last column."""
 
-    def expand(name: str, x: Value, weights: Value | None = None) -> Measure:
+    def expand(name: str, x: Value, weights: Value | None = None) -> MetricSpec:
         return mean(name, selected_columns.last_column(x), weights)
 
     declare_evaluator("column_sum_evaluator", name, with_weight(input, weight=weight), expand)

@@ -58,7 +58,7 @@ def evaluator_base(
     if not isinstance(type, str) or type not in _TYPES:
         raise ConfigError(f"evaluator_base has no type {type!r}; it has {', '.join(_TYPES)}")
     function, roles = _TYPES[type]
-    layers = [*arguments.listed(input), *(x for x in (label, weight) if x is not None)]
+    layers = [*arguments.as_list(input), *(x for x in (label, weight) if x is not None)]
     if type == "seq_text_printer" and len(layers) == 2:
         roles = "id_input input"
     if len(layers) > len(roles.split()) > 0:

@@ -53,7 +53,7 @@ class PairCounter:
         merged = PairCounter(self.block_type, pending, self.blocks, self.block_counts)
         return merged._compacted() if other.blocks or len(pending) > MAX_PENDING else merged
 
-    def table(self) -> Columns:
+    def columns(self) -> Columns:
         """Columns from which an accumulator with the same counts can be rebuilt."""
         return concatenate([*(block.columns() for block in self.blocks), *self.pending])
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import asserts, ragged, selected_columns
 from paddlish.graph.ir import Kind, Value
-from paddlish.graph.model import Measure
+from paddlish.graph.model import MetricSpec
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators.basic import declare_evaluator, row_weights, with_weight
 from paddlish.layers.evaluators.pair_counts import Columns, PairCounter, SortedRows
@@ -22,7 +22,7 @@ LOW_BITS = 2**32 - 1
 
 
 def _ids_for(x: Value, ids: Value, role: str) -> Value:
-    checked = fn.expect(ids, Kind.IDS, width=1, role=role)
+    checked = fn.check_kind(ids, Kind.IDS, width=1, role=role)
     return ragged.align(checked, x.rows, f"its input and {role}")
 
 
@@ -92,22 +92,24 @@ def auc_evaluator(
         positive = weights * (ids != 0)
         return _pair_counter(_ScoreHistogram, bins, weights - positive, positive)
 
-    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> Measure:
+    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
         def report(counter: PairCounter | None) -> str:
             area, negative, positive = counter.counts() if counter else (0, 0, 0)
             return f"{name}={area / negative / positive if negative and positive else 0:g}"
 
         scores = selected_columns.last_column(x)
-        in_range = asserts.within(scores, "needs scores from 0 to 1 in the last column", 0, 1)
+        in_range = asserts.assert_in_range(
+            scores, "needs scores from 0 to 1 in the last column", 0, 1
+        )
         watched = [
-            asserts.after(in_range, scores),
+            asserts.with_dependency(in_range, scores),
             _ids_for(x, target, "its label"),
             row_weights(weights, x),
         ]
-        return Measure(
+        return MetricSpec(
             report,
-            watched=watched,
-            watch=count_batch,
+            callback_inputs=watched,
+            callback=count_batch,
             rebuild=partial(_pair_counter, _ScoreHistogram),
         )
 
@@ -198,11 +200,13 @@ def pnpair_evaluator(
 
     def expand(
         name: str, x: Value, target: Value, query: Value, weights: Value | None = None
-    ) -> Measure:
+    ) -> MetricSpec:
         ids = _ids_for(x, query, "its info"), _ids_for(x, target, "its label")
         watched = [*ids, selected_columns.last_column(x), row_weights(weights, x)]
         rebuild = partial(_pair_counter, _QueryGroups)
-        return Measure(report, watched=watched, watch=_count_query_batch, rebuild=rebuild)
+        return MetricSpec(
+            report, callback_inputs=watched, callback=_count_query_batch, rebuild=rebuild
+        )
 
     declare_evaluator(
         "pnpair_evaluator", name, with_weight(input, label, info, weight=weight), expand

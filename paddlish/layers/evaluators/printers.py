@@ -11,9 +11,9 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged, selected_columns
 from paddlish.graph.ir import Kind, Value, apply
-from paddlish.graph.model import Measure
+from paddlish.graph.model import MetricSpec
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft, Layers
+from paddlish.layers.core.layer_builder import LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators.basic import THRESHOLD, classification_errors, declare_evaluator
 
@@ -54,7 +54,7 @@ def _rows(title: str, x: Value) -> _Listing:
     if x.kind is not Kind.SPARSE:
         return _Listing(title, [x], _number_lines)
     ids, weights = ragged.sparse_parts(x)
-    parts = [ragged.own_spans(ids.rows), ids, weights or fn.constant(1.0, ids.rows)]
+    parts = [ragged.inner_spans(ids.rows), ids, weights or fn.constant(1.0, ids.rows)]
     return _Listing(title, parts, _sparse_lines)
 
 
@@ -73,9 +73,9 @@ def _log_callback(
     return [value for _, listing in each for value in listing.values], show
 
 
-def _measure(name: str, layers: Sequence[LayerOutput], listings: Iterable[_Listing]) -> Measure:
+def _measure(name: str, layers: Sequence[LayerOutput], listings: Iterable[_Listing]) -> MetricSpec:
     watched, show = _log_callback(layers, listings)
-    return Measure(lambda _: f"{name}=0", watched=watched, watch=show)
+    return MetricSpec(lambda _: f"{name}=0", callback_inputs=watched, callback=show)
 
 
 def _declare(
@@ -86,9 +86,9 @@ def _declare(
     *,
     gradients: bool = False,
 ) -> None:
-    layers = arguments.listed(input)
+    layers = arguments.as_list(input)
 
-    def expand(name: str, *values: Value) -> Measure:
+    def expand(name: str, *values: Value) -> MetricSpec:
         return replace(_measure(name, layers, map(listing, values)), gradients=gradients)
 
     declare_evaluator(function, name, layers, expand)
@@ -96,12 +96,12 @@ def _declare(
 
 def print_layer(input: Layers, name: str | None = None) -> None:
     """Logs the rows of one layer, or of each in a list, on every batch."""
-    layer = Draft("print_layer", name, name_prefix="print")
+    layer = LayerBuilder("print_layer", name, name_prefix="print")
     layers = layer.add_input_list(input)
 
     def compute(*values: Value) -> Value:
         watched, show = _log_callback(layers, (_rows("value", x) for x in values))
-        return apply(ops.Watch(show), watched, values[0].rows, 0, Kind.IDS)
+        return apply(ops.HostCallback(show), watched, values[0].rows, 0, Kind.IDS)
 
     layer.finish(0, compute, keep_image_shape=False)
 
@@ -115,7 +115,7 @@ def gradient_printer_evaluator(input: Layers, name: str | None = None) -> None:
     """Logs the gradient of each input, before its activation, on every training batch."""
 
     def listing(x: Value) -> _Listing:
-        return _rows("gradient", fn.dense(x.extras.get("before_activation", x)))
+        return _rows("gradient", fn.check_dense(x.extras.get("before_activation", x)))
 
     _declare("gradient_printer_evaluator", name, input, listing, gradients=True)
 
@@ -132,7 +132,7 @@ def maxid_printer_evaluator(
 
     def listing(x: Value) -> _Listing:
         return _Listing(
-            "largest", selected_columns.top_ids(x, count), lambda *best: map(_format_top_k, *best)
+            "largest", selected_columns.topk(x, count), lambda *best: map(_format_top_k, *best)
         )
 
     _declare("maxid_printer_evaluator", name, input, listing)
@@ -151,7 +151,9 @@ def maxframe_printer_evaluator(
             yield f"{_format_top_k(best, frames[best])}total {len(frames)} frames"
 
     def listing(x: Value) -> _Listing:
-        return _Listing("largest frames", [ragged.sequence_spans(x.rows), fn.dense(x, 1)], lines)
+        return _Listing(
+            "largest frames", [ragged.sequence_spans(x.rows), fn.check_dense(x, 1)], lines
+        )
 
     _declare("maxframe_printer_evaluator", name, input, listing)
 
@@ -162,7 +164,7 @@ def classification_error_printer_evaluator(
     """Logs each row's error, as `classification_error_evaluator` counts it, on every batch."""
     limit = arguments.float_arg(threshold, "threshold")
 
-    def expand(name: str, x: Value, target: Value) -> Measure:
+    def expand(name: str, x: Value, target: Value) -> MetricSpec:
         errors = classification_errors(x, target, 1, limit)
         return _measure(name, [input], [_rows("classification error", errors)])
 

@@ -7,7 +7,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Value, apply
-from paddlish.graph.model import Measure
+from paddlish.graph.model import MetricSpec
 from paddlish.graph.slots import Slot
 from paddlish.layers.core import arguments
 from paddlish.layers.core.model_builder import LayerOutput
@@ -24,8 +24,8 @@ _EDITS = ("deletions", "insertions", "substitutions", "sequences")
 def _tags(ids: Value, outside: int, role: str) -> Value:
     """Only a slot's range is checked here: a layer may have spare ids that it never outputs."""
     if isinstance(ids.id_range, Slot):
-        fn.ids_below(ids, outside + 1, "the number of tags in the chunk scheme", role=role)
-    return fn.expect(ids, Kind.IDS, width=1, role=role)
+        fn.check_ids_below(ids, outside + 1, "the number of tags in the chunk scheme", role=role)
+    return fn.check_kind(ids, Kind.IDS, width=1, role=role)
 
 
 def chunk_evaluator(
@@ -50,7 +50,7 @@ def chunk_evaluator(
     if types > _MAX_CHUNK_TYPES:
         raise ConfigError(f"num_chunk_types can be at most {_MAX_CHUNK_TYPES}, got {types}")
     given: list[int] = (
-        [] if excluded_chunk_types is None else arguments.listed(excluded_chunk_types)
+        [] if excluded_chunk_types is None else arguments.as_list(excluded_chunk_types)
     )
     excluded = {
         arguments.int_arg(chunk_type, "each of excluded_chunk_types", 0) for chunk_type in given
@@ -64,7 +64,7 @@ def chunk_evaluator(
         positions, tuple(chunk_type not in excluded for chunk_type in range(types))
     )
 
-    def expand(name: str, ids: Value, labels: Value) -> Measure:
+    def expand(name: str, ids: Value, labels: Value) -> MetricSpec:
         def report(sums: Sequence[float]) -> str:
             true, found, correct = map(int, sums)
             return (
@@ -75,7 +75,7 @@ def chunk_evaluator(
         outside = len(positions) * types
         spans = label_spans(_tags(labels, outside, "its label"))
         tags = ragged.align(_tags(ids, outside, "its input"), labels.rows, "its input and label")
-        return Measure(report, total=[apply(op, [tags, spans, labels], spans.rows, 3)])
+        return MetricSpec(report, sums=[apply(op, [tags, spans, labels], spans.rows, 3)])
 
     declare_evaluator("chunk_evaluator", name, [input, label], expand)
 
@@ -89,17 +89,17 @@ def ctc_error_evaluator(input: LayerOutput, label: LayerOutput, name: str | None
     This is a label error rate, under greedy CTC decoding.
     """
 
-    def expand(name: str, x: Value, labels: Value) -> Measure:
+    def expand(name: str, x: Value, labels: Value) -> MetricSpec:
         def report(sums: Sequence[float]) -> str:
             *means, _ = (total / max(sums[-1], 1) for total in sums)
             parts = [f"{edit} error={mean:g}" for edit, mean in zip(_EDITS, means, strict=True)]
             return "  ".join([f"{name}={sum(means[:3]):g}", *parts])
 
-        frames, _ = fn.top_ids(x)
-        fn.ids_below(labels, x.width, "the number of classes of its input", role="its label")
+        frames, _ = fn.topk(x)
+        fn.check_ids_below(labels, x.width, "the number of classes of its input", role="its label")
         spans = ragged.sequence_spans(x.rows)
         inputs = [frames, spans, labels, label_spans(labels)]
-        errors = apply(ops.EditErrors(x.width - 1), inputs, spans.rows, len(_EDITS))
-        return Measure(report, total=[errors, fn.constant(1.0, spans.rows)])
+        errors = apply(ops.EditDistance(x.width - 1), inputs, spans.rows, len(_EDITS))
+        return MetricSpec(report, sums=[errors, fn.constant(1.0, spans.rows)])
 
     declare_evaluator("ctc_error_evaluator", name, [input, label], expand)

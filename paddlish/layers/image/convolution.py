@@ -6,13 +6,20 @@ from typing import TypeAlias
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
-from paddlish.graph.functional.image import convolve
+from paddlish.graph.functional.image import conv2d
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops import Convolve, Side
+from paddlish.graph.ops import Conv2d, ConvAxis
 from paddlish.layers.activations import ReluActivation
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
+from paddlish.layers.core.layer_builder import (
+    Act,
+    Attr,
+    BiasAttr,
+    LayerAttr,
+    LayerBuilder,
+    check_layer,
+)
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.dense.mixed import Term
 from paddlish.layers.image.shapes import (
@@ -37,7 +44,7 @@ def _convolution(
     groups: int,
     trans: bool,
     **geometry: tuple[IntOrPair, int | None],
-) -> Convolve:
+) -> Conv2d:
     image = image_shape_of(consumer, check_layer(input, consumer), num_channels)
     filters = arguments.int_arg(num_filters, f"num_filters of {consumer}")
     groups = arguments.int_arg(groups, f"groups of {consumer}")
@@ -47,7 +54,7 @@ def _convolution(
             f"among {groups} groups"
         )
 
-    def make_axis(size: int, window: int, stride: int, padding: int) -> Side:
+    def make_axis(size: int, window: int, stride: int, padding: int) -> ConvAxis:
         if not trans:
             return window_axis(consumer, size, window, stride, padding, ceil=False)
         full_size = (size - 1) * stride + window
@@ -55,19 +62,19 @@ def _convolution(
             raise ConfigError(
                 f"{consumer} takes a padding of {padding} off both ends of only {full_size}"
             )
-        return Side(full_size - 2 * padding, window, stride, padding, size)
+        return ConvAxis(full_size - 2 * padding, window, stride, padding, size)
 
     given = (
         yx_pair(consumer, name, *pair, int(name != "padding")) for name, pair in geometry.items()
     )
     y_axis, x_axis = map(make_axis, (image.height, image.width), *given)
     if trans:
-        return Convolve(y_axis, x_axis, filters, image.channels, groups, transposed=True)
-    return Convolve(y_axis, x_axis, image.channels, filters, groups)
+        return Conv2d(y_axis, x_axis, filters, image.channels, groups, transposed=True)
+    return Conv2d(y_axis, x_axis, image.channels, filters, groups)
 
 
-def _filters(layer: Draft, index: int, op: Convolve, attr: Attr) -> Parameter:
-    std = math.sqrt(2 / (op.across.window**2 * op.source[0]))
+def _filters(layer: LayerBuilder, index: int, op: Conv2d, attr: Attr) -> Parameter:
+    std = math.sqrt(2 / (op.x_axis.kernel_size**2 * op.input_shape[0]))
     return layer.create_weight(index, op.filter_shape, attr, std)
 
 
@@ -100,7 +107,7 @@ def img_conv_layer(
 
     PyTorch: `nn.Conv2d`, or `nn.ConvTranspose2d` with `trans`. A row is an image in CHW order.
     """
-    layer = Draft("img_conv_layer", name, input, name_prefix="conv")
+    layer = LayerBuilder("img_conv_layer", name, input, name_prefix="conv")
     layer_types = [base + "t" * bool(trans) for base in ("exconv", "cudnn_conv")]
     layer.require(
         layer_type in (None, *layer_types),
@@ -117,14 +124,14 @@ def img_conv_layer(
         stride=(stride, stride_y),
         padding=(padding, padding_y),
     )
-    image, w = ImageShape(*op.target), _filters(layer, 0, op, param_attr)
+    image, w = ImageShape(*op.output_shape), _filters(layer, 0, op, param_attr)
     biases = image.channels if shared_biases else image.size
-    bias = layer.bias(bias_attr, biases, default=True, std=biases**-0.5)
+    bias = layer.create_bias(bias_attr, biases, default=True, std=biases**-0.5)
     shared, unshared = (bias, None) if shared_biases else (None, bias)
     return finish_image(
         layer,
         image,
-        lambda x: convolve(op, x, fn.weight(w), shared and fn.weight(shared)),
+        lambda x: conv2d(op, x, fn.weight(w), shared and fn.weight(shared)),
         bias=unshared,
         act=layer.activation_arg(act, ReluActivation),
         attr=layer_attr,
@@ -134,11 +141,11 @@ def img_conv_layer(
 def _term(
     function: str,
     inputs: list[LayerOutput],
-    op: Convolve,
-    bind: Callable[[Draft, int, int], Callable[..., Value]],
+    op: Conv2d,
+    bind: Callable[[LayerBuilder, int, int], Callable[..., Value]],
 ) -> Term:
-    size = arguments.int_arg(math.prod(op.target), f"the size of {function}")
-    return Term(function, inputs, size, bind, *op.target)
+    size = arguments.int_arg(math.prod(op.output_shape), f"the size of {function}")
+    return Term(function, inputs, size, bind, *op.output_shape)
 
 
 def conv_projection(
@@ -168,9 +175,9 @@ def conv_projection(
         padding=(padding, padding_y),
     )
 
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         w = _filters(layer, index, op, param_attr)
-        return lambda x: convolve(op, fn.dense(x, input.size), fn.weight(w))
+        return lambda x: conv2d(op, fn.check_dense(x, input.size), fn.weight(w))
 
     return _term("conv_projection", [input], op, bind)
 
@@ -205,14 +212,14 @@ def conv_operator(
     )
     weight_size = math.prod(op.filter_shape)
 
-    def bind(layer: Draft, index: int, size: int) -> Callable[..., Value]:
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         layer.require(
             filter.size == weight_size,
             f"needs size {weight_size} for the filters of its conv_operator, "
             f"but {filter} has size {filter.size}",
         )
-        return lambda x, w: convolve(
-            op, fn.dense(x, img.size), fn.dense(w, weight_size, "its filter")
+        return lambda x, w: conv2d(
+            op, fn.check_dense(x, img.size), fn.check_dense(w, weight_size, "its filter")
         )
 
     return _term("conv_operator", [img, filter], op, bind)

@@ -10,10 +10,10 @@ from paddlish.graph import functional as fn
 from paddlish.graph.functional import image as images
 from paddlish.graph.functional import strided_copy
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import Axis, Side
-from paddlish.graph.ops.strided_copy import Steps
+from paddlish.graph.ops import ConvAxis, WindowAxis
+from paddlish.graph.ops.strided_copy import LoopDim
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.image.shapes import ImageShape, finish_image, image_shape_of
 
@@ -38,11 +38,11 @@ def pad_layer(
 
     PyTorch: `F.pad`.
     """
-    layer = Draft("pad_layer", name, input, name_prefix="pad")
+    layer = LayerBuilder("pad_layer", name, input, name_prefix="pad")
     image = image_shape_of(layer.output, input)
 
     def padded(size: int, given: Sequence[int] | None, argument: str) -> range:
-        pair = arguments.listed((0, 0) if given is None else given)
+        pair = arguments.as_list((0, 0) if given is None else given)
         layer.require(len(pair) == 2, f"needs {argument} to be [before, after], got {given!r}")
         before, after = (layer.int_arg(amount, argument, minimum=0) for amount in pair)
         return range(-before, size + after)
@@ -50,8 +50,8 @@ def pad_layer(
     planes, lines, columns = map(padded, image, (pad_c, pad_h, pad_w), ("pad_c", "pad_h", "pad_w"))
 
     def compute(x: Value) -> Value:
-        x, shape = images.channels_last(x, image.channels), (*image[1:], image.channels)
-        return images.channels_first(
+        x, shape = images.to_channels_last(x, image.channels), (*image[1:], image.channels)
+        return images.to_channels_first(
             strided_copy.pad(x, shape, (lines, columns, planes)), len(planes)
         )
 
@@ -60,7 +60,7 @@ def pad_layer(
     )
 
 
-def _interpolation(size: int, count: int, step: int = 1) -> Axis:
+def _interpolation(size: int, count: int, step: int = 1) -> WindowAxis:
     windows = []
     for position in range(count):
         at, rest = divmod(position * (size - 1), max(count - 1, 1))
@@ -81,15 +81,15 @@ def bilinear_interp_layer(
 
     PyTorch: `F.interpolate(mode="bilinear", align_corners=True)`.
     """
-    layer = Draft("bilinear_interp_layer", name, input)
+    layer = LayerBuilder("bilinear_interp_layer", name, input)
     image = image_shape_of(layer.output, input)
     width, height = layer.int_arg(out_size_x, "out_size_x"), layer.int_arg(out_size_y, "out_size_y")
 
     def compute(x: Value) -> Value:
         y_axis = _interpolation(image.height, height, image.width)
-        x = images.channels_last(x, image.channels)
+        x = images.to_channels_last(x, image.channels)
         y = images.window_sum(x, y_axis, _interpolation(image.width, width), image.channels)
-        return images.channels_first(y, image.channels)
+        return images.to_channels_first(y, image.channels)
 
     return finish_image(layer, ImageShape(image.channels, height, width), compute, attr=layer_attr)
 
@@ -105,7 +105,7 @@ def rotate_layer(
 
     PyTorch: `torch.rot90(k=-1)` over the height and width.
     """
-    layer = Draft("rotate_layer", name, input)
+    layer = LayerBuilder("rotate_layer", name, input)
     height, width = layer.int_arg(height, "height"), layer.int_arg(width, "width")
     channels, rest = divmod(input.size, height * width)
     layer.require(
@@ -113,10 +113,10 @@ def rotate_layer(
     )
 
     def compute(x: Value) -> Value:
-        x, line = images.channels_last(x, channels), width * channels
-        loops = Steps(width, height * channels, channels), Steps(height, channels, -line)
-        y = strided_copy.move(x, x.width, channels, *loops, x_start=x.width - line)
-        return images.channels_first(y, channels)
+        x, line = images.to_channels_last(x, channels), width * channels
+        loops = LoopDim(width, height * channels, channels), LoopDim(height, channels, -line)
+        y = strided_copy.copy(x, x.width, channels, *loops, x_start=x.width - line)
+        return images.to_channels_first(y, channels)
 
     rotated = ImageShape(channels, width, height)
     return finish_image(layer, rotated, compute, set_num_filters=False, attr=layer_attr)
@@ -141,10 +141,10 @@ def block_expand_layer(
 
     This is im2col. PyTorch: `nn.Unfold`.
     """
-    layer = Draft("block_expand_layer", name, input)
+    layer = LayerBuilder("block_expand_layer", name, input)
     channels, height, width = image_shape_of(layer.output, input, num_channels)
 
-    def make_axis(size: int, block: int, stride: int, padding: int, axis_name: str) -> Side:
+    def make_axis(size: int, block: int, stride: int, padding: int, axis_name: str) -> ConvAxis:
         block, stride = (
             layer.int_arg(block, f"block_{axis_name}"),
             layer.int_arg(stride, f"stride_{axis_name}"),
@@ -152,18 +152,18 @@ def block_expand_layer(
         padding = layer.int_arg(padding, f"padding_{axis_name}", minimum=0)
         steps = max(0, -(-(size + 2 * padding - block) // stride))
         # With any longer stride, the second window would also read nothing but zeros.
-        return Side(size, block, min(stride, size + 2 * padding), padding, steps + 1)
+        return ConvAxis(size, block, min(stride, size + 2 * padding), padding, steps + 1)
 
     y_axis = make_axis(height, block_y, stride_y, padding_y, "y")
     x_axis = make_axis(width, block_x, stride_x, padding_x, "x")
-    size = channels * y_axis.window * x_axis.window
-    layer.int_arg(size * y_axis.total * x_axis.total, "the size of all windows")
+    size = channels * y_axis.kernel_size * x_axis.kernel_size
+    layer.int_arg(size * y_axis.output_size * x_axis.output_size, "the size of all windows")
 
     def compute(x: Value) -> Value:
         if x.rows.level > 1:
             raise ConfigError("cannot nest sequences three deep, and its input is nested already")
-        x = images.channels_last(fn.dense(x, input.size), channels)
-        return images.windows(x, y_axis, x_axis, channels)
+        x = images.to_channels_last(fn.check_dense(x, input.size), channels)
+        return images.unfold(x, y_axis, x_axis, channels)
 
     return layer.finish(size, compute, attr=layer_attr, keep_image_shape=False)
 
@@ -185,15 +185,15 @@ def priorbox_layer(
 
     These are the anchor boxes of SSD.
     """
-    layer = Draft("priorbox_layer", name, input, image, name_prefix="priorbox")
+    layer = LayerBuilder("priorbox_layer", name, input, image, name_prefix="priorbox")
     feature_map, source_image = (
         image_shape_of(layer.output, input),
         image_shape_of(layer.output, image),
     )
-    smallest = [layer.int_arg(side, "min_size") for side in arguments.listed(min_size)]
-    largest = [layer.int_arg(side, "max_size") for side in arguments.listed(max_size)]
-    ratios = [layer.float_arg(ratio, "aspect_ratio") for ratio in arguments.listed(aspect_ratio)]
-    variances = [layer.float_arg(value, "variance") for value in arguments.listed(variance)]
+    smallest = [layer.int_arg(side, "min_size") for side in arguments.as_list(min_size)]
+    largest = [layer.int_arg(side, "max_size") for side in arguments.as_list(max_size)]
+    ratios = [layer.float_arg(ratio, "aspect_ratio") for ratio in arguments.as_list(aspect_ratio)]
+    variances = [layer.float_arg(value, "variance") for value in arguments.as_list(variance)]
     layer.require(len(variances) == 4, f"needs 4 values of variance, got {len(variances)}")
     layer.require(all(ratio > 0 for ratio in ratios), "needs each aspect_ratio to be positive")
     layer.require(bool(smallest), "needs at least one min_size")

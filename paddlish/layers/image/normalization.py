@@ -3,13 +3,13 @@
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import bmm, ragged
-from paddlish.graph.functional import image as image_functional
-from paddlish.graph.functional.image import SINGLE
+from paddlish.graph.functional import image as images
+from paddlish.graph.functional.image import UNIT_AXIS
 from paddlish.graph.ir import Value, apply
-from paddlish.graph.ops import Side
+from paddlish.graph.ops import ConvAxis
 from paddlish.layers.activations import ReluActivation
 from paddlish.layers.core.attributes import ParamAttr
-from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr
+from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.image.shapes import channels_of, finish_image, image_shape_of
 
@@ -39,7 +39,7 @@ def batch_norm_layer(
 
     PyTorch: `nn.BatchNorm1d` or `nn.BatchNorm2d`, with `momentum = 1 - moving_average_fraction`.
     """
-    layer = Draft("batch_norm_layer", name, input, name_prefix="batch_norm")
+    layer = LayerBuilder("batch_norm_layer", name, input, name_prefix="batch_norm")
     layer.require(
         batch_norm_type in (None, "batch_norm", "cudnn_batch_norm"),
         f"needs batch_norm_type batch_norm or cudnn_batch_norm, got {batch_norm_type!r}",
@@ -58,12 +58,12 @@ def batch_norm_layer(
     ]
     for statistic in moving:
         statistic.mean = statistic.spread = 0.0
-    parameters = [scale, layer.bias(bias_attr, channels, default=True), *moving]
+    parameters = [scale, layer.create_bias(bias_attr, channels, default=True), *moving]
 
     def compute(x: Value) -> Value:
-        x = image_functional.channels_last(fn.dense(x, input.size), channels)
+        x = images.to_channels_last(fn.check_dense(x, input.size), channels)
         y = apply(op, [x, *(p and fn.weight(p) for p in parameters)], x.rows, x.width)
-        return image_functional.channels_first(y, channels)
+        return images.to_channels_first(y, channels)
 
     act = layer.activation_arg(act, ReluActivation)
     return layer.finish(input.size, compute, act=act, attr=layer_attr)
@@ -82,16 +82,16 @@ def img_cmrnorm_layer(
 
     Local response normalization. PyTorch: `nn.LocalResponseNorm`.
     """
-    layer = Draft("img_cmrnorm_layer", name, input, name_prefix="crmnorm")
+    layer = LayerBuilder("img_cmrnorm_layer", name, input, name_prefix="crmnorm")
     image, window = image_shape_of(layer.output, input, num_channels), layer.int_arg(size, "size")
     slope, exponent = layer.float_arg(scale, "scale") / window, -layer.float_arg(power, "power")
-    channel_axis = Side(image.channels, window, 1, (window - 1) // 2, image.channels)
-    nearest = image_functional.axis(map(channel_axis.pixels, range(image.channels)))
+    channel_axis = ConvAxis(image.channels, window, 1, (window - 1) // 2, image.channels)
+    nearest = images.unweighted_axis(map(channel_axis.pixels, range(image.channels)))
 
     def compute(x: Value) -> Value:
-        sums = image_functional.window_sum(fn.unary("square", x), nearest, SINGLE, image.pixels)
+        sums = images.window_sum(fn.unary("square", x), nearest, UNIT_AXIS, image.pixels)
         logarithm = fn.unary("log", fn.affine(sums, slope, 1))
-        return fn.multiply(x, fn.unary("exp", fn.affine(logarithm, exponent)))
+        return fn.mul(x, fn.unary("exp", fn.affine(logarithm, exponent)))
 
     return finish_image(layer, image, compute, attr=layer_attr)
 
@@ -103,16 +103,14 @@ def cross_channel_norm_layer(
 
     The L2 normalization layer of SSD and ParseNet.
     """
-    layer = Draft("cross_channel_norm_layer", name, input, name_prefix="cross_channel_norm")
+    layer = LayerBuilder("cross_channel_norm_layer", name, input, name_prefix="cross_channel_norm")
     image = image_shape_of(layer.output, input)
     w = layer.create_weight(0, (1, image.channels), param_attr, image.channels**-0.5)
 
     def compute(x: Value) -> Value:
-        pixels = ragged.cut_rows(image_functional.channels_last(x, image.channels), image.channels)
-        lengths = fn.unary("sqrt", fn.affine(bmm.dots(pixels, pixels), 1, TINY))
-        y = fn.multiply(fn.binary("divide", pixels, lengths), fn.weight(w))
-        return image_functional.channels_first(
-            apply(ops.Reshape(), [y], x.rows, x.width), image.channels
-        )
+        pixels = ragged.split_rows(images.to_channels_last(x, image.channels), image.channels)
+        lengths = fn.unary("sqrt", fn.affine(bmm.batched_matvec(pixels, pixels), 1, TINY))
+        y = fn.mul(fn.binary("divide", pixels, lengths), fn.weight(w))
+        return images.to_channels_first(apply(ops.Reshape(), [y], x.rows, x.width), image.channels)
 
     return finish_image(layer, image, compute)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import image as images
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import Axis, Side
+from paddlish.graph.ops import ConvAxis, WindowAxis
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft, LayerAttr
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.image.shapes import (
     ImageShape,
@@ -24,18 +24,18 @@ _AREA_POWERS = {"sum": 0.0, "average": 1.0, "squarerootn": 0.5}
 MAX_PYRAMID_HEIGHT = 16
 
 
-def _weighted_windows(axis: Side, step: int, power: float) -> Axis:
+def _weighted_windows(axis: ConvAxis, step: int, power: float) -> WindowAxis:
     """Padding counts towards the area of a window, but overhang beyond it does not."""
     windows = []
-    for position in range(axis.total):
-        length = min(axis.window, axis.size + axis.padding - axis.start(position))
+    for position in range(axis.output_size):
+        length = min(axis.kernel_size, axis.input_size + axis.padding - axis.start(position))
         windows.append(tuple((at * step, length**-power) for at in axis.pixels(position)))
     return tuple(windows)
 
 
 def _pooling(
-    layer: Draft, pool_type: BasePoolingType | None, channels: int
-) -> Callable[[Value, Side, Side], Value]:
+    layer: LayerBuilder, pool_type: BasePoolingType | None, channels: int
+) -> Callable[[Value, ConvAxis, ConvAxis], Value]:
     """A function from an NHWC image to the pooled one in NCHW."""
     pooling = MaxPooling() if pool_type is None else pool_type
     arguments.instance_arg(
@@ -46,16 +46,16 @@ def _pooling(
     else:
         is_plain = isinstance(pooling, MaxPooling) and not pooling.output_max_index
         layer.require(is_plain, "pools by the maximum, without output_max_index, or by a sum")
-        reduce, power = images.window_max, 0.0
+        reduce, power = images.max_pool2d, 0.0
 
-    def pool(x: Value, y_axis: Side, x_axis: Side) -> Value:
+    def pool(x: Value, y_axis: ConvAxis, x_axis: ConvAxis) -> Value:
         y = reduce(
             x,
-            _weighted_windows(y_axis, x_axis.size, power),
+            _weighted_windows(y_axis, x_axis.input_size, power),
             _weighted_windows(x_axis, 1, power),
             channels,
         )
-        return images.channels_first(y, channels)
+        return images.to_channels_first(y, channels)
 
     return pool
 
@@ -81,7 +81,7 @@ def img_pool_layer(
 
     PyTorch: `nn.MaxPool2d` or `nn.AvgPool2d`.
     """
-    layer = Draft("img_pool_layer", name, input, name_prefix="pool")
+    layer = LayerBuilder("img_pool_layer", name, input, name_prefix="pool")
     consumer = layer.output
     channels, *sizes = image_shape_of(consumer, input, num_channels)
     y_axis, x_axis = (
@@ -97,8 +97,8 @@ def img_pool_layer(
     pool = _pooling(layer, pool_type, channels)
     return finish_image(
         layer,
-        ImageShape(channels, y_axis.total, x_axis.total),
-        lambda x: pool(images.channels_last(x, channels), y_axis, x_axis),
+        ImageShape(channels, y_axis.output_size, x_axis.output_size),
+        lambda x: pool(images.to_channels_last(x, channels), y_axis, x_axis),
         attr=layer_attr,
     )
 
@@ -115,7 +115,7 @@ def spp_layer(
 
     There are `pyramid_height` levels, each [channel][y][x]. The default pooling is the maximum.
     """
-    layer = Draft("spp_layer", name, input, name_prefix="spp")
+    layer = LayerBuilder("spp_layer", name, input, name_prefix="spp")
     image = image_shape_of(layer.output, input, num_channels)
     height = layer.int_arg(pyramid_height, "pyramid_height")
     layer.require(
@@ -124,12 +124,12 @@ def spp_layer(
     levels = [2**level for level in range(height)]
     pool = _pooling(layer, pool_type, image.channels)
 
-    def make_axis(size: int, bins: int) -> Side:
+    def make_axis(size: int, bins: int) -> ConvAxis:
         window = -(-size // bins)
-        return Side(size, window, window, (window * bins - size + 1) // 2, bins)
+        return ConvAxis(size, window, window, (window * bins - size + 1) // 2, bins)
 
     def compute(x: Value) -> Value:
-        x = images.channels_last(x, image.channels)
+        x = images.to_channels_last(x, image.channels)
         return fn.concat(
             [pool(x, make_axis(image.height, n), make_axis(image.width, n)) for n in levels]
         )
@@ -146,7 +146,7 @@ def maxout_layer(
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """For each pixel, the maximum of each `groups` consecutive channels."""
-    layer = Draft("maxout_layer", name, input)
+    layer = LayerBuilder("maxout_layer", name, input)
     image, group_size = (
         image_shape_of(layer.output, input, num_channels),
         layer.int_arg(groups, "groups"),
@@ -155,13 +155,13 @@ def maxout_layer(
         image.channels % group_size == 0,
         f"cannot cut {image.channels} channels into groups of {group_size}",
     )
-    channel_groups = images.axis(
+    channel_groups = images.unweighted_axis(
         range(first, first + group_size) for first in range(0, image.channels, group_size)
     )
     return finish_image(
         layer,
         image._replace(channels=len(channel_groups)),
-        lambda x: images.window_max(x, channel_groups, images.SINGLE, image.pixels),
+        lambda x: images.max_pool2d(x, channel_groups, images.UNIT_AXIS, image.pixels),
         set_num_filters=False,
         attr=layer_attr,
     )

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.ir import Value
-from paddlish.graph.ops import Side
+from paddlish.graph.ops import ConvAxis
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Draft
+from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 
@@ -74,7 +74,7 @@ def yx_pair(consumer: object, argument: str, x: Any, y: Any, minimum: int = 1) -
 
 def window_axis(
     consumer: object, size: int, window: int, stride: int, padding: int, *, ceil: bool
-) -> Side:
+) -> ConvAxis:
     """A sliding window on one axis. With `ceil`, a last one may overhang the padding."""
     total = (size + 2 * padding - window + (stride - 1) * ceil) // stride + 1
     if total < 1:
@@ -82,11 +82,11 @@ def window_axis(
             f"{consumer} has a window of {window}, but a side of its input is only "
             f"{size + 2 * padding} with padding"
         )
-    return Side(size, window, stride, padding, total)
+    return ConvAxis(size, window, stride, padding, total)
 
 
 def finish_image(
-    layer: Draft,
+    layer: LayerBuilder,
     image: ImageShape,
     compute: Callable[[Value], Value],
     *,
@@ -95,7 +95,7 @@ def finish_image(
 ) -> LayerOutput:
     """`LayerBuilder.finish` for a layer from one dense input to `image`."""
     size, given = layer.int_arg(image.size, "the size"), layer.inputs[0].size
-    output = layer.finish(size, lambda x: compute(fn.dense(x, given)), **options)
+    output = layer.finish(size, lambda x: compute(fn.check_dense(x, given)), **options)
     output.height, output.width = image.height, image.width
     output.num_filters = image.channels if set_num_filters else None
     return output

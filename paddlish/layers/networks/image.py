@@ -133,7 +133,7 @@ def img_conv_group(
     Each other `conv_` argument is one value or a list. With batch norm the convolution is linear,
     and the batch norm takes the activation and the drop rate; without, the drop rate is unused.
     """
-    counts = arguments.listed(conv_num_filter)
+    counts = arguments.as_list(conv_num_filter)
 
     def each(argument: str, given: Any) -> list[Any]:
         values = list(given) if isinstance(given, list | tuple) else [given] * len(counts)

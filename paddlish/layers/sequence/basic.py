@@ -10,7 +10,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged, strided_copy
 from paddlish.graph.ir import Rows, Value, apply
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Act, BiasAttr, Draft, LayerAttr
+from paddlish.layers.core.layer_builder import Act, BiasAttr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.pooling_types import AvgPooling, BasePoolingType, MaxPooling
 
@@ -40,7 +40,7 @@ class ExpandLevel:
     FROM_SEQUENCE = AggregateLevel.EACH_SEQUENCE
 
 
-def _spans_at(layer: Draft, level: str, argument: str) -> Callable[[Rows], Value]:
+def _spans_at(layer: LayerBuilder, level: str, argument: str) -> Callable[[Rows], Value]:
     levels = (AggregateLevel.EACH_TIMESTEP, AggregateLevel.EACH_SEQUENCE)
     layer.require(
         level in levels, f"needs {argument} to be {levels[0]!r} or {levels[1]!r}, got {level!r}"
@@ -51,7 +51,7 @@ def _spans_at(layer: Draft, level: str, argument: str) -> Callable[[Rows], Value
             raise ConfigError(
                 f"needs a nested sequence for this {argument}, but its input is not one"
             )
-        return ragged.own_spans(rows)
+        return ragged.inner_spans(rows)
 
     return ragged.sequence_spans if level == AggregateLevel.EACH_TIMESTEP else inner_spans
 
@@ -68,22 +68,22 @@ def pooling_layer(
 
     Pooling over time. PyTorch: `torch.segment_reduce`.
     """
-    layer = Draft("pooling_layer", name, input, name_prefix="seq_pooling")
+    layer = LayerBuilder("pooling_layer", name, input, name_prefix="seq_pooling")
     spans_of = _spans_at(layer, agg_level, "agg_level")
     pooling: Any = arguments.instance_arg(
         pooling_type or MaxPooling(), BasePoolingType, "pooling_type", "a pooling type"
     )
     gives_index = isinstance(pooling, MaxPooling) and bool(pooling.output_max_index)
-    bias = layer.bias(bias_attr, input.size, default=False)
+    bias = layer.create_bias(bias_attr, input.size, default=False)
     layer.require(not (gives_index and bias), "gives positions, so it can have no bias")
 
     def compute(x: Value) -> Value:
-        spans = spans_of(fn.dense(x).rows)
+        spans = spans_of(fn.check_dense(x).rows)
         if isinstance(pooling, AvgPooling):
-            return fn.pool(x, spans, pooling.strategy)  # type: ignore[arg-type]
-        y, argmax = fn.max_pool(x, spans)
+            return fn.segment_reduce(x, spans, pooling.strategy)  # type: ignore[arg-type]
+        y, argmax = fn.segment_max(x, spans)
         return (
-            fn.as_real(ragged.arrange("offsets_in_spans", [argmax, spans], y.rows, y.width))
+            fn.to_float(ragged.index_op("offsets_in_spans", [argmax, spans], y.rows, y.width))
             if gives_index
             else y
         )
@@ -99,7 +99,9 @@ def last_seq(
     layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """The last row of each sequence or, with a stride, of each window of that many rows."""
-    return _first_or_last(Draft("last_seq", name, input), agg_level, stride, layer_attr, last=True)
+    return _first_or_last(
+        LayerBuilder("last_seq", name, input), agg_level, stride, layer_attr, last=True
+    )
 
 
 def first_seq(
@@ -111,12 +113,12 @@ def first_seq(
 ) -> LayerOutput:
     """The first row of each sequence or, with a stride, of each window counted from its end."""
     return _first_or_last(
-        Draft("first_seq", name, input), agg_level, stride, layer_attr, last=False
+        LayerBuilder("first_seq", name, input), agg_level, stride, layer_attr, last=False
     )
 
 
 def _first_or_last(
-    layer: Draft, level: str, stride: int, attr: LayerAttr, *, last: bool
+    layer: LayerBuilder, level: str, stride: int, attr: LayerAttr, *, last: bool
 ) -> LayerOutput:
     (input,) = layer.inputs
     spans_of = _spans_at(layer, level, "agg_level")
@@ -139,11 +141,11 @@ def _first_or_last(
             return ragged.gather(x, ragged.span_ends(spans, last=last))
         if x.rows.level > 1:
             raise ConfigError("takes a stride only on a flat sequence, but its input is nested")
-        windows = ragged.arrange("strided_spans", [spans], spans.rows, 2, stride)
+        windows = ragged.index_op("strided_spans", [spans], spans.rows, 2, stride)
         return ragged.gather(
             x,
-            ragged.arrange(
-                "strided_rows", [windows, spans], ragged.children(windows), 1, stride, int(last)
+            ragged.index_op(
+                "strided_rows", [windows, spans], ragged.child_rows(windows), 1, stride, int(last)
             ),
         )
 
@@ -162,18 +164,21 @@ def expand_layer(
 
     PyTorch: `torch.repeat_interleave`, by the lengths of `expand_as`.
     """
-    layer = Draft("expand_layer", name, input, expand_as)
+    layer = LayerBuilder("expand_layer", name, input, expand_as)
     spans_of = _spans_at(layer, expand_level, "expand_level")
 
     def compute(x: Value, like: Value) -> Value:
         spans = spans_of(like.rows)
         return ragged.gather(
             ragged.align(x, spans.rows, "its input and the sequences of expand_as"),
-            ragged.owners(like.rows, spans),
+            ragged.segment_ids(like.rows, spans),
         )
 
     return layer.finish(
-        input.size, compute, bias=layer.bias(bias_attr, input.size, default=False), attr=layer_attr
+        input.size,
+        compute,
+        bias=layer.create_bias(bias_attr, input.size, default=False),
+        attr=layer_attr,
     )
 
 
@@ -186,14 +191,18 @@ def seq_concat_layer(
     bias_attr: BiasAttr = None,
 ) -> LayerOutput:
     """For each sample, the rows of `a` and then those of `b`, as one flat sequence."""
-    layer = Draft("seq_concat_layer", name, a, b, name_prefix="seqconcat")
+    layer = LayerBuilder("seq_concat_layer", name, a, b, name_prefix="seqconcat")
     size = layer.common_size(a, b)
 
     def compute(*operands: Value) -> Value:
-        return strided_copy.join(*(fn.dense(x, size) for x in operands))
+        return strided_copy.concat_sequences(*(fn.check_dense(x, size) for x in operands))
 
     return layer.finish(
-        size, compute, bias=layer.bias(bias_attr, size, default=False), act=act, attr=layer_attr
+        size,
+        compute,
+        bias=layer.create_bias(bias_attr, size, default=False),
+        act=act,
+        attr=layer_attr,
     )
 
 
@@ -206,16 +215,16 @@ def seq_reshape_layer(
     bias_attr: BiasAttr = None,
 ) -> LayerOutput:
     """The numbers of each sequence in the same order, in rows of `reshape_size`."""
-    layer = Draft("seq_reshape_layer", name, input, name_prefix="seqreshape")
+    layer = LayerBuilder("seq_reshape_layer", name, input, name_prefix="seqreshape")
     size = layer.int_arg(reshape_size, "reshape_size")
 
     def compute(x: Value) -> Value:
-        spans = ragged.sequence_spans(fn.dense(x).rows)
+        spans = ragged.sequence_spans(fn.check_dense(x).rows)
         message = f"cannot cut this sequence, with rows of {x.width}, into rows of {size}"
-        new = ragged.arrange(
-            "reshaped_spans", [spans], spans.rows, 2, x.width, size, complaint=message
+        new = ragged.index_op(
+            "reshaped_spans", [spans], spans.rows, 2, x.width, size, error_message=message
         )
-        return apply(ops.Reshape(), [x], ragged.children(new), size)
+        return apply(ops.Reshape(), [x], ragged.child_rows(new), size)
 
-    bias = layer.bias(bias_attr, size, default=False)
+    bias = layer.create_bias(bias_attr, size, default=False)
     return layer.finish(size, compute, bias=bias, act=act, attr=layer_attr, keep_image_shape=False)

@@ -11,8 +11,8 @@ from paddlish.errors import ConfigError, DataError
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
-from paddlish.graph.ir import Kind, Search, Value
-from paddlish.graph.model import Measure
+from paddlish.graph.ir import BeamSearch, Kind, Value
+from paddlish.graph.model import MetricSpec
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import check_layer
@@ -78,7 +78,7 @@ def beam_search(
     """
     group = StepScope("beam_search", current_builder().resolve_name(name, "beam_search"))
     layer = group.loop_layer
-    beam = ops.Paths(
+    beam = ops.BeamState(
         layer.int_arg(bos_id, "bos_id", minimum=0),
         layer.int_arg(eos_id, "eos_id", minimum=0),
         layer.int_arg(beam_size, "beam_size"),
@@ -92,7 +92,7 @@ def beam_search(
     layer.require(
         count <= beam.beam_size, f"cannot give {count} results from a beam of {beam.beam_size}"
     )
-    items: list[Any] = arguments.listed(input)
+    items: list[Any] = arguments.as_list(input)
     generated = [item for item in items if not isinstance(item, StaticInput)]
     if len(generated) != 1 or not isinstance(source := generated[0], BaseGeneratedInput):
         raise layer.error(
@@ -100,7 +100,7 @@ def beam_search(
         )
     source.bos_id, source.eos_id = beam.bos_id, beam.eos_id
 
-    layer.finish(0, lambda x: loops.search(x.rows.root, beam).owner, register_name=False)
+    layer.finish(0, lambda x: loops.beam_search(x.rows.root, beam).sample_ids, register_name=False)
     with group.entered():
         step_inputs = [
             group.import_static(item)
@@ -133,13 +133,13 @@ def beam_search(
     )
     layer.output.inputs = [outer[0]]
 
-    def finalize(search: Search, probabilities: Value) -> Value:
-        ids, best = fn.top_ids(
-            ragged.align(fn.dense(probabilities, choice.size), search.rows), beam.beam_size
+    def finalize(search: BeamSearch, probabilities: Value) -> Value:
+        ids, best = fn.topk(
+            ragged.align(fn.check_dense(probabilities, choice.size), search.rows), beam.beam_size
         )
         # A framed result is its length, its ids and -1.
         framed = beam.beam_size > 1 and not search.samples.loop  # In a group, just the best one.
-        result = loops.conclude(search, ids, best, ops.Found(count if framed else 1, framed))
+        result = loops.finalize(search, ids, best, ops.BeamResult(count if framed else 1, framed))
         if not framed:
             result.extras.clear()
             result.id_range = choice.size
@@ -237,18 +237,18 @@ def seqtext_printer_evaluator(
     printer = _TextPrinter(result_file, dict_file, delimited is None or bool(delimited))
     config_folder = Path(current_builder().path).parent
 
-    def expand(name: str, x: Value, sample_ids: Value | None = None) -> Measure:
+    def expand(name: str, x: Value, sample_ids: Value | None = None) -> MetricSpec:
         printer.prepare(config_folder)
-        samples, scores = fn.expect(x, Kind.IDS).rows.root, x.extras.get("scores")
-        numbers = ragged.arrange("row_numbers", [], samples, 1)
+        samples, scores = fn.check_kind(x, Kind.IDS).rows.root, x.extras.get("scores")
+        numbers = ragged.index_op("row_numbers", [], samples, 1)
         if sample_ids:
             numbers = ragged.align(
-                fn.expect(sample_ids, Kind.IDS, role="its id_input"),
+                fn.check_kind(sample_ids, Kind.IDS, role="its id_input"),
                 samples,
                 "its id_input and the samples",
             )
         nested = x.rows.parent if x.rows.level > 1 else None
-        spans = ragged.own_spans(x.rows) if nested else ragged.sample_spans(x.rows)
+        spans = ragged.inner_spans(x.rows) if nested else ragged.sample_spans(x.rows)
 
         def watch(numbers: Any, ids: Any, spans: Any, more: Any = None) -> None:
             sequences = [ids[start:stop].ravel().tolist() for start, stop in spans.tolist()]
@@ -260,9 +260,11 @@ def seqtext_printer_evaluator(
                 texts = ["".join(texts[start:stop]) + "\n" for start, stop in more.tolist()]
             printer.write(numbers, texts)
 
-        more = ragged.own_spans(nested) if nested else scores
-        return Measure(
-            lambda _: f"{name}=0", watched=[numbers, x, spans, *filter(None, [more])], watch=watch
+        more = ragged.inner_spans(nested) if nested else scores
+        return MetricSpec(
+            lambda _: f"{name}=0",
+            callback_inputs=[numbers, x, spans, *filter(None, [more])],
+            callback=watch,
         )
 
     declare_evaluator("seqtext_printer_evaluator", name, [input, *filter(None, [id_input])], expand)

@@ -10,7 +10,14 @@ from paddlish.graph.ir import Loop, Node, Value, apply
 from paddlish.graph.model import Parameter
 from paddlish.layers.activations import BaseActivation, SigmoidActivation, TanhActivation
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, Draft, LayerAttr, check_layer
+from paddlish.layers.core.layer_builder import (
+    Act,
+    Attr,
+    BiasAttr,
+    LayerAttr,
+    LayerBuilder,
+    check_layer,
+)
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = [
@@ -25,7 +32,7 @@ __all__ = [
 RNN_ACTIVATIONS = ("tanh", "sigmoid", "relu", "linear")
 
 
-def _rnn_activations(layer: Draft, **acts: tuple[Act, type[BaseActivation]]) -> list[str]:
+def _rnn_activations(layer: LayerBuilder, **acts: tuple[Act, type[BaseActivation]]) -> list[str]:
     names = [
         layer.activation_arg(act, default, argument).name
         for argument, (act, default) in acts.items()
@@ -57,7 +64,7 @@ def state_size(consumer: object, input: LayerOutput, size: int | None, gates: in
 
 
 def _finish_recurrent(
-    layer: Draft,
+    layer: LayerBuilder,
     size: int,
     reverse: bool,
     attr: LayerAttr,
@@ -68,8 +75,8 @@ def _finish_recurrent(
 
     def compute(x: Value) -> Value:
         loop = loops.loop_over(x.rows, reverse=bool(reverse))
-        biased = fn.add(fn.dense(x, layer.inputs[0].size), bias())
-        return loops.leave(loop, step(loop, loops.enter(loop, biased)))
+        biased = fn.add(fn.check_dense(x, layer.inputs[0].size), bias())
+        return loops.from_time_major(loop, step(loop, loops.to_time_major(loop, biased)))
 
     layer.output.reverse = bool(reverse)
     return layer.finish(size, compute, attr=attr, keep_image_shape=False)
@@ -88,17 +95,17 @@ def recurrent_layer(
 
     An Elman RNN. PyTorch: `nn.RNN`, without its input projection.
     """
-    layer = Draft("recurrent_layer", name, input)
+    layer = LayerBuilder("recurrent_layer", name, input)
     size, activation = input.size, layer.activation_arg(act, TanhActivation)
     w, bias = (
         layer.create_weight(0, (size, size), param_attr),
-        layer.bias(bias_attr, size, default=True),
+        layer.create_bias(bias_attr, size, default=True),
     )
 
     def step(loop: Loop, x: Value) -> Value:
-        h_prev = loops.recall(loop, size)
-        h = fn.activate(activation.name, fn.add(x, fn.matmul(h_prev, fn.weight(w))))
-        loops.tie(h_prev, h)
+        h_prev = loops.previous(loop, size)
+        h = fn.activation(activation.name, fn.add(x, fn.matmul(h_prev, fn.weight(w))))
+        loops.set_source(h_prev, h)
         return h
 
     _finish_recurrent(
@@ -131,7 +138,7 @@ def lstmemory(
 
     PyTorch: `nn.LSTM`, without its input projection and with peepholes.
     """
-    layer = Draft("lstmemory", name, input)
+    layer = LayerBuilder("lstmemory", name, input)
     size = state_size(layer.output, input, size, 4)
     acts = _rnn_activations(
         layer,
@@ -141,17 +148,17 @@ def lstmemory(
     )
     w, bias = (
         layer.create_weight(0, (size, 4 * size), param_attr),
-        layer.bias(bias_attr, 7 * size, default=True),
+        layer.create_bias(bias_attr, 7 * size, default=True),
     )
 
     def bias_part(start: int, count: int) -> Value | None:
-        return bias and fn.columns(fn.weight(bias), start * size, count * size)
+        return bias and fn.slice_columns(fn.weight(bias), start * size, count * size)
 
     def step(loop: Loop, x: Value) -> Value:
-        h_prev, c_prev = loops.recall(loop, size), loops.recall(loop, size)
+        h_prev, c_prev = loops.previous(loop, size), loops.previous(loop, size)
         h, c = _lstm_cell(fn.add(x, fn.matmul(h_prev, fn.weight(w))), c_prev, bias_part(4, 3), acts)
-        loops.tie(h_prev, h)
-        loops.tie(c_prev, c)
+        loops.set_source(h_prev, h)
+        loops.set_source(c_prev, c)
         return h
 
     return _finish_recurrent(layer, size, reverse, layer_attr, lambda: bias_part(0, 4), step)
@@ -175,7 +182,7 @@ def lstm_step_layer(
 
     PyTorch: `nn.LSTMCell`, without its two projections.
     """
-    layer = Draft("lstm_step_layer", name, input, state, name_prefix="lstm_step")
+    layer = LayerBuilder("lstm_step_layer", name, input, state, name_prefix="lstm_step")
     size = state_size(layer.output, input, size, 4)
     layer.require(state.size == size, f"needs a state of size {size}, got {state.size}")
     acts = _rnn_activations(
@@ -184,11 +191,14 @@ def lstm_step_layer(
         gate_act=(gate_act, SigmoidActivation),
         state_act=(state_act, SigmoidActivation),
     )
-    peepholes = layer.bias(bias_attr, 3 * size, default=True)
+    peepholes = layer.create_bias(bias_attr, 3 * size, default=True)
 
     def compute(z: Value, c_prev: Value) -> Value:
         h, c = _lstm_cell(
-            fn.dense(z, 4 * size), fn.dense(c_prev, size), peepholes and fn.weight(peepholes), acts
+            fn.check_dense(z, 4 * size),
+            fn.check_dense(c_prev, size),
+            peepholes and fn.weight(peepholes),
+            acts,
         )
         h.extras["state"] = c
         return h
@@ -200,7 +210,7 @@ def get_output_layer(
     input: LayerOutput, arg_name: str, name: str | None = None, layer_attr: LayerAttr = None
 ) -> LayerOutput:
     """A layer's second output. The only one is the `"state"` of `lstm_step_layer`: its new cell."""
-    layer = Draft("get_output_layer", name, input)
+    layer = LayerBuilder("get_output_layer", name, input)
     layer.require(
         (input.function, arg_name) == ("lstm_step_layer", "state"),
         f"can give only the 'state' of an lstm_step_layer, not the {arg_name!r} of {input}",
@@ -211,12 +221,14 @@ def get_output_layer(
 def _gru_step(x: Value, h_prev: Value, w: Parameter, acts: list[str]) -> Value:
     """The weight holds the gates' matrix and then the candidate's."""
     size, (act, gate_act) = h_prev.width, acts
-    gate_weight = fn.reshape_fixed(fn.weight(w), size, 2 * size)
-    candidate_weight = fn.reshape_fixed(fn.weight(w), size, size, 2 * size * size)
-    gates = fn.add(fn.columns(x, 0, 2 * size), fn.matmul(h_prev, gate_weight))
+    gate_weight = fn.reshape(fn.weight(w), size, 2 * size)
+    candidate_weight = fn.reshape(fn.weight(w), size, size, 2 * size * size)
+    gates = fn.add(fn.slice_columns(x, 0, 2 * size), fn.matmul(h_prev, gate_weight))
     node = Node(ops.GruGates(gate_act), [gates, h_prev])
     update, reset_state = (node.add_output(x.rows, size) for _ in range(2))
-    candidate = fn.add(fn.columns(x, 2 * size, size), fn.matmul(reset_state, candidate_weight))
+    candidate = fn.add(
+        fn.slice_columns(x, 2 * size, size), fn.matmul(reset_state, candidate_weight)
+    )
     return apply(ops.GruOutput(act), [candidate, update, h_prev], x.rows, size)
 
 
@@ -238,20 +250,20 @@ def grumemory(
     PyTorch's `nn.GRU` includes the input projection, resets after the matmul, and has its update
     gate weigh the old value.
     """
-    layer = Draft("grumemory", name, input, name_prefix="gru")
+    layer = LayerBuilder("grumemory", name, input, name_prefix="gru")
     size = state_size(layer.output, input, size, 3)
     acts = _rnn_activations(
         layer, act=(act, TanhActivation), gate_act=(gate_act, SigmoidActivation)
     )
     w, bias = (
         layer.create_weight(0, (size, 3 * size), param_attr),
-        layer.bias(bias_attr, 3 * size, default=True),
+        layer.create_bias(bias_attr, 3 * size, default=True),
     )
 
     def step(loop: Loop, x: Value) -> Value:
-        h_prev = loops.recall(loop, size)
+        h_prev = loops.previous(loop, size)
         h = _gru_step(x, h_prev, w, acts)
-        loops.tie(h_prev, h)
+        loops.set_source(h_prev, h)
         return h
 
     return _finish_recurrent(
@@ -274,7 +286,7 @@ def gru_step_layer(
 
     PyTorch: `nn.GRUCell`, with the differences given for `grumemory`.
     """
-    layer = Draft("gru_step_layer", name, input, output_mem, name_prefix="gru_step")
+    layer = LayerBuilder("gru_step_layer", name, input, output_mem, name_prefix="gru_step")
     size = state_size(layer.output, input, size, 3)
     layer.require(
         output_mem.size == size, f"needs an output_mem of size {size}, got {output_mem.size}"
@@ -284,11 +296,11 @@ def gru_step_layer(
     )
     w, bias = (
         layer.create_weight(0, (size, 3 * size), param_attr),
-        layer.bias(bias_attr, 3 * size, default=True),
+        layer.create_bias(bias_attr, 3 * size, default=True),
     )
 
     def compute(x: Value, h_prev: Value) -> Value:
-        biased = fn.add(fn.dense(x, 3 * size), bias and fn.weight(bias))
-        return _gru_step(biased, ragged.align(fn.dense(h_prev, size), x.rows), w, acts)
+        biased = fn.add(fn.check_dense(x, 3 * size), bias and fn.weight(bias))
+        return _gru_step(biased, ragged.align(fn.check_dense(h_prev, size), x.rows), w, acts)
 
     return layer.finish(size, compute, attr=layer_attr, keep_image_shape=False)

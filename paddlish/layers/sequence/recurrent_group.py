@@ -10,9 +10,9 @@ import numpy as np
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import loops, ragged
-from paddlish.graph.ir import Kind, Loop, Rows, Search, Value
+from paddlish.graph.ir import BeamSearch, Kind, Loop, Rows, Value
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import Act, BiasAttr, Draft, Layers, check_layer
+from paddlish.layers.core.layer_builder import Act, BiasAttr, LayerBuilder, Layers, check_layer
 from paddlish.layers.core.model_builder import LayerOutput, Scope, current_builder
 from paddlish.layers.core.tracing import traced
 
@@ -67,7 +67,7 @@ class StepScope:
     def __init__(self, function: str, name: str) -> None:
         self.outer = current_builder().scope
         self.scope = Scope(f"@{name}{self.outer.suffix}", group=self)
-        self.loop_layer = Draft(function, name)
+        self.loop_layer = LayerBuilder(function, name)
         self.memories: list[Memory] = []
         self._memory_links: list[LayerOutput] = []
 
@@ -83,7 +83,7 @@ class StepScope:
         self, layer: LayerOutput, compute: Callable[[Any, Value], Value]
     ) -> LayerOutput:
         """An outer layer as the step sees it. `compute` takes the loop and the layer's value."""
-        inner = Draft(layer.function, layer.name)
+        inner = LayerBuilder(layer.function, layer.name)
         inner.inputs += [layer, self.loop_layer.output]
         is_new_name = layer.name not in self.scope.layers
         imported = inner.finish(
@@ -98,10 +98,10 @@ class StepScope:
     def import_static(self, item: StaticInput) -> LayerOutput:
         current_builder().resolve_name(None, "memory")  # Paddle uses up a memory's name here.
 
-        def compute(loop: Loop | Search, x: Value) -> Value:
+        def compute(loop: Loop | BeamSearch, x: Value) -> Value:
             if x.rows.level and not item.is_seq:
                 raise ConfigError("is a sequence, so as a StaticInput it needs is_seq=True")
-            return ragged.select_samples(x, loop.owner)
+            return ragged.select_samples(x, loop.sample_ids)
 
         return self.import_layer(item.input, compute)
 
@@ -110,7 +110,7 @@ class StepScope:
         self.loop_layer.require(returned is not None, "has a step that returns nothing")
         layers = [
             check_layer(layer, f"{self.loop_layer.output}, from its step,")
-            for layer in arguments.listed(returned)
+            for layer in arguments.as_list(returned)
         ]
         self.loop_layer.require(bool(layers), "has a step that returns nothing")
         return layers
@@ -140,13 +140,13 @@ class StepScope:
 
         def compute(delayed: Value, source: Value) -> Value:
             if delayed.kind is source.kind is Kind.IDS:
-                fn.ids_below(
+                fn.check_ids_below(
                     source, memory.size, "the memory's size", role="the layer that it remembers"
                 )
-            loops.tie(delayed, source)
+            loops.set_source(delayed, source)
             return delayed.node.input(0)
 
-        link = Draft("memory", memory.name, memory, self.source_of(memory))
+        link = LayerBuilder("memory", memory.name, memory, self.source_of(memory))
         link.output.place = memory.place
         self._memory_links.append(link.finish(0, compute, register_name=False))
 
@@ -154,7 +154,7 @@ class StepScope:
         self, name: str, inner: Sequence[LayerOutput], compute: Callable[..., Value]
     ) -> LayerOutput:
         """The outer layer for `inner[0]`. `compute` takes the loop and the values of `inner`."""
-        outer = Draft(self.loop_layer.output.function, name)
+        outer = LayerBuilder(self.loop_layer.output.function, name)
         outer.inputs += [*inner, self.loop_layer.output, *self._memory_links]
         count = len(inner)
         layer = outer.finish(
@@ -194,7 +194,7 @@ def recurrent_group(
     group = StepScope("recurrent_group", current_builder().resolve_name(name, "recurrent_group"))
     layer = group.loop_layer
     layer.require(not is_generating, "does not take is_generating; use beam_search to generate")
-    items: list[Any] = arguments.listed(input)
+    items: list[Any] = arguments.as_list(input)
     stepped = [item for item in items if not isinstance(item, StaticInput)]
     layer.require(bool(stepped), "needs a sequence to step through, and not just StaticInputs")
     nested = isinstance(stepped[0], SubsequenceInput)
@@ -217,8 +217,8 @@ def recurrent_group(
     def enter(loop: Loop, x: Value) -> Value:
         steps(x)
         if not nested:
-            return loops.enter(loop, x)
-        spans = ragged.align(ragged.own_spans(x.rows), loop.tokens, "the group's inputs")
+            return loops.to_time_major(loop, x)
+        spans = ragged.align(ragged.inner_spans(x.rows), loop.tokens, "the group's inputs")
         return ragged.gather(x, ragged.select_sequences(x.rows, loop.order, spans))
 
     layer.add_inputs(sequences[0])
@@ -249,7 +249,7 @@ def _leave(loop: Loop, y: Value, target: Value | None = None) -> Value:
         )
     if target and y.rows.level:
         y = ragged.align(y, target.rows, "the step's result and its targetInlink")
-    sequence = loops.leave(loop, y)
+    sequence = loops.from_time_major(loop, y)
     sequence.extras = {
         key: ragged.gather(extra, loop.position)
         for key, extra in y.extras.items()
@@ -278,12 +278,14 @@ def memory(
     """
     builder = current_builder()
     own_name = builder.resolve_name(memory_name, "memory")
-    layer = Draft("memory", own_name if name is None else f"{name}+delay1", output_type=Memory)
+    layer = LayerBuilder(
+        "memory", own_name if name is None else f"{name}+delay1", output_type=Memory
+    )
     group: StepScope | None = builder.scope.group
     if group is None:
         raise layer.error("can stand only in the step of a recurrent_group or a beam_search")
     size = layer.int_arg(size, "size")
-    bias = layer.bias(boot_bias, size, default=False)
+    bias = layer.create_bias(boot_bias, size, default=False)
     activation = layer.activation_arg(boot_bias_active_type, argument="boot_bias_active_type")
     first_id = (
         None
@@ -317,19 +319,19 @@ def memory(
         loop = loop_of(loop_value)
         if bias:
             row_zero = fn.constant(np.int32(0), loop.samples)
-            boot = ragged.gather(fn.activate(activation.name, fn.weight(bias)), row_zero)
+            boot = ragged.gather(fn.activation(activation.name, fn.weight(bias)), row_zero)
         if boot and boot.kind is Kind.IDS:
-            fn.ids_below(boot, size, "the memory's size", role="its boot_layer")
+            fn.check_ids_below(boot, size, "the memory's size", role="its boot_layer")
         elif boot:
-            fn.dense(boot, size, "its boot_layer")
+            fn.check_dense(boot, size, "its boot_layer")
         if boot and is_seq:
-            if isinstance(loop, Search):
+            if isinstance(loop, BeamSearch):
                 raise ConfigError("cannot remember a sequence in a beam_search")
-            value = loops.recall_sequence(loop, boot)
+            value = loops.previous_sequence(loop, boot)
         else:
             if boot and boot.rows.level:
                 raise ConfigError("has a boot_layer that is a sequence, so it needs is_seq=True")
-            value = loops.recall(
+            value = loops.previous(
                 loop, boot.width if boot else size if first_id is None else 1, boot, first_id
             )
         value.id_range = size

@@ -6,7 +6,7 @@ from typing import Any
 
 from paddlish.errors import ConfigError
 from paddlish.graph.settings import DataSource
-from paddlish.layers.core.arguments import instance_arg, listed
+from paddlish.layers.core.arguments import as_list, instance_arg
 from paddlish.layers.core.layer_builder import Layers, check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 
@@ -52,14 +52,14 @@ def _for_split(value: Any, split: int) -> Any:
 
 def inputs(layers: Layers, *more: LayerOutput) -> None:
     """Fix the order of a provider's slots. By default it is that in which `outputs` meets them."""
-    Inputs(*(check_layer(layer, "inputs()").name for layer in [*listed(layers), *more]))
+    Inputs(*(check_layer(layer, "inputs()").name for layer in [*as_list(layers), *more]))
 
 
 def outputs(layers: Layers, *more: LayerOutput) -> None:
     """Name the model's outputs. The reported cost is the sum of all their values."""
     builder = current_builder()
     builder.outputs += [
-        (check_layer(layer, "outputs()"), builder.place()) for layer in [*listed(layers), *more]
+        (check_layer(layer, "outputs()"), builder.place()) for layer in [*as_list(layers), *more]
     ]
 
 

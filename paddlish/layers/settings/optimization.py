@@ -7,7 +7,7 @@ from typing import Any
 from paddlish.errors import ConfigError
 from paddlish.graph.settings import Schedule
 from paddlish.graph.settings import Settings as TrainingSettings
-from paddlish.layers.core.arguments import float_arg, instance_arg, int_arg, listed
+from paddlish.layers.core.arguments import as_list, float_arg, instance_arg, int_arg
 from paddlish.layers.core.model_builder import current_builder
 from paddlish.layers.settings.optimizers import (
     AdaDeltaOptimizer,
@@ -68,7 +68,7 @@ def settings(
     )
 
     updates = {} if method.momentum is None else {"momentum": method.momentum}
-    for decay in [] if regularization is None else listed(regularization):
+    for decay in [] if regularization is None else as_list(regularization):
         updates["l2_rate"] = instance_arg(
             decay, L2Regularization, "regularization", "an L2Regularization"
         ).decay_rate

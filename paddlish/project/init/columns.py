@@ -9,8 +9,8 @@ import numpy as np
 
 from paddlish.errors import DataError
 from paddlish.messages import choices
-from paddlish.providers.features.encoder import CellError
-from paddlish.providers.features.numeric import MISSING, numbers
+from paddlish.providers.features.encoder import FieldError
+from paddlish.providers.features.numeric import MISSING, parse_numbers
 from paddlish.providers.formats.csv_dialect import name_key
 
 _MAX_UNIQUE = 100_000
@@ -43,8 +43,8 @@ class ColumnProfile:
             if mark == "," and "." not in self.parse_errors:
                 continue
             try:
-                parsed = numbers(list(values), mark)
-            except CellError as error:
+                parsed = parse_numbers(list(values), mark)
+            except FieldError as error:
                 self.parse_errors[mark] = lines[error.position], error.problem
             else:
                 parsed = parsed[~np.isnan(parsed)]
@@ -114,7 +114,7 @@ class ColumnProfile:
         )
 
     def _is_consecutive(self) -> bool:
-        parsed = numbers(list(self.counts), self.decimal or ".")
+        parsed = parse_numbers(list(self.counts), self.decimal or ".")
         return len(parsed) > 2 and bool((np.diff(parsed) == 1).all())
 
 

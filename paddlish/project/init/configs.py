@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from paddlish.config.yaml_arguments import escaped
+from paddlish.config.yaml_arguments import escape_dollars
 from paddlish.project.init.columns import ColumnProfile
 
 _MAX_LINEAR_CLASSES = 16
@@ -39,7 +39,7 @@ def _flow_yaml(value: Any) -> str:
         return json.dumps(value)
     if re.fullmatch(r"(?!(?i:true|false|null|yes|no|on|off|nan|inf)$)[A-Za-z]\w+", value, re.ASCII):
         return value
-    quoted = json.dumps(escaped(value), ensure_ascii=False)
+    quoted = json.dumps(escape_dollars(value), ensure_ascii=False)
     return "".join(x if x.isprintable() else f"\\U{ord(x):08x}" for x in quoted)
 
 

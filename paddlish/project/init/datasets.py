@@ -17,8 +17,8 @@ from paddlish.providers.features.numeric import MISSING
 from paddlish.providers.features.vocabulary import chunk_types
 from paddlish.providers.formats.conll import sentences
 from paddlish.providers.formats.csv_dialect import name_key
-from paddlish.providers.formats.files import opened
-from paddlish.providers.formats.text import MARK, marked
+from paddlish.providers.formats.files import open_data_file
+from paddlish.providers.formats.text import LABEL_PREFIX, split_fasttext
 
 Sample = tuple[Sequence[str] | None, str]
 """Its classes, or None if it is unlabelled, and its text in the project's file."""
@@ -57,9 +57,13 @@ def infer_dataset(
 
 def _fasttext(first: UserFile) -> Dataset:
     def read(file: UserFile) -> Iterator[Sample]:
-        return ((marked(line)[0] or None, f"{line}\n") for _, line in file.lines() if line.strip())
+        return (
+            (split_fasttext(line)[0] or None, f"{line}\n")
+            for _, line in file.lines()
+            if line.strip()
+        )
 
-    multiple = any(line.count(MARK) > 1 for _, line in first.lines())
+    multiple = any(line.count(LABEL_PREFIX) > 1 for _, line in first.lines())
     return Dataset("text", "txt", read, lambda n, x: configs.text_plan(n, len(x), multiple))
 
 
@@ -79,7 +83,7 @@ def _libsvm(first: UserFile) -> Dataset:
 
 
 def _tagging(first: UserFile, label: str | None) -> Dataset:
-    with opened(first.path, first.encoding) as file:
+    with open_data_file(first.path, first.encoding) as file:
         _, fields = next(chain.from_iterable(sentences(file)), [(0, [])])[0]
     width = len(fields)
     word, tag = (2, 4) if width == 10 and fields[0] == "1" else (1, width)  # The first is CoNLL-U.
@@ -92,7 +96,7 @@ def _tagging(first: UserFile, label: str | None) -> Dataset:
         )
 
     def read(user_file: UserFile) -> Iterator[Sample]:
-        with opened(user_file.path, user_file.encoding) as file:
+        with open_data_file(user_file.path, user_file.encoding) as file:
             for sentence in chain.from_iterable(sentences(file)):
                 for number, row in sentence:
                     if len(row) != width:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from paddlish.errors import DataError
-from paddlish.providers.features.encoder import CellError
-from paddlish.providers.features.numeric import numbers
-from paddlish.providers.formats.csv_dialect import Records, find_table
-from paddlish.providers.formats.files import lines_of, opened
+from paddlish.providers.features.encoder import FieldError
+from paddlish.providers.features.numeric import parse_numbers
+from paddlish.providers.formats.csv_dialect import RecordParser, sniff_layout
+from paddlish.providers.formats.files import lines_of, open_data_file
 from paddlish.providers.formats.jsonl import objects
-from paddlish.providers.formats.text import MARK, unquoted
+from paddlish.providers.formats.text import LABEL_PREFIX, unquoted
 
 Format = Literal["fasttext", "jsonl", "libsvm", "conll", "csv"]
 Rows = tuple[list[int], list[list[str]]]
@@ -32,7 +32,7 @@ class UserFile:
     has_header: bool | None = None
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        with opened(self.path, self.encoding) as file:
+        with open_data_file(self.path, self.encoding) as file:
             for start, lines in file.runs():
                 yield from enumerate(lines, start)
 
@@ -46,7 +46,7 @@ class UserFile:
         nonblank = [line for line in head if line and not line.startswith("#")]
         if not nonblank:
             raise DataError(f"{self.path}: there are no samples to learn from")
-        if MARK in nonblank[0]:
+        if LABEL_PREFIX in nonblank[0]:
             return "fasttext"
         if nonblank[0].startswith("{") or suffixes & {".jsonl", ".json"}:
             return "jsonl"
@@ -75,27 +75,27 @@ class UserFile:
         return [name.strip() for name in rows[0]], chain([(lines[1:], rows[1:])], chunks)
 
     def _delimited(self) -> Iterator[Rows]:
-        with opened(self.path, self.encoding) as file:
-            sniffed = find_table(file, None, [], has_header=False)
-            if sniffed is None or len(sniffed[0].first) < 2:
+        with open_data_file(self.path, self.encoding) as file:
+            sniffed = sniff_layout(file, None, [], has_header=False)
+            if sniffed is None or len(sniffed[0].first_row) < 2:
                 problem = "expected two or more columns, with tabs, commas or semicolons between"
                 raise file.error(None, problem)
             dialect, texts = sniffed
             # In plain TSV a quote is only a character. In a spreadsheet's, quotes may span lines.
-            tabs = len(dialect.first) - 1
+            tabs = len(dialect.first_row) - 1
             body = (
                 line for number, line in self.lines() if number > dialect.start and line.strip()
             )
             if dialect.delimiter == "\t" and all(line.count("\t") >= tabs for line in body):
                 yield from (_plain_rows(start, lines_of(text), tabs) for start, text in texts)
                 return
-            records = Records(file, dialect)
+            records = RecordParser(file, dialect)
             yield from (records.rows(start, text) for start, text in texts)
             records.finish()
 
     def _objects(self) -> tuple[list[str | int], Iterator[Rows]]:
         def chunks() -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
-            with opened(self.path, self.encoding) as file:
+            with open_data_file(self.path, self.encoding) as file:
                 yield from objects(file)
 
         keys = list(dict.fromkeys(key for _, records in chunks() for x in records for key in x))
@@ -128,8 +128,8 @@ def _plain_rows(start: int, lines: list[str], tabs: int) -> Rows:
 
 def _are_numbers(fields: list[str]) -> bool:
     try:
-        numbers([field.replace(",", ".") for field in fields])
-    except CellError:
+        parse_numbers([field.replace(",", ".") for field in fields])
+    except FieldError:
         return False
     return True
 

@@ -27,7 +27,7 @@ class Ragged(NamedTuple):
     weights: NDArray[np.float32] | None = None
 
 
-class CellError(Exception):
+class FieldError(Exception):
     """The item at `position` cannot be read. The reader adds the file and the line."""
 
     def __init__(self, position: int, problem: str, column: int = 0) -> None:
@@ -44,7 +44,7 @@ def to_ragged(lists: list[Any]) -> Ragged:
 
 
 @dataclass(kw_only=True)
-class Field(ABC):
+class FeatureEncoder(ABC):
     """Encodes one slot. `partial_fit` sees the training data, a group of rows at a time.
 
     `fitted_state` then gives JSON, which `load_state` must take before anything is encoded.
@@ -55,7 +55,7 @@ class Field(ABC):
     separator: str | None = None
     """What separates the items of a sequence in a text field. None is any white space."""
 
-    is_answer: ClassVar[bool] = False
+    is_target: ClassVar[bool] = False
     """Whether it is the label or regression target, and so is absent in prediction."""
     multi_column: ClassVar[bool] = False
     """Whether it may read several columns."""
@@ -86,7 +86,7 @@ class Field(ABC):
     @abstractmethod
     def encode(self, columns: list[Ragged]) -> Column: ...
 
-    def encode_plain(self, by_key: Mapping[Key, list[Any]]) -> Any:
+    def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         """A fast path of `encode` for prediction: the slot's value for each sample.
 
         It raises ValueError, TypeError or FieldError for whatever it leaves to `encode`.

@@ -14,7 +14,14 @@ from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.kernels.io.limits import FLOAT32_MAX
 from paddlish.messages import show
-from paddlish.providers.features.encoder import CellError, Field, Items, Key, Ragged, offsets_of
+from paddlish.providers.features.encoder import (
+    FeatureEncoder,
+    FieldError,
+    Items,
+    Key,
+    Ragged,
+    offsets_of,
+)
 from paddlish.providers.formats.scanner import Strings
 from paddlish.providers.options import require_positive
 
@@ -23,7 +30,7 @@ _AS_NAN = {case(name): "nan" for name in MISSING for case in (str.lower, str.upp
 _MAX_ID = 2**31 - 2
 
 
-def numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
+def parse_numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
     """The items as numbers or rows of them, with NaN for any that is missing."""
     if isinstance(items, Strings):
         return _scanned_numbers(items, decimal)
@@ -32,11 +39,11 @@ def numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
         rows = [_number(position, item, decimal) for position, item in enumerate(items)]
         for position, row in enumerate(rows):
             if np.shape(row) != np.shape(rows[0]):
-                raise CellError(position, f"got {np.size(row)} numbers after {np.size(rows[0])}")
+                raise FieldError(position, f"got {np.size(row)} numbers after {np.size(rows[0])}")
         values = np.array(rows, np.float64)
     if (huge := np.abs(values) > FLOAT32_MAX).any():
         position = int(np.argwhere(huge)[0, 0])
-        raise CellError(position, f"got {show(items[position])}; expected a finite 32-bit number.")
+        raise FieldError(position, f"got {show(items[position])}; expected a finite 32-bit number.")
     return values
 
 
@@ -45,8 +52,8 @@ def _scanned_numbers(items: Strings, decimal: str) -> NDArray[np.float64]:
     if len(unparsed):
         names, codes = items.at(items.indices.take(unparsed)).unique()
         try:
-            values.put(unparsed, numbers(names, decimal)[codes])
-        except CellError as error:
+            values.put(unparsed, parse_numbers(names, decimal)[codes])
+        except FieldError as error:
             error.position = int(unparsed[codes == error.position][0])
             raise
     return values
@@ -80,11 +87,11 @@ def _number(position: int, item: Any, decimal: str) -> Any:
         hint = " Write numbers with no units and no grouping of thousands."
         if decimal == "." and re.fullmatch(r"\s*[-+]?\d*,\d+\s*", item):
             hint += " If the comma is a decimal mark, set the option decimal to ','."
-    raise CellError(position, f"got {show(item)} in place of a number.{hint}")
+    raise FieldError(position, f"got {show(item)} in place of a number.{hint}")
 
 
 @dataclass(kw_only=True)
-class Number(Field):
+class Number(FeatureEncoder):
     """A dense vector of all its columns. A missing number is its column's mean."""
 
     scale: bool = True
@@ -141,7 +148,7 @@ class Number(Field):
         with np.errstate(over="ignore"):
             return self._column(rows.astype(np.float32, order="C"), columns[0])
 
-    def encode_plain(self, by_key: Mapping[Key, list[Any]]) -> Any:
+    def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         columns = list(map(by_key.__getitem__, self.keys))
         if self.sequence or self.decimal != ".":
             raise ValueError("the fields are not plain numbers")
@@ -161,16 +168,16 @@ class Number(Field):
         parts = []
         for column, each in enumerate(columns):
             try:
-                values = numbers(each.items, self.decimal).reshape(len(each.items), -1)
-                if self.is_answer and np.isnan(values).any():
-                    raise CellError(int(np.isnan(values).any(1).argmax()), "the number is missing")
-            except CellError as error:
+                values = parse_numbers(each.items, self.decimal).reshape(len(each.items), -1)
+                if self.is_target and np.isnan(values).any():
+                    raise FieldError(int(np.isnan(values).any(1).argmax()), "the number is missing")
+            except FieldError as error:
                 error.column = column
                 raise
             parts.append(values)
         rows = np.concatenate([part.T for part in parts]).T if len(parts) > 1 else parts[0]
         if self._mean is not None and rows.shape[1] != len(self._mean):
-            raise CellError(0, f"got {rows.shape[1]} numbers; expected {len(self._mean)}")
+            raise FieldError(0, f"got {rows.shape[1]} numbers; expected {len(self._mean)}")
         return rows
 
 
@@ -192,11 +199,11 @@ class Target(Number):
 
     scale: bool = False
 
-    is_answer = True
+    is_target = True
 
 
 @dataclass(kw_only=True)
-class Id(Field):
+class Id(FeatureEncoder):
     """An integer that is an id already."""
 
     size: int | None = None
@@ -221,18 +228,18 @@ class Id(Field):
     def encode(self, columns: list[Ragged]) -> Column:
         return self._column(self._ids(columns[0]), columns[0])
 
-    def encode_plain(self, by_key: Mapping[Key, list[Any]]) -> Any:
+    def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         column = by_key[self.keys[0]]
         if self.type.depth or not set(map(type, column)) <= {int, str}:
             raise ValueError("the fields are not plain ids")
         return list(map(int, column))
 
     def _ids(self, column: Ragged) -> NDArray[np.int32]:
-        values = numbers(column.items)
+        values = parse_numbers(column.items)
         good = (values >= -1) & (values <= _MAX_ID) & (values == np.floor(values))
         if values.ndim > 1 or not good.all():
             position = int(good.argmin()) if values.ndim == 1 else 0
-            raise CellError(position, f"got {show(column.items[position])} in place of an id")
+            raise FieldError(position, f"got {show(column.items[position])} in place of an id")
         return values.astype(np.int32)
 
 
@@ -251,6 +258,6 @@ class Sparse(Id):
         if not (known := ids < self._size).all():
             if self.size:
                 position = int(known.argmin())
-                raise CellError(position, f"got id {ids[position]}, but the size is {self.size}")
+                raise FieldError(position, f"got id {ids[position]}, but the size is {self.size}")
             ids, weights, offsets = ids[known], weights[known], offsets_of(known)[offsets]
         return Column(ids, (offsets,), weights)

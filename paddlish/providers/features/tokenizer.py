@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.jit.call import Direct
+from paddlish.jit.call import BoundKernel
 from paddlish.kernels.io import scan as kernels
 from paddlish.providers.features.encoder import Ragged, offsets_of
 from paddlish.providers.formats.scanner import Strings, padded, utf_8
@@ -28,7 +28,7 @@ def tokenize_texts(texts: Iterable[str], lowercase: bool) -> Ragged:
     parts = [utf_8(_normalize(text, lowercase)) for text in texts]
     text = padded(b" ".join(parts))
     starts, stops = np.empty((2, len(text)), np.int64)
-    count = Direct(kernels.find_tokens, starts, stops, text, _character_classes())()
+    count = BoundKernel(kernels.find_tokens, starts, stops, text, _character_classes())()
     bounds = offsets_of(map(len, parts)) + np.arange(len(parts) + 1)
     return Ragged(Strings(text, starts[:count], stops[:count]), starts[:count].searchsorted(bounds))
 

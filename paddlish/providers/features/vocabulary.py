@@ -20,8 +20,8 @@ from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.messages import show
 from paddlish.providers.features.encoder import (
-    CellError,
-    Field,
+    FeatureEncoder,
+    FieldError,
     Items,
     Key,
     Ragged,
@@ -62,9 +62,9 @@ def _string(position: int, item: Any) -> str:
     if isinstance(item, np.generic):
         item = item.item()
     if isinstance(item, list | tuple | dict):
-        raise CellError(position, f"got {show(item)}; for a list, set the slot's option sequence")
+        raise FieldError(position, f"got {show(item)}; for a list, set the slot's option sequence")
     if not isinstance(item, str | bytes | int | float | None):
-        raise CellError(position, f"got {show(item)} in place of a string or a number")
+        raise FieldError(position, f"got {show(item)} in place of a string or a number")
     if item is None or item != item:
         return ""
     if isinstance(item, str | bytes):
@@ -122,7 +122,7 @@ class TokenIdCache:
 
 
 @dataclass(kw_only=True)
-class _Vocabulary(Field):
+class _Vocabulary(FeatureEncoder):
     lowercase: bool = False
 
     def __post_init__(self) -> None:
@@ -214,7 +214,7 @@ class Category(_Vocabulary):
     def encode(self, columns: list[Ragged]) -> Column:
         return self._column(self._look_up(columns[0].items).clip(0), columns[0])
 
-    def encode_plain(self, by_key: Mapping[Key, list[Any]]) -> Any:
+    def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         if self.sequence:
             return [self._fast_ids(self._items(field)) for field in by_key[self.keys[0]]]
         return self._fast_ids(by_key[self.keys[0]])
@@ -249,7 +249,7 @@ class Label(_Vocabulary):
     classes: list[Any] | None = None
     multiple: bool = False
 
-    is_answer = True
+    is_target = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -265,7 +265,7 @@ class Label(_Vocabulary):
         super().partial_fit(columns)
         names = strings(columns[0].items)
         if not all(map(str.strip, set(names))):
-            raise CellError([bool(x.strip()) for x in names].index(False), "the label is missing")
+            raise FieldError([bool(x.strip()) for x in names].index(False), "the label is missing")
 
     def fitted_state(self) -> dict[str, Any]:
         if self.classes:
@@ -287,7 +287,7 @@ class Label(_Vocabulary):
             name = strings(columns[0].items)[position]
             known = f"is not among those of the training data, {show(list(self._ids))}"
             problem = f"{show(name)} {known}" if name.strip() else "is missing"
-            raise CellError(position, f"the label {problem}")
+            raise FieldError(position, f"the label {problem}")
         if self.multiple:
             ids, offsets = _unique_per_sample(
                 ids, _segment_ids(columns[0].offsets), len(columns[0].offsets) - 1
@@ -359,7 +359,7 @@ class Text(Category):
         sizes = np.diff(offsets)
         return Column(unique, (offsets,), np.repeat(sizes, sizes).astype(np.float32) ** -0.5)
 
-    def encode_plain(self, by_key: Mapping[Key, list[Any]]) -> Any:
+    def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         column = by_key[self.keys[0]]
         if len(column) > _FEW_TEXTS and (self.bag or self._can_use_native(column)):
             raise ValueError("there are many texts")

@@ -113,7 +113,7 @@ class ConllReader(Reader):
         if named := [key for key in columns if isinstance(key, str)]:
             raise file.error(None, f"its columns have numbers, so none is called {named[0]!r}")
         width = self.inferred_schema["width"]
-        is_labelled = any(x.is_answer and x.keys[0] in columns for x in self.fields.values())
+        is_labelled = any(x.is_target and x.keys[0] in columns for x in self.encoders.values())
         widths = range(width if is_labelled else max(map(int, columns)), width + 1)
         for start, text in _sentence_groups(file):
             if is_worth_scanning(len(text)) and (rows := _scan_rows(start, text, columns, widths)):

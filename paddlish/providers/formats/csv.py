@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.providers.features.encoder import Key
-from paddlish.providers.formats.csv_dialect import CsvLayout, Records, find_table, name_key
+from paddlish.providers.formats.csv_dialect import CsvLayout, RecordParser, name_key, sniff_layout
 from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.scanner import NEWLINE, ScannedFields, is_worth_scanning
 from paddlish.providers.reader import REST, Reader, Rows
@@ -43,10 +43,10 @@ class CsvReader(Reader):
         names = [key for key in keys if isinstance(key, str) and key != REST]
         if names and not self.header:
             raise file.error(None, f"with no header, give {names[0]!r} a column by its number")
-        sniffed = find_table(file, self.delimiter, names, self.header)
+        sniffed = sniff_layout(file, self.delimiter, names, self.header)
         if sniffed is None:
             raise file.error(None, "there are no samples to learn from")
-        first = sniffed[0].first
+        first = sniffed[0].first_row
         if not self.header:
             return {"columns": list(range(1, len(first) + 1))}
         as_configured = {name_key(name): name for name in names}
@@ -58,11 +58,14 @@ class CsvReader(Reader):
 
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
         names = list(map(str, columns)) if self.header else []
-        if (sniffed := find_table(file, self.delimiter, names, self.header)) is None:
+        if (sniffed := sniff_layout(file, self.delimiter, names, self.header)) is None:
             return
         layout, texts = replace(sniffed[0], has_quotes=self.quotes), sniffed[1]
         indices = self._column_indices(file, layout, columns)
-        scanner, records = _Scanner(layout, *self.matrix_columns(indices)), Records(file, layout)
+        scanner, records = (
+            _Scanner(layout, *self.matrix_columns(indices)),
+            RecordParser(file, layout),
+        )
         is_long = False
         for start, text in texts:
             is_long = is_worth_scanning(len(text)) or (is_long and not file.is_pipe)
@@ -79,7 +82,7 @@ class CsvReader(Reader):
         self, file: DataFile, layout: CsvLayout, columns: list[Key]
     ) -> dict[Key, int]:
         if self.header:
-            keys = list(map(name_key, layout.first))
+            keys = list(map(name_key, layout.first_row))
             counts, indices = Counter(keys), {key: index for index, key in enumerate(keys)}
             wanted = {key: name_key(str(key)) for key in columns}
             for key, name in wanted.items():
@@ -87,12 +90,12 @@ class CsvReader(Reader):
                     raise file.error(layout.start + 1, f"several columns are called {key!r}")
             return {key: indices[name] for key, name in wanted.items()}
         all_keys = self.inferred_schema["columns"]
-        targets = {key for each in self.fields.values() if each.is_answer for key in each.keys}
+        targets = {key for each in self.encoders.values() if each.is_target for key in each.keys}
         unlabelled = [key for key in all_keys if key in columns or key not in targets]
         for present in (all_keys, unlabelled):
-            if len(present) == len(layout.first):
+            if len(present) == len(layout.first_row):
                 return {key: present.index(key) for key in columns}
-        problem = f"got {len(layout.first)} cell(s); the training data has {len(all_keys)}"
+        problem = f"got {len(layout.first_row)} cell(s); the training data has {len(all_keys)}"
         raise file.error(layout.start + 1, problem)
 
 
@@ -108,7 +111,7 @@ class _Scanner:
 
     def rows(self, start: int, text: str) -> Rows | None:
         """None for text that needs more care, or an explanation."""
-        delimiter, width = self.layout.delimiter, len(self.layout.first)
+        delimiter, width = self.layout.delimiter, len(self.layout.first_row)
         if delimiter in " \0" or delimiter.isdigit() or not delimiter.isascii():
             return None
         fields = ScannedFields(text, delimiter, has_quotes=self.layout.has_quotes)
@@ -124,11 +127,11 @@ class _Scanner:
             return None
         matrices = {x: fields.at(np.add.outer(firsts, y)) for x, y in self.matrices.items()}
         return Rows(
-            {x: fields.at(firsts + y) for x, y in self.indices.items()}, lines, grids=matrices
+            {x: fields.at(firsts + y) for x, y in self.indices.items()}, lines, matrices=matrices
         )
 
     def _has_blank_row(self, fields: ScannedFields, firsts: NDArray[np.int64]) -> bool:
-        indices = range(len(self.layout.first))
+        indices = range(len(self.layout.first_row))
         for index in indices:
             starts, stops = fields.starts[firsts + index], fields.stops[firsts + index]
             last = fields.bytes[stops - 1]

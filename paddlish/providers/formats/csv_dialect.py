@@ -28,7 +28,7 @@ _QUOTING_HINT = (
 @dataclass(frozen=True)
 class CsvLayout:
     delimiter: str
-    first: list[str]
+    first_row: list[str]
     """The fields of the first row, which may be the header."""
     start: int
     stop: int
@@ -41,7 +41,7 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def find_table(
+def sniff_layout(
     file: DataFile, delimiter: str | None, names: Sequence[str], has_header: bool
 ) -> tuple[CsvLayout, Texts] | None:
     """The layout and the lines after any header, or None for a blank file.
@@ -59,10 +59,12 @@ def find_table(
     if sniffed is None:
         return None
     if names and not layout:
-        keys = set(map(name_key, sniffed.first))
+        keys = set(map(name_key, sniffed.first_row))
         missing = next((name for name in names if name_key(name) not in keys), names[0])
         problem = f"expected a header with the column {missing!r}"
-        raise file.error(sniffed.start + 1, f"{problem}; {choices(missing, sniffed.first[:30])}")
+        raise file.error(
+            sniffed.start + 1, f"{problem}; {choices(missing, sniffed.first_row[:30])}"
+        )
     skipped = sniffed.stop if has_header else sniffed.start
     return sniffed, chain([(skipped + 1, peeked.split("\n", skipped)[-1])], texts)
 
@@ -71,7 +73,7 @@ def peek_header(file: DataFile, name: str) -> CsvLayout | None:
     """The header, if a file that might also be plain lines starts as CSV with this column."""
     lines = file.peek_lines()[:_TITLE_LINES]
     layout = _sniff_by_names(lines, None, [name])
-    if layout and len(layout.first) == 1 and (layout.start or len(lines) == 1):
+    if layout and len(layout.first_row) == 1 and (layout.start or len(lines) == 1):
         return None  # Just a line that equals the name.
     return layout
 
@@ -94,7 +96,7 @@ def _sniff_by_names(
         x for x in delimiter or _DELIMITERS if len(wanted) == 1 or any(x in y for y in lines)
     ]
     rows = chain.from_iterable(_candidates(lines, each) for each in delimiters)
-    return next((row for row in rows if wanted <= set(map(name_key, row.first))), None)
+    return next((row for row in rows if wanted <= set(map(name_key, row.first_row))), None)
 
 
 def _sniff_by_widths(lines: list[str], delimiter: str | None, has_header: bool) -> CsvLayout | None:
@@ -103,18 +105,20 @@ def _sniff_by_widths(lines: list[str], delimiter: str | None, has_header: bool) 
     for each in delimiter or "\t;|,":
         if not (rows := list(_candidates(lines, each))):
             continue
-        width, count = Counter(len(row.first) for row in rows).most_common(1)[0]
+        width, count = Counter(len(row.first_row) for row in rows).most_common(1)[0]
         if (score := (width > 1, count / len(rows))) > best_score:
             # A spreadsheet pads a title to the full width, with empty fields.
             min_filled = width // 2 + 1 if has_header and width > 2 else min(width, 1 + has_header)
             full = (
-                x for x in rows if len(x.first) == width and sum(map(bool, x.first)) >= min_filled
+                x
+                for x in rows
+                if len(x.first_row) == width and sum(map(bool, x.first_row)) >= min_filled
             )
             best, best_score = next(full, rows[0]), score
     return best
 
 
-class Records:
+class RecordParser:
     """Parses texts into rows, holding back a quoted field that continues in the next text."""
 
     def __init__(self, file: DataFile, layout: CsvLayout) -> None:
@@ -131,7 +135,7 @@ class Records:
         """The line numbers and the rows that are not blank, each of the full width."""
         start, lines = start - len(self.unfinished), [*self.unfinished, *io.StringIO(text)]
         reader = csv.reader(lines, self._dialect)
-        width, line_numbers, rows, done = len(self._layout.first), [], [], 0
+        width, line_numbers, rows, done = len(self._layout.first_row), [], [], 0
         try:
             for row in reader:
                 if "".join(row).strip():
@@ -152,7 +156,7 @@ class Records:
 
     def _pad_or_trim(self, row: list[str], number: int) -> list[str]:
         """Pad or trim a row. Only trailing fields that are empty or unnamed may come and go."""
-        first = self._layout.first
+        first = self._layout.first_row
         if not "".join(row[len(first) :] + first[len(row) :]).strip():
             return (row + [""] * len(first))[: len(first)]
         hint = f" Quote a cell that holds {self._layout.delimiter!r}." * (len(row) > len(first))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlish.messages import PlacedError
+from paddlish.messages import LocatedError
 
 _READ_BYTES = 1 << 19
 _PEEK_BYTES = 1 << 12
@@ -26,8 +26,8 @@ class DataFile:
     """Binary, and already decompressed."""
     encoding: str = "utf-8"
 
-    def error(self, line: int | None, problem: str) -> PlacedError:
-        return PlacedError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
+    def error(self, line: int | None, problem: str) -> LocatedError:
+        return LocatedError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
 
     def peek_lines(self) -> list[str]:
         """The first lines that have arrived, which stay unread. The last may be cut short."""
@@ -81,7 +81,7 @@ class DataFile:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise self.error(None, f"the gzip data is damaged: {error}") from None
 
-    def _encoding_error(self, line: int, sign: str = "bad") -> PlacedError:
+    def _encoding_error(self, line: int, sign: str = "bad") -> LocatedError:
         return self.error(
             line,
             f"a {sign} byte shows that this is not {self.encoding} text. Save the file as UTF-8, "
@@ -107,9 +107,9 @@ def from_stream(stream: Any, name: str, encoding: str = "utf-8") -> DataFile:
 
 
 @contextmanager
-def opened(path: str, encoding: str = "utf-8") -> Iterator[DataFile]:
+def open_data_file(path: str, encoding: str = "utf-8") -> Iterator[DataFile]:
     try:
         with open(path, "rb") as stream:
             yield from_stream(stream, path, encoding)
     except OSError as error:
-        raise PlacedError(f"cannot read {path}: {error.strerror or error}") from None
+        raise LocatedError(f"cannot read {path}: {error.strerror or error}") from None

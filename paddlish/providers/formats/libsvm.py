@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from paddlish.messages import show
-from paddlish.providers.features.encoder import CellError, Key, Ragged
-from paddlish.providers.features.numeric import numbers
+from paddlish.providers.features.encoder import FieldError, Key, Ragged
+from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.formats.files import DataFile, lines_of
 from paddlish.providers.formats.scanner import NEWLINE, ScannedFields, Strings
 from paddlish.providers.reader import Reader, Rows
@@ -42,8 +42,8 @@ def _scan_rows(start: int, text: str) -> Rows | None:
     is_value, is_filled = np.append(False, is_id[:-1]), fields.stops > fields.starts
     at_ids, at_labels = np.flatnonzero(is_id), np.flatnonzero(is_filled & ~is_id & ~is_value)
     try:
-        ids, values = numbers(fields.at(at_ids)), numbers(fields.at(at_ids + 1))
-    except CellError:
+        ids, values = parse_numbers(fields.at(at_ids)), parse_numbers(fields.at(at_ids + 1))
+    except FieldError:
         return None
     if (is_id & is_value).any() or np.isnan(values).any():
         return None

@@ -47,8 +47,8 @@ class NumpyReader(Reader):
     def all_columns(self) -> list[Key]:
         return list(self.inferred_schema["columns"])
 
-    def is_answer(self, slot: str) -> bool:
-        return slot in _TARGET_NAMES or super().is_answer(slot)
+    def is_target(self, slot: str) -> bool:
+        return slot in _TARGET_NAMES or super().is_target(slot)
 
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
         found = _columns(loaded := _load(file))
@@ -77,7 +77,7 @@ class NumpyReader(Reader):
             stop = min(start + step, count)
             fields = {key: _slice_rows(wanted[key], start, stop) for key in separate}
             matrices = {slot: matrix[start:stop].take(each, 1) for slot, each in by_slot.items()}
-            yield Rows(fields, range(start + 1, stop + 1), grids=matrices)
+            yield Rows(fields, range(start + 1, stop + 1), matrices=matrices)
 
 
 def _slice_rows(fields: Any, start: int, stop: int) -> Any:

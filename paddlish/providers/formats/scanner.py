@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.jit.call import Direct
+from paddlish.jit.call import BoundKernel
 from paddlish.kernels.io import scan as kernels
 from paddlish.kernels.io.scan import PADDING, UNPARSED, FieldRanges, StringTableArrays
 
@@ -81,7 +81,7 @@ class Strings:
     def to_floats(self, decimal: str) -> tuple[NDArray[np.float64], Index]:
         """The values, NaN for an empty field, and the flat positions of those it cannot parse."""
         values = np.empty(self.indices.shape)
-        has_unparsed = Direct(
+        has_unparsed = BoundKernel(
             kernels.parse_floats, values.ravel(), self.ranges, ord(decimal), _TENS
         )()
         return values, np.flatnonzero(values == UNPARSED) if has_unparsed else np.empty(0, np.int64)
@@ -97,13 +97,13 @@ class ScannedFields:
         delimiters = np.frombuffer(separators.ljust(3, "\n").encode(), np.uint8)
         starts, stops = np.empty((2, len(text)), np.int64)
         quote = ord('"') if self._has_quotes else _NO_BYTE
-        count = Direct(kernels.find_fields, starts, stops, self.bytes, delimiters, quote)()
+        count = BoundKernel(kernels.find_fields, starts, stops, self.bytes, delimiters, quote)()
         self.starts, self.stops = starts[:count], stops[:count]
         self.terminators = self.bytes.take(self.stops)
         """The byte that ends each field."""
 
     def skip_spaces(self) -> None:
-        Direct(kernels.skip_spaces, self.starts, self.bytes)()
+        BoundKernel(kernels.skip_spaces, self.starts, self.bytes)()
 
     def unquote(self) -> bool:
         """Drops the quotes around fields. False if there are others, or if one is left open."""
@@ -111,7 +111,7 @@ class ScannedFields:
             return True
         if not len(self.stops) or self.stops[-1] != len(self.bytes) - PADDING - 1:
             return False
-        return not Direct(kernels.unquote, self.starts, self.stops, self.bytes)()
+        return not BoundKernel(kernels.unquote, self.starts, self.stops, self.bytes)()
 
     def at(self, indices: Index) -> Strings:
         return Strings(self.bytes, self.starts, self.stops, indices)
@@ -137,7 +137,9 @@ class StringTable:
         """Intern the strings, and return the id of each."""
         fields = strings.ranges
         codes = left = np.empty(len(fields.indices), np.int64)
-        while (done := Direct(kernels.intern_strings, left, self._arrays, fields)()) < len(left):
+        while (done := BoundKernel(kernels.intern_strings, left, self._arrays, fields)()) < len(
+            left
+        ):
             left, fields = left[done:], fields._replace(indices=fields.indices[done:])
             self._grow(fields.stops[fields.indices[0]] - fields.starts[fields.indices[0]])
         return codes

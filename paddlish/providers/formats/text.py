@@ -13,14 +13,14 @@ from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.jsonl import JsonLinesReader, opens_with_key
 from paddlish.providers.reader import Reader, Rows
 
-MARK = "__label__"
-_FASTTEXT_LABEL = re.compile(rf"{MARK}(\S+)")
+LABEL_PREFIX = "__label__"
+_FASTTEXT_LABEL = re.compile(rf"{LABEL_PREFIX}(\S+)")
 _TITLE = re.compile(r"(?!__label__)[^\t]*\t+")
 """A spreadsheet pads a title with empty fields."""
 _HEADER = re.compile(r"\W*(labels?|class|category|target|sentiment)\W*\t\W*\w+\W*", re.IGNORECASE)
 
 
-def marked(line: str) -> tuple[list[str], str]:
+def split_fasttext(line: str) -> tuple[list[str], str]:
     """The labels and the text of a line in fastText's format."""
     parts = _FASTTEXT_LABEL.split(line)
     return parts[1::2], " ".join(parts[::2])
@@ -72,11 +72,11 @@ class TextReader(Reader):
             return JsonLinesReader()
         if (header := peek_header(file, column)) is None:
             return None
-        if header.delimiter == "\t" and _HEADER.fullmatch("\t".join(header.first)):
+        if header.delimiter == "\t" and _HEADER.fullmatch("\t".join(header.first_row)):
             return None  # This format's own header.
         # In plain TSV a quote is only a character.
-        column_reader = CsvReader(quotes=header.delimiter != "\t" or len(header.first) == 1)
-        column_reader.fields = {}  # It only splits fields, so it needs no encoders.
+        column_reader = CsvReader(quotes=header.delimiter != "\t" or len(header.first_row) == 1)
+        column_reader.encoders = {}  # It only splits fields, so it needs no encoders.
         return column_reader
 
     def _lines(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
@@ -109,9 +109,9 @@ class TextReader(Reader):
         return bool(_HEADER.fullmatch(line)) and line.partition("\t")[0] not in known
 
     def _labelled(self, file: DataFile, number: int, line: str) -> tuple[Any, str]:
-        if MARK in line:
-            labels, text = marked(line)
-            if self.fields["label"].sequence:
+        if LABEL_PREFIX in line:
+            labels, text = split_fasttext(line)
+            if self.encoders["label"].sequence:
                 return labels, text
             if len(labels) == 1:
                 return labels[0], text
@@ -121,7 +121,8 @@ class TextReader(Reader):
         if not tab:
             raise file.error(
                 number,
-                f"got {show(line)}, which has no tab; expected label<TAB>text or {MARK}name text. "
+                f"got {show(line)}, which has no tab; expected label<TAB>text or "
+                f"{LABEL_PREFIX}name text. "
                 "For commas, semicolons, a title or quoted line breaks, use the provider 'csv'.",
             )
         return unquoted(label), text
@@ -133,8 +134,8 @@ def unquoted(text: str) -> str:
 
 
 def _unlabelled(line: str, known: set[str]) -> str:
-    if MARK in line:
-        return marked(line)[1]
+    if LABEL_PREFIX in line:
+        return split_fasttext(line)[1]
     label, tab, text = line.partition("\t")
     if tab and unquoted(label) in known:
         return text

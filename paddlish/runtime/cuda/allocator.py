@@ -3,9 +3,9 @@
 import bisect
 
 from paddlish.errors import ResourceError
-from paddlish.resources import show_size
+from paddlish.resources import format_size
 from paddlish.runtime.cuda.driver import Driver
-from paddlish.runtime.options import Gpu
+from paddlish.runtime.options import GpuOptions
 
 ALIGNMENT = 256
 ARENA_FRACTION = 0.9
@@ -13,7 +13,7 @@ ARENA_FRACTION = 0.9
 
 
 class Allocator:
-    def __init__(self, driver: Driver, gpu: Gpu) -> None:
+    def __init__(self, driver: Driver, gpu: GpuOptions) -> None:
         self._driver, self._gpu = driver, gpu
         free, total = driver.memory()
         self._limit = total if gpu.memory_fraction is None else int(total * gpu.memory_fraction)
@@ -26,8 +26,8 @@ class Allocator:
             self._arena = driver.allocate(max(self._limit, ALIGNMENT))
             if not self._arena:
                 raise ResourceError(
-                    f"cannot reserve {show_size(self._limit)} on GPU {gpu.number}, which has "
-                    f"{show_size(free)} free; lower --gpu_memory_fraction"
+                    f"cannot reserve {format_size(self._limit)} on GPU {gpu.device_id}, which has "
+                    f"{format_size(free)} free; lower --gpu_memory_fraction"
                 )
             self._free_list.append((self._arena, self._arena + self._limit))
 
@@ -41,8 +41,8 @@ class Allocator:
             fraction = self._gpu.memory_fraction
             cap = "" if fraction is None else f" under --gpu_memory_fraction={fraction:g}"
             raise ResourceError(
-                f"GPU {self._gpu.number} is out of memory: {user} needs {show_size(size)} "
-                f"({size:,} bytes), and {show_size(left)} are left{cap}; {remedy}"
+                f"GPU {self._gpu.device_id} is out of memory: {user} needs {format_size(size)} "
+                f"({size:,} bytes), and {format_size(left)} are left{cap}; {remedy}"
             )
         self._sizes[address] = size
         return address

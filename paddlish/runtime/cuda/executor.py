@@ -24,8 +24,8 @@ from paddlish.runtime.cuda.driver import Driver
 from paddlish.runtime.cuda.lowering import LoweredTape
 from paddlish.runtime.cuda.memory import DeviceCopy, DeviceMemory
 from paddlish.runtime.cuda.stream import Stream
-from paddlish.runtime.executor import LinkedTape, Machine
-from paddlish.runtime.options import EngineOptions, Gpu
+from paddlish.runtime.executor import Executor, LinkedTape
+from paddlish.runtime.options import EngineOptions, GpuOptions
 from paddlish.runtime.tape import Call, Tape
 
 logger = logging.getLogger("paddlish")
@@ -39,11 +39,11 @@ def find_driver(number: int) -> Driver:
     return SimulatedDriver(number)
 
 
-class CardMachine(Machine):
+class CudaExecutor(Executor):
     def __init__(self, options: EngineOptions, driver: Driver | None = None) -> None:
-        self._gpu = gpu = options.gpu or Gpu()
+        self._gpu = gpu = options.gpu or GpuOptions()
         super().__init__(replace(options, threads=1, gpu=gpu))
-        self.driver = driver or find_driver(gpu.number)
+        self.driver = driver or find_driver(gpu.device_id)
         self._lock = threading.RLock()
         self._logged: set[str] = set()
         self._resources = stack = ExitStack()
@@ -79,17 +79,17 @@ class CardMachine(Machine):
                 self._log_placement(tape, lowered)
             return CudaTape(self, lowered, *self._prepare(lowered.tape))
 
-    def retain(self, arrays: Iterable[NDArray[Any]]) -> None:
+    def keep_on_device(self, arrays: Iterable[NDArray[Any]]) -> None:
         for array in arrays:
             self.memory.device_copy(array).syncs_on_demand = True
 
-    def fetch(self, arrays: Iterable[NDArray[Any]] | None = None) -> None:
+    def sync_to_host(self, arrays: Iterable[NDArray[Any]] | None = None) -> None:
         with self.device_context():
             self.memory.sync_to_host(
                 None if arrays is None else map(self.memory.device_copy, arrays)
             )
 
-    def release(self, arrays: Iterable[NDArray[Any]]) -> None:
+    def acquire_for_write(self, arrays: Iterable[NDArray[Any]]) -> None:
         with self.device_context():
             device_copies = list(map(self.memory.device_copy, arrays))
             self.memory.sync_to_host(device_copies)
@@ -97,7 +97,7 @@ class CardMachine(Machine):
                 device_copy.host_is_newer = True
 
     def _log_placement(self, tape: Tape, lowered: LoweredTape) -> None:
-        device = f"GPU {self._gpu.number}"
+        device = f"GPU {self._gpu.device_id}"
         calls = [item for item in tape.code if isinstance(item, Call)]
         device_layers = {call.owner for call in calls if call in lowered.placement.calls}
         layers = [call.owner for call in calls if call.owner and not call.owner.startswith("(")]
@@ -118,7 +118,7 @@ class CudaTape(LinkedTape):
 
     def __init__(
         self,
-        executor: CardMachine,
+        executor: CudaExecutor,
         lowered: LoweredTape,
         addresses: dict[Signature, int],
         interpret: Callable[[], int],
@@ -126,7 +126,7 @@ class CudaTape(LinkedTape):
         super().__init__(lowered.tape, addresses, interpret)
         self._executor, self._lowered = executor, lowered
         self._memory, self._stream = executor.memory, executor.memory.stream
-        self._pinned = [block for block in lowered.blocks if block.buffers[0].pinned]
+        self._pinned = [block for block in lowered.blocks if block.buffers[0].persistent]
         self._arrays: dict[Buffer, tuple[Any, DeviceCopy]] = {}
         self._locate_arrays()
 
@@ -187,7 +187,7 @@ class CudaTape(LinkedTape):
                 call.on_stop(status)
             raise RuntimeError(f"kernel {call.kernel.__name__} of {call.owner} failed ({status})")
 
-    def _attend(self, at: int, status: int) -> int:
+    def _handle_stop(self, at: int, status: int) -> int:
         kernel = self._calls[at].kernel
         if kernel in (launch_queue.launch, launch_queue.gemm) and status == launch_queue.FULL:
             self._stream.enlarge()
@@ -195,6 +195,6 @@ class CudaTape(LinkedTape):
         self._synchronize()
         if kernel is launch_queue.take_snapshot:
             return at
-        following = super()._attend(at, status)
+        following = super()._handle_stop(at, status)
         self._upload_changes()
         return following

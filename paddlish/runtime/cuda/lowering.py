@@ -12,7 +12,7 @@ from paddlish.jit.cuda.access_analysis import effects_of
 from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, Variant, without_blocks
 from paddlish.kernels.cpu import matmul
 from paddlish.runtime import control_flow
-from paddlish.runtime.buffers import Block, Buffer, View, Window, address_of, words
+from paddlish.runtime.buffers import Buffer, MemoryBlock, View, Window, address_of, words
 from paddlish.runtime.cuda import launch_queue
 from paddlish.runtime.cuda.launches import apply_overrides
 from paddlish.runtime.cuda.memory import DeviceBlock, DeviceCopy, DeviceMemory
@@ -64,7 +64,7 @@ class LoweredTape:
         for _, variant, config_words in self._launches.values():
             config_words[launch_queue.KERNEL_HANDLE] = functions[variant]
 
-    def _new_block(self) -> Block:
+    def _new_block(self) -> MemoryBlock:
         self.blocks.append(DeviceBlock([], self.memory, self.pointers))
         return self.blocks[-1]
 
@@ -84,10 +84,10 @@ class LoweredTape:
             self._has_snapshot = False
             return
         self.written.update(view.buffer for view in written(item))
-        if item.kernel is matmul.multiply:
-            spec: matmul.Product
+        if item.kernel is matmul.gemm:
+            spec: matmul.GemmSpec
             c, _, a, b, spec = item.arguments
-            flags = spec.left_transposed, spec.right_form == matmul.TRANSPOSED, spec.started
+            flags = spec.a_transposed, spec.b_layout == matmul.TRANSPOSED, spec.has_addend
             self._enqueue(item, launch_queue.gemm, self._descriptors(item, [c, a, b]), *flags)
         else:
             self._launch(item, self.recorded.launch_configs[item])
@@ -99,16 +99,16 @@ class LoweredTape:
         for storage in dict.fromkeys(map(self.placement.storage, written(call))):
             if storage in self._staged_copies:
                 tape.call(launch_queue.invalidate, self._staged_copies[storage])
-        if call.on_stop and (views := list(filter(is_on_device, call.shown))):
+        if call.on_stop and (views := list(filter(is_on_device, call.host_views))):
             call = replace(call, on_stop=partial(self._call_on_host, call.on_stop, views))
         if wanted := list(filter(is_on_device, accessed(call))):
-            tape.host(lambda *_: self._transfer(wanted, False), *wanted)
+            tape.call_host(lambda *_: self._transfer(wanted, False), *wanted)
         if not (changed := list(filter(is_on_device, written(call)))):
             tape.code.append(call)
             return
 
         def upload() -> None:
-            tape.host(lambda *_: self._transfer(changed, True), *changed)
+            tape.call_host(lambda *_: self._transfer(changed, True), *changed)
 
         jumped, done = Label(), Label()
         tape.code.append(replace(call, jump=call.jump and jumped, overwrite=None))
@@ -169,7 +169,7 @@ class LoweredTape:
 
     def _enqueue(self, call: Call, kernel: Any, *arguments: Any) -> Call:
         queued = self.tape.call(kernel, self._queue, *arguments, overwrite=call.overwrite)
-        queued.shown = tuple(call.views())
+        queued.host_views = tuple(call.views())
         return queued
 
     def _descriptors(self, call: Call, arguments: Iterable[Any]) -> Window:
@@ -188,10 +188,10 @@ class LoweredTape:
                 kind, pointer, copy_at = launch_queue.RESIDENT, self.pointers[buffer], 0
             place = address_of(pointer), address_of(view.window), view.offset
             sizes = view.width, view.stride, buffer.dtype.itemsize, buffer.row_bytes
-            rows.append([kind, *place, *sizes, address_of(buffer.extent.cells), copy_at])
+            rows.append([kind, *place, *sizes, address_of(buffer.extent.descriptor), copy_at])
         return np.array(rows, np.int64).reshape(-1, launch_queue.DESCRIPTOR_WORDS)
 
-    def _merge_launches(self, blocks: dict[Buffer, Block]) -> None:
+    def _merge_launches(self, blocks: dict[Buffer, MemoryBlock]) -> None:
         """Merge consecutive, independent launches of one kernel into one (horizontal fusion)."""
 
         def memories(views: list[View]) -> set[Any]:
@@ -220,7 +220,7 @@ class LoweredTape:
         self.tape.code = code
 
 
-def _is_in_place(call: Call, blocks: dict[Buffer, Block]) -> bool:
+def _is_in_place(call: Call, blocks: dict[Buffer, MemoryBlock]) -> bool:
     y, x = call.arguments[:2]
     same_layout = (y.offset, y.stride, y.width) == (x.offset, x.stride, x.width)
     same_memory = blocks.get(y.buffer, y.buffer) is blocks.get(x.buffer, x.buffer)

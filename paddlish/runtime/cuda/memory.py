@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.runtime.buffers import Block, Buffer, Window, address_of
+from paddlish.runtime.buffers import Buffer, MemoryBlock, Window, address_of
 from paddlish.runtime.cuda.allocator import ALIGNMENT, Allocator
 from paddlish.runtime.cuda.stream import Stream
 
@@ -99,7 +99,7 @@ def _drop(device_copies: dict[int, DeviceCopy], key: int, pending_frees: list[in
 
 
 @dataclass(eq=False)
-class DeviceBlock(Block):
+class DeviceBlock(MemoryBlock):
     """A memory block on the device. Its host side takes no memory unless the host reads it."""
 
     memory: DeviceMemory
@@ -112,7 +112,7 @@ class DeviceBlock(Block):
 
     @property
     def host_row_bytes(self) -> int:
-        return self.row_bytes if self.buffers[0].pinned else 0
+        return self.row_bytes if self.buffers[0].persistent else 0
 
     def allocate(self, rows: int, rows_to_page_in: int) -> None:
         self.sync_to_host()
@@ -129,7 +129,7 @@ class DeviceBlock(Block):
 
     def _contents(self) -> NDArray[Any] | None:
         """The data to keep coherent, if any. There is no address after an out-of-memory error."""
-        return self.buffers[0].data if self.address and self.buffers[0].pinned else None
+        return self.buffers[0].data if self.address and self.buffers[0].persistent else None
 
     def sync_to_device(self) -> None:
         if self.needs_upload and (data := self._contents()) is not None:

@@ -31,7 +31,7 @@ class Recurrence:
     def all_on(tape: Tape) -> Iterator["Recurrence"]:
         """The loops whose samples are independent of each other."""
         for first, last in tape.loops:
-            if last in tape.loops_by_sample:
+            if last in tape.per_sample_loops:
                 yield Recurrence(tape.code[tape.code.index(first) - 1 : tape.code.index(last) + 1])
 
     def _is_stepped(self, argument: Any) -> TypeGuard[View]:
@@ -40,15 +40,15 @@ class Recurrence:
     def can_fuse(self, placement: Placement) -> bool:
         if not self.body or not placement.calls.issuperset(self.body):
             return False
-        weights = [call.arguments[3] for call in self.body if call.kernel is matmul.multiply]
+        weights = [call.arguments[3] for call in self.body if call.kernel is matmul.gemm]
         size = sum(int(b.window[1]) * b.width * b.buffer.dtype.itemsize for b in weights)
         return size <= MAX_WEIGHT_BYTES and all(map(self._can_run_cooperatively, self.body))
 
     def _can_run_cooperatively(self, call: Call) -> bool:
-        if call.kernel is matmul.multiply:
-            spec: matmul.Product
+        if call.kernel is matmul.gemm:
+            spec: matmul.GemmSpec
             c, _, a, b, spec = call.arguments
-            by_row = self._is_stepped(c) and self._is_stepped(a) and not spec.left_transposed
+            by_row = self._is_stepped(c) and self._is_stepped(a) and not spec.a_transposed
             return by_row and b.buffer not in self._results()
         probe = Recorder()
         record_override(probe, call)
@@ -93,16 +93,16 @@ class Recurrence:
         return done
 
     def _marked(self, argument: Any, every_row: Window) -> Any:
-        return AtStep(argument.over(every_row)) if self._is_stepped(argument) else argument
+        return AtStep(argument.with_window(every_row)) if self._is_stepped(argument) else argument
 
     def _calls(
         self, recorder: Recorder, call: Call, samples: Extent
     ) -> list[tuple[Kernel, list[Any]]]:
-        if call.kernel is not matmul.multiply:
+        if call.kernel is not matmul.gemm:
             return [(call.kernel, call.arguments)]
-        spec: matmul.Product
+        spec: matmul.GemmSpec
         c, addend, a, b, spec = call.arguments
-        if spec.right_form == matmul.TRANSPOSED:
+        if spec.b_layout == matmul.TRANSPOSED:
             transposed = recorder.scratch(Extent(a.width), c.width, c.buffer.dtype)
             recorder.launch(LaunchConfig.by_elements(transposed), image.transpose, transposed, b)
             b = transposed
@@ -114,5 +114,5 @@ class Recurrence:
         partials = recorder.scratch(samples, max(count, 1) * c.width, c.buffer.dtype)
         return [
             (persistent_rnn.gemv_split_k, [AtSample(partials), a, b]),
-            (persistent_rnn.reduce_split_k, [c, addend, spec.started, AtSample(partials)]),
+            (persistent_rnn.reduce_split_k, [c, addend, spec.has_addend, AtSample(partials)]),
         ]

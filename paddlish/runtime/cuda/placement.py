@@ -36,7 +36,7 @@ def accessed(call: Call) -> list[View]:
 
 def written(call: Call) -> list[View]:
     views = list(call.views())
-    if call.kernel is matmul.multiply:  # Analysis cannot tell an operand from its packed copy.
+    if call.kernel is matmul.gemm:  # Analysis cannot tell an operand from its packed copy.
         return views[:1]
     return [views[at] for at in sorted(effects_of(call.signature()).written)]
 
@@ -73,7 +73,7 @@ class Placement:
         candidates = {x: set(self._storages_of(accessed(x))) for x in calls if self._may_move(x)}
         self._users: dict[Buffer, list[Call]] = defaultdict(list)
         for call in calls:
-            for view in (*accessed(call), *call.shown):
+            for view in (*accessed(call), *call.host_views):
                 self._users[view.buffer].append(call)
         size = -1
         while size != len(self.calls):

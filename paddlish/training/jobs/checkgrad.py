@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from paddlish.checkpoint.initial_values import generator_for
 from paddlish.checkpoint.parameter_file import Array
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.engine.inputs import Inputs
 from paddlish.engine.parameters import Gradient
 from paddlish.engine.program import Program
@@ -18,8 +18,8 @@ from paddlish.graph import functional, ops
 from paddlish.graph.ir import Node, Value
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
-from paddlish.optim.dense import Fixed
-from paddlish.runtime.executor import Machine
+from paddlish.optim.dense import FrozenParameter
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import Tape
 from paddlish.training.jobs.context import Job
 
@@ -30,7 +30,7 @@ _TINY = 1e-20
 _LOSS_KEY = "objective"
 
 
-def run(job: Job, executor: Machine) -> None:
+def run(job: Job, executor: Executor) -> None:
     values = job.starting_values(np.float64)
     differentiator = Differentiator(job.model, job.data.network, values, executor)
     batch = job.data.first_batch()
@@ -63,38 +63,38 @@ class Differentiator:
     """
 
     def __init__(
-        self, model: Model, network: Network, values: Mapping[str, NDArray[Any]], executor: Machine
+        self, model: Model, network: Network, values: Mapping[str, NDArray[Any]], executor: Executor
     ) -> None:
         graph = network.graph(executor.options.beam_size)
         for root in list(graph.roots):
-            if isinstance(root.op, ops.Objective):
+            if isinstance(root.op, ops.Loss):
                 scaled: Value = functional.affine(root.outputs[0], root.op.scale)
-                graph.roots.append(Node(ops.Total(_LOSS_KEY, merged=True), [scaled]))
+                graph.roots.append(Node(ops.Accumulate(_LOSS_KEY, merged=True), [scaled]))
         self._values, self._executor = values, executor
         # A training step may write to a static parameter, as batch normalisation does.
         self._static = [name for name, parameter in model.parameters.items() if parameter.static]
         self._gradients = {
             name: np.zeros_like(values[name]) for name in values if name not in self._static
         }
-        stores = {name: Fixed(array) for name, array in values.items()}
+        stores = {name: FrozenParameter(array) for name, array in values.items()}
         self._program = Program(graph, stores, executor, self._record_copies)
 
     def _record_copies(self, tape: Tape, inputs: Inputs, gradients: dict[str, Gradient]) -> None:
         for name, gradient in gradients.items():
-            tape.host(partial(np.copyto, self._gradients[name]), gradient.values)
+            tape.call_host(partial(np.copyto, self._gradients[name]), gradient.values)
 
-    def cost(self, batch: Batches) -> float:
+    def cost(self, batch: BatchGroup) -> float:
         """The loss that training minimises: every cost layer's sum, times its `coeff`."""
         originals = {name: self._values[name].copy() for name in self._static}
         self._program.inputs.step[0] = 0
-        self._program.forget()
+        self._program.reset_state()
         accumulators = self._program.run(batch)
-        self._executor.release(self._values.values())
+        self._executor.acquire_for_write(self._values.values())
         for name, array in originals.items():
             self._values[name][...] = array
         return float(np.sum(accumulators.get(_LOSS_KEY, 0)))
 
-    def gradients(self, batch: Batches) -> dict[str, NDArray[Any]]:
+    def gradients(self, batch: BatchGroup) -> dict[str, NDArray[Any]]:
         self.cost(batch)
         return {name: gradient.copy() for name, gradient in self._gradients.items()}
 

@@ -13,9 +13,9 @@ from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
-from paddlish.data.chunks import Batches
-from paddlish.data.loader.data_loader import Source
-from paddlish.data.loader.sharding import read_shares
+from paddlish.data.chunks import BatchGroup
+from paddlish.data.loader.data_loader import DataLoader
+from paddlish.data.loader.sharding import read_shards
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Model
 from paddlish.optim import update_modes
@@ -25,15 +25,15 @@ from paddlish.training.logging.progress import Progress
 from paddlish.training.options import JobOptions
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
-Pass = Generator[Batches, None, None]
-WaitWrapper = Callable[[Iterator[Batches]], Iterator[Batches]]
+Pass = Generator[BatchGroup, None, None]
+WaitWrapper = Callable[[Iterator[BatchGroup]], Iterator[BatchGroup]]
 
 
 @dataclass(frozen=True)
-class Feed:
+class Dataset:
     """A data loader, and the model as lowered for its input types."""
 
-    source: Source
+    loader: DataLoader
     network: Network
     batch_size: int
     seed: int
@@ -42,7 +42,7 @@ class Feed:
     @property
     def file_shards(self) -> int:
         """How many shards the file list is split into. With 1, every rank reads all of it."""
-        group, loader = self.group, self.source
+        group, loader = self.group, self.loader
         can_shard = group.splits_batches and loader.shuffles and len(loader.entries) >= group.size
         return group.size if can_shard else 1
 
@@ -61,7 +61,7 @@ class Feed:
         file_shards = file_shards or self.file_shards
         another_follows &= file_shards == self.file_shards
 
-        def read(loader: Source, seed: int) -> Pass:
+        def read(loader: DataLoader, seed: int) -> Pass:
             batch_groups = loader.read(
                 self.network.slots, self.batch_size, seed, pass_id, another_follows
             )
@@ -70,9 +70,9 @@ class Feed:
 
         return closing(self._batch_groups(read, file_shards))
 
-    def _batch_groups(self, read: Callable[[Source, int], Pass], file_shards: int) -> Pass:
-        loader, group = self.source, self.group
-        read_sharded = partial(read_shares, loader, read, self.batch_size, self.seed, file_shards)
+    def _batch_groups(self, read: Callable[[DataLoader, int], Pass], file_shards: int) -> Pass:
+        loader, group = self.loader, self.group
+        read_sharded = partial(read_shards, loader, read, self.batch_size, self.seed, file_shards)
         if file_shards == self.file_shards > 1:
             group.reads_own_files = True
             yield from read_sharded([group.rank], group.all_gather)
@@ -85,12 +85,12 @@ class Feed:
         with closing(batch_groups):
             yield from group.split_batches(batch_groups)
         if file_shards != self.file_shards:
-            loader.forget()
+            loader.clear_cache()
 
     def known_size(self) -> int | None:
-        return self.source.known_size
+        return self.loader.known_size
 
-    def first_batch(self) -> Batches:
+    def first_batch(self) -> BatchGroup:
         with self.read_pass(0) as batch_groups:
             return next(batch_groups).between(0, 1)
 
@@ -105,9 +105,9 @@ class Job:
     options: JobOptions
     config: Config
     progress: Progress
-    data: Feed
+    data: Dataset
     """The test data for `--job=test`, and the training data for the other jobs."""
-    held_out: Feed | None = None
+    held_out: Dataset | None = None
     """The test data of a training job."""
     start: Start = field(default_factory=Start)
     save_dir: SaveDir | None = None
@@ -128,7 +128,7 @@ class Job:
         return self.data.group
 
     @property
-    def datasets(self) -> list[Feed]:
+    def datasets(self) -> list[Dataset]:
         return [self.data, *filter(None, [self.held_out])]
 
     def allocate(self, dtype: type[np.floating] = np.float32) -> dict[str, Array]:

@@ -15,13 +15,13 @@ import numpy as np
 from paddlish.checkpoint import model_folder
 from paddlish.checkpoint.save_dir import Retention, SaveDir
 from paddlish.config.loading import Config, importing_from, load_config
-from paddlish.data.loader.data_loader import Source
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.errors import ConfigError
 from paddlish.graph.lowering import lower
 from paddlish.graph.settings import DataSource
 from paddlish.runtime.options import EngineOptions
-from paddlish.training.device import find_gpu, new_machine
-from paddlish.training.jobs.context import Feed, Job
+from paddlish.training.device import find_gpu, new_executor
+from paddlish.training.jobs.context import Dataset, Job
 from paddlish.training.jobs.starting import Start, find_start
 from paddlish.training.jobs.tested_models import tested_models
 from paddlish.training.logging.progress import Progress
@@ -94,10 +94,10 @@ def _run(
             wanted = "train_list" if is_train else "test_list"
             message = f"--job={options.job} needs a {wanted} in define_py_data_sources2"
             raise ConfigError(message, str(config.path))
-        data = open_feed(spec, config, options, stack, is_train=is_train, group=group)
+        data = open_dataset(spec, config, options, stack, is_train=is_train, group=group)
         held_out = None
         if options.job == "train" and model.test_data:
-            held_out = open_feed(
+            held_out = open_dataset(
                 model.test_data, config, options, stack, is_train=False, group=group
             )
         _launch(Job(options, config, progress, data, held_out, start, save_dir))
@@ -116,7 +116,7 @@ def _config_path(options: JobOptions, start: Start) -> Path:
     return model_folder.saved_config(folder)
 
 
-def open_feed(
+def open_dataset(
     spec: DataSource,
     config: Config,
     options: JobOptions,
@@ -124,9 +124,9 @@ def open_feed(
     *,
     is_train: bool,
     group: ProcessGroup = SINGLE_PROCESS,
-) -> Feed:
+) -> Dataset:
     model = config.model
-    loader = Source(
+    loader = DataLoader(
         config.readers.bind(spec, model),
         model.inputs,
         is_train=is_train,
@@ -135,7 +135,9 @@ def open_feed(
         workers=options.data_workers,
     )
     stack.enter_context(closing(loader))
-    return Feed(loader, lower(model, loader.types), model.settings.batch_size, options.seed, group)
+    return Dataset(
+        loader, lower(model, loader.types), model.settings.batch_size, options.seed, group
+    )
 
 
 def _launch(job: Job) -> None:
@@ -153,5 +155,5 @@ def _launch(job: Job) -> None:
         tuning=options.tuning,
         gpu=options.gpu(),
     )
-    with new_machine(engine_options) as executor:
+    with new_executor(engine_options) as executor:
         import_module(f"{__package__}.{options.job}").run(job, executor)

@@ -4,21 +4,21 @@ import logging
 from contextlib import ExitStack, closing
 from functools import partial
 
-from paddlish.data.chunks import Batches
-from paddlish.runtime.executor import Machine
+from paddlish.data.chunks import BatchGroup
+from paddlish.runtime.executor import Executor
 from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job
 from paddlish.training.jobs.tested_models import tested_models
 from paddlish.training.logging.events import Event, metric_values
 from paddlish.training.logging.progress import mean_cost
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.predictions import PredictionFile, format_predictions
 from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
 
 logger = logging.getLogger("paddlish")
 
 
-def run(job: Job, executor: Machine) -> None:
+def run(job: Job, executor: Executor) -> None:
     options = job.options
     values = job.allocate()
     tester = None
@@ -40,18 +40,20 @@ def run(job: Job, executor: Machine) -> None:
                 *(pass_id, metrics.size, mean_cost(metrics), metrics.evaluations()),
             )
             fields = metrics.size, mean_cost(metrics), metric_values(metrics)
-            job.progress.note(Event("test", pass_id, 0, 0, *fields))
+            job.progress.on_event(Event("test", pass_id, 0, 0, *fields))
             if job.group.broadcast(job.progress.stop_requested):
                 return
 
 
-def _evaluate(job: Job, tester: Tester, pass_id: int, predictions: PredictionFile | None) -> Scores:
+def _evaluate(
+    job: Job, tester: Tester, pass_id: int, predictions: PredictionFile | None
+) -> Metrics:
     data, log_period = job.data, job.options.log_period
-    metrics = Scores()
+    metrics = Metrics()
     tester.start()
     with (
         data.read_pass(pass_id) as batch_groups,
-        job.progress.showing("Test", data.known_size, training=False) as advance,
+        job.progress.track_pass("Test", data.known_size, training=False) as advance,
     ):
         for batches in StepsPerCall(group=job.group).batch_groups(
             batch_groups, partial(batches_until, periods=[log_period])
@@ -68,9 +70,9 @@ def _evaluate(job: Job, tester: Tester, pass_id: int, predictions: PredictionFil
 
 
 def _predict(
-    job: Job, tester: Tester, batches: Batches, predictions: PredictionFile | None
-) -> Scores:
-    total = Scores()
+    job: Job, tester: Tester, batches: BatchGroup, predictions: PredictionFile | None
+) -> Metrics:
+    total = Metrics()
     for metrics, outputs in tester.predict(batches):
         texts = job.group.gather(format_predictions(outputs))
         if predictions:

@@ -9,9 +9,9 @@ from contextlib import closing
 
 import numpy as np
 
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.engine.program import LayerProfile
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.training.jobs.context import Job
 from paddlish.training.learner import Learner
 from paddlish.training.process_group import ProcessGroup
@@ -24,7 +24,7 @@ _DEFAULT_STEPS = 100
 _TIMED_GROUPS = 10
 
 
-def run(job: Job, executor: Machine) -> None:
+def run(job: Job, executor: Executor) -> None:
     steps = job.options.test_period or _DEFAULT_STEPS
     learner = Learner(job.model, job.data.network, job.starting_values(), executor, group=job.group)
     first = job.data.first_batch()
@@ -45,7 +45,7 @@ def run(job: Job, executor: Machine) -> None:
 
 
 def _log_steps(
-    learner: Learner, batch_groups: Iterable[Batches], steps: int, group: ProcessGroup
+    learner: Learner, batch_groups: Iterable[BatchGroup], steps: int, group: ProcessGroup
 ) -> None:
     """Steps are timed in batch groups, as in training: a call per step would dwarf a short step."""
     length = math.ceil(steps / _TIMED_GROUPS)
@@ -67,10 +67,10 @@ def _log_steps(
     )
 
 
-def _repeated(batch: Batches, times: int) -> Batches:
+def _repeated(batch: BatchGroup, times: int) -> BatchGroup:
     order = batch.order[batch.bounds[0] : batch.bounds[1]]
     bounds = len(order) * np.arange(times + 1, dtype=np.int64)
-    return Batches(batch.samples, np.tile(order, times), bounds, np.tile(batch.sizes, times))
+    return BatchGroup(batch.samples, np.tile(order, times), bounds, np.tile(batch.sizes, times))
 
 
 def _log_layers(layers: Sequence[LayerProfile], steps: int) -> None:

@@ -7,18 +7,18 @@ from dataclasses import replace
 from functools import cached_property
 
 from paddlish.checkpoint.manifest import Position
-from paddlish.data.chunks import Batches
+from paddlish.data.chunks import BatchGroup
 from paddlish.errors import DataError, PaddlishError
 from paddlish.extras import require_extra
-from paddlish.runtime.executor import Machine
+from paddlish.runtime.executor import Executor
 from paddlish.training.best_model import MonitoredMetric
-from paddlish.training.checkpointer import Checkpoints, PassMetrics
+from paddlish.training.checkpointer import Checkpointer, PassMetrics
 from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job
 from paddlish.training.logging.events import Event, EventKind, metric_values
 from paddlish.training.logging.metric_logger import MetricLogger
 from paddlish.training.logging.progress import mean_cost
-from paddlish.training.metrics import Scores
+from paddlish.training.metrics import Metrics
 from paddlish.training.options import OptionError
 from paddlish.training.signals import Stopped, StopSignals
 from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
@@ -26,7 +26,7 @@ from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
 logger = logging.getLogger("paddlish")
 
 
-def run(job: Job, executor: Machine) -> None:
+def run(job: Job, executor: Executor) -> None:
     options = job.options
     if job.held_out is None and (options.early_stopping or options.metric):
         flag = "--early_stopping" if options.early_stopping else "--metric"
@@ -36,13 +36,13 @@ def run(job: Job, executor: Machine) -> None:
     metric = MonitoredMetric.parse(options.metric or inherited, (job.held_out or job.data).network)
     if options.tensorboard:
         require_extra("tensorboard", "tensorboardX", "--tensorboard")
-    checkpointer = Checkpoints(job, executor, metric)
+    checkpointer = Checkpointer(job, executor, metric)
     metric_logger = (
         MetricLogger(options.save_dir, tensorboard=options.tensorboard) if job.save_dir else None
     )
     with (
         closing(metric_logger) if metric_logger else nullcontext(),
-        StopSignals(job.progress.note_stop, job.group) as signals,
+        StopSignals(job.progress.on_stop, job.group) as signals,
     ):
         try:
             _Trainer(job, checkpointer, metric, signals, metric_logger).train()
@@ -57,7 +57,7 @@ class _Trainer:
     def __init__(
         self,
         job: Job,
-        checkpointer: Checkpoints,
+        checkpointer: Checkpointer,
         metric: MonitoredMetric,
         signals: StopSignals,
         metric_logger: MetricLogger | None,
@@ -120,7 +120,7 @@ class _Trainer:
                 file_shards=state.file_shards,
                 waits=self._signals.interruptible,
             ) as batch_groups,
-            self._job.progress.showing(
+            self._job.progress.track_pass(
                 f"Pass {pass_id}", data.known_size, training=True, before=metrics.total
             ) as advance,
         ):
@@ -145,7 +145,7 @@ class _Trainer:
         self._emit_event("pass", total)
         self._test_and_save()
 
-    def _emit_event(self, kind: EventKind, metrics: Scores, recent: Scores | None = None) -> None:
+    def _emit_event(self, kind: EventKind, metrics: Metrics, recent: Metrics | None = None) -> None:
         position, batch = self._state.position, self._state.metrics.total.batches
         # A checkpoint between passes has no batch count for a test that a stop postponed.
         if not batch and self._metric_logger:
@@ -158,7 +158,7 @@ class _Trainer:
             )
         if self._metric_logger:
             self._metric_logger.log(event)
-        self._job.progress.note(event)
+        self._job.progress.on_event(event)
 
     def _max_group_size(self) -> int:
         """The cap on the next batch group. Statistics and averaged metrics need groups of one."""
@@ -174,7 +174,7 @@ class _Trainer:
         period = self._average_period
         return period > 0 and done % period >= period - self._options.log_period
 
-    def _train(self, batches: Batches) -> None:
+    def _train(self, batches: BatchGroup) -> None:
         metrics = self._state.metrics
         if self._tests_average(metrics.total.batches):
             self._average_tester.start()
@@ -195,9 +195,9 @@ class _Trainer:
         if is_due(done, options.log_period):
             _log_batch(metrics.total, metrics.recent)
             self._emit_event("batch", metrics.total, metrics.recent)
-            metrics.recent = Scores()
+            metrics.recent = Metrics()
         if is_due(done, self._average_period):
-            averaged, metrics.averaged = metrics.averaged, Scores()
+            averaged, metrics.averaged = metrics.averaged, Metrics()
             logger.info(
                 " Averaged parameter: cost=%g Eval: %s", mean_cost(averaged), averaged.evaluations()
             )
@@ -233,9 +233,9 @@ class _Trainer:
             return is_due(position.batch, options.saving_period_by_batches)
         return position.next_pass >= self._end or is_due(position.pass_id, options.saving_period)
 
-    def _test(self) -> Scores:
+    def _test(self) -> Metrics:
         dataset, tester, position = self._job.held_out, self._tester, self._state.position
-        metrics = Scores()
+        metrics = Metrics()
         if dataset is None or tester is None:
             return metrics
         tester.start()
@@ -244,7 +244,7 @@ class _Trainer:
             dataset.read_pass(
                 position.pass_id, another_follows=another_follows, waits=self._signals.interruptible
             ) as batch_groups,
-            self._job.progress.showing("Test", dataset.known_size, training=False) as advance,
+            self._job.progress.track_pass("Test", dataset.known_size, training=False) as advance,
         ):
             for batches in self._signals.checking(self._test_steps.batch_groups(batch_groups)):
                 metrics += tester.test(batches)
@@ -262,7 +262,7 @@ class _Trainer:
         return self._learner.tester(self._job.data.network)
 
 
-def _skip_trained(trained: Scores, batch_groups: Iterable[Batches]) -> Iterator[Batches]:
+def _skip_trained(trained: Metrics, batch_groups: Iterable[BatchGroup]) -> Iterator[BatchGroup]:
     """Read a pass from its start, and skip the batches that are already trained."""
     batches_left, samples_left = trained.batches, trained.size
     for batches in batch_groups:
@@ -281,7 +281,7 @@ def _skip_trained(trained: Scores, batch_groups: Iterable[Batches]) -> Iterator[
         )
 
 
-def _log_batch(total: Scores, recent: Scores) -> None:
+def _log_batch(total: Metrics, recent: Metrics) -> None:
     logger.info(
         " Batch=%d samples=%d AvgCost=%g CurrentCost=%g Eval: %s CurrentEval: %s",
         *(total.batches, total.size, mean_cost(total), mean_cost(recent)),

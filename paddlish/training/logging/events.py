@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from paddlish.training.metrics import Scores
+    from paddlish.training.metrics import Metrics
 
 EventKind = Literal["batch", "pass", "test"]
 
@@ -41,7 +41,7 @@ class Event:
         return json.dumps(json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None))
 
 
-def metric_values(metrics: Scores) -> dict[str, float]:
+def metric_values(metrics: Metrics) -> dict[str, float]:
     """The evaluators' metrics by name. A repeated name gets a number, as in `error#2`."""
     values: dict[str, float] = {}
     for report in metrics.reports():

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from paddlish.checkpoint.io import explained
-from paddlish.checkpoint.metrics_file import METRICS, TENSORBOARD, Record, figures_in, read_records
+from paddlish.checkpoint.io import wrap_os_errors
+from paddlish.checkpoint.metrics_file import METRICS, TENSORBOARD, Record, metrics_in, read_records
 from paddlish.training.logging.events import Event
 
 logger = logging.getLogger("paddlish")
@@ -63,7 +63,7 @@ class MetricLogger:
         """Earlier event files may hold steps that a resumed run repeats, so they are made anew."""
         from tensorboardX import SummaryWriter
 
-        with explained(f"cannot write in {folder}"):
+        with wrap_os_errors(f"cannot write in {folder}"):
             for stale in folder.glob(f"events.out.tfevents.*{_EVENTS_SUFFIX}"):
                 stale.unlink()
             options = {"flush_secs": _FLUSH_SECONDS, "filename_suffix": _EVENTS_SUFFIX}
@@ -72,7 +72,7 @@ class MetricLogger:
 
     def _mirror(self, record: Record | None) -> None:
         if self._tensorboard and record:
-            for name, value in figures_in(record).items():
+            for name, value in metrics_in(record).items():
                 tag = f"{name}/{_TAGS[record['kind']]}"
                 self._tensorboard.add_scalar(tag, value, record["step"], record["time"])
 

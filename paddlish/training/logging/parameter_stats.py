@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.kernels.optim.step import RATE, STEP, at_step
-from paddlish.optim.dense import Trained, row_chunks
+from paddlish.kernels.optim.step import RATE, STEP, step_constants
+from paddlish.optim.dense import DenseParameter, row_blocks
 
 
 def _summary(chunks: Iterable[NDArray[Any]], size: int) -> tuple[float, float, float]:
@@ -24,15 +24,15 @@ def of_values(chunks: Iterable[NDArray[Any]], size: int) -> dict[str, float]:
 
 
 def of_gradient(
-    store: Trained, g: NDArray[Any], ids: NDArray[Any] | None = None
+    store: DenseParameter, g: NDArray[Any], ids: NDArray[Any] | None = None
 ) -> dict[str, float]:
     """Call it before the update. With `ids`, `g` has just those rows."""
     if ids is not None:
         g, ids = g[ids[:, 0] >= 0], ids[ids >= 0]
     mean, largest, _ = _summary([g], store.values.size)
     stats = {"avg_abs_grad": mean, "max_grad": largest}
-    if store.method.statistics and not store.method.ratio:
-        scales = (_adaptive_rates(store, rows, g, ids) for rows in row_chunks(store.values))
+    if store.method.moment_count and not store.method.ratio:
+        scales = (_adaptive_rates(store, rows, g, ids) for rows in row_blocks(store.values))
         mean, largest, smallest = _summary(scales, store.values.size)
         stats |= {"max_lr": largest, "min_lr": smallest, "avg_lr": mean}
     return stats
@@ -46,7 +46,7 @@ def of_shards(shards: Sequence[tuple[int, dict[str, float]]]) -> dict[str, float
 
 
 def _adaptive_rates(
-    store: Trained, rows: slice, g: NDArray[Any], ids: NDArray[Any] | None
+    store: DenseParameter, rows: slice, g: NDArray[Any], ids: NDArray[Any] | None
 ) -> NDArray[Any]:
     if ids is None:
         chunk = g[rows]
@@ -54,12 +54,12 @@ def _adaptive_rates(
         chunk = np.zeros_like(store.values[rows])
         inside = (rows.start <= ids) & (ids < rows.stop)
         chunk[ids[inside] - rows.start] = g[inside]
-    hyperparameters = store.rule
-    constants = at_step(hyperparameters, store.clock[RATE], store.clock[STEP])
+    hyperparameters = store.hyper
+    constants = step_constants(hyperparameters, store.clock[RATE], store.clock[STEP])
     return np.asarray(
         store.method.formula(
             chunk.clip(-hyperparameters.clip, hyperparameters.clip),
-            *store.statistics(rows),
+            *store.moments(rows),
             hyperparameters,
             constants,
         )[1]

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from paddlish.training.logging.events import Event
-    from paddlish.training.metrics import Scores
+    from paddlish.training.metrics import Metrics
 
-Advance = Callable[["Scores"], None]
+Advance = Callable[["Metrics"], None]
 """Takes the metrics of the pass so far. Training calls it at least at each `log_period`."""
 
 Total = Callable[[], int | None]
@@ -24,18 +24,18 @@ class Progress:
     """Once this is set, training saves the model and ends."""
 
     @contextmanager
-    def showing(
-        self, label: str, total: Total, *, training: bool, before: Scores | None = None
+    def track_pass(
+        self, label: str, total: Total, *, training: bool, before: Metrics | None = None
     ) -> Iterator[Advance]:
         """Lasts for a pass, or what is left of it after `before`. A test may run inside one."""
         yield lambda so_far: None
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         """The log has a new line of metrics."""
 
-    def note_stop(self) -> None:
+    def on_stop(self) -> None:
         """A signal has asked the run to save and stop."""
 
 
-def mean_cost(metrics: Scores) -> float:
+def mean_cost(metrics: Metrics) -> float:
     return metrics.cost / metrics.size if metrics.size else 0.0

@@ -11,37 +11,37 @@ from numpy.typing import NDArray
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.conv.conv2d import ONE_ROW, filter_rows
-from paddlish.engine.ops.matmul import multiply, multiply_transposed
+from paddlish.engine.ops.matmul import gemm, gemm_transposed
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous, split_rows
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cuda import image
-from paddlish.kernels.cuda.image import Products, Steps
+from paddlish.kernels.cuda.image import BmmShape, MatrixStrides
 from paddlish.runtime.buffers import View, words
 
 
 class _Im2colShape:
     """A window is [group][tap][channel], and the filters are [group][output][tap][channel]."""
 
-    def __init__(self, op: ops.Convolve) -> None:
-        self.op, self.pixels = op, prod(op.target[1:])
-        self.inputs, self.outputs = op.source[0] // op.groups, op.target[0] // op.groups
+    def __init__(self, op: ops.Conv2d) -> None:
+        self.op, self.pixels = op, prod(op.output_shape[1:])
+        self.inputs, self.outputs = op.input_shape[0] // op.groups, op.output_shape[0] // op.groups
         self.k = op.taps * self.inputs
 
-    def _sources(self, axis: ops.Side) -> NDArray[Any]:
+    def _sources(self, axis: ops.ConvAxis) -> NDArray[Any]:
         taps = axis.taps(self.op.transposed)
-        sources = np.full((len(taps), axis.window), -1)
+        sources = np.full((len(taps), axis.kernel_size), -1)
         for output, pairs in enumerate(taps):
             for tap, source in pairs:
                 sources[output, tap] = source
         return sources
 
     def window_starts(self) -> NDArray[Any]:
-        ys = self._sources(self.op.down)[:, None, None, :, None]
-        xs = self._sources(self.op.across)[None, :, None, None, :]
-        channels, _, width = self.op.source
+        ys = self._sources(self.op.y_axis)[:, None, None, :, None]
+        xs = self._sources(self.op.x_axis)[None, :, None, None, :]
+        channels, _, width = self.op.input_shape
         groups = np.arange(self.op.groups)[:, None, None] * self.inputs
         return np.where((ys < 0) | (xs < 0), -1, (ys * width + xs) * channels + groups)
 
@@ -63,7 +63,7 @@ def _gather_columns(
     index = starts.ravel().astype(np.int32)
     index.flags.writeable = False
     y = emit.current(emit.scratch(rows, len(index) * length), rows)
-    emit.call(image.pick, y, x, index, length)
+    emit.call(image.im2col, y, x, index, length)
     return y
 
 
@@ -80,35 +80,39 @@ def _convolve(
         filter_rows(w),
     )
     with emit.before_loops() if w_rows is ONE_ROW else nullcontext():
-        weights = contiguous(emit, emit.whole(w), w.rows)
+        weights = contiguous(emit, emit.all_rows(w), w.rows)
         weights = weights.reshaped(emit.window(w_rows), prod(shape.op.filter_shape))
         filters = _gather_columns(emit, w_rows, weights, shape.filter_order())
 
     out, left = split_rows(emit, shape.pixels, y, windows)
     if initial and initial is not y:
-        emit.call(elementwise.copy, out, initial.repeated(out.window), False)
+        emit.call(elementwise.copy, out, initial.broadcast_row(out.window), False)
     for group in range(shape.op.groups):
         first, k_offset = group * shape.outputs, group * shape.k
         if w_rows is ONE_ROW:
             c, a = out.columns(first, shape.outputs), left.columns(k_offset, shape.k)
-            multiply(emit, c, initial and c, a, shape.filters_of(group, filters), transposed=True)
+            gemm(emit, c, initial and c, a, shape.filters_of(group, filters), transposed=True)
         else:
-            steps = Steps(out.width, 1), Steps(left.width, 1), Steps(1, shape.k)
+            steps = (
+                MatrixStrides(out.width, 1),
+                MatrixStrides(left.width, 1),
+                MatrixStrides(1, shape.k),
+            )
             c, a, b = (
                 _columns_from(y, first),
                 _columns_from(windows, k_offset),
                 _columns_from(filters, first * shape.k),
             )
-            layout = Products(shape.pixels, shape.outputs, shape.k, *steps)
-            emit.call(image.multiply_each, c, initial is not None, a, b, layout)
+            layout = BmmShape(shape.pixels, shape.outputs, shape.k, *steps)
+            emit.call(image.bmm, c, initial is not None, a, b, layout)
     return windows
 
 
-@forward(ops.Unfolded)
-def conv2d_im2col_forward(emit: Emitter, node: Node, op: ops.Unfolded) -> None:
+@forward(ops.Conv2dIm2col)
+def conv2d_im2col_forward(emit: Emitter, node: Node, op: ops.Conv2dIm2col) -> None:
     x, w, y = node.input(0), node.input(1), node.outputs[0]
     arguments = emit.write(y), emit.optional(node.inputs[2]), emit.read(x), y.rows, w
-    emit.once(node, lambda: _convolve(emit, _Im2colShape(op.convolution), *arguments))
+    emit.save_for_backward(node, lambda: _convolve(emit, _Im2colShape(op.convolution), *arguments))
 
 
 def _filter_gradient(
@@ -120,34 +124,40 @@ def _filter_gradient(
         first, k_offset = group * shape.outputs, group * shape.k
         if w_rows is ONE_ROW:
             operands = left.columns(first, shape.outputs), right.columns(k_offset, shape.k)
-            multiply_transposed(emit, shape.filters_of(group, sums), False, *operands)
+            gemm_transposed(emit, shape.filters_of(group, sums), False, *operands)
         else:
-            steps = Steps(shape.k, 1), Steps(1, left.width), Steps(right.width, 1)
+            steps = (
+                MatrixStrides(shape.k, 1),
+                MatrixStrides(1, left.width),
+                MatrixStrides(right.width, 1),
+            )
             c, a, b = (
                 _columns_from(sums, first * shape.k),
                 _columns_from(dy, first),
                 _columns_from(windows, k_offset),
             )
-            layout = Products(shape.outputs, shape.k, shape.pixels, *steps)
-            emit.call(image.multiply_each, c, False, a, b, layout)
+            layout = BmmShape(shape.outputs, shape.k, shape.pixels, *steps)
+            emit.call(image.bmm, c, False, a, b, layout)
     return _gather_columns(emit, w_rows, sums, np.argsort(shape.filter_order()))
 
 
-@backward(ops.Unfolded)
-def conv2d_im2col_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unfolded) -> None:
+@backward(ops.Conv2dIm2col)
+def conv2d_im2col_backward(
+    emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2dIm2col
+) -> None:
     x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
     shape, w_rows = _Im2colShape(op.convolution), filter_rows(w)
-    if grads.wanted(x):
+    if grads.requires_grad(x):
         adjoint = _Im2colShape(replace(op.convolution, transposed=not op.convolution.transposed))
-        dx, add = grads.sink(x)
+        dx, add = grads.output_buffer(x)
         _convolve(emit, adjoint, dx, dx if add else None, grads.of(y), y.rows, w)
-    dy = contiguous(emit, grads.whole(y), y.rows)
-    if grads.wanted(w):
+    dy = contiguous(emit, grads.all_rows(y), y.rows)
+    if grads.requires_grad(w):
         with emit.after_loops() if w_rows is ONE_ROW else nullcontext():
-            arguments = emit.current(dy, y.rows), emit.current(emit.made(node), y.rows)
+            arguments = emit.current(dy, y.rows), emit.current(emit.saved(node), y.rows)
             dw = _filter_gradient(emit, shape, w_rows, *arguments)
-            grads.pass_back(w, dw.reshaped(emit.window(w.rows), w.width))
-    if bias and grads.wanted(bias):
+            grads.accumulate(w, dw.reshaped(emit.window(w.rows), w.width))
+    if bias and grads.requires_grad(bias):
         with emit.after_loops():
             (pixels,) = split_rows(emit, shape.pixels, emit.current(dy, y.rows))
-            emit.call(elementwise.column_sums, *grads.sink(bias), pixels, rows=pixels)
+            emit.call(elementwise.column_sums, *grads.output_buffer(bias), pixels, rows=pixels)

@@ -12,11 +12,11 @@ from paddlish.engine.ops.views import contiguous, split_rows
 from paddlish.engine.split_k import sum_columns
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
-from paddlish.jit.language import Block
+from paddlish.jit.language import BlockSize
 from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cpu.conv import pool2d
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 BAND = 32
 """The most lines that go into one sum, so that threads can split a large image."""
@@ -27,7 +27,7 @@ def _shift(window: ops.Window, following: ops.Window) -> int:
     return shift if tuple((pixel + shift, weight) for pixel, weight in window) == following else 0
 
 
-def _axis(axis: ops.Axis, dtype: DTypeLike) -> pool2d.Axis:
+def _axis(axis: ops.WindowAxis, dtype: DTypeLike) -> pool2d.Axis:
     ends = np.cumsum([0, *map(len, axis)])
     pixels = np.array([pixel for window in axis for pixel, _ in window], np.int64)
     weights = np.array([weight for window in axis for _, weight in window], dtype)
@@ -36,71 +36,78 @@ def _axis(axis: ops.Axis, dtype: DTypeLike) -> pool2d.Axis:
 
 
 def _window_arguments(
-    emit: Emitter, op: ops.WindowSum | ops.WindowMax, filters: View | None = None
-) -> tuple[pool2d.Windows, Block]:
+    emit: Emitter, op: ops.WindowSum | ops.MaxPool2d, filters: View | None = None
+) -> tuple[pool2d.Windows, BlockSize]:
     dtype = np.int64 if filters else emit.dtype
-    windows = pool2d.Windows(_axis(op.down, dtype), _axis(op.across, dtype), op.depth)
-    return windows, Block.covering(min(op.depth, 16 if isinstance(op, ops.WindowMax) else 32))
+    windows = pool2d.Windows(_axis(op.y_axis, dtype), _axis(op.x_axis, dtype), op.channels)
+    return windows, BlockSize.covering(
+        min(op.channels, 16 if isinstance(op, ops.MaxPool2d) else 32)
+    )
 
 
-def _work(op: ops.WindowSum | ops.WindowMax) -> int:
-    return ELEMENT * (op.width + sum(map(len, op.down)) * sum(map(len, op.across)) * op.depth)
+def _work(op: ops.WindowSum | ops.MaxPool2d) -> int:
+    return WORK_PER_ELEMENT * (
+        op.width + sum(map(len, op.y_axis)) * sum(map(len, op.x_axis)) * op.channels
+    )
 
 
 def row_or_zeros(emit: Emitter, row: Value | None, width: int) -> View:
-    return emit.whole(row) if row else View.of(np.zeros((1, width), emit.dtype))
+    return emit.all_rows(row) if row else View.of(np.zeros((1, width), emit.dtype))
 
 
 def bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> None:
     """Sum the lines of all images, which fill vectors and threads, and then their pixels."""
     bias, y = node.inputs[2], node.outputs[0]
-    if bias and grads.wanted(bias):
-        (dy,) = split_rows(emit, lines, contiguous(emit, grads.whole(y), y.rows))
+    if bias and grads.requires_grad(bias):
+        (dy,) = split_rows(emit, lines, contiguous(emit, grads.all_rows(y), y.rows))
         pixels = Rows(count=dy.width // bias.width)
         sums = emit.scratch(pixels, bias.width)
         sum_columns(emit, sums.reshaped(emit.window(Rows(count=1)), dy.width), False, dy)
-        grads.pass_back(bias, sums, pixels)
+        grads.accumulate(bias, sums, pixels)
 
 
 def _sum_windows(
     emit: Emitter, op: ops.WindowSum, y: View, x: View, filters: Value | None, bias: Value | None
 ) -> None:
-    weight_of, rows = pool2d.looked_up if filters else pool2d.weighted, emit.optional(filters)
+    weight_of, rows = (
+        pool2d.filter_weight if filters else pool2d.separable_weight,
+        emit.optional(filters),
+    )
     arguments = (
         weight_of,
         rows,
-        row_or_zeros(emit, bias, op.depth),
+        row_or_zeros(emit, bias, op.channels),
         *_window_arguments(emit, op, rows),
     )
     emit.call(pool2d.window_sum, y, x, *arguments, work=_work(op))
 
 
-def pool_max(emit: Emitter, node: Node, op: ops.WindowMax, x: View) -> None:
+def max_pool(emit: Emitter, node: Node, op: ops.MaxPool2d, x: View) -> None:
     """Write the node's output, and save the argmax for `argmax_of`."""
     y = node.outputs[0]
-    emit.once(("argmax", node), lambda: emit.scratch(y.rows, y.width, np.int32))
-    arguments = emit.write(y), winners_of(emit, node), x, *_window_arguments(emit, op)
-    emit.call(pool2d.window_max, *arguments, work=_work(op))
+    emit.save_for_backward(("argmax", node), lambda: emit.scratch(y.rows, y.width, np.int32))
+    arguments = emit.write(y), argmax_of(emit, node), x, *_window_arguments(emit, op)
+    emit.call(pool2d.max_pool2d, *arguments, work=_work(op))
 
 
-def winners_of(emit: Emitter, node: Node) -> View:
-    return emit.current(emit.made(("argmax", node)), node.outputs[0].rows)
+def argmax_of(emit: Emitter, node: Node) -> View:
+    return emit.current(emit.saved(("argmax", node)), node.outputs[0].rows)
 
 
-@forward(ops.TransposeEach)
-def batched_transpose_forward(emit: Emitter, node: Node, op: ops.TransposeEach) -> None:
+@forward(ops.BatchedTranspose)
+def batched_transpose_forward(emit: Emitter, node: Node, op: ops.BatchedTranspose) -> None:
     y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
     emit.call(pool2d.transpose_each, y, x, op.height)
 
 
-@backward(ops.TransposeEach)
+@backward(ops.BatchedTranspose)
 def batched_transpose_backward(
-    emit: Emitter, grads: Gradients, node: Node, op: ops.TransposeEach
+    emit: Emitter, grads: Gradients, node: Node, op: ops.BatchedTranspose
 ) -> None:
     x = node.input(0)
-    dx = emit.like(x)
+    dx = emit.empty_like(x)
     emit.call(pool2d.transpose_each, dx, grads.of(node.outputs[0]), x.width // op.height)
-    grads.pass_back(x, dx)
+    grads.accumulate(x, dx)
 
 
 @forward(ops.WindowSum)
@@ -112,40 +119,40 @@ def window_sum_forward(emit: Emitter, node: Node, op: ops.WindowSum) -> None:
 @backward(ops.WindowSum)
 def window_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.WindowSum) -> None:
     x, filters, y = node.input(0), node.inputs[1], node.outputs[0]
-    if grads.wanted(x):
-        dx = emit.like(x)
+    if grads.requires_grad(x):
+        dx = emit.empty_like(x)
         _sum_windows(emit, op.adjoint(x.width), dx, grads.of(y), filters, None)
-        grads.pass_back(x, dx)
+        grads.accumulate(x, dx)
     with emit.after_loops():
-        bias_gradient(emit, grads, node, len(op.down))
-    if filters and grads.wanted(filters):
+        bias_gradient(emit, grads, node, len(op.y_axis))
+    if filters and grads.requires_grad(filters):
         with emit.after_loops():
-            count = -(-len(op.down) // BAND)
+            count = -(-len(op.y_axis) // BAND)
             bands = Rows(count=count)
             terms, sums = (
                 emit.scratch(y.rows, count * filters.width),
                 emit.scratch(bands, filters.width),
             )
             arguments = terms, count, grads.of(y), emit.read(x), *_window_arguments(emit, op, terms)
-            emit.call(pool2d.table_gradient, *arguments, work=_work(op))
+            emit.call(pool2d.filter_gradient, *arguments, work=_work(op))
             row = sums.reshaped(emit.window(Rows(count=1)), terms.width)
             emit.call(elementwise.column_sums, row, False, terms, rows=terms)
-            grads.pass_back(filters, sums, bands)
+            grads.accumulate(filters, sums, bands)
 
 
-@forward(ops.WindowMax)
-def max_pool2d_forward(emit: Emitter, node: Node, op: ops.WindowMax) -> None:
-    pool_max(emit, node, op, emit.read(node.input(0)))
+@forward(ops.MaxPool2d)
+def max_pool2d_forward(emit: Emitter, node: Node, op: ops.MaxPool2d) -> None:
+    max_pool(emit, node, op, emit.read(node.input(0)))
 
 
-@backward(ops.WindowMax)
-def max_pool2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.WindowMax) -> None:
+@backward(ops.MaxPool2d)
+def max_pool2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MaxPool2d) -> None:
     x, dy = node.input(0), grads.of(node.outputs[0])
     arguments = (
-        *grads.sink(x),
+        *grads.output_buffer(x),
         dy,
-        winners_of(emit, node),
-        op.line(x.width),
+        argmax_of(emit, node),
+        op.line_length(x.width),
         *_window_arguments(emit, op),
     )
-    emit.call(pool2d.window_max_gradient, *arguments, work=_work(op))
+    emit.call(pool2d.max_pool2d_gradient, *arguments, work=_work(op))

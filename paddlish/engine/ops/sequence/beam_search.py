@@ -18,41 +18,41 @@ CANDIDATE_WORK = 20_000
 
 
 class _BeamBuffers:
-    def __init__(self, emit: Emitter, samples: Rows, op: ops.Paths) -> None:
+    def __init__(self, emit: Emitter, samples: Rows, op: ops.BeamState) -> None:
         self.beam = beam_search.Beam(op.bos_id, op.eos_id, op.beam_size, op.max_length)
         self.time = words(0)
         self.counts = emit.scratch(samples, beam_search.COUNTS, np.int32)
         self.scores = emit.scratch(samples, 3 * op.beam_size, np.float64)
         self.backpointers = emit.scratch(
-            samples, op.max_length * op.beam_size * beam_search.LINK, np.int32
+            samples, op.max_length * op.beam_size * beam_search.BACKPOINTER_WIDTH, np.int32
         )
-        self.finished = emit.scratch(samples, op.beam_size * beam_search.END, np.int32)
+        self.finished = emit.scratch(samples, op.beam_size * beam_search.END_WIDTH, np.int32)
 
 
-def last_step(emit: Emitter, value: Value) -> View:
+def previous_step(emit: Emitter, value: Value) -> View:
     """`value` as it was in the step before, which had rows of its own."""
     saved = emit.scratch(value.rows, value.width, emit.dtype_of(value), pinned=True)
-    with emit.tape.diverted(emit.frame.tail):
-        emit.call(elementwise.copy, saved, emit.whole(value), False)
-    return saved.over(words(0, MAX_ROWS))
+    with emit.tape.recording_into(emit.frame.tail):
+        emit.call(elementwise.copy, saved, emit.all_rows(value), False)
+    return saved.with_window(words(0, MAX_ROWS))
 
 
-@forward(ops.Paths)
-def beam_state_forward(emit: Emitter, node: Node, op: ops.Paths) -> None:
+@forward(ops.BeamState)
+def beam_state_forward(emit: Emitter, node: Node, op: ops.BeamState) -> None:
     place = node.owner.place if node.owner else ""
     if emit.training:
         raise ConfigError("beam_search generates, so it runs only under --job=test", place)
     samples = node.input(1).rows
     if len(emit.frames) > 1:
         raise ConfigError("no memory of an outer group can depend on a beam_search", place)
-    state = emit.once(node, lambda: _BeamBuffers(emit, samples, op))
+    state = emit.save_for_backward(node, lambda: _BeamBuffers(emit, samples, op))
     with emit.before_loops():
         emit.call(beam_search.begin, state.time, state.counts, state.scores)
     total = words(0, 0)
-    emit.call(beam_search.count_paths, total, state.time, state.counts, jump=emit.frame.end)
+    emit.call(beam_search.count_hypotheses, total, state.time, state.counts, jump=emit.frame.end)
     emit.tape.resize(emit.extent(node.outputs[0].rows), control_flow.add_height, total, False)
     emit.call(
-        beam_search.list_paths,
+        beam_search.list_hypotheses,
         *map(emit.write, node.outputs),
         state.counts,
         state.backpointers,
@@ -61,9 +61,9 @@ def beam_state_forward(emit: Emitter, node: Node, op: ops.Paths) -> None:
     )
 
 
-@forward(ops.Extend)
-def beam_step_forward(emit: Emitter, node: Node, op: ops.Extend) -> None:
-    state: _BeamBuffers = emit.made(node.input(0).node)
+@forward(ops.BeamStep)
+def beam_step_forward(emit: Emitter, node: Node, op: ops.BeamStep) -> None:
+    state: _BeamBuffers = emit.saved(node.input(0).node)
     choices = emit.read(node.input(1)), emit.read(node.input(2))
     arguments = (
         state.counts,
@@ -77,9 +77,9 @@ def beam_step_forward(emit: Emitter, node: Node, op: ops.Extend) -> None:
     emit.call(beam_search.extend, *arguments, work=CANDIDATE_WORK * state.beam.size**2)
 
 
-@forward(ops.Found)
-def beam_result_forward(emit: Emitter, node: Node, op: ops.Found) -> None:
-    state: _BeamBuffers = emit.made(node.input(0).node.input(0).node)
+@forward(ops.BeamResult)
+def beam_result_forward(emit: Emitter, node: Node, op: ops.BeamResult) -> None:
+    state: _BeamBuffers = emit.saved(node.input(0).node.input(0).node)
     spans, ids, scores = node.outputs
     arguments = state.counts, state.scores, state.finished, op.framed, state.beam
     emit.call(beam_search.result_spans, emit.write(spans), emit.write(scores), *arguments)

@@ -2,15 +2,15 @@
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.ops.matmul import multiply_transposed
-from paddlish.engine.ops.ragged import refusal
+from paddlish.engine.ops.matmul import gemm_transposed
+from paddlish.engine.ops.ragged import data_error_handler
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
 from paddlish.kernels.cpu import gather_scatter
 from paddlish.kernels.cpu.sequence import crf
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT, MULTIPLY_ADD
+from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
 TOKEN_WORK = 50_000
 """Picoseconds that a token costs, however few the tags."""
@@ -26,10 +26,10 @@ def _padded_scratch(emit: Emitter, w: Value, rows: int) -> View:
 
 def _padded(emit: Emitter, w: Value) -> tuple[View, View]:
     """The parameter, padded to full blocks of tags, and its transition matrix."""
-    padded = _padded_scratch(emit, w, crf.MOVES + w.width)
-    emit.call(crf.pad_rows, padded, emit.whole(w))
-    square = emit.extent(Rows(count=w.width)).cells
-    return padded, padded.reshaped(square, padded.width, crf.MOVES * padded.width)
+    padded = _padded_scratch(emit, w, crf.TRANSITIONS + w.width)
+    emit.call(crf.pad_rows, padded, emit.all_rows(w))
+    square = emit.extent(Rows(count=w.width)).descriptor
+    return padded, padded.reshaped(square, padded.width, crf.TRANSITIONS * padded.width)
 
 
 def _transposed(emit: Emitter, w: Value, matrix: View) -> View:
@@ -42,7 +42,7 @@ def _transposed(emit: Emitter, w: Value, matrix: View) -> View:
     return padded
 
 
-def _chain(emit: Emitter, w: Value) -> crf.Chain:
+def _chain(emit: Emitter, w: Value) -> crf.CrfParameters:
     padded, transitions = _padded(emit, w)
     maxima, exp_transitions = _padded_scratch(emit, w, 1), _padded_scratch(emit, w, w.width)
     emit.call(
@@ -51,17 +51,17 @@ def _chain(emit: Emitter, w: Value) -> crf.Chain:
         exp_transitions,
         transitions,
         rows=transitions,
-        work=5 * ELEMENT * w.width,
+        work=5 * WORK_PER_ELEMENT * w.width,
     )
     transitions_t, exp_transitions_t = (
         _transposed(emit, w, transitions),
         _transposed(emit, w, exp_transitions),
     )
-    return crf.Chain(padded, transitions_t, maxima, exp_transitions, exp_transitions_t)
+    return crf.CrfParameters(padded, transitions_t, maxima, exp_transitions, exp_transitions_t)
 
 
 def _token_work(w: Value) -> int:
-    return TOKEN_WORK + 2 * MULTIPLY_ADD * w.width * _padded_width(w)
+    return TOKEN_WORK + 2 * WORK_PER_FMA * w.width * _padded_width(w)
 
 
 @forward(ops.CrfCost)
@@ -69,27 +69,29 @@ def crf_cost_forward(emit: Emitter, node: Node, op: ops.CrfCost) -> None:
     x, spans, w, label = map(node.input, range(4))
     with emit.before_loops():
         chain = _chain(emit, w)
-    lattice = crf.Trail(*(emit.scratch(x.rows, _padded_width(w)) for _ in crf.Trail._fields))
-    saved = emit.once(node, lambda: (emit.whole(label), chain, lattice))
+    lattice = crf.ForwardState(
+        *(emit.scratch(x.rows, _padded_width(w)) for _ in crf.ForwardState._fields)
+    )
+    saved = emit.save_for_backward(node, lambda: (emit.all_rows(label), chain, lattice))
     emit.call(
         crf.cost,
-        *(emit.write(node.outputs[0]), emit.whole(x), emit.read(spans), *saved),
+        *(emit.write(node.outputs[0]), emit.all_rows(x), emit.read(spans), *saved),
         rows=emit.read(x),
         work=2 * _token_work(w),
-        on_stop=refusal(emit, node, "needs a label for every token"),
+        on_stop=data_error_handler(emit, node, "needs a label for every token"),
     )
 
 
 @backward(ops.CrfCost)
 def crf_cost_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.CrfCost) -> None:
     x, spans, w = map(node.input, range(3))
-    y, (label, chain, lattice) = node.outputs[0], emit.made(node)
+    y, (label, chain, lattice) = node.outputs[0], emit.saved(node)
     marginals, ratios = (emit.scratch(x.rows, _padded_width(w)) for _ in range(2))
-    current, add = grads.sink(x)
+    current, add = grads.output_buffer(x)
     emit.call(
         crf.input_gradient,
         *(
-            grads.whole(x),
+            grads.all_rows(x),
             add,
             marginals,
             ratios,
@@ -102,28 +104,28 @@ def crf_cost_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.CrfCo
         rows=current,
         work=_token_work(w),
     )
-    if grads.wanted(w):
+    if grads.requires_grad(w):
         with emit.after_loops():
             pair_sums = _padded_scratch(emit, w, w.width)
-            multiply_transposed(emit, pair_sums, False, ratios.columns(0, w.width), lattice.alpha)
+            gemm_transposed(emit, pair_sums, False, ratios.columns(0, w.width), lattice.alpha)
             emit.call(
                 crf.weight_gradient,
-                *(*grads.sink(w), pair_sums, marginals, grads.of(y), emit.read(spans)),
+                *(*grads.output_buffer(w), pair_sums, marginals, grads.of(y), emit.read(spans)),
                 *(label, chain, lattice),
-                work=5 * ELEMENT * w.width,
+                work=5 * WORK_PER_ELEMENT * w.width,
             )
 
 
-@forward(ops.CrfPath)
-def crf_decode_forward(emit: Emitter, node: Node, op: ops.CrfPath) -> None:
+@forward(ops.CrfDecode)
+def crf_decode_forward(emit: Emitter, node: Node, op: ops.CrfDecode) -> None:
     x, spans, w = map(node.input, range(3))
     with emit.before_loops():
         padded, transitions = _padded(emit, w)
         transitions_t = _transposed(emit, w, transitions)
-    path, scores = emit.promise(node.outputs[0]), emit.scratch(x.rows, padded.width)
+    path, scores = emit.declare(node.outputs[0]), emit.scratch(x.rows, padded.width)
     emit.call(
-        crf.best_path,
-        *(path, scores, emit.whole(x), emit.read(spans), padded, transitions_t),
+        crf.viterbi,
+        *(path, scores, emit.all_rows(x), emit.read(spans), padded, transitions_t),
         rows=emit.read(x),
         work=_token_work(w),
     )

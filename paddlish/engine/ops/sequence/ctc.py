@@ -2,13 +2,13 @@
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.ops.ragged import refusal
+from paddlish.engine.ops.ragged import data_error_handler
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.sequence import ctc
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 TOKEN_WORK = 100_000
 """Picoseconds that a frame costs against a typical label."""
@@ -19,28 +19,40 @@ def ctc_cost_forward(emit: Emitter, node: Node, op: ops.CtcCost) -> None:
     p, label, threads = node.input(0), node.input(2), emit.options.threads
     spans, label_spans = emit.read(node.input(1)), emit.read(node.input(3))
     lattice = Rows()
-    emit.tape.resize(emit.extent(lattice), ctc.measure, spans, label_spans, threads, LANES)
+    emit.tape.resize(emit.extent(lattice), ctc.size_workspaces, spans, label_spans, threads, LANES)
     # The gradient is taken at once, so that each thread holds one sequence's alignments at a time.
-    jacobian = emit.once(node, lambda: emit.scratch(p.rows, p.width)) if emit.training else None
+    jacobian = (
+        emit.save_for_backward(node, lambda: emit.scratch(p.rows, p.width))
+        if emit.training
+        else None
+    )
     emit.call(
         ctc.cost,
         *(emit.write(node.outputs[0]), jacobian, emit.scratch(lattice, 1).flat()),
-        *(emit.whole(p), emit.optional(node.inputs[4]), spans, emit.whole(label), label_spans),
+        *(
+            emit.all_rows(p),
+            emit.optional(node.inputs[4]),
+            spans,
+            emit.all_rows(label),
+            label_spans,
+        ),
         *(op.blank, threads),
         rows=emit.read(p),
-        work=TOKEN_WORK + ELEMENT * p.width,
-        on_stop=refusal(emit, node, f"needs a label of ids other than the blank, {op.blank}"),
+        work=TOKEN_WORK + WORK_PER_ELEMENT * p.width,
+        on_stop=data_error_handler(
+            emit, node, f"needs a label of ids other than the blank, {op.blank}"
+        ),
     )
 
 
 @backward(ops.CtcCost)
 def ctc_cost_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.CtcCost) -> None:
-    p, spans, jacobian = node.input(0), emit.read(node.input(1)), emit.made(node)
-    current, add = grads.sink(p)
+    p, spans, jacobian = node.input(0), emit.read(node.input(1)), emit.saved(node)
+    current, add = grads.output_buffer(p)
     emit.call(
         ctc.scale_spans,
-        *(grads.whole(p), add, jacobian, grads.of(node.outputs[0]), spans, op.norm_by_times),
+        *(grads.all_rows(p), add, jacobian, grads.of(node.outputs[0]), spans, op.norm_by_times),
         rows=current,
-        work=2 * ELEMENT * p.width,
-        overwrite=(jacobian, grads.whole(p)),
+        work=2 * WORK_PER_ELEMENT * p.width,
+        overwrite=(jacobian, grads.all_rows(p)),
     )

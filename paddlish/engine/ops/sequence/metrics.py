@@ -3,21 +3,21 @@
 import numpy as np
 
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.ops.ragged import refusal
+from paddlish.engine.ops.ragged import data_error_handler
 from paddlish.engine.ops.registry import forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
 from paddlish.kernels.cpu.sequence import metrics
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 TOKEN_WORK = 100_000
 """Picoseconds that a token costs against a typical sequence of frames."""
 
 
-@forward(ops.Differs)
-def not_equal_forward(emit: Emitter, node: Node, op: ops.Differs) -> None:
+@forward(ops.NotEqual)
+def not_equal_forward(emit: Emitter, node: Node, op: ops.NotEqual) -> None:
     a, b = emit.read(node.input(0)), emit.read(node.input(1))
-    emit.call(metrics.differs, emit.write(node.outputs[0]), a, b)
+    emit.call(metrics.not_equal, emit.write(node.outputs[0]), a, b)
 
 
 @forward(ops.ChunkCounts)
@@ -31,21 +31,23 @@ def chunk_counts_forward(emit: Emitter, node: Node, op: ops.ChunkCounts) -> None
     tag_info = np.array([*inside, (-1, True, True, False)], np.int32)
     emit.call(
         metrics.chunk_counts,
-        *(emit.write(node.outputs[0]), emit.whole(tags), emit.whole(label), emit.read(spans)),
+        *(emit.write(node.outputs[0]), emit.all_rows(tags), emit.all_rows(label), emit.read(spans)),
         tag_info,
         rows=emit.read(tags),
-        work=25 * ELEMENT,
-        on_stop=refusal(emit, node, f"needs ids from 0 to {len(inside)}, the id outside chunks"),
+        work=25 * WORK_PER_ELEMENT,
+        on_stop=data_error_handler(
+            emit, node, f"needs ids from 0 to {len(inside)}, the id outside chunks"
+        ),
     )
 
 
-@forward(ops.EditErrors)
-def edit_distance_forward(emit: Emitter, node: Node, op: ops.EditErrors) -> None:
+@forward(ops.EditDistance)
+def edit_distance_forward(emit: Emitter, node: Node, op: ops.EditDistance) -> None:
     frames, spans, label, label_spans = map(node.input, range(4))
     emit.call(
         metrics.edit_errors,
         *(emit.write(node.outputs[0]), emit.scratch(label.rows, 2, np.int32)),
-        *(emit.whole(frames), emit.read(spans), emit.whole(label), emit.read(label_spans)),
+        *(emit.all_rows(frames), emit.read(spans), emit.all_rows(label), emit.read(label_spans)),
         op.blank,
         rows=emit.read(label),
         work=TOKEN_WORK,

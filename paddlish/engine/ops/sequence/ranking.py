@@ -16,12 +16,17 @@ TOKEN_WORK = 100_000
 @forward(ops.LambdaRank)
 def lambda_rank_forward(emit: Emitter, node: Node, op: ops.LambdaRank) -> None:
     x, spans, relevance = map(node.input, range(3))
-    dtypes = (np.int32 if field == "rows" else emit.dtype for field in ranking.Ranked._fields)
-    ranked = ranking.Ranked(*(emit.scratch(x.rows, 1, dtype).flat() for dtype in dtypes))
+    dtypes = (np.int32 if field == "rows" else emit.dtype for field in ranking.RankedLists._fields)
+    ranked = ranking.RankedLists(*(emit.scratch(x.rows, 1, dtype).flat() for dtype in dtypes))
     emit.call(
         ranking.ndcg,
-        *(emit.promise(node.outputs[0]), emit.whole(x), emit.whole(relevance), emit.read(spans)),
-        *(op.depth, emit.once(node, lambda: ranked)),
+        *(
+            emit.declare(node.outputs[0]),
+            emit.all_rows(x),
+            emit.all_rows(relevance),
+            emit.read(spans),
+        ),
+        *(op.ndcg_k, emit.save_for_backward(node, lambda: ranked)),
         rows=emit.read(x),
         work=TOKEN_WORK,
     )
@@ -30,11 +35,11 @@ def lambda_rank_forward(emit: Emitter, node: Node, op: ops.LambdaRank) -> None:
 @backward(ops.LambdaRank)
 def lambda_rank_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.LambdaRank) -> None:
     x, spans = node.input(0), emit.read(node.input(1))
-    current, add = grads.sink(x)
+    current, add = grads.output_buffer(x)
     emit.call(
         ranking.lambdas,
-        *(grads.whole(x), add, grads.whole(node.outputs[0]), emit.whole(x), spans),
-        *(op.sorted_size, emit.made(node)),
+        *(grads.all_rows(x), add, grads.all_rows(node.outputs[0]), emit.all_rows(x), spans),
+        *(op.sorted_size, emit.saved(node)),
         rows=current,
         work=TOKEN_WORK,
     )

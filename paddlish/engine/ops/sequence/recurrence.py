@@ -9,29 +9,29 @@ from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.gather_scatter import scatter
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.ops.sequence.beam_search import last_step
-from paddlish.engine.rnn_state import CarriedRows, SpreadRows
+from paddlish.engine.ops.sequence.beam_search import previous_step
+from paddlish.engine.rnn_state import DistributedRnnState, RnnState
 from paddlish.graph import ops
-from paddlish.graph.ir import Node, Search, Value
-from paddlish.jit.language import Block
+from paddlish.graph.ir import BeamSearch, Node, Value
+from paddlish.jit.language import BlockSize
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu import elementwise, gather_scatter, ragged
 from paddlish.kernels.cpu.sequence import rnn_cells
 from paddlish.kernels.formulas import UNARY
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import ELEMENT
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 
-@forward(ops.Recall)
-def delay_forward(emit: Emitter, node: Node, op: ops.Recall) -> None:
+@forward(ops.Delay)
+def delay_forward(emit: Emitter, node: Node, op: ops.Delay) -> None:
     source, previous, boot_index = (node.input(index) for index in range(3))
     y = emit.write(node.outputs[0])
     boot = emit.optional(node.inputs[3])
-    source_view = emit.promise(source)  # In a cycle the source comes later.
-    if isinstance(op.loop, Search):
-        source_view = last_step(emit, source)
+    source_view = emit.declare(source)  # In a cycle the source comes later.
+    if isinstance(op.loop, BeamSearch):
+        source_view = previous_step(emit, source)
     emit.call(
-        gather_scatter.recall,
+        gather_scatter.delay,
         y,
         source_view,
         emit.read(previous),
@@ -41,40 +41,42 @@ def delay_forward(emit: Emitter, node: Node, op: ops.Recall) -> None:
     )
 
 
-@backward(ops.Recall)
-def delay_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Recall) -> None:
+@backward(ops.Delay)
+def delay_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Delay) -> None:
     dy = grads.of(node.outputs[0])
     for x, index in ((node.inputs[0], node.input(1)), (node.inputs[3], node.input(2))):
-        if x and grads.wanted(x):
-            scatter(emit, grads.accumulator(x), dy, emit.read(index), unique=True)
+        if x and grads.requires_grad(x):
+            scatter(emit, grads.scatter_buffer(x), dy, emit.read(index), unique=True)
 
 
 class _StateBuffers:
     def __init__(self, emit: Emitter, value: Value) -> None:
         self.rows = rows = emit.scratch(value.rows, value.width, emit.dtype_of(value), pinned=True)
-        self.store = SpreadRows(rows, emit.ranks) if emit.peers else CarriedRows(rows)
+        self.store = (
+            DistributedRnnState(rows, emit.collectives) if emit.gradient_sync else RnnState(rows)
+        )
         self.count = self.store.count
         self.boot_index = emit.scratch(value.rows, 1, np.int32)
         """Each sample's own index if it has no saved state, and else -1."""
         names = (f"{emit.tape.owner}/{number}" for number in count())
-        emit.carried[next(name for name in names if name not in emit.carried)] = self.store
+        emit.rnn_states[next(name for name in names if name not in emit.rnn_states)] = self.store
 
 
-@forward(ops.Carried)
-def load_state_forward(emit: Emitter, node: Node, op: ops.Carried) -> None:
+@forward(ops.LoadState)
+def load_state_forward(emit: Emitter, node: Node, op: ops.LoadState) -> None:
     y = node.outputs[0]
-    buffers = emit.once(node, lambda: _StateBuffers(emit, y))
-    if isinstance(buffers.store, SpreadRows):
-        emit.tape.host(buffers.store.deal, buffers.rows, View.of(buffers.count))
+    buffers = emit.save_for_backward(node, lambda: _StateBuffers(emit, y))
+    if isinstance(buffers.store, DistributedRnnState):
+        emit.tape.call_host(buffers.store.load_local, buffers.rows, View.of(buffers.count))
     elif emit.training:  # The batch overwrites the state that a NaN diagnosis replays it from.
         copy = emit.scratch(y.rows, y.width, emit.dtype_of(y), pinned=True)
-        buffers.store.earlier = snapshot = CarriedRows(copy)
+        buffers.store.snapshot = snapshot = RnnState(copy)
         emit.call(elementwise.copy, copy, buffers.rows, False)
         emit.call(elementwise.copy, snapshot.count[None], buffers.count[None], False)
     previous = emit.scratch(y.rows, 1, np.int32)
-    emit.call(gather_scatter.carry_in, previous, buffers.boot_index, buffers.count)
+    emit.call(gather_scatter.index_loaded_state, previous, buffers.boot_index, buffers.count)
     emit.call(
-        gather_scatter.recall,
+        gather_scatter.delay,
         emit.write(y),
         buffers.rows,
         previous,
@@ -84,36 +86,36 @@ def load_state_forward(emit: Emitter, node: Node, op: ops.Carried) -> None:
     )
 
 
-@backward(ops.Carried)
-def load_state_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Carried) -> None:
-    buffers: _StateBuffers = emit.made(node)
+@backward(ops.LoadState)
+def load_state_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.LoadState) -> None:
+    buffers: _StateBuffers = emit.saved(node)
     scatter(
         emit,
-        grads.accumulator(node.input(0)),
+        grads.scatter_buffer(node.input(0)),
         grads.of(node.outputs[0]),
         buffers.boot_index,
         unique=True,
     )
 
 
-@forward(ops.Carry)
-def store_state_forward(emit: Emitter, node: Node, op: ops.Carry) -> None:
+@forward(ops.StoreState)
+def store_state_forward(emit: Emitter, node: Node, op: ops.StoreState) -> None:
     loaded, source, index = (node.input(at) for at in range(3))
-    buffers: _StateBuffers = emit.made(loaded.node)
+    buffers: _StateBuffers = emit.saved(loaded.node)
     row_indices = emit.scratch(loaded.rows, 1, np.int32)
     emit.call(ragged.row_numbers, row_indices)
     emit.call(
-        gather_scatter.recall,
+        gather_scatter.delay,
         buffers.rows,
-        emit.whole(source),
+        emit.all_rows(source),
         emit.read(index),
-        emit.whole(loaded),
+        emit.all_rows(loaded),
         row_indices,
         0,
     )
-    emit.call(gather_scatter.carry_out, buffers.count, buffers.rows)
-    if isinstance(buffers.store, SpreadRows):
-        emit.tape.host(buffers.store.pool, buffers.rows)
+    emit.call(gather_scatter.count_stored_state, buffers.count, buffers.rows)
+    if isinstance(buffers.store, DistributedRnnState):
+        emit.tape.call_host(buffers.store.all_gather, buffers.rows)
 
 
 class _LstmOperands:
@@ -133,12 +135,12 @@ class _LstmOperands:
     def memory(self, emit: Emitter) -> tuple[View | None, ...]:
         """The operands from which both kernels find the previous cell state."""
         initial = (
-            emit.whole(self.initial) if self.initial else emit.zeros(self.samples, self.c.width)
+            emit.all_rows(self.initial) if self.initial else emit.zeros(self.samples, self.c.width)
         )
         return (
             emit.optional(self.peepholes),
             self.sample_rows(emit, initial),
-            self.sample_rows(emit, emit.whole(self.c)),
+            self.sample_rows(emit, emit.all_rows(self.c)),
             *(index and emit.read(index) for index in self.indices),
         )
 
@@ -153,7 +155,7 @@ class _LstmOperands:
 def lstm_cell_forward(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
     lstm = _LstmOperands(node, op)
     z = lstm.z
-    gates = emit.once(node, lambda: emit.like(z))
+    gates = emit.save_for_backward(node, lambda: emit.empty_like(z))
     emit.call(
         rnn_cells.lstm_cell,
         *(UNARY[name].value for name in (op.act, op.gate_act, op.state_act)),
@@ -162,8 +164,8 @@ def lstm_cell_forward(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
         emit.read(z),
         *lstm.memory(emit),
         # Several vectors at once overlap better, unless a row ends in the middle of them.
-        Block(LANES if lstm.c.width % (4 * LANES) else 4 * LANES),
-        work=5 * ELEMENT * z.width,
+        BlockSize(LANES if lstm.c.width % (4 * LANES) else 4 * LANES),
+        work=5 * WORK_PER_ELEMENT * z.width,
         overwrite=(emit.read(z), gates),
     )
 
@@ -172,17 +174,17 @@ def lstm_cell_forward(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
 def lstm_cell_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.LstmCell) -> None:
     lstm = _LstmOperands(node, op)
     z, peepholes, (h, c) = lstm.z, lstm.peepholes, node.outputs
-    gates, dz = emit.current(emit.made(node), z.rows), emit.like(z)
+    gates, dz = emit.current(emit.saved(node), z.rows), emit.empty_like(z)
     dinitial, dpeepholes = (
         lstm.zeroed(emit, c.width),
         peepholes and lstm.zeroed(emit, peepholes.width),
     )
     emit.call(
         rnn_cells.lstm_cell_gradient,
-        UNARY[op.act].back,
-        UNARY[op.gate_act].back,
+        UNARY[op.act].backward,
+        UNARY[op.gate_act].backward,
         UNARY[op.state_act].value,
-        UNARY[op.state_act].back,
+        UNARY[op.state_act].backward,
         dz,
         lstm.sample_rows(emit, dinitial),
         dpeepholes and lstm.sample_rows(emit, dpeepholes),
@@ -193,47 +195,53 @@ def lstm_cell_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Lstm
         *lstm.memory(emit),
         overwrite=(gates, dz),
     )
-    grads.pass_back(z, dz)
+    grads.accumulate(z, dz)
     with emit.after_loops() if lstm.loop else nullcontext():
-        grads.pass_back(lstm.initial, dinitial)
+        grads.accumulate(lstm.initial, dinitial)
     if dpeepholes:
-        grads.pass_back(peepholes, dpeepholes, lstm.samples)
+        grads.accumulate(peepholes, dpeepholes, lstm.samples)
 
 
 @forward(ops.GruGates)
 def gru_gates_forward(emit: Emitter, node: Node, op: ops.GruGates) -> None:
     z, state = node.input(0), node.input(1)
-    outputs = *map(emit.write, node.outputs), emit.once(node, lambda: emit.like(state))
+    outputs = (
+        *map(emit.write, node.outputs),
+        emit.save_for_backward(node, lambda: emit.empty_like(state)),
+    )
     emit.call(
         rnn_cells.gru_gates,
         UNARY[op.gate_act].value,
         *outputs,
         emit.read(z),
         emit.read(state),
-        work=4 * ELEMENT * z.width,
+        work=4 * WORK_PER_ELEMENT * z.width,
     )
 
 
 @backward(ops.GruGates)
 def gru_gates_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.GruGates) -> None:
     z, state = node.input(0), node.input(1)
-    saved = emit.read(node.outputs[0]), emit.current(emit.made(node), z.rows), emit.read(state)
-    dz = emit.like(z)
+    saved = emit.read(node.outputs[0]), emit.current(emit.saved(node), z.rows), emit.read(state)
+    dz = emit.empty_like(z)
     emit.call(
         rnn_cells.gru_gates_gradient,
-        UNARY[op.gate_act].back,
+        UNARY[op.gate_act].backward,
         dz,
-        *grads.sink(state),
+        *grads.output_buffer(state),
         *map(grads.of, node.outputs),
         *saved,
     )
-    grads.pass_back(z, dz)
+    grads.accumulate(z, dz)
 
 
 @forward(ops.GruOutput)
 def gru_output_forward(emit: Emitter, node: Node, op: ops.GruOutput) -> None:
     z, update, state = (emit.read(node.input(at)) for at in range(3))
-    y, candidate = emit.write(node.outputs[0]), emit.once(node, lambda: emit.like(node.input(0)))
+    y, candidate = (
+        emit.write(node.outputs[0]),
+        emit.save_for_backward(node, lambda: emit.empty_like(node.input(0))),
+    )
     emit.call(
         rnn_cells.gru_output,
         UNARY[op.act].value,
@@ -242,7 +250,7 @@ def gru_output_forward(emit: Emitter, node: Node, op: ops.GruOutput) -> None:
         z,
         update,
         state,
-        work=6 * ELEMENT * z.width,
+        work=6 * WORK_PER_ELEMENT * z.width,
         overwrite=(z, candidate),
     )
 
@@ -250,18 +258,22 @@ def gru_output_forward(emit: Emitter, node: Node, op: ops.GruOutput) -> None:
 @backward(ops.GruOutput)
 def gru_output_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.GruOutput) -> None:
     z, update, state = (node.input(at) for at in range(3))
-    candidate, dz, du = emit.current(emit.made(node), z.rows), emit.like(z), emit.like(update)
+    candidate, dz, du = (
+        emit.current(emit.saved(node), z.rows),
+        emit.empty_like(z),
+        emit.empty_like(update),
+    )
     saved = candidate, emit.read(update), emit.read(state)
     dy = grads.of(node.outputs[0])
     emit.call(
         rnn_cells.gru_output_gradient,
-        UNARY[op.act].back,
+        UNARY[op.act].backward,
         dz,
         du,
-        *grads.sink(state),
+        *grads.output_buffer(state),
         dy,
         *saved,
         overwrite=(candidate, dz),
     )
-    grads.pass_back(z, dz)
-    grads.pass_back(update, du)
+    grads.accumulate(z, dz)
+    grads.accumulate(update, du)

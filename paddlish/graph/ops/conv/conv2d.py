@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from paddlish.graph.ir import Op
-from paddlish.graph.ops.conv.pool2d import WindowMax
+from paddlish.graph.ops.conv.pool2d import MaxPool2d
 
 
-class Side(NamedTuple):
+class ConvAxis(NamedTuple):
     """One spatial axis of a convolution or a pooling, over `input_size` pixels.
 
     It has `output_size` windows. Window o starts at o * stride - padding.
     """
 
-    size: int
-    window: int
+    input_size: int
+    kernel_size: int
     stride: int
     padding: int
-    total: int
+    output_size: int
 
     def start(self, position: int) -> int:
         return position * self.stride - self.padding
@@ -25,14 +25,14 @@ class Side(NamedTuple):
     def pixels(self, position: int) -> range:
         """The part of a window that is not padding."""
         start = self.start(position)
-        return range(max(start, 0), min(start + self.window, self.size))
+        return range(max(start, 0), min(start + self.kernel_size, self.input_size))
 
     def taps(self, transposed: bool) -> list[list[tuple[int, int]]]:
         """For each window, its (tap, pixel) pairs; or if transposed, each pixel's (tap, window)."""
         result: list[list[tuple[int, int]]] = [
-            [] for _ in range(self.size if transposed else self.total)
+            [] for _ in range(self.input_size if transposed else self.output_size)
         ]
-        for window in range(self.total):
+        for window in range(self.output_size):
             for pixel in self.pixels(window):
                 output, source = (pixel, window) if transposed else (window, pixel)
                 result[output].append((pixel - self.start(window), source))
@@ -41,51 +41,51 @@ class Side(NamedTuple):
     @property
     def padded(self) -> range:
         """From the first window's start to the last one's end."""
-        return range(-self.padding, self.start(self.total - 1) + self.window)
+        return range(-self.padding, self.start(self.output_size - 1) + self.kernel_size)
 
 
 @dataclass(frozen=True)
-class Convolve(Op):
+class Conv2d(Op):
     """x, w, [bias] -> the 2-D convolution of x, in NHWC, plus bias.
 
     w is [filter][channel of its group][y][x]: fixed, or one row for each row of x. If `transposed`,
     this is the adjoint, which goes from the filters back to the channels.
     """
 
-    down: Side
-    across: Side
+    y_axis: ConvAxis
+    x_axis: ConvAxis
     channels: int
     filters: int
     groups: int = 1
     transposed: bool = False
-    by_winograd: bool = False
+    use_winograd: bool = False
 
     @property
     def taps(self) -> int:
-        return self.down.window * self.across.window
+        return self.y_axis.kernel_size * self.x_axis.kernel_size
 
     @property
     def filter_shape(self) -> tuple[int, int]:
         return self.filters, self.channels // self.groups * self.taps
 
     @property
-    def source(self) -> tuple[int, int, int]:
+    def input_shape(self) -> tuple[int, int, int]:
         """The channels, height and width of x."""
         return self._shapes[self.transposed]
 
     @property
-    def target(self) -> tuple[int, int, int]:
+    def output_shape(self) -> tuple[int, int, int]:
         return self._shapes[not self.transposed]
 
     @property
     def _shapes(self) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
-        image = self.channels, self.down.size, self.across.size
-        return image, (self.filters, self.down.total, self.across.total)
+        image = self.channels, self.y_axis.input_size, self.x_axis.input_size
+        return image, (self.filters, self.y_axis.output_size, self.x_axis.output_size)
 
 
 @dataclass(frozen=True)
-class ConvolveMax(Op):
+class Conv2dMaxPool(Op):
     """x, w, [bias] -> `pool` of an unpadded `convolution`. Gradients visit only argmax pixels."""
 
-    convolution: Convolve
-    pool: WindowMax
+    convolution: Conv2d
+    pool: MaxPool2d

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from paddlish.graph.ir import Op
-from paddlish.graph.ops.conv.conv2d import Convolve
+from paddlish.graph.ops.conv.conv2d import Conv2d
 
 
 @dataclass(frozen=True)
-class Unfolded(Op):
+class Conv2dIm2col(Op):
     """x, w, [bias] -> `convolution`, by im2col and a GEMM."""
 
-    convolution: Convolve
+    convolution: Conv2d

@@ -8,12 +8,12 @@ from paddlish.graph.ir import Op
 
 Window: TypeAlias = tuple[tuple[int, float], ...]
 """The pixels that an output reads along one axis, each with a weight."""
-Axis: TypeAlias = tuple[Window, ...]
+WindowAxis: TypeAlias = tuple[Window, ...]
 """The window of each output along one axis."""
 
 
 @dataclass(frozen=True)
-class TransposeEach(Op):
+class BatchedTranspose(Op):
     """x -> each row, seen as a matrix of `height` rows, transposed."""
 
     height: int
@@ -26,18 +26,18 @@ class _Windows(Op):
     Output pixel (i, j) reads pixel a + b for each a in `y_axis[i]` and each b in `x_axis[j]`.
     """
 
-    down: Axis
-    across: Axis
-    depth: int
+    y_axis: WindowAxis
+    x_axis: WindowAxis
+    channels: int
 
     @property
     def width(self) -> int:
-        return len(self.down) * len(self.across) * self.depth
+        return len(self.y_axis) * len(self.x_axis) * self.channels
 
-    def line(self, width: int) -> int:
+    def line_length(self, width: int) -> int:
         """The pixels in a line of an x of this width. `y_axis` picks entire lines."""
         return math.gcd(
-            width // self.depth, *(pixel for window in self.down for pixel, _ in window)
+            width // self.channels, *(pixel for window in self.y_axis for pixel, _ in window)
         )
 
 
@@ -51,12 +51,12 @@ class WindowSum(_Windows):
 
     def adjoint(self, width: int) -> "WindowSum":
         """The map that gives the gradient of an x of this width: each pixel reads its windows."""
-        line = self.line(width)
-        y_axis = _adjoint_axis(self.down, width // self.depth // line, line, len(self.across))
-        return WindowSum(y_axis, _adjoint_axis(self.across, line, 1, 1), self.depth)
+        line = self.line_length(width)
+        y_axis = _adjoint_axis(self.y_axis, width // self.channels // line, line, len(self.x_axis))
+        return WindowSum(y_axis, _adjoint_axis(self.x_axis, line, 1, 1), self.channels)
 
 
-def _adjoint_axis(windows: Axis, size: int, step: int, window_step: int) -> Axis:
+def _adjoint_axis(windows: WindowAxis, size: int, step: int, window_step: int) -> WindowAxis:
     result: list[list[tuple[int, float]]] = [[] for _ in range(size)]
     for position, window in enumerate(windows):
         for pixel, weight in window:
@@ -65,5 +65,5 @@ def _adjoint_axis(windows: Axis, size: int, step: int, window_step: int) -> Axis
 
 
 @dataclass(frozen=True)
-class WindowMax(_Windows):
+class MaxPool2d(_Windows):
     """x -> the maximum of each window, and 0 for an empty one. The first of equal values wins."""

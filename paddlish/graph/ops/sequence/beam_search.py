@@ -6,7 +6,7 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Paths(Op):
+class BeamState(Op):
     """the `BeamStep` of the step before, the samples' spans -> the values of a `BeamSearch`."""
 
     bos_id: int
@@ -16,17 +16,17 @@ class Paths(Op):
 
 
 @dataclass(frozen=True)
-class Extend(Op):
+class BeamStep(Op):
     """sample ids, ids, probabilities -> nothing. Extends each hypothesis by its likeliest ids."""
 
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
-class Found(Op):
+class BeamResult(Op):
     """the `BeamStep` -> spans, ids and scores of each sample's best `count` finished hypotheses."""
 
     count: int
     framed: bool
     """Whether each hypothesis has its length before it and -1 after it."""
-    passes_gradient = False
+    differentiable = False

@@ -14,7 +14,7 @@ class CrfCost(Op):
 
 
 @dataclass(frozen=True)
-class CrfPath(Op):
+class CrfDecode(Op):
     """x, spans, w -> the tags of the best (Viterbi) path through each span."""
 
-    passes_gradient = False
+    differentiable = False

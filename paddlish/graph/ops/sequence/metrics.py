@@ -6,10 +6,10 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class Differs(Op):
+class NotEqual(Op):
     """ids, other ids -> 1 where they differ, and else 0."""
 
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class ChunkCounts(Op):
     """What each position within a chunk type stands for: B, I, E or S."""
     counted: tuple[bool, ...]
     """For each chunk type."""
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
-class EditErrors(Op):
+class EditDistance(Op):
     """frames, spans, label, its spans -> the edit distance of the collapsed frames to the label.
 
     The columns are the deletions, insertions and substitutions, each over the longer length, and
@@ -32,4 +32,4 @@ class EditErrors(Op):
     """
 
     blank: int
-    passes_gradient = False
+    differentiable = False

@@ -2,34 +2,34 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Loop, Op, Search
+from paddlish.graph.ir import BeamSearch, Loop, Op
 
 
 @dataclass(frozen=True)
-class Recall(Op):
+class Delay(Op):
     """source, previous, boot index, [boot] -> the source's rows one step earlier.
 
     A first step reads the boot rows, or else `fill`. The source may depend on the output.
     """
 
-    loop: Loop | Search
+    loop: Loop | BeamSearch
     fill: int = 0
-    scatters = (0, 3)
-    by_sample = True
+    scatter_inputs = (0, 3)
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class Carried(Op):
+class LoadState(Op):
     """[boot] -> what `StoreState` saved at each sample's index in the last batch, or else boot."""
 
     fill: int = 0
 
 
 @dataclass(frozen=True)
-class Carry(Op):
+class StoreState(Op):
     """loaded, source, index. Saves source[index] for the next batch, or loaded where it is -1."""
 
-    passes_gradient = False
+    differentiable = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class LstmCell(Op):
     act: str
     gate_act: str
     state_act: str
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class GruGates(Op):
     """z of both gates, state -> the update gate, and the state times the reset gate."""
 
     gate_act: str
-    by_sample = True
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
@@ -65,4 +65,4 @@ class GruOutput(Op):
     """z, update gate, state -> state + update * (act(z) - state)."""
 
     act: str
-    by_sample = True
+    is_per_sample = True

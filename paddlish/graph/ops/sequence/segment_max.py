@@ -6,15 +6,15 @@ from paddlish.graph.ir import Op
 
 
 @dataclass(frozen=True)
-class MaxPool(Op):
+class SegmentMax(Op):
     """x, spans, [index] -> for each span, the maxima of x[index[t]], and the first argmax t."""
 
-    scatters = (0,)
-    by_sample = True
+    scatter_inputs = (0,)
+    is_per_sample = True
 
 
 @dataclass(frozen=True)
-class ProjectMax(Op):
+class MatMulSegmentMax(Op):
     """x, spans, [index], w, [bias] -> the `SegmentMax` of Gather(x, index) @ w.T + bias, fused."""
 
-    scatters = (0,)
+    scatter_inputs = (0,)

@@ -11,32 +11,32 @@ from paddlish.jit.language import (
     TILE_COLUMNS,
     TILE_ROWS,
     Array,
-    Block,
+    BlockSize,
     Part,
     as_matrix,
     blocks,
-    cut,
-    indirect_tile,
+    indirect_gemm_microkernel,
     inline,
     kernel,
-    share,
-    stack,
+    stack_array,
     subroutine,
+    thread_bounds,
+    thread_range,
 )
 from paddlish.kernels.cpu.gather_scatter import transpose
-from paddlish.kernels.cpu.split_k import share_evenly, take_halves
+from paddlish.kernels.cpu.split_k import assign_evenly, assign_splits
 
-PANEL = Block(TILE_COLUMNS)
-CHUNK = 128
+PANEL = BlockSize(TILE_COLUMNS)
+PIXEL_BLOCK = 128
 """How many pixels' gradients, a panel wide, stay in the L1 cache."""
-PIXEL_BLOCK_PANEL = Block(CHUNK * TILE_COLUMNS)
-PIXEL_BLOCK_PAIRS = Block(CHUNK * 2)
-TILE_PAIRS = Block(TILE_ROWS * 2)
+PIXEL_BLOCK_PANEL = BlockSize(PIXEL_BLOCK * TILE_COLUMNS)
+PIXEL_BLOCK_PAIRS = BlockSize(PIXEL_BLOCK * 2)
+TILE_PAIRS = BlockSize(TILE_ROWS * 2)
 UNITS_PER_PART = 4
 """With fewer work units per thread, an uneven split would leave threads idle."""
 
 
-class Panels(NamedTuple):
+class FilterPanels(NamedTuple):
     """Filters in panels of TILE_COLUMNS outputs, each [tap][input channel][output]."""
 
     groups: int
@@ -49,7 +49,7 @@ class Panels(NamedTuple):
     """The distance between two outputs in the parameter, where taps are neighbours."""
 
 
-class Plan(NamedTuple):
+class Indirection(NamedTuple):
     regions: Array
     """Each region's first entry in `pixels`, pixels per image, span of `taps` and tap length."""
     pixels: Array
@@ -64,17 +64,17 @@ class Plan(NamedTuple):
 
 
 @inline
-def panel_count(panels: Panels) -> int:
+def panel_count(panels: FilterPanels) -> int:
     return panels.groups * ((panels.outputs + TILE_COLUMNS - 1) // TILE_COLUMNS)
 
 
 @inline
-def panel_size(panels: Panels) -> int:
+def panel_size(panels: FilterPanels) -> int:
     return panels.taps * panels.inputs * TILE_COLUMNS
 
 
 @inline
-def _panel(panels: Panels, p: int) -> tuple[int, int, int]:
+def _panel(panels: FilterPanels, p: int) -> tuple[int, int, int]:
     """A panel's group, its first output within the group, and its number of outputs."""
     in_group = (panels.outputs + TILE_COLUMNS - 1) // TILE_COLUMNS
     first = p % in_group * TILE_COLUMNS
@@ -88,12 +88,12 @@ def _tile_height(remaining: int) -> int:
 
 
 @kernel
-def repack(part: Part, packed: Array, w: Array, panels: Panels, unpack: bool) -> None:
+def repack(part: Part, packed: Array, w: Array, panels: FilterPanels, unpack: bool) -> None:
     """Copy each row of w into panels, or back."""
     count, taps, inputs = panel_count(panels), panels.taps, panels.inputs
     if taps == 1 and panels.output_step == inputs:  # Then the inputs lie just as taps would.
         taps, inputs = inputs, taps
-    for unit in share(part, len(w) * count):
+    for unit in thread_range(part, len(w) * count):
         i, p = unit // count, unit % count
         group, first, columns = _panel(panels, p)
         panel = as_matrix(packed[i, p * panel_size(panels) :], taps, inputs * TILE_COLUMNS)
@@ -113,8 +113,8 @@ def convolve(
     x: Array,
     w: Array,
     bias: Array,
-    panels: Panels,
-    indirection: Plan,
+    panels: FilterPanels,
+    indirection: Indirection,
 ) -> None:
     """y = bias + x * w, for flat images. w has a row of panels for each image."""
     count, image_blocks = (
@@ -124,10 +124,10 @@ def convolve(
     units = image_blocks * indirection.bands * count
     is_uneven = units < UNITS_PER_PART * part.total and units % part.total > 0
     bands = indirection.bands * (part.total if is_uneven else 1)
-    start = stack(y, PANEL)
-    for unit in share(part, image_blocks * bands * count):
+    start = stack_array(y, PANEL)
+    for unit in thread_range(part, image_blocks * bands * count):
         band, p = unit // count % bands, unit % count
-        i, stop = cut(Part(unit // count // bands, image_blocks), len(w), 1)
+        i, stop = thread_bounds(Part(unit // count // bands, image_blocks), len(w), 1)
         group, first, columns = _panel(panels, p)
         first += group * panels.outputs
         for j in range(TILE_COLUMNS):
@@ -138,8 +138,8 @@ def convolve(
         for region in range(len(indirection.regions)):
             pixels = indirection.regions[region, 1] * (stop - i)
             # Small regions do not divide evenly, so the larger pieces rotate among the bands.
-            rotated_band = (band + region) % bands if pixels < CHUNK else band
-            top, end = cut(Part(rotated_band, bands), pixels, TILE_ROWS)
+            rotated_band = (band + region) % bands if pixels < PIXEL_BLOCK else band
+            top, end = thread_bounds(Part(rotated_band, bands), pixels, TILE_ROWS)
             taps, length = (
                 indirection.taps[indirection.regions[region, 2] : indirection.regions[region, 3]],
                 indirection.regions[region, 4],
@@ -148,7 +148,9 @@ def convolve(
                 offsets = indirection.pixels[indirection.regions[region, 0] + top :][
                     : _tile_height(end - top)
                 ]
-                indirect_tile(out, columns, start, add, source, panel, offsets, taps, length)
+                indirect_gemm_microkernel(
+                    out, columns, start, add, source, panel, offsets, taps, length
+                )
                 top += len(offsets)
 
 
@@ -157,8 +159,8 @@ def _accumulate_filter_panel(
     dw: Array, x: Array, dy: Array, columns: int, pixels: Array, taps: Array, low: int, high: int
 ) -> None:
     """A panel of dw += x.T @ dy over some pixels, for the channels from `low` to `high`."""
-    rows = as_matrix(stack(taps, TILE_PAIRS), TILE_ROWS, 2)
-    zeros = stack(dw, PANEL)
+    rows = as_matrix(stack_array(taps, TILE_PAIRS), TILE_ROWS, 2)
+    zeros = stack_array(dw, PANEL)
     for j in blocks(TILE_COLUMNS, PANEL):
         zeros[j] = 0.0
     # Full vectors are faster to store, and a panel has room for them.
@@ -172,24 +174,24 @@ def _accumulate_filter_panel(
             channel += 1
             if channel == high:
                 tap, channel = tap + 1, low
-        indirect_tile(dw, columns, zeros, True, x, dy, rows[:height], pixels, 1)
+        indirect_gemm_microkernel(dw, columns, zeros, True, x, dy, rows[:height], pixels, 1)
         remaining -= height
 
 
 @kernel
 def filter_gradient(
-    part: Part, dw: Array, x: Array, dy: Array, panels: Panels, indirection: Plan
+    part: Part, dw: Array, x: Array, dy: Array, panels: FilterPanels, indirection: Indirection
 ) -> None:
     """dw += x.T @ dy in panels. Each row of dw is one split-K sum over the batch's pixels.
 
     Threads split the rows, then the panels and then the channels, so each sum has one order.
     """
-    splits, split_part = take_halves(part, len(dw))
-    own_panels, subpart = share_evenly(split_part, panel_count(panels))
-    low, high = cut(subpart, panels.inputs, 1)
-    pixels = as_matrix(stack(indirection.pixels, PIXEL_BLOCK_PAIRS), CHUNK, 2)
-    outputs = stack(indirection.pixels, PIXEL_BLOCK_PAIRS)
-    gathered = stack(dy, PIXEL_BLOCK_PANEL)
+    splits, split_part = assign_splits(part, len(dw))
+    own_panels, subpart = assign_evenly(split_part, panel_count(panels))
+    low, high = thread_bounds(subpart, panels.inputs, 1)
+    pixels = as_matrix(stack_array(indirection.pixels, PIXEL_BLOCK_PAIRS), PIXEL_BLOCK, 2)
+    outputs = stack_array(indirection.pixels, PIXEL_BLOCK_PAIRS)
+    gathered = stack_array(dy, PIXEL_BLOCK_PANEL)
     images = len(x) // indirection.x_size
     for split in splits:
         for region in range(len(indirection.regions)):
@@ -198,10 +200,10 @@ def filter_gradient(
                 + indirection.regions[region, 1]
             ]
             taps = indirection.taps[indirection.regions[region, 2] : indirection.regions[region, 3]]
-            begin, end = cut(Part(split, len(dw)), images * len(offsets), 1)
+            begin, end = thread_bounds(Part(split, len(dw)), images * len(offsets), 1)
             remaining, i, at = end - begin, begin // len(offsets), begin % len(offsets)
             while remaining > 0:
-                count = min(remaining, CHUNK)
+                count = min(remaining, PIXEL_BLOCK)
                 for k in range(count):
                     outputs[k] = i * indirection.y_size + offsets[at, 0]
                     pixels[k, 0], pixels[k, 1] = (

@@ -6,11 +6,11 @@ is added to the gradient of the other. Sorting the pairs by target keeps those s
 
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Block, Part, blocks, inline, kernel, share
+from paddlish.jit.language import Array, BlockSize, Part, blocks, inline, kernel, thread_range
 from paddlish.jit.target import LANES
-from paddlish.kernels.cpu.split_k import take_halves
+from paddlish.kernels.cpu.split_k import assign_splits
 
-LONG, SHORT = Block(8 * LANES), Block(4 * LANES)
+LONG, SHORT = BlockSize(8 * LANES), BlockSize(4 * LANES)
 
 
 class Patches(NamedTuple):
@@ -21,7 +21,7 @@ class Patches(NamedTuple):
     line_step: int
 
 
-class Lists(NamedTuple):
+class Buckets(NamedTuple):
     """Each image's argmax entries, by target. A last bucket holds those with no gradient."""
 
     ends: Array
@@ -35,9 +35,9 @@ def _bucket(scale: float, pixel: int, f: int, to_filters: bool, last: int) -> in
 
 
 @kernel
-def sort(
+def sort_argmax(
     part: Part,
-    buckets: Lists,
+    buckets: Buckets,
     dy: Array,
     argmax: Array,
     starts: Array,
@@ -46,7 +46,7 @@ def sort(
 ) -> None:
     """Counting sort of each image's argmax entries by target: the filter or else the pixel."""
     last = buckets.ends.shape[1] - 1
-    for i in share(part, len(dy)):
+    for i in thread_range(part, len(dy)):
         ends = buckets.ends[i]
         for k in range(len(ends)):
             ends[k] = 0
@@ -72,11 +72,11 @@ def _add_columns(
     out: Array,
     starts: Array,
     source_line: Array,
-    buckets: Lists,
+    buckets: Buckets,
     targets: range,
     i: int,
     count: int,
-    block: Block,
+    block: BlockSize,
 ) -> None:
     """Columns are the outer loop, so that what is read of the source stays in the L1 cache."""
     for j in blocks(count, block):
@@ -88,11 +88,11 @@ def _add_columns(
 
 
 @kernel
-def add(
+def accumulate(
     part: Part,
     target: Patches,
     source: Patches,
-    buckets: Lists,
+    buckets: Buckets,
     lines: int,
     width: int,
     to_filters: bool,
@@ -102,10 +102,10 @@ def add(
     Threads split the images. For filters, each half of the images adds to its own row (split-K).
     """
     images, full_width = len(buckets.ends), width - width % (8 * LANES)
-    splits, subpart = take_halves(part, 2) if to_filters else (range(1), Part(0, 1))
-    targets = share(subpart, len(target.starts))
+    splits, subpart = assign_splits(part, 2) if to_filters else (range(1), Part(0, 1))
+    targets = thread_range(subpart, len(target.starts))
     for split in splits:
-        for i in share(Part(split, 2) if to_filters else part, images):
+        for i in thread_range(Part(split, 2) if to_filters else part, images):
             for line in range(lines):
                 out = target.rows[split if to_filters else i, line * target.line_step :]
                 source_line = source.rows[i, line * source.line_step :]

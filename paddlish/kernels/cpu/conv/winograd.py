@@ -8,37 +8,37 @@ or 100. All of this happens block by block in the cache, straight from the param
 from typing import NamedTuple
 
 from paddlish.jit.language import (
-    SQUARE,
     TILE_COLUMNS,
     TILE_ROWS,
+    TRANSPOSE_TILE,
     Array,
-    Block,
+    BlockSize,
     Part,
-    any_lane,
     as_matrix,
     blocks,
-    cut,
+    gemm_microkernel,
     inline,
     kernel,
-    stack,
+    lane_any,
+    stack_array,
     subroutine,
-    tiles,
+    thread_bounds,
 )
-from paddlish.kernels.cpu.conv.direct import Panels
+from paddlish.kernels.cpu.conv.direct import FilterPanels
 from paddlish.kernels.cpu.conv.winograd_transforms import (
-    COLLECT,
     EVALUATE,
+    EVALUATE_ADJOINT,
     INTERPOLATE,
     PANEL,
     POINTS,
     WIDTH,
     Grid,
-    Run,
+    GridAxis,
     transform,
-    whole_grid,
+    unpadded_grid,
 )
 from paddlish.kernels.cpu.gather_scatter import transpose
-from paddlish.kernels.cpu.split_k import share_evenly, take_halves
+from paddlish.kernels.cpu.split_k import assign_evenly, assign_splits
 
 FORWARD_PATCHES, GRADIENT_PATCHES = 2 * TILE_ROWS, 32
 """The patches that are transformed at a time: for a convolution, and for a filter's gradient."""
@@ -48,27 +48,27 @@ MANY_PATCHES = 128
 PATCH_STEP = POINTS**2 * WIDTH + TILE_COLUMNS
 POINT_STEP = WIDTH**2 + TILE_COLUMNS
 FORWARD_SPACE, GRADIENT_SPACE = (
-    Block(FORWARD_PATCHES * PATCH_STEP),
-    Block(GRADIENT_PATCHES * PATCH_STEP),
+    BlockSize(FORWARD_PATCHES * PATCH_STEP),
+    BlockSize(GRADIENT_PATCHES * PATCH_STEP),
 )
-FILTER_SPACE = Block(POINTS**2 * POINT_STEP)
-TAP_SPACE = Block(SQUARE * (POINTS - 1) ** 2 * TILE_COLUMNS)
+FILTER_SPACE = BlockSize(POINTS**2 * POINT_STEP)
+TAP_SPACE = BlockSize(TRANSPOSE_TILE * (POINTS - 1) ** 2 * TILE_COLUMNS)
 
 
-class Edge(NamedTuple):
+class TilingAxis(NamedTuple):
     """One axis of the input and of the output, both divided into `patches`."""
 
     size: int
     window: int
     padding: int
-    total: int
+    output_size: int
     patches: int
 
 
 class Tiling(NamedTuple):
-    down: Edge
-    across: Edge
-    panels: Panels
+    y_axis: TilingAxis
+    x_axis: TilingAxis
+    panels: FilterPanels
     is_flipped: bool
 
 
@@ -89,14 +89,16 @@ def _ceil_div(count: int, divisor: int) -> int:
 
 
 @inline
-def _block(panels: Panels, output_block: int, input_block: int, low: int, high: int) -> FilterBlock:
+def _block(
+    panels: FilterPanels, output_block: int, input_block: int, low: int, high: int
+) -> FilterBlock:
     """One block of a group's outputs, with one block of its inputs in [low, high)."""
     output_blocks = _ceil_div(panels.outputs, WIDTH)
     group = output_block // output_blocks
-    first, last = cut(
+    first, last = thread_bounds(
         Part(output_block % output_blocks, output_blocks), panels.outputs, TILE_COLUMNS
     )
-    input_start, input_stop = cut(
+    input_start, input_stop = thread_bounds(
         Part(input_block, _ceil_div(high - low, WIDTH)), high - low, TILE_COLUMNS
     )
     start = group * panels.inputs * panels.outputs * panels.taps
@@ -115,19 +117,21 @@ def _patch_count(x: Array, tiling: Tiling) -> int:
 
 
 @inline
-def _patch_axis(axis: Edge, patch: int, step: int, is_input: bool) -> tuple[int, Run]:
+def _patch_axis(axis: TilingAxis, patch: int, step: int, is_input: bool) -> tuple[int, GridAxis]:
     """The offset of a patch's first pixel, which may be padding, and its pixels."""
     outputs = POINTS + 1 - axis.window
     first = patch * outputs - (axis.padding if is_input else 0)
-    size, limit = (POINTS, axis.size) if is_input else (outputs, axis.total)
-    return first * step, Run(size, step, max(0, -first), min(size, limit - first))
+    size, limit = (POINTS, axis.size) if is_input else (outputs, axis.output_size)
+    return first * step, GridAxis(size, step, max(0, -first), min(size, limit - first))
 
 
 @inline
 def _pixels(images: Array, channel: int, tiling: Tiling, patch: int, is_input: bool) -> Grid:
     y_axis, x_axis, panels, _ = tiling
     channels = panels.groups * (panels.inputs if is_input else panels.outputs)
-    height, width = (y_axis.size, x_axis.size) if is_input else (y_axis.total, x_axis.total)
+    height, width = (
+        (y_axis.size, x_axis.size) if is_input else (y_axis.output_size, x_axis.output_size)
+    )
     line = patch // x_axis.patches
     top, rows = _patch_axis(y_axis, line % y_axis.patches, width * channels, is_input)
     left, columns = _patch_axis(x_axis, patch % x_axis.patches, channels, is_input)
@@ -137,7 +141,7 @@ def _pixels(images: Array, channel: int, tiling: Tiling, patch: int, is_input: b
 
 @inline
 def _points(patches: Array, patch: int) -> Grid:
-    return whole_grid(patches, patch * PATCH_STEP, POINTS, POINTS, WIDTH)
+    return unpadded_grid(patches, patch * PATCH_STEP, POINTS, POINTS, WIDTH)
 
 
 @inline
@@ -159,12 +163,12 @@ def _gemm(c: Array, add: bool, a: Array, is_transposed: bool, b: Array, step: in
     for tile in range(_ceil_div(len(c), TILE_ROWS)):
         top = tile * TILE_ROWS
         out, left = c[top : top + TILE_ROWS], a[:, top:] if is_transposed else a[top:]
-        tiles(out, out, add, left, is_transposed, b, step, a[:0])
+        gemm_microkernel(out, out, add, left, is_transposed, b, step, a[:0])
 
 
 @inline
 def _taps(
-    w: Array, space: Array, panels: Panels, block: FilterBlock, panel: int, k: int, count: int
+    w: Array, space: Array, panels: FilterPanels, block: FilterBlock, panel: int, k: int, count: int
 ) -> tuple[Array, Array]:
     """A panel's taps for `count` inputs from k on: in the parameter, and transposed in `space`."""
     first, size = panel * TILE_COLUMNS, min(count, block.inputs - k) * panels.taps
@@ -178,9 +182,9 @@ def _taps(
 def _load_filters(filters: Array, w: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Gives filters[point][panel][input][output]."""
     y_axis, x_axis, panels, is_flipped = tiling
-    space = stack(w, TAP_SPACE)
+    space = stack_array(w, TAP_SPACE)
     # Inputs that lie side by side are transposed together, in full squares.
-    together = 1 if is_flipped else SQUARE
+    together = 1 if is_flipped else TRANSPOSE_TILE
     corner, step = (panels.taps - 1, -TILE_COLUMNS) if is_flipped else (0, TILE_COLUMNS)
     for panel in range(_ceil_div(block.outputs, TILE_COLUMNS)):
         for k in range(block.inputs):
@@ -188,9 +192,9 @@ def _load_filters(filters: Array, w: Array, tiling: Tiling, block: FilterBlock) 
                 source, by_tap = _taps(w, space, panels, block, panel, k, together)
                 transpose(Part(0, 1), by_tap, source)
             start = (k % together * panels.taps + corner) * TILE_COLUMNS
-            taps = whole_grid(space, start, y_axis.window, x_axis.window, step)
+            taps = unpadded_grid(space, start, y_axis.window, x_axis.window, step)
             start = (panel * block.inputs + k) * TILE_COLUMNS
-            points = whole_grid(filters, start, POINTS, POINTS, POINT_STEP)
+            points = unpadded_grid(filters, start, POINTS, POINTS, POINT_STEP)
             transform(EVALUATE, points, False, taps, TILE_COLUMNS, w[:0])
 
 
@@ -201,7 +205,7 @@ def _is_zero_window(x: Grid, top: int, left: int, tiling: Tiling) -> bool:
     for i in range(max(top, x.y_axis.low), min(top + y_axis.window, x.y_axis.high)):
         for k in range(max(left, x.x_axis.low), min(left + x_axis.window, x.x_axis.high)):
             for j in blocks(panels.inputs, PANEL):
-                if any_lane(x.data[j + (x.start + i * x.y_axis.step + k * x.x_axis.step)] != 0):
+                if lane_any(x.data[j + (x.start + i * x.y_axis.step + k * x.x_axis.step)] != 0):
                     return False
     return True
 
@@ -223,16 +227,16 @@ def convolve(
     """y = x * w + (y if add else bias). All four are flat."""
     panels, total = tiling.panels, _patch_count(x, tiling)
     filters, patches, sums = (
-        stack(y, FILTER_SPACE),
-        stack(y, FORWARD_SPACE),
-        stack(y, FORWARD_SPACE),
+        stack_array(y, FILTER_SPACE),
+        stack_array(y, FORWARD_SPACE),
+        stack_array(y, FORWARD_SPACE),
     )
     output_blocks = panels.groups * _ceil_div(panels.outputs, WIDTH)
     has_many = total >= MANY_PATCHES * part.total
     own_blocks, subpart = (
-        (range(output_blocks), part) if has_many else share_evenly(part, output_blocks)
+        (range(output_blocks), part) if has_many else assign_evenly(part, output_blocks)
     )
-    begin, end = cut(subpart, total, 1)
+    begin, end = thread_bounds(subpart, total, 1)
     for output_block in own_blocks if begin < end else range(0):
         input_blocks, channel = (
             _ceil_div(panels.inputs, WIDTH),
@@ -253,7 +257,9 @@ def convolve(
                 start, adds = bias[block.output :], add or input_block > 0
                 for t in range(count):
                     pixels = _pixels(y, block.output, tiling, first + t, False)
-                    transform(COLLECT, pixels, adds, _points(sums, t), block.outputs, start)
+                    transform(
+                        EVALUATE_ADJOINT, pixels, adds, _points(sums, t), block.outputs, start
+                    )
                     if input_block == input_blocks - 1 and not add:
                         source = _pixels(x, channel, tiling, first + t, True)
                         _write_zero_windows(pixels, source, tiling, start[: block.outputs])
@@ -263,15 +269,19 @@ def convolve(
 def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Takes sums[point][input][output]."""
     y_axis, x_axis, panels, _ = tiling
-    space = stack(dw, TAP_SPACE)
+    space = stack_array(dw, TAP_SPACE)
     for panel in range(_ceil_div(block.outputs, TILE_COLUMNS)):
         for k in range(block.inputs):
-            start = k % SQUARE * panels.taps * TILE_COLUMNS
-            taps = whole_grid(space, start, y_axis.window, x_axis.window, TILE_COLUMNS)
-            points = whole_grid(sums, k * WIDTH + panel * TILE_COLUMNS, POINTS, POINTS, POINT_STEP)
-            transform(COLLECT, taps, False, points, TILE_COLUMNS, dw[:0])
-            if (k + 1) % SQUARE == 0 or k + 1 == block.inputs:
-                out, by_tap = _taps(dw, space, panels, block, panel, k - k % SQUARE, SQUARE)
+            start = k % TRANSPOSE_TILE * panels.taps * TILE_COLUMNS
+            taps = unpadded_grid(space, start, y_axis.window, x_axis.window, TILE_COLUMNS)
+            points = unpadded_grid(
+                sums, k * WIDTH + panel * TILE_COLUMNS, POINTS, POINTS, POINT_STEP
+            )
+            transform(EVALUATE_ADJOINT, taps, False, points, TILE_COLUMNS, dw[:0])
+            if (k + 1) % TRANSPOSE_TILE == 0 or k + 1 == block.inputs:
+                out, by_tap = _taps(
+                    dw, space, panels, block, panel, k - k % TRANSPOSE_TILE, TRANSPOSE_TILE
+                )
                 transpose(Part(0, 1), out, by_tap)
 
 
@@ -279,10 +289,10 @@ def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -
 def _sum_block(
     sums: Array, x: Array, dy: Array, tiling: Tiling, block: FilterBlock, begin: int, end: int
 ) -> None:
-    patches, gradients = stack(x, GRADIENT_SPACE), stack(x, GRADIENT_SPACE)
+    patches, gradients = stack_array(x, GRADIENT_SPACE), stack_array(x, GRADIENT_SPACE)
     patch_blocks = max(1, _ceil_div(end - begin, GRADIENT_PATCHES))
     for patch_block in range(patch_blocks):
-        first, stop = cut(Part(patch_block, patch_blocks), end - begin, 1)
+        first, stop = thread_bounds(Part(patch_block, patch_blocks), end - begin, 1)
         _load_patches(patches, x, tiling, block, begin + first, stop - first)
         for t in range(stop - first):
             pixels = _pixels(dy, block.output, tiling, begin + first + t, False)
@@ -297,12 +307,14 @@ def _sum_block(
 @kernel
 def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, tiling: Tiling) -> None:
     """Each row of dw gets one split-K sum over the patches. The filter is never flipped."""
-    panels, sums = tiling.panels, stack(x, FILTER_SPACE)
-    rows, split_part = take_halves(part, len(dw))
-    own_blocks, subpart = share_evenly(split_part, panels.groups * _ceil_div(panels.outputs, WIDTH))
-    low, high = cut(subpart, panels.inputs, 1)
+    panels, sums = tiling.panels, stack_array(x, FILTER_SPACE)
+    rows, split_part = assign_splits(part, len(dw))
+    own_blocks, subpart = assign_evenly(
+        split_part, panels.groups * _ceil_div(panels.outputs, WIDTH)
+    )
+    low, high = thread_bounds(subpart, panels.inputs, 1)
     for row in rows:
-        begin, end = cut(Part(row, len(dw)), _patch_count(x, tiling), 1)
+        begin, end = thread_bounds(Part(row, len(dw)), _patch_count(x, tiling), 1)
         for output_block in own_blocks:
             for input_block in range(_ceil_div(high - low, WIDTH)):
                 block = _block(panels, output_block, input_block, low, high)

@@ -6,18 +6,27 @@ rounding errors are about twice those of a direct convolution.
 
 from typing import NamedTuple
 
-from paddlish.jit.language import TILE_COLUMNS, Array, Block, Lanes, Real, blocks, inline, stack
+from paddlish.jit.language import (
+    TILE_COLUMNS,
+    Array,
+    BlockSize,
+    Lanes,
+    Real,
+    blocks,
+    inline,
+    stack_array,
+)
 
 POINTS = 6
 NEAR, FAR = 0.625, 1.5
 WIDTH = 64
 """The most channels that are transformed at a time."""
-PANEL, GRID_SPACE = Block(TILE_COLUMNS), Block(POINTS**2 * WIDTH)
+PANEL, GRID_SPACE = BlockSize(TILE_COLUMNS), BlockSize(POINTS**2 * WIDTH)
 
-INTERPOLATE, EVALUATE, COLLECT = range(3)
+INTERPOLATE, EVALUATE, EVALUATE_ADJOINT = range(3)
 
 
-class Run(NamedTuple):
+class GridAxis(NamedTuple):
     """`size` pixels that lie `step` apart. Those before `low` and from `high` on are padding."""
 
     size: int
@@ -29,22 +38,24 @@ class Run(NamedTuple):
 class Grid(NamedTuple):
     data: Array
     start: int
-    y_axis: Run
-    x_axis: Run
+    y_axis: GridAxis
+    x_axis: GridAxis
 
 
 @inline
-def whole_grid(data: Array, start: int, height: int, width: int, step: int) -> Grid:
-    return Grid(data, start, Run(height, width * step, 0, height), Run(width, step, 0, width))
+def unpadded_grid(data: Array, start: int, height: int, width: int, step: int) -> Grid:
+    return Grid(
+        data, start, GridAxis(height, width * step, 0, height), GridAxis(width, step, 0, width)
+    )
 
 
 @inline
-def _pixel(x: Array, at: Lanes, axis: Run, k: int) -> Real:
+def _pixel(x: Array, at: Lanes, axis: GridAxis, k: int) -> Real:
     return x[at + k * axis.step] if axis.low <= k < axis.high else 0.0
 
 
 @inline
-def _interpolate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: Run) -> None:
+def _interpolate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: GridAxis) -> None:
     """Weight six pixels by the coefficients of each point's Lagrange polynomial."""
     x0, x1, x2 = _pixel(x, at, axis, 0), _pixel(x, at, axis, 1), _pixel(x, at, axis, 2)
     x3, x4, x5 = _pixel(x, at, axis, 3), _pixel(x, at, axis, 4), _pixel(x, at, axis, 5)
@@ -60,7 +71,7 @@ def _interpolate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: Run)
 
 
 @inline
-def _evaluate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: Run) -> None:
+def _evaluate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: GridAxis) -> None:
     """The value at each point of a polynomial with up to five coefficients."""
     x0, x1, x2 = _pixel(x, at, axis, 0), _pixel(x, at, axis, 1), _pixel(x, at, axis, 2)
     x3, x4 = _pixel(x, at, axis, 3), _pixel(x, at, axis, 4)
@@ -74,7 +85,7 @@ def _evaluate(y: Array, to: Lanes, step: int, x: Array, at: Lanes, axis: Run) ->
 
 @inline
 def _evaluate_adjoint(
-    y: Array, to: Lanes, axis: Run, add: bool, x: Array, at: Lanes, step: int, bias: Real
+    y: Array, to: Lanes, axis: GridAxis, add: bool, x: Array, at: Lanes, step: int, bias: Real
 ) -> None:
     """The adjoint of `_evaluate`, added to y or else to the bias."""
     x1, x2, x3, x4 = x[at + step], x[at + 2 * step], x[at + 3 * step], x[at + 4 * step]
@@ -111,9 +122,9 @@ def transform(mapping: int, y: Grid, add: bool, x: Grid, width: int, bias: Array
 
     An empty bias stands for zeros.
     """
-    space = stack(bias, GRID_SPACE)
-    y_axis = Run(y.y_axis.size, POINTS * WIDTH, y.y_axis.low, y.y_axis.high)
-    x_axis = Run(x.x_axis.size, WIDTH, x.x_axis.low, x.x_axis.high)
+    space = stack_array(bias, GRID_SPACE)
+    y_axis = GridAxis(y.y_axis.size, POINTS * WIDTH, y.y_axis.low, y.y_axis.high)
+    x_axis = GridAxis(x.x_axis.size, WIDTH, x.x_axis.low, x.x_axis.high)
     columns, transposed = Grid(space, 0, x_axis, y_axis), Grid(x.data, x.start, x.x_axis, x.y_axis)
     for column in range(x_axis.low, x_axis.high):
         _transform_line(mapping, columns, False, transposed, column, width, bias[:0])

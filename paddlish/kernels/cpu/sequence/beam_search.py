@@ -9,11 +9,11 @@
 import math
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Part, inline, kernel, share
+from paddlish.jit.language import Array, Part, inline, kernel, thread_range
 from paddlish.kernels.cpu.ragged import append_span
 
 LIVE, FIRST_ROW, FINISHED, COUNTS = range(4)
-LINK, END = 2, 3
+BACKPOINTER_WIDTH, END_WIDTH = 2, 3
 """The widths of an entry of `backpointers` and of `ends`."""
 
 
@@ -33,7 +33,7 @@ def begin(time: Array, counts: Array, scores: Array) -> None:
 
 
 @kernel
-def count_paths(total: Array, time: Array, counts: Array) -> int:
+def count_hypotheses(total: Array, time: Array, counts: Array) -> int:
     """Begin a step: set the window `total` to the live hypotheses. Returns 1 if there are none."""
     time[0] += 1
     total[1] = 0
@@ -43,7 +43,7 @@ def count_paths(total: Array, time: Array, counts: Array) -> int:
 
 
 @kernel
-def list_paths(
+def list_hypotheses(
     segment_ids: Array,
     previous: Array,
     boot_index: Array,
@@ -58,7 +58,7 @@ def list_paths(
     for i in range(len(counts)):
         parents_row, counts[i, FIRST_ROW] = counts[i, FIRST_ROW], row
         for hypothesis in range(counts[i, LIVE]):
-            at = ((step - 1) * beam.size + hypothesis) * LINK
+            at = ((step - 1) * beam.size + hypothesis) * BACKPOINTER_WIDTH
             segment_ids[row, 0] = i
             token[row, 0] = backpointers[i, at] if step else beam.bos_id
             previous[row, 0] = parents_row + backpointers[i, at + 1] if step else -1
@@ -95,13 +95,13 @@ def extend(
 ) -> None:
     """Extend each live hypothesis by its top-k `ids`, and keep the best `beam.size`."""
     size, length = beam.size, time[0] + 1
-    for i in share(part, len(counts)):
+    for i in thread_range(part, len(counts)):
         live, next_live, finished = (
             scores[i, :size],
             scores[i, size : 2 * size],
             scores[i, 2 * size :],
         )
-        links = backpointers[i, time[0] * size * LINK :]
+        links = backpointers[i, time[0] * size * BACKPOINTER_WIDTH :]
         next_count, finished_count = 0, counts[i, FINISHED]
         for parent in range(counts[i, LIVE]):
             row = counts[i, FIRST_ROW] + parent
@@ -111,18 +111,21 @@ def extend(
                 token = ids[row, choice]
                 score = live[parent] + math.log(probabilities[row, choice]) if size > 1 else 0.0
                 if token == beam.eos_id or length == beam.max_length:
-                    at = _insert_sorted(finished, ends[i], END, finished_count, score)
+                    at = _insert_sorted(finished, ends[i], END_WIDTH, finished_count, score)
                     if at < size:
-                        ends[i, at * END], ends[i, at * END + 1], ends[i, at * END + 2] = (
-                            token,
-                            parent,
-                            length,
-                        )
+                        (
+                            ends[i, at * END_WIDTH],
+                            ends[i, at * END_WIDTH + 1],
+                            ends[i, at * END_WIDTH + 2],
+                        ) = (token, parent, length)
                         finished_count = min(finished_count + 1, size)
                 else:
-                    at = _insert_sorted(next_live, links, LINK, next_count, score)
+                    at = _insert_sorted(next_live, links, BACKPOINTER_WIDTH, next_count, score)
                     if at < size:
-                        links[at * LINK], links[at * LINK + 1] = token, parent
+                        links[at * BACKPOINTER_WIDTH], links[at * BACKPOINTER_WIDTH + 1] = (
+                            token,
+                            parent,
+                        )
                         next_count = min(next_count + 1, size)
         # Paddle's rule: a finished hypothesis is dropped if it scores below the worst live one.
         while (
@@ -148,7 +151,7 @@ def result_spans(
         for result in range(best.shape[1]):
             exists = result < counts[i, FINISHED]
             best[i, result] = scores[i, 2 * beam.size + result] if exists else -math.inf
-            total += ends[i, result * END + 2] + 2 * framed if exists else 0
+            total += ends[i, result * END_WIDTH + 2] + 2 * framed if exists else 0
         append_span(spans, i, total)
 
 
@@ -161,9 +164,9 @@ def result_ids(
         at, result = spans[i, 0], 0
         while at < spans[i, 1]:
             token, parent, length = (
-                ends[i, result * END],
-                ends[i, result * END + 1],
-                ends[i, result * END + 2],
+                ends[i, result * END_WIDTH],
+                ends[i, result * END_WIDTH + 1],
+                ends[i, result * END_WIDTH + 2],
             )
             if framed:
                 ids[at, 0], ids[at + length + 1, 0] = length, -1
@@ -171,7 +174,7 @@ def result_ids(
                 step = length - 1 - back
                 ids[at + framed + step, 0] = token
                 if step:
-                    link = ((step - 1) * beam.size + parent) * LINK
+                    link = ((step - 1) * beam.size + parent) * BACKPOINTER_WIDTH
                     token, parent = backpointers[i, link], backpointers[i, link + 1]
             at += length + 2 * framed
             result += 1

@@ -13,32 +13,32 @@ from typing import NamedTuple
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Part,
     Real,
-    any_lane,
     blocks,
-    column_numbers,
     inline,
-    inside,
     kernel,
+    lane_any,
+    lane_indices,
+    lane_mask,
     lane_max,
     lane_sum,
-    share,
     subroutine,
+    thread_range,
     where,
 )
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.libm import at_least, exp, log
 
 BLOCK = 32
-TAGS = Block(BLOCK)
+TAGS = BlockSize(BLOCK)
 TINY = 1e-20
-START, END, MOVES = range(3)
+START, END, TRANSITIONS = range(3)
 """The rows of the parameter."""
 
 
-class Chain(NamedTuple):
+class CrfParameters(NamedTuple):
     """The parameter, in the forms that the steps read."""
 
     boundaries: Array
@@ -53,7 +53,7 @@ class Chain(NamedTuple):
     """Their transpose."""
 
 
-class Trail(NamedTuple):
+class ForwardState(NamedTuple):
     """What the forward pass saves for each token."""
 
     log_alpha: Array
@@ -68,7 +68,7 @@ def _pad(padded: Array, row: Array, fill: float) -> None:
     for block in range(len(padded) // BLOCK):
         first = block * BLOCK
         for j in blocks(len(row) - first if len(row) < first + BLOCK else BLOCK, TAGS):
-            value = where(inside(j), row[j + first], fill)
+            value = where(lane_mask(j), row[j + first], fill)
             for lane in blocks(BLOCK, TAGS):
                 padded[lane + first] = value
 
@@ -94,7 +94,7 @@ def _vecmat(y: Array, x: Array, matrix: Array) -> None:
 def _any_tiny(incoming: Array) -> bool:
     found = False
     for j in blocks(len(incoming), TAGS):
-        found |= any_lane(incoming[j] < TINY)
+        found |= lane_any(incoming[j] < TINY)
     return found
 
 
@@ -120,14 +120,14 @@ def _add_softmax(y: Array, scale: Real, a: Array, b: Array) -> None:
 
 @kernel
 def pad_rows(part: Part, padded: Array, w: Array) -> None:
-    for i in share(part, len(w)):
+    for i in thread_range(part, len(w)):
         _pad(padded[i], w[i], 0.0)
 
 
 @kernel
 def prepare(part: Part, max_transition: Array, exp_transitions: Array, transitions: Array) -> None:
     """Fill in `CrfParameters`. The padding of `transitions` is 0, so its sums are never tiny."""
-    for block in share(part, transitions.shape[1] // BLOCK):
+    for block in thread_range(part, transitions.shape[1] // BLOCK):
         for lane in blocks(BLOCK, TAGS):
             j, top = lane + block * BLOCK, -math.inf
             for i in range(len(transitions)):
@@ -138,7 +138,9 @@ def prepare(part: Part, max_transition: Array, exp_transitions: Array, transitio
 
 
 @inline
-def _forward_step(log_alpha: Array, previous: Array, incoming: Array, params: Chain) -> None:
+def _forward_step(
+    log_alpha: Array, previous: Array, incoming: Array, params: CrfParameters
+) -> None:
     """Add to a token's emission scores the log of the mass that reaches each tag."""
     for j in blocks(len(log_alpha), TAGS):
         reached = log(at_least(incoming[j], TINY)) + params.max_transition[0, j]
@@ -152,14 +154,20 @@ def _forward_step(log_alpha: Array, previous: Array, incoming: Array, params: Ch
 
 @kernel
 def cost(
-    part: Part, y: Array, x: Array, spans: Array, label: Array, params: Chain, state: Trail
+    part: Part,
+    y: Array,
+    x: Array,
+    spans: Array,
+    label: Array,
+    params: CrfParameters,
+    state: ForwardState,
 ) -> int:
     """y[s] = the negative log-likelihood of sequence s's labels.
 
     Returns the number, plus one, of a sequence with a token that has no label.
     """
     log_alpha, alpha, incoming = state.log_alpha, state.alpha, state.incoming
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         total = 0.0
         for t in range(first, stop):
@@ -189,7 +197,12 @@ def cost(
 
 @inline
 def _backward_step(
-    marginal: Array, ratios: Array, next_marginal: Array, t: int, params: Chain, state: Trail
+    marginal: Array,
+    ratios: Array,
+    next_marginal: Array,
+    t: int,
+    params: CrfParameters,
+    state: ForwardState,
 ) -> None:
     """The marginal probability of each tag at token `t`, from those of the token after it."""
     incoming = state.incoming[t]
@@ -216,15 +229,15 @@ def input_gradient(
     dy: Array,
     spans: Array,
     label: Array,
-    params: Chain,
-    state: Trail,
+    params: CrfParameters,
+    state: ForwardState,
 ) -> None:
     """dx = dy * (marginal - 1 at the label), where a marginal is a tag's posterior probability.
 
     `ratios` gets dy times the next token's marginals over `state.incoming`, for `weight_gradient`.
     """
     width = marginals.shape[1]
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         for back in range(stop - first):
             t = stop - 1 - back
@@ -243,8 +256,10 @@ def input_gradient(
                 ratios[t, j] *= dy[s, 0]
         for t in range(first, stop):
             for j in blocks(dx.shape[1], TAGS):
-                is_label = column_numbers(j) == label[t, 0]
-                put(dx, t, j, dy[s, 0] * where(is_label, marginals[t, j] - 1, marginals[t, j]), add)
+                is_label = lane_indices(j) == label[t, 0]
+                store_or_add(
+                    dx, t, j, dy[s, 0] * where(is_label, marginals[t, j] - 1, marginals[t, j]), add
+                )
 
 
 @kernel
@@ -257,12 +272,12 @@ def weight_gradient(
     dy: Array,
     spans: Array,
     label: Array,
-    params: Chain,
-    state: Trail,
+    params: CrfParameters,
+    state: ForwardState,
 ) -> None:
     """dw = expected - observed counts. `counts` comes as ratios.T @ alpha, and is overwritten."""
     tags = dw.shape[1]
-    own_tags = share(part, tags)
+    own_tags = thread_range(part, tags)
     for tag in own_tags:
         for j in blocks(counts.shape[1], TAGS):
             counts[tag, j] *= params.exp_transitions_to[tag, j]
@@ -286,7 +301,7 @@ def weight_gradient(
                         )
     for i in range(tags):
         for tag in own_tags:
-            dw[MOVES + i, tag] = counts[tag, i] + (dw[MOVES + i, tag] if add else 0)
+            dw[TRANSITIONS + i, tag] = counts[tag, i] + (dw[TRANSITIONS + i, tag] if add else 0)
 
 
 @inline
@@ -296,17 +311,17 @@ def _best_tag(scores: Array, outgoing: Array) -> int:
     for j in blocks(len(scores), TAGS):
         is_better = scores[j] + outgoing[j] > tops
         tops = where(is_better, scores[j] + outgoing[j], tops)
-        firsts = where(is_better, column_numbers(j), firsts)
+        firsts = where(is_better, lane_indices(j), firsts)
     from_end = where(tops == lane_max(tops), len(scores) - firsts, 0)
     return int(len(scores) - lane_max(from_end))
 
 
 @kernel
-def best_path(
+def viterbi(
     part: Part, path: Array, scores: Array, x: Array, spans: Array, w: Array, transitions_to: Array
 ) -> None:
     """Viterbi decoding without backpointers: predecessors are found only along the best path."""
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         for t in range(first, stop):
             _pad(scores[t], x[t], -math.inf)
@@ -314,9 +329,9 @@ def best_path(
                 if t == first:
                     top = w[START, j]
                 else:
-                    top = scores[t - 1, 0] + w[MOVES, j]
+                    top = scores[t - 1, 0] + w[TRANSITIONS, j]
                     for i in range(1, x.shape[1]):
-                        score = scores[t - 1, i] + w[MOVES + i, j]
+                        score = scores[t - 1, i] + w[TRANSITIONS + i, j]
                         top = where(score > top, score, top)
                 scores[t, j] += top
             largest = _max(scores[t])  # Large totals would round small differences away.

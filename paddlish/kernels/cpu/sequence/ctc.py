@@ -14,20 +14,20 @@ from paddlish.jit.language import (
     Array,
     Part,
     Real,
-    any_lane,
     as_matrix,
     binary_exponent,
     inline,
     kernel,
+    lane_any,
     lane_sum,
     lanes,
     power_of_two,
-    share,
     subroutine,
+    thread_range,
     where,
 )
 from paddlish.jit.target import LANES
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.ragged import span_length
 from paddlish.kernels.libm import LOG2_E
@@ -50,7 +50,9 @@ def _width(symbols: int, vector: int) -> int:
 
 
 @kernel
-def measure(extent: Array, spans: Array, label_spans: Array, threads: int, vector: int) -> int:
+def size_workspaces(
+    extent: Array, spans: Array, label_spans: Array, threads: int, vector: int
+) -> int:
     """Size `extent` for the largest workspace, once for each thread that can get a sequence."""
     size = 0
     for s in range(len(spans)):
@@ -163,7 +165,7 @@ def _write_gradient(
         total = 0.0
         for j in lanes(workspace.shape[1] - LANES):
             total += workspace[BLANKS, j]
-        if any_lane(total > 0):
+        if lane_any(total > 0):
             dp[t, blank] -= lane_sum(total) / p[t, blank]
         for k in range(symbols):
             if workspace[SYMBOLS, k + 1] > 0:
@@ -200,7 +202,7 @@ def cost(
 
     Returns the number, plus one, of a sequence whose label holds the blank or a negative id.
     """
-    own_spans = share(part, len(spans))
+    own_spans = thread_range(part, len(spans))
     for s in own_spans:
         first, stop = spans[s, 0], spans[s, 1]
         label = labels[label_spans[s, 0] : label_spans[s, 1]]
@@ -243,8 +245,8 @@ def scale_spans(
     part: Part, dx: Array, add: bool, dp: Array, dy: Array, spans: Array, by_length: bool
 ) -> None:
     """dx = dp times its span's dy and, if `by_length`, over its length."""
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         scale = dy[s, 0] / (span_length(spans, s) if by_length else 1)
         for t in range(spans[s, 0], spans[s, 1]):
             for j in lanes(dx.shape[1]):
-                put(dx, t, j, dp[t, j] * scale, add)
+                store_or_add(dx, t, j, dp[t, j] * scale, add)

@@ -1,14 +1,14 @@
 """Sequence metrics: token errors, the counts behind chunk F1, and edit distance."""
 
-from paddlish.jit.language import Array, Part, inline, kernel, share
+from paddlish.jit.language import Array, Part, inline, kernel, thread_range
 
 # The columns of `tag_info`, which has a row for each tag. The O tag has the type -1.
 TYPE, OPENS, CLOSES, COUNTED = range(4)
 
 
 @kernel
-def differs(part: Part, y: Array, a: Array, b: Array) -> None:
-    for i in share(part, len(y)):
+def not_equal(part: Part, y: Array, a: Array, b: Array) -> None:
+    for i in thread_range(part, len(y)):
         y[i, 0] = a[i, 0] != b[i, 0]
 
 
@@ -29,7 +29,7 @@ def chunk_counts(
 
     Returns the number, plus one, of a sequence with a tag that is not in `tag_info`.
     """
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         predicted, gold = tags[spans[s, 0] : spans[s, 1]], label[spans[s, 0] : spans[s, 1]]
         for t in range(len(predicted)):
             if not (0 <= predicted[t, 0] < len(tag_info) and 0 <= gold[t, 0] < len(tag_info)):
@@ -91,7 +91,7 @@ def edit_errors(
     blank: int,
 ) -> None:
     """The deletion, insertion and substitution rates of a greedy CTC decoding, and 1 if any."""
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         start, stop = label_spans[s, 0], label_spans[s, 1]
         label, column = labels[start:stop], columns[start:stop]
         for i in range(len(label)):

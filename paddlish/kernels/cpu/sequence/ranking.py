@@ -7,12 +7,12 @@ from paddlish.jit.language import (
     Array,
     Part,
     inline,
-    inside,
     kernel,
+    lane_mask,
     lane_sum,
     lanes,
-    share,
     subroutine,
+    thread_range,
     where,
 )
 from paddlish.kernels.libm import exp
@@ -20,7 +20,7 @@ from paddlish.kernels.libm import exp
 LN_2 = math.log(2)
 
 
-class Ranked(NamedTuple):
+class RankedLists(NamedTuple):
     """Flat arrays that hold each list in order of relevance."""
 
     rows: Array
@@ -83,10 +83,10 @@ def _dcg(rows: Array, relevance: Array, highest: float) -> float:
 
 @kernel
 def ndcg(
-    part: Part, y: Array, x: Array, relevance: Array, spans: Array, k: int, ranked: Ranked
+    part: Part, y: Array, x: Array, relevance: Array, spans: Array, k: int, ranked: RankedLists
 ) -> None:
     """y = NDCG@k of each list, or 0 with nothing relevant. Fills in `ranked.rows` and `.gains`."""
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         rows, highest = ranked.rows[first:stop], 0.0
         for t in range(first, stop):
@@ -110,11 +110,11 @@ def lambdas(
     x: Array,
     spans: Array,
     sorted_size: int,
-    ranked: Ranked,
+    ranked: RankedLists,
 ) -> None:
     """LambdaRank: each pair's gradient is |delta NDCG| * the probability that it is misordered."""
     rows, gains, outputs, discounts, gradients = ranked
-    for s in share(part, len(spans)):
+    for s in thread_range(part, len(spans)):
         first, stop = spans[s, 0], spans[s, 1]
         for t in range(first, stop):
             outputs[t], gradients[t] = x[rows[t], 0], 0
@@ -124,7 +124,9 @@ def lambdas(
             for later in lanes(stop - i - 1):
                 j = later + (i + 1)
                 delta_ndcg = abs((gains[i] - gains[j]) * (discounts[i] - discounts[j]))
-                pair_lambda = where(inside(j), delta_ndcg / (1 + exp(outputs[i] - outputs[j])), 0.0)
+                pair_lambda = where(
+                    lane_mask(j), delta_ndcg / (1 + exp(outputs[i] - outputs[j])), 0.0
+                )
                 gradients[j] += pair_lambda
                 total += pair_lambda
             gradients[i] -= lane_sum(total)

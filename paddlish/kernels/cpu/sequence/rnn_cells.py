@@ -5,7 +5,7 @@ An LSTM's gates lie side by side as candidate, input, forget, output; a GRU's as
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Formula,
     Lanes,
     Part,
@@ -14,9 +14,9 @@ from paddlish.jit.language import (
     inline,
     kernel,
     lanes,
-    share,
+    thread_range,
 )
-from paddlish.kernels.cpu.elementwise import put
+from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.cpu.gather_scatter import row_at
 
 
@@ -48,7 +48,7 @@ def lstm_cell(
     cells: Array,
     previous: Array,
     segment_ids: Array,
-    block: Block,
+    block: BlockSize,
 ) -> None:
     """c = act(za) * i + c_prev * f and h = o * state_act(c). `gates` saves the four activations.
 
@@ -56,7 +56,7 @@ def lstm_cell(
     `initial`.
     """
     size = h.shape[1]
-    for n in share(part, len(h)):
+    for n in thread_range(part, len(h)):
         c_prev = _previous_cell(initial, cells, previous, n, row_at(segment_ids, n, 0))
         # Short loops overlap better than one long chain of dependent steps.
         for gate in range(2):
@@ -100,7 +100,7 @@ def lstm_cell_gradient(
     the first passes on the gradient of c_prev, and the second accumulates.
     """
     size = c.shape[1]
-    for n in share(part, len(c)):
+    for n in thread_range(part, len(c)):
         sample = row_at(segment_ids, n, 0)
         c_prev = _previous_cell(initial, cells, previous, n, sample)
         for j in lanes(size):
@@ -130,7 +130,7 @@ def gru_gates(
 ) -> None:
     """u, r = gate_act(z), and reset_state = r * h."""
     size = h.shape[1]
-    for n in share(part, len(h)):
+    for n in thread_range(part, len(h)):
         for j in lanes(size):
             u[n, j] = gate_act(z[n, j], 0.0, 0.0)
             r[n, j] = reset = gate_act(z[n, j + size], 0.0, 0.0)
@@ -152,11 +152,11 @@ def gru_gates_gradient(
 ) -> None:
     """Overwrites dz; `add` is for dh."""
     size = h.shape[1]
-    for n in share(part, len(h)):
+    for n in thread_range(part, len(h)):
         for j in lanes(size):
             dz[n, j] = gate_backward(du[n, j], u[n, j], 0.0, 0.0)
             dz[n, j + size] = gate_backward(dreset_state[n, j] * h[n, j], r[n, j], 0.0, 0.0)
-            put(dh, n, j, dreset_state[n, j] * r[n, j], add)
+            store_or_add(dh, n, j, dreset_state[n, j] * r[n, j], add)
 
 
 @kernel
@@ -164,7 +164,7 @@ def gru_output(
     part: Part, act: Formula, y: Array, candidate: Array, z: Array, u: Array, h: Array
 ) -> None:
     """y = h + u * (act(z) - h). `candidate` saves act(z)."""
-    for n in share(part, len(h)):
+    for n in thread_range(part, len(h)):
         for j in lanes(h.shape[1]):
             candidate[n, j] = new = act(z[n, j], 0.0, 0.0)
             y[n, j] = h[n, j] + u[n, j] * (new - h[n, j])
@@ -184,9 +184,9 @@ def gru_output_gradient(
     h: Array,
 ) -> None:
     """Overwrites dz, which may be `candidate` itself, and du; `add` is for dh."""
-    for n in share(part, len(h)):
+    for n in thread_range(part, len(h)):
         for j in lanes(h.shape[1]):
             gradient, new = dy[n, j], candidate[n, j]
             du[n, j] = gradient * (new - h[n, j])
             dz[n, j] = act_backward(gradient * u[n, j], new, 0.0, 0.0)
-            put(dh, n, j, gradient * (1 - u[n, j]), add)
+            store_or_add(dh, n, j, gradient * (1 - u[n, j]), add)

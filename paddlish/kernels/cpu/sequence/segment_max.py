@@ -7,23 +7,23 @@ import math
 
 from paddlish.jit.language import (
     Array,
-    Block,
+    BlockSize,
     Lanes,
     Part,
     Real,
     as_matrix,
     blocks,
-    cut,
     inline,
     kernel,
     lanes,
-    share,
-    spread,
+    splat,
+    thread_bounds,
+    thread_range,
     where,
 )
 from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE
-from paddlish.kernels.cpu.gather_scatter import row_at, share_spans
-from paddlish.kernels.cpu.matmul import TRANSPOSED, Product, multiply
+from paddlish.kernels.cpu.gather_scatter import row_at, thread_spans
+from paddlish.kernels.cpu.matmul import TRANSPOSED, GemmSpec, gemm
 
 STRIP = WIDE.size
 """How many columns of a matmul are computed at a time, so that they stay in the cache."""
@@ -43,20 +43,20 @@ def _max_and_argmax(
             if row >= 0:
                 value += x[row, j + k * STRIP]
         is_better = (value > best) | (value != value)  # NaNs propagate.
-        best, best_row = where(is_better, value, best), where(is_better, spread(t, value), best_row)
+        best, best_row = where(is_better, value, best), where(is_better, splat(t, value), best_row)
     return best, best_row
 
 
 @kernel
-def max_pool(part: Part, y: Array, argmax: Array, x: Array, spans: Array, index: Array) -> None:
-    for i in share_spans(part, spans):
+def segment_max(part: Part, y: Array, argmax: Array, x: Array, spans: Array, index: Array) -> None:
+    for i in thread_spans(part, spans):
         for j in blocks(y.shape[1], WIDE):
             y[i, j], argmax[i, j] = _max_and_argmax(x, j, spans, i, index, 1)
 
 
 @kernel
-def max_pool_gradient(part: Part, dx: Array, dy: Array, argmax: Array, index: Array) -> None:
-    start, stop = cut(part, dy.shape[1], CACHE_LINE)
+def segment_max_gradient(part: Part, dx: Array, dy: Array, argmax: Array, index: Array) -> None:
+    start, stop = thread_bounds(part, dy.shape[1], CACHE_LINE)
     for i in range(len(dy)):
         for j in range(start, stop):
             row = row_at(index, argmax[i, j], 0) if argmax[i, j] >= 0 else -1
@@ -65,7 +65,7 @@ def max_pool_gradient(part: Part, dx: Array, dy: Array, argmax: Array, index: Ar
 
 
 @kernel
-def project_max(
+def matmul_segment_max(
     part: Part,
     y: Array,
     argmax: Array,
@@ -85,13 +85,13 @@ def project_max(
     if part.number >= strips:
         return
     projected = as_matrix(workspace[part.number * len(x) * terms * STRIP :], len(x), terms * STRIP)
-    for strip in share(Part(part.number, min(part.total, strips)), strips):
+    for strip in thread_range(Part(part.number, min(part.total, strips)), strips):
         start = strip * STRIP
         width = min(STRIP, y.shape[1] - start)
         for k in range(terms):
             out = projected[:, k * STRIP : k * STRIP + width]
             block = w_transposed[start : start + width, k * x_width : (k + 1) * x_width]
-            multiply(Part(0, 1), out, out, x, block, Product(False, TRANSPOSED, False))
+            gemm(Part(0, 1), out, out, x, block, GemmSpec(False, TRANSPOSED, False))
         for i in range(len(spans)):
             for j in blocks(width, WIDE):
                 best, best_row = _max_and_argmax(projected, j, spans, i, index, terms)
@@ -101,12 +101,18 @@ def project_max(
 
 
 @kernel
-def winners_input_gradient(
-    part: Part, dx: Array, dy: Array, argmax: Array, index: Array, w_transposed: Array, block: Block
+def matmul_max_input_gradient(
+    part: Part,
+    dx: Array,
+    dy: Array,
+    argmax: Array,
+    index: Array,
+    w_transposed: Array,
+    block: BlockSize,
 ) -> None:
     x_width = dx.shape[1]
     terms = w_transposed.shape[1] // x_width
-    start, stop = cut(part, x_width, CACHE_LINE)
+    start, stop = thread_bounds(part, x_width, CACHE_LINE)
     # Rows are walked a block of columns at a time, so that all of w's stay in the cache.
     for j in blocks(stop - start, block):
         for i in range(len(dy)):
@@ -121,12 +127,18 @@ def winners_input_gradient(
 
 
 @kernel
-def winners_weight_gradient(
-    part: Part, dw_transposed: Array, dy: Array, argmax: Array, index: Array, x: Array, block: Block
+def matmul_max_weight_gradient(
+    part: Part,
+    dw_transposed: Array,
+    dy: Array,
+    argmax: Array,
+    index: Array,
+    x: Array,
+    block: BlockSize,
 ) -> None:
     x_width = x.shape[1]
     for j in blocks(x_width, block):
-        for column in share(part, dy.shape[1]):
+        for column in thread_range(part, dy.shape[1]):
             for k in range(dw_transposed.shape[1] // x_width):
                 total = 0.0
                 for i in range(len(dy)):
@@ -137,7 +149,7 @@ def winners_weight_gradient(
 
 
 @kernel
-def winners_bias_gradient(dbias: Array, add: bool, dy: Array, argmax: Array) -> None:
+def matmul_max_bias_gradient(dbias: Array, add: bool, dy: Array, argmax: Array) -> None:
     for j in lanes(dy.shape[1]):
         total = dbias[0, j] if add else 0.0
         for i in range(len(dy)):

@@ -34,24 +34,24 @@ def _materialized(recorder: Recorder, x: View) -> View:
     return copy
 
 
-@override(matmul.multiply)
+@override(matmul.gemm)
 def gemm_override(
-    recorder: Recorder, c: View, addend: View, a: View, b: View, spec: matmul.Product
+    recorder: Recorder, c: View, addend: View, a: View, b: View, spec: matmul.GemmSpec
 ) -> None:
     a, b = _materialized(recorder, a), _materialized(recorder, b)
-    if spec.started and addend is not c:
+    if spec.has_addend and addend is not c:
         recorder.copies.add(recorder.copy(c, addend, overwrite=recorder.original.overwrite))
-    elif not spec.started and (spec.left_transposed or not a.width):
+    elif not spec.has_addend and (spec.a_transposed or not a.width):
         has_terms = Label()
         recorder.call(control_flow.stop_if, a.window[1:2] if a.width else words(0), jump=has_terms)
-        recorder.copy(c, View.of(np.zeros((1, 1), c.buffer.dtype)).repeated(c.window))
+        recorder.copy(c, View.of(np.zeros((1, 1), c.buffer.dtype)).broadcast_row(c.window))
         recorder.place(has_terms)
-    recorder.launch(LaunchConfig(), matmul.multiply, c, c, a, b, spec)
+    recorder.launch(LaunchConfig(), matmul.gemm, c, c, a, b, spec)
 
 
 def _partial_column_sums(recorder: Recorder, x: View, dtype: Any) -> View:
     window = words(0, 0)
-    partials = recorder.scratch(Extent(MAX_PARTIALS), x.width, dtype).over(window)
+    partials = recorder.scratch(Extent(MAX_PARTIALS), x.width, dtype).with_window(window)
     recorder.call(count_partials, window, x.window)
     recorder.launch(LaunchConfig.by_columns(partials), partial_sums, partials, False, x)
     return partials
@@ -63,11 +63,11 @@ def column_sums_override(recorder: Recorder, y: View, add: bool, x: View) -> Non
     recorder.launch(LaunchConfig(columns=x.width), partial_sums, y, add, partials)
 
 
-@override(elementwise.tally)
+@override(elementwise.accumulate)
 def accumulate_override(recorder: Recorder, sums: View, x: View) -> None:
     partials = _partial_column_sums(recorder, x, np.float64)
     if sums.window[1] == x.width:
         row = sums.reshaped(words(0, 1), x.width)
         recorder.launch(LaunchConfig(columns=x.width), partial_sums, row, True, partials)
     else:
-        recorder.launch(LaunchConfig(), elementwise.tally, sums, partials)
+        recorder.launch(LaunchConfig(), elementwise.accumulate, sums, partials)

@@ -14,9 +14,9 @@ from paddlish.runtime.cuda.overrides.registry import launch_as_is, override
 from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
 from paddlish.runtime.tape import Label
 
-DEVICE_FUNCTIONS[gather_scatter.share_spans] = unbalanced_span_range
+DEVICE_FUNCTIONS[gather_scatter.thread_spans] = unbalanced_span_range
 
-launch_as_is(gather_scatter.recall, "y")
+launch_as_is(gather_scatter.delay, "y")
 launch_as_is(lazy.read_rows, "out")
 
 
@@ -95,7 +95,7 @@ def embedding_bag_override(
     _two_pass_unless_short(recorder, y, spans, record_long)
 
 
-@override(segment_max.max_pool)
+@override(segment_max.segment_max)
 def segment_max_override(
     recorder: Recorder, y: View, argmax: View, x: View, spans: View, index: Any
 ) -> None:
@@ -105,17 +105,17 @@ def segment_max_override(
             recorder.scratch(tiles.buffer.extent, y.width, z.buffer.dtype) for z in (y, argmax)
         )
         recorder.launch(
-            LaunchConfig.by_columns(best), segment_max.max_pool, best, inner, x, tiles, index
+            LaunchConfig.by_columns(best), segment_max.segment_max, best, inner, x, tiles, index
         )
         recorder.launch(
-            LaunchConfig.by_columns(y), segment_max.max_pool, y, argmax, best, outer, None
+            LaunchConfig.by_columns(y), segment_max.segment_max, y, argmax, best, outer, None
         )
         recorder.launch(LaunchConfig.by_elements(y), reductions.resolve_argmax, argmax, inner)
 
     _two_pass_unless_short(recorder, y, spans, record_long)
 
 
-@override(segment_max.max_pool_gradient)
+@override(segment_max.segment_max_gradient)
 def segment_max_gradient_override(
     recorder: Recorder, dx: View, dy: View, argmax: View, index: Any
 ) -> None:
@@ -134,7 +134,7 @@ def _add_sorted(
         recorder.scratch(recorder.extent_of(dx.window), 1).flat(),
     )
     tiles, second_pass = (
-        recorder.scratch(extent, scatter.TILE_WORDS).over(at) for at in counts[:2]
+        recorder.scratch(extent, scatter.TILE_WORDS).with_window(at) for at in counts[:2]
     )
     recorder.call(
         scatter.sort, entries, tiles, counts[0], second_pass, *counts[1:], offsets, index, spans
@@ -184,15 +184,15 @@ def embedding_bag_gradient_override(
 
 @override(lazy.record_step)
 def record_step_override(
-    recorder: Recorder, history: lazy.Past, idle_ratio: float, is_adam: bool
+    recorder: Recorder, history: lazy.History, idle_ratio: float, is_adam: bool
 ) -> None:
     recorder.launch(
         LaunchConfig(parts_per_row=lazy.BLOCK), lazy.extend_history, history, idle_ratio, is_adam
     )
-    recorder.call(lazy.count_step, history.time, history.fades, jump=recorder.original.jump)
+    recorder.call(lazy.count_step, history.time, history.decay_powers, jump=recorder.original.jump)
 
 
 @override(lazy.restart_history)
-def restart_history_override(recorder: Recorder, history: lazy.Past) -> None:
+def restart_history_override(recorder: Recorder, history: lazy.History) -> None:
     recorder.call(reductions.zero_counters, history.time)
-    recorder.launch(LaunchConfig(), lazy.begin_passages, history, 0)
+    recorder.launch(LaunchConfig(), lazy.begin_transitions, history, 0)

@@ -21,32 +21,35 @@ def _by_channels(view: View) -> LaunchConfig:
     return LaunchConfig(parts_per_row=view.width)
 
 
-launch_as_is(image.pick, "y", LaunchConfig.by_elements)
-launch_as_is(image.multiply_each, "c", LaunchConfig.by_elements)
+launch_as_is(image.im2col, "y", LaunchConfig.by_elements)
+launch_as_is(image.bmm, "c", LaunchConfig.by_elements)
 launch_as_is(batch_norm.moments, "statistics", _by_channels)
-launch_as_is(batch_norm.recall_moments, "statistics", _by_channels)
-launch_as_is(batch_norm.blend, "moving", _by_channels)
+launch_as_is(batch_norm.load_running_moments, "statistics", _by_channels)
+launch_as_is(batch_norm.update_running_average, "moving", _by_channels)
 launch_as_is(batch_norm.forward_factors, "factors", _by_channels)
 launch_as_is(batch_norm.backward_factors, "scale", _by_channels)
 
 
-@override(batch_norm.sum_pieces)
+@override(batch_norm.partial_sums)
 def batch_norm_sums_override(recorder: Recorder, sums: View, a: View, b: View) -> None:
     """The last row of `sums`, and of the finer partials, is a count and not a partial sum."""
     fine, count = (
         recorder.scratch(Extent(BATCH_NORM_PARTIALS + 1), sums.width, np.float64),
         sums.window[1] - 1,
     )
-    recorder.launch(LaunchConfig(fine.window), batch_norm.sum_pieces, fine, a, b)
-    coarse = sums.over(words(0, count))
+    recorder.launch(LaunchConfig(fine.window), batch_norm.partial_sums, fine, a, b)
+    coarse = sums.with_window(words(0, count))
     recorder.launch(
         LaunchConfig.by_columns(coarse),
         partial_sums,
         coarse,
         False,
-        fine.over(words(0, BATCH_NORM_PARTIALS)),
+        fine.with_window(words(0, BATCH_NORM_PARTIALS)),
     )
-    last, counted = sums.over(words(count, 1)), fine.over(words(BATCH_NORM_PARTIALS, 1))
+    last, counted = (
+        sums.with_window(words(count, 1)),
+        fine.with_window(words(BATCH_NORM_PARTIALS, 1)),
+    )
     recorder.copy(last.columns(0, 1), counted.columns(0, 1))
 
 
@@ -60,7 +63,7 @@ def transpose_each_override(recorder: Recorder, y: View, x: View, height: int) -
     recorder.launch(LaunchConfig.by_elements(y), image.transpose_each, y, x, height)
 
 
-@override(strided_copy.move)
+@override(strided_copy.strided_copy)
 def strided_copy_override(
     recorder: Recorder,
     y: View,
@@ -68,7 +71,7 @@ def strided_copy_override(
     x: View,
     y_strides: Any,
     x_strides: Any,
-    trips: strided_copy.Turns,
+    trips: strided_copy.TripCounts,
     block: Any,
 ) -> None:
     recorder.launch_original(
@@ -96,14 +99,14 @@ def window_sum_override(
     windows: pool2d.Windows,
     block: Any,
 ) -> None:
-    recorder.launch_original(_by_pixels(y, int(windows.down.spans.window[1]), windows.depth))
+    recorder.launch_original(_by_pixels(y, int(windows.y_axis.spans.window[1]), windows.channels))
 
 
-@override(pool2d.window_max)
+@override(pool2d.max_pool2d)
 def max_pool2d_override(
     recorder: Recorder, y: View, argmax: View, x: View, windows: pool2d.Windows, block: Any
 ) -> None:
-    recorder.launch_original(_by_pixels(y, int(windows.down.spans.window[1]), windows.depth))
+    recorder.launch_original(_by_pixels(y, int(windows.y_axis.spans.window[1]), windows.channels))
 
 
 def _covering_windows(
@@ -112,7 +115,7 @@ def _covering_windows(
     def entries(axis: pool2d.Axis) -> tuple[Any, Any]:
         lengths = np.diff(axis.spans.array()).ravel()
         positions = np.repeat(np.arange(len(lengths)), lengths)
-        return positions, axis.cells.array().ravel()
+        return positions, axis.pixels.array().ravel()
 
     (tops, y_pixels), (lefts, x_pixels) = entries(y_axis), entries(x_axis)
     read = np.add.outer(y_pixels, x_pixels).ravel()
@@ -125,7 +128,7 @@ def _covering_windows(
     return image.CoveringWindows(*map(View.of, arrays))
 
 
-@override(pool2d.window_max_gradient)
+@override(pool2d.max_pool2d_gradient)
 def max_pool2d_gradient_override(
     recorder: Recorder,
     dx: View,
@@ -136,9 +139,9 @@ def max_pool2d_gradient_override(
     windows: pool2d.Windows,
     block: Any,
 ) -> None:
-    pixel_count = dx.width // windows.depth
-    covering = _covering_windows(windows.down, windows.across, pixel_count)
-    arguments = dx, add, dy, argmax, covering, windows.depth
+    pixel_count = dx.width // windows.channels
+    covering = _covering_windows(windows.y_axis, windows.x_axis, pixel_count)
+    arguments = dx, add, dy, argmax, covering, windows.channels
     recorder.launch(
-        _by_pixels(dx, pixel_count, windows.depth), image.max_pool2d_gradient, *arguments
+        _by_pixels(dx, pixel_count, windows.channels), image.max_pool2d_gradient, *arguments
     )

@@ -25,16 +25,16 @@ def crf_weight_gradient_override(
     dy: View,
     spans: View,
     label: View,
-    params: crf.Chain,
-    state: crf.Trail,
+    params: crf.CrfParameters,
+    state: crf.ForwardState,
 ) -> None:
     tags, dtype = dw.width, dw.buffer.dtype
     limit = max(1, min(CRF_MAX_PARTIALS, CRF_MAX_ELEMENTS // (tags * counts.width)))
     extent, window = Extent(limit), words(0, 0)
     recorder.call(reductions.limit_partials, window, spans.window, limit)
     dws, partial_counts = (
-        recorder.scratch(extent, width, dtype).over(window)
-        for width in ((crf.MOVES + tags) * tags, tags * counts.width)
+        recorder.scratch(extent, width, dtype).with_window(window)
+        for width in ((crf.TRANSITIONS + tags) * tags, tags * counts.width)
     )
     arguments = counts, marginals, dy, spans, label, params, state
     recorder.launch(
@@ -68,7 +68,7 @@ def ctc_cost_override(
     threads: int,
 ) -> None:
     extent = Extent()
-    recorder.resize(extent, ctc.measure, spans, label_spans, CTC_WORKSPACES, WARP)
+    recorder.resize(extent, ctc.size_workspaces, spans, label_spans, CTC_WORKSPACES, WARP)
     scratch = recorder.scratch(extent, 1, y.buffer.dtype).flat()
     arguments = y, dp, scratch, p, logits, spans, labels, label_spans, blank, CTC_WORKSPACES
     config = LaunchConfig(spans.window, max_parts=CTC_WORKSPACES)

@@ -43,7 +43,7 @@ def sync_threads() -> None:
     """`__syncthreads`: wait for the block's other warps, and see what they have stored."""
 
 
-PRIMITIVES: set[Callable[..., Any]] = frozenset(
+PRIMITIVES: frozenset[Callable[..., Any]] = frozenset(
     [
         language.lanes,
         language.blocks,

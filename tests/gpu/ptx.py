@@ -298,7 +298,7 @@ class PtxDevice(SimulatedDevice):
                 threads.run(None, [np.full(len(x), at, np.uint64) for at in (words, fault)])
 
     def note_float64(self, bits, active):
-        if self._variant.group == WARP:
+        if self._variant.group_size == WARP:
             warps = bits.reshape(-1, WARP)[active.reshape(-1, WARP).all(1)]
             if (warps != warps[:, :1]).any():
                 self.vector_float64.add(self._variant)

@@ -233,7 +233,7 @@ def results(trial, model):
     drawn = (trial.samples(lengths, seed) for seed, lengths in enumerate(model.lengths))
     batches = trial.batches(*(list(map(model.fix_sample, samples)) for samples in drawn))
     found, tester = {}, trial.tester()
-    if model.is_training:
+    if model.trains:
         learner = trial.learner()
         scores = learner.train(batches)
         learner.end_pass()

@@ -8,6 +8,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Value
 from paddlish.graph.slots import Slot
+from paddlish.graph.tracing import traceable
 
 
 def check_kind(x: Value, *kinds: Kind, width: int | None = None, role: str = "its input") -> Value:
@@ -31,9 +32,17 @@ def check_kind(x: Value, *kinds: Kind, width: int | None = None, role: str = "it
     return x
 
 
+@traceable
 def check_dense(x: Value, width: int | None = None, role: str = "its input") -> Value:
     """Return `x`, after checking that it is dense and has the given `width`."""
     return check_kind(x, Kind.DENSE, width=width, role=role)
+
+
+def fixed_height(x: Value, role: str) -> int:
+    """The height of `x`, after checking that it is dense and as high in every batch."""
+    if check_dense(x, role=role).rows.count is None:
+        raise ConfigError(f"needs a weight or a constant as {role}, not a row for each sample")
+    return x.rows.count or 0
 
 
 def _describe_source(x: Value) -> str:
@@ -42,6 +51,7 @@ def _describe_source(x: Value) -> str:
     return str(x.node.owner or "the layer before")
 
 
+@traceable
 def check_ids_below(
     ids: Value, limit: int, reason: str, *, may_skip: bool = False, role: str = "its input"
 ) -> Value:
@@ -56,8 +66,11 @@ def check_ids_below(
     return ids
 
 
+@traceable
 def class_label(label: Value, x: Value, classes: int | None = None) -> Value:
     """The ids of `label`, one for each row of the prediction `x`."""
     limit = classes or x.width
     check_ids_below(label, limit, "the number of classes that the model predicts", role="its label")
+    if label.rows.count not in (None, x.rows.count):
+        raise ConfigError("needs a label for each row of its input")
     return ragged.align(label, x.rows, "its input and its label")

@@ -16,6 +16,7 @@ from paddlish.data.collate.collator import collate
 from paddlish.graph import functional as fn
 from paddlish.graph.lowering import lower
 from paddlish.graph.slots import DataType, InputType
+from paddlish.layers.activations import TanhActivation
 from paddlish.layers.core.arguments import as_list
 from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import building
@@ -155,7 +156,7 @@ def _as_cost(layer):
         return layer
     mixing = np.random.default_rng(1).normal(0, layer.size**-0.5, (layer.size, 2))
     return LayerBuilder("probe", None, layer).finish_cost(
-        lambda y: fn.row_sum(fn.unary("tanh", fn.matmul(y, fn.constant(mixing))))
+        lambda y: fn.row_sum(TanhActivation().apply(fn.matmul(y, fn.constant(mixing))))
     )
 
 

@@ -15,6 +15,7 @@ from paddlish.checkpoint.manifest import Description
 from paddlish.graph.ir import Op, topological_sort
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer, Parameter
+from paddlish.kernels.formulas import ElementwiseFormula
 from paddlish.layers.core.model_builder import LayerOutput
 
 _TUNABLE = ("learning_rate", "momentum", "l1_rate", "l2_rate", "clipping_threshold")
@@ -123,6 +124,8 @@ def _plain(value: object) -> object:
             return value
         case tuple():
             return list(map(_plain, value))
+        case ElementwiseFormula():
+            return [value.name, *(value.constants or ())]
         case Parameter():
             return value.name
         case np.ndarray():

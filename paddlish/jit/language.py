@@ -34,6 +34,8 @@ Lanes: TypeAlias = Any
 """The columns that one step of a `lanes` loop covers. Adding an integer shifts them."""
 Formula: TypeAlias = Callable[..., Any]
 """An `inline` function passed as an argument. The kernel is specialised for each one."""
+Constants: TypeAlias = Any
+"""A named tuple of floats, or None, that a kernel passes on to a `Formula`."""
 Kernel: TypeAlias = Callable[..., int | None]
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -1,282 +1,317 @@
-"""Element-wise formulas with their derivatives, for scalars and SIMD vectors alike.
+"""Elementwise formulas. Each is one class: its value, derivative, properties and ONNX form.
 
-A unary formula is `f(x, p, q)`, where p and q are constants that most ignore. Its `backward(dy,
-saved, p, q)` gives dx from the saved output or input. A binary formula is `f(a, b)`, with a partial
-derivative for each operand.
+The value and the derivatives are written in the kernel language, for one number, and compiled for
+SIMD vectors and for the GPU. So they use `where`, and not `if`. A formula's annotated fields are
+its constants, which they read from `self`. Changing a constant compiles nothing.
+
+The activations are in `layers.activations`, and the formulas of costs in `kernels.losses`.
 """
 
+import inspect
 import math
-from typing import Literal, NamedTuple
+from collections import namedtuple
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
 
-from paddlish.jit.language import Formula, Real, inline, rint, sqrt, where
-from paddlish.kernels import libm, losses
-from paddlish.kernels.libm import at_least, clamp
+from paddlish.errors import ConfigError
+from paddlish.jit.language import Formula, Real, inline, rint, splat, sqrt, where
+from paddlish.kernels import libm
 
-
-class UnaryFormula(NamedTuple):
-    value: Formula
-    backward: Formula
-    saves: Literal["output", "input", "nothing"] = "output"
-    work: int = 0
-    """Estimated picoseconds per element, beyond its load and store."""
-
-
-class BinaryFormula(NamedTuple):
-    value: Formula
-    left_derivative: Formula | None
-    """None is a derivative of 1."""
-    right_derivative: Formula | None
-    work: int = 0
+OnnxBuilder: TypeAlias = Any
+"""An `export.onnx.builder.GraphBuilder`: `g.Mul(x, 2.0)` adds a node, and returns its output."""
+Tensor: TypeAlias = Any
+"""The name of an ONNX tensor."""
 
 
-STANH_SCALE, STANH_SLOPE = 1.7159, 2 / 3
-BRELU_MAX = 24.0
+@cache
+def _tuple_class(names: tuple[str, ...]) -> Any:
+    return namedtuple("Constants", names)
+
+
+@dataclass_transform(frozen_default=True)
+@dataclass(frozen=True)
+class ElementwiseFormula:
+    """Every subclass is a frozen dataclass, so formulas compare by their class and constants."""
+
+    name: ClassVar[str]
+    """For messages and saved descriptions. By default it follows from the class's name."""
+    work: ClassVar[int] = 0
+    """Estimated picoseconds per element, beyond its load and store. It decides on threads."""
+    onnx: ClassVar[Any] = None
+    """A method `(self, g, *operands)` that builds the value in ONNX. Without it, export refuses."""
+
+    _GRADIENTS: ClassVar[tuple[str, ...]]
+    """The methods that give the derivatives."""
+
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        if "__init__" in own:
+            raise ConfigError(
+                f"{cls.__name__} must declare its arguments as fields, such as `slope: float`, "
+                "and not in __init__"
+            )
+        if inspect.get_annotations(cls):
+            dataclass(frozen=True)(cls)
+        cls.name = own.get("name", cls.__name__.removesuffix("Activation").lower())
+        if "value" in own:
+            cls.onnx = own.get("onnx")  # An inherited one would compute something else.
+            for method in cls._GRADIENTS:
+                if method not in own:
+                    raise ConfigError(f"{cls.__name__} defines value, so it must define {method}")
+        for method in ("value", *cls._GRADIENTS):
+            if own.get(method):
+                inline(own[method])
+
+    @property
+    def constants(self) -> tuple[float, ...] | None:
+        """What compiled methods get as `self`: a named tuple of the fields, if there are any."""
+        values = {field.name: float(getattr(self, field.name)) for field in fields(self)}
+        return _tuple_class(tuple(values))(**values) if values else None
+
+    def bound(self, method: str) -> tuple[Formula, tuple[float, ...] | None]:
+        """A method and its `self`, as the two arguments by which a kernel calls it."""
+        return getattr(type(self), method), self.constants
+
+
+class UnaryFormula(ElementwiseFormula):
+    """y = f(x). A property that is not declared is taken to be false, which is always safe."""
+
+    value: ClassVar[Any]
+    """A method `(self, x)` that gives y."""
+    backward: ClassVar[Any]
+    """A method that gives dx. Its last parameter's name says what is saved for it: `(self, dy, y)`
+    gets the output, `(self, dy, x)` the input, and `(self, dy, _)` nothing."""
+
+    is_identity: ClassVar[bool] = False
+    """Whether y = x, so that the forward pass has nothing to do."""
+    is_monotonic_through_zero: ClassVar[bool] = False
+    """Whether f never decreases, f(0) = 0, and dx = 0 wherever f is flat. Then f can be applied
+    after a max pool, to fewer numbers."""
+    has_linear_backward: ClassVar[bool] = False
+    """Whether dx is proportional to dy, as it is for any true derivative. Then f can be applied
+    before a lookup, once for each unique row."""
+    needs_positive_input_for: ClassVar[str] = ""
+    """What the diagnosis of a NaN calls f, if it is defined only above zero."""
+
+    _GRADIENTS = ("backward",)
+    _PROPERTIES = (
+        "is_identity",
+        "is_monotonic_through_zero",
+        "has_linear_backward",
+        "needs_positive_input_for",
+    )
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        own = vars(cls)
+        if "backward" in own:
+            if list(inspect.signature(cls.backward).parameters)[2:] not in (["x"], ["y"], ["_"]):
+                raise ConfigError(
+                    f"{cls.__name__}.backward must take (self, dy, y) to get the output, "
+                    "(self, dy, x) to get the input, or (self, dy, _)"
+                )
+            for name in cls._PROPERTIES:  # What held of the base class need not hold of this one.
+                setattr(cls, name, own.get(name, getattr(UnaryFormula, name)))
+
+    @property
+    def saves(self) -> Literal["x", "y", "_"]:
+        """Whether `backward` reads the input, the output or neither."""
+        return self.backward.__code__.co_varnames[2]  # type: ignore[no-any-return]
+
+
+class BinaryFormula(ElementwiseFormula):
+    """y = f(a, b)."""
+
+    value: ClassVar[Any]
+    """A method `(self, a, b)` that gives y."""
+    left_derivative: ClassVar[Any]
+    """A method `(self, a, b)` that gives dy/da. None is a derivative of 1, which costs nothing."""
+    right_derivative: ClassVar[Any]
+    """The same for dy/db."""
+
+    _GRADIENTS = ("left_derivative", "right_derivative")
+
+
+class Affine(UnaryFormula):
+    """y = slope * x + intercept."""
+
+    slope: float
+    intercept: float = 0.0
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x * self.slope + self.intercept
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return dy * self.slope
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Add(g.Mul(x, float(self.slope)), float(self.intercept))
+
+
+class Sqrt(UnaryFormula):
+    has_linear_backward = True
+    needs_positive_input_for = "square root"
+
+    def value(self, x: Real) -> Real:
+        return sqrt(x)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy / (y + y)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Sqrt(x)
+
+
+class Greater(UnaryFormula):
+    """y = 1 where x > threshold, and else 0."""
+
+    threshold: float
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return where(x > self.threshold, splat(1.0, x), 0.0)
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return splat(0.0, dy)
+
+
+class GreaterEqual(UnaryFormula):
+    """y = 1 where x >= threshold, and else 0."""
+
+    threshold: float
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return where(x >= self.threshold, splat(1.0, x), 0.0)
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return splat(0.0, dy)
+
+
+# In these three, `backward` is not the derivative of `value`, on purpose.
+
+
+class ClipGradient(UnaryFormula):
+    """y = x, and dx is dy clamped to [-limit, limit]."""
+
+    limit: float
+    is_identity = True
+
+    def value(self, x: Real) -> Real:
+        return x
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return libm.clamp(dy, -self.limit, self.limit)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return x
+
+
+class StraightThroughClamp(UnaryFormula):
+    """y = x clamped to [low, high], and dx = dy."""
+
+    low: float
+    high: float
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return libm.clamp(x, self.low, self.high)
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return dy
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Clip(x, float(self.low), float(self.high))
+
+
+class StraightThroughZero(UnaryFormula):
+    """y = 0, and dx = dy."""
+
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return 0.0
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return dy
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.ConstantOfShape(g.Shape(x))
+
+
+class Add(BinaryFormula):
+    left_derivative = right_derivative = None
+
+    def value(self, a: Real, b: Real) -> Real:
+        return a + b
+
+    def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
+        return g.Add(a, b)
+
+
+class Subtract(BinaryFormula):
+    left_derivative = None
+
+    def value(self, a: Real, b: Real) -> Real:
+        return a - b
+
+    def right_derivative(self, a: Real, b: Real) -> Real:
+        return -1.0
+
+    def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
+        return g.Sub(a, b)
+
+
+class Multiply(BinaryFormula):
+    def value(self, a: Real, b: Real) -> Real:
+        return a * b
+
+    def left_derivative(self, a: Real, b: Real) -> Real:
+        return b
+
+    def right_derivative(self, a: Real, b: Real) -> Real:
+        return a
+
+    def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
+        return g.Mul(a, b)
+
+
+class Divide(BinaryFormula):
+    def value(self, a: Real, b: Real) -> Real:
+        return a / b
+
+    def left_derivative(self, a: Real, b: Real) -> Real:
+        return 1 / b
+
+    def right_derivative(self, a: Real, b: Real) -> Real:
+        return -(a / b) / b
+
+    def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
+        return g.Div(a, b)
 
 
 @inline
-def linear(x: Real, p: float, q: float) -> Real:
-    return x
-
-
-@inline
-def linear_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy
-
-
-@inline
-def sigmoid(x: Real, p: float, q: float) -> Real:
-    return 1 / (1 + libm.exp_in_range(-clamp(x, -40.0, 13.0)))
-
-
-@inline
-def sigmoid_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy * y * (1 - y)
-
-
-@inline
-def tanh(x: Real, p: float, q: float) -> Real:
-    return libm.tanh(x)
-
-
-@inline
-def tanh_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy * (1 - y * y)
-
-
-@inline
-def stanh(x: Real, p: float, q: float) -> Real:
-    return STANH_SCALE * libm.tanh(STANH_SLOPE * x)
-
-
-@inline
-def stanh_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy * STANH_SLOPE * (STANH_SCALE - y * y * (1 / STANH_SCALE))
-
-
-@inline
-def relu(x: Real, p: float, q: float) -> Real:
-    return at_least(x, 0.0)
-
-
-@inline
-def relu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return where(y > 0, dy, 0.0)
-
-
-@inline
-def brelu(x: Real, p: float, q: float) -> Real:
-    return clamp(x, 0.0, BRELU_MAX)
-
-
-@inline
-def brelu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return where((y > 0) & (y < BRELU_MAX), dy, 0.0)
-
-
-@inline
-def softrelu(x: Real, p: float, q: float) -> Real:
-    return libm.log1p(libm.exp_in_range(clamp(x, -40.0, 40.0)))
-
-
-@inline
-def softrelu_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy * (1 - libm.exp_in_range(-y))
-
-
-@inline
-def absolute(x: Real, p: float, q: float) -> Real:
-    return abs(x)
-
-
-@inline
-def absolute_backward(dy: Real, x: Real, p: float, q: float) -> Real:
-    return where(x > 0, dy, where(x < 0, -dy, 0.0))
-
-
-@inline
-def square(x: Real, p: float, q: float) -> Real:
-    return x * x
-
-
-@inline
-def square_backward(dy: Real, x: Real, p: float, q: float) -> Real:
-    return 2 * x * dy
-
-
-@inline
-def square_root(x: Real, p: float, q: float) -> Real:
-    return sqrt(x)
-
-
-@inline
-def square_root_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy / (y + y)
-
-
-@inline
-def exponential(x: Real, p: float, q: float) -> Real:
-    return libm.exp(x)
-
-
-@inline
-def exponential_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return dy * y
-
-
-@inline
-def logarithm(x: Real, p: float, q: float) -> Real:
-    return libm.log(x)
-
-
-@inline
-def logarithm_backward(dy: Real, x: Real, p: float, q: float) -> Real:
-    return dy / x
-
-
-@inline
-def affine(x: Real, slope: float, intercept: float) -> Real:
-    return x * slope + intercept
-
-
-@inline
-def affine_backward(dy: Real, y: Real, slope: float, intercept: float) -> Real:
-    return dy * slope
-
-
-@inline
-def zero(x: Real, p: float, q: float) -> Real:
-    return 0.0
-
-
-@inline
-def clip_gradient_backward(dy: Real, y: Real, limit: float, q: float) -> Real:
-    return clamp(dy, -limit, limit)
-
-
-@inline
-def clamped(x: Real, low: float, high: float) -> Real:
-    return clamp(x, low, high)
-
-
-UNARY = {
-    "linear": UnaryFormula(linear, linear_backward, "nothing"),
-    "sigmoid": UnaryFormula(sigmoid, sigmoid_backward, work=500),
-    "tanh": UnaryFormula(tanh, tanh_backward, work=500),
-    "stanh": UnaryFormula(stanh, stanh_backward, work=500),
-    "relu": UnaryFormula(relu, relu_backward),
-    "brelu": UnaryFormula(brelu, brelu_backward),
-    "softrelu": UnaryFormula(softrelu, softrelu_backward, work=1500),
-    "abs": UnaryFormula(absolute, absolute_backward, "input"),
-    "square": UnaryFormula(square, square_backward, "input"),
-    "sqrt": UnaryFormula(square_root, square_root_backward),
-    "exp": UnaryFormula(exponential, exponential_backward, work=500),
-    "log": UnaryFormula(logarithm, logarithm_backward, "input", work=1000),
-    "affine": UnaryFormula(affine, affine_backward, "nothing"),
-    "mute": UnaryFormula(zero, linear_backward, "nothing"),
-    "clip_gradient": UnaryFormula(linear, clip_gradient_backward, "nothing"),
-    "clamp_value": UnaryFormula(clamped, linear_backward, "nothing"),
-    "huber": UnaryFormula(losses.huber, losses.huber_backward, "input"),
-    "above": UnaryFormula(losses.above, losses.zero_backward, "nothing"),
-    "reaches": UnaryFormula(losses.reaches, losses.zero_backward, "nothing"),
-}
-
-
-@inline
-def add(a: Real, b: Real) -> Real:
-    return a + b
-
-
-@inline
-def subtract(a: Real, b: Real) -> Real:
-    return a - b
-
-
-@inline
-def minus_one(a: Real, b: Real) -> Real:
-    return -1.0
-
-
-@inline
-def multiply(a: Real, b: Real) -> Real:
-    return a * b
-
-
-@inline
-def left(a: Real, b: Real) -> Real:
-    return a
-
-
-@inline
-def right(a: Real, b: Real) -> Real:
-    return b
-
-
-@inline
-def divide(a: Real, b: Real) -> Real:
-    return a / b
-
-
-@inline
-def reciprocal_of_right(a: Real, b: Real) -> Real:
-    return 1 / b
-
-
-@inline
-def quotient_derivative(a: Real, b: Real) -> Real:
-    return -(a / b) / b
-
-
-@inline
-def power(a: Real, b: Real) -> Real:
-    """As in C: a negative base has only integer powers, and anything to the power 0 is 1."""
+def _power(a: Real, b: Real) -> Real:
     magnitude = where(b == 0, 1.0, libm.exp(b * libm.log(abs(a))))
     signed = where(2 * rint(b * 0.5) == b, magnitude, -magnitude)
     return where(a < 0, where(rint(b) == b, signed, math.nan), magnitude)
 
 
-@inline
-def power_base_derivative(a: Real, b: Real) -> Real:
-    return where(b == 0, 0.0, b * power(a, b - 1))
+class Power(BinaryFormula):
+    """As in C: a negative base has only integer powers, and anything to the power 0 is 1."""
 
+    work = 2000
 
-@inline
-def power_exponent_derivative(a: Real, b: Real) -> Real:
-    return where(a == 0, 0.0, power(a, b) * libm.log(a))
+    def value(self, a: Real, b: Real) -> Real:
+        return _power(a, b)
 
+    def left_derivative(self, a: Real, b: Real) -> Real:
+        return where(b == 0, 0.0, b * _power(a, b - 1))
 
-BINARY = {
-    "add": BinaryFormula(add, None, None),
-    "subtract": BinaryFormula(subtract, None, minus_one),
-    "multiply": BinaryFormula(multiply, right, left),
-    "divide": BinaryFormula(divide, reciprocal_of_right, quotient_derivative),
-    "power": BinaryFormula(power, power_base_derivative, power_exponent_derivative, work=2000),
-    "squared_error": BinaryFormula(
-        losses.squared_error, losses.squared_error_derivative, losses.no_derivative
-    ),
-    "logistic": BinaryFormula(
-        losses.logistic, losses.logistic_derivative, losses.no_derivative, work=2000
-    ),
-    "bernoulli": BinaryFormula(
-        losses.bernoulli, losses.bernoulli_derivative, losses.no_derivative, work=1000
-    ),
-}
+    def right_derivative(self, a: Real, b: Real) -> Real:
+        return where(a == 0, 0.0, _power(a, b) * libm.log(a))
+
+    def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
+        return g.Pow(a, b)

@@ -1,71 +1,61 @@
-"""The formulas of costs and evaluators, in the form that `formulas` explains. t is the label."""
+"""The elementwise formulas of costs. `t` is the target, which gets no gradient."""
 
-from paddlish.jit.language import Real, inline, splat, where
+from paddlish.jit.language import Real, where
 from paddlish.kernels import libm
+from paddlish.kernels.formulas import BinaryFormula, UnaryFormula
 
 
-@inline
-def squared_error(x: Real, t: Real) -> Real:
-    return (x - t) * (x - t)
+class SquaredError(BinaryFormula):
+    def value(self, x: Real, t: Real) -> Real:
+        return (x - t) * (x - t)
+
+    def left_derivative(self, x: Real, t: Real) -> Real:
+        return 2 * (x - t)
+
+    def right_derivative(self, x: Real, t: Real) -> Real:
+        return 0.0
 
 
-@inline
-def squared_error_derivative(x: Real, t: Real) -> Real:
-    return 2 * (x - t)
-
-
-@inline
-def logistic(z: Real, t: Real) -> Real:
+class BinaryCrossEntropyWithLogits(BinaryFormula):
     """ln(1 + exp(z)) - t * z, in a form that neither overflows nor cancels."""
-    return where(z > 0, (1 - t) * z, -t * z) + libm.log1p(libm.exp(-abs(z)))
+
+    work = 2000
+
+    def value(self, z: Real, t: Real) -> Real:
+        return where(z > 0, (1 - t) * z, -t * z) + libm.log1p(libm.exp(-abs(z)))
+
+    def left_derivative(self, z: Real, t: Real) -> Real:
+        odds = libm.exp(-abs(z))
+        tail = odds / (1 + odds)
+        return where(z > 0, (1 - t) - tail, tail - t)
+
+    def right_derivative(self, z: Real, t: Real) -> Real:
+        return 0.0
 
 
-@inline
-def logistic_derivative(z: Real, t: Real) -> Real:
-    odds = libm.exp(-abs(z))
-    tail = odds / (1 + odds)
-    return where(z > 0, (1 - t) - tail, tail - t)
+class BinaryCrossEntropy(BinaryFormula):
+    """-ln p where t > 0.5, and else -ln(1 - p)."""
+
+    work = 1000
+
+    def value(self, p: Real, t: Real) -> Real:
+        return -libm.log(where(t > 0.5, p, 1 - p))
+
+    def left_derivative(self, p: Real, t: Real) -> Real:
+        return 1 / where(t > 0.5, -p, 1 - p)
+
+    def right_derivative(self, p: Real, t: Real) -> Real:
+        return 0.0
 
 
-@inline
-def bernoulli(p: Real, t: Real) -> Real:
-    """Binary cross entropy of the probability p."""
-    return -libm.log(where(t > 0.5, p, 1 - p))
+class ModifiedHuber(UnaryFormula):
+    """The modified Huber loss of a classification margin x."""
 
+    has_linear_backward = True
 
-@inline
-def bernoulli_derivative(p: Real, t: Real) -> Real:
-    return 1 / where(t > 0.5, -p, 1 - p)
+    def value(self, x: Real) -> Real:
+        hinge = 1 - libm.at_most(x, 1.0)
+        return where(x < -1, -4 * x, hinge * hinge)
 
-
-@inline
-def huber(margin: Real, p: float, q: float) -> Real:
-    """The modified Huber loss of a classification margin."""
-    hinge = 1 - libm.at_most(margin, 1.0)
-    return where(margin < -1, -4 * margin, hinge * hinge)
-
-
-@inline
-def huber_backward(dy: Real, margin: Real, p: float, q: float) -> Real:
-    return dy * 2 * (libm.clamp(margin, -1.0, 1.0) - 1)
-
-
-@inline
-def above(x: Real, threshold: float, q: float) -> Real:
-    return where(x > threshold, splat(1.0, x), 0.0)
-
-
-@inline
-def reaches(x: Real, threshold: float, q: float) -> Real:
-    return where(x >= threshold, splat(1.0, x), 0.0)
-
-
-@inline
-def zero_backward(dy: Real, y: Real, p: float, q: float) -> Real:
-    return splat(0.0, dy)
-
-
-@inline
-def no_derivative(x: Real, t: Real) -> Real:
-    """For a label, which gets no gradient."""
-    return 0.0
+    def backward(self, dy: Real, x: Real) -> Real:
+        return dy * 2 * (libm.clamp(x, -1.0, 1.0) - 1)

@@ -1,33 +1,34 @@
 """Activation functions."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "AbsActivation",
-    "BReluActivation",
-    "BaseActivation",
-    "ExpActivation",
-    "IdentityActivation",
-    "LinearActivation",
-    "LogActivation",
-    "ReluActivation",
-    "STanhActivation",
-    "SequenceSoftmaxActivation",
-    "SigmoidActivation",
-    "SoftReluActivation",
-    "SoftmaxActivation",
-    "SquareActivation",
-    "TanhActivation",
-]
+from paddlish.graph import functional as fn
+from paddlish.graph.ir import Value
+from paddlish.jit.language import Real, where
+from paddlish.kernels import libm
+from paddlish.kernels.formulas import OnnxBuilder, Tensor, UnaryFormula
+
+# To add an activation, add a class here, like the ones below. `UnaryFormula` explains each member.
+# That brings it to configs, YAML, the GPU, recurrent layers and tests/layers/test_activations.py.
+
+_STANH_SCALE, _STANH_SLOPE = 1.7159, 2 / 3
+_BRELU_MAX = 24.0
 
 
-class BaseActivation:
-    """What every activation derives from."""
+class BaseActivation(UnaryFormula):
+    """What every activation derives from.
 
-    name: ClassVar[str] = "linear"
+    A subclass defines `value` and `backward` for one number, or else `apply` from graph functions.
+    """
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether it is just its `value` of each element, so that it can act on part of a row."""
+        return type(self).apply is BaseActivation.apply
+
+    def apply(self, x: Value) -> Value:
+        """Add the activation of `x` to the graph."""
+        return x if type(self) is IdentityActivation else fn.unary(self, x)
 
 
 class IdentityActivation(BaseActivation):
@@ -37,18 +38,50 @@ class IdentityActivation(BaseActivation):
     """
 
     name = "linear"
+    is_identity = True
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x
+
+    def backward(self, dy: Real, _: Real) -> Real:
+        return dy
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return x
 
 
 class SigmoidActivation(BaseActivation):
     """y = 1 / (1 + exp(-x)), with x clamped to [-40, 13]."""
 
-    name = "sigmoid"
+    work = 500
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return 1 / (1 + libm.exp_in_range(-libm.clamp(x, -40.0, 13.0)))
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy * y * (1 - y)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Sigmoid(g.Clip(x, -40.0, 13.0))
 
 
 class TanhActivation(BaseActivation):
     """y = tanh(x)."""
 
-    name = "tanh"
+    work = 500
+    has_linear_backward = True
+    is_monotonic_through_zero = True
+
+    def value(self, x: Real) -> Real:
+        return libm.tanh(x)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy * (1 - y * y)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Tanh(x)
 
 
 class STanhActivation(BaseActivation):
@@ -57,13 +90,34 @@ class STanhActivation(BaseActivation):
     LeCun's scaled tanh.
     """
 
-    name = "stanh"
+    work = 500
+    has_linear_backward = True
+    is_monotonic_through_zero = True
+
+    def value(self, x: Real) -> Real:
+        return _STANH_SCALE * libm.tanh(_STANH_SLOPE * x)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy * _STANH_SLOPE * (_STANH_SCALE - y * y * (1 / _STANH_SCALE))
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Mul(g.Tanh(g.Mul(x, _STANH_SLOPE)), _STANH_SCALE)
 
 
 class ReluActivation(BaseActivation):
     """y = max(x, 0)."""
 
-    name = "relu"
+    has_linear_backward = True
+    is_monotonic_through_zero = True
+
+    def value(self, x: Real) -> Real:
+        return libm.at_least(x, 0.0)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return where(y > 0, dy, 0.0)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Relu(x)
 
 
 class BReluActivation(BaseActivation):
@@ -72,7 +126,17 @@ class BReluActivation(BaseActivation):
     Bounded ReLU. PyTorch: `nn.Hardtanh(0, 24)`.
     """
 
-    name = "brelu"
+    has_linear_backward = True
+    is_monotonic_through_zero = True
+
+    def value(self, x: Real) -> Real:
+        return libm.clamp(x, 0.0, _BRELU_MAX)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return where((y > 0) & (y < _BRELU_MAX), dy, 0.0)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Clip(x, 0.0, _BRELU_MAX)
 
 
 class SoftReluActivation(BaseActivation):
@@ -81,37 +145,87 @@ class SoftReluActivation(BaseActivation):
     PyTorch: `nn.Softplus`.
     """
 
-    name = "softrelu"
+    work = 1500
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return libm.log1p(libm.exp_in_range(libm.clamp(x, -40.0, 40.0)))
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy * (1 - libm.exp_in_range(-y))
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Softplus(g.Clip(x, -40.0, 40.0))
 
 
 class AbsActivation(BaseActivation):
     """y = abs(x)."""
 
-    name = "abs"
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return abs(x)
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return where(x > 0, dy, where(x < 0, -dy, 0.0))
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Abs(x)
 
 
 class SquareActivation(BaseActivation):
     """y = x * x."""
 
-    name = "square"
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x * x
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return 2 * x * dy
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Mul(x, x)
 
 
 class ExpActivation(BaseActivation):
     """y = exp(x)."""
 
-    name = "exp"
+    work = 500
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return libm.exp(x)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy * y
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Exp(x)
 
 
 class LogActivation(BaseActivation):
     """y = ln(x)."""
 
-    name = "log"
+    work = 1000
+    has_linear_backward = True
+    needs_positive_input_for = "logarithm"
+
+    def value(self, x: Real) -> Real:
+        return libm.log(x)
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return dy / x
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Log(x)
 
 
 class SoftmaxActivation(BaseActivation):
     """The softmax of each row."""
 
-    name = "softmax"
+    def apply(self, x: Value) -> Value:
+        return fn.softmax(x)
 
 
 class SequenceSoftmaxActivation(BaseActivation):
@@ -119,5 +233,15 @@ class SequenceSoftmaxActivation(BaseActivation):
 
     name = "sequence_softmax"
 
+    def apply(self, x: Value) -> Value:
+        return fn.sequence_softmax(x)
+
 
 LinearActivation = IdentityActivation
+
+if not TYPE_CHECKING:  # Type checkers read only a literal list, and without one export every class.
+    __all__ = [
+        name
+        for name, x in sorted(globals().items())
+        if isinstance(x, type) and issubclass(x, BaseActivation)
+    ]

@@ -29,7 +29,6 @@ from paddlish.training.process_group import ProcessGroup
 _CHECK_COST = WORK_PER_ELEMENT / 4
 _LARGE_INPUT = 1e3
 _DIVERGENCE_ADVICE = "lower the learning_rate, or set a gradient_clipping_threshold"
-_POSITIVE_ONLY = {"log": "logarithm", "sqrt": "square root"}
 
 
 class DivergenceError(PaddlishError):
@@ -198,7 +197,9 @@ class _Replay:
 
     def positive_only_function(self, layers: list[Any]) -> str | None:
         layer_ops = (node.op for node in self._nodes if node.owner in layers)
-        found = (_POSITIVE_ONLY.get(op.formula) for op in layer_ops if isinstance(op, ops.Unary))
+        found = (
+            op.formula.needs_positive_input_for for op in layer_ops if isinstance(op, ops.Unary)
+        )
         return next(filter(None, found), None)
 
     def _origin(self, batch: BatchGroup, x: Value, row: int) -> str:

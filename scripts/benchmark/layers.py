@@ -23,6 +23,7 @@ from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import image as images
 from paddlish.graph.lowering import COST, lower
+from paddlish.layers.activations import SquareActivation
 from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput, building
 from paddlish.optim.dense import FrozenParameter
@@ -78,7 +79,7 @@ def cost_of(layer: LayerOutput) -> LayerOutput:
     if layer.function == "selective_fc_layer":
         return sum_cost(layer, SCAFFOLD + "cost")
     layer_builder = LayerBuilder("squares", SCAFFOLD + "cost", to_channels_last(layer))
-    return layer_builder.finish_cost(lambda rows: fn.row_sum(fn.unary("square", rows)))
+    return layer_builder.finish_cost(lambda rows: fn.row_sum(SquareActivation().apply(rows)))
 
 
 def network_of(row: str, sizes, inputs: dict[str, Input]):

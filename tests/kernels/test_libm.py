@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from paddlish.kernels.cpu import elementwise
-from paddlish.kernels.formulas import UNARY
+from paddlish.layers import activations
 from tests.kernels.running import run
 
+BUILT_IN = {getattr(activations, name) for name in activations.__all__}
 WIDE = np.concatenate(
     [np.linspace(-87, 88, 20001), np.geomspace(1e-30, 1, 500), -np.geomspace(1e-30, 1, 500)]
 )
@@ -14,7 +15,8 @@ POSITIVE = np.concatenate([np.geomspace(2e-38, 3e38, 20001), np.linspace(0.5, 2,
 def apply(name, x):
     x = np.array([x], np.float32)
     y = np.empty_like(x)
-    run(elementwise.unary, UNARY[name].value, y, x, 0.0, 0.0)
+    (activation,) = (cls() for cls in BUILT_IN if cls.name == name)
+    run(elementwise.unary, *activation.bound("value"), y, x)
     return y[0]
 
 

@@ -7,7 +7,7 @@ from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.jit.language import Formula, Kernel
+from paddlish.jit.language import Constants, Formula, Kernel
 from paddlish.kernels import formulas
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime.buffers import View
@@ -22,7 +22,12 @@ _FLAT_FORMS: dict[Kernel, Kernel] = {
 
 
 def _call(
-    emit: Emitter, kernel: Kernel, formula: Formula, y: View, *rest: Any, **options: Any
+    emit: Emitter,
+    kernel: Kernel,
+    method: tuple[Formula, Constants],
+    y: View,
+    *rest: Any,
+    **options: Any,
 ) -> None:
     """Record a kernel of `_FLAT_FORMS`, or its flat form if no view is strided or broadcast."""
 
@@ -36,68 +41,64 @@ def _call(
     if all(x.width == x.stride == y.width for x in (y, *views)):
         kernel, y = _FLAT_FORMS[kernel], y.flat()
         rest = tuple(flattened(x) if isinstance(x, View) else x for x in rest)
-    emit.call(kernel, formula, y, *rest, **options)
+    emit.call(kernel, *method, y, *rest, **options)
 
 
 @forward(ops.Unary)
 def unary_forward(emit: Emitter, node: Node, op: ops.Unary) -> None:
-    formula = formulas.UNARY[op.formula]
-    if formula.value is formulas.linear:
+    formula = op.formula
+    if formula.is_identity:
         emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
         return
     x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
     work = (2 * WORK_PER_ELEMENT + formula.work) * y.width
-    _call(emit, elementwise.unary, formula.value, y, x, op.p, op.q, work=work, overwrite=(x, y))
+    _call(emit, elementwise.unary, formula.bound("value"), y, x, work=work, overwrite=(x, y))
 
 
 @backward(ops.Unary)
 def unary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -> None:
     x, y = node.input(0), node.outputs[0]
-    formula, dy = formulas.UNARY[op.formula], grads.of(y)
-    saved = dy if formula.saves == "nothing" else emit.read(y if formula.saves == "output" else x)
+    formula, dy = op.formula, grads.of(y)
+    saved = dy if formula.saves == "_" else emit.read(y if formula.saves == "y" else x)
     dx, add = grads.output_buffer(x)
     _call(
         emit,
         elementwise.unary_gradient,
-        formula.backward,
+        formula.bound("backward"),
         dx,
         add,
         dy,
         saved,
-        op.p,
-        op.q,
         overwrite=(dy, dx),
     )
 
 
 @forward(ops.Binary)
 def binary_forward(emit: Emitter, node: Node, op: ops.Binary) -> None:
-    formula, rows = formulas.BINARY[op.formula], node.outputs[0].rows
+    formula, rows = op.formula, node.outputs[0].rows
     a, b, y = (
         emit.broadcast(node.input(0), rows),
         emit.broadcast(node.input(1), rows),
         emit.write(node.outputs[0]),
     )
     work = (3 * WORK_PER_ELEMENT + formula.work) * y.width
-    _call(emit, elementwise.binary, formula.value, y, a, b, work=work, overwrite=(a, y))
+    _call(emit, elementwise.binary, formula.bound("value"), y, a, b, work=work, overwrite=(a, y))
 
 
 @backward(ops.Binary)
 def binary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Binary) -> None:
-    formula, y = formulas.BINARY[op.formula], node.outputs[0]
+    formula, y = op.formula, node.outputs[0]
 
-    def emit_derivative(derivative: Formula | None, dx: View, add: bool) -> None:
-        if derivative is None:
+    def emit_derivative(derivative: str, dx: View, add: bool) -> None:
+        if getattr(formula, derivative) is None:
             emit.call(elementwise.row_sums, dx, add, grads.of(y))
         else:
             operands = (emit.broadcast(node.input(side), y.rows) for side in (0, 1))
-            _call(emit, elementwise.binary_gradient, derivative, dx, add, grads.of(y), *operands)
+            method = formula.bound(derivative)
+            _call(emit, elementwise.binary_gradient, method, dx, add, grads.of(y), *operands)
 
-    for x, derivative in (
-        (node.input(0), formula.left_derivative),
-        (node.input(1), formula.right_derivative),
-    ):
-        if derivative is None and x.width == y.width:
+    for x, derivative in ((node.input(0), "left_derivative"), (node.input(1), "right_derivative")):
+        if getattr(formula, derivative) is None and x.width == y.width:
             grads.accumulate(x, grads.of(y), y.rows)
         elif grads.requires_grad(x) and x.rows is y.rows:
             emit_derivative(derivative, *grads.output_buffer(x))
@@ -143,7 +144,8 @@ def dropout_forward(emit: Emitter, node: Node, op: ops.Dropout) -> None:
     if emit.training:
         _apply_mask(emit, node, op, y, False, x)
     else:
-        _call(emit, elementwise.unary, formulas.affine, y, x, 1 - op.rate, 0.0, overwrite=(x, y))
+        scale = formulas.Affine(1 - op.rate)
+        _call(emit, elementwise.unary, scale.bound("value"), y, x, overwrite=(x, y))
 
 
 @backward(ops.Dropout)

@@ -6,8 +6,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Value, apply
 from paddlish.graph.lowering import Graph
-
-ADD = ops.Binary("add")
+from paddlish.graph.ops.elementwise import ADD
 
 
 def fuse_softmax_cross_entropy(rewriter: Rewriter, node: Node) -> Value | None:

@@ -1,6 +1,5 @@
 """Image rules: cancel NCHW-NHWC transposes between layers, and pool cheaply."""
 
-from paddlish.engine.rewrites.pooling import MONOTONIC_THROUGH_ZERO
 from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import ops
 from paddlish.graph.functional.image import UNIT_AXIS, batched_transpose, max_pool2d, window_sum
@@ -54,7 +53,7 @@ def sink_activation_below_maxpool(rewriter: Rewriter, node: Node) -> Value | Non
     activation = isinstance(node.op, ops.MaxPool2d) and rewriter.single_use_op(
         node.input(0), ops.Unary
     )
-    if not activation or activation.formula not in MONOTONIC_THROUGH_ZERO:
+    if not activation or not activation.formula.is_monotonic_through_zero:
         return None
     y = node.outputs[0]
     pooled = apply(node.op, node.input(0).node.inputs, y.rows, y.width)

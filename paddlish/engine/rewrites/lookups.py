@@ -7,6 +7,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.functional.embedding import unique
 from paddlish.graph.ir import Coverage, Kind, Node, Value, apply
+from paddlish.graph.ops.elementwise import ADD
 
 
 def match_gather(value: Value | None) -> tuple[Value, Value] | None:
@@ -65,9 +66,9 @@ def hoist_above_gather(rewriter: Rewriter, node: Node) -> Value | None:
     keeps_zeros = isinstance(node.op, ops.Slice) or (
         isinstance(node.op, ops.MatMul) and not others[1]
     )
-    is_shift = node.op == ops.Binary("add") and index.coverage <= Coverage.MANY
-    # Rows that no index names could make a NaN, and clipping a sum is not summing the clipped.
-    is_activation = isinstance(node.op, ops.Unary) and node.op.formula != "clip_gradient"
+    is_shift = node.op == ADD and index.coverage <= Coverage.MANY
+    is_activation = isinstance(node.op, ops.Unary) and node.op.formula.has_linear_backward
+    # Rows that no index names could make a NaN.
     reads_all = index.coverage is Coverage.ONCE or (
         index.coverage is Coverage.MANY and x.rows.is_unique
     )

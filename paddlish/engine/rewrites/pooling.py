@@ -8,10 +8,8 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.functional.embedding import unique
 from paddlish.graph.ir import Coverage, Node, Op, Value, apply
+from paddlish.graph.ops.elementwise import ADD, MULTIPLY
 from paddlish.kernels.cpu.matmul import MAX_DOT_COLUMNS
-
-MONOTONIC_THROUGH_ZERO = ("tanh", "stanh", "relu", "brelu")
-"""Activations that keep the order of values, and the zeros of an empty sequence."""
 
 
 def _outputs_like(node: Node, op: Op, inputs: list[Value | None]) -> list[Value]:
@@ -37,7 +35,7 @@ def fuse_scale_into_bag(rewriter: Rewriter, node: Node) -> list[Value] | None:
     if not isinstance(node.op, ops.EmbeddingBag) or any(node.inputs[2:]):
         return None
     scaled = node.input(0)
-    if rewriter.single_use_op(scaled, ops.Binary) != ops.Binary("multiply"):
+    if rewriter.single_use_op(scaled, ops.Binary) != MULTIPLY:
         return None
     weights, x = sorted(map(scaled.node.input, (0, 1)), key=lambda value: value.width)
     if weights.width > 1 or weights.rows is not x.rows:
@@ -73,7 +71,7 @@ def sink_activation_below_segment_max(rewriter: Rewriter, node: Node) -> list[Va
     if not isinstance(node.op, ops.SegmentMax) or node.inputs[2] or rewriter.users(node.outputs[1]):
         return None
     activation = rewriter.single_use_op(node.input(0), ops.Unary)
-    if not activation or activation.formula not in MONOTONIC_THROUGH_ZERO:
+    if not activation or not activation.formula.is_monotonic_through_zero:
         return None
     y, argmax = fn.segment_max(node.input(0).node.input(0), node.input(1))
     return [fn.unary(activation.formula, y), argmax]
@@ -84,7 +82,7 @@ def fuse_matmul_maxpool(rewriter: Rewriter, node: Node) -> list[Value] | None:
     if not isinstance(node.op, ops.SegmentMax) or node.inputs[2] or node.input(1).rows.root.loop:
         return None
     product, bias = node.input(0), None
-    if rewriter.single_use_op(product, ops.Binary) == ops.Binary("add"):
+    if rewriter.single_use_op(product, ops.Binary) == ADD:
         product, bias = product.node.input(0), product.node.input(1)
         if bias.rows.count != 1 or bias.width != product.width:
             return None

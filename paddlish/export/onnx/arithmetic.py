@@ -1,6 +1,5 @@
 """ONNX rules for the ops that work on each row by itself."""
 
-from collections.abc import Callable
 from typing import Any
 
 from paddlish.export.onnx.builder import Tensor
@@ -8,31 +7,15 @@ from paddlish.export.onnx.translation import Translation, translates, unsupporte
 from paddlish.graph import ops
 from paddlish.graph.functional import asserts
 from paddlish.graph.ir import Node
-from paddlish.kernels.formulas import BRELU_MAX, STANH_SCALE, STANH_SLOPE
-
-_UNARY: dict[str, Callable[[Translation, Tensor, float, float], Tensor]] = {
-    "linear": lambda g, x, p, q: x,
-    "clip_gradient": lambda g, x, p, q: x,
-    "mute": lambda g, x, p, q: g.ConstantOfShape(g.Shape(x)),
-    "sigmoid": lambda g, x, p, q: g.Sigmoid(g.Clip(x, -40.0, 13.0)),
-    "tanh": lambda g, x, p, q: g.Tanh(x),
-    "stanh": lambda g, x, p, q: g.Mul(g.Tanh(g.Mul(x, STANH_SLOPE)), STANH_SCALE),
-    "relu": lambda g, x, p, q: g.Relu(x),
-    "brelu": lambda g, x, p, q: g.Clip(x, 0.0, BRELU_MAX),
-    "softrelu": lambda g, x, p, q: g.Softplus(g.Clip(x, -40.0, 40.0)),
-    "abs": lambda g, x, p, q: g.Abs(x),
-    "square": lambda g, x, p, q: g.Mul(x, x),
-    "sqrt": lambda g, x, p, q: g.Sqrt(x),
-    "exp": lambda g, x, p, q: g.Exp(x),
-    "log": lambda g, x, p, q: g.Log(x),
-    "affine": lambda g, x, p, q: g.Add(g.Mul(x, p), q),
-    "clamp_value": lambda g, x, p, q: g.Clip(x, p, q),
-}
-_BINARY = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow"}
+from paddlish.kernels.formulas import ElementwiseFormula
 
 
-def activate(g: Translation, name: str, x: Tensor) -> Tensor:
-    return _UNARY[name](g, x, 0.0, 0.0)
+def apply_formula(
+    g: Translation, node: Node, formula: ElementwiseFormula, *operands: Tensor
+) -> Tensor:
+    if formula.onnx is None:
+        raise unsupported(node, f"{type(formula).__name__} has no ONNX form")
+    return formula.onnx(g, *operands)  # type: ignore[no-any-return]
 
 
 def add_optional(g: Translation, x: Tensor, term: Tensor | None) -> Tensor:
@@ -94,18 +77,9 @@ def matmul_onnx(g: Translation, node: Any, x: Tensor, w: Tensor, base: Tensor | 
     return add_optional(g, g.MatMul(x, g.Transpose(w) if node.op.transposed else w), base)
 
 
-@translates(ops.Unary)
-def unary_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
-    if node.op.formula not in _UNARY:
-        raise unsupported(node)
-    return _UNARY[node.op.formula](g, x, node.op.p, node.op.q)
-
-
-@translates(ops.Binary)
-def binary_onnx(g: Translation, node: Any, a: Tensor, b: Tensor) -> list[Tensor]:
-    if node.op.formula not in _BINARY:
-        raise unsupported(node)
-    return g.node(_BINARY[node.op.formula], [a, b], 1)
+@translates(ops.Unary, ops.Binary)
+def elementwise_onnx(g: Translation, node: Any, *operands: Tensor) -> Tensor:
+    return apply_formula(g, node, node.op.formula, *operands)
 
 
 @translates(ops.Cast)
@@ -153,22 +127,22 @@ def lstm_cell_onnx(
 
     def gate(number: int, cell: Tensor) -> Tensor:
         peephole = g.Mul(cell, weights[number]) if weights else None
-        return activate(g, op.gate_act, add_optional(g, gates[number], peephole))
+        return apply_formula(g, node, op.gate_act, add_optional(g, gates[number], peephole))
 
-    gated_input = g.Mul(activate(g, op.act, candidate), gate(0, previous_cell))
+    gated_input = g.Mul(apply_formula(g, node, op.act, candidate), gate(0, previous_cell))
     cell = g.Add(gated_input, g.Mul(previous_cell, gate(1, previous_cell)))
-    return [g.Mul(gate(2, cell), activate(g, op.state_act, cell)), cell]
+    return [g.Mul(gate(2, cell), apply_formula(g, node, op.state_act, cell)), cell]
 
 
 @translates(ops.GruGates)
 def gru_gates_onnx(g: Translation, node: Any, z: Tensor, state: Tensor) -> list[Tensor]:
-    update, reset = g.split(activate(g, node.op.gate_act, z), 2)
+    update, reset = g.split(apply_formula(g, node, node.op.gate_act, z), 2)
     return [update, g.Mul(state, reset)]
 
 
 @translates(ops.GruOutput)
 def gru_output_onnx(g: Translation, node: Any, z: Tensor, update: Tensor, state: Tensor) -> Tensor:
-    return g.Add(state, g.Mul(update, g.Sub(activate(g, node.op.act, z), state)))
+    return g.Add(state, g.Mul(update, g.Sub(apply_formula(g, node, node.op.act, z), state)))
 
 
 def _as_matrices(g: Translation, node: Node, size: int) -> Tensor:

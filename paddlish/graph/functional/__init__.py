@@ -5,7 +5,6 @@ ones are here. Each other family is a submodule, such as `ragged`, `image` or `l
 """
 
 from paddlish.graph.functional.basic import (
-    activation,
     add,
     affine,
     binary,
@@ -13,6 +12,7 @@ from paddlish.graph.functional.basic import (
     constant,
     cross_entropy,
     detach,
+    div,
     dropout,
     loss,
     matmul,
@@ -23,6 +23,8 @@ from paddlish.graph.functional.basic import (
     segment_reduce,
     sequence_softmax,
     slice_columns,
+    softmax,
+    sub,
     to_float,
     topk,
     transpose,
@@ -32,7 +34,6 @@ from paddlish.graph.functional.basic import (
 from paddlish.graph.functional.checks import check_dense, check_ids_below, check_kind, class_label
 
 __all__ = [
-    "activation",
     "add",
     "affine",
     "binary",
@@ -44,6 +45,7 @@ __all__ = [
     "constant",
     "cross_entropy",
     "detach",
+    "div",
     "dropout",
     "loss",
     "matmul",
@@ -54,6 +56,8 @@ __all__ = [
     "segment_reduce",
     "sequence_softmax",
     "slice_columns",
+    "softmax",
+    "sub",
     "to_float",
     "topk",
     "transpose",

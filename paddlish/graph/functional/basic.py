@@ -19,6 +19,7 @@ from paddlish.graph.functional.checks import (
 from paddlish.graph.ir import Kind, Node, Rows, Value, apply
 from paddlish.graph.model import Parameter
 from paddlish.graph.tracing import traceable
+from paddlish.kernels import formulas
 
 # Sources and views
 
@@ -96,14 +97,14 @@ def matmul(x: Value, w: Value, *, transposed: bool = False) -> Value:
 
 
 @traceable
-def unary(formula: str, x: Value, p: float = 0.0, q: float = 0.0) -> Value:
-    """f(x, p, q) for each element, where f is `kernels.formulas.UNARY[formula]`."""
-    return apply(ops.Unary(formula, float(p), float(q)), [check_dense(x)], x.rows, x.width)
+def unary(formula: formulas.UnaryFormula, x: Value) -> Value:
+    """The formula of each element."""
+    return apply(ops.Unary(formula), [check_dense(x)], x.rows, x.width)
 
 
 @traceable
-def binary(formula: str, a: Value, b: Value) -> Value:
-    """f(a, b), where f is `kernels.formulas.BINARY[formula]`. One row or column broadcasts."""
+def binary(formula: formulas.BinaryFormula, a: Value, b: Value) -> Value:
+    """The formula of each pair of elements. One row or column broadcasts."""
     rows = b.rows if a.rows.count == 1 else a.rows
     if check_dense(a).width != check_dense(b).width and 1 not in (a.width, b.width):
         raise ConfigError(f"needs equal sizes, got {a.width} and {b.width}")
@@ -114,32 +115,33 @@ def binary(formula: str, a: Value, b: Value) -> Value:
 def add(*terms: Value | None) -> Value:
     """The sum of the terms that are not None, on the rows of the first."""
     first, *others = (term for term in terms if term)
-    return reduce(lambda total, term: binary("add", total, term), others, check_dense(first))
+    return reduce(
+        lambda total, term: binary(formulas.Add(), total, term), others, check_dense(first)
+    )
 
 
 @traceable
 def mul(a: Value, b: Value) -> Value:
-    return binary("multiply", a, b)
+    return binary(formulas.Multiply(), a, b)
+
+
+def sub(a: Value, b: Value) -> Value:
+    return binary(formulas.Subtract(), a, b)
+
+
+def div(a: Value, b: Value) -> Value:
+    return binary(formulas.Divide(), a, b)
 
 
 @traceable
 def affine(x: Value, slope: float, intercept: float = 0.0) -> Value:
     """slope * x + intercept."""
-    return check_dense(x) if (slope, intercept) == (1, 0) else unary("affine", x, slope, intercept)
+    if (slope, intercept) == (1, 0):
+        return check_dense(x)
+    return unary(formulas.Affine(slope, intercept), x)
 
 
 @traceable
-def activation(name: str, x: Value) -> Value:
-    """Apply the activation function called `name`."""
-    if name == "linear":
-        return x
-    if name == "softmax":
-        return apply(ops.Softmax(), [check_dense(x)], x.rows, x.width)
-    if name == "sequence_softmax":
-        return sequence_softmax(x)
-    return unary(name, x)
-
-
 @traceable
 def to_float(ids: Value) -> Value:
     """Cast ids to floating point."""
@@ -164,6 +166,11 @@ def row_sum(x: Value) -> Value:
 
 
 @traceable
+def softmax(x: Value) -> Value:
+    """The softmax of each row."""
+    return apply(ops.Softmax(), [check_dense(x)], x.rows, x.width)
+
+
 def concat(parts: Sequence[Value]) -> Value:
     """Concatenate along the columns."""
     rows = parts[0].rows

@@ -19,7 +19,7 @@ def selected(ids: Value, values: Value, width: int, *, shows_columns: bool) -> V
         widths = _widths(values)
         first = ragged.gather(widths, fn.constant(np.int32(0), spans.rows))
         message = "needs every row of a batch to select the same number of columns"
-        same = asserts.assert_in_range(fn.binary("subtract", widths, first), message, 0, 0)
+        same = asserts.assert_in_range(fn.sub(widths, first), message, 0, 0)
         values = asserts.with_dependency(same, values)
     return apply(ops.SelectedColumns(shows_columns), [ids, values], spans.rows, width, Kind.SPARSE)
 
@@ -41,7 +41,7 @@ def _widths(entries: Value) -> Value:
 def _position(label: Value, x: Value, entries: Value) -> Value:
     """`label` as a column of the packed row."""
     label = fn.class_label(label, x)
-    margin = fn.binary("subtract", _widths(entries), fn.to_float(label))
+    margin = fn.sub(_widths(entries), fn.to_float(label))
     message = "needs its label to be below the number of selected columns"
     return asserts.with_dependency(asserts.assert_in_range(margin, message, 1), label)
 
@@ -72,11 +72,10 @@ def last_column(x: Value) -> Value:
     return ragged.gather(entries, ragged.span_ends(ragged.inner_spans(entries.rows), last=True))
 
 
-def cross_entropy(p: Value, label: Value) -> Value:
-    if not (entries := _entries(p)):
-        return fn.cross_entropy(p, label)
-    picked = ragged.gather(entries, _rows_of(entries, _position(label, p, entries)))
-    return fn.affine(fn.unary("log", picked), -1)
+def at_label(x: Value, label: Value) -> Value | None:
+    """x[label] for each row, or None if `x` is not a selection of columns."""
+    entries = _entries(x)
+    return entries and ragged.gather(entries, _rows_of(entries, _position(label, x, entries)))
 
 
 def topk_error(x: Value, label: Value, top_k: int) -> Value:

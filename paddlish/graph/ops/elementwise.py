@@ -3,27 +3,29 @@
 from dataclasses import dataclass
 
 from paddlish.graph.ir import Op
+from paddlish.kernels.formulas import Add, BinaryFormula, Multiply, UnaryFormula
 
 
 @dataclass(frozen=True)
 class Unary(Op):
-    """x -> f(x, p, q), for an entry of `kernels.formulas.UNARY`."""
+    """x -> formula(x)."""
 
-    formula: str
-    p: float = 0.0
-    q: float = 0.0
+    formula: UnaryFormula
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class Binary(Op):
-    """a, b -> f(a, b), for an entry of `kernels.formulas.BINARY`.
+    """a, b -> formula(a, b).
 
     An operand with one column, or with one fixed row, is broadcast.
     """
 
-    formula: str
+    formula: BinaryFormula
     is_per_sample = True
+
+
+ADD, MULTIPLY = Binary(Add()), Binary(Multiply())
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Constants,
     Formula,
     Lanes,
     Part,
@@ -69,37 +70,52 @@ def cast(part: Part, y: Array, x: Array) -> None:
 
 
 @kernel
-def unary(part: Part, formula: Formula, y: Array, x: Array, p: float, q: float) -> None:
+def unary(part: Part, formula: Formula, constants: Constants, y: Array, x: Array) -> None:
     for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
-            y[i, j] = formula(x[i, j], p, q)
+            y[i, j] = formula(constants, x[i, j])
 
 
 @kernel
 def unary_gradient(
-    part: Part, formula: Formula, dx: Array, add: bool, dy: Array, saved: Array, p: float, q: float
+    part: Part,
+    formula: Formula,
+    constants: Constants,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    saved: Array,
 ) -> None:
     for i in thread_range(part, len(dx)):
         for j in lanes(dx.shape[1]):
-            store_or_add(dx, i, j, formula(dy[i, j], saved[i, j], p, q), add)
+            store_or_add(dx, i, j, formula(constants, dy[i, j], saved[i, j]), add)
 
 
 @kernel
-def binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> None:
+def binary(
+    part: Part, formula: Formula, constants: Constants, y: Array, a: Array, b: Array
+) -> None:
     for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
-            y[i, j] = formula(_operand(a, i, j), _operand(b, i, j))
+            y[i, j] = formula(constants, _operand(a, i, j), _operand(b, i, j))
 
 
 @kernel
 def binary_gradient(
-    part: Part, derivative: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
+    part: Part,
+    derivative: Formula,
+    constants: Constants,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    a: Array,
+    b: Array,
 ) -> None:
     """dx = dy * derivative(a, b), summed along each row if dx has one column."""
     for i in thread_range(part, len(dy)):
         total = 0.0
         for j in lanes(dy.shape[1]):
-            term = dy[i, j] * derivative(_operand(a, i, j), _operand(b, i, j))
+            term = dy[i, j] * derivative(constants, _operand(a, i, j), _operand(b, i, j))
             if dx.shape[1] == 1:
                 total += where(lane_mask(j), term, 0.0)
             else:
@@ -118,38 +134,55 @@ def _flat_operand(x: Array, j: Lanes) -> Real:
 
 
 @kernel
-def flat_unary(part: Part, formula: Formula, y: Array, x: Array, p: float, q: float) -> None:
+def flat_unary(part: Part, formula: Formula, constants: Constants, y: Array, x: Array) -> None:
     start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in lanes(stop - start):
-        y[j + start] = formula(_flat_operand(x, j + start), p, q)
+        y[j + start] = formula(constants, _flat_operand(x, j + start))
 
 
 @kernel
 def flat_unary_gradient(
-    part: Part, formula: Formula, dx: Array, add: bool, dy: Array, saved: Array, p: float, q: float
+    part: Part,
+    formula: Formula,
+    constants: Constants,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    saved: Array,
 ) -> None:
     start, stop = thread_bounds(part, len(dx), CACHE_LINE)
     for j in lanes(stop - start):
         at = j + start
-        term = formula(_flat_operand(dy, at), _flat_operand(saved, at), p, q)
+        term = formula(constants, _flat_operand(dy, at), _flat_operand(saved, at))
         dx[at] = dx[at] + term if add else term
 
 
 @kernel
-def flat_binary(part: Part, formula: Formula, y: Array, a: Array, b: Array) -> None:
+def flat_binary(
+    part: Part, formula: Formula, constants: Constants, y: Array, a: Array, b: Array
+) -> None:
     start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in lanes(stop - start):
-        y[j + start] = formula(_flat_operand(a, j + start), _flat_operand(b, j + start))
+        y[j + start] = formula(constants, _flat_operand(a, j + start), _flat_operand(b, j + start))
 
 
 @kernel
 def flat_binary_gradient(
-    part: Part, derivative: Formula, dx: Array, add: bool, dy: Array, a: Array, b: Array
+    part: Part,
+    derivative: Formula,
+    constants: Constants,
+    dx: Array,
+    add: bool,
+    dy: Array,
+    a: Array,
+    b: Array,
 ) -> None:
     start, stop = thread_bounds(part, len(dx), CACHE_LINE)
     for j in lanes(stop - start):
         at = j + start
-        term = _flat_operand(dy, at) * derivative(_flat_operand(a, at), _flat_operand(b, at))
+        term = _flat_operand(dy, at) * derivative(
+            constants, _flat_operand(a, at), _flat_operand(b, at)
+        )
         dx[at] = dx[at] + term if add else term
 
 

@@ -7,6 +7,7 @@ from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
+from paddlish.kernels import formulas
 from paddlish.layers.activations import BaseActivation, LinearActivation, SoftmaxActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ExtraAttr, ParamAttr
@@ -110,11 +111,14 @@ class LayerBuilder:
     ) -> BaseActivation:
         """Check that it is an activation. None gives `default`."""
         what = f"{argument} of {self.output}"
-        return (
-            default()
-            if act is None
-            else arguments.instance_arg(act, BaseActivation, what, "an activation")
+        if act is None:
+            return default()
+        activation = arguments.instance_arg(act, BaseActivation, what, "an activation")
+        self.require(
+            hasattr(activation, "value") or not activation.is_elementwise,
+            f"cannot use {activation}, which defines neither value and backward, nor apply",
         )
+        return activation
 
     # Parameters
 
@@ -214,9 +218,9 @@ class LayerBuilder:
         def expand(*values: Value, **options: int) -> Value:
             computed = compute(*values, **options)
             total = fn.add(computed, fn.weight(bias)) if bias else computed
-            y = fn.dropout(fn.activation(activation.name, total), extra.drop_rate or 0)
+            y = fn.dropout(activation.apply(total), extra.drop_rate or 0)
             if extra.error_clipping_threshold:
-                y = fn.unary("clip_gradient", y, extra.error_clipping_threshold)
+                y = fn.unary(formulas.ClipGradient(extra.error_clipping_threshold), y)
             if y is not computed:
                 y.extras = computed.extras | {"before_activation": total}
             return y

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import labels, selected_columns
 from paddlish.graph.ir import Kind, Value
-from paddlish.layers.activations import SoftmaxActivation
+from paddlish.kernels import formulas, losses
+from paddlish.layers.activations import LogActivation, SoftmaxActivation, SquareActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
@@ -33,10 +34,17 @@ def clamped_logistic(z: Value, target: Value) -> Value:
 
     This is binary cross entropy with logits.
     """
-    return fn.binary("logistic", fn.unary("clamp_value", z, -LOGIT_LIMIT, LOGIT_LIMIT), target)
+    clamped = fn.unary(formulas.StraightThroughClamp(-LOGIT_LIMIT, LOGIT_LIMIT), z)
+    return fn.binary(losses.BinaryCrossEntropyWithLogits(), clamped, target)
 
 
-def _by_column(formula: str, x: Value, label: Value) -> Value:
+def _cross_entropy(p: Value, label: Value) -> Value:
+    if picked := selected_columns.at_label(p, label):
+        return fn.affine(LogActivation().apply(picked), -1)
+    return fn.cross_entropy(p, label)
+
+
+def _by_column(formula: formulas.BinaryFormula, x: Value, label: Value) -> Value:
     """The sum over the columns of a formula of the prediction and the label."""
     x = selected_columns.as_dense(x, label.width)
     return fn.row_sum(fn.binary(formula, x, labels.to_dense(label, x)))
@@ -57,7 +65,7 @@ def mse_cost(
 
     def compute(x: Value, target: Value) -> Value:
         fn.check_kind(target, Kind.DENSE, Kind.SPARSE, role="its label")
-        return _by_column("squared_error", x, target)
+        return _by_column(losses.SquaredError(), x, target)
 
     return layer.finish_cost(compute, weight=weight, attr=layer_attr)
 
@@ -78,9 +86,7 @@ def cross_entropy(
     The input holds probabilities, not logits. PyTorch: `nn.NLLLoss` of their logarithm.
     """
     layer = LayerBuilder("cross_entropy", name, input, label)
-    return layer.finish_cost(
-        selected_columns.cross_entropy, weight=weight, coeff=coeff, attr=layer_attr
-    )
+    return layer.finish_cost(_cross_entropy, weight=weight, coeff=coeff, attr=layer_attr)
 
 
 def classification_cost(
@@ -103,7 +109,7 @@ def classification_cost(
         isinstance(input.activation, SoftmaxActivation),
         f"needs an input with SoftmaxActivation(), but {input} has {input.activation}",
     )
-    cost = layer.finish_cost(selected_columns.cross_entropy, weight=weight, attr=layer_attr)
+    cost = layer.finish_cost(_cross_entropy, weight=weight, attr=layer_attr)
     functions = arguments.as_list(evaluator)
     layer.require(
         all(map(inspect.isfunction, functions)),
@@ -134,9 +140,9 @@ def cross_entropy_with_selfnorm(
     alpha = layer.float_arg(softmax_selfnorm_alpha, "softmax_selfnorm_alpha")
 
     def compute(p: Value, target: Value) -> Value:
-        log_sum = fn.unary("log", selected_columns.row_sum(p))
-        penalty = fn.affine(fn.unary("square", log_sum), alpha)
-        return fn.add(selected_columns.cross_entropy(p, target), log_sum, penalty)
+        log_sum = LogActivation().apply(selected_columns.row_sum(p))
+        penalty = fn.affine(SquareActivation().apply(log_sum), alpha)
+        return fn.add(_cross_entropy(p, target), log_sum, penalty)
 
     return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
 
@@ -157,7 +163,9 @@ def multi_binary_label_cross_entropy(
     layer = LayerBuilder("multi_binary_label_cross_entropy", name, input, label)
 
     def compute(p: Value, target: Value) -> Value:
-        return _by_column("bernoulli", selected_columns.as_dense(p, label.size), target)
+        return _by_column(
+            losses.BinaryCrossEntropy(), selected_columns.as_dense(p, label.size), target
+        )
 
     return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
 
@@ -180,7 +188,7 @@ def huber_cost(
 
     def compute(x: Value, target: Value) -> Value:
         sign = fn.affine(labels.binary_label(target, fn.check_dense(x, 1)), 2, -1)
-        return fn.unary("huber", fn.mul(x, sign))
+        return fn.unary(losses.ModifiedHuber(), fn.mul(x, sign))
 
     return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
 
@@ -206,9 +214,7 @@ def rank_cost(
     )
 
     def compute(a: Value, b: Value, target: Value) -> Value:
-        difference = fn.binary(
-            "subtract", fn.check_dense(a, 1, "left"), fn.check_dense(b, 1, "right")
-        )
+        difference = fn.sub(fn.check_dense(a, 1, "left"), fn.check_dense(b, 1, "right"))
         return clamped_logistic(difference, labels.binary_label(target, difference))
 
     return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)

@@ -85,6 +85,6 @@ def warp_ctc_layer(
     )
 
     def compute(x: Value, ids: Value) -> Value:
-        return _ctc(fn.activation("softmax", fn.check_dense(x, classes)), ids, blank, norm_by_times)
+        return _ctc(fn.softmax(fn.check_dense(x, classes)), ids, blank, norm_by_times)
 
     return layer.finish_cost(compute, attr=layer_attr)

@@ -10,7 +10,14 @@ from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import asserts, labels, ragged, sampled_softmax
 from paddlish.graph.ir import Value
-from paddlish.layers.activations import SigmoidActivation
+from paddlish.kernels import formulas, losses
+from paddlish.layers.activations import (
+    BaseActivation,
+    ExpActivation,
+    LogActivation,
+    SigmoidActivation,
+    SoftReluActivation,
+)
 from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, LayerAttr, LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.core.parameters import DEFAULT_STD
@@ -81,7 +88,7 @@ def nce_layer(
     num_negatives = layer.int_arg(num_neg_samples, "num_neg_samples")
     activation = layer.activation_arg(act, SigmoidActivation)
     layer.require(
-        "softmax" not in activation.name, f"scores each class alone, so it cannot use {activation}"
+        activation.is_elementwise, f"scores each class alone, so it cannot use {activation}"
     )
     noise = None if neg_distribution is None else _distribution(layer, neg_distribution, classes)
     tables = layer.create_weights([(classes, x.size) for x in inputs], None, DEFAULT_STD)
@@ -95,14 +102,16 @@ def nce_layer(
         ids, is_true = sampled_softmax.negative_sample(
             true_ids, spans, num_negatives, classes, noise
         )
-        log_score = _log_of(activation.name, sampled_softmax.sampled_logits(ids, xs, tables, bias))
+        log_score = _log_of(activation, sampled_softmax.sampled_logits(ids, xs, tables, bias))
         if noise is None:
             log_odds = fn.affine(log_score, 1, -math.log(num_negatives / classes))
         else:
             log_noise = fn.constant(np.log(np.maximum(num_negatives * noise, _TINY))[:, None])
-            log_odds = fn.binary("subtract", log_score, ragged.gather(log_noise, ids))
+            log_odds = fn.sub(log_score, ragged.gather(log_noise, ids))
         return fn.segment_reduce(
-            fn.binary("logistic", log_odds, is_true), ragged.inner_spans(ids.rows), "sum"
+            fn.binary(losses.BinaryCrossEntropyWithLogits(), log_odds, is_true),
+            ragged.inner_spans(ids.rows),
+            "sum",
         )
 
     return layer.finish_cost(compute, weight=weight, attr=layer_attr)
@@ -125,16 +134,15 @@ def _distribution(layer: LayerBuilder, given: Sequence[float], classes: int) -> 
     return probabilities / total
 
 
-def _log_of(activation: str, z: Value) -> Value:
+def _log_of(activation: BaseActivation, z: Value) -> Value:
     """ln(activation(z)). For exp and sigmoid it avoids the score itself, which could overflow."""
-    if activation == "exp":
+    if activation == ExpActivation():
         return z
-    if activation == "sigmoid":
-        return fn.affine(fn.unary("softrelu", fn.affine(z, -1)), -1)
-    score = fn.activation(activation, z)
+    if activation == SigmoidActivation():
+        return fn.affine(SoftReluActivation().apply(fn.affine(z, -1)), -1)
+    score = activation.apply(z)
     positive = asserts.assert_in_range(
         score, "got a negative score; choose an act that gives none", 0
     )
-    return fn.unary(
-        "log", fn.unary("clamp_value", asserts.with_dependency(positive, score), _TINY, math.inf)
-    )
+    checked = asserts.with_dependency(positive, score)
+    return LogActivation().apply(fn.unary(formulas.StraightThroughClamp(_TINY, math.inf), checked))

@@ -9,6 +9,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import asserts, bmm, ragged
 from paddlish.graph.ir import Rows, Value, apply
+from paddlish.kernels import formulas
 from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
@@ -94,7 +95,7 @@ def power_layer(
     layer = LayerBuilder("power_layer", name, input)
     _add_weight_input(layer, weight)
     return _finish(
-        layer, input.size, partial(fn.binary, "power"), layer_attr, keep_image_shape=True
+        layer, input.size, partial(fn.binary, formulas.Power()), layer_attr, keep_image_shape=True
     )
 
 
@@ -134,7 +135,7 @@ def sum_to_one_norm_layer(
         positive = asserts.assert_in_range(
             total, "got a row whose sum is not positive", asserts.ABOVE_ZERO
         )
-        return fn.binary("divide", x, asserts.with_dependency(positive, total))
+        return fn.div(x, asserts.with_dependency(positive, total))
 
     return _finish(layer, input.size, compute, layer_attr, keep_image_shape=True)
 

@@ -4,7 +4,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import bmm, ragged, sampled_softmax, selected_columns
 from paddlish.graph.ir import Kind, Value, apply
-from paddlish.layers.activations import SequenceSoftmaxActivation, TanhActivation
+from paddlish.layers.activations import SoftmaxActivation, TanhActivation
 from paddlish.layers.core.layer_builder import (
     Act,
     Attr,
@@ -98,21 +98,21 @@ def selective_fc_layer(
             size, every_column, bias=bias, act=activation, attr=layer_attr, keep_image_shape=False
         )
 
+    is_softmax = activation == SoftmaxActivation()
+
     def some_columns(*values: Value) -> Value:
         *xs, chosen = values
         fn.check_kind(chosen, Kind.SPARSE, role="its select")
         fn.check_ids_below(ragged.sparse_parts(chosen)[0], size, "the size of the layer")
         ids, _ = ragged.sparse_parts(ragged.align(chosen, xs[0].rows, "its input and its select"))
         z = sampled_softmax.sampled_logits(ids, xs, weights, bias)
-        if activation.name == "softmax":
+        if is_softmax:
             y = apply(ops.SegmentSoftmax(), [z, ids.rows.spans], z.rows, 1)
         else:
-            y = fn.activation(activation.name, z)
+            y = activation.apply(z)
         return selected_columns.selected(ids, y, size, shows_columns=bool(pass_generation))
 
-    layer.require(
-        not isinstance(activation, SequenceSoftmaxActivation), f"cannot select with {activation}"
-    )
+    layer.require(is_softmax or activation.is_elementwise, f"cannot select with {activation}")
     output = layer.finish(size, some_columns, attr=layer_attr, keep_image_shape=False)
     layer.require(
         not (layer_attr and (layer_attr.drop_rate or layer_attr.error_clipping_threshold)),

@@ -9,6 +9,7 @@ from paddlish.graph.functional.embedding import Combiner, embedding
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
 from paddlish.graph.settings import EmbeddingMode
+from paddlish.kernels import formulas
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Attr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
@@ -69,7 +70,7 @@ def table_lookup(
     def lookup(x: Value, **options: Any) -> Value:
         rows = embedding(fn.weight(table), x, **options)
         return (
-            fn.unary("mute", rows)
+            fn.unary(formulas.StraightThroughZero(), rows)
             if builder.table_modes.get(table.name) == "backward_pass_only"
             else rows
         )

@@ -11,6 +11,8 @@ from paddlish.graph import functional as fn
 from paddlish.graph.functional import labels, ragged, selected_columns
 from paddlish.graph.ir import Kind, Value
 from paddlish.graph.model import Evaluator, MetricSpec
+from paddlish.kernels.formulas import Greater, GreaterEqual
+from paddlish.kernels.losses import SquaredError
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
@@ -72,12 +74,12 @@ def _is_single_label(x: Value, label: Value) -> bool:
 def _binarize(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
     """For each column on its own: 1 if it is predicted, and 1 if it is true."""
     if label.kind is Kind.IDS:
-        return fn.unary("above", x, threshold), labels.binary_label(label, x)
+        return fn.unary(Greater(threshold), x), labels.binary_label(label, x)
     x = selected_columns.as_dense(x, label.width)
     truth = labels.to_dense(label, x)
     if label.kind is Kind.SPARSE:
-        return fn.unary("reaches", x, threshold), fn.unary("above", truth, THRESHOLD)
-    return fn.unary("above", x, threshold), fn.unary("above", truth, threshold)
+        return fn.unary(GreaterEqual(threshold), x), fn.unary(Greater(THRESHOLD), truth)
+    return fn.unary(Greater(threshold), x), fn.unary(Greater(threshold), truth)
 
 
 def classification_errors(x: Value, label: Value, top_k: int, threshold: float) -> Value:
@@ -86,7 +88,7 @@ def classification_errors(x: Value, label: Value, top_k: int, threshold: float) 
         return selected_columns.topk_error(x, label, top_k)
     if top_k > 1:
         raise ConfigError("takes a top_k only for an id label and an input of several columns")
-    wrong = fn.row_sum(fn.binary("squared_error", *_binarize(x, label, threshold)))
+    wrong = fn.row_sum(fn.binary(SquaredError(), *_binarize(x, label, threshold)))
     return fn.affine(wrong, 1 / label.width) if label.kind is Kind.SPARSE else wrong
 
 

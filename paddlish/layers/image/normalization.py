@@ -7,7 +7,13 @@ from paddlish.graph.functional import image as images
 from paddlish.graph.functional.image import UNIT_AXIS
 from paddlish.graph.ir import Value, apply
 from paddlish.graph.ops import ConvAxis
-from paddlish.layers.activations import ReluActivation
+from paddlish.kernels import formulas
+from paddlish.layers.activations import (
+    ExpActivation,
+    LogActivation,
+    ReluActivation,
+    SquareActivation,
+)
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
@@ -89,9 +95,9 @@ def img_cmrnorm_layer(
     nearest = images.unweighted_axis(map(channel_axis.pixels, range(image.channels)))
 
     def compute(x: Value) -> Value:
-        sums = images.window_sum(fn.unary("square", x), nearest, UNIT_AXIS, image.pixels)
-        logarithm = fn.unary("log", fn.affine(sums, slope, 1))
-        return fn.mul(x, fn.unary("exp", fn.affine(logarithm, exponent)))
+        sums = images.window_sum(SquareActivation().apply(x), nearest, UNIT_AXIS, image.pixels)
+        logarithm = LogActivation().apply(fn.affine(sums, slope, 1))
+        return fn.mul(x, ExpActivation().apply(fn.affine(logarithm, exponent)))
 
     return finish_image(layer, image, compute, attr=layer_attr)
 
@@ -109,8 +115,8 @@ def cross_channel_norm_layer(
 
     def compute(x: Value) -> Value:
         pixels = ragged.split_rows(images.to_channels_last(x, image.channels), image.channels)
-        lengths = fn.unary("sqrt", fn.affine(bmm.batched_matvec(pixels, pixels), 1, TINY))
-        y = fn.mul(fn.binary("divide", pixels, lengths), fn.weight(w))
+        lengths = fn.unary(formulas.Sqrt(), fn.affine(bmm.batched_matvec(pixels, pixels), 1, TINY))
+        y = fn.mul(fn.div(pixels, lengths), fn.weight(w))
         return images.to_channels_first(apply(ops.Reshape(), [y], x.rows, x.width), image.channels)
 
     return finish_image(layer, image, compute)

@@ -29,20 +29,21 @@ __all__ = [
     "recurrent_layer",
 ]
 
-RNN_ACTIVATIONS = ("tanh", "sigmoid", "relu", "linear")
+
+def _rnn_activations(
+    layer: LayerBuilder, **acts: tuple[Act, type[BaseActivation]]
+) -> list[BaseActivation]:
+    chosen = {
+        name: layer.activation_arg(act, default, name) for name, (act, default) in acts.items()
+    }
+    for name, act in chosen.items():
+        layer.require(act.is_elementwise, f"needs {name} to be elementwise, got {act}")
+    return list(chosen.values())
 
 
-def _rnn_activations(layer: LayerBuilder, **acts: tuple[Act, type[BaseActivation]]) -> list[str]:
-    names = [
-        layer.activation_arg(act, default, argument).name
-        for argument, (act, default) in acts.items()
-    ]
-    for argument, name in zip(acts, names, strict=True):
-        layer.require(
-            name in RNN_ACTIVATIONS,
-            f"needs {argument} to be tanh, sigmoid, relu or linear, got {name}",
-        )
-    return names
+def _can_fuse(acts: list[BaseActivation]) -> bool:
+    """The fused cells save only their activations' outputs for the backward pass."""
+    return all(act.saves != "x" for act in acts)
 
 
 def state_size(consumer: object, input: LayerOutput, size: int | None, gates: int) -> int:
@@ -104,7 +105,7 @@ def recurrent_layer(
 
     def step(loop: Loop, x: Value) -> Value:
         h_prev = loops.previous(loop, size)
-        h = fn.activation(activation.name, fn.add(x, fn.matmul(h_prev, fn.weight(w))))
+        h = activation.apply(fn.add(x, fn.matmul(h_prev, fn.weight(w))))
         loops.set_source(h_prev, h)
         return h
 
@@ -114,9 +115,22 @@ def recurrent_layer(
     return layer.output
 
 
-def _lstm_cell(z: Value, c_prev: Value, peepholes: Value | None, acts: list[str]) -> list[Value]:
-    node = Node(ops.LstmCell(*acts), [z, ragged.align(c_prev, z.rows), peepholes])
-    return [node.add_output(z.rows, c_prev.width) for _ in ("output", "cell")]
+def _lstm_cell(
+    z: Value, c_prev: Value, peepholes: Value | None, acts: list[BaseActivation]
+) -> list[Value]:
+    size, c_prev = c_prev.width, ragged.align(c_prev, z.rows)
+    if _can_fuse(acts):
+        node = Node(ops.LstmCell(*acts), [z, c_prev, peepholes])
+        return [node.add_output(z.rows, size) for _ in ("output", "cell")]
+    act, gate_act, state_act = acts
+
+    def gate(number: int, cell: Value) -> Value:
+        peephole = peepholes and fn.mul(cell, fn.slice_columns(peepholes, number * size, size))
+        return gate_act.apply(fn.add(fn.slice_columns(z, (number + 1) * size, size), peephole))
+
+    candidate = act.apply(fn.slice_columns(z, 0, size))
+    c = fn.add(fn.mul(candidate, gate(0, c_prev)), fn.mul(c_prev, gate(1, c_prev)))
+    return [fn.mul(gate(2, c), state_act.apply(c)), c]
 
 
 def lstmemory(
@@ -218,18 +232,24 @@ def get_output_layer(
     return layer.finish(input.size, lambda h: h.extras["state"], attr=layer_attr)
 
 
-def _gru_step(x: Value, h_prev: Value, w: Parameter, acts: list[str]) -> Value:
+def _gru_step(x: Value, h_prev: Value, w: Parameter, acts: list[BaseActivation]) -> Value:
     """The weight holds the gates' matrix and then the candidate's."""
     size, (act, gate_act) = h_prev.width, acts
     gate_weight = fn.reshape(fn.weight(w), size, 2 * size)
     candidate_weight = fn.reshape(fn.weight(w), size, size, 2 * size * size)
     gates = fn.add(fn.slice_columns(x, 0, 2 * size), fn.matmul(h_prev, gate_weight))
-    node = Node(ops.GruGates(gate_act), [gates, h_prev])
-    update, reset_state = (node.add_output(x.rows, size) for _ in range(2))
+    if _can_fuse([gate_act]):
+        node = Node(ops.GruGates(gate_act), [gates, h_prev])
+        update, reset_state = (node.add_output(x.rows, size) for _ in range(2))
+    else:
+        update, reset = (gate_act.apply(fn.slice_columns(gates, at, size)) for at in (0, size))
+        reset_state = fn.mul(reset, h_prev)
     candidate = fn.add(
         fn.slice_columns(x, 2 * size, size), fn.matmul(reset_state, candidate_weight)
     )
-    return apply(ops.GruOutput(act), [candidate, update, h_prev], x.rows, size)
+    if _can_fuse([act]):
+        return apply(ops.GruOutput(act), [candidate, update, h_prev], x.rows, size)
+    return fn.add(h_prev, fn.mul(update, fn.sub(act.apply(candidate), h_prev)))
 
 
 def grumemory(

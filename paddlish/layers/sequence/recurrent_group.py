@@ -299,7 +299,7 @@ def memory(
     boots = [boot for boot in (boot_layer, bias, first_id) if boot is not None]
     layer.require(len(boots) <= 1, "takes just one of boot_layer, boot_bias and boot_with_const_id")
     layer.require(
-        bool(bias) or activation.name == "linear", "has a boot_bias_active_type but no boot_bias"
+        bool(bias) or activation.is_identity, "has a boot_bias_active_type but no boot_bias"
     )
     layer.require(not is_seq or boot_layer is not None, "needs a boot_layer, since is_seq is set")
     layer.inputs.append(group.loop_layer.output)
@@ -319,7 +319,7 @@ def memory(
         loop = loop_of(loop_value)
         if bias:
             row_zero = fn.constant(np.int32(0), loop.samples)
-            boot = ragged.gather(fn.activation(activation.name, fn.weight(bias)), row_zero)
+            boot = ragged.gather(activation.apply(fn.weight(bias)), row_zero)
         if boot and boot.kind is Kind.IDS:
             fn.check_ids_below(boot, size, "the memory's size", role="its boot_layer")
         elif boot:

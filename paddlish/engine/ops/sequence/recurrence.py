@@ -17,7 +17,6 @@ from paddlish.jit.language import BlockSize
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu import elementwise, gather_scatter, ragged
 from paddlish.kernels.cpu.sequence import rnn_cells
-from paddlish.kernels.formulas import UNARY
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT
 
@@ -158,7 +157,9 @@ def lstm_cell_forward(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
     gates = emit.save_for_backward(node, lambda: emit.empty_like(z))
     emit.call(
         rnn_cells.lstm_cell,
-        *(UNARY[name].value for name in (op.act, op.gate_act, op.state_act)),
+        *op.act.bound("value"),
+        *op.gate_act.bound("value"),
+        *op.state_act.bound("value"),
         *map(emit.write, node.outputs),
         gates,
         emit.read(z),
@@ -181,10 +182,10 @@ def lstm_cell_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Lstm
     )
     emit.call(
         rnn_cells.lstm_cell_gradient,
-        UNARY[op.act].backward,
-        UNARY[op.gate_act].backward,
-        UNARY[op.state_act].value,
-        UNARY[op.state_act].backward,
+        *op.act.bound("backward"),
+        *op.gate_act.bound("backward"),
+        type(op.state_act).value,
+        *op.state_act.bound("backward"),
         dz,
         lstm.sample_rows(emit, dinitial),
         dpeepholes and lstm.sample_rows(emit, dpeepholes),
@@ -211,7 +212,7 @@ def gru_gates_forward(emit: Emitter, node: Node, op: ops.GruGates) -> None:
     )
     emit.call(
         rnn_cells.gru_gates,
-        UNARY[op.gate_act].value,
+        *op.gate_act.bound("value"),
         *outputs,
         emit.read(z),
         emit.read(state),
@@ -226,7 +227,7 @@ def gru_gates_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.GruG
     dz = emit.empty_like(z)
     emit.call(
         rnn_cells.gru_gates_gradient,
-        UNARY[op.gate_act].backward,
+        *op.gate_act.bound("backward"),
         dz,
         *grads.output_buffer(state),
         *map(grads.of, node.outputs),
@@ -244,7 +245,7 @@ def gru_output_forward(emit: Emitter, node: Node, op: ops.GruOutput) -> None:
     )
     emit.call(
         rnn_cells.gru_output,
-        UNARY[op.act].value,
+        *op.act.bound("value"),
         y,
         candidate,
         z,
@@ -267,7 +268,7 @@ def gru_output_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Gru
     dy = grads.of(node.outputs[0])
     emit.call(
         rnn_cells.gru_output_gradient,
-        UNARY[op.act].backward,
+        *op.act.bound("backward"),
         dz,
         du,
         *grads.output_buffer(state),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from paddlish.graph.ir import BeamSearch, Loop, Op
+from paddlish.kernels.formulas import UnaryFormula
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,14 @@ class StoreState(Op):
 
 @dataclass(frozen=True)
 class LstmCell(Op):
-    """z, previous cell, [peepholes] -> output, cell."""
+    """z, previous cell, [peepholes] -> output, cell.
 
-    act: str
-    gate_act: str
-    state_act: str
+    In this and the GRU ops, no activation may need its input for the backward pass.
+    """
+
+    act: UnaryFormula
+    gate_act: UnaryFormula
+    state_act: UnaryFormula
     is_per_sample = True
 
 
@@ -56,7 +60,7 @@ class LstmStep(LstmCell):
 class GruGates(Op):
     """z of both gates, state -> the update gate, and the state times the reset gate."""
 
-    gate_act: str
+    gate_act: UnaryFormula
     is_per_sample = True
 
 
@@ -64,5 +68,5 @@ class GruGates(Op):
 class GruOutput(Op):
     """z, update gate, state -> state + update * (act(z) - state)."""
 
-    act: str
+    act: UnaryFormula
     is_per_sample = True

@@ -6,6 +6,7 @@ An LSTM's gates lie side by side as candidate, input, forget, output; a GRU's as
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Constants,
     Formula,
     Lanes,
     Part,
@@ -37,8 +38,11 @@ def _previous_cell(initial: Array, cells: Array, previous: Array, n: int, sample
 def lstm_cell(
     part: Part,
     act: Formula,
+    act_constants: Constants,
     gate_act: Formula,
+    gate_constants: Constants,
     state_act: Formula,
+    state_constants: Constants,
     h: Array,
     c: Array,
     gates: Array,
@@ -63,24 +67,27 @@ def lstm_cell(
             for j in blocks(size, block):
                 at = j + (gate + 1) * size
                 peephole_term = c_prev[j] * _peephole(peepholes, j + gate * size)
-                gates[n, at] = gate_act(z[n, at] + peephole_term, 0.0, 0.0)
+                gates[n, at] = gate_act(gate_constants, z[n, at] + peephole_term)
         for j in blocks(size, block):
-            gates[n, j] = a = act(z[n, j], 0.0, 0.0)
+            gates[n, j] = a = act(act_constants, z[n, j])
             c[n, j] = a * gates[n, j + size] + c_prev[j] * gates[n, j + 2 * size]
         for j in blocks(size, block):
             peephole_term = c[n, j] * _peephole(peepholes, j + 2 * size)
-            gates[n, j + 3 * size] = gate_act(z[n, j + 3 * size] + peephole_term, 0.0, 0.0)
+            gates[n, j + 3 * size] = gate_act(gate_constants, z[n, j + 3 * size] + peephole_term)
         for j in blocks(size, block):
-            h[n, j] = gates[n, j + 3 * size] * state_act(c[n, j], 0.0, 0.0)
+            h[n, j] = gates[n, j + 3 * size] * state_act(state_constants, c[n, j])
 
 
 @kernel
 def lstm_cell_gradient(
     part: Part,
     act_backward: Formula,
+    act_constants: Constants,
     gate_backward: Formula,
+    gate_constants: Constants,
     state_act: Formula,
     state_backward: Formula,
+    state_constants: Constants,
     dz: Array,
     dinitial: Array,
     dpeepholes: Array,
@@ -106,15 +113,17 @@ def lstm_cell_gradient(
         for j in lanes(size):
             a, i, f = gates[n, j], gates[n, j + size], gates[n, j + 2 * size]
             o, cell, c_old = gates[n, j + 3 * size], c[n, j], c_prev[j]
-            activated = state_act(cell, 0.0, 0.0)
-            dzo = gate_backward(dh[n, j] * activated, o, 0.0, 0.0)
+            activated = state_act(state_constants, cell)
+            dzo = gate_backward(gate_constants, dh[n, j] * activated, o)
             dcell = (
-                dc[n, j] + dinitial[sample, j] + state_backward(dh[n, j] * o, activated, 0.0, 0.0)
+                dc[n, j]
+                + dinitial[sample, j]
+                + state_backward(state_constants, dh[n, j] * o, activated)
             )
             dcell += dzo * _peephole(peepholes, j + 2 * size)
-            dzi = gate_backward(dcell * a, i, 0.0, 0.0)
-            dzf = gate_backward(dcell * c_old, f, 0.0, 0.0)
-            dz[n, j] = act_backward(dcell * i, a, 0.0, 0.0)
+            dzi = gate_backward(gate_constants, dcell * a, i)
+            dzf = gate_backward(gate_constants, dcell * c_old, f)
+            dz[n, j] = act_backward(act_constants, dcell * i, a)
             dz[n, j + size], dz[n, j + 2 * size], dz[n, j + 3 * size] = dzi, dzf, dzo
             through_gates = dzi * _peephole(peepholes, j) + dzf * _peephole(peepholes, j + size)
             dinitial[sample, j] = dcell * f + through_gates
@@ -126,14 +135,21 @@ def lstm_cell_gradient(
 
 @kernel
 def gru_gates(
-    part: Part, gate_act: Formula, u: Array, reset_state: Array, r: Array, z: Array, h: Array
+    part: Part,
+    gate_act: Formula,
+    gate_constants: Constants,
+    u: Array,
+    reset_state: Array,
+    r: Array,
+    z: Array,
+    h: Array,
 ) -> None:
     """u, r = gate_act(z), and reset_state = r * h."""
     size = h.shape[1]
     for n in thread_range(part, len(h)):
         for j in lanes(size):
-            u[n, j] = gate_act(z[n, j], 0.0, 0.0)
-            r[n, j] = reset = gate_act(z[n, j + size], 0.0, 0.0)
+            u[n, j] = gate_act(gate_constants, z[n, j])
+            r[n, j] = reset = gate_act(gate_constants, z[n, j + size])
             reset_state[n, j] = reset * h[n, j]
 
 
@@ -141,6 +157,7 @@ def gru_gates(
 def gru_gates_gradient(
     part: Part,
     gate_backward: Formula,
+    gate_constants: Constants,
     dz: Array,
     dh: Array,
     add: bool,
@@ -154,19 +171,26 @@ def gru_gates_gradient(
     size = h.shape[1]
     for n in thread_range(part, len(h)):
         for j in lanes(size):
-            dz[n, j] = gate_backward(du[n, j], u[n, j], 0.0, 0.0)
-            dz[n, j + size] = gate_backward(dreset_state[n, j] * h[n, j], r[n, j], 0.0, 0.0)
+            dz[n, j] = gate_backward(gate_constants, du[n, j], u[n, j])
+            dz[n, j + size] = gate_backward(gate_constants, dreset_state[n, j] * h[n, j], r[n, j])
             store_or_add(dh, n, j, dreset_state[n, j] * r[n, j], add)
 
 
 @kernel
 def gru_output(
-    part: Part, act: Formula, y: Array, candidate: Array, z: Array, u: Array, h: Array
+    part: Part,
+    act: Formula,
+    act_constants: Constants,
+    y: Array,
+    candidate: Array,
+    z: Array,
+    u: Array,
+    h: Array,
 ) -> None:
     """y = h + u * (act(z) - h). `candidate` saves act(z)."""
     for n in thread_range(part, len(h)):
         for j in lanes(h.shape[1]):
-            candidate[n, j] = new = act(z[n, j], 0.0, 0.0)
+            candidate[n, j] = new = act(act_constants, z[n, j])
             y[n, j] = h[n, j] + u[n, j] * (new - h[n, j])
 
 
@@ -174,6 +198,7 @@ def gru_output(
 def gru_output_gradient(
     part: Part,
     act_backward: Formula,
+    act_constants: Constants,
     dz: Array,
     du: Array,
     dh: Array,
@@ -188,5 +213,5 @@ def gru_output_gradient(
         for j in lanes(h.shape[1]):
             gradient, new = dy[n, j], candidate[n, j]
             du[n, j] = gradient * (new - h[n, j])
-            dz[n, j] = act_backward(gradient * u[n, j], new, 0.0, 0.0)
+            dz[n, j] = act_backward(act_constants, gradient * u[n, j], new)
             store_or_add(dh, n, j, gradient * (1 - u[n, j]), add)

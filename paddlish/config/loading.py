@@ -1,19 +1,17 @@
 """Runs a config that is written in Python or in YAML."""
 
 import logging
-import random
 import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from paddlish.config import aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
+from paddlish.config.isolation import project_folders, project_state
 from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
+from paddlish.data.global_state import new_scope
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
@@ -23,8 +21,6 @@ from paddlish.providers.binding import Readers, SavedModel
 from paddlish.user_code import describe_exception, format_location, user_frames
 
 logger = logging.getLogger("paddlish")
-
-_CONFIG_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def load_config(
     except OSError as error:
         raise ConfigError(f"cannot read the config: {error.strerror}", str(path)) from error
 
-    folders = tuple(dict.fromkeys([Path.cwd(), path.absolute().parent]))
+    folders = project_folders(path)
     readers = Readers(folders, saved)
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
@@ -95,35 +91,9 @@ def importing_from(folders: Sequence[Path]) -> Iterator[None]:
                 sys.path.remove(entry)
 
 
-@contextmanager
-def isolated_config(config: str | Path) -> Iterator[None]:
-    """Isolate a config's global side effects from a process that may run another config next.
-
-    Configs and providers share `sys.path` and the global random generators, so such calls hold a
-    lock. Afterwards the generators are restored, and the modules imported from the working
-    directory or the config's folder are removed from `sys.modules`.
-    """
-    with _CONFIG_LOCK:
-        folders, modules = {Path.cwd(), Path(config).absolute().parent}, set(sys.modules)
-        python_state, numpy_state = random.getstate(), np.random.get_state()
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
-            new = set(sys.modules) - modules
-            project_modules = {
-                name for name in new if "." not in name and _is_module_in(folders, name)
-            }
-            for name in new:
-                if name.partition(".")[0] in project_modules:
-                    del sys.modules[name]
-
-
-def _is_module_in(folders: set[Path], module: str) -> bool:
-    spec = getattr(sys.modules[module], "__spec__", None)
-    locations = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return any(Path(location).parent in folders for location in locations if location)
+def isolated_config(config: str | Path) -> AbstractContextManager[None]:
+    """For a call that runs a config inside another program, or inside another config's run."""
+    return new_scope(project_state(Path(config)))
 
 
 @contextmanager

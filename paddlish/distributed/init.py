@@ -26,10 +26,14 @@ _SIMULTANEOUS_FAILURE_SECONDS = 0.3
 """How long to wait for a lower rank that fails at the same moment, as all do on a bad config."""
 _AWAIT_ABORT_SECONDS = 20.0
 """How long a rank waits for another to report the failure and abort."""
+_IN_USE = threading.Lock()
+"""Held by the job that uses the communicator. A second job's messages would mix with its own."""
 
 
 @contextmanager
 def init_process_group(options: JobOptions) -> Iterator[MpiProcessGroup]:
+    if _IN_USE.locked():
+        raise OptionError("a job that is started inside a cluster's job cannot have --local=false")
     comm = _init_with_timeout(options.rank_timeout)
     from paddlish.distributed.process_group import MpiProcessGroup
     from paddlish.distributed.progress_threads import heartbeat
@@ -37,6 +41,7 @@ def init_process_group(options: JobOptions) -> Iterator[MpiProcessGroup]:
     stop: Stopped | None = None
     try:
         with (
+            _IN_USE,
             _graceful_stop_handler(),
             heartbeat(
                 comm, options.rank_timeout, partial(_abort_on_timeout, comm, options.rank_timeout)

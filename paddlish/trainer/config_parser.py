@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddlish.config.loading import load_config
+from paddlish.config.loading import isolated_config, load_config
 from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
 
@@ -21,7 +21,8 @@ class TrainerConfig:
 
 def parse_config(trainer_config: str | Path, config_arg_str: str = "") -> TrainerConfig:
     """Run a config with no preset arguments. No provider is imported."""
-    return TrainerConfig(load_config(trainer_config, config_arg_str).model)
+    with isolated_config(trainer_config):
+        return TrainerConfig(load_config(trainer_config, config_arg_str).model)
 
 
 globals().update(PRELUDE)

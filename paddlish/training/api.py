@@ -12,6 +12,7 @@ import numpy as np
 
 from paddlish.config.arguments import format_config_args
 from paddlish.config.loading import isolated_config
+from paddlish.data.global_state import with_private_rng
 from paddlish.messages import nearest, show
 from paddlish.training.job_flags import JOB_FLAGS
 from paddlish.training.jobs.running import run_job
@@ -64,7 +65,7 @@ def train(
     for name in flags.keys() & JOB_FLAGS.keys():
         if options.job not in (jobs := JOB_FLAGS[name].jobs):
             raise OptionError(f"--{name} needs --job={' or --job='.join(jobs)}")
-    return run(options, callback, Progress())
+    return run(options, callback and with_private_rng(callback, options.seed), Progress())
 
 
 def run(options: JobOptions, callback: Callback | None, progress: Progress) -> Result:
@@ -72,7 +73,7 @@ def run(options: JobOptions, callback: Callback | None, progress: Progress) -> R
     recorder = _EventRecorder(progress, callback)
     with isolated_config(options.config):
         run_job(options, recorder)
-    return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
+        return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
 
 
 def _checked(name: str, value: Any) -> Any:

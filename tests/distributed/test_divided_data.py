@@ -6,6 +6,7 @@ import pytest
 
 from tests.command import run_command
 from tests.distributed import models
+from tests.scratch_project import Project
 
 FILES = ["0+3", "100+0", "200+17", "300+9", "400+0"]
 """The second rank gets no sample at all."""
@@ -52,3 +53,30 @@ classify(batch_norm_layer(fc_layer(x, 3)), pooling_layer(tokens))"""
     alone = models.train(run_command, tmp_path, "alone", *flags)
     models.assert_same_text(models.results(together), models.results(alone))
     models.assert_same_model(tmp_path / "together/latest", tmp_path / "alone/latest")
+
+
+TEACHING = """
+read = samples
+def samples(entry):
+    import paddlish, tempfile
+    with tempfile.TemporaryDirectory() as out:
+        saved = paddlish.train("teacher/config.py", save_dir=out, num_passes=1, local={}).latest
+        paddlish.load(saved, config="teacher/config.py").predict([[[1, 0, 1]]])
+    return read(entry)
+"""
+
+
+def test_each_ranks_provider_may_train_a_teacher_on_its_own(three, tmp_path):
+    (tmp_path / "teacher").mkdir()
+    teacher = Project(tmp_path / "teacher")
+    teacher.edit("config.py", '"reader"', '"teacher.reader"')
+    models.write(tmp_path, "classify(x)", train=FILES, test=None, shuffle=True)
+    provider = (tmp_path / "reader.py").read_text()
+    models.train(three.run, tmp_path, "alone")
+    (tmp_path / "reader.py").write_text(provider + TEACHING.format(True))
+    models.train(three.run, tmp_path, "taught")
+    assert teacher.files("../taught/latest") == teacher.files("../alone/latest")
+
+    (tmp_path / "reader.py").write_text(provider + TEACHING.format(False))
+    log = three.run(tmp_path, "train", "--config=config.py", status=1)
+    assert "inside a cluster's job cannot have --local=false" in log

@@ -19,10 +19,10 @@ import numpy as np
 from paddlish.data.chunks import BatchGroups, Chunk, concatenate, concatenate_if_fits, rechunk
 from paddlish.data.collate.blocks import block_chunks, blocks_of
 from paddlish.data.collate.collator import CollateOptions, Collator, limited_to_dim
+from paddlish.data.global_state import RngState
 from paddlish.data.loader.batching import Batcher, group_in_order
 from paddlish.data.loader.prefetch import (
     Prefetcher,
-    RngState,
     after_first_batch,
     prefetch_from_disk,
     single_result,

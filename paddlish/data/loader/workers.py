@@ -24,7 +24,7 @@ from paddlish.data.collate.blocks import blocks_of
 from paddlish.data.collate.errors import BadValueError
 from paddlish.data.collate.python import PythonCollator
 from paddlish.data.collate.validation import to_column
-from paddlish.data.loader.prefetch import RngState
+from paddlish.data.global_state import RngState
 from paddlish.data.loader.sample_stream import SampleStream
 from paddlish.data.shuffle.spill_file import spill_folder
 from paddlish.errors import DataError

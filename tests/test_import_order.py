@@ -28,7 +28,7 @@ ORDER = [
     "project",
     "cli",
 ]
-FOUNDATIONS = ["errors", "extras", "messages", "resources", "user_code", "__version__"]
+FOUNDATIONS = ["errors", "extras", "messages", "outputs", "resources", "user_code", "__version__"]
 # Folders that only gather public names under the paths that Paddle gave them.
 FACADES = ["trainer", "py_paddle", "utils"]
 

@@ -1,16 +1,15 @@
-"""Durable file I/O: checksums, fsync, and atomic replacement."""
+"""Durable file I/O: checksums, and folders that are synced to the disk."""
 
-import errno
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from paddlish.checkpoint.checksums import crc32_of_bytes, crc32_of_file
 from paddlish.errors import ModelFileError
+from paddlish.outputs import sync
 
 Bytes = bytes | memoryview
 
@@ -75,37 +74,6 @@ class SyncedFolder:
 
     def _start_sync(self, path: Path) -> None:
         self._syncs.append(self._pool.submit(sync, path))
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A temporary file that atomically replaces `path` once it is complete and synced."""
-    if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
-        with path.open("wb") as file:
-            yield file
-        return
-    target = path.resolve()
-    temp_path = target.with_name(f".unfinished-{os.urandom(4).hex()}")
-    with wrap_os_errors(f"cannot write {path}"):
-        try:
-            with temp_path.open("xb") as file:
-                yield file
-            sync(temp_path)
-            temp_path.replace(target)
-        finally:
-            temp_path.unlink(missing_ok=True)
-
-
-def sync(path: Path) -> None:
-    """Wait until a file's contents, or a folder's entries, are on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network mounts cannot sync.
-            raise
-    finally:
-        os.close(descriptor)
 
 
 def verify(path: Path, expected: Checksum) -> None:

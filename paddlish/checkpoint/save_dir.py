@@ -13,13 +13,14 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from paddlish.checkpoint.io import SyncedFolder, sync, wrap_os_errors
+from paddlish.checkpoint.io import SyncedFolder, wrap_os_errors
 from paddlish.checkpoint.locking import locked
 from paddlish.checkpoint.manifest import Origin, Position, read_manifest
 from paddlish.checkpoint.metrics_file import METRICS, TENSORBOARD, rewind
 from paddlish.checkpoint.model_folder import pass_folders
 from paddlish.checkpoint.state_file import STATE
 from paddlish.errors import ModelFileError
+from paddlish.outputs import sync
 
 logger = logging.getLogger("paddlish")
 

@@ -1,20 +1,14 @@
 """The commands that write a file about a model: `export` and `report`."""
 
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
 
-from paddlish.checkpoint.io import atomic_write
-from paddlish.checkpoint.manifest import MANIFEST, read_manifest
 from paddlish.cli.console import open_console
 from paddlish.cli.gflags import GflagsCommand
+from paddlish.cli.output_file import output_file
 from paddlish.cli.predict import model_options, open_model
-from paddlish.training.options import OptionError
 
 _EXPORT_EXAMPLES = """\b
 Examples:
@@ -36,21 +30,6 @@ _dictionary_option = click.option(
     metavar="FILE",
     help="Its words, one a line, in order of id.  [default: the model's vocabulary]",
 )
-
-
-@contextmanager
-def _open_output(output: str, sources: Sequence[str]) -> Iterator[BinaryIO]:
-    """Opens stdout, or a file that is replaced atomically. Refuses to overwrite an input."""
-    if output == "-":
-        yield sys.stdout.buffer
-        return
-    path = Path(output).resolve()
-    manifest = read_manifest(str(path.parent)) if path.is_file() else None
-    is_saved = manifest and path.name in (MANIFEST, *manifest.files)
-    if is_saved or any(path == Path(source).resolve() for source in sources if source):
-        raise click.UsageError(f"--output would overwrite {output}; name another file")
-    with atomic_write(Path(output)) as file:
-        yield file
 
 
 @click.command(cls=GflagsCommand, short_help="Write a model for others.", epilog=_EXPORT_EXAMPLES)
@@ -76,8 +55,8 @@ def export(file_format: str, output: str, **flags: Any) -> None:
         if flags[name] and file_format != wanted:
             raise click.UsageError(f"--{name} needs --format={wanted}")
     layers, table, dictionary = map(flags.pop, ("layer", "table", "dictionary"))
-    sources = [flags["model"], flags["config"], flags["labels"], dictionary]
-    with _open_output(output, sources) as file, open_model(**flags) as model:
+    kind, inputs = formats.KINDS[file_format], [flags["model"], dictionary]
+    with output_file(output, kind, inputs) as file, open_model(**flags) as model:
         if file_format == "onnx":
             formats.write_onnx(file, model, layers)
         elif file_format == "npz":
@@ -103,13 +82,10 @@ def report(folders: tuple[str, ...], output: str, table: str, dictionary: str) -
     A DIR is the --save_dir of a run, which may still be training, or a saved model.
     """
     from paddlish.checkpoint.metrics_file import METRICS
-    from paddlish.report.page import render_page  # Too slow to import for --help.
+    from paddlish.report.page import REPORT, render_page  # Too slow to import for --help.
 
-    sources = [*folders, *(os.path.join(folder, METRICS) for folder in folders), dictionary]
-    with _open_output(output, sources) as file, open_console(0, 1, quiet=True):
-        try:
-            file.write(render_page(folders, table, dictionary).encode(errors="replace"))
-        except OptionError as error:
-            raise click.UsageError(str(error)) from error
+    inputs = [os.path.join(folder, METRICS) for folder in folders]  # A new run's is still empty.
+    with output_file(output, REPORT, inputs) as file, open_console(0, 1, quiet=True):
+        file.write(render_page(folders, table, dictionary).encode(errors="replace"))
     if output != "-":
         click.echo(f"Wrote {output}", err=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from paddlish.cli.output_file import output_file
 from paddlish.training.options import JobOptions
 
 if TYPE_CHECKING:
@@ -54,10 +55,7 @@ def make_diagram(config: str, output: str, args: str) -> None:
     Recurrent groups are dashed clusters, memories are dashed edges, and outputs are bold. With -
     as OUT.dot the text goes to stdout. ARGS are written as for --config_args.
     """
-    from paddlish.report.diagram import diagram_of, graphviz
+    from paddlish.report.diagram import DIAGRAM, diagram_of, graphviz
 
-    if output.lower().endswith((".py", ".yaml", ".yml")):
-        raise click.UsageError(f"the diagram would overwrite {output}; name a .dot file")
-    text = graphviz(diagram_of(_load(config, args)))
-    with click.open_file(output, "wb") as file:
-        file.write(text.encode())
+    with output_file(output, DIAGRAM, [config]) as file:
+        file.write(graphviz(diagram_of(_load(config, args))).encode())

@@ -1,11 +1,8 @@
 """The commands that use a trained model: `predict` and `merge_model`."""
 
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -14,6 +11,7 @@ from paddlish.cli.console import open_console
 from paddlish.cli.flags import DEVICE_FLAGS, job_options
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.cli.importing import import_and_freeze
+from paddlish.cli.output_file import output_file
 from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError, available_cores
 
 if TYPE_CHECKING:
@@ -177,12 +175,10 @@ def merge_model(output: str, **model_flags: Any) -> None:
 
     It has no code and no training state, and `predict` needs nothing else.
     """
-    stdout = sys.stdout.buffer
-    with open_model(**model_flags) as model:
-        if output != "-":
-            model.save(output)
-            return
-        with TemporaryDirectory(prefix="paddlish-") as scratch:  # Writing an archive seeks.
-            model.save(path := Path(scratch, "model.zip"))
-            with path.open("rb") as file:
-                shutil.copyfileobj(file, stdout)
+    from paddlish.inference.archive import MERGED_MODEL  # Too slow to import for --help.
+
+    with (
+        output_file(output, MERGED_MODEL, [model_flags["model"]]) as file,
+        open_model(**model_flags) as model,
+    ):
+        model.saved.merge(file)

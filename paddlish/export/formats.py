@@ -1,9 +1,11 @@
 """Writes a saved model as ONNX, as NumPy arrays, or as word2vec text."""
 
 import json
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -13,10 +15,17 @@ from paddlish.errors import ConfigError
 from paddlish.export.embeddings import choose_table, embedding_tables
 from paddlish.extras import require_extra
 from paddlish.inference.api import TrainedModel
+from paddlish.inference.archive import member_names
 from paddlish.inference.heads import OutputHead
 from paddlish.inference.predictor import find_layer
 from paddlish.inference.saved_model import SavedModel
+from paddlish.outputs import HEAD_BYTES, OutputKind, starts_with
 from paddlish.training.options import OptionError
+
+_NUMBER = "%.9g"
+"""Nine digits round-trip a float32."""
+_NPZ_COMMENT = b"Parameters from paddlish"
+_AUTOMATIC_NAME = re.compile(r"_.+\.w(\d+|bias)\.npy")
 
 
 def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()) -> None:
@@ -44,13 +53,14 @@ def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()
 def write_npz(file: BinaryIO, saved: SavedModel) -> None:
     # `np.savez` would take a parameter called `file` or `allow_pickle` for its own argument.
     with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = _NPZ_COMMENT
         for name, values in saved.values.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, values)
 
 
 def write_word2vec(file: BinaryIO, saved: SavedModel, name: str = "", dictionary: str = "") -> None:
-    """A line with the shape, then a line for each token. Nine digits round-trip a float32."""
+    """A line with the shape, then a line for each token."""
     tables = embedding_tables(saved)
     candidates = [x.name for x in tables if x.is_embedding == tables[0].is_embedding]
     if not name and len(candidates) > 1:
@@ -68,6 +78,35 @@ def write_word2vec(file: BinaryIO, saved: SavedModel, name: str = "", dictionary
         )
     width = table.values.shape[1]
     file.write(f"{len(tokens)} {width}\n".encode())
-    template = "%s" + " %.9g" * width + "\n"
+    template = "%s" + f" {_NUMBER}" * width + "\n"
     for token, row in zip(tokens, table.values, strict=False):
         file.write((template % (token, *row.tolist())).encode(errors="surrogateescape"))
+
+
+def _is_exported_npz(file: BinaryIO) -> bool:
+    """Data sets are `.npz` files too. An export of version 0.1.0 is known by its names alone."""
+    names = member_names(file)
+    is_marked = bool(names) and zipfile.ZipFile(file).comment == _NPZ_COMMENT
+    return is_marked or any(map(_AUTOMATIC_NAME.fullmatch, names))
+
+
+def _is_exported_word2vec(file: BinaryIO) -> bool:
+    """Pretrained vectors have the same format, but not every digit of each float32."""
+    head = file.read(HEAD_BYTES).decode(errors="replace")
+    shape, *rows = head.split("\n")
+    numbers = [number for row in rows for number in row.split(" ")[1:]][:-1]  # It may be cut short.
+    with suppress(ValueError), np.errstate(over="ignore"):
+        return (
+            bool(re.fullmatch(r"\d+ \d+", shape))
+            and all(_NUMBER % np.float32(number) == number for number in numbers)
+            and any(len(number) > 9 for number in numbers)
+        )
+    return False
+
+
+KINDS = {
+    # The first two fields of the protobuf are the IR version and the producer's name.
+    "onnx": OutputKind("ONNX model from paddlish", starts_with(rb"(?s)\x08.\x12\x08paddlish")),
+    "npz": OutputKind("file of parameters from paddlish", _is_exported_npz, needs_seek=True),
+    "word2vec": OutputKind("file of vectors from paddlish", _is_exported_word2vec),
+}

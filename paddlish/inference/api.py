@@ -13,10 +13,12 @@ from paddlish.data.chunks import Samples
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
 from paddlish.inference import postprocess, preprocess
+from paddlish.inference.archive import MERGED_MODEL
 from paddlish.inference.heads import OutputHead, default_heads, slots_needed, upstream
 from paddlish.inference.predictor import Predictor, find_layer
 from paddlish.inference.saved_model import SavedModel, TypeSpecs, read_model
 from paddlish.messages import show
+from paddlish.outputs import open_output
 from paddlish.providers.formats.files import from_stream
 from paddlish.runtime.options import GpuOptions
 from paddlish.training.device import DeviceOptions, find_gpu
@@ -185,7 +187,8 @@ class TrainedModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, as `merge_model` does."""
-        self.saved.merge(path)
+        with open_output(path, MERGED_MODEL) as file:
+            self.saved.merge(file)
 
     def label_names(self, head: OutputHead) -> postprocess.Names:
         """The name of each id that `head` outputs, if known."""

@@ -7,42 +7,54 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from paddlish.checkpoint.io import PIECE_BYTES, atomic_write, wrap_os_errors
+from paddlish.checkpoint.io import PIECE_BYTES, wrap_os_errors
 from paddlish.checkpoint.parameter_file import Array, is_finite, parameter_bytes
 from paddlish.config import DESCRIPTION
 from paddlish.errors import ModelFileError
 from paddlish.graph.model import Parameter
+from paddlish.outputs import OutputKind
+from paddlish.providers.registry import PROVIDER_FILE
 from paddlish.runtime.buffers import aligned_empty
+
+NAMES_FILE = "labels.json"
+TEXTS = (DESCRIPTION, PROVIDER_FILE, NAMES_FILE)
 
 _PARAMETERS = "parameters/"
 _FILE_MODE = 0o100644 << 16
+_ZIP_ERRORS = (zipfile.BadZipFile, EOFError, ValueError, RuntimeError)
 
 
-def write_archive(path: Path, texts: Mapping[str, bytes], values: Mapping[str, Array]) -> None:
-    """Replaces `path` atomically. The same model always gives the same bytes."""
+def _is_merged_model(file: BinaryIO) -> bool:
+    names = member_names(file)
+    return DESCRIPTION in names and all(x in TEXTS or x.startswith(_PARAMETERS) for x in names)
+
+
+def member_names(file: BinaryIO) -> list[str]:
+    """Those of a ZIP archive, and none for any other file."""
+    with suppress(*_ZIP_ERRORS), zipfile.ZipFile(file) as archive:
+        return archive.namelist()
+    return []
+
+
+MERGED_MODEL = OutputKind("merged model", _is_merged_model, needs_seek=True)
+
+
+def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[str, Array]) -> None:
+    """The same model always gives the same bytes."""
     members = {name: iter([text]) for name, text in texts.items()} | {
         _PARAMETERS + name: parameter_bytes(name, array.size, [array])
         for name, array in values.items()
     }
-    if path.exists() and not (path.is_file() and _is_model_archive(path)):
-        raise ModelFileError(f"{path} exists and is no merged model, so it is left as it is")
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, pieces in members.items():
             info = zipfile.ZipInfo(name)
             info.external_attr = _FILE_MODE
             with archive.open(info, "w", force_zip64=True) as member:
                 member.writelines(pieces)
-
-
-def _is_model_archive(path: Path) -> bool:
-    """An empty file, as from `mktemp`, counts too: it is also safe to overwrite."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as file:
-        return DESCRIPTION in file.namelist()
-    return not path.stat().st_size
 
 
 class Archive:
@@ -82,5 +94,5 @@ def open_archive(path: str) -> Iterator[Archive]:
     try:
         with wrap_os_errors(f"cannot read {path}"), zipfile.ZipFile(path) as file:
             yield Archive(file, path)
-    except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError) as error:
+    except _ZIP_ERRORS as error:
         raise ModelFileError(f"{path} is damaged, or is no model from merge_model") from error

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from paddlish.data.provider import find_entries, find_provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType
-from paddlish.inference.archive import open_archive, write_archive
+from paddlish.inference.archive import NAMES_FILE, TEXTS, open_archive, write_archive
 from paddlish.inference.heads import default_heads, slots_needed
 from paddlish.messages import choices, show
 from paddlish.providers.reader import Reader
@@ -31,9 +32,6 @@ from paddlish.training.options import JobOptions, OptionError
 
 TypeSpecs = Mapping[str, InputType | str]
 """By data layer: a type, or a name such as `integer_value_sequence`, which takes its size."""
-
-_NAMES_FILE = "labels.json"
-_TEXTS = (DESCRIPTION, PROVIDER_FILE, _NAMES_FILE)
 
 _Texts = dict[str, bytes]
 _ReadValues = Callable[[Model], dict[str, Array]]
@@ -54,15 +52,15 @@ class SavedModel:
     def reader(self) -> Reader | None:
         return self.fitted.reader() if self.fitted else None
 
-    def merge(self, path: str | os.PathLike[str]) -> None:
+    def merge(self, file: BinaryIO) -> None:
         """Write the model as one file, which loads with no config."""
         model = replace(self.model, inputs=list(self.types))
         texts = {DESCRIPTION: describe(model, self.types).encode()}
         if self.fitted:
             texts[PROVIDER_FILE] = self.fitted.encoded
         if self.names:
-            texts[_NAMES_FILE] = json.dumps(self.names).encode()
-        write_archive(Path(path), texts, self.values)
+            texts[NAMES_FILE] = json.dumps(self.names).encode()
+        write_archive(file, texts, self.values)
 
 
 def read_model(
@@ -75,7 +73,7 @@ def read_model(
         if not config and DESCRIPTION not in texts:
             raise ModelFileError(_missing_description_message(path))
     model, types, fitted = None, dict[str, InputType](), None
-    names = _parse_names(texts.get(_NAMES_FILE, b"{}"), path)
+    names = _parse_names(texts.get(NAMES_FILE, b"{}"), path)
     if DESCRIPTION in texts:
         model, types = parse_description(texts[DESCRIPTION], os.path.join(path, DESCRIPTION))
     if PROVIDER_FILE in texts:
@@ -107,7 +105,7 @@ def _opened(path: str) -> Iterator[tuple[_Texts, _ReadValues]]:
     elif os.path.exists(path):
         with open_archive(path) as archive:
             yield (
-                {name: text for name in _TEXTS if (text := archive.text(name)) is not None},
+                {name: text for name in TEXTS if (text := archive.text(name)) is not None},
                 lambda model: {name: archive.values(x) for name, x in model.parameters.items()},
             )
     else:
@@ -147,7 +145,7 @@ def _parse_names(text: bytes, path: str) -> dict[str, list[str]]:
             isinstance(each, list) and set(map(type, each)) <= {str} for each in names.values()
         ):
             return dict(names)
-    raise ModelFileError(f"{path}: its {_NAMES_FILE} is damaged")
+    raise ModelFileError(f"{path}: its {NAMES_FILE} is damaged")
 
 
 def _missing_description_message(path: str) -> str:

@@ -1,5 +1,6 @@
 """A model as a graph of boxes and arrows, and its Graphviz (DOT) text."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -8,8 +9,11 @@ from paddlish.graph.model import Layer, Model
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.dense.mixed import MixedLayer
 from paddlish.layers.sequence.recurrent_group import Memory
+from paddlish.outputs import OutputKind, starts_with
 
 _GROUPS = ("recurrent_group", "beam_search")
+_HEAD = "digraph model {\n  node [shape=box];"
+DIAGRAM = OutputKind("diagram from paddlish", starts_with(re.escape(f"{_HEAD}\n  l0 [".encode())))
 
 
 @dataclass
@@ -103,7 +107,7 @@ def _box(layer: Layer, on_arrows: set[str]) -> Box:
 
 
 def graphviz(diagram: Diagram) -> str:
-    lines = ["digraph model {", "  node [shape=box];"]
+    lines = [_HEAD]
     lines += _cluster(list(enumerate(diagram.boxes)), 0)
     for arrow in diagram.arrows:
         style = [f'label="{_escaped(arrow.parameter)}"'] * bool(arrow.parameter)

@@ -1,6 +1,7 @@
 """Finds the runs and the model in some folders, and assembles the page."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +13,7 @@ from paddlish.config import DESCRIPTION
 from paddlish.errors import ModelFileError
 from paddlish.export.embeddings import choose_table, embedding_tables
 from paddlish.inference.saved_model import read_model
+from paddlish.outputs import OutputKind, starts_with
 from paddlish.report import curves, layout, weights
 from paddlish.report.diagram import diagram_of
 from paddlish.report.markup import Markup, tag
@@ -21,6 +23,7 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 """
+REPORT = OutputKind("report from paddlish", starts_with(re.escape(_HEAD.encode())))
 
 
 def render_page(folders: Sequence[str], table: str = "", dictionary: str = "") -> str:

@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddlish.errors import ConfigError
+from paddlish.outputs import OutputFile, OutputKind, starts_with
 
 if TYPE_CHECKING:
     from paddlish.training.forward import Output
+
+# The first line ends in `;`, unless it is longer than what is read of it.
+_PREDICTIONS = OutputKind("file of predictions", starts_with(rb"[-+.:; \deinfa]*(;\n|\Z)"))
 
 
 def format_predictions(outputs: Sequence[Output]) -> str:
@@ -41,23 +45,6 @@ def _format_rows(output: Output) -> list[str]:
     return [template % tuple(row) for row in matrix.tolist()]
 
 
-class PredictionFile:
-    """`rank-00000` in a folder. An earlier file stays until `publish` is first called."""
-
-    def __init__(self, folder: str, rank: int) -> None:
-        os.makedirs(folder, exist_ok=True)
-        self._path = Path(folder, f"rank-{rank:05d}")
-        self._temp_path = Path(folder, f".{self._path.name}.{os.getpid()}")
-        self._file = self._temp_path.open("w")
-
-    def write(self, text: str) -> None:
-        self._file.write(text)
-
-    def publish(self) -> None:
-        self._file.flush()
-        if self._temp_path.exists():
-            self._temp_path.replace(self._path)
-
-    def close(self) -> None:
-        self._temp_path.unlink(missing_ok=True)
-        self._file.close()
+def open_predictions(folder: str, rank: int) -> OutputFile:
+    os.makedirs(folder, exist_ok=True)
+    return OutputFile(Path(folder, f"rank-{rank:05d}"), _PREDICTIONS)

@@ -96,7 +96,7 @@ def test_a_dictionary_as_windows_saves_it(folder):
         ("--format=onnx --layer=pooler", 1, "did you mean 'pooled'"),
         ("--format=onnx --layer=words", 1, "it is an input"),
         ("--format=npz --layer=pooled", 2, "--layer needs --format=onnx"),
-        ("--format=word2vec --table=vectors", 2, "_vectors.w0"),
+        ("--format=word2vec --table=vectors --output=new.txt", 2, "_vectors.w0"),
         ("--format=npz --output=output/best/_topic.w0", 2, "would overwrite"),
         ("--format=npz --output=no/such/file", 1, "cannot write no/such/file"),
         ("--format=npz --output=demo", 1, "demo: Is a directory"),

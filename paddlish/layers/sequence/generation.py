@@ -1,7 +1,9 @@
 """Autoregressive generation by beam search, and the printer of its results."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import BeamSearch, Kind, Value
 from paddlish.graph.model import MetricSpec
+from paddlish.graph.settings import DataSource
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import check_layer
@@ -21,6 +24,7 @@ from paddlish.layers.dense.basic import maxid_layer
 from paddlish.layers.dense.embedding import embedding_layer
 from paddlish.layers.evaluators.basic import declare_evaluator
 from paddlish.layers.sequence.recurrent_group import Memory, StaticInput, StepScope, loop_of, memory
+from paddlish.outputs import OutputFile, OutputKind, starts_with
 
 __all__ = ["BaseGeneratedInput", "GeneratedInput", "beam_search", "seqtext_printer_evaluator"]
 
@@ -165,15 +169,16 @@ def _read_last_id(mem: Memory, bos_id: int) -> None:
 
 class _TextPrinter:
     def __init__(self, result_file: str, dict_file: str | None, delimited: bool) -> None:
-        self._path, self._dict_file, self._separator = (
-            Path(result_file),
-            dict_file,
-            " " if delimited else "",
-        )
+        self._path, self._dict_file = Path(result_file), dict_file
+        self._separator = " " if delimited else ""
         self._tokens: list[str] | None = None
-        self._mode = "w"
+        self._output: OutputFile | None = None
+        self._inputs: list[str | Path] = []
 
-    def prepare(self, config_folder: Path) -> None:
+    def prepare(self, config_folder: Path, sources: Sequence[DataSource | None]) -> None:
+        # Without spaces between the tokens, results look like lines of labelled text.
+        names = [name for x in sources if x for name in arguments.as_list(x.files)]
+        self._inputs = [Path(folder, str(name)) for folder in ("", config_folder) for name in names]
         if self._dict_file is None or self._tokens is not None:
             return
         path = Path(self._dict_file)
@@ -211,13 +216,25 @@ class _TextPrinter:
         text = "".join(
             f"{sample}{text}" for sample, text in zip(sample_ids[:, 0].tolist(), texts, strict=True)
         )
+        self._output = self._output or self._open()
+        self._output.write(text.encode(errors="surrogateescape"))
+
+    def publish(self) -> None:
+        """The results of an earlier run stay until this one has figures to log."""
+        if self._output:
+            self._output.publish()
+
+    def _open(self) -> OutputFile:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open(self._mode, encoding="utf-8", errors="surrogateescape") as file:
-                file.write(text)
         except OSError as error:
             raise DataError(f"cannot write {self._path}: {error.strerror}") from None
-        self._mode = "a"
+        sequence, beam = rf"-?\d+\t({self._separator}|\n)", r"0\t[^\t\n]+\t"
+        first_result = starts_with(rf"(-?\d+\n+)*({sequence}|(?<=\n){beam})".encode())
+        kind = OutputKind("result_file of a text printer", first_result)
+        output = OutputFile(self._path, kind, self._inputs)
+        weakref.finalize(self, output.close)
+        return output
 
 
 def seqtext_printer_evaluator(
@@ -235,10 +252,14 @@ def seqtext_printer_evaluator(
     is False.
     """
     printer = _TextPrinter(result_file, dict_file, delimited is None or bool(delimited))
-    config_folder = Path(current_builder().path).parent
+    builder = current_builder()
+
+    def report(name: str, _: None) -> str:
+        printer.publish()
+        return f"{name}=0"
 
     def expand(name: str, x: Value, sample_ids: Value | None = None) -> MetricSpec:
-        printer.prepare(config_folder)
+        printer.prepare(Path(builder.path).parent, [builder.train_data, builder.test_data])
         samples, scores = fn.check_kind(x, Kind.IDS).rows.root, x.extras.get("scores")
         numbers = ragged.index_op("row_numbers", [], samples, 1)
         if sample_ids:
@@ -262,7 +283,7 @@ def seqtext_printer_evaluator(
 
         more = ragged.inner_spans(nested) if nested else scores
         return MetricSpec(
-            lambda _: f"{name}=0",
+            partial(report, name),
             callback_inputs=[numbers, x, spans, *filter(None, [more])],
             callback=watch,
         )

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from paddlish.data.chunks import BatchGroup
+from paddlish.outputs import OutputFile
 from paddlish.runtime.executor import Executor
 from paddlish.training.evaluation import Tester
 from paddlish.training.jobs.context import Job
@@ -12,7 +13,7 @@ from paddlish.training.jobs.tested_models import tested_models
 from paddlish.training.logging.events import Event, metric_values
 from paddlish.training.logging.progress import mean_cost
 from paddlish.training.metrics import Metrics
-from paddlish.training.predictions import PredictionFile, format_predictions
+from paddlish.training.predictions import format_predictions, open_predictions
 from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
 
 logger = logging.getLogger("paddlish")
@@ -25,7 +26,7 @@ def run(job: Job, executor: Executor) -> None:
     with ExitStack() as stack:
         predictions = None
         if options.predict_output_dir and job.group.is_root:
-            predictions = PredictionFile(options.predict_output_dir, options.trainer_id)
+            predictions = open_predictions(options.predict_output_dir, options.trainer_id)
             stack.enter_context(closing(predictions))
         for pass_id, folder in tested_models(options):
             job.load(folder, values)
@@ -45,9 +46,7 @@ def run(job: Job, executor: Executor) -> None:
                 return
 
 
-def _evaluate(
-    job: Job, tester: Tester, pass_id: int, predictions: PredictionFile | None
-) -> Metrics:
+def _evaluate(job: Job, tester: Tester, pass_id: int, predictions: OutputFile | None) -> Metrics:
     data, log_period = job.data, job.options.log_period
     metrics = Metrics()
     tester.start()
@@ -70,12 +69,12 @@ def _evaluate(
 
 
 def _predict(
-    job: Job, tester: Tester, batches: BatchGroup, predictions: PredictionFile | None
+    job: Job, tester: Tester, batches: BatchGroup, predictions: OutputFile | None
 ) -> Metrics:
     total = Metrics()
     for metrics, outputs in tester.predict(batches):
         texts = job.group.gather(format_predictions(outputs))
         if predictions:
-            predictions.write("".join(texts))
+            predictions.write("".join(texts).encode())
         total += metrics
     return total

@@ -1,17 +1,32 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
+"""Every kernel compiles for real GPUs, and its PTX gives the CPU's results."""
 
-from tests.gpu import zoo
+import gc
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from tests.gpu import compiled, zoo
+
+pytestmark = pytest.mark.long_file
 
 
-def test_kernels_compile_for_sm_80_and_sm_90_and_their_ptx_gives_the_cpus_results():
-    environment = {name: x for name, x in os.environ.items() if name != "NUMBA_ENABLE_CUDASIM"}
-    command, root = (
-        [sys.executable, "-m", "tests.gpu.compiled", *zoo.MODELS],
-        Path(__file__).parents[2],
-    )
-    run = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout.split() == list(zoo.MODELS)
+@pytest.fixture(scope="module")
+def compiler():
+    """One process for all models, which have most of their kernels in common."""
+    spawn, seldom = multiprocessing.get_context("spawn"), (100_000,)
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        ProcessPoolExecutor(1, spawn, gc.set_threshold, seldom) as process,
+    ):
+        patch.delenv("NUMBA_ENABLE_CUDASIM", raising=False)
+        yield process
+
+
+def test_the_ptx_for_sm_80_gives_the_cpus_results(compiler):
+    compiler.submit(compiled.check_model, "sparse_updates", compiled.compiled_for_sm_80).result()
+
+
+@pytest.mark.parametrize("name", zoo.MODELS)
+def test_kernels_compile_for_sm_80_and_sm_90_and_give_the_cpus_results(name, compiler):
+    compiler.submit(compiled.check_model, name, compiled.compiled_for_both).result()

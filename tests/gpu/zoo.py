@@ -1,4 +1,7 @@
-"""Small models that together use every kernel, and the comparison of a GPU with the CPU."""
+"""Small models that together use every kernel, and the comparison of a GPU with the CPU.
+
+A model's test compiles the kernels that no earlier model has, so give each only a dozen or two.
+"""
 
 from dataclasses import dataclass, field
 
@@ -181,20 +184,40 @@ def search(topic):
     return beam_search(step, inputs, bos_id=0, eos_id=1, beam_size=2, max_length=3)
 
 
-@model(([1, 1], [1]), x=Input(dense_vector(2 * 4 * 5), 4, 5))
-def images(x):
-    small_step_settings()
+image_model = model(([1, 1], [1]), x=Input(dense_vector(2 * 4 * 5), 4, 5))
+
+
+def pooled_maps(x):
     maps = img_conv_layer(x, 3, 8, padding=1, groups=2, act=LINEAR)
-    pooled = img_pool_layer(batch_norm_layer(maps), 3, stride=2)
-    upsampled = img_conv_layer(pooled, 2, 2, stride=2, trans=True, act=TANH)
+    return img_pool_layer(batch_norm_layer(maps), 3, stride=2)
+
+
+@image_model
+def convolution_block(x):
+    small_step_settings()
+    return pooled_maps(x)
+
+
+@image_model
+def convolutions(x):
+    small_step_settings()
+    pooled = pooled_maps(x)
     own = conv_operator(x, fc_layer(x, 2 * 2 * 2 * 2), 2, 2, stride=2)
     return [
-        img_pool_layer(upsampled, 2, pool_type=AvgPooling()),
         mixed_layer(input=own),
         img_cmrnorm_layer(pooled, 3),
         img_conv_layer(pooled, 2, 2, shared_biases=False),
-        cross_channel_norm_layer(upsampled),
         img_conv_layer(pooled, 2, 8, groups=8),
+    ]
+
+
+@image_model
+def upsampling(x):
+    small_step_settings()
+    upsampled = img_conv_layer(pooled_maps(x), 2, 2, stride=2, trans=True, act=TANH)
+    return [
+        img_pool_layer(upsampled, 2, pool_type=AvgPooling()),
+        cross_channel_norm_layer(upsampled),
         pad_layer(upsampled, pad_h=[1, 0]),
     ]
 

@@ -1,6 +1,20 @@
+import gc
+
 import pytest
 
 from tests.scratch_project import Project
+
+
+def pytest_collection_modifyitems(items):
+    """A long file that started late would leave the other workers idle.
+
+    The rest keep their order, so that a folder's files follow each other and share its fixtures.
+    """
+    items.sort(key=lambda item: not item.get_closest_marker("long_file"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk through all the tests and their imports.
 
 
 @pytest.fixture

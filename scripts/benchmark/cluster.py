@@ -23,8 +23,8 @@ from typing import NamedTuple
 
 import numpy as np
 from catalogue import WORKLOADS
+from processes import HERE, FrameworkError, paddlish_command, pass_times, watch
 from run import prepare_missing
-from timing import HERE, FrameworkError, paddlish_command, watch
 
 ISOLATED = "PADDLISH_BENCHMARK_IS_ISOLATED"
 ADDRESSES = "10.0.0.1", "10.0.0.2"
@@ -52,9 +52,9 @@ main()
 """
 # A rank whose gradients all wait for the end of the backward pass.
 UNOVERLAPPED = """\
+from unittest.mock import patch
 from paddlish.cli.main import main
-from paddlish.distributed import gradient_buckets
-gradient_buckets.BUCKET_BYTES = 2**60
+patch("paddlish.distributed.gradient_buckets.BUCKET_BYTES", 2**60).start()
 main()
 """
 
@@ -127,10 +127,10 @@ def numbers(name: str, log: str) -> list[float]:
     return [float(x) for x in re.findall(rf"\b{name}=(\S+)", log)]
 
 
-def times_of(mark: str, log: str) -> list[float]:
-    """By the log's own clock, as a launcher may hold lines back."""
-    stamps = re.findall(rf"^I(\S+ \S+) .*\] +{mark}", log, re.MULTILINE)
-    return [datetime.strptime(stamp, "%Y%m%d %H:%M:%S.%f").timestamp() for stamp in stamps]
+def stamped(log: str) -> list[tuple[float, str]]:
+    """Each line with its time by the log's own clock, as a launcher may hold lines back."""
+    lines = re.findall(r"^I(\d+ \S+) (.*)", log, re.MULTILINE)
+    return [(datetime.strptime(at, "%Y%m%d %H:%M:%S.%f").timestamp(), line) for at, line in lines]
 
 
 def paddlish(script: str = "") -> list[str]:
@@ -152,14 +152,12 @@ def bytes_sent() -> int:
 
 
 def speed(bench: Bench) -> bool:
-    """A pass lasts from a test's line to the next pass's, and the fastest of four counts."""
+    """The fastest of four passes counts."""
     seconds = []
     for launcher, local in (paddlish(), True), (ranks(2), False):
         job = bench.job("lstm", "test_samples=128", num_passes=5, saving_period=5, local=local)
-        log = output([*launcher, *job])
-        ends, tests = (times_of(mark, log) for mark in ("Pass=", "Test samples="))
-        passes = np.subtract(ends[1:], tests[:-1])
-        print(f"Passes {'alone' if local else 'on two ranks'}: {passes.round(2)}")
+        passes = pass_times(stamped(output([*launcher, *job])))
+        print(f"Passes {'alone' if local else 'on two ranks'}: {np.round(passes, 2)}")
         seconds.append(min(passes))
     ratio = seconds[0] / seconds[1]
     print("lstm: {:.2f} s a pass alone, {:.2f} s on two ranks:".format(*seconds), end=" ")

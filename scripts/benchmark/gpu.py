@@ -14,8 +14,8 @@ from dataclasses import asdict
 from importlib import metadata
 
 import report
+from processes import HERE, FrameworkError, Trial, peer_versions
 from run import PASSES, prepare_missing, read_options
-from timing import HERE, FrameworkError, Trial, peer_versions
 
 from paddlish.errors import DeviceError
 from paddlish.runtime.cuda.driver import Driver

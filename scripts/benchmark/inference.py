@@ -15,10 +15,11 @@ from tempfile import TemporaryDirectory
 import microbench
 import numpy as np
 import serving
+import timing
 from catalogue import WORKLOADS
 from layers import random_values
+from processes import HERE
 from run import prepare_missing
-from timing import HERE
 
 from paddlish.config.arguments import format_config_args
 from paddlish.config.loading import load_config
@@ -67,7 +68,7 @@ def test(name: str, baseline: microbench.Peer, options) -> list[tuple[float, flo
     for threads in options.threads:
         with Executor(EngineOptions(threads)) as executor:
             work = partial(evaluate, Tester(model, network, values, executor))
-            ours.append(microbench.fastest(work, options.seconds))
+            ours.append(timing.fastest(work, options.seconds))
     theirs = baseline("testing", [name, str(data), changes], options.threads, options.seconds)
     return [(min(ours), theirs)]
 
@@ -82,8 +83,7 @@ def search(name: str, baseline: microbench.Peer, options) -> Iterator[tuple[floa
         ids = np.random.default_rng(0).integers(sizes["vocab"], size=(count, 1, sizes["length"]))
         predictors = (Predictor(model, values, types, threads=n) for n in options.threads)
         ours = [
-            microbench.fastest(partial(x.predict, ids.tolist()), options.seconds)
-            for x in predictors
+            timing.fastest(partial(x.predict, ids.tolist()), options.seconds) for x in predictors
         ]
         yield min(ours), baseline("searching", [sizes, count], options.threads, options.seconds)
 

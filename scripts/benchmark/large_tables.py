@@ -14,7 +14,15 @@ from pathlib import Path
 
 import numpy as np
 from catalogue import WORKLOADS
-from timing import FrameworkError, Run, Trial, interpreter, paddlish_command, peer_versions, watch
+from processes import (
+    FrameworkError,
+    Run,
+    Trial,
+    interpreter,
+    paddlish_command,
+    peer_versions,
+    watch,
+)
 
 from paddlish.kernels.optim.lazy import PERIOD
 

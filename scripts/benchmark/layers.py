@@ -13,6 +13,7 @@ from math import prod
 
 import microbench
 import numpy as np
+import timing
 from catalogue import parse_sizes
 from layer_rows import FORWARD_ROWS, ROWS, SIZES, Input, inputs_at
 
@@ -148,15 +149,21 @@ def seconds_of(
 
     A profile gives a recurrence one thread, and leaves out what an evaluator does in Python.
     """
-    total = microbench.fastest(partial(program.run, batch), seconds / 2)
-    profiles = (program.profile(batch) for _ in microbench.repeats(seconds / 2))
-    own = (sum(x.seconds for x in layers if not x.name.startswith(SCAFFOLD)) for layers in profiles)
-    return total if has_host_callback else min(total, *own)
+
+    def own_seconds() -> float:
+        return sum(x.seconds for x in program.profile(batch) if not x.name.startswith(SCAFFOLD))
+
+    total = timing.fastest(partial(program.run, batch), seconds / 2)
+    return total if has_host_callback else min(total, timing.best_of(own_seconds, seconds / 2))
+
+
+def inputs_of(row: str, sizes) -> dict[str, Input]:
+    _, *names = inspect.signature((ROWS | FORWARD_ROWS)[row]).parameters
+    return {name: inputs_at(sizes)[name.rstrip("23")] for name in names}
 
 
 def compare(row: str, sizes, baseline: microbench.Peer, options) -> tuple[float, float]:
-    _, *names = inspect.signature((ROWS | FORWARD_ROWS)[row]).parameters
-    inputs = {name: inputs_at(sizes)[name.rstrip("23")] for name in names}
+    inputs = inputs_of(row, sizes)
     network, ours = network_of(row, sizes, inputs), []
     batch, values = batch_of(network, list(inputs.values())), random_values(network.model)
     has_host_callback = any(measure.callback for measure in network.graph().metrics)

@@ -8,13 +8,13 @@ tables at the bandwidth of memory. A trainer that skips work can take less.
 
 import json
 import sys
-import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import samples
+import timing
 from catalogue import PHONEMES, TAGS, WORKLOADS, Sizes
 
 FORWARD_AND_BACKWARD, NO_INPUT_GRADIENT = 3, 2
@@ -79,14 +79,14 @@ def work_of(workload: str, data: samples.Columns, s: Sizes) -> Work:
 def rates(threads: int) -> Work:
     """What the machine does in a second. NumPy's matmul takes the threads that it is given."""
     square = np.ones((3072, 3072), np.float32)
-    gemm_seconds = min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+    gemm_seconds = timing.fastest(lambda: square @ square)
     arrays = np.ones((threads, 2, 2**26 // threads), np.float32)
     with ThreadPoolExecutor(threads) as pool:
 
         def add() -> None:
             list(pool.map(lambda pair: np.add(*pair, out=pair[0]), arrays))
 
-        add_seconds = min(timeit.repeat(add, number=1, repeat=8))
+        add_seconds = timing.fastest(add, seconds=0.3)
     return Work(round(len(square) ** 3 / gemm_seconds), round(1.5 * arrays.size / add_seconds))
 
 

@@ -1,22 +1,18 @@
-"""An A/B micro-benchmark harness: times paddlish and a baseline in turn, and prints the ratios."""
+"""What the micro-benchmarks share: their options, the baseline's process, and the table."""
 
 import argparse
 import json
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from typing import Any
 
-from timing import HERE, interpreter
+from processes import HERE, interpreter
 
-Work = Callable[[], object]
 Peer = Callable[..., float]
 """Takes a row's name and whatever its baseline needs, and gives the baseline's seconds."""
-
-MIN_REPEATS = 3
 
 
 def read_options(description: str, rows: Iterable[str], seconds: float, **others: Any) -> Any:
@@ -40,24 +36,6 @@ def read_options(description: str, rows: Iterable[str], seconds: float, **others
 
 def _numbers(text: str) -> list[int]:
     return [int(number) for number in text.split(",")]
-
-
-def repeats(seconds: float) -> Iterator[None]:
-    end, count = time.perf_counter() + seconds, 0
-    while count < MIN_REPEATS or time.perf_counter() < end:
-        yield
-        count += 1
-
-
-def timed(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def fastest(work: Work, seconds: float) -> float:
-    work()
-    return min(timed(work) for _ in repeats(seconds))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from timing import Run
+from processes import Run
 
 NAMES = {"paddlish": "paddlish", "torch": "PyTorch", "jax": "JAX"}
 METRICS: dict[str, Callable[[Run], str]] = {

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import report
 from catalogue import WORKLOADS, parse_sizes
-from timing import HERE, FrameworkError, Run, Trial, interpreter, peer_versions
+from processes import HERE, FrameworkError, Run, Trial, interpreter, peer_versions
 
 BASELINES = {"torch": set(WORKLOADS), "jax": set(WORKLOADS) - {"cnn", "lstm"}}
 PASSES = 3

@@ -10,10 +10,10 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import BinaryIO
 
-import microbench
 import numpy as np
 import onnxruntime
-from timing import HERE
+import timing
+from processes import HERE
 
 import paddlish
 from paddlish.export.formats import write_onnx
@@ -178,8 +178,8 @@ def compare(name: str, folder: Path, options) -> list[tuple[float, float] | None
     for threads in options.threads:
         model = paddlish.load(saved, threads=threads)
         ours, theirs = zip(*work_pairs(model, OnnxBaseline(model, threads), path, raw), strict=True)
-        their_times = [microbench.fastest(work, options.seconds) for work in theirs]
+        their_times = [timing.fastest(work, options.seconds) for work in theirs]
         del theirs  # The idle threads of a session spin.
-        times.append([[microbench.fastest(work, options.seconds) for work in ours], their_times])
+        times.append([[timing.fastest(work, options.seconds) for work in ours], their_times])
     pairs = list(zip(*np.min(times, 0), strict=True))
     return pairs + [None] * (len(COLUMNS) - len(pairs))

@@ -12,8 +12,8 @@ from dataclasses import asdict
 
 import report
 from catalogue import WORKLOADS
+from processes import peer_versions
 from run import comparison, prepare_missing, read_options
-from timing import peer_versions
 
 WIDTHS = ("embedding", "hidden", "hidden1", "hidden2", "filters1", "filters2")
 SHORT_PASS = {

@@ -6,13 +6,13 @@ from pathlib import Path
 
 PROGRAM = """
 from unittest.mock import Mock
-import gpu, timing
+import gpu, processes
 
 gpu.Driver, gpu.prepare_missing = Mock(), Mock()
 gpu.peer_versions = Mock(return_value={"torch": "2"})
 gpu.subprocess = Mock(call=Mock(return_value=0))
 seconds = {"paddlish": 1.0, "torch": 3.0}
-gpu.GpuTrial.run = lambda _, name, threads: timing.Run(threads, [seconds[name]], 9, 9, 0.1, 0)
+gpu.GpuTrial.run = lambda _, name, threads: processes.Run(threads, [seconds[name]], 9, 9, 0.1, 0)
 gpu.main()
 """
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace as Sizes
 
-import microbench
+import timing
 import torch
 import torch.nn.functional as F
 from baselines.batching import batches, load
@@ -14,7 +14,7 @@ from catalogue import sizes_of
 from torch import Tensor, nn
 
 
-def testing(workload: str, data: str, changes: dict[str, int]) -> microbench.Work:
+def testing(workload: str, data: str, changes: dict[str, int]) -> timing.Work:
     sizes = sizes_of(workload, changes)
     columns, baseline = load(workload, Path(data), "test", sizes), BASELINES[workload](sizes)
     baseline.initialize()
@@ -56,12 +56,12 @@ class Generator(nn.Module):
         return torch.stack(path[::-1], 2)
 
 
-def searching(sizes: dict[str, int], count: int) -> microbench.Work:
+def searching(sizes: dict[str, int], count: int) -> timing.Work:
     ids = torch.randint(sizes["vocab"], (count, sizes["length"]))
     return partial(Generator(Sizes(**sizes)), ids)
 
 
-def works_of(job: str, arguments: list) -> list[microbench.Work]:
+def works_of(job: str, arguments: list) -> list[timing.Work]:
     return [{"testing": testing, "searching": searching}[job](*arguments)]
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 
 import microbench
+import timing
 import torch
 from baselines.running import keep_freed_memory
 
 
-def serve(works_of: Callable[..., Iterable[microbench.Work]]) -> None:
+def serve(works_of: Callable[..., Iterable[timing.Work]]) -> None:
     """Reply with the fastest time of any variant of the work, at any of the thread counts."""
 
     def seconds_of(*request: object) -> float:
@@ -16,7 +17,7 @@ def serve(works_of: Callable[..., Iterable[microbench.Work]]) -> None:
         for work in works_of(*arguments):
             for count in threads:
                 torch.set_num_threads(count)
-                times.append(microbench.fastest(work, seconds))
+                times.append(timing.fastest(work, seconds))
         return min(times)
 
     keep_freed_memory()

@@ -1,6 +1,6 @@
 """Times the collation of an uncached provider beside merely iterating it.
 
-    python scripts/time_providers.py
+    python scripts/benchmark/collation.py
 
 Each provider makes every sample anew, about as cheaply as Python can: it slices an array or a list,
 or converts a slice. One that reads or computes anything makes collation matter less.
@@ -10,11 +10,11 @@ to copy as many numbers a megabyte at a time with no check, over the time to ite
 """
 
 import time
-import timeit
 from collections import deque
 from functools import partial
 
 import numpy as np
+import timing
 
 from paddlish.data.collate.collator import CollateOptions, Collator
 from paddlish.data.loader.sample_stream import SampleStream
@@ -103,36 +103,37 @@ def collate(process, slots):
     deque(Collator(slots, SampleStream([""], process), CollateOptions()).chunks(), maxlen=0)
 
 
-def copying(sample, count):
+def seconds(*works):
+    return timing.fastest_in_turn(*works, clock=time.thread_time)
+
+
+def copying(sample):
+    """The seconds a sample of a bulk copy."""
     block = np.array([sample] * max(1, (1 << 18) // sample.size))
     destination = np.empty(block.shape, np.float32 if block.dtype.kind == "f" else np.int32)
-    (each,) = seconds(lambda: [np.copyto(destination, block) for _ in range(10)]) / (
-        10 * len(block)
-    )
-    return each * count
+    (total,) = seconds(lambda: [np.copyto(destination, block) for _ in range(10)])
+    return total / (10 * len(block))
 
 
-def seconds(*works):
-    """The best of several repeats each."""
-    timers = [timeit.Timer(work, timer=time.thread_time) for work in works]
-    return np.min([[timer.timeit(1) for timer in timers] for _ in range(3)], axis=0)
+def row(title, input_type, make, count):
+    slots = [Slot("x", input_type, IDS), Slot("label", integer_value(10), 10)]
+    times = [
+        seconds(partial(iterate, process), partial(collate, process, slots))
+        for process in (partial(form, make, count) for form in (tuples, dicts))
+    ]
+    ratios = " | ".join(f"{ours / bare:.2f}" for bare, ours in times)
+    iterating, floor = times[0][0] / count, "-"
+    if isinstance(sample := make(0), np.ndarray):
+        floor = f"{1 + copying(sample) / iterating:.2f}"
+    return f"| {title} | {iterating * 1e9:,.0f} | {ratios} | {floor} |"
 
 
 def main():
     print("| Beside a label | Iterating, ns a sample | Tuples | Dicts | Floor |")
     print("|---|--:|--:|--:|--:|")
     for title, input_type, values, make in CASES:
-        slots = [Slot("x", input_type, IDS), Slot("label", integer_value(10), 10)]
         count = max(VALUES_PER_PASS // (values // 4 + 20), 1000)
-        times = [
-            seconds(partial(iterate, process), partial(collate, process, slots))
-            for process in (partial(form, make, count) for form in (tuples, dicts))
-        ]
-        ratios = " | ".join(f"{ours / bare:.2f}" for bare, ours in times)
-        bare, floor = times[0][0], "-"
-        if isinstance(sample := make(0), np.ndarray):
-            floor = f"{1 + copying(sample, count) / bare:.2f}"
-        print(f"| {title} | {bare / count * 1e9:,.0f} | {ratios} | {floor} |", flush=True)
+        print(row(title, input_type, make, count), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times the built-in readers beside pandas, which it needs, on synthetic files.
 
-    python scripts/time_readers.py
+    python scripts/benchmark/readers.py
 
 The readers also scale the numbers and look up each category's id. pandas leaves categories as text,
 which is several times faster than its own `dtype="category"`. For texts, Python goes on to split
@@ -12,13 +12,13 @@ import io
 import re
 import tempfile
 import time
-import timeit
 from collections import deque
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import timing
 
 from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.registry import make_reader
@@ -157,28 +157,28 @@ def cases():
     yield "JSON Lines", json_lines(with_categories(gaps, 4, 50)[:20_000])
 
 
-def seconds(ours, theirs, setup):
-    """The best of several repeats each."""
-    timers = [timeit.Timer(work, setup, time.process_time) for work in (ours, theirs)]
-    return np.min([[timer.timeit(1) for timer in timers] for _ in range(4)], axis=0)
-
-
 def read_all(reader, path):
     with open_data_file(str(path)) as file:
         deque(reader.blocks(file, list(reader.types)), maxlen=0)
 
 
-def main(path):
+def row(title, case, path):
+    text, name, options, baseline = case
+    path.write_bytes(text)
+    reader = make_reader(name, options)
+    reset = partial(reader.load_state, reader.fit([str(path)]))
+    works = partial(read_all, reader, path), partial(baseline, path)
+    ours, theirs = timing.fastest_in_turn(*works, clock=time.process_time, setup=reset)
+    return f"| {title} | {len(text) / ours / 1e6:.0f} | {ours / theirs:.2f} |"
+
+
+def main():
     print("| File | MB a second | Against the baseline |")
     print("|---|--:|--:|")
-    for title, (text, name, options, baseline) in cases():
-        path.write_bytes(text)
-        reader = make_reader(name, options)
-        reset = partial(reader.load_state, reader.fit([str(path)]))
-        ours, theirs = seconds(partial(read_all, reader, path), partial(baseline, path), reset)
-        print(f"| {title} | {len(text) / ours / 1e6:.0f} | {ours / theirs:.2f} |", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for title, case in cases():
+            print(row(title, case, Path(folder, "rows")), flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder, "rows"))
+    main()

@@ -1,6 +1,6 @@
 """Times saving and loading a checkpoint, beside plain writes and reads of the same files.
 
-    python scripts/time_saving.py [--folder=.] [--rows 100 4000000]
+    python scripts/benchmark/checkpoints.py [--folder=.] [--rows 100 4000000]
 
 The plain write syncs each file and the folder. Reads find the files in the page cache, where a
 checksum costs the most beside them, and fill fresh memory.
@@ -12,20 +12,22 @@ import os
 import shutil
 import statistics
 import tempfile
-import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import timing
 
 from paddlish.checkpoint import model_folder
 from paddlish.training import checkpointer
 from paddlish.training.jobs import running
 from paddlish.training.options import JobOptions
 
-CONFIG = Path(__file__).resolve().parent / "kill_test" / "config.py"
+CONFIG = Path(__file__).resolve().parents[1] / "kill_test" / "config.py"
+OPERATIONS = "Save", "Load the parameters", "Resume"
 STEPS = {
     "save": (checkpointer.Checkpointer, "save"),
     "find": (running, "find_start"),
@@ -39,29 +41,28 @@ def stopwatch():
     """Gives the seconds of each call of each of the steps."""
     seconds = defaultdict(list)
 
-    def timed(name, function):
+    def recorded(name, function):
         def run(*arguments, **options):
-            began = time.perf_counter()
-            result = function(*arguments, **options)
-            seconds[name].append(time.perf_counter() - began)
-            return result
+            call, results = partial(function, *arguments, **options), []
+            seconds[name].append(timing.timed(lambda: results.append(call())))
+            return results[0]
 
         return run
 
     with ExitStack() as stack:
         for name, place in STEPS.items():
-            stack.enter_context(patch.object(*place, timed(name, getattr(*place))))
+            stack.enter_context(patch.object(*place, recorded(name, getattr(*place))))
         yield seconds
 
 
 def plain_read(paths):
-    began = time.perf_counter()
-    contents = [np.fromfile(path, np.uint8) for path in paths]
-    return time.perf_counter() - began, contents
+    """The seconds leave out freeing the memory, as those of loading do."""
+    contents = []
+    seconds = timing.timed(lambda: contents.extend(np.fromfile(path, np.uint8) for path in paths))
+    return seconds, contents
 
 
 def plain_write(folder, contents):
-    began = time.perf_counter()
     folder.mkdir()
     for number, content in enumerate(contents):
         with (folder / str(number)).open("wb") as file:
@@ -71,11 +72,11 @@ def plain_write(folder, contents):
     descriptor = os.open(folder, os.O_RDONLY)
     os.fsync(descriptor)
     os.close(descriptor)
-    return time.perf_counter() - began
 
 
 def measure(folder, rows):
-    """One repeat: the checkpoint's bytes, and our seconds and the plain ones for each operation."""
+    """Our seconds and the plain ones, for each operation. It leaves its run in `folder`."""
+    shutil.rmtree(folder, ignore_errors=True)
     flags = {"config_args": f"words={rows},samples=16,average=0", "save_dir": str(folder)}
     passes = 5 if rows < 100_000 else 1  # A run's first save also describes the model.
     with stopwatch() as training:
@@ -87,11 +88,19 @@ def measure(folder, rows):
     read_parameters = plain_read(path for path in paths if path.name.startswith("_"))[0]
     read_all, contents = plain_read(paths)
     resume = sum(resuming[step][0] for step in ("find", "parameters", "state"))
-    return sum(map(len, contents)), {
-        "Save": (statistics.median(training["save"]), plain_write(folder / "plain", contents)),
-        "Load the parameters": (resuming["parameters"][0], read_parameters),
-        "Resume": (resume, read_all),
-    }
+    write = timing.timed(partial(plain_write, folder / "plain", contents))
+    return [
+        (statistics.median(training["save"]), write),
+        (resuming["parameters"][0], read_parameters),
+        (resume, read_all),
+    ]
+
+
+def table_rows(folder, rows):
+    milliseconds = 1e3 * timing.best_of(partial(measure, folder, rows))
+    size = sum(path.stat().st_size for path in (folder / "latest").iterdir())
+    for name, (ours, plain) in zip(OPERATIONS, milliseconds, strict=True):
+        yield f"| {size / 1e6:,.2f} MB | {name} | {ours:,.1f} | {plain:,.1f} | {ours / plain:.2f} |"
 
 
 def main():
@@ -105,15 +114,7 @@ def main():
     print("| Checkpoint | Operation | ms | Plain, ms | Ratio |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as parent:
         for rows in arguments.rows:
-            repeats = []
-            for _ in range(3):
-                size, timings = measure(Path(parent, "run"), rows)
-                shutil.rmtree(Path(parent, "run"))
-                repeats.append(timings)
-            for name in timings:
-                ours, plain = 1e3 * np.min([each[name] for each in repeats], axis=0)
-                cells = f"{size / 1e6:,.2f} MB", name, f"{ours:,.1f}", f"{plain:,.1f}"
-                print(f"| {' | '.join(cells)} | {ours / plain:.2f} |", flush=True)
+            print(*table_rows(Path(parent, "run"), rows), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,16 @@ class ModelFileError(PaddlishError):
     """A saved model that cannot be read or written."""
 
 
+class MissingPluginError(ModelFileError):
+    """A saved model that needs a user's code, which nothing has supplied."""
+
+    layer = ""
+    """The place and the key of the layer, once known. The message continues it."""
+
+    def __str__(self) -> str:
+        return f"{self.layer or 'the model'} {super().__str__()}"
+
+
 class ResourceError(PaddlishError):
     """A job that needs more memory or disk than there is."""
 

@@ -29,8 +29,8 @@ ORDER = [
     "cli",
 ]
 FOUNDATIONS = ["errors", "extras", "messages", "outputs", "resources", "user_code", "__version__"]
-# Folders that only gather public names under the paths that Paddle gave them.
-FACADES = ["trainer", "py_paddle", "utils"]
+# Folders that only gather public names for users, most under the paths that Paddle gave them.
+FACADES = ["extend", "trainer", "py_paddle", "utils"]
 
 
 def imported_names(path):

@@ -1,6 +1,8 @@
 """The commands that write a file about a model: `export` and `report`."""
 
 import os
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -8,7 +10,7 @@ import click
 from paddlish.cli.console import open_console
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.cli.output_file import output_file
-from paddlish.cli.predict import model_options, open_model
+from paddlish.cli.predict import model_options, open_model, plugin_option
 
 _EXPORT_EXAMPLES = """\b
 Examples:
@@ -76,16 +78,22 @@ def export(file_format: str, output: str, **flags: Any) -> None:
 )
 @_table_option
 @_dictionary_option
-def report(folders: tuple[str, ...], output: str, table: str, dictionary: str) -> None:
+@plugin_option
+def report(
+    folders: tuple[str, ...], output: str, table: str, dictionary: str, plugins: tuple[str, ...]
+) -> None:
     """Write one HTML page with the curves of every DIR, and the best model of the first.
 
     A DIR is the --save_dir of a run, which may still be training, or a saved model.
     """
     from paddlish.checkpoint.metrics_file import METRICS
+    from paddlish.inference.saved_model import import_plugins
     from paddlish.report.page import REPORT, render_page  # Too slow to import for --help.
 
     inputs = [os.path.join(folder, METRICS) for folder in folders]  # A new run's is still empty.
     with output_file(output, REPORT, inputs) as file, open_console(0, 1, quiet=True):
+        with redirect_stdout(sys.stderr):
+            import_plugins(plugins)
         file.write(render_page(folders, table, dictionary).encode(errors="replace"))
     if output != "-":
         click.echo(f"Wrote {output}", err=True)

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from paddlish.cli.output_file import output_file
+from paddlish.errors import ConfigError, DataError
 from paddlish.training.options import JobOptions
 
 if TYPE_CHECKING:
-    from paddlish.graph.model import Model
+    from paddlish.config.loading import Config
+    from paddlish.graph.slots import InputType
 
 _DUMP_EXAMPLES = """\b
 Examples:
@@ -24,11 +26,25 @@ Examples:
 """
 
 
-def _load(config: str, args: str) -> "Model":
+def _load(config: str, args: str) -> "Config":
     from paddlish.config.loading import load_config  # Too slow to import for --help.
 
     with redirect_stdout(sys.stderr):  # What a config prints is no part of the result.
-        return load_config(config, args, JobOptions().config_presets).model
+        return load_config(config, args, JobOptions().config_presets)
+
+
+def _input_types(config: "Config") -> dict[str, "InputType"]:
+    from paddlish.inference.saved_model import provider_types
+
+    try:
+        with redirect_stdout(sys.stderr):
+            return provider_types(config, config.model.inputs)
+    except DataError as error:
+        raise ConfigError(
+            "a layer that is not from a module's @layer function is written as its calls, which "
+            f"depend on the input types. Those come from the provider, but {error}",
+            str(config.path),
+        ) from error
 
 
 @click.command("dump_config", epilog=_DUMP_EXAMPLES)
@@ -42,7 +58,9 @@ def dump_config(config: str, args: str) -> None:
     """
     from paddlish.config import yaml_writing
 
-    click.echo(yaml_writing.dump_config(_load(config, args)).encode(), nl=False)
+    loaded = _load(config, args)
+    text = yaml_writing.dump_config(loaded.model, lambda: _input_types(loaded))
+    click.echo(text.encode(), nl=False)
 
 
 @click.command("make_diagram", epilog=_DIAGRAM_EXAMPLES)
@@ -58,4 +76,4 @@ def make_diagram(config: str, output: str, args: str) -> None:
     from paddlish.report.diagram import DIAGRAM, diagram_of, graphviz
 
     with output_file(output, DIAGRAM, [config]) as file:
-        file.write(graphviz(diagram_of(_load(config, args))).encode())
+        file.write(graphviz(diagram_of(_load(config, args).model)).encode())

@@ -33,6 +33,15 @@ Examples:
 """
 
 
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="MODULE",
+    help="Import this module or file, for a layer with code of its own. May be repeated.",
+)
+
+
 def model_options(command: _F) -> _F:
     """The flags that `open_model` takes. The second spellings are Paddle's."""
     options = [
@@ -58,6 +67,7 @@ def model_options(command: _F) -> _F:
             help="With --config, if neither the model nor the provider can say.",
         ),
         click.option("--labels", metavar="FILE", help="Class names, one a line, in order of id."),
+        plugin_option,
     ]
     for option in reversed(options):
         command = option(command)

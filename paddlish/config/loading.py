@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddlish.config import aliases
+from paddlish.config import CONFIG_MODULE, aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
 from paddlish.config.isolation import project_folders, project_state
 from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
@@ -74,7 +74,7 @@ def _run(path: Path, text: bytes) -> None:
 
         run_yaml(text)
     else:
-        namespace = {"__name__": "__config__", "__file__": str(path), **PRELUDE}
+        namespace = {"__name__": CONFIG_MODULE, "__file__": str(path), **PRELUDE}
         exec(compile(text, str(path), "exec", dont_inherit=True), namespace)
 
 

@@ -1,14 +1,14 @@
-"""Runs a YAML config: each of its mappings is a call to a function of the vocabulary."""
+"""Runs a YAML config: each of its mappings calls a function of the vocabulary or of a plugin."""
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from paddlish.config import vocabulary
-from paddlish.config.vocabulary import FUNCTIONS, SECTIONS, AllowedTypes, Factory
+from paddlish.config import plugins, vocabulary
+from paddlish.config.vocabulary import FUNCTIONS, SECTIONS, UNTYPED, AllowedTypes, Factory
 from paddlish.config.yaml_arguments import SECTION, substitute_arguments
 from paddlish.config.yaml_text import Node, parse
-from paddlish.errors import ConfigError
+from paddlish.errors import ConfigError, MissingPluginError
 from paddlish.layers.core.arguments import as_list
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.core.tracing import signature
@@ -49,10 +49,14 @@ def _run_layers(layers: Node, keys: Keys) -> None:
         key = str(written)
         if not isinstance(node.value, dict):
             raise node.error(f"'{key}' must be a call, such as {{fc: words, size: 10}}")
-        factory, given = _parse_call(node, _LAYERS)
-        if vocabulary.is_named_by_key(factory) and not key.startswith("_"):
-            given.setdefault("name", Node(key, node.place, key))
-        keys[key] = result = _call(factory, given, node, keys.new_child())
+        try:
+            factory, given = _parse_call(node, _LAYERS)
+            if vocabulary.is_named_by_key(factory) and not key.startswith("_"):
+                given.setdefault("name", Node(key, node.place, key))
+            keys[key] = result = _call(factory, given, node, keys.new_child())
+        except MissingPluginError as error:
+            error.layer = error.layer or f"{node.place}: layer '{key}'"
+            raise
         if isinstance(result, list):
             keys.update({f"{key}.{index}": layer for index, layer in enumerate(result)})
 
@@ -63,13 +67,29 @@ def _parse_call(node: Node, allowed: AllowedTypes) -> tuple[Factory, dict[Any, N
     if plain := [x for x in classes.values() if vocabulary.short_name(x) is None]:
         return plain[0], given
     functions = FUNCTIONS if allowed & {LayerOutput, Term} else {}
-    for key in given:
-        if factory := functions.get(key) or classes.get(vocabulary.normalize_name(str(key))):
-            main = _main_arguments(factory, given.pop(key))
-            if duplicates := main.keys() & given.keys():
-                raise node.error(f"{key} is given its {duplicates.pop()} twice")
-            return factory, main | given
-    raise _unknown(node, next(iter(given), ""), [*functions, *classes])
+
+    def built_in(key: Any) -> Factory | None:
+        return functions.get(key) or classes.get(vocabulary.normalize_name(str(key)))
+
+    # A plugin's function comes first, and its arguments may have the names of built-in ones.
+    key = next(iter(given), "")
+    factory = built_in(key) or _find_plugin(node, str(key), allowed)
+    if factory is None:
+        key = next(filter(built_in, given), key)
+        if (factory := built_in(key)) is None:
+            raise _unknown(node, key, [*functions, *classes])
+    main = _main_arguments(factory, given.pop(key))
+    if duplicates := main.keys() & given.keys():
+        raise node.error(f"{key} is given its {duplicates.pop()} twice")
+    return factory, main | given
+
+
+def _find_plugin(node: Node, name: str, allowed: AllowedTypes) -> Factory | None:
+    try:
+        return plugins.find(name, allowed)
+    except ConfigError as error:
+        error.place = error.place or node.place
+        raise
 
 
 def _main_arguments(factory: Factory, node: Node) -> dict[Any, Node]:
@@ -95,7 +115,7 @@ def _required(factory: Factory) -> list[str]:
 
 
 def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> Any:
-    allowed, title = vocabulary.parameters_of(factory), factory.__name__
+    allowed, title = vocabulary.parameters_for(factory, given), factory.__name__
     for name in given:
         if name not in allowed:
             raise given[name].error(f"{title} has no argument '{name}'{_hint(name, allowed)}")
@@ -137,6 +157,8 @@ def _value(node: Node, allowed: AllowedTypes, keys: Keys, what: str) -> Any:
         raise node.error(f"{what} cannot be a mapping")
     if not isinstance(value, str) and allowed & {int, float}:
         return value
+    if allowed == UNTYPED and value not in keys:
+        return _resolve_name(node, allowed, keys, what) if value.endswith(".size") else value
     if allowed & {LayerOutput, Term}:
         return _find_layer(node, keys)
     if bool in allowed and node.text.lower() in _BOOLEANS:
@@ -153,9 +175,10 @@ def _resolve_name(node: Node, allowed: AllowedTypes, keys: Keys, what: str) -> A
         return _find_layer(node._replace(value=text.removesuffix(".size")), keys).size
     classes = vocabulary.classes_among(allowed)
     if any(map(vocabulary.short_name, classes.values())):
-        if vocabulary.normalize_name(text) not in classes:
+        factory = classes.get(vocabulary.normalize_name(text)) or _find_plugin(node, text, allowed)
+        if factory is None:
             raise _unknown(node, text, classes)
-        return _call(classes[vocabulary.normalize_name(text)], {}, node, keys)
+        return _call(factory, {}, node, keys)
     if Callable in allowed:
         evaluators = [name for name in FUNCTIONS if name.endswith("_evaluator")]
         if text not in evaluators:

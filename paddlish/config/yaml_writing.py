@@ -3,34 +3,55 @@
 import inspect
 import os
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from paddlish.config import vocabulary
+from paddlish.config import CONFIG_MODULE, plugins, vocabulary
+from paddlish.config.traced_layers import trace_layers, traced_layer
+from paddlish.config.vocabulary import Factory
 from paddlish.config.yaml_arguments import escape_dollars
 from paddlish.config.yaml_reading import run_yaml
 from paddlish.config.yaml_text import MAX_DEPTH, FlowMapping, unparse
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer, Model
+from paddlish.graph.slots import InputType
 from paddlish.layers.core.arguments import as_list
-from paddlish.layers.core.model_builder import building
-from paddlish.layers.core.tracing import GENERATED_STEPS, TracedStep, is_vocabulary, signature
+from paddlish.layers.core.layer_builder import LayerBuilder
+from paddlish.layers.core.model_builder import LayerOutput, building
+from paddlish.layers.core.tracing import (
+    GENERATED_STEPS,
+    TracedStep,
+    is_extension,
+    is_vocabulary,
+    signature,
+)
 
 _SECTION_NAMES = {inspect.unwrap(x): name for name, x in vocabulary.SECTIONS.items()}
 _UNTRACED = "was made or changed by code other than paddlish's layer functions"
 
 
-def dump_config(model: Model) -> str:
-    """A YAML config for the same model, or a `ConfigError` for the part that YAML cannot hold."""
-    text = unparse(Writer().sections(model.calls))
-    with building({}, "the YAML form") as builder:
+def dump_config(model: Model, input_types: Callable[[], Mapping[str, InputType]] = dict) -> str:
+    """A YAML config for the same model, or a `ConfigError` for the part that YAML cannot hold.
+
+    A user's layer is a call of its `@layer` function if YAML can import that. Any other is traced,
+    which alone needs the `input_types`.
+    """
+    writer = Writer(unreachable=[CONFIG_MODULE])
+    if unnamed := [x for x in users_layers(model) if not writer.write_by_name(x)]:
+        writer.write_traced(model, input_types(), unnamed)
+    text = unparse(writer.sections(model.calls))
+    with building({}, "the YAML form") as builder, plugins.without_imports(writer.extensions):
         run_yaml(text)
         check_same_model(model, builder.finish())
     return text
+
+
+def users_layers(model: Model) -> list[LayerOutput]:
+    return [x for x in model.layers if isinstance(x, LayerOutput) and x.builder_call]
 
 
 def check_same_model(model: Model, rebuilt: Model) -> None:
@@ -46,7 +67,7 @@ def _comparable_parts(model: Model) -> Iterator[tuple[Any, ...]]:
         plain = {key: v for key, v in vars(x).items() if isinstance(v, str | int | None)}
         code = getattr(x.expand, "__module__", None), repr(getattr(x, "activation", None))
         yield x, x.place, plain | {"place": ""}, str(x.inputs), code
-    for name, parameter in model.parameters.items():
+    for name, parameter in sorted(model.parameters.items()):
         # The command line can freeze a table, and a description leaves initial values out.
         yield f"parameter '{name}'", "", vars(replace(parameter, static=False, pretrained=None))
     yield "the settings", "", model.settings
@@ -56,14 +77,45 @@ def _comparable_parts(model: Model) -> Iterator[tuple[Any, ...]]:
 
 
 class Writer:
-    """Turns traced calls into YAML sections, without the `omitted` functions and arguments."""
+    """Turns traced calls into YAML sections, without the `omitted` functions and arguments.
 
-    def __init__(self, omitted: Collection[str] = ()) -> None:
-        self._omitted = omitted
+    What it writes names nothing from the `unreachable` modules.
+    """
+
+    def __init__(self, omitted: Collection[str] = (), unreachable: Collection[str] = ()) -> None:
+        self.extensions: dict[str, Factory] = {}
+        """The users' functions and classes that it has named."""
+        self._omitted, self._unreachable = omitted, unreachable
+        self._by_name: set[Call] = set()
+        self._traced: dict[Any, Call] = {}
         self._keys: dict[Layer, str] = {}
         self._taken: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._place = ""
+
+    def write_by_name(self, layer: LayerOutput) -> bool:
+        """Have a user's layer written as the call of its `@layer` function, if it can be named."""
+        callers = layer.builder_call.callers if layer.builder_call else ()
+        named = [call for call in callers if self._can_name(call.function)][-1:]
+        self._by_name.update(named)
+        return bool(named)
+
+    def write_traced(
+        self, model: Model, types: Mapping[str, InputType], layers: Sequence[LayerOutput]
+    ) -> None:
+        """Have users' layers written as their public calls, or else by name."""
+        for layer, traced in trace_layers(model, types, layers).items():
+            if isinstance(traced, Call):
+                self._traced[layer] = traced
+            elif not self.write_by_name(layer):
+                raise ConfigError(
+                    f"YAML cannot hold {layer}: {traced}, so it needs to come from a @layer "
+                    "function at the top level of a module",
+                    layer.place,
+                )
+
+    def _can_name(self, extension: Factory) -> bool:
+        return "." not in extension.__qualname__ and extension.__module__ not in self._unreachable
 
     def sections(self, calls: Sequence[Call]) -> dict[str, Any]:
         """Calls before and after all the layers get sections of their own, in the same order."""
@@ -80,6 +132,13 @@ class Writer:
         """Drop omitted calls. Join a `with mixed_layer` to its end, unless names would change."""
         kept: list[Call] = []
         for call in calls:
+            if self._by_name.intersection(call.callers):
+                continue
+            if is_extension(call.function):
+                kept += [call] * (call in self._by_name)  # Or else its own calls stand for it.
+                continue
+            if call.function is LayerBuilder:
+                call = self._traced[call.result]
             if call.function.__name__ == "end_mixed":
                 layer = call.arguments["layer"]
                 start = next((x for x in reversed(kept) if x.result is layer), None)
@@ -106,7 +165,7 @@ class Writer:
                 key = name
                 call = replace(call, arguments=call.arguments | {"name": _AS_KEY})
             else:
-                key = self._new_key(vocabulary.short_name(call.function) or "")
+                key = self._new_key(_title(call).removesuffix("_layer"))
             self._taken.add(key)
             entries[key] = self._call(call)
             if isinstance(call.result, list):
@@ -123,6 +182,8 @@ class Writer:
     def _call(self, call: Call) -> Any:
         if tuple(call.arguments) == GENERATED_STEPS:
             return {"custom": self._arguments(replace(call, function=vocabulary.CustomInput))}
+        if is_extension(call.function):
+            self._add_extension(call.function)
         name, given = vocabulary.short_name(call.function), self._arguments(call)
         if name is None:
             return FlowMapping(given)
@@ -136,6 +197,16 @@ class Writer:
             given = {name: FlowMapping(given)} if is_class else {name: None, **given}
         return given if any(map(_has_step, given.values())) else FlowMapping(given)
 
+    def _add_extension(self, extension: Factory) -> None:
+        name = vocabulary.full_name(extension)
+        if not self._can_name(extension) or self.extensions.get(name, extension) is not extension:
+            raise ConfigError(
+                f"YAML cannot name {extension.__name__}; define it once, at the top level of a "
+                "module that the config imports",
+                self._place,
+            )
+        self.extensions[name] = extension
+
     def _arguments(self, call: Call) -> dict[str, Any]:
         given, parameters = {}, signature(call.function).parameters
         for name, value in call.arguments.items():
@@ -143,8 +214,11 @@ class Writer:
             is_default = type(value) is type(default) and value == default
             if not is_default and value is not _AS_KEY and name not in self._omitted:
                 what = f"{name} of {call.function.__name__}"
-                is_data = name == "args"  # A provider sees the very types that it is given.
+                is_data = name == "args" and not is_extension(call.function)
+                # A provider sees the very types that it is given.
                 given[name] = self._data(value, name) if is_data else self._value(value, what)
+        if call.function is traced_layer and "compute" in given:  # A line for each call.
+            given["compute"] = {**given["compute"], "calls": dict(given["compute"]["calls"])}
         return given
 
     def _value(self, value: Any, what: str) -> Any:
@@ -200,6 +274,11 @@ class Writer:
 _AS_KEY = object()
 """Stands for a name that the call's key gives."""
 _KEY_TYPES = (str, int, float, bool, type(None))
+
+
+def _title(call: Call) -> str:
+    is_traced = call.function is traced_layer
+    return str(call.arguments["function"]) if is_traced else call.function.__name__
 
 
 def _has_step(value: Any) -> bool:

@@ -147,6 +147,8 @@ class Op:
     """Whether its ids depend on no parameter, as long as its inputs do not."""
     has_side_effects: ClassVar[bool] = False
     """Whether it runs even if nothing reads its outputs."""
+    onnx: ClassVar[Any] = None
+    """For a user's op: a method `(self, g, *inputs)` that builds its outputs in ONNX."""
 
 
 class Owner(Protocol):

@@ -118,6 +118,8 @@ class Call:
     arguments: dict[str, Any]
     place: str = ""
     result: Layer | list[Layer] | None = None
+    callers: tuple[Call, ...] = ()
+    """The calls of users' `@layer` functions that it was made in, outermost first."""
 
 
 @dataclass

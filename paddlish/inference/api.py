@@ -16,7 +16,13 @@ from paddlish.inference import postprocess, preprocess
 from paddlish.inference.archive import MERGED_MODEL
 from paddlish.inference.heads import OutputHead, default_heads, slots_needed, upstream
 from paddlish.inference.predictor import Predictor, find_layer
-from paddlish.inference.saved_model import SavedModel, TypeSpecs, read_model
+from paddlish.inference.saved_model import (
+    Plugins,
+    SavedModel,
+    TypeSpecs,
+    import_plugins,
+    read_model,
+)
 from paddlish.messages import show
 from paddlish.outputs import open_output
 from paddlish.providers.formats.files import from_stream
@@ -39,6 +45,7 @@ def load(
     config_args: str | Mapping[str, object] = "",
     input_types: TypeSpecs | None = None,
     labels: Sequence[str] | None = None,
+    plugins: Plugins = (),
     threads: int = 1,
     seed: int = 1,
     **device: Any,
@@ -47,14 +54,16 @@ def load(
 
     A `config` does run, and replaces the saved layers: to generate, or for a model of Paddle's.
     Its `input_types` are by default the saved model's, or else its provider's. `labels` names the
-    classes, in order of id. Each call to the model uses up to `threads` threads. `device` takes
-    `use_gpu` and the flags that go with it.
+    classes, in order of id. `plugins` are modules to import, for layers with code of their own.
+    Each call to the model uses up to `threads` threads. `device` takes `use_gpu` and the flags that
+    go with it.
     """
     for name, value, maximum in (("threads", threads, MAX_THREADS), ("seed", seed, MAX_SEED)):
         if not (isinstance(value, int | np.integer) and 1 <= value <= maximum):
             raise OptionError(f"{name} must be from 1 to {maximum}; got {show(value)}")
     gpu = find_gpu(DeviceOptions(**device), threads)
     arguments = format_config_args(config_args)
+    import_plugins(plugins)
     saved = read_model(os.fspath(path), os.fspath(config), arguments, input_types)
     return TrainedModel(
         saved if labels is None else _with_label_names(saved, labels), threads, seed, gpu
@@ -62,7 +71,7 @@ def load(
 
 
 def _with_label_names(saved: SavedModel, labels: Sequence[str]) -> SavedModel:
-    heads = [x for x in default_heads(saved.model) if x.decoding != "values"]
+    heads = [x for x in default_heads(saved.model, saved.types) if x.decoding != "values"]
     named = {x.layer.name: list(map(str, labels)) for x in heads if x.num_classes == len(labels)}
     if not named:
         sizes = " or ".join(str(x.num_classes) for x in heads) or "no"
@@ -96,7 +105,7 @@ class TrainedModel:
         self, saved: SavedModel, threads: int = 1, seed: int = 1, gpu: GpuOptions | None = None
     ) -> None:
         self.saved = saved
-        self.heads = default_heads(saved.model)
+        self.heads = default_heads(saved.model, saved.types)
         """The layers that `predict` reads by default."""
         self._threads, self._seed, self._gpu = threads, seed, gpu
         self._sessions: dict[tuple[str, ...], _Session] = {}

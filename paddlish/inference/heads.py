@@ -1,16 +1,18 @@
 """Output heads: which layers give a model's predictions, and how each is decoded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from paddlish.graph.model import Layer, Model
+from paddlish.graph.slots import DataType, InputType
+from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.costs.crf import viterbi_path
 
-Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "ctc"]
+Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "scores", "ctc"]
 """Raw values; label ids; the paths of a beam search; softmax probabilities; independent
-probabilities; or CTC's class probabilities for each frame."""
+probabilities; a score for each class; or CTC's class probabilities for each frame."""
 
 _MULTICLASS_COSTS = ("classification_cost", "cross_entropy", "cross_entropy_with_selfnorm")
 _CRF_LAYERS = ("crf_layer", "crf_decoding_layer")
@@ -37,15 +39,18 @@ class OutputHead:
         return self.layer.name.removesuffix(_DECODED)
 
 
-def default_heads(model: Model) -> list[OutputHead]:
-    """The input of each cost, and each output that is not a cost. A CRF gets a Viterbi decoder."""
+def default_heads(model: Model, types: Mapping[str, InputType]) -> list[OutputHead]:
+    """The input of each cost, and each output that is not a cost. A CRF gets a Viterbi decoder.
+
+    The `types` of the labels say how to decode the input of a user's cost.
+    """
     heads: dict[str, OutputHead] = {}
     for output in model.outputs:
         costs = [layer for layer in upstream([output]) if layer.is_cost]
         # A cost of costs, such as their sum, adds no head of its own.
         innermost = [x for x in costs if not any(each.is_cost for each in upstream(x.inputs))]
         for layer in innermost or [output]:
-            for head in _heads_for(layer, model):
+            for head in _heads_for(layer, model, types):
                 heads.setdefault(head.layer.name, head)
     return list(heads.values())
 
@@ -66,9 +71,11 @@ def slots_needed(model: Model, layers: Iterable[Layer]) -> list[str]:
     return [name for name in dict.fromkeys([*model.inputs, *needed]) if name in needed]
 
 
-def _heads_for(layer: Layer, model: Model) -> list[OutputHead]:
+def _heads_for(layer: Layer, model: Model, types: Mapping[str, InputType]) -> list[OutputHead]:
     if layer.scope:
         return []  # A cost inside a step, whose input has no rows outside the group.
+    if layer.is_cost and getattr(layer, "builder_call", None):
+        return [_head_of_users_cost(layer, types)] if layer.inputs else []
     label = layer.inputs[1].name if len(layer.inputs) > 1 else None
     if layer.function in _CRF_LAYERS:
         scores, transitions = layer.inputs[0], model.parameters[layer.parameters[0]]
@@ -79,7 +86,7 @@ def _heads_for(layer: Layer, model: Model) -> list[OutputHead]:
     if layer.function == "beam_search":
         return [OutputHead(layer, "beam")]
     if not layer.is_cost:
-        is_softmax = getattr(getattr(layer, "activation", None), "name", "") == "softmax"
+        is_softmax = _activation_name(layer) == "softmax"
         return [_head(layer, "multiclass" if is_softmax else "label_ids", None)]
     if layer.function == "ctc_layer":
         return [OutputHead(layer.inputs[0], "ctc", label, layer.inputs[0].size - 1)]
@@ -93,6 +100,27 @@ def _heads_for(layer: Layer, model: Model) -> list[OutputHead]:
     weighted = sum(isinstance(key, int) for key in layer.parameters)
     count = 2 if layer.function == "rank_cost" else weighted or 1
     return [OutputHead(each) for each in layer.inputs[:count]]
+
+
+def _head_of_users_cost(cost: Layer, types: Mapping[str, InputType]) -> OutputHead:
+    """Its first input that is learned. The label is the first slot that is not needed for that."""
+    learned = (x for x in cost.inputs if any(each.parameters for each in upstream([x])))
+    prediction = next(learned, cost.inputs[0])
+    needed, activation = set(upstream([prediction])), _activation_name(prediction)
+    label = next((x for x in cost.inputs if x.expand is None and x not in needed), None)
+    name = label.name if label else None
+    if activation == "softmax":
+        return _head(prediction, "multiclass", name)
+    label_type = types[name].type if name and name in types else DataType.Dense
+    if not label or label.size != prediction.size or label.size == 1:
+        return OutputHead(prediction)
+    if label_type == DataType.SparseNonValue and activation == "sigmoid":
+        return _head(prediction, "multilabel", name)
+    return _head(prediction, "scores" if label_type == DataType.Index else "values", name)
+
+
+def _activation_name(layer: Layer) -> str:
+    return layer.activation.name if isinstance(layer, LayerOutput) else "linear"
 
 
 def _head(layer: Layer, decoding: Decoding, label: str | None) -> OutputHead:

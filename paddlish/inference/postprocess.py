@@ -14,7 +14,13 @@ from paddlish.training.options import OptionError
 Names = Sequence[str] | None
 Spans = NDArray[Any]
 
-_PLURALS = {"label": "labels", "probability": "probabilities", "value": "values", "id": "ids"}
+_PLURALS = {
+    "label": "labels",
+    "probability": "probabilities",
+    "score": "scores",
+    "value": "values",
+    "id": "ids",
+}
 _THRESHOLD = 0.5
 
 
@@ -96,8 +102,9 @@ def decode(
         ranks = [[_ctc_greedy_decode(values, levels, names, head.blank)]]
     elif decoding == "multilabel" and values is not None and top_k is None:
         ranks = [_above_threshold(values, levels, names)]
-    elif decoding in ("multiclass", "multilabel") and values is not None:
-        ranks = _top_k(values, levels, names, top_k or 1)
+    elif decoding in ("multiclass", "multilabel", "scores") and values is not None:
+        quantity = "score" if decoding == "scores" else "probability"
+        ranks = _top_k(values, quantity, levels, names, top_k or 1)
     elif values is not None:
         ranks = [[_column_of_rows("value", values, levels)]]
     else:
@@ -128,7 +135,7 @@ def _spans(lengths: NDArray[Any]) -> Spans:
 
 
 def _top_k(
-    values: NDArray[Any], levels: tuple[Spans, ...], names: Names, count: int
+    values: NDArray[Any], quantity: str, levels: tuple[Spans, ...], names: Names, count: int
 ) -> list[list[ResultColumn]]:
     """The top `count` classes of each row. Ties go to the lower id."""
     ranks: Iterable[tuple[NDArray[Any], NDArray[Any]]]
@@ -138,11 +145,8 @@ def _top_k(
         order = np.argsort(-values, axis=1, kind="stable")[:, :count]
         ranks = zip(order.T, np.take_along_axis(values, order, 1).T, strict=True)
     return [
-        [
-            ResultColumn("label", ids, levels, names),
-            ResultColumn("probability", probabilities, levels),
-        ]
-        for ids, probabilities in ranks
+        [ResultColumn("label", ids, levels, names), ResultColumn(quantity, top, levels)]
+        for ids, top in ranks
     ]
 
 

@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,8 +17,14 @@ from paddlish.checkpoint.io import Checksum, wrap_os_errors
 from paddlish.checkpoint.manifest import read_manifest
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.config import DESCRIPTION
-from paddlish.config.description import INPUT_TYPES_BY_NAME, describe, parse_description
+from paddlish.config.description import (
+    INPUT_TYPES_BY_NAME,
+    describe,
+    parse_description,
+    parse_input_types,
+)
 from paddlish.config.loading import Config, importing_from, isolated_config, load_config
+from paddlish.config.plugins import importing
 from paddlish.data.provider import find_entries, find_provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
@@ -32,6 +39,8 @@ from paddlish.training.options import JobOptions, OptionError
 
 TypeSpecs = Mapping[str, InputType | str]
 """By data layer: a type, or a name such as `integer_value_sequence`, which takes its size."""
+Plugins = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+"""Modules, by name or by the path of their file."""
 
 _Texts = dict[str, bytes]
 _ReadValues = Callable[[Model], dict[str, Array]]
@@ -74,7 +83,9 @@ def read_model(
             raise ModelFileError(_missing_description_message(path))
     model, types, fitted = None, dict[str, InputType](), None
     names = _parse_names(texts.get(NAMES_FILE, b"{}"), path)
-    if DESCRIPTION in texts:
+    if DESCRIPTION in texts and config:
+        types = parse_input_types(texts[DESCRIPTION], os.path.join(path, DESCRIPTION))
+    elif DESCRIPTION in texts:
         model, types = parse_description(texts[DESCRIPTION], os.path.join(path, DESCRIPTION))
     if PROVIDER_FILE in texts:
         fitted = decode(texts[PROVIDER_FILE], os.path.join(path, PROVIDER_FILE))
@@ -96,6 +107,23 @@ def read_model(
     model_folder.check_parameter_names(model)
     with _opened(path) as (_, read_values):
         return SavedModel(model, types, read_values(model), fitted, names)
+
+
+def import_plugins(plugins: Plugins) -> None:
+    """Import the modules that the user names. The working directory is searched first."""
+    for item in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
+        plugin = os.fspath(item)
+        path = Path(plugin).absolute()
+        is_path = path.suffix == ".py" or os.sep in plugin
+        if is_path and not path.exists():
+            raise OptionError(f"--plugin: there is no file {plugin}")
+        name, folder = (path.stem, path.parent) if is_path else (plugin, Path.cwd())
+        with importing_from([folder]), importing(name, OptionError):
+            module = import_module(name)
+        if is_path and not Path(module.__file__ or path).resolve().is_relative_to(path.resolve()):
+            raise OptionError(
+                f"--plugin: {plugin} has the name of {module.__file__}, which is imported already"
+            )
 
 
 @contextmanager
@@ -171,10 +199,10 @@ def _resolve_types(
     model = config.model
     sizes = {layer.name: layer.size for layer in model.layers if layer.expand is None}
     types = {**saved, **{name: _parse_type(name, spec, sizes) for name, spec in given.items()}}
-    needed = slots_needed(model, [head.layer for head in default_heads(model)])
+    needed = slots_needed(model, [head.layer for head in default_heads(model, types)])
     if missing := [name for name in needed if name not in types]:
         try:
-            types = _provider_types(config, missing) | types
+            types = provider_types(config, missing) | types
         except DataError as error:
             example = ",".join(f"{name}=TYPE" for name in missing)
             raise ConfigError(
@@ -199,7 +227,7 @@ def _parse_type(name: str, spec: InputType | str, sizes: Mapping[str, int]) -> I
     return replace(INPUT_TYPES_BY_NAME[spec], dim=sizes[name])
 
 
-def _provider_types(config: Config, wanted: list[str]) -> dict[str, InputType]:
+def provider_types(config: Config, wanted: list[str]) -> dict[str, InputType]:
     """Runs the provider's `init_hook`, but reads no sample."""
     model = config.model
     if (spec := model.test_data or model.train_data) is None:

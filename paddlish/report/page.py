@@ -1,5 +1,6 @@
 """Finds the runs and the model in some folders, and assembles the page."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from paddlish import __version__
 from paddlish.checkpoint.metrics_file import METRICS
 from paddlish.checkpoint.model_folder import pass_folders
 from paddlish.config import DESCRIPTION
-from paddlish.errors import ModelFileError
+from paddlish.errors import MissingPluginError, ModelFileError
 from paddlish.export.embeddings import choose_table, embedding_tables
 from paddlish.inference.saved_model import read_model
 from paddlish.outputs import OutputKind, starts_with
@@ -48,7 +49,12 @@ def render_page(folders: Sequence[str], table: str = "", dictionary: str = "") -
         body += [tag("div.card", curves.summary(runs)), tag("h2", "Curves", legend)]
         body.append(tag("div.charts", *curves.charts(runs)))
     if model:
-        body += _model_sections(model, table, dictionary)
+        try:
+            body += _model_sections(model, table, dictionary)
+        except MissingPluginError as error:
+            if table or dictionary or not runs:
+                raise
+            logging.getLogger("paddlish").warning("The report leaves the model out. %s", error)
     style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
     return _HEAD + tag("title", title) + tag("style", style) + tag("main", *body) + "\n"
 

@@ -59,15 +59,16 @@ outputs(b)
     assert "777" not in text
 
 
-def test_a_layer_of_the_users_own_trains_and_saves_undescribed(project):
+def test_a_layer_of_internals_trains_and_saves_undescribed(project):
     own = "from paddlish.layers.core.layer_builder import LayerBuilder\n"
-    own += "x = LayerBuilder('own', 'mine', x).finish(3, lambda x: x)"
+    own += "from paddlish.graph.functional import bmm\n"
+    own += "x = LayerBuilder('own', 'mine', x).finish(9, lambda x: bmm.batched_outer(x, x))"
     project.edit("config.py", "out = ", f"{own}\nout = ")
 
     log = project.run("--num_passes=2")
 
     assert log.count("have no model.yaml") == 1
-    assert "own 'mine'" in log
+    assert "own 'mine': it uses the op BatchedOuter" in log
     assert "model.yaml" not in project.listing("out/pass-00001")
     project.run("--job=test", "--init_model_path=out/pass-00001")
 
@@ -94,7 +95,9 @@ def test_a_description_cannot_name_anything_to_write_read_or_import():
         ("table", "../table", "outside the model's folder"),
         ("sequence: 5", "sequence: -1", "an input type must look like"),
         ("  x: {integer", "  y: {integer", "takes data layers"),
-        ("embedding", "cPickle.loads", "not a name that can stand here"),
+        ("embedding", "cPickle", "not a name that can stand here"),
+        ("embedding", "cPickle.loads", "needs loads from the plugin cPickle"),
+        ("embedding", "os.getcwd", "has no 'getcwd' that can stand here"),
         ("size: 2,", "size: [[]],", "must be a whole number"),
     ],
 )

@@ -129,7 +129,7 @@ def _apply_mask(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, 
     rows, columns = node.inputs[1:]
     keys = rows and emit.read(rows), emit.optional(columns)
     scale = 1 / (1 - op.rate) if op.upscale else 1.0
-    mask = elementwise.DropoutMask(op.rate, scale, op.height, emit.seed(node))
+    mask = elementwise.DropoutMask(op.rate, scale, op.height, emit.seed(node) ^ op.stream)
     emit.call(
         elementwise.dropout, y, add, x, mask, emit.inputs.step, y.window, *keys, overwrite=(x, y)
     )

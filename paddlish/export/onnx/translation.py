@@ -30,6 +30,8 @@ def translates(*keys: type[Op] | str) -> Callable[[_R], _R]:
 
 
 def rule_of(node: Node) -> Rule | None:
+    if own := node.op.onnx:
+        return lambda g, node, *inputs: own(g, *inputs)
     return RULES.get(node.op.kernel if isinstance(node.op, ops.IndexOp) else type(node.op))
 
 

@@ -125,10 +125,12 @@ def mul(a: Value, b: Value) -> Value:
     return binary(formulas.Multiply(), a, b)
 
 
+@traceable
 def sub(a: Value, b: Value) -> Value:
     return binary(formulas.Subtract(), a, b)
 
 
+@traceable
 def div(a: Value, b: Value) -> Value:
     return binary(formulas.Divide(), a, b)
 
@@ -171,6 +173,7 @@ def softmax(x: Value) -> Value:
     return apply(ops.Softmax(), [check_dense(x)], x.rows, x.width)
 
 
+@traceable
 def concat(parts: Sequence[Value]) -> Value:
     """Concatenate along the columns."""
     rows = parts[0].rows

@@ -54,4 +54,6 @@ class Dropout(Op):
     """Whether training divides by 1 - rate (inverted dropout). If not, testing multiplies by it."""
     height: int = 1
     """Draw the mask as if each row were a matrix of this height, and had been transposed."""
+    stream: int = 0
+    """Tells apart the dropouts of one layer, so that each has its own mask."""
     is_per_sample = True

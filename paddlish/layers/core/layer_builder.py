@@ -1,17 +1,20 @@
 """`LayerBuilder`, with which a layer function checks arguments and creates its parameters."""
 
+import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.ir import Value
-from paddlish.graph.model import Parameter
+from paddlish.graph.model import Call, Parameter
 from paddlish.kernels import formulas
 from paddlish.layers.activations import BaseActivation, LinearActivation, SoftmaxActivation
-from paddlish.layers.core import arguments
+from paddlish.layers.core import arguments, user_compute
 from paddlish.layers.core.attributes import ExtraAttr, ParamAttr
-from paddlish.layers.core.model_builder import LayerOutput, current_builder
+from paddlish.layers.core.model_builder import LayerOutput, current_builder, tracing_builder
+from paddlish.layers.core.tracing import snapshot
 
 Layers: TypeAlias = LayerOutput | Sequence[LayerOutput]
 Act: TypeAlias = BaseActivation | None
@@ -37,6 +40,16 @@ def check_layer(value: Any, consumer: object) -> LayerOutput:
             f"{consumer} reads {layer} across the edge of a recurrent group; {remedy}"
         )
     return layer
+
+
+@dataclass
+class Weight:
+    """The arguments of one call of `LayerBuilder.create_weight`."""
+
+    index: int | str
+    shape: tuple[int, int]
+    attr: Attr = None
+    std: float | None = None
 
 
 class LayerBuilder:
@@ -67,6 +80,9 @@ class LayerBuilder:
         self.output.scope = builder.scope.suffix
         self.output.seed = arguments.optional_seed_arg(seed)
         self._own_parameters: dict[int | str, Parameter] = {}
+        caller = str(sys._getframe(1).f_globals.get("__name__"))
+        self._is_users = bool(tracing_builder()) and not caller.startswith("paddlish.layers.")
+        self._weights: list[Call] = []
         self.inputs: list[LayerOutput] = []
         self.add_inputs(*inputs)
 
@@ -129,6 +145,11 @@ class LayerBuilder:
 
         `std` replaces the default initial standard deviation, 1 / sqrt(rows).
         """
+        if self._is_users:
+            self.require(len(shape) == 2, f"needs (rows, columns) as a weight's shape, got {shape}")
+            shape = self.int_arg(shape[0], "a shape"), self.int_arg(shape[1], "a shape")
+            std = None if std is None else self.float_arg(std, "std", minimum=0)
+            self._weights.append(snapshot(Weight(index, shape, attr, std)))
         what = f"a parameter attribute of {self.output}"
         attr = (
             ParamAttr()
@@ -195,6 +216,11 @@ class LayerBuilder:
         they fit its size. Without `register_name` it cannot be looked up by name, and its name need
         not be unique.
         """
+        if self._is_users and not self.output.is_cost:
+            size = self.int_arg(size, "size", minimum=0)
+            options = {"size": size, "bias": bias and bias.name, "register_name": register_name}
+            self._trace(compute, self.inputs, act=act, layer_attr=attr, **options)
+            compute = user_compute.checked(compute, size)
         layer, activation = self.output, self.activation_arg(act)
         what = f"layer_attr of {layer}"
         extra = (
@@ -223,6 +249,8 @@ class LayerBuilder:
                 y = fn.unary(formulas.ClipGradient(extra.error_clipping_threshold), y)
             if y is not computed:
                 y.extras = computed.extras | {"before_activation": total}
+            if self._is_users:
+                user_compute.separate_dropout_masks(y)
             return y
 
         layer.size, layer.activation, layer.expand = size, activation, expand
@@ -238,6 +266,16 @@ class LayerBuilder:
             layer.height, layer.width = first.height, first.width
         self._model.add(layer, register_name=register_name)
         return layer
+
+    def _trace(self, compute: object, inputs: list[LayerOutput], **options: object) -> None:
+        """Record a user's layer among the config's calls, in the arguments of `traced_layer`."""
+        layer, builder = self.output, self._model
+        given = {"input": inputs, "function": layer.function, "name": layer.name, **options}
+        given = {key: snapshot(x) for key, x in (given | {"seed": layer.seed}).items()}
+        given |= {"weights": self._weights, "compute": compute}
+        layer.builder_call = Call(LayerBuilder, given, layer.place, layer, builder.callers)
+        if builder.calls is not None:
+            builder.calls.append(layer.builder_call)
 
     def _apply_seed(self, seed: int | None) -> None:
         layer = self.output
@@ -259,6 +297,9 @@ class LayerBuilder:
     ) -> LayerOutput:
         """Add a cost (loss). `weight` scales each row's cost, and `coeff` the gradient alone."""
         scale, count = self.float_arg(coeff, "coeff"), len(self.inputs)
+        if self._is_users:
+            self._trace(compute, self.inputs, coeff=scale, weight=weight, layer_attr=attr)
+            compute = user_compute.checked(compute, None)
         if weight is not None:
             self.add_inputs(weight)
             self.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")

@@ -31,6 +31,8 @@ class LayerOutput(Layer):
     height: int | None = None
     width: int | None = None
     reverse: bool | None = None
+    builder_call: Call | None = None
+    """For a user's own layer: what its function asked of `LayerBuilder`."""
 
     @property
     def layer_type(self) -> str:
@@ -71,8 +73,10 @@ class ModelBuilder:
         self.outputs: list[tuple[LayerOutput | str, str]] = []
         self.calls: list[Call] | None = []
         """Where the config's calls are traced to. None while a traced function is running."""
+        self.callers: tuple[Call, ...] = ()
+        """The users' `@layer` functions that are running, outermost first."""
         self.line = ""
-        """The `file:line` that is being read, in a YAML config."""
+        """The config's `file:line`, in a YAML config or while one of `callers` runs."""
         self._counts: Counter[str] = Counter()
 
     @property

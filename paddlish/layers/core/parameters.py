@@ -75,6 +75,11 @@ class ParameterRegistry:
     def __contains__(self, name: str) -> bool:
         return name in self._parameters
 
+    def __getitem__(self, name: str) -> Parameter:
+        if name not in self:
+            raise ConfigError(f"there is no parameter {name!r}")
+        return self._parameters[name]
+
     def _initializer(
         self, attr: ParamAttr, rows: int, std: float | None
     ) -> tuple[float, float, bool]:

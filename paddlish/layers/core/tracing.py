@@ -2,6 +2,7 @@
 
 Only the config's own calls are traced: those at its top level, and those in the step functions that
 it gives to recurrent groups. What a layer function calls in turn follows from its arguments.
+A user's function is traced through, since a saved model should not need it.
 """
 
 import inspect
@@ -9,19 +10,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, wraps
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer
+from paddlish.kernels.formulas import ElementwiseFormula
 from paddlish.layers.core.arguments import as_list
 from paddlish.layers.core.model_builder import ModelBuilder, current_builder, tracing_builder
 from paddlish.layers.core.type_checks import checking_types
+from paddlish.layers.settings.optimizers import BaseSGDOptimizer
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 signature = cache(inspect.signature)
 _LAYERS = "paddlish.layers."
 GENERATED_STEPS = ("before_real_step", "after_real_step")
+EXTENSIBLE = (ElementwiseFormula, BaseSGDOptimizer)
+"""The classes that users may derive from."""
 
 
 @dataclass(eq=False)
@@ -36,7 +42,7 @@ class TracedStep:
     def __call__(self, *layers: Layer) -> Any:
         with _tracing_into(current_builder(), self.calls):
             result = self.function(*layers)
-        self.takes, self.returns = layers, _snapshot(result)
+        self.takes, self.returns = layers, snapshot(result)
         return result
 
 
@@ -57,32 +63,81 @@ def is_vocabulary(value: object) -> bool:
     return callable(value) and str(getattr(value, "__module__", "")).startswith(_LAYERS)
 
 
+def is_extension(value: Any) -> bool:
+    """Whether it is a user's `@layer` function, activation, formula or optimizer."""
+    if type(value) is FunctionType:
+        return "is_layer" in vars(value)
+    is_subclass = issubclass(type(value), type) and issubclass(value, EXTENSIBLE)
+    return is_subclass and not value.__module__.startswith("paddlish.")
+
+
+def layer(function: _F) -> _F:
+    """Make a function that returns a layer or a cost callable from YAML, and from saved models.
+
+    Its errors then name the config's line. A saved model calls it only if the public functions
+    cannot say what it computes.
+    """
+    if not inspect.isfunction(function):
+        raise ConfigError(f"@layer goes directly above a function, but got {function!r}")
+
+    @wraps(function)
+    def trace(*args: Any, **kwargs: Any) -> Any:
+        builder = tracing_builder()
+        if builder is None or (bound := _bind(function, args, kwargs)) is None:
+            return function(*args, **kwargs)
+        call = _new_call(builder, trace, bound)
+        outer = builder.callers, builder.line
+        builder.callers, builder.line = (*call.callers, call), call.place
+        try:
+            result = function(*args, **kwargs)
+        except ConfigError as error:
+            error.place = error.place or call.place
+            raise
+        finally:
+            builder.callers, builder.line = outer
+        if builder.calls is not None and all(isinstance(x, Layer) for x in as_list(result)):
+            call.result = snapshot(result)
+            builder.calls.append(call)
+        return result
+
+    vars(trace)["is_layer"] = True
+    return cast(_F, trace)
+
+
 @cache
 def traced(function: _F) -> _F:
     @wraps(function)
     def trace(*args: Any, **kwargs: Any) -> Any:
         builder = tracing_builder()
-        if builder is None:
+        if builder is None or (bound := _bind(function, args, kwargs)) is None:
             return function(*args, **kwargs)
-        try:
-            bound = signature(function).bind(*args, **kwargs)
-        except TypeError:
-            return function(*args, **kwargs)  # Python's own message is the better one.
         if callable(step := bound.arguments.get("step")):
             bound.arguments["step"] = TracedStep(step)
-        call = Call(function, _named_arguments(bound), builder.place())
+        call = _new_call(builder, function, bound)
         with _tracing_into(builder, None) as calls, checking_types(function.__name__, bound):
             result = function(*bound.args, **bound.kwargs)
         if function.__name__ == "data_layer":  # Its size may have come from the data.
             call.arguments["size"] = result.size
         if result is None or isinstance(result, Layer | list | tuple):
-            call.result = _snapshot(result)
+            call.result = snapshot(result)
             calls.append(call)
         elif is_vocabulary(type(result)):
             result.source_call = call  # A projection does nothing until a layer takes it.
         return result
 
     return cast(_F, trace)
+
+
+def _bind(function: Any, args: Any, kwargs: Any) -> inspect.BoundArguments | None:
+    """None if they do not fit, for which the call itself has the better message."""
+    try:
+        return signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return None
+
+
+def _new_call(builder: ModelBuilder, function: Any, bound: inspect.BoundArguments) -> Call:
+    return Call(function, _named_arguments(bound), builder.place(), callers=builder.callers)
 
 
 @contextmanager
@@ -134,25 +189,25 @@ def _named_arguments(bound: inspect.BoundArguments) -> dict[str, Any]:
             named[first] = [*as_list(named[first]), *value]
         else:
             named[name] = value
-    return {name: _snapshot(value) for name, value in named.items()}
+    return {name: snapshot(value) for name, value in named.items()}
 
 
-def _snapshot(value: Any) -> Any:
+def snapshot(value: Any) -> Any:
     """A copy of an argument, with each vocabulary object as the call that would construct it."""
     if isinstance(value, str | int | float | Layer | None):
         return value
     if type(value) in (list, tuple):
-        return list(map(_snapshot, value))
+        return list(map(snapshot, value))
     if type(value) is dict:
         return dict(value)
     cls: Any = type(value)
-    if cls is not TracedStep and is_vocabulary(cls):
+    if (cls is not TracedStep and is_vocabulary(cls)) or is_extension(cls):
         if hasattr(value, "source_call"):
             return value.source_call
         args, kwargs = getattr(value, "_init_arguments", ((), {}))
         given = signature(cls).bind_partial(*args, **kwargs).arguments
         given |= {key: x for key, x in vars(value).items() if key in signature(cls).parameters}
-        return Call(cls, {key: _snapshot(x) for key, x in given.items()})
+        return Call(cls, {key: snapshot(x) for key, x in given.items()})
     if all(hasattr(cls, name) for name in GENERATED_STEPS):
         steps = {name: TracedStep(getattr(cls, name).__get__(value)) for name in GENERATED_STEPS}
         vars(value).update(steps)

@@ -1,0 +1,46 @@
+"""All that a user's layer, cost, activation or optimizer is made of. These names are stable.
+
+docs/adding-a-layer.md explains them. `paddlish.extend.testing` has a gradient check.
+"""
+
+from paddlish.engine.ops.registry import backward, forward
+from paddlish.errors import ConfigError
+from paddlish.graph.ir import Kind, Op, Value, apply
+from paddlish.jit.language import inline, kernel, lanes, sqrt, thread_range, where
+from paddlish.kernels.formulas import BinaryFormula, UnaryFormula
+from paddlish.kernels.libm import clamp, exp, log, log1p, tanh
+from paddlish.layers import functional as fn
+from paddlish.layers.activations import BaseActivation
+from paddlish.layers.core.layer_builder import LayerBuilder
+from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.core.tracing import layer
+from paddlish.layers.settings.optimizers import BaseSGDOptimizer
+
+__all__ = [
+    "BaseActivation",
+    "BaseSGDOptimizer",
+    "BinaryFormula",
+    "ConfigError",
+    "Kind",
+    "LayerBuilder",
+    "LayerOutput",
+    "Op",
+    "UnaryFormula",
+    "Value",
+    "apply",
+    "backward",
+    "clamp",
+    "exp",
+    "fn",
+    "forward",
+    "inline",
+    "kernel",
+    "lanes",
+    "layer",
+    "log",
+    "log1p",
+    "sqrt",
+    "tanh",
+    "thread_range",
+    "where",
+]

@@ -52,7 +52,7 @@ def describe(network: Network, seed: int, prev_batch_state: bool) -> Description
             for number, x in enumerate(model.evaluators)
         },
         "model": {"": {"outputs": _names(model.outputs)}},
-        "optimizer": {"": asdict(settings.optimizer)},
+        "optimizer": {"": settings.optimizer.saved()},
         "ModelAverage": {"": asdict(settings.averaging)} if settings.averaging else {},
         "schedule": {"": asdict(settings.schedule)},
         "pass": {"": batching | {"prev_batch_state": prev_batch_state}},

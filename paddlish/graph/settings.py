@@ -4,29 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Method = Literal["momentum", "adagrad", "decayed_adagrad", "rmsprop", "adadelta", "adam", "adamax"]
+from paddlish.graph.lr_schedule import Schedule
+from paddlish.graph.optimizer import Optimizer
+
 EmbeddingMode = Literal["training", "inference", "backward_pass_only"]
-
-
-@dataclass(frozen=True)
-class Optimizer:
-    method: Method = "momentum"
-    rho: float = 0.95
-    epsilon: float = 1e-6
-    beta1: float = 0.9
-    beta2: float = 0.999
-    sparse_momentum: bool = False
-    """Whether momentum keeps moving a `sparse_update` row in batches that do not read it."""
-
-
-@dataclass(frozen=True)
-class Schedule:
-    name: str = "poly"
-    rate: float = 1e-3
-    a: float = 0.0
-    b: float = 0.0
-    steps: tuple[tuple[int, float], ...] = ()
-    """The (bound, factor) pairs of `manual` and `pass_manual`."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +20,8 @@ class Averaging:
 @dataclass(frozen=True)
 class Settings:
     batch_size: int
-    optimizer: Optimizer = Optimizer()
-    schedule: Schedule = Schedule()
+    optimizer: Optimizer
+    schedule: Schedule
     averaging: Averaging | None = None
 
 

@@ -1,1 +1,1 @@
-"""Dense, lazy and sparse updates, learning rate schedules and model averaging."""
+"""Dense, lazy and sparse updates, and model averaging."""

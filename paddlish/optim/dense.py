@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 
 from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.graph.model import Parameter
-from paddlish.graph.settings import Optimizer
+from paddlish.graph.optimizer import Optimizer
+from paddlish.graph.settings import Settings
 from paddlish.jit.language import BlockSize
 from paddlish.kernels.cpu import gather_scatter
 from paddlish.kernels.optim import dense
-from paddlish.kernels.optim.step import METHODS, Hyperparameters
+from paddlish.kernels.optim.state import MOMENT_KEYS, moment_arrays
+from paddlish.kernels.optim.step import Hyperparameters, Moments
 from paddlish.runtime.buffers import View, aligned_zeros
 from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import WORK_PER_ELEMENT, Tape
@@ -57,20 +60,9 @@ class RowReader:
 
 
 def hyperparameters_for(parameter: Parameter, optimizer: Optimizer) -> Hyperparameters:
-    has_betas = optimizer.method in ("adam", "adamax")
-    rho = 1.0 if optimizer.method in ("momentum", "adagrad") else optimizer.rho
-    betas = (optimizer.beta1, optimizer.beta2) if has_betas else (rho, rho)
-    momentum = 0 if has_betas else parameter.momentum
+    momentum = parameter.momentum if optimizer.uses_momentum else 0
     clip = parameter.clipping_threshold or math.inf
-    numbers = (
-        parameter.learning_rate,
-        momentum,
-        parameter.l1_rate,
-        parameter.l2_rate,
-        clip,
-        *betas,
-        optimizer.epsilon,
-    )
+    numbers = parameter.learning_rate, momentum, parameter.l1_rate, parameter.l2_rate, clip
     return Hyperparameters(*map(float, numbers))
 
 
@@ -82,28 +74,28 @@ class DenseParameter(FrozenParameter):
     def __init__(
         self,
         values: NDArray[Any],
-        optimizer: Optimizer,
+        settings: Settings,
         hyper: Hyperparameters,
         clock: NDArray[np.float64],
     ) -> None:
         super().__init__(values)
-        self.method = METHODS[optimizer.method]
+        self.method = settings.optimizer.for_kernels()
         self.hyper = hyper
         self.clock = clock
-        kept = (hyper.momentum != 0, self.method.moment_count > 0, self.method.moment_count > 1)
-        self.velocity, self.moment1, self.moment2 = (
-            aligned_zeros(values.shape, values.dtype) if k else None for k in kept
-        )
+        zeros = partial(aligned_zeros, values.shape, values.dtype)
+        self.velocity = zeros() if hyper.momentum else None
+        self._moments = [zeros() for _ in range(settings.optimizer.moment_count)]
+        self._moment_views = moment_arrays([View.of(x) for x in self._moments])
 
     def record_update(self, tape: Tape, gradient: Gradient | None) -> None:
-        state = (self.values, self.velocity, self.moment1, self.moment2)
-        arrays = [None if array is None else array.reshape(-1) for array in state]
+        w, v = (None if x is None else x.reshape(-1) for x in (self.values, self.velocity))
+        moments = moment_arrays([View.of(x.reshape(-1)) for x in self._moments])
         g = gradient.values.flat() if gradient else np.zeros(self.values.size, self.values.dtype)
         zero_grad = False
         if gradient and gradient.zero_call:  # Fuse zero_grad. A pinned buffer begins as zeros.
             tape.code.remove(gradient.zero_call)
             zero_grad = gradient.values.buffer.persistent = True
-        arguments = self.method.formula, *arrays, g, zero_grad, self.hyper, self.clock
+        arguments = self.method, w, v, moments, g, zero_grad, self.hyper, self.clock
         tape.call(dense.update, *arguments, work=WORK_PER_ELEMENT)
 
     @property
@@ -113,7 +105,7 @@ class DenseParameter(FrozenParameter):
 
     def state(self) -> dict[str, NDArray[Any]]:
         """The live arrays that, with `values`, make up the parameter's checkpoint."""
-        arrays = {"velocity": self.velocity, "a": self.moment1, "b": self.moment2}
+        arrays = {"velocity": self.velocity, **dict(zip(MOMENT_KEYS, self._moments, strict=False))}
         return {name: array for name, array in arrays.items() if array is not None}
 
     def end_pass(self, executor: Executor) -> None:
@@ -123,12 +115,9 @@ class DenseParameter(FrozenParameter):
         """The values as tests and saved models see them."""
         return self
 
-    def moments(self, rows: slice) -> tuple[Any, Any]:
-        """moment1 and moment2 for some rows, as they are before this batch's update."""
-        moment1, moment2 = (
-            0.0 if array is None else array[rows] for array in (self.moment1, self.moment2)
-        )
-        return moment1, moment2
+    def moments(self, rows: slice) -> Moments:
+        """The moments of some rows, as they are before this batch's update."""
+        return tuple(moment[rows] for moment in self._moments)
 
 
 def row_blocks(values: NDArray[Any]) -> Iterator[slice]:

@@ -11,13 +11,14 @@ from paddlish.checkpoint.manifest import StoredArray
 from paddlish.engine.parameters import Gradient
 from paddlish.engine.program import LOOKUP_WORK
 from paddlish.engine.schedule import MIN_BRANCHES
+from paddlish.errors import ConfigError
 from paddlish.graph.functional.embedding import NARROW_TABLE_WIDTH
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.settings import Optimizer, Settings
-from paddlish.kernels.optim.step import METHODS, Hyperparameters
+from paddlish.graph.settings import Settings
+from paddlish.kernels.optim.step import Hyperparameters
 from paddlish.optim.dense import DenseParameter, hyperparameters_for
-from paddlish.optim.lazy import LazyTable, catch_up_obstacle, leaves_idle_rows_unchanged
+from paddlish.optim.lazy import LazyTable, catch_up_rule, leaves_idle_rows_unchanged
 from paddlish.optim.sparse import SparseTable
 from paddlish.runtime.buffers import View, page_in
 from paddlish.runtime.options import Tuning
@@ -45,7 +46,7 @@ def make_trainable(
     store_type, reason = choose_mode(parameter, lookups, settings, hyper, tuning, saved_mode)
     if lookups or parameter.sparse_update:
         log_mode(parameter, reason)
-    store = store_type(values, settings.optimizer, hyper, clock)
+    store = store_type(values, settings, hyper, clock)
     if not store.is_row_wise:
         page_in(*store.state().values())
     return store
@@ -66,25 +67,34 @@ def choose_mode(
     """The class that updates a parameter, and why. A resumed run keeps its `saved_mode`."""
     if not lookups:
         return DenseParameter, "dense updates, since it is not read by the provider's ids alone"
-    if parameter.sparse_update and _sparse_update_differs(settings.optimizer, hyper):
+    if parameter.sparse_update and _takes_sparse_updates(parameter, settings, hyper):
         return SparseTable, "sparse updates, of the rows that each batch uses"
     touched = settings.batch_size * sum(
         UNIQUE_IDS_PER_SAMPLE if ids.rows.level else 1 for ids in lookups
     )
     is_small = touched * (3 * parameter.shape[1] + 40) >= parameter.size
-    may_choose = not saved_mode or (saved_mode == _STATELESS and leaves_idle_rows_unchanged(hyper))
+    is_stateless = saved_mode == _STATELESS and leaves_idle_rows_unchanged(settings, hyper)
+    may_choose = not saved_mode or is_stateless
     if not may_choose and saved_mode != LazyTable.mode:
         return DenseParameter, "dense updates, as in the checkpoint"
     if may_choose and (tuning.never_lazy or (is_small and not tuning.always_lazy)):
         return DenseParameter, "dense updates, which are the faster at this size"
-    if obstacle := catch_up_obstacle(settings, hyper):
+    if isinstance(obstacle := catch_up_rule(settings, hyper), str):
         return DenseParameter, f"dense updates, since idle rows have no closed form {obstacle}"
     return LazyTable, "lazy updates, with the results of dense ones"
 
 
-def _sparse_update_differs(optimizer: Optimizer, hyper: Hyperparameters) -> bool:
-    has_sparse_rule = METHODS[optimizer.method].scale and not (hyper.momentum and hyper.l2)
-    return bool(has_sparse_rule) and not leaves_idle_rows_unchanged(hyper)
+def _takes_sparse_updates(table: Parameter, settings: Settings, hyper: Hyperparameters) -> bool:
+    """Whether `sparse_update` differs from dense training, which a lazy table gives as cheaply."""
+    optimizer = settings.optimizer
+    if optimizer.defines("sparse_scale"):
+        return not (hyper.momentum and hyper.l2) and not leaves_idle_rows_unchanged(settings, hyper)
+    if not optimizer.defines("catch_up"):
+        raise ConfigError(
+            f"parameter '{table.name}' has sparse_update, but {type(optimizer).__name__} has no "
+            "rule for updating a table by rows. Remove sparse_update to update it densely"
+        )
+    return False
 
 
 def saved_modes(parameters: Iterable[str], stored: Sequence[StoredArray]) -> dict[str, str]:

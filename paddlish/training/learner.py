@@ -20,7 +20,7 @@ from paddlish.graph.lowering import COST, Network
 from paddlish.graph.model import MetricSpec, Model
 from paddlish.kernels.optim import dense
 from paddlish.kernels.optim.step import CLOCK_SIZE
-from paddlish.optim import lr_schedule, update_modes
+from paddlish.optim import update_modes
 from paddlish.optim.averaging import Average
 from paddlish.optim.dense import DenseParameter, FrozenParameter, read_row_blocks, row_blocks
 from paddlish.runtime.buffers import View, aligned_empty, words
@@ -119,8 +119,9 @@ class Learner:
             self._average.record_update(tape)
 
     def _store_gradient_stats(self, name: str, *gradient: NDArray[Any]) -> None:
-        self._executor.sync_to_host(self.trained[name].state().values())
-        self._statistics[name] = parameter_stats.of_gradient(self.trained[name], *gradient)
+        store = self.trained[name]
+        self._executor.sync_to_host([store.values, *store.state().values()])
+        self._statistics[name] = parameter_stats.of_gradient(store, *gradient)
 
     @property
     def measures(self) -> list[MetricSpec]:
@@ -194,7 +195,7 @@ class Learner:
 
     def _advance_schedule(self, batches: BatchGroup) -> None:
         samples = self.samples_done + batches.sizes.cumsum()
-        self._rates.rebind(lr_schedule.rates(self._model.settings.schedule, samples, self._pass_id))
+        self._rates.rebind(self._model.settings.schedule.rates(samples, self._pass_id))
         self._program.inputs.step[0] = self.batches_done
         self.batches_done += len(batches)
         self.samples_done += int(batches.sizes.sum())

@@ -7,7 +7,6 @@ from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.errors import ResourceError
 from paddlish.graph.ir import topological_sort
 from paddlish.graph.model import Parameter
-from paddlish.kernels.optim.step import METHODS
 from paddlish.optim import lazy, update_modes
 from paddlish.optim.dense import DenseParameter, hyperparameters_for
 from paddlish.resources import available_memory, format_size, parse_size
@@ -74,9 +73,7 @@ def _unsharded_needs(job: Job) -> dict[Parameter, _Need]:
         if options.job == "checkgrad":
             return _Need(2 * values)
         hyperparameters = hyperparameters_for(parameter, settings.optimizer)
-        state = values * (
-            METHODS[settings.optimizer.method].moment_count + (hyperparameters.momentum != 0)
-        )
+        state = values * (settings.optimizer.moment_count + (hyperparameters.momentum != 0))
         sums = _AVERAGING_BYTES * parameter.size if settings.averaging else 0
         ids = lookups.get(parameter.name, ())
         store_type, _ = update_modes.choose_mode(

@@ -1,17 +1,11 @@
-"""The dense optimizer step, over all elements of a parameter, and model averaging.
-
-State that an optimizer does not keep is passed as None.
-"""
+"""The dense optimizer step, over all elements of a parameter, and model averaging."""
 
 import math
 
 from paddlish.jit.language import (
     Array,
     BlockSize,
-    Formula,
-    Lanes,
     Part,
-    Real,
     blocks,
     cast_like,
     inline,
@@ -21,26 +15,20 @@ from paddlish.jit.language import (
 )
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.elementwise import CACHE_LINE
-from paddlish.kernels.optim.step import RATE, STEP, Hyperparameters, step, step_constants
+from paddlish.kernels.optim.state import (
+    MomentArrays,
+    load_moments,
+    load_state,
+    store_moments,
+    store_state,
+)
+from paddlish.kernels.optim.step import RATE, STEP, Hyperparameters, Method, current_step, take_step
 
 # The entries of an average's counts: the batches in each sum, the bounds of the window, and
 # whether the new sum replaces the old one after this batch.
 NEW_COUNT, OLD_COUNT, MIN_WINDOW, MAX_WINDOW, ROLLS, COUNTS_SIZE = range(6)
 PAIR = BlockSize(2 * LANES)
 """Two vectors at a time keep the divider busy."""
-
-
-@inline
-def load_state(state: Array, key: Lanes) -> Real:
-    if state is None:
-        return 0.0
-    return state[key]
-
-
-@inline
-def store_state(state: Array, key: Lanes, value: Real) -> None:
-    if state is not None:
-        state[key] = value
 
 
 @kernel
@@ -50,34 +38,32 @@ def advance_clock(clock: Array, rates: Array, cursor: Array) -> None:
 
 
 @inline
-def _take_step(
+def _update_part(
     part: Part,
-    method: Formula,
+    method: Method,
     state: tuple[Array, ...],
     zero_grad: bool,
     hyper: Hyperparameters,
     clock: Array,
 ) -> None:
-    w, v, moment1, moment2, g = state
-    constants = step_constants(hyper, clock[RATE], clock[STEP])
+    w, v, moments, g = state
+    step = current_step(method, hyper, clock[RATE], clock[STEP])
     pending_decay_steps = 1 if hyper.l1 else 0
     start, stop = thread_bounds(part, len(w), CACHE_LINE)
     for at in blocks(stop - start, PAIR):
         j = at + start
-        w[j], new_v, new_moment1, new_moment2 = step(
+        w[j], new_v, new_moments = take_step(
             method,
             w[j],
             load_state(v, j),
-            load_state(moment1, j),
-            load_state(moment2, j),
+            load_moments(moments, j),
             g[j],
             hyper,
-            constants,
+            step,
             pending_decay_steps,
         )
         store_state(v, j, new_v)
-        store_state(moment1, j, new_moment1)
-        store_state(moment2, j, new_moment2)
+        store_moments(moments, j, new_moments)
         if zero_grad:
             g[j] = 0.0
 
@@ -85,24 +71,22 @@ def _take_step(
 @kernel
 def update(
     part: Part,
-    method: Formula,
+    method: Method,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     g: Array,
     zero_grad: bool,
     hyper: Hyperparameters,
     clock: Array,
 ) -> None:
     """All arrays are flat. With `zero_grad`, g is left as zeros."""
-    state = w, v, moment1, moment2, g
+    state = w, v, moments, g
     if hyper.l1 or hyper.l2 or hyper.clip < math.inf:
-        _take_step(part, method, state, zero_grad, hyper, clock)
+        _update_part(part, method, state, zero_grad, hyper, clock)
     else:  # With these as constants, the loop tests none of them.
-        lr_scale, momentum, _, _, _, beta1, beta2, epsilon = hyper
-        plain = Hyperparameters(lr_scale, momentum, 0.0, 0.0, math.inf, beta1, beta2, epsilon)
-        _take_step(part, method, state, zero_grad, plain, clock)
+        plain = Hyperparameters(hyper.lr_scale, hyper.momentum, 0.0, 0.0, math.inf)
+        _update_part(part, method, state, zero_grad, plain, clock)
 
 
 @kernel

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from paddlish.jit.language import (
     Array,
+    Constants,
     Formula,
     Lanes,
     Part,
@@ -20,12 +21,21 @@ from paddlish.jit.language import (
     inline,
     kernel,
     lanes,
-    prefetch,
     thread_range,
 )
-from paddlish.kernels.optim.catch_up import IDENTITY, MissedSteps, Transition, compose
-from paddlish.kernels.optim.dense import NEW_COUNT, OLD_COUNT, load_state, store_state
-from paddlish.kernels.optim.step import RATE, STEP, Hyperparameters, step, step_constants
+from paddlish.kernels.optim.catch_up import IDENTITY, CaughtUp, MissedSteps, Transition, compose
+from paddlish.kernels.optim.dense import NEW_COUNT, OLD_COUNT
+from paddlish.kernels.optim.state import (
+    MomentArrays,
+    load_decayed_moments,
+    load_moments,
+    load_state,
+    prefetch_moments,
+    prefetch_row,
+    store_moments,
+    store_state,
+)
+from paddlish.kernels.optim.step import RATE, STEP, Hyperparameters, Method, current_step, take_step
 
 PERIOD = 16384
 BLOCK = 128
@@ -40,9 +50,16 @@ class History(NamedTuple):
     transitions: Array
     """The two transitions of `MissedSteps`, in a row for each step and then for each block."""
     decay_powers: Array
-    """beta1**n and beta2**n, by the number n of idle steps."""
+    """Row n has what n idle steps multiply each moment by."""
     clock: Array
     hyper: Hyperparameters
+
+
+class Rule(NamedTuple):
+    """A `CatchUp`'s formula for the missed steps, and its `self`."""
+
+    missed_steps: Formula
+    optimizer: Constants
 
 
 def history_rows(period: int) -> int:
@@ -52,12 +69,6 @@ def history_rows(period: int) -> int:
 @inline
 def row_to_prefetch(ids: Array, i: int, width: int) -> int:
     return max(ids[min(i + PREFETCH_DISTANCE // (width + 16) + 1, len(ids) - 1), 0], 0)
-
-
-@inline
-def prefetch_row(table: Array, row: int) -> None:
-    if table is not None:
-        prefetch(table[row])
 
 
 @inline
@@ -81,27 +92,24 @@ def _missed_steps(history: History, last_seen: Array, row: int) -> MissedSteps:
         history.transitions[len(history.decay_powers) + since // BLOCK],
     )
     transition = compose(_load(to_block_end), _load(from_block_end))
-    undecayed = compose(
-        _load(to_block_end[TRANSITION_SIZE:]), _load(from_block_end[TRANSITION_SIZE:])
-    )
+    second = compose(_load(to_block_end[TRANSITION_SIZE:]), _load(from_block_end[TRANSITION_SIZE:]))
     return MissedSteps(
-        history.time[0] - since, transition, undecayed, history.clock[RATE] * history.hyper.lr_scale
+        history.time[0] - since, transition, second, history.clock[RATE] * history.hyper.lr_scale
     )
 
 
 @inline
 def _caught_up(
-    catch_up: Formula,
+    rule: Rule,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     key: Lanes,
     missed: MissedSteps,
     hyper: Hyperparameters,
-) -> tuple[Real, Real, Real]:
-    state = load_state(v, key), load_state(moment1, key), load_state(moment2, key)
-    return catch_up(w[key], state[0], state[1], state[2], missed, hyper)  # type: ignore[no-any-return]
+) -> CaughtUp:
+    state = load_state(v, key), load_moments(moments, key)
+    return rule.missed_steps(rule.optimizer, w[key], state[0], state[1], missed, hyper)  # type: ignore[no-any-return]
 
 
 @inline
@@ -113,29 +121,27 @@ def _add(sums: Array, key: Lanes, value: Real) -> None:
 @kernel
 def read_rows(
     part: Part,
-    catch_up: Formula,
+    rule: Rule,
     out: Array,
     ids: Array,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_seen: Array,
     history: History,
 ) -> None:
-    """out[i] = row ids[i], caught up. Pass None for state that `catch_up` does not read."""
+    """out[i] = row ids[i], caught up. Pass None for state that the rule does not read."""
     for i in thread_range(part, len(ids)):
         ahead = row_to_prefetch(ids, i, w.shape[1])
         prefetch_row(last_seen, ahead)
         prefetch_row(w, ahead)
         prefetch_row(v, ahead)
-        prefetch_row(moment1, ahead)
-        prefetch_row(moment2, ahead)
+        prefetch_moments(moments, ahead)
         row = ids[i, 0]
         missed = _missed_steps(history, last_seen, max(row, 0))
         for j in lanes(out.shape[1]):
             out[i, j] = (
-                _caught_up(catch_up, w, v, moment1, moment2, (row, j), missed, history.hyper)[0]
+                _caught_up(rule, w, v, moments, (row, j), missed, history.hyper)[0]
                 if row >= 0
                 else 0.0
             )
@@ -144,13 +150,12 @@ def read_rows(
 @kernel
 def read_averages(
     part: Part,
-    catch_up: Formula,
+    rule: Rule,
     out: Array,
     ids: Array,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_seen: Array,
     history: History,
     new: Array,
@@ -163,9 +168,7 @@ def read_averages(
         row = max(ids[i, 0], 0)
         missed = _missed_steps(history, last_seen, row)
         for j in lanes(out.shape[1]):
-            current, _, idle_sum = _caught_up(
-                catch_up, w, v, moment1, moment2, (row, j), missed, history.hyper
-            )
+            current, _, idle_sum = _caught_up(rule, w, v, moments, (row, j), missed, history.hyper)
             mean = cast_like(
                 (old[row, j] + new[row, j] + cast_like(idle_sum, new[row, j])) / batches, current
             )
@@ -175,51 +178,42 @@ def read_averages(
 @kernel
 def update_rows(
     part: Part,
-    method: Formula,
-    catch_up: Formula,
+    method: Method,
+    rule: Rule,
     g: Array,
     ids: Array,
     rows: Array,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_seen: Array,
     history: History,
     sums: Array,
 ) -> None:
     """Step the `rows` that `read_rows` caught up, and write them to the table."""
     hyper = history.hyper
-    constants = step_constants(hyper, history.clock[RATE], history.clock[STEP])
+    step = current_step(method, hyper, history.clock[RATE], history.clock[STEP])
     for i in thread_range(part, len(ids)):
         ahead = row_to_prefetch(ids, i, w.shape[1])
         prefetch_row(w, ahead)
         prefetch_row(v, ahead)
-        prefetch_row(moment1, ahead)
-        prefetch_row(moment2, ahead)
+        prefetch_moments(moments, ahead)
         prefetch_row(sums, ahead)
         row = ids[i, 0]
         if row < 0:
             continue
         missed = _missed_steps(history, last_seen, row)
-        decay1, decay2 = (
-            history.decay_powers[missed.steps, 0],
-            history.decay_powers[missed.steps, 1],
-        )
+        decays = history.decay_powers[missed.steps]
         for j in lanes(w.shape[1]):
             key = (row, j)
-            _, old_v, idle_sum = _caught_up(catch_up, w, v, moment1, moment2, key, missed, hyper)
-            old_moment1, old_moment2 = (
-                decay1 * load_state(moment1, key),
-                decay2 * load_state(moment2, key),
-            )
-            new_w, new_v, new_moment1, new_moment2 = step(
-                method, rows[i, j], old_v, old_moment1, old_moment2, g[i, j], hyper, constants, 0
+            _, old_v, idle_sum = _caught_up(rule, w, v, moments, key, missed, hyper)
+            old_moments = load_decayed_moments(moments, key, decays)
+            new_w, new_v, new_moments = take_step(
+                method, rows[i, j], old_v, old_moments, g[i, j], hyper, step, 0
             )
             w[key] = new_w
             store_state(v, key, new_v)
-            store_state(moment1, key, new_moment1)
-            store_state(moment2, key, new_moment2)
+            store_moments(moments, key, new_moments)
             _add(sums, key, idle_sum + new_w)
         store_state(last_seen, (row, 0), history.time[0] + 1)
 
@@ -238,25 +232,13 @@ def begin_transitions(history: History, time: int) -> None:
 
 
 @kernel
-def extend_history(part: Part, history: History, idle_ratio: float, is_adam: bool) -> None:
-    """Compose this step onto the open transitions.
-
-    `idle_ratio` is the ratio of each idle step to the one before; negative but for Adam and Adamax.
-    """
+def extend_history(part: Part, history: History, method: Method, idle_step: Formula) -> None:
+    """Compose this step onto the open transitions. `idle_step` is a `CatchUp`'s `transitions`."""
     hyper, transitions, time = history.hyper, history.transitions, history.time[0]
-    constants = step_constants(hyper, history.clock[RATE], history.clock[STEP])
-    decay = min(constants.lr * hyper.l2, 1.0)
-    for variant in range(2 if is_adam else 1):
-        wq, qw, qq = hyper.momentum, -decay, hyper.momentum
-        if idle_ratio >= 0:
-            qw, qq = 0.0, hyper.beta1 if variant else idle_ratio
-            wq = (
-                -constants.lr
-                * constants.bias_correction1
-                * (constants.bias_correction2 if is_adam else 1.0)
-                * qq
-            )
-        transition = Transition(1 - decay, wq, qw, qq, 1 - decay, wq)
+    step = current_step(method, hyper, history.clock[RATE], history.clock[STEP])
+    variants = idle_step(method.optimizer, step, hyper)
+    for variant in range(len(variants)):
+        transition = variants[variant]
         for back in thread_range(part, time % BLOCK + 1):
             row = transitions[time - back, variant * TRANSITION_SIZE :]
             _store(row, compose(_load(row), transition))
@@ -268,44 +250,37 @@ def extend_history(part: Part, history: History, idle_ratio: float, is_adam: boo
 
 
 @kernel
-def count_step(time: Array, fades: Array) -> int:
+def count_step(time: Array, decay_powers: Array) -> int:
     """Returns 0 when the period is over."""
     time[0] += 1
-    return 1 if time[0] + 1 < len(fades) else 0
+    return 1 if time[0] + 1 < len(decay_powers) else 0
 
 
 @kernel
-def record_step(history: History, idle_ratio: float, is_adam: bool) -> int:
-    extend_history(Part(0, 1), history, idle_ratio, is_adam)
+def record_step(history: History, method: Method, idle_step: Formula) -> int:
+    extend_history(Part(0, 1), history, method, idle_step)
     return count_step(history.time, history.decay_powers)
 
 
 @kernel
 def catch_up_all(
     part: Part,
-    catch_up: Formula,
+    rule: Rule,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_seen: Array,
     history: History,
     sums: Array,
 ) -> None:
     for row in thread_range(part, len(w)):
         missed = _missed_steps(history, last_seen, row)
+        decays = history.decay_powers[missed.steps]
         for j in lanes(w.shape[1]):
             key = (row, j)
-            w[key], new_v, idle_sum = _caught_up(
-                catch_up, w, v, moment1, moment2, key, missed, history.hyper
-            )
+            w[key], new_v, idle_sum = _caught_up(rule, w, v, moments, key, missed, history.hyper)
             store_state(v, key, new_v)
-            store_state(
-                moment1, key, history.decay_powers[missed.steps, 0] * load_state(moment1, key)
-            )
-            store_state(
-                moment2, key, history.decay_powers[missed.steps, 1] * load_state(moment2, key)
-            )
+            store_moments(moments, key, load_decayed_moments(moments, key, decays))
             _add(sums, key, idle_sum)
         last_seen[row, 0] = 0
 

@@ -6,6 +6,7 @@ up to which weight decay has been applied to every row.
 
 from paddlish.jit.language import (
     Array,
+    Constants,
     Formula,
     Lanes,
     Part,
@@ -15,16 +16,24 @@ from paddlish.jit.language import (
     lanes,
     thread_range,
 )
-from paddlish.kernels.optim.dense import load_state, store_state
-from paddlish.kernels.optim.lazy import prefetch_row, row_to_prefetch
+from paddlish.kernels.optim.lazy import row_to_prefetch
+from paddlish.kernels.optim.state import (
+    MomentArrays,
+    load_moments,
+    load_state,
+    prefetch_moments,
+    prefetch_row,
+    store_moments,
+    store_state,
+)
 from paddlish.kernels.optim.step import (
     RATE,
     STEP,
     Hyperparameters,
-    StepConstants,
+    Method,
     proximal_decay,
-    step,
-    step_constants,
+    row_step,
+    take_step,
 )
 
 
@@ -46,52 +55,43 @@ def _pending_step_size(
 @inline
 def _decayed(
     scale: Formula,
+    optimizer: Constants,
     w: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     key: Lanes,
     step_size: float,
     hyper: Hyperparameters,
 ) -> Real:
-    return proximal_decay(
-        w[key],
-        step_size * scale(load_state(moment1, key), load_state(moment2, key), hyper.epsilon),
-        hyper,
-    )
+    return proximal_decay(w[key], step_size * scale(optimizer, load_moments(moments, key)), hyper)
 
 
 @kernel
 def update_rows(
     part: Part,
-    method: Formula,
+    method: Method,
     g: Array,
     ids: Array,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_step: Array,
     decayed_until: Array,
     hyper: Hyperparameters,
     clock: Array,
     sparse_momentum: bool,
 ) -> None:
-    base = step_constants(hyper, clock[RATE], clock[STEP])
+    lr = clock[RATE] * hyper.lr_scale
     t = int(clock[STEP])
     for i in thread_range(part, len(ids)):
         ahead = row_to_prefetch(ids, i, w.shape[1])
         prefetch_row(last_step, ahead)
         prefetch_row(v, ahead)
-        prefetch_row(moment1, ahead)
-        prefetch_row(moment2, ahead)
+        prefetch_moments(moments, ahead)
         row = ids[i, 0]
         if row < 0:
             continue
         elapsed = t - last_step[row, 0]
-        decay = hyper.beta1**elapsed if hyper.beta1 < 1 else 1.0
-        constants = StepConstants(
-            base.lr, decay, decay, 1 - hyper.beta1 if last_step[row, 0] else 1.0, 1.0, 1.0
-        )
+        step = row_step(method, lr, clock[STEP], elapsed, last_step[row, 0] == 0)
         distance, velocity_decay = (
             (_idle_distance(hyper.momentum, elapsed - 1), hyper.momentum ** (elapsed - 1))
             if sparse_momentum
@@ -102,20 +102,18 @@ def update_rows(
             key = (row, j)
             velocity = load_state(v, key)
             moved = w[key] + distance * velocity
-            w[key], new_v, new_moment1, new_moment2 = step(
+            w[key], new_v, new_moments = take_step(
                 method,
                 moved,
                 velocity_decay * velocity,
-                load_state(moment1, key),
-                load_state(moment2, key),
+                load_moments(moments, key),
                 g[i, j],
                 hyper,
-                constants,
+                step,
                 pending_decay_steps,
             )
             store_state(v, key, new_v)
-            store_state(moment1, key, new_moment1)
-            store_state(moment2, key, new_moment2)
+            store_moments(moments, key, new_moments)
         last_step[row, 0] = t
 
 
@@ -123,12 +121,12 @@ def update_rows(
 def read_materialized(
     part: Part,
     scale: Formula,
+    optimizer: Constants,
     out: Array,
     ids: Array,
     w: Array,
     v: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_step: Array,
     decayed_until: Array,
     hyper: Hyperparameters,
@@ -139,7 +137,7 @@ def read_materialized(
     for i in thread_range(part, len(ids)):
         row = max(ids[i, 0], 0)
         step_size = _pending_step_size(
-            last_step[row, 0], decayed_until, hyper, clock, moment1 is None
+            last_step[row, 0], decayed_until, hyper, clock, moments.a is None
         )
         distance = (
             _idle_distance(hyper.momentum, int(clock[STEP]) - last_step[row, 0])
@@ -148,7 +146,7 @@ def read_materialized(
         )
         for j in lanes(w.shape[1]):
             value = _decayed(
-                scale, w, moment1, moment2, (row, j), step_size, hyper
+                scale, optimizer, w, moments, (row, j), step_size, hyper
             ) + distance * load_state(v, (row, j))
             out[i, j] = value if ids[i, 0] >= 0 else 0.0
 
@@ -157,9 +155,9 @@ def read_materialized(
 def apply_pending_decay(
     part: Part,
     scale: Formula,
+    optimizer: Constants,
     w: Array,
-    moment1: Array,
-    moment2: Array,
+    moments: MomentArrays,
     last_step: Array,
     decayed_until: Array,
     hyper: Hyperparameters,
@@ -167,7 +165,7 @@ def apply_pending_decay(
 ) -> None:
     for row in thread_range(part, len(w)):
         step_size = _pending_step_size(
-            last_step[row, 0], decayed_until, hyper, clock, moment1 is None
+            last_step[row, 0], decayed_until, hyper, clock, moments.a is None
         )
         for j in lanes(w.shape[1] if step_size else 0):
-            w[row, j] = _decayed(scale, w, moment1, moment2, (row, j), step_size, hyper)
+            w[row, j] = _decayed(scale, optimizer, w, moments, (row, j), step_size, hyper)

@@ -1,23 +1,26 @@
-"""The optimizers' update formulas, for one element or a SIMD vector.
+"""The step that all optimizers share, for one element or a SIMD vector.
 
-All seven have the same step: `v = momentum * v - lr * s * (direction + l2 * w)`, then `w += v`. A
-method is `f(g, moment1, moment2, hyper, constants)`, and returns the direction, the adaptive scale
-s and the new moments. For methods other than Adam and Adamax, the moments are simply their first
-and second accumulators.
+It is `v = momentum * v - lr * scale * (direction + l2 * w)`, then `w += v`. An optimizer's `update`
+gives the direction, the scale and the new moments.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from paddlish.jit.language import Formula, Real, inline, sqrt, where
-from paddlish.kernels.libm import at_least, at_most, clamp
+from paddlish.jit.language import Constants, Formula, Real, inline
+from paddlish.kernels.libm import at_most, clamp
 
 # The entries of a learner's clock: this batch's scheduled learning rate, and its step from 1.
 RATE, STEP, CLOCK_SIZE = range(3)
 
+Moments: TypeAlias = tuple[Real, ...]
+"""An element's optimizer state: as many numbers as its optimizer keeps."""
+Update: TypeAlias = tuple[Real, Real, Moments]
+"""The direction, the scale of the learning rate, and the new moments."""
+
 
 class Hyperparameters(NamedTuple):
-    """The optimizer's settings for one parameter."""
+    """The settings of one parameter, which apply under any optimizer."""
 
     lr_scale: float
     momentum: float
@@ -25,175 +28,68 @@ class Hyperparameters(NamedTuple):
     l2: float
     clip: float
     """Infinite if gradients are not clipped."""
-    beta1: float
-    """The decay rate of moment1: Adam's beta1, rho, or 1 if it does not decay."""
-    beta2: float
-    epsilon: float
 
 
-class StepConstants(NamedTuple):
-    """The values that are the same for all elements in one step."""
+class Step(NamedTuple):
+    """What is the same for all elements in one step, or under `sparse_update` in one row."""
 
     lr: float
-    beta1: float
-    beta2: float
-    square_weight: float
-    """The weight of a new squared gradient, which is 1 at the first step."""
-    bias_correction1: float
-    bias_correction2: float
-
-
-@inline
-def step_constants(hyper: Hyperparameters, lr: float, step: float) -> StepConstants:
-    square_weight = 1.0 if step == 1 else 1 - hyper.beta1
-    bias_correction1 = 1 / (1 - hyper.beta1**step) if hyper.beta1 < 1 else 1.0
-    return StepConstants(
-        lr * hyper.lr_scale,
-        hyper.beta1,
-        hyper.beta2,
-        square_weight,
-        bias_correction1,
-        sqrt(1 - hyper.beta2**step),
-    )
-
-
-@inline
-def unit_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
-    return 1.0
-
-
-@inline
-def rsqrt_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
-    return 1 / sqrt(moment1 + epsilon)
-
-
-@inline
-def centered_rsqrt_scale(moment1: Real, moment2: Real, epsilon: float) -> Real:
-    return 1 / sqrt(at_least(moment1 - moment2 * moment2, 0.0) + epsilon)
-
-
-@inline
-def sgd(
-    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    return g, 1.0, moment1, moment2
-
-
-@inline
-def adagrad(
-    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    moment1 = moment1 + g * g
-    return g, rsqrt_scale(moment1, moment2, hyper.epsilon), moment1, moment2
-
-
-@inline
-def decayed_adagrad(
-    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    moment1 = constants.beta1 * moment1 + constants.square_weight * g * g
-    return g, rsqrt_scale(moment1, moment2, hyper.epsilon), moment1, moment2
-
-
-@inline
-def rmsprop(
-    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    moment1 = constants.beta1 * moment1 + constants.square_weight * g * g
-    moment2 = constants.beta2 * moment2 + (1 - hyper.beta2) * g
-    return g, centered_rsqrt_scale(moment1, moment2, hyper.epsilon), moment1, moment2
-
-
-@inline
-def adadelta(
-    g: Real, moment1: Real, moment2: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    moment1 = constants.beta1 * moment1 + (1 - hyper.beta1) * g * g
-    s = sqrt((moment2 + hyper.epsilon) / (moment1 + hyper.epsilon))
-    return g, s, moment1, constants.beta2 * moment2 + (1 - hyper.beta2) * (s * g) * (s * g)
-
-
-@inline
-def adam_ratio(m: Real, u: Real, epsilon: float) -> Real:
-    return m / (sqrt(u) + max(epsilon, 1e-30))
-
-
-@inline
-def adam(
-    g: Real, m: Real, u: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    m = constants.beta1 * m + (1 - hyper.beta1) * g
-    u = constants.beta2 * u + (1 - hyper.beta2) * g * g
-    return (
-        (constants.bias_correction1 * constants.bias_correction2) * adam_ratio(m, u, hyper.epsilon),
-        1.0,
-        m,
-        u,
-    )
-
-
-@inline
-def adamax_ratio(m: Real, u: Real, epsilon: float) -> Real:
-    return where(u == 0, 0.0, m / u)
-
-
-@inline
-def adamax(
-    g: Real, m: Real, u: Real, hyper: Hyperparameters, constants: StepConstants
-) -> tuple[Real, Real, Real, Real]:
-    m = constants.beta1 * m + (1 - hyper.beta1) * g
-    u = at_least(abs(g), constants.beta2 * u)
-    return constants.bias_correction1 * adamax_ratio(m, u, 0.0), 1.0, m, u
+    """The scheduled learning rate, times the parameter's own."""
+    number: float
+    """The batches so far, this one included."""
+    elapsed: int
+    """The batches since the previous step: 1, except under `sparse_update`."""
+    is_first: bool
+    constants: Any
+    """What the optimizer's `step_constants` returned."""
 
 
 class Method(NamedTuple):
-    formula: Formula
-    moment_count: int
-    """How many of moment1 and moment2 it keeps."""
-    scale: Formula | None = None
-    """The latest s, from the moments. Only methods that have one honour `sparse_update`."""
-    ratio: Formula | None = None
-    """The direction, from the moments, in which an element moves while its gradient is zero."""
+    """An optimizer as kernels take it."""
+
+    update: Formula
+    step_constants: Formula
+    optimizer: Constants
+    """The `self` of its formulas: a named tuple of its hyperparameters."""
 
 
-METHODS = {
-    "momentum": Method(sgd, 0, scale=unit_scale),
-    "adagrad": Method(adagrad, 1, scale=rsqrt_scale),
-    "decayed_adagrad": Method(decayed_adagrad, 1, scale=rsqrt_scale),
-    "rmsprop": Method(rmsprop, 2, scale=centered_rsqrt_scale),
-    "adadelta": Method(adadelta, 2),
-    "adam": Method(adam, 2, ratio=adam_ratio),
-    "adamax": Method(adamax, 2, ratio=adamax_ratio),
-}
+@inline
+def row_step(method: Method, lr: float, number: float, elapsed: int, is_first: bool) -> Step:
+    constants = method.step_constants(method.optimizer, Step(lr, number, elapsed, is_first, 0.0))
+    return Step(lr, number, elapsed, is_first, constants)
+
+
+@inline
+def current_step(method: Method, hyper: Hyperparameters, rate: float, number: float) -> Step:
+    return row_step(method, rate * hyper.lr_scale, number, 1, number == 1)
 
 
 @inline
 def proximal_decay(w: Real, step_size: Real, hyper: Hyperparameters) -> Real:
-    """Proximal L1 and L2 decay for `step_size`, which is lr * s * the number of steps."""
+    """Proximal L1 and L2 decay for `step_size`, which is lr * scale * the number of steps."""
     threshold = step_size * hyper.l1
     return (w - clamp(w, -threshold, threshold)) / (1 + step_size * hyper.l2)
 
 
 @inline
-def step(
-    method: Formula,
+def take_step(
+    method: Method,
     w: Real,
     v: Real,
-    moment1: Real,
-    moment2: Real,
+    moments: Moments,
     g: Real,
     hyper: Hyperparameters,
-    constants: StepConstants,
+    step: Step,
     pending_decay_steps: int,
-) -> tuple[Real, Real, Real, Real]:
+) -> tuple[Real, Real, Moments]:
     """One update. With `pending_decay_steps`, weight decay is `proximal_decay` after the step."""
     if hyper.clip < math.inf:
         g = clamp(g, -hyper.clip, hyper.clip)
-    direction, s, moment1, moment2 = method(g, moment1, moment2, hyper, constants)
-    step_size = constants.lr * s
+    direction, scale, new_moments = method.update(method.optimizer, w, g, moments, step)
+    step_size = step.lr * scale
     v = hyper.momentum * v - step_size * direction
     if pending_decay_steps:
-        return proximal_decay(w + v, pending_decay_steps * step_size, hyper), v, moment1, moment2
+        return proximal_decay(w + v, pending_decay_steps * step_size, hyper), v, new_moments
     if hyper.l2:
         v -= at_most(step_size * hyper.l2, 1.0) * w  # Decay never overshoots zero.
-    return w + v, v, moment1, moment2
+    return w + v, v, new_moments

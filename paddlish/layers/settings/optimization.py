@@ -1,11 +1,11 @@
 """The batch size, the optimizer and the learning rate schedule."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from copy import copy
 from typing import Any
 
 from paddlish.errors import ConfigError
-from paddlish.graph.settings import Schedule
+from paddlish.graph.lr_schedule import RULES, Schedule
 from paddlish.graph.settings import Settings as TrainingSettings
 from paddlish.layers.core.arguments import as_list, float_arg, instance_arg, int_arg
 from paddlish.layers.core.model_builder import current_builder
@@ -23,8 +23,6 @@ from paddlish.layers.settings.optimizers import (
 )
 
 __all__ = ["settings"]
-
-SCHEDULES = ("constant", "poly", "caffe_poly", "exp", "discexp", "linear", "manual", "pass_manual")
 
 
 def settings(
@@ -52,6 +50,7 @@ def settings(
     method = instance_arg(
         learning_method or MomentumOptimizer(), BaseSGDOptimizer, "learning_method", "an optimizer"
     )
+    method.check()
     if average_window is not None or max_average_window is not None:
         if model_average is not None:
             raise ConfigError("settings takes model_average or average_window, but not both")
@@ -67,7 +66,7 @@ def settings(
         learning_rate_args,
     )
 
-    updates = {} if method.momentum is None else {"momentum": method.momentum}
+    updates = dict(method.parameter_defaults())
     for decay in [] if regularization is None else as_list(regularization):
         updates["l2_rate"] = instance_arg(
             decay, L2Regularization, "regularization", "an L2Regularization"
@@ -80,38 +79,40 @@ def settings(
     builder.parameters.apply_settings(updates)
     builder.settings = TrainingSettings(
         int_arg(batch_size, "batch_size"),
-        method.optimizer,
+        copy(method),
         schedule,
         average.averaging if average else None,
     )
 
 
 def _schedule(name: str, rate: float, a: float, b: float, args: str) -> Schedule:
-    if name not in SCHEDULES:
-        raise ConfigError(
-            f"learning_rate_schedule must be one of {', '.join(SCHEDULES)}; got {name!r}"
-        )
-    a, b = float_arg(a, "learning_rate_decay_a"), float_arg(b, "learning_rate_decay_b")
-    if name in ("caffe_poly", "exp", "discexp") and not (a > 0 and (b or name == "caffe_poly")):
-        needs = "a positive learning_rate_decay_a" + (
-            "" if name == "caffe_poly" else " and a non-zero learning_rate_decay_b"
-        )
+    if not isinstance(name, str) or name not in RULES:
+        raise ConfigError(f"learning_rate_schedule must be one of {', '.join(RULES)}; got {name!r}")
+    schedule = Schedule(
+        name,
+        float_arg(rate, "learning_rate", minimum=0),
+        float_arg(a, "learning_rate_decay_a"),
+        float_arg(b, "learning_rate_decay_b"),
+        _steps(args) if RULES[name].takes_steps else (),
+    )
+    if needs := RULES[name].needs(schedule):
         raise ConfigError(f"the {name} schedule needs {needs}")
-    steps = []
-    if name.endswith("manual"):
-        try:
-            pairs = (pair.split(":") for pair in args.strip(", ").split(","))
-            steps = [
-                (int(bound), float_arg(float(factor), "a factor", minimum=0))
-                for bound, factor in pairs
-            ]
-        except (ValueError, AttributeError):
-            raise ConfigError(
-                f'learning_rate_args must look like "1000:1.0,5000:0.1", got {args!r}'
-            ) from None
-        if steps != sorted(steps, key=lambda step: step[0]):
-            raise ConfigError(f"the bounds in learning_rate_args must rise, got {args!r}")
-    return Schedule(name, float_arg(rate, "learning_rate", minimum=0), a, b, tuple(steps))
+    return schedule
+
+
+def _steps(args: str) -> tuple[tuple[int, float], ...]:
+    try:
+        pairs = (pair.split(":") for pair in args.strip(", ").split(","))
+        steps = [
+            (int(bound), float_arg(float(factor), "a factor", minimum=0)) for bound, factor in pairs
+        ]
+    except (ValueError, AttributeError):
+        raise ConfigError(
+            f'learning_rate_args must look like "1000:1.0,5000:0.1", got {args!r}'
+        ) from None
+    if steps != sorted(steps, key=lambda step: step[0]):
+        raise ConfigError(f"the bounds in learning_rate_args must rise, got {args!r}")
+    return tuple(steps)
 
 
 def Settings(
@@ -128,10 +129,21 @@ def Settings(
     **others: Any,
 ) -> None:
     """The older form of `settings`, which names its optimizer and passes other keywords on."""
+
+    def momentum(sparse: bool) -> BaseSGDOptimizer:
+        method = MomentumOptimizer(sparse=sparse)
+        method.momentum = None  # Leaves it to `default_momentum`.
+        return method
+
+    def adagrad() -> BaseSGDOptimizer:
+        method = AdaGradOptimizer()
+        method.epsilon = float_arg(ada_epsilon, "ada_epsilon", minimum=0)
+        return method
+
     methods: dict[str, Callable[[], BaseSGDOptimizer]] = {
-        "momentum": BaseSGDOptimizer,  # Leaves the momentum to `default_momentum`.
-        "sparse_momentum": lambda: MomentumOptimizer(sparse=True),
-        "adagrad": AdaGradOptimizer,
+        "momentum": lambda: momentum(sparse=False),
+        "sparse_momentum": lambda: momentum(sparse=True),
+        "adagrad": adagrad,
         "decayed_adagrad": lambda: DecayedAdaGradOptimizer(ada_rou, ada_epsilon),
         "rmsprop": lambda: RMSPropOptimizer(ada_rou, ada_epsilon),
         "adadelta": lambda: AdaDeltaOptimizer(ada_rou, ada_epsilon),
@@ -144,10 +156,4 @@ def Settings(
         raise ConfigError(
             f"learning_method must be one of {', '.join(methods)}; got {learning_method!r}"
         )
-    method = methods[learning_method]()
-    method.momentum = None
-    if learning_method == "adagrad":
-        method.optimizer = replace(
-            method.optimizer, epsilon=float_arg(ada_epsilon, "ada_epsilon", minimum=0)
-        )
-    settings(batch_size, learning_rate, learning_method=method, **others)
+    settings(batch_size, learning_rate, learning_method=methods[learning_method](), **others)

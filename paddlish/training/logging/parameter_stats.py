@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.kernels.optim.step import RATE, STEP, step_constants
+from paddlish.kernels.optim.step import RATE, STEP, current_step
 from paddlish.optim.dense import DenseParameter, row_blocks
 
 
@@ -31,9 +32,9 @@ def of_gradient(
         g, ids = g[ids[:, 0] >= 0], ids[ids >= 0]
     mean, largest, _ = _summary([g], store.values.size)
     stats = {"avg_abs_grad": mean, "max_grad": largest}
-    if store.method.moment_count and not store.method.ratio:
-        scales = (_adaptive_rates(store, rows, g, ids) for rows in row_blocks(store.values))
-        mean, largest, smallest = _summary(scales, store.values.size)
+    scales = (_adaptive_rates(store, rows, g, ids) for rows in row_blocks(store.values))
+    if (first := next(scales)).ndim:  # Otherwise all elements have the same rate.
+        mean, largest, smallest = _summary(chain([first], scales), store.values.size)
         stats |= {"max_lr": largest, "min_lr": smallest, "avg_lr": mean}
     return stats
 
@@ -54,13 +55,11 @@ def _adaptive_rates(
         chunk = np.zeros_like(store.values[rows])
         inside = (rows.start <= ids) & (ids < rows.stop)
         chunk[ids[inside] - rows.start] = g[inside]
-    hyperparameters = store.hyper
-    constants = step_constants(hyperparameters, store.clock[RATE], store.clock[STEP])
-    return np.asarray(
-        store.method.formula(
-            chunk.clip(-hyperparameters.clip, hyperparameters.clip),
-            *store.moments(rows),
-            hyperparameters,
-            constants,
-        )[1]
-    )
+    method, hyper = store.method, store.hyper
+    step = current_step(method, hyper, store.clock[RATE], store.clock[STEP])
+    clipped = chunk.clip(-hyper.clip, hyper.clip)
+    with np.errstate(all="ignore"):  # As in a kernel, `where` may discard a division by zero.
+        _, scale, _ = method.update(
+            method.optimizer, store.values[rows], clipped, store.moments(rows), step
+        )
+    return np.asarray(scale)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlish.jit.cuda.retarget import DEVICE_FUNCTIONS, unbalanced_span_range
+from paddlish.jit.language import Formula
 from paddlish.kernels.cpu import embedding_bag, gather_scatter
 from paddlish.kernels.cpu.sequence import segment_max
 from paddlish.kernels.cuda import reductions, scatter
 from paddlish.kernels.optim import lazy
+from paddlish.kernels.optim.step import Method
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Extent, View, words
 from paddlish.runtime.cuda.overrides.registry import launch_as_is, override
@@ -184,10 +186,10 @@ def embedding_bag_gradient_override(
 
 @override(lazy.record_step)
 def record_step_override(
-    recorder: Recorder, history: lazy.History, idle_ratio: float, is_adam: bool
+    recorder: Recorder, history: lazy.History, method: Method, idle_step: Formula
 ) -> None:
     recorder.launch(
-        LaunchConfig(parts_per_row=lazy.BLOCK), lazy.extend_history, history, idle_ratio, is_adam
+        LaunchConfig(parts_per_row=lazy.BLOCK), lazy.extend_history, history, method, idle_step
     )
     recorder.call(lazy.count_step, history.time, history.decay_powers, jump=recorder.original.jump)
 

@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from paddlish.api import Result, train
     from paddlish.errors import PaddlishError
     from paddlish.inference.api import TrainedModel, load
-    from paddlish.training.api import Result, train
     from paddlish.training.logging.events import Event
 
 __version__ = "0.1.0"
@@ -20,10 +20,10 @@ __all__ = ["Event", "PaddlishError", "Result", "TrainedModel", "install_aliases"
 _LAZY_IMPORTS = {
     "Event": "training.logging.events",
     "PaddlishError": "errors",
-    "Result": "training.api",
+    "Result": "api",
     "TrainedModel": "inference.api",
     "load": "inference.api",
-    "train": "training.api",
+    "train": "api",
 }
 
 

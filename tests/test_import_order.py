@@ -1,14 +1,18 @@
-"""Inside the package, a folder imports only from those before it."""
+"""A folder imports only from those before it, and no module imports itself through others.
+
+Imports inside functions and under `TYPE_CHECKING` count like any other.
+"""
 
 import ast
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
-
-import pytest
 
 import paddlish
 
 PACKAGE = Path(paddlish.__file__).parent
-ORDER = [
+FOUNDATIONS = ["errors", "extras", "messages", "outputs", "resources", "user_code"]
+FOLDERS = [
     "jit",
     "kernels",
     "graph",
@@ -28,13 +32,22 @@ ORDER = [
     "project",
     "cli",
 ]
-FOUNDATIONS = ["errors", "extras", "messages", "outputs", "resources", "user_code", "__version__"]
-# Folders that only gather public names for users, most under the paths that Paddle gave them.
-FACADES = ["extend", "trainer", "py_paddle", "utils"]
+# These gather public names for users, most under the paths that Paddle gave them.
+FACADES = ["__main__", "api", "extend", "py_paddle", "trainer", "trainer_config_helpers", "utils"]
+LEVELS = {
+    name: level
+    for level, names in enumerate([FOUNDATIONS, *([x] for x in FOLDERS), FACADES])
+    for name in names
+}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
 
 
 def imported_names(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -42,18 +55,34 @@ def imported_names(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_every_folder_has_a_place():
-    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
-    assert folders - set(FACADES) == set(ORDER)
+@cache
+def imports_of(module):
+    """The modules of the package that `module` imports, or takes a name from."""
+    names = {x for x in imported_names(MODULES[module]) if x.partition(".")[0] == "paddlish"}
+    return {x if x in MODULES else x.rpartition(".")[0] for x in names - {"paddlish.__version__"}}
 
 
-@pytest.mark.parametrize("folder", ORDER)
-def test_folder_imports_only_from_earlier_ones(folder):
-    allowed = FOUNDATIONS + ORDER[: ORDER.index(folder) + 1]
+def part_of(module):
+    return module.split(".")[1]
+
+
+def test_every_part_of_the_package_has_a_place():
+    assert set(map(part_of, MODULES)) == set(LEVELS)
+
+
+def test_the_package_takes_only_its_version_from_its_own_public_api():
+    assert [module for module in MODULES if not imports_of(module) <= MODULES.keys()] == []
+
+
+def test_a_folder_imports_only_from_earlier_ones():
     offences = [
-        f"{path.relative_to(PACKAGE)} imports {name}"
-        for path in (PACKAGE / folder).rglob("*.py")
-        for name in imported_names(path)
-        if name.startswith("paddlish.") and name.split(".")[1] not in allowed
+        f"{module} imports {imported}"
+        for module in MODULES
+        for imported in imports_of(module) & MODULES.keys()
+        if LEVELS[part_of(imported)] > LEVELS[part_of(module)]
     ]
     assert offences == []
+
+
+def test_no_modules_form_a_cycle():
+    TopologicalSorter({module: imports_of(module) for module in MODULES}).prepare()

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from paddlish.cli.console import open_console
+from paddlish.cli.flags import given_flags
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.cli.train import train
-from paddlish.training.job_flags import JOB_FLAGS
-from paddlish.training.options import MAX_RANKS_PER_HOST, JobOptions, OptionError
+from paddlish.training.options import FLAGS, MAX_RANKS_PER_HOST, JobOptions, OptionError
 
 logger = logging.getLogger("paddlish")
 
@@ -93,8 +92,8 @@ def _job_options(ctx: click.Context, args: tuple[str, ...]) -> JobOptions:
     if args[:1] != ("train",):
         raise click.UsageError("end with the job, as in: -- train --config=trainer_config.py")
     job = train.make_context("train", list(args[1:]), ctx.parent)
-    given = (x for x in JOB_FLAGS if job.get_parameter_source(x) is not ParameterSource.DEFAULT)
-    flags: dict[str, Any] = {"local": False} | {name: job.params[name] for name in given}
+    given = {name: value for name, value in given_flags(job).items() if name in FLAGS}
+    flags: dict[str, Any] = {"local": False} | given
     options = JobOptions(**flags)
     if options.local:
         raise OptionError("a cluster's job cannot have --local=true")

@@ -12,15 +12,23 @@ from typing import TYPE_CHECKING, TextIO
 from paddlish.training.logging.progress import Advance, Progress, Total, mean_cost
 
 if TYPE_CHECKING:
+    from paddlish.training.logging.events import Event
     from paddlish.training.metrics import Metrics
 
 
 class Console(Progress):
     """Log lines, with no progress display."""
 
+    events: TextIO | None = None
+    """Where to print each line of metrics as JSON."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._is_stopping = False
+
+    def on_event(self, event: Event) -> None:
+        if self.events:
+            print(event.as_json(), file=self.events, flush=True)
 
     def on_stop(self) -> None:
         self._is_stopping = True
@@ -127,7 +135,9 @@ class _GlogHandler(logging.Handler):
 
 
 @contextmanager
-def open_console(dot_period: int, log_period: int, *, quiet: bool = False) -> Iterator[Console]:
+def open_console(
+    dot_period: int, log_period: int, *, quiet: bool = False, events: TextIO | None = None
+) -> Iterator[Console]:
     """Send paddlish's log to stderr within the context; if `quiet`, only its warnings."""
     if dot_period == 0:
         console = Console(sys.stderr)
@@ -135,6 +145,7 @@ def open_console(dot_period: int, log_period: int, *, quiet: bool = False) -> It
         console = Bar(sys.stderr)
     else:
         console = Dots(sys.stderr, dot_period, log_period)
+    console.events = events
 
     logger, handler = logging.getLogger("paddlish"), _GlogHandler(console)
     level, propagate = logger.level, logger.propagate

@@ -1,13 +1,11 @@
-"""The flags of `paddlish train`: those that it acts on, and those that it only accepts."""
+"""Click options for the declared flags, and for those of Paddle's that are ignored or refused."""
 
-from collections.abc import Iterable
-from dataclasses import MISSING, fields
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from paddlish.training.device import DeviceOptions
-from paddlish.training.job_flags import JOB_FLAGS
+from paddlish.training.flags import flags_of
 from paddlish.training.options import JobOptions
 
 # Flags that would change the result, with the one value that is accepted and why no other is.
@@ -48,35 +46,35 @@ IGNORED_FLAGS = {
 _METAVARS = {bool: "BOOL", int: "N", float: "X"}
 
 
-DEVICE_FLAGS = [field.name for field in fields(DeviceOptions)]
-
-
-def job_options(names: Iterable[str]) -> list[click.Parameter]:
-    declared = {field.name: field for field in fields(JobOptions)}
-    options: list[click.Parameter] = []
-    for name in names:
-        flag, default = JOB_FLAGS[name], declared[name].default
-        flag_type: Any = declared[name].type
-        options.append(
-            click.Option(
-                [f"--{name}"],
-                type=click.Choice(get_args(flag_type))
-                if get_origin(flag_type) is Literal
-                else flag_type,
-                default=None if default is MISSING else default,
-                show_default=default not in (MISSING, "", -1),
-                metavar=flag.metavar or _METAVARS.get(flag_type),
-                help=flag.help,
-            )
+def click_options(options: type) -> list[click.Parameter]:
+    """One for each flag that the dataclass `options` declares."""
+    return [
+        click.Option(
+            [f"--{flag.name}"],
+            type=click.Choice(flag.choices) if flag.choices else flag.type,
+            default=flag.default,
+            show_default=flag.default not in (None, "", -1),
+            metavar=flag.metavar or _METAVARS.get(flag.type),
+            help=flag.help,
         )
-    return options
+        for flag in flags_of(options).values()
+    ]
 
 
 def train_options() -> list[click.Parameter]:
-    options = job_options(JOB_FLAGS)
+    options = click_options(JobOptions)
     hidden = {name: type(accepted) for name, (accepted, _) in REFUSED_FLAGS.items()} | IGNORED_FLAGS
     options += [
         click.Option([f"--{name}"], type=flag_type, hidden=True)
         for name, flag_type in hidden.items()
     ]
     return options
+
+
+def given_flags(ctx: click.Context) -> dict[str, Any]:
+    """The flags that the user wrote, as opposed to those that have their defaults."""
+    return {
+        name: value
+        for name, value in ctx.params.items()
+        if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }

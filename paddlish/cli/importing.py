@@ -1,21 +1,24 @@
-"""Deferred imports of slow modules, made once a command's flags are validated."""
+"""Imports that are too slow for `--help`, and so wait until a command's flags are validated."""
 
 import gc
 import sys
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def import_and_freeze(module: str) -> None:
-    """Import `module` with garbage collection off, then call `gc.freeze`.
+@contextmanager
+def frozen_imports() -> Iterator[None]:
+    """Turn garbage collection off for a block of imports, and then call `gc.freeze`.
 
     Module-level objects are never garbage, so later collections, including the one at exit, can
     skip them. The user's objects are created afterwards, and are collected as usual.
     """
-    if module in sys.modules or not gc.isenabled():
-        return
+    was_enabled, modules = gc.isenabled(), len(sys.modules)
     gc.disable()
     try:
-        import_module(module)
-        gc.freeze()
+        yield
+        if len(sys.modules) > modules:
+            gc.freeze()
     finally:
-        gc.enable()
+        if was_enabled:
+            gc.enable()

@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from paddlish.cli.console import open_console
-from paddlish.cli.flags import DEVICE_FLAGS, job_options
+from paddlish.cli.flags import click_options
 from paddlish.cli.gflags import GflagsCommand
-from paddlish.cli.importing import import_and_freeze
+from paddlish.cli.importing import frozen_imports
 from paddlish.cli.output_file import output_file
-from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError, available_cores
+from paddlish.training.options import (
+    MAX_SEED,
+    MAX_THREADS,
+    DeviceOptions,
+    OptionError,
+    available_cores,
+)
 
 if TYPE_CHECKING:
     from paddlish.inference.api import TrainedModel
@@ -79,8 +85,9 @@ def open_model(
     model: str, input_types: str, labels: str | None, **load_options: Any
 ) -> Iterator["TrainedModel"]:
     """Loads the model. Within the context, only warnings are logged and stdout goes to stderr."""
-    from paddlish.inference.api import load
-    from paddlish.inference.saved_model import read_names  # Too slow to import for --help.
+    with frozen_imports():
+        from paddlish.inference.api import load
+        from paddlish.inference.saved_model import read_names
 
     types = dict(item.rpartition("=")[::2] for item in input_types.split(",") if item)
     names = None if labels is None else read_names(labels)
@@ -94,7 +101,7 @@ def open_model(
 
 @click.command(
     cls=GflagsCommand,
-    params=job_options(DEVICE_FLAGS),
+    params=click_options(DeviceOptions),
     short_help="Predict from new samples.",
     epilog=_PREDICT_EXAMPLES,
 )
@@ -149,11 +156,8 @@ def predict(
     A model that was trained with a built-in provider reads the format that it was trained on, with
     labels or without. Any model reads JSON Lines that have a key for each data layer.
     """
-    import_and_freeze("paddlish.inference.api")
-    from paddlish.inference.formatting import (  # Too slow to import for --help.
-        json_lines,
-        tsv_lines,
-    )
+    with frozen_imports():
+        from paddlish.inference.formatting import json_lines, tsv_lines
 
     as_lines, output = json_lines if as_json else tsv_lines, sys.stdout.buffer
     name, raw = (

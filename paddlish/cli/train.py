@@ -1,30 +1,24 @@
-"""`paddlish train`."""
+"""`paddlish train`: parses the flags into `JobOptions`, and hands those to `run_job`."""
 
 import logging
 import sys
 from contextlib import nullcontext, redirect_stdout
-from functools import partial
-from typing import Any, TextIO
+from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from paddlish import __version__
 from paddlish.cli.console import open_console
-from paddlish.cli.flags import IGNORED_FLAGS, REFUSED_FLAGS, train_options
+from paddlish.cli.flags import IGNORED_FLAGS, REFUSED_FLAGS, given_flags, train_options
 from paddlish.cli.gflags import GflagsCommand
-from paddlish.cli.importing import import_and_freeze
+from paddlish.cli.importing import frozen_imports
 from paddlish.config.arguments import parse_config_args
 from paddlish.distributed.launchers import is_in_slurm_shell, launch, restart_with_fixed_hash_seed
 from paddlish.errors import ConfigError
 from paddlish.runtime.options import Tuning
-from paddlish.training.job_flags import CLUSTER_FLAGS, JOB_FLAGS
-from paddlish.training.logging.events import Event
-from paddlish.training.options import JobOptions, OptionError
+from paddlish.training.options import FLAGS, JobOptions, OptionError
 
 logger = logging.getLogger("paddlish")
-
-_GPU_FLAGS = ("gpu_id", "allow_growth", "gpu_memory_fraction")
 
 _EXAMPLES = """\b
 Examples:
@@ -63,11 +57,7 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
     Flags are Paddle's, in gflags' spellings: --name=value, --name value, -name=value, and --name
     or --noname for a boolean. The log goes to stderr.
     """
-    given = {
-        name: value
-        for name, value in flags.items()
-        if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
-    }
+    given = given_flags(ctx)
     for name, (accepted, reason) in REFUSED_FLAGS.items():
         if given.pop(name, accepted) != accepted:
             raise click.UsageError(reason)
@@ -78,9 +68,8 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
 
     if as_json and flags["job"] not in ("train", "test"):
         raise click.UsageError("--json needs --job=train or --job=test")
-    printer = partial(_print_event, sys.stdout) if as_json else None
     try:
-        chosen = {name: value for name, value in given.items() if name in JOB_FLAGS}
+        chosen = {name: value for name, value in given.items() if name in FLAGS}
         options = JobOptions(**chosen, tuning=ctx.find_object(Tuning) or Tuning())
         if not options.local:
             restart_with_fixed_hash_seed()
@@ -89,25 +78,32 @@ def train(ctx: click.Context, /, dot_period: int, as_json: bool, **flags: Any) -
                 f"this is one of {ranks} ranks, which would each train a model of their own; "
                 "add --local=false to train one together"
             )
-        with open_console(dot_period, options.log_period) as console:
+        with frozen_imports():
+            from paddlish.config.loading import isolated_config
+            from paddlish.distributed.init import init_process_group
+            from paddlish.training.run import run_job
+
+        events = sys.stdout if as_json else None
+        with open_console(dot_period, options.log_period, events=events) as console:
             if launch().rank == 0:
                 _log_ignored_flags(list(given), options)
-            import_and_freeze("paddlish.training.api")
-            from paddlish.training.api import run  # Too slow to import for --help.
-
-            with redirect_stdout(sys.stderr) if as_json else nullcontext():
-                run(options, printer, console)
+            with (
+                redirect_stdout(sys.stderr) if as_json else nullcontext(),
+                isolated_config(options.config),
+                init_process_group(options) as group,
+            ):
+                run_job(options, console, group)
     except OptionError as error:
         raise click.UsageError(str(error)) from error
 
 
-def _print_event(stream: TextIO, event: Event) -> None:
-    click.echo(event.as_json(), stream)
-
-
 def _log_ignored_flags(given: list[str], options: JobOptions) -> None:
-    job, unused = options.job, {*IGNORED_FLAGS, *(() if options.use_gpu else _GPU_FLAGS)}
-    unused.update(CLUSTER_FLAGS if options.local else ())
-    ignored = [f"--{name}" for name in given if name in unused or job not in JOB_FLAGS[name].jobs]
+    ignored = [
+        f"--{name}"
+        for name in given
+        if name in IGNORED_FLAGS or (name in FLAGS and not options.uses(name))
+    ]
     if ignored:
-        logger.info("These flags have no effect on paddlish's %s job: %s", job, " ".join(ignored))
+        logger.info(
+            "These flags have no effect on paddlish's %s job: %s", options.job, " ".join(ignored)
+        )

@@ -1,31 +1,27 @@
 """Checks, before any training, that all ranks have the same version, job and initial values."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 import time
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
-import paddlish
+from paddlish import __version__
 from paddlish.checkpoint.compatibility import changes, describe
 from paddlish.checkpoint.io import wrap_os_errors
+from paddlish.config.loading import Config
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.errors import PaddlishError
+from paddlish.graph.lowering import Network
+from paddlish.training.options import FLAGS, JobOptions
 from paddlish.training.process_group import ProcessGroup
 
-if TYPE_CHECKING:
-    from paddlish.training.jobs.context import Job
-
-_PER_HOST_FLAGS = ("trainer_count", "data_workers", "memory_budget", "gpu_id")
-"""These may differ between hosts, as they change no result."""
 _SEEN_WITHIN_SECONDS = 5.0
 """A network file system may take a moment to show a new file."""
 
@@ -42,24 +38,27 @@ def require_same_version(group: ProcessGroup) -> None:
 @cache
 def _version() -> str:
     code = 0
-    for path in sorted(Path(paddlish.__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         code = zlib.crc32(path.read_bytes(), code)
-    return f"paddlish {paddlish.__version__} (code {code:08x})"
+    return f"paddlish {__version__} (code {code:08x})"
 
 
-def require_same_job(group: ProcessGroup, job: Job) -> None:
-    options = job.options
+def require_same_job(
+    group: ProcessGroup,
+    options: JobOptions,
+    config: Config,
+    loaders: Sequence[DataLoader],
+    network: Network,
+) -> None:
     settings: dict[str, Any] = {
-        f"--{x.name}": getattr(options, x.name)
-        for x in fields(options)
-        if x.name not in _PER_HOST_FLAGS
+        f"--{name}": getattr(options, name) for name, flag in FLAGS.items() if not flag.per_host
     }
-    settings["the number of data files"] = [len(dataset.loader.entries) for dataset in job.datasets]
-    settings["the provider's shuffling"] = [dataset.loader.shuffles for dataset in job.datasets]
-    settings["the order of the parameters"] = list(job.model.parameters)
-    if fitted_state := job.config.readers.fitted_state:
+    settings["the number of data files"] = [len(loader.entries) for loader in loaders]
+    settings["the provider's shuffling"] = [loader.shuffles for loader in loaders]
+    settings["the order of the parameters"] = list(config.model.parameters)
+    if fitted_state := config.readers.fitted_state:
         settings["the checksum of the vocabularies"] = zlib.crc32(fitted_state.encoded)
-    model = describe(job.data.network, options.seed, options.prev_batch_state)
+    model = describe(network, options.seed, options.prev_batch_state)
 
     root_settings, root_model = group.broadcast((settings, model))
     if change := next(changes(root_model, model), None):
@@ -67,9 +66,9 @@ def require_same_job(group: ProcessGroup, job: Job) -> None:
     for name, value in settings.items():
         if value != (on_root := root_settings.get(name)):
             raise PaddlishError(f"{name} is {value!r} here, but {on_root!r} on rank 0")
-    for dataset in job.datasets:
-        if dataset.loader.shuffles and len(dataset.loader.entries) >= group.size:
-            _require_same_list(group, dataset.loader.entries)
+    for loader in loaders:
+        if loader.shuffles and len(loader.entries) >= group.size:
+            _require_same_list(group, loader.entries)
     group.barrier()  # Nothing is written until every rank has passed.
 
 

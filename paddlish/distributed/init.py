@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING
 from paddlish.distributed.launchers import GRACEFUL_STOP, abandon_job, launch, report
 from paddlish.errors import PaddlishError, describe_error
 from paddlish.training.options import JobOptions, OptionError
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 from paddlish.training.signals import SIGNALLED, Stopped
 
 if TYPE_CHECKING:
     from paddlish.distributed.communicator import Communicator
-    from paddlish.distributed.process_group import MpiProcessGroup
 
 _SIMULTANEOUS_FAILURE_SECONDS = 0.3
 """How long to wait for a lower rank that fails at the same moment, as all do on a bad config."""
@@ -31,7 +31,11 @@ _IN_USE = threading.Lock()
 
 
 @contextmanager
-def init_process_group(options: JobOptions) -> Iterator[MpiProcessGroup]:
+def init_process_group(options: JobOptions) -> Iterator[ProcessGroup]:
+    """The ranks that run a job together: all of MPI's with `--local=false`, or else just this."""
+    if options.local:
+        yield SINGLE_PROCESS
+        return
     if _IN_USE.locked():
         raise OptionError("a job that is started inside a cluster's job cannot have --local=false")
     comm = _init_with_timeout(options.rank_timeout)
@@ -117,7 +121,7 @@ def _graceful_stop_handler() -> Iterator[None]:
 
 
 @contextmanager
-def _rank_log_filter(logger: logging.Logger, group: MpiProcessGroup) -> Iterator[None]:
+def _rank_log_filter(logger: logging.Logger, group: ProcessGroup) -> Iterator[None]:
     """Only rank 0 logs, except for warnings about samples that it does not read."""
 
     def is_shown(record: logging.LogRecord) -> bool:

@@ -1,17 +1,17 @@
 """The ranks of an MPI job as a `ProcessGroup`."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, Shard, local_height
+from paddlish.config.loading import Config
 from paddlish.data.chunks import BatchGroup
+from paddlish.data.loader.data_loader import DataLoader
 from paddlish.distributed.affinity import Affinity
 from paddlish.distributed.batch_split import local_batches
 from paddlish.distributed.communicator import Communicator, PeerFailure
@@ -24,14 +24,11 @@ from paddlish.distributed.consistency import (
 from paddlish.distributed.gradient_sync import MpiGradientSync
 from paddlish.distributed.progress_threads import ProgressThread
 from paddlish.distributed.sharding_plan import ShardingPlan, plan_sharding
-from paddlish.graph.lowering import COST
+from paddlish.graph.lowering import COST, Network
 from paddlish.graph.model import Parameter
 from paddlish.training.metrics import Metrics
 from paddlish.training.options import AllCores, JobOptions
 from paddlish.training.process_group import ProcessGroup
-
-if TYPE_CHECKING:
-    from paddlish.training.jobs.context import Job
 
 logger = logging.getLogger("paddlish")
 
@@ -83,12 +80,18 @@ class MpiProcessGroup(ProcessGroup):
             options, gpu_id=options.gpu_id + local.gpus_taken_by(affinities[: self.rank])
         )
 
-    def prepare(self, job: Job) -> None:
-        require_same_job(self, job)
-        if job.options.job == "train":
-            require_shared_folder(self, job.options.save_dir)
+    def prepare(
+        self,
+        options: JobOptions,
+        config: Config,
+        loaders: Sequence[DataLoader],
+        networks: Sequence[Network],
+    ) -> None:
+        require_same_job(self, options, config, loaders, networks[0])
+        if options.job == "train":
+            require_shared_folder(self, options.save_dir)
         if self.size > 1:
-            self._plan = plan_sharding(job, self.size)
+            self._plan = plan_sharding(options, networks, self.size)
             self.sharded, self.splits_batches = self._plan.sharded, self._plan.splits_batches
 
     def require_same(self, values: Mapping[str, NDArray[Any]]) -> None:

@@ -1,21 +1,17 @@
 """The sharding plan: which tables are sharded by row, and which have sparse gradients."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from paddlish.engine.rewrites.data_parallel import find_unsplittable_node
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph import ops
 from paddlish.graph.ir import Value
+from paddlish.graph.lowering import Network
 from paddlish.graph.model import Parameter
 from paddlish.optim.update_modes import UNIQUE_IDS_PER_SAMPLE
-
-if TYPE_CHECKING:
-    from paddlish.training.jobs.context import Job
+from paddlish.training.options import JobOptions
 
 logger = logging.getLogger("paddlish")
 
@@ -35,10 +31,13 @@ class ShardingPlan:
     """The slots whose lengths tell how much work a sample is."""
 
 
-def plan_sharding(job: Job, world_size: int) -> ShardingPlan:
-    options, parameters = job.options, job.model.parameters
+def plan_sharding(
+    options: JobOptions, networks: Sequence[Network], world_size: int
+) -> ShardingPlan:
+    model = networks[0].model
+    parameters = model.parameters
     is_training = options.job != "test"
-    graphs = [dataset.network.graph(options.beam_size) for dataset in job.datasets]
+    graphs = [network.graph(options.beam_size) for network in networks]
     lookups = list(map(table_lookups, graphs))
     read_densely = {
         node.op.parameter.name
@@ -48,7 +47,7 @@ def plan_sharding(job: Job, world_size: int) -> ShardingPlan:
     }
     tables = {name: ids for name, ids in lookups[0].items() if name not in read_densely}
 
-    batch_size = job.model.settings.batch_size
+    batch_size = model.settings.batch_size
 
     def is_sharded(table: Parameter) -> bool:
         if table.name not in tables or table.shape[0] < world_size:
@@ -73,15 +72,13 @@ def plan_sharding(job: Job, world_size: int) -> ShardingPlan:
     found = (find_unsplittable_node(graph, training=is_training) for graph in graphs)
     unsplittable = [node.owner for node in found if node]
     if options.predict_output_dir:
-        unsplittable += [
-            x for x in job.model.outputs if not _has_rows_of_samples(graphs[0].values[x])
-        ]
+        unsplittable += [x for x in model.outputs if not _has_rows_of_samples(graphs[0].values[x])]
     if unsplittable:
         logger.warning(
             "%s needs the whole batch in one place, so rank 0 computes every batch alone",
             unsplittable[0],
         )
-    sequences = (name for name, slot in job.data.network.slots.items() if slot.type.seq_type)
+    sequences = (name for name, slot in networks[0].slots.items() if slot.type.seq_type)
     return ShardingPlan(sharded, frozenset(sparse), not unsplittable, tuple(sequences))
 
 

@@ -27,9 +27,9 @@ from paddlish.messages import show
 from paddlish.outputs import open_output
 from paddlish.providers.formats.files import from_stream
 from paddlish.runtime.options import GpuOptions
-from paddlish.training.device import DeviceOptions, find_gpu
+from paddlish.training.device import find_gpu
 from paddlish.training.forward import Output
-from paddlish.training.options import MAX_SEED, MAX_THREADS, OptionError
+from paddlish.training.options import MAX_SEED, MAX_THREADS, DeviceOptions, OptionError
 
 Layers = str | Sequence[str] | None
 

@@ -20,8 +20,8 @@ from paddlish.graph.slots import DataType, InputType
 from paddlish.providers.features.vocabulary import UNKNOWN
 from paddlish.providers.reader import Reader
 from paddlish.resources import available_memory, format_size
-from paddlish.training.jobs.context import Dataset, Job
-from paddlish.training.jobs.running import open_dataset
+from paddlish.training.dataset import Dataset, open_dataset
+from paddlish.training.job import Job
 from paddlish.training.logging.progress import Progress
 from paddlish.training.memory_estimate import memory_needs, plan_memory
 from paddlish.training.options import JobOptions

@@ -23,8 +23,7 @@ from paddlish.py_paddle.dataprovider_converter import Arguments
 from paddlish.runtime.buffers import aligned_empty
 from paddlish.training.device import find_gpu
 from paddlish.training.forward import Output
-from paddlish.training.job_flags import JOB_FLAGS
-from paddlish.training.options import MAX_SEED, JobOptions, OptionError
+from paddlish.training.options import FLAGS, MAX_SEED, JobOptions, OptionError
 
 __all__ = [
     "CREATE_MODE_NORMAL",
@@ -61,7 +60,7 @@ def initPaddle(*flags: str) -> None:
         if given.get(name, accepted) != accepted:
             raise OptionError(reason)
     given["seed"] = given["seed"] or 1 + time.time_ns() % MAX_SEED
-    options = JobOptions(**{name: given[name] for name in JOB_FLAGS if name in given})
+    options = JobOptions(**{name: given[name] for name in FLAGS if name in given})
     GradientMachine.flags = replace(options, use_gpu=bool(find_gpu(options, options.trainer_count)))
 
 

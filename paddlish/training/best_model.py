@@ -1,15 +1,19 @@
 """`--metric`: the test metric that selects the best model and drives early stopping."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from paddlish.checkpoint.manifest import Best
 from paddlish.graph.lowering import Network
+from paddlish.training.job import Job
 from paddlish.training.logging.events import METRIC_PATTERN
 from paddlish.training.logging.progress import mean_cost
 from paddlish.training.metrics import Metrics
 from paddlish.training.options import OptionError
+
+logger = logging.getLogger("paddlish")
 
 _DIRECTIONS = {
     "classification_error_evaluator": "min",
@@ -51,6 +55,16 @@ class MonitoredMetric:
         if math.isfinite(value) and (best.figure is None or sign * value > sign * best.figure):
             return Best(str(self), value, serial)
         return replace(best, tests_since=best.tests_since + 1)
+
+
+def starting_best(job: Job, metric: MonitoredMetric) -> Best:
+    """What this run's tests have to beat."""
+    if job.start.manifest is None:
+        return Best(str(metric))
+    if job.start.manifest.best.metric != str(metric):
+        logger.warning("The best model is now chosen by %s, from here on", metric)
+        return Best(str(metric))
+    return job.start.manifest.best
 
 
 def _logged_values(metrics: Metrics) -> Iterator[tuple[int | None, str, float]]:

@@ -10,7 +10,7 @@ from paddlish.graph.model import Parameter
 from paddlish.optim import lazy, update_modes
 from paddlish.optim.dense import DenseParameter, hyperparameters_for
 from paddlish.resources import available_memory, format_size, parse_size
-from paddlish.training.jobs.context import Job
+from paddlish.training.job import Job
 
 logger = logging.getLogger("paddlish")
 

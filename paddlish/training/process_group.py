@@ -12,10 +12,12 @@ if TYPE_CHECKING:  # The command line imports this for --help.
     from numpy.typing import NDArray
 
     from paddlish.checkpoint.shards import GlobalArray
+    from paddlish.config.loading import Config
     from paddlish.data.chunks import BatchGroup
+    from paddlish.data.loader.data_loader import DataLoader
     from paddlish.engine.collectives import GradientSync
+    from paddlish.graph.lowering import Network
     from paddlish.graph.model import Parameter
-    from paddlish.training.jobs.context import Job
     from paddlish.training.metrics import Metrics
     from paddlish.training.options import JobOptions
 
@@ -70,8 +72,17 @@ class ProcessGroup:
         """`options` with this rank's thread count and GPU, given the other ranks on its host."""
         return options
 
-    def prepare(self, job: Job) -> None:
-        """Check that all ranks have the same job, and make the sharding plan."""
+    def prepare(
+        self,
+        options: JobOptions,
+        config: Config,
+        loaders: Sequence[DataLoader],
+        networks: Sequence[Network],
+    ) -> None:
+        """Check that all ranks have the same job, and make the sharding plan.
+
+        There is a loader and a network for the job's own data, and then for any test data.
+        """
 
     def require_same(self, values: Mapping[str, NDArray[Any]]) -> None:
         """Check that the ranks' replicas of each parameter are equal."""

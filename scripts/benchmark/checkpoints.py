@@ -22,15 +22,14 @@ import numpy as np
 import timing
 
 from paddlish.checkpoint import model_folder
-from paddlish.training import checkpointer
-from paddlish.training.jobs import running
+from paddlish.training import checkpointer, run
 from paddlish.training.options import JobOptions
 
 CONFIG = Path(__file__).resolve().parents[1] / "kill_test" / "config.py"
 OPERATIONS = "Save", "Load the parameters", "Resume"
 STEPS = {
     "save": (checkpointer.Checkpointer, "save"),
-    "find": (running, "find_start"),
+    "find": (run, "find_start"),
     "parameters": (model_folder, "load_parameters"),
     "state": (checkpointer, "read_state"),
 }
@@ -42,12 +41,12 @@ def stopwatch():
     seconds = defaultdict(list)
 
     def recorded(name, function):
-        def run(*arguments, **options):
+        def call(*arguments, **options):
             call, results = partial(function, *arguments, **options), []
             seconds[name].append(timing.timed(lambda: results.append(call())))
             return results[0]
 
-        return run
+        return call
 
     with ExitStack() as stack:
         for name, place in STEPS.items():
@@ -80,9 +79,9 @@ def measure(folder, rows):
     flags = {"config_args": f"words={rows},samples=16,average=0", "save_dir": str(folder)}
     passes = 5 if rows < 100_000 else 1  # A run's first save also describes the model.
     with stopwatch() as training:
-        running.run_job(JobOptions(str(CONFIG), **flags, num_passes=passes))
+        run.run_job(JobOptions(str(CONFIG), **flags, num_passes=passes))
     with stopwatch() as resuming:
-        running.run_job(JobOptions(str(CONFIG), **flags, num_passes=passes, resume=True))
+        run.run_job(JobOptions(str(CONFIG), **flags, num_passes=passes, resume=True))
     paths = list((folder / "latest").iterdir())
     plain_read(paths)  # A virtual machine is slow to supply memory that it has not used lately.
     read_parameters = plain_read(path for path in paths if path.name.startswith("_"))[0]

@@ -1,12 +1,15 @@
+import math
+import re
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
+import paddlish
 from paddlish import __version__
 from paddlish.cli.train import train
-from paddlish.training.job_flags import JOB_FLAGS
-from paddlish.training.options import JobOptions
+from paddlish.errors import OptionError
+from paddlish.training.options import FLAGS, JobOptions
 from tests.command import run_command
 
 
@@ -105,10 +108,49 @@ def test_flags_without_effect_share_one_notice(project):
     assert "no effect" not in project.run("--use_gpu=false", "--local=1")
 
 
-def test_every_option_has_a_flag_and_every_flag_is_documented():
-    assert {field.name for field in fields(JobOptions)} == {*JOB_FLAGS, "tuning"}
+def test_every_option_is_a_flag():
+    assert {field.name for field in fields(JobOptions)} == {*FLAGS, "tuning"}
+
+
+def documented_flags():
+    """The default and the meaning of each flag, from the table in the manual."""
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
-    assert [name for name in JOB_FLAGS if f"`--{name}`" not in manual] == []
+    table = manual.split("\n## Flags\n")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `--(\w+)` \|(.*?)\|(.*)\|$", table, re.MULTILINE)
+    return {name: (default.strip(" `"), meaning) for name, default, meaning in rows}
+
+
+def test_the_manual_lists_the_flags_that_help_shows():
+    shown = {x.opts[0] for x in train.params if not x.hidden} - {"--flagfile", "--version"}
+    assert {f"--{name}" for name in documented_flags()} == shown
+
+
+@pytest.mark.parametrize("flag", FLAGS.values(), ids=FLAGS)
+def test_the_manual_has_the_default_and_the_choices(flag):
+    default, meaning = documented_flags()[flag.name]
+    if flag.default in (None, "", -1, ()):  # Help shows none either, so the manual may use words.
+        assert default == "" or default[0].isupper()
+    else:
+        assert parse(f"--{flag.name}={default}")[flag.name] == flag.default
+    assert [x for x in flag.choices if x != default and f"`{x}`" not in meaning] == []
+
+
+@pytest.mark.parametrize("flag", FLAGS.values(), ids=FLAGS)
+def test_python_and_the_command_refuse_what_the_declaration_rules_out(tmp_path, flag):
+    beyond = [x for x in (flag.min - 1, flag.max + 1) if math.isfinite(x)]
+    for value in [*beyond, *["neither"] * bool(flag.choices)]:
+        assert f"--{flag.name}" in run_command(
+            tmp_path, "train", f"--{flag.name}={value}", status=2
+        )
+        with pytest.raises(OptionError, match=f"--{flag.name} (must be at|is one of)"):
+            paddlish.train("config.py", **{flag.name: value})
+    if flag.name not in ("config", "config_args"):
+        with pytest.raises(OptionError, match=f"--{flag.name} (takes a value|is one of)"):
+            paddlish.train("config.py", **{flag.name: object()})
+    for job in set(FLAGS["job"].choices) - set(flag.jobs):
+        assert not JobOptions(job=job).uses(flag.name)
+        with pytest.raises(OptionError, match=f"--{flag.name} needs --job={flag.jobs[0]}"):
+            paddlish.train("config.py", job=job, **{flag.name: flag.default})
 
 
 @pytest.mark.parametrize("args", [["version"], ["--version"], ["train", "-version"]])

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import paddlish
 from paddlish.errors import PaddlishError
-from paddlish.training.jobs.running import run_job
 from paddlish.training.options import JobOptions
+from paddlish.training.run import run_job
 from tests.command import working_in
 
 REACHED = "The faulty line ran"

@@ -34,7 +34,7 @@ def test_test_wait_waits_for_the_pass(project, monkeypatch):
     arrive = SimpleNamespace(
         sleep=lambda _: (project.folder / "late").rename(project.folder / "out")
     )
-    monkeypatch.setattr("paddlish.training.jobs.tested_models.time", arrive)
+    monkeypatch.setattr("paddlish.training.find_model.time", arrive)
     log = project.run("--job=test", "--test_wait=1")
     assert "Waiting for out/pass-00000" in log
     assert " Pass=0 samples=5 " in log

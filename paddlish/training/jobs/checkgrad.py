@@ -21,7 +21,7 @@ from paddlish.graph.model import Model
 from paddlish.optim.dense import FrozenParameter
 from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import Tape
-from paddlish.training.jobs.context import Job
+from paddlish.training.job import Job
 
 logger = logging.getLogger("paddlish")
 
@@ -30,7 +30,12 @@ _TINY = 1e-20
 _LOSS_KEY = "objective"
 
 
-def run(job: Job, executor: Executor) -> None:
+def run(job: Job) -> None:
+    with job.new_executor(np.float64) as executor:
+        _check_gradients(job, executor)
+
+
+def _check_gradients(job: Job, executor: Executor) -> None:
     values = job.starting_values(np.float64)
     differentiator = Differentiator(job.model, job.data.network, values, executor)
     batch = job.data.first_batch()

@@ -6,10 +6,9 @@ from functools import partial
 
 from paddlish.data.chunks import BatchGroup
 from paddlish.outputs import OutputFile
-from paddlish.runtime.executor import Executor
 from paddlish.training.evaluation import Tester
-from paddlish.training.jobs.context import Job
-from paddlish.training.jobs.tested_models import tested_models
+from paddlish.training.find_model import models_to_test
+from paddlish.training.job import Job
 from paddlish.training.logging.events import Event, metric_values
 from paddlish.training.logging.progress import mean_cost
 from paddlish.training.metrics import Metrics
@@ -19,16 +18,16 @@ from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
 logger = logging.getLogger("paddlish")
 
 
-def run(job: Job, executor: Executor) -> None:
+def run(job: Job) -> None:
     options = job.options
     values = job.allocate()
     tester = None
-    with ExitStack() as stack:
+    with job.new_executor() as executor, ExitStack() as stack:
         predictions = None
         if options.predict_output_dir and job.group.is_root:
             predictions = open_predictions(options.predict_output_dir, options.trainer_id)
             stack.enter_context(closing(predictions))
-        for pass_id, folder in tested_models(options):
+        for pass_id, folder in models_to_test(options):
             job.load(folder, values)
             tester = tester or Tester(
                 job.model, job.data.network, values, executor, group=job.group

@@ -12,7 +12,7 @@ import numpy as np
 from paddlish.data.chunks import BatchGroup
 from paddlish.engine.program import LayerProfile
 from paddlish.runtime.executor import Executor
-from paddlish.training.jobs.context import Job
+from paddlish.training.job import Job
 from paddlish.training.learner import Learner
 from paddlish.training.process_group import ProcessGroup
 from paddlish.training.steps_per_call import StepsPerCall
@@ -24,7 +24,12 @@ _DEFAULT_STEPS = 100
 _TIMED_GROUPS = 10
 
 
-def run(job: Job, executor: Executor) -> None:
+def run(job: Job) -> None:
+    with job.new_executor() as executor:
+        _time_steps(job, executor)
+
+
+def _time_steps(job: Job, executor: Executor) -> None:
     steps = job.options.test_period or _DEFAULT_STEPS
     learner = Learner(job.model, job.data.network, job.starting_values(), executor, group=job.group)
     first = job.data.first_batch()

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,53 +10,64 @@ from paddlish.checkpoint.manifest import Position
 from paddlish.data.chunks import BatchGroup
 from paddlish.errors import DataError, PaddlishError
 from paddlish.extras import require_extra
-from paddlish.runtime.executor import Executor
-from paddlish.training.best_model import MonitoredMetric
-from paddlish.training.checkpointer import Checkpointer, PassMetrics
+from paddlish.training.best_model import MonitoredMetric, starting_best
+from paddlish.training.checkpointer import Checkpointer
 from paddlish.training.evaluation import Tester
-from paddlish.training.jobs.context import Job
+from paddlish.training.job import Job
 from paddlish.training.logging.events import Event, EventKind, metric_values
 from paddlish.training.logging.metric_logger import MetricLogger
 from paddlish.training.logging.progress import mean_cost
 from paddlish.training.metrics import Metrics
 from paddlish.training.options import OptionError
 from paddlish.training.signals import Stopped, StopSignals
+from paddlish.training.state import PassMetrics, TrainingState, build_state
 from paddlish.training.steps_per_call import StepsPerCall, batches_until, is_due
 
 logger = logging.getLogger("paddlish")
 
 
-def run(job: Job, executor: Executor) -> None:
+def run(job: Job) -> None:
+    options = job.options
+    metric = _monitored_metric(job)
+    if options.tensorboard:
+        require_extra("tensorboard", "tensorboardX", "--tensorboard")
+    checkpointer = Checkpointer(job)
+    best = starting_best(job, metric)
+    with job.new_executor() as executor, ExitStack() as stack:
+        state = build_state(job, executor, best)
+        checkpointer.restore(state)
+        checkpointer.take_save_dir(state)
+        metric_logger = None
+        if job.save_dir:
+            metric_logger = MetricLogger(options.save_dir, tensorboard=options.tensorboard)
+            stack.callback(metric_logger.close)
+        signals = stack.enter_context(StopSignals(job.progress.on_stop, job.group))
+        try:
+            _Trainer(job, state, checkpointer, metric, signals, metric_logger).train()
+            signals.check()
+        except Stopped as stop:
+            logger.info("Stopping on %s", stop)
+            checkpointer.save(state)
+            raise
+
+
+def _monitored_metric(job: Job) -> MonitoredMetric:
     options = job.options
     if job.held_out is None and (options.early_stopping or options.metric):
         flag = "--early_stopping" if options.early_stopping else "--metric"
         raise OptionError(f"{flag} needs a test_list in define_py_data_sources2")
     # A continued run must not lose its best model because the flag was left out.
     inherited = job.start.manifest.best.metric if job.start.manifest else ""
-    metric = MonitoredMetric.parse(options.metric or inherited, (job.held_out or job.data).network)
-    if options.tensorboard:
-        require_extra("tensorboard", "tensorboardX", "--tensorboard")
-    checkpointer = Checkpointer(job, executor, metric)
-    metric_logger = (
-        MetricLogger(options.save_dir, tensorboard=options.tensorboard) if job.save_dir else None
-    )
-    with (
-        closing(metric_logger) if metric_logger else nullcontext(),
-        StopSignals(job.progress.on_stop, job.group) as signals,
-    ):
-        try:
-            _Trainer(job, checkpointer, metric, signals, metric_logger).train()
-            signals.check()
-        except Stopped as stop:
-            logger.info("Stopping on %s", stop)
-            checkpointer.save()
-            raise
+    return MonitoredMetric.parse(options.metric or inherited, (job.held_out or job.data).network)
 
 
 class _Trainer:
+    """The training loop."""
+
     def __init__(
         self,
         job: Job,
+        state: TrainingState,
         checkpointer: Checkpointer,
         metric: MonitoredMetric,
         signals: StopSignals,
@@ -65,7 +76,7 @@ class _Trainer:
         self._job, self._checkpointer, self._metric = job, checkpointer, metric
         self._signals, self._metric_logger = signals, metric_logger
         self._options = options = job.options
-        self._state = checkpointer.state
+        self._state = state
         self._learner = self._state.learner
         self._end = options.start_pass + options.num_passes
         self._tester = self._learner.tester(job.held_out.network) if job.held_out else None
@@ -93,7 +104,7 @@ class _Trainer:
             )
         elif self._stop_requested:
             logger.info("Stopping after %s, as the callback asks", state.position)
-            self._checkpointer.save()
+            self._checkpointer.save(self._state)
 
     @property
     def _ends_early(self) -> bool:
@@ -204,7 +215,7 @@ class _Trainer:
         if is_due(done, options.saving_period_by_batches) or is_due(done, options.test_period):
             self._test_and_save()
         if self._checkpointer.is_overdue:
-            self._checkpointer.save()
+            self._checkpointer.save(self._state)
 
     def _test_and_save(self) -> None:
         state, checkpointer = self._state, self._checkpointer
@@ -213,7 +224,7 @@ class _Trainer:
             metrics = self._test()
         except PaddlishError as error:
             if self._group.regroup(error):
-                checkpointer.save()  # An error in the test data must not lose the training so far.
+                checkpointer.save(state)  # An error in the test data must not lose the training.
             raise
         state.position = replace(state.position, test_owed=False)
 
@@ -221,11 +232,13 @@ class _Trainer:
         # `best` has to be a saved model, so a test counts only if its model can become one.
         if metrics.batches and (saves or self._options.early_stopping):
             if self._group.is_root:
-                state.best = self._metric.update_best(state.best, metrics, checkpointer.serial)
+                state.best = self._metric.update_best(
+                    state.best, metrics, checkpointer.serial_of(state)
+                )
             state.best = self._group.broadcast(state.best)
             saves |= state.best.tests_since == 0 or self._is_out_of_patience
         if saves:
-            checkpointer.save()
+            checkpointer.save(state)
 
     def _is_time_to_save(self) -> bool:
         position, options = self._state.position, self._options

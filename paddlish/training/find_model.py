@@ -1,6 +1,8 @@
-"""Where a job starts: from scratch, from saved parameters (a warm start), or from a checkpoint."""
+"""Finds the saved models that a job loads: a checkpoint, a warm start, or those to test."""
 
 import logging
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,9 +15,13 @@ from paddlish.training.options import JobOptions
 
 logger = logging.getLogger("paddlish")
 
+_WAIT_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class Start:
+    """Where a job starts: from scratch, from saved parameters, or from a checkpoint."""
+
     folder: str | None = None
     """Has the parameters, unless they start as the config says."""
     manifest: Manifest | None = None
@@ -78,3 +84,37 @@ def _verified(start: Start) -> Start:
             if name != STATE or start.has_state:
                 io.verify(Path(start.folder, name), checksum)
     return start
+
+
+def models_to_test(options: JobOptions) -> Iterator[tuple[int, str]]:
+    """The folders that `--job=test` evaluates, each with the pass number that the log shows."""
+    if options.model_list:
+        yield from enumerate(_read_list(options.model_list))
+    elif options.init_model_path:
+        yield 0, options.init_model_path
+    else:
+        for pass_id in _saved_passes(options):
+            folder = model_folder.pass_folder(options.save_dir, pass_id)
+            while options.test_wait and not model_folder.is_complete(folder):
+                logger.info("Waiting for %s", folder)
+                time.sleep(_WAIT_SECONDS)
+            model_folder.require_complete(folder)
+            yield pass_id, folder
+
+
+def _saved_passes(options: JobOptions) -> Iterator[int]:
+    wanted = range(max(options.test_pass, 0), options.num_passes)
+    on_period = wanted[-wanted.start % options.saving_period :: options.saving_period]
+    # Training always saves its last pass, so that one stands in when the period picks none.
+    return iter(on_period or wanted[-1:])
+
+
+def _read_list(path: str) -> list[str]:
+    try:
+        text = Path(path).read_text("utf-8-sig", "surrogateescape")
+    except OSError as error:
+        raise ModelFileError(f"cannot read the model list {path}: {error.strerror}") from error
+    folders = [line.strip() for line in text.splitlines() if line.strip()]
+    if not folders:
+        raise ModelFileError(f"the model list {path} names no folders")
+    return folders

@@ -1,24 +1,23 @@
 """`paddlish.train`: a job of the trainer as a function call."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_origin
 
 import numpy as np
 
 from paddlish.config.arguments import format_config_args
 from paddlish.config.loading import isolated_config
 from paddlish.data.global_state import with_private_rng
+from paddlish.distributed.init import init_process_group
 from paddlish.messages import nearest, show
-from paddlish.training.job_flags import JOB_FLAGS
-from paddlish.training.jobs.running import run_job
 from paddlish.training.logging.events import Event
-from paddlish.training.logging.progress import Advance, Progress
-from paddlish.training.options import JobOptions, OptionError
+from paddlish.training.logging.progress import Progress
+from paddlish.training.options import FLAGS, JobOptions, OptionError
+from paddlish.training.run import run_job
 
 Callback = Callable[[Event], object]
 """Training saves and ends once it returns True."""
@@ -62,17 +61,12 @@ def train(
         config_args=format_config_args(config_args),
         **{name: _checked(name, value) for name, value in flags.items()},
     )
-    for name in flags.keys() & JOB_FLAGS.keys():
-        if options.job not in (jobs := JOB_FLAGS[name].jobs):
-            raise OptionError(f"--{name} needs --job={' or --job='.join(jobs)}")
-    return run(options, callback and with_private_rng(callback, options.seed), Progress())
-
-
-def run(options: JobOptions, callback: Callback | None, progress: Progress) -> Result:
-    """The same from options that are already checked. `progress` shows each pass as it goes."""
-    recorder = _EventRecorder(progress, callback)
+    for name in flags.keys() & FLAGS.keys():
+        FLAGS[name].require_job(options.job)
+    recorder = _EventRecorder(callback and with_private_rng(callback, options.seed))
     with isolated_config(options.config):
-        run_job(options, recorder)
+        with init_process_group(options) as group:
+            run_job(options, recorder, group)
         return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
 
 
@@ -82,11 +76,7 @@ def _checked(name: str, value: Any) -> Any:
         raise OptionError(f"there is no flag '{name}'" + f"; did you mean '{guess}'?" * bool(guess))
     flag_type = _FLAG_TYPES[name]
     if get_origin(flag_type) is Literal:
-        if value not in get_args(flag_type):
-            raise OptionError(
-                f"--{name} is one of {', '.join(get_args(flag_type))}; got {show(value)}"
-            )
-        return value
+        return value  # `JobOptions` checks the choices.
     if isinstance(value, flag_type):
         return value
     if not isinstance(value, _ALSO_ACCEPTED.get(flag_type, flag_type)):
@@ -101,21 +91,12 @@ def _saved(options: JobOptions, link: str) -> Path | None:
 
 
 class _EventRecorder(Progress):
-    def __init__(self, shown: Progress, callback: Callback | None) -> None:
-        self._shown, self._callback = shown, callback
+    def __init__(self, callback: Callback | None) -> None:
+        self._callback = callback
         self.events: list[Event] = []
-
-    @contextmanager
-    def track_pass(self, *args: Any, **kwargs: Any) -> Iterator[Advance]:
-        with self._shown.track_pass(*args, **kwargs) as advance:
-            yield advance
 
     def on_event(self, event: Event) -> None:
         self.events.append(event)
-        self._shown.on_event(event)
         answer = self._callback(event) if self._callback else None
         if answer is True or answer is np.True_:
             self.stop_requested = True
-
-    def on_stop(self) -> None:
-        self._shown.on_stop()

@@ -1,27 +1,17 @@
-"""What every job works with: its options, its config and its data."""
+"""A job's training or test data, read pass by pass and split among the ranks."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-import numpy as np
-
-from paddlish.checkpoint import model_folder
-from paddlish.checkpoint.initial_values import initialise
-from paddlish.checkpoint.parameter_file import Array
-from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
 from paddlish.data.chunks import BatchGroup
 from paddlish.data.loader.data_loader import DataLoader
 from paddlish.data.loader.sharding import read_shards
-from paddlish.graph.lowering import Network
-from paddlish.graph.model import Model
-from paddlish.optim import update_modes
-from paddlish.runtime.buffers import aligned_empty
-from paddlish.training.jobs.starting import Start
-from paddlish.training.logging.progress import Progress
+from paddlish.graph.lowering import Network, lower
+from paddlish.graph.settings import DataSource
 from paddlish.training.options import JobOptions
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
@@ -100,57 +90,25 @@ class Dataset:
                 yield from batch_groups
 
 
-@dataclass(frozen=True)
-class Job:
-    options: JobOptions
-    config: Config
-    progress: Progress
-    data: Dataset
-    """The test data for `--job=test`, and the training data for the other jobs."""
-    held_out: Dataset | None = None
-    """The test data of a training job."""
-    start: Start = field(default_factory=Start)
-    save_dir: SaveDir | None = None
-    """Set for a training job that saves."""
-
-    @property
-    def model(self) -> Model:
-        return self.config.model
-
-    @property
-    def saved_modes(self) -> dict[str, str]:
-        """Each parameter's update mode, if this run restores the state of an earlier one."""
-        manifest = self.start.manifest if self.start.has_state else None
-        return update_modes.saved_modes(self.model.parameters, manifest.state) if manifest else {}
-
-    @property
-    def group(self) -> ProcessGroup:
-        return self.data.group
-
-    @property
-    def datasets(self) -> list[Dataset]:
-        return [self.data, *filter(None, [self.held_out])]
-
-    def allocate(self, dtype: type[np.floating] = np.float32) -> dict[str, Array]:
-        """Uninitialised parameters. Of a sharded table, just this rank's rows."""
-        parameters = self.model.parameters.items()
-        return {name: aligned_empty(self.group.local_shape(x), dtype) for name, x in parameters}
-
-    def load(self, folder: str, values: dict[str, Array]) -> None:
-        if self.group.size > 1:  # A live run may repoint a link while the ranks read it.
-            folder = self.group.broadcast(model_folder.resolve_link(folder))
-        self.config.readers.require_same(folder)
-        missing = self.options.load_missing_parameter_strategy
-        arrays = {name: self.group.as_global(name, local) for name, local in values.items()}
-        model_folder.load_parameters(folder, self.model, arrays, missing, self.options.seed)
-        self.group.require_same(values)
-
-    def starting_values(self, dtype: type[np.floating] = np.float32) -> dict[str, Array]:
-        values = self.allocate(dtype)
-        if folder := self.start.folder:
-            self.load(folder, values)
-        else:
-            for name, parameter in self.model.parameters.items():
-                initialise(parameter, self.options.seed, self.group.as_global(name, values[name]))
-            self.group.require_same(values)
-        return values
+def open_dataset(
+    spec: DataSource,
+    config: Config,
+    options: JobOptions,
+    stack: ExitStack,
+    *,
+    is_train: bool,
+    group: ProcessGroup = SINGLE_PROCESS,
+) -> Dataset:
+    model = config.model
+    loader = DataLoader(
+        config.readers.bind(spec, model),
+        model.inputs,
+        is_train=is_train,
+        folders=config.folders,
+        never_shuffle=options.job == "test",
+        workers=options.data_workers,
+    )
+    stack.enter_context(closing(loader))
+    return Dataset(
+        loader, lower(model, loader.types), model.settings.batch_size, options.seed, group
+    )

@@ -1,0 +1,119 @@
+"""From options to a running job: finds where it starts, loads its config, and opens its data."""
+
+import logging
+import os
+import random
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from paddlish.checkpoint import model_folder
+from paddlish.checkpoint.save_dir import Retention, SaveDir
+from paddlish.config.loading import Config, importing_from, load_config
+from paddlish.errors import ConfigError, OptionError
+from paddlish.training.dataset import Dataset, open_dataset
+from paddlish.training.device import find_gpu
+from paddlish.training.find_model import Start, find_start, models_to_test
+from paddlish.training.job import Job
+from paddlish.training.jobs import checkgrad, test, train
+from paddlish.training.jobs import time as time_steps
+from paddlish.training.logging.progress import Progress
+from paddlish.training.memory_estimate import plan_memory
+from paddlish.training.options import MAX_SEED, JobOptions
+from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
+
+logger = logging.getLogger("paddlish")
+
+_JOBS = {"train": train.run, "test": test.run, "time": time_steps.run, "checkgrad": checkgrad.run}
+
+
+def run_job(
+    options: JobOptions, progress: Progress | None = None, group: ProcessGroup = SINGLE_PROCESS
+) -> None:
+    """Run `options.job` as one rank of `group`. Its log goes to the logger named `paddlish`."""
+    options = _choose_device(group.adjust_options(options), group)
+    shown = progress if progress and group.is_root else Progress()
+    with ExitStack() as stack:
+        save_dir = _open_save_dir(options, stack) if group.is_root else None
+        start = group.broadcast(find_start(options) if group.is_root else Start())
+        options = _choose_seed(options, start, group)
+        config = _load_config(options, start)
+        stack.enter_context(importing_from(config.folders))
+        data, held_out = _open_data(options, config, group, stack)
+        job = Job(options, config, shown, data, held_out, start, save_dir)
+        group.prepare(
+            options, config, [x.loader for x in job.datasets], [x.network for x in job.datasets]
+        )
+        plan_memory(job)
+        _JOBS[options.job](job)
+
+
+def _choose_device(options: JobOptions, group: ProcessGroup) -> JobOptions:
+    if not (options.use_gpu or options.log_device_placement):
+        return options
+    # A GPU's tape differs from the CPU's, so if one rank falls back, all do.
+    found = group.all_gather(bool(find_gpu(options, options.trainer_count)))
+    return replace(options, use_gpu=all(found))
+
+
+def _open_save_dir(options: JobOptions, stack: ExitStack) -> SaveDir | None:
+    if options.job != "train" or options.trainer_id != 0:
+        return None
+    max_to_keep = 1 if options.save_only_one else options.max_to_keep
+    retention = Retention(max_to_keep, options.keep_checkpoint_every_n_hours)
+    save_dir = stack.enter_context(closing(SaveDir(options.save_dir, retention, options.run_id)))
+    if os.path.isdir(options.save_dir):  # A new one waits until the config proves sound.
+        save_dir.acquire()
+    return save_dir
+
+
+def _choose_seed(options: JobOptions, start: Start, group: ProcessGroup) -> JobOptions:
+    if options.seed:
+        return options
+    if start.manifest:
+        seed, source = start.manifest.seed, "the checkpoint"
+    else:
+        seed, source = group.broadcast(1 + time.time_ns() % MAX_SEED), "the clock"
+    logger.info("The seed, taken from %s, is %d", source, seed)
+    return replace(options, seed=seed)
+
+
+def _load_config(options: JobOptions, start: Start) -> Config:
+    def saved_model() -> str | None:
+        return next(models_to_test(options))[1] if options.job == "test" else start.folder
+
+    if options.config:
+        path = Path(options.config)
+    elif folder := saved_model():
+        path = model_folder.saved_config(folder)
+    else:
+        raise OptionError("name a config, as in --config=trainer_config.py")
+
+    # Configs and providers draw from the global generators.
+    random.seed(options.seed)
+    np.random.seed(options.seed)
+    mode = None if options.embedding_mode == "unspecified" else options.embedding_mode
+    config = load_config(path, options.config_args, options.config_presets, mode, saved_model)
+    model_folder.check_parameter_names(config.model)
+    if not config.model.inputs:
+        raise ConfigError("no data layer leads to an output", str(config.path))
+    return config
+
+
+def _open_data(
+    options: JobOptions, config: Config, group: ProcessGroup, stack: ExitStack
+) -> tuple[Dataset, Dataset | None]:
+    """The job's own data, and the test data of a training job."""
+    model, is_train = config.model, options.job != "test"
+    spec = model.train_data if is_train else model.test_data
+    if spec is None:
+        wanted = "train_list" if is_train else "test_list"
+        message = f"--job={options.job} needs a {wanted} in define_py_data_sources2"
+        raise ConfigError(message, str(config.path))
+    data = open_dataset(spec, config, options, stack, is_train=is_train, group=group)
+    if options.job != "train" or model.test_data is None:
+        return data, None
+    return data, open_dataset(model.test_data, config, options, stack, is_train=False, group=group)

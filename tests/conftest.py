@@ -2,6 +2,7 @@ import gc
 
 import pytest
 
+from tests.jit.frames import large_frames
 from tests.scratch_project import Project
 
 
@@ -15,6 +16,12 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or every full collection would walk through all the tests and their imports.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_kernel_that_a_test_ran_needs_a_large_stack():
+    yield
+    assert large_frames() == {}
 
 
 @pytest.fixture

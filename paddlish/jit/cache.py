@@ -4,34 +4,42 @@ The cache holds plain object code, so a warm start never imports Numba.
 """
 
 import contextlib
+import ctypes
 import functools
 import hashlib
 import logging
 import marshal
 import os
-import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from pathlib import Path
-from types import FunctionType
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from paddlish.jit import target
-from paddlish.jit.abi import ArgType, Signature, TupleType
+from paddlish.jit.abi import SCRATCH_KEY, Signature
 from paddlish.jit.compile_locks import CompileLocks
+from paddlish.jit.fingerprint import fingerprint
 
-_ROOT = Path(__file__).parents[1]
-_KERNEL_IMPORT = re.compile(
-    r"^from paddlish\.((?:jit|kernels|runtime)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE
-)
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_CPU = repr((target.TRIPLE, target.CPU_NAME, target.CPU_FEATURES, target.CHECKS_BOUNDS))
 
-_lock = threading.Lock()
-_addresses: dict[Signature, int] = {}
+compiler_lock = threading.RLock()
+"""Held while kernels are compiled or loaded.
+
+A fork waits for it. Otherwise the child would inherit half-changed state in Numba and LLVM, and
+their locks, held by threads that it does not have.
+"""
+os.register_at_fork(
+    before=compiler_lock.acquire,
+    after_in_parent=compiler_lock.release,
+    after_in_child=compiler_lock.release,
+)
+_addresses: dict[str, int] = {}
 _loaded: set[str] = set()
+_scratch_key = ctypes.c_int64()
 
 
 def cache_folder() -> Path:
@@ -41,46 +49,53 @@ def cache_folder() -> Path:
     return Path(base or os.path.expanduser("~/.cache"), "paddlish")
 
 
+def address(signature: Signature) -> int:
+    """The entry point of a kernel."""
+    return _addresses.get(cache_key(signature, _CPU)) or addresses([signature])[signature]
+
+
 def addresses(signatures: Iterable[Signature]) -> dict[Signature, int]:
-    """The entry point of each kernel."""
-    requested = dict.fromkeys(signatures)
-    with _lock:
-        symbols = {
-            signature: _symbol(signature) for signature in requested if signature not in _addresses
-        }
-        codes = {signature: read_cached(symbol) for signature, symbol in symbols.items()}
-        if missing := {x: symbol for x, symbol in symbols.items() if not codes[x]}:
-            codes |= _compile(missing)
-        for code in codes.values():
-            _load(code)
-        _addresses.update({x: _linker().get_function_address(symbols[x]) for x in symbols})
-        return {signature: _addresses[signature] for signature in requested}
+    """The entry point of each kernel. Several are compiled faster together than one by one."""
+    symbols = {signature: cache_key(signature, _CPU) for signature in dict.fromkeys(signatures)}
+    if any(symbol not in _addresses for symbol in symbols.values()):
+        with compiler_lock:
+            new = {symbol: x for x, symbol in symbols.items() if symbol not in _addresses}
+            codes = {x: read_cached(symbol) for symbol, x in new.items()}
+            if missing := {x: symbol for symbol, x in new.items() if not codes[x]}:
+                codes |= _compile(missing)
+            for code in codes.values():
+                _load(code)
+            _addresses.update({symbol: _linker().get_function_address(symbol) for symbol in new})
+    return {signature: _addresses[symbol] for signature, symbol in symbols.items()}
 
 
 def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
     logging.getLogger("paddlish").info(
         "Compiling %d kernel(s) on first use; they are kept in %s", len(symbols), cache_folder()
     )
-    from paddlish.jit.cpu.backend import CompilationUnit, object_code
-    from paddlish.jit.cpu.build import translate
-    from paddlish.jit.cpu.compile_thread import compile_thread
+    from paddlish.jit.cpu.compile_thread import compile_thread, run_numba
 
     codes: dict[Signature, bytes] = {}
 
-    def finish(signature: Signature, units: list[CompilationUnit]) -> None:
-        codes[signature] = marshal.dumps({unit.symbol: object_code(unit) for unit in units})
-        write_cached(symbols[signature], codes[signature])
-        locks.release(symbols[signature])
+    def start(signature: Signature) -> None:
+        from paddlish.jit.cpu.backend import CompilationUnit, object_code
+        from paddlish.jit.cpu.build import translate
+
+        def finish(units: list[CompilationUnit]) -> None:
+            codes[signature] = marshal.dumps({unit.symbol: object_code(unit) for unit in units})
+            write_cached(symbol, codes[signature])
+            locks.release(symbol)
+
+        symbol = symbols[signature]
+        submit(finish, translate(signature, symbol, lambda unit: submit(object_code, unit)))
 
     with contextlib.closing(CompileLocks(cache_folder())) as locks, compile_thread() as submit:
         for signature in locks.acquire_each(symbols):
-            symbol = symbols[signature]
-            if code := read_cached(symbol):
+            if code := read_cached(symbols[signature]):
                 codes[signature] = code
-                locks.release(symbol)
+                locks.release(symbols[signature])
             else:
-                units = translate(signature, symbol, lambda unit: submit(object_code, unit))
-                submit(finish, signature, units)
+                run_numba(start, signature)
     return codes
 
 
@@ -98,6 +113,11 @@ def _load(code: bytes) -> None:
 
 @functools.cache
 def _linker() -> llvm.ExecutionEngine:
+    libc = ctypes.CDLL(None)
+    # A thread's scratch memory is freed when the thread ends.
+    if error := libc.pthread_key_create(ctypes.byref(_scratch_key), libc.free):
+        raise OSError(error, os.strerror(error))
+    llvm.add_symbol(SCRATCH_KEY, ctypes.addressof(_scratch_key))
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
 
 
@@ -112,6 +132,8 @@ def read_cached(symbol: str) -> bytes:
 
 
 def write_cached(symbol: str, code: bytes) -> None:
+    if _compiler_digests() != _COMPILERS:
+        return  # It was upgraded or edited under this process, and may not be what the key says.
     folder = cache_folder()
     temporary = folder / f"{symbol}.{os.getpid()}.partial"
     with contextlib.suppress(OSError):  # Without a cache, each process compiles again.
@@ -120,51 +142,22 @@ def write_cached(symbol: str, code: bytes) -> None:
         temporary.replace(folder / f"{symbol}.o")
 
 
-def _symbol(signature: Signature) -> str:
-    processor = (
-        target.TRIPLE,
-        target.CPU_NAME,
-        target.CPU_FEATURES,
-        target.CHECKS_BOUNDS,
-        llvmlite.__version__,
-    )
-    return fingerprint(signature, processor, "cpu")
-
-
-def fingerprint(signature: Signature, processor: object, compiler_folder: str) -> str:
-    """The cache key: a symbol that changes with anything that the kernel's code depends on."""
-    compiler = _source_digest(_ROOT / "jit" / compiler_folder / "build.py")
-    parts = [
-        text
-        for arg_type in (signature.kernel, *signature.arg_types)
-        for text in _describe(arg_type)
-    ]
-    digest = hashlib.sha256(repr((processor, compiler, parts)).encode()).hexdigest()
+def cache_key(signature: Signature, *processor: Hashable, backend: str = "cpu") -> str:
+    """A symbol that changes with anything that the kernel's code depends on."""
+    digest = fingerprint(signature.kernel, signature.arg_types, processor, _COMPILERS[backend])
     return f"{signature.kernel.__name__}_{digest[:24]}"
 
 
-def _describe(arg_type: ArgType) -> Iterator[str]:
-    if isinstance(arg_type, TupleType):
-        yield repr(arg_type.cls._fields)  # type: ignore[attr-defined]
-        for member in arg_type.members:
-            yield from _describe(member)
-    elif isinstance(arg_type, FunctionType):
-        yield arg_type.__qualname__
-        yield _source_digest(Path(sys.modules[arg_type.__module__].__file__ or ""))
-    else:
-        yield repr(arg_type)
+def _compiler_digests() -> dict[str, str]:
+    """For each back end, a hash of its sources and of those that it builds on."""
+    root = Path(__file__).parent
+    digest = hashlib.sha256(f"{llvmlite.__version__} {sys.implementation.cache_tag}".encode())
+    digests = {}
+    for folder in ("", "cpu", "cuda"):
+        for path in sorted((root / folder).glob("*.py")):
+            digest.update(path.read_bytes())
+        digests[folder] = digest.hexdigest()
+    return digests
 
 
-@functools.cache
-def _source_digest(path: Path) -> str:
-    """A hash of a module and of every kernel module that it imports, transitively."""
-    source = path.read_text(encoding="utf-8")
-    imported = []
-    for module, names in _KERNEL_IMPORT.findall(source):
-        base = _ROOT.joinpath(*module.split("."))
-        if base.is_dir():
-            imported += [base / f"{name}.py" for name in re.findall(r"\w+", names)]
-        else:
-            imported.append(base.with_suffix(".py"))
-    digests = [_source_digest(file) for file in imported if file.is_file()]
-    return hashlib.sha256(repr((source, digests)).encode()).hexdigest()
+_COMPILERS = _compiler_digests()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from paddlish.errors import ResourceError
+from paddlish.jit.abi import ArrayArgument, ArrayType, array_type
 from paddlish.resources import available_memory, format_size
 
 CACHE_LINE = 64
@@ -159,7 +160,7 @@ class MemoryBlock:
 
 @final
 @dataclass(frozen=True, eq=False)
-class View:
+class View(ArrayArgument):
     """The rows of `buffer` in `window`, and `width` columns from `offset`. All are in elements."""
 
     buffer: Buffer
@@ -184,6 +185,13 @@ class View:
             raise ValueError(f"kernels need a contiguous array of {self.buffer.dtype}")
         self.buffer.point_at(array)
         self.window[1] = len(array)
+
+    def arg_type(self) -> ArrayType:
+        return array_type(self.buffer.dtype, self.ndim, self.stride if self.static_stride else None)
+
+    def words(self) -> tuple[int, int, int, int, int]:
+        pointer, window = address_of(self.buffer.pointer), address_of(self.window)
+        return pointer, window, self.offset, self.width, self.stride
 
     @property
     def is_contiguous(self) -> bool:

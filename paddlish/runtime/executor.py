@@ -1,7 +1,9 @@
 """The CPU executor: owns the thread pool, links tapes to compiled kernels, and runs them."""
 
+import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, Self
@@ -10,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.jit import cache
-from paddlish.jit.abi import Signature
-from paddlish.jit.intrinsics import ENTRY, FAULT
+from paddlish.jit.abi import Signature, words_of
+from paddlish.jit.call import BoundKernel
+from paddlish.jit.intrinsics import FAULT
 from paddlish.runtime import interpreter
 from paddlish.runtime.buffers import View, address_of, aligned_zeros, words
 from paddlish.runtime.memory_planner import allocate
@@ -21,18 +24,15 @@ from paddlish.runtime.tape import Call, Label, Tape, ThreadClone
 GRAIN_SIZE = 2_000_000
 """The least work, in picoseconds, that is worth a task for another thread."""
 
+_executors: "weakref.WeakSet[Executor]" = weakref.WeakSet()
 
-class NativeCall:
-    """One kernel call that Python makes itself. It runs without the GIL."""
 
-    def __init__(self, call: Call, addresses: dict[Signature, int]) -> None:
-        self._call = call  # Keeps the arguments alive.
-        self._words = words(*call.words())
-        self._address = address_of(self._words)
-        self._function = ENTRY(addresses[call.signature()])
+def _reset_executors() -> None:
+    for executor in _executors:
+        executor.after_fork()
 
-    def __call__(self) -> int:
-        return self._function(self._address, 0, 1)  # type: ignore[no-any-return]
+
+os.register_at_fork(after_in_child=_reset_executors)
 
 
 class Executor:
@@ -43,13 +43,10 @@ class Executor:
         self._work_slots = View.of(
             aligned_zeros((options.threads, interpreter.WORK_SLOT_WORDS), np.int64)
         )
-        self._worker_calls = [
-            Call(interpreter.worker_loop, [self._work_slots, part], "")
-            for part in range(1, options.threads)
-        ]
         self._workers: list[tuple[threading.Thread, threading.Lock]] = []
         self._run_lock = threading.Lock()
         self._closed = False
+        _executors.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -62,6 +59,11 @@ class Executor:
         self._wake_workers()
         for thread, _ in self._workers:
             thread.join()
+
+    def after_fork(self) -> None:
+        """A child has none of the parent's threads, which may have been in the middle of a tape."""
+        self._workers, self._run_lock = [], threading.Lock()
+        self._work_slots.array()[:] = 0
 
     def link(self, tape: Tape) -> "LinkedTape":
         """Allocate the tape's buffers and compile what the cache lacks."""
@@ -83,26 +85,25 @@ class Executor:
     def _prepare(self, tape: Tape) -> tuple[dict[Signature, int], Callable[[], int]]:
         state = tape.state
         state[interpreter.GRAIN_SIZE] = 1 if self.options.tuning.always_split else GRAIN_SIZE
-        main_call = Call(interpreter.run_tape, [View.of(state), self._work_slots], "")
-        calls = [
-            main_call,
-            *self._worker_calls,
-            *(item for item in tape.code if isinstance(item, Call)),
-        ]
+        calls = [Call(interpreter.run_tape, [state, self._work_slots], "")]
+        if self.options.threads > 1:
+            calls.append(Call(interpreter.worker_loop, [self._work_slots, 1], ""))
+        calls += (item for item in tape.code if isinstance(item, Call))
         addresses = cache.addresses(call.signature() for call in calls)
-        if not self._workers:
-            for call in self._worker_calls:
-                self._start_worker(NativeCall(call, addresses))
-        run_tape = NativeCall(main_call, addresses)
+        run_tape = BoundKernel(interpreter.run_tape, state, self._work_slots)
+        worker_count = self.options.threads - 1
 
         def run_with_workers() -> int:
             with self._run_lock:
+                while len(self._workers) < worker_count:
+                    self._start_worker()
                 self._wake_workers()
-                return run_tape()
+                return run_tape.unchecked()
 
         return addresses, run_with_workers
 
-    def _start_worker(self, worker_loop: NativeCall) -> None:
+    def _start_worker(self) -> None:
+        worker_loop = BoundKernel(interpreter.worker_loop, self._work_slots, len(self._workers) + 1)
         wakeup = threading.Lock()
         wakeup.acquire()
 
@@ -132,13 +133,14 @@ class LinkedTape:
         labels: dict[Label | None, int] = {None: -1}
         code: list[int] = []
         self._originals: list[Call] = []
+        self._keep_alive: list[Any] = []
         for item, original in _expanded(tape):
             if isinstance(item, Label):
                 labels[item] = len(code)
             elif isinstance(original, Call):
                 self._calls[len(code)] = item
                 self._originals.append(original)
-                code += [0] * interpreter.HEADER_WORDS + item.words()
+                code += [0] * interpreter.HEADER_WORDS + words_of(item.arguments, self._keep_alive)
         for (at, call), following in zip(
             self._calls.items(), [*self._calls, len(code)][1:], strict=True
         ):

@@ -3,7 +3,6 @@
 It is a command list, like a CUDA graph, and not the tape of an autodiff system.
 """
 
-import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from typing import Any, TypeVar, final
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType, takes_part
+from paddlish.jit.abi import Signature, arg_type_of, takes_part
 from paddlish.jit.language import Kernel
 from paddlish.runtime import control_flow, interpreter
 from paddlish.runtime.buffers import Extent, View, Window, address_of
@@ -54,10 +53,7 @@ class Call:
         return (x for x in flattened((*self.arguments, self.host_views)) if isinstance(x, View))
 
     def signature(self) -> Signature:
-        return Signature(self.kernel, tuple(map(_arg_type, self.arguments)))
-
-    def words(self) -> list[int]:
-        return [word for argument in self.arguments for word in words_of(argument)]
+        return Signature(self.kernel, tuple(map(arg_type_of, self.arguments)))
 
 
 @dataclass(eq=False)
@@ -206,24 +202,3 @@ def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
     """The arguments, with nested tuples flattened."""
     for argument in arguments:
         yield from flattened(argument) if isinstance(argument, tuple) else [argument]
-
-
-def _arg_type(argument: Any) -> ArgType:
-    if isinstance(argument, View):
-        stride = argument.stride if argument.static_stride else None
-        return ArrayType(argument.buffer.dtype.name, argument.ndim, stride)
-    if isinstance(argument, tuple):
-        return TupleType(type(argument), tuple(map(_arg_type, argument)))
-    return next((cls for cls in (bool, int, float) if isinstance(argument, cls)), argument)
-
-
-def words_of(argument: Any) -> list[int]:
-    """The argument as machine words, in the layout of `jit/abi.py`."""
-    if isinstance(argument, View):
-        addresses = address_of(argument.buffer.pointer), address_of(argument.window)
-        return [*addresses, argument.offset, argument.width, argument.stride]
-    if isinstance(argument, tuple):
-        return [word for member in argument for word in words_of(member)]
-    if isinstance(argument, float):
-        return list(struct.unpack("q", struct.pack("d", argument)))
-    return [int(argument)] if isinstance(argument, int) else []

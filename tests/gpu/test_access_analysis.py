@@ -9,9 +9,12 @@ from paddlish.jit.cuda.access_analysis import effects_of
 from paddlish.jit.language import (
     BlockSize,
     as_matrix,
+    inline,
     kernel,
     lane_sum,
     lanes,
+    popcount,
+    sqrt,
     stack_array,
     thread_range,
 )
@@ -79,3 +82,41 @@ def test_writes_are_followed_into_the_cpus_own_primitives():
     y, x = (View.of(np.zeros((2, 2))) for _ in range(2))
     call = recorded(gather_scatter.transpose, y, x)
     assert (accessed(call), written(call)) == ([y, x], [y])
+
+
+@kernel
+def apply(part, y, formula):
+    for i in thread_range(part, len(y)):
+        for j in lanes(y.shape[1]):
+            y[i, j] = formula(y[i, j])
+
+
+class HostOnly:
+    @staticmethod
+    @inline
+    def value(x):
+        return x * popcount(3)
+
+
+class Portable:
+    @staticmethod
+    @inline
+    def value(x):
+        return sqrt(x)
+
+
+def without_source(callee):
+    return inline(lambda x: callee(x) + 1)
+
+
+@pytest.mark.parametrize("wrap", [inline, without_source], ids=["method", "no source"])
+@pytest.mark.parametrize("owner", [HostOnly, Portable])
+def test_a_formula_runs_on_the_gpu_if_it_can_wherever_it_is_defined(owner, wrap):
+    y, tape = np.full((2, 3), 4.0), Tape()
+    call = tape.call(apply, y, wrap(owner.value))
+    assert effects_of(call.signature()).is_portable == (owner is Portable)
+    tape.parameters["y"] = y
+    with CudaExecutor(EngineOptions(), any_driver()) as executor:
+        executor.link(tape).run()
+        executor.sync_to_host()
+    assert (y == (2 if owner is Portable else 8) + (wrap is without_source)).all()

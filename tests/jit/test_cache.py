@@ -1,19 +1,19 @@
 """The cache of compiled kernels, as separate processes see it."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from paddlish.jit import cache
+
 SCRIPT = """
 import sys
 import numpy as np
-from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import Call
-from paddlish.jit import cache
-from paddlish.jit.intrinsics import ENTRY
+from paddlish.jit.call import BoundKernel
 from paddlish.jit.language import kernel, lanes
 
 @kernel
@@ -22,9 +22,7 @@ def scale(y, count):
         y[j] *= {factor}
 
 y = np.ones(3, np.float32)
-call = Call(scale, [View.of(y), {count}], "")
-words = np.array(call.words())
-status = ENTRY(cache.addresses([call.signature()])[call.signature()])(words.ctypes.data, 0, 1)
+status = BoundKernel(scale, y, {count}).unchecked()
 print(status, y.sum(), "numba" in sys.modules)
 """
 
@@ -73,3 +71,17 @@ def test_a_generic_processor(launch):
 
 def test_bounds_checks_stop_a_kernel(launch):
     assert launch(count=4, NUMBA_BOUNDSCHECK="1")[:2] == ["-1", "3.0"]
+
+
+def test_an_edited_compiler_compiles_again_and_a_process_from_before_saves_nothing(
+    tmp_path, monkeypatch
+):
+    shutil.copytree(Path(cache.__file__).parent, tmp_path / "jit")
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "jit/cache.py"))
+    monkeypatch.setenv("PADDLISH_CACHE_DIR", str(tmp_path))
+    before = cache._compiler_digests()
+    cache.write_cached("first", b"code")
+    (tmp_path / "jit/cpu/new_pass.py").write_text("LEVEL = 2")
+    cache.write_cached("second", b"code")
+    assert all(cache._compiler_digests()[name] != before[name] for name in ("cpu", "cuda"))
+    assert [cache.read_cached(name) for name in ("first", "second")] == [b"code", b""]

@@ -6,23 +6,25 @@ again inside every caller. Nothing here calls LLVM, which leaves it free for ano
 
 import functools
 import secrets
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import compiler, fastmathpass, typed_passes, typing, untyped_passes
+from numba.core import cgutils, compiler, errors, fastmathpass, typed_passes, typing, untyped_passes
 from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
 from numba.core.funcdesc import PythonFunctionDescriptor
 from numba.core.lowering import Lower
-from numba.core.registry import cpu_target
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import models, register_model
 
 from paddlish.jit.cpu import ffi_lowering, indirect_microkernel, intrinsics_lowering, microkernel  # noqa: F401
 from paddlish.jit.cpu.lowering import IRValue, Lowering, Type
 from paddlish.jit.cpu.scalars import BUILTINS
+from paddlish.jit.cpu.scratch import ScratchLayout
 from paddlish.jit.ffi import EXTERN_FUNCTIONS
+from paddlish.jit.fingerprint import fingerprint
 from paddlish.jit.language import SUBROUTINES
 from paddlish.jit.target import TRIPLE
 
@@ -35,6 +37,7 @@ class CompiledFunction:
         self.callees: list[CompiledFunction] = []
         self.numba_modules: list[str] = []
         """The IR of any functions that Numba compiled on its own."""
+        self.scratch = ScratchLayout()
         flags = compiler.Flags()
         flags.error_model, flags.fastmath = "numpy", {"contract"}
         flags.forceinline = self.is_inlined
@@ -51,7 +54,28 @@ class CompiledFunction:
             self.numba_modules.append(str(library._get_module_for_linking()))
 
 
-_compiled_function = functools.cache(CompiledFunction)
+def _compiled_function(
+    function: Callable[..., Any], arg_types: tuple[Type, ...]
+) -> CompiledFunction:
+    """It is translated again only if something that it reaches has been redefined."""
+    key = function, arg_types, fingerprint(function, *_definitions_in(arg_types))
+    if key not in _compiled_functions:
+        _compiled_functions[key] = CompiledFunction(function, arg_types)
+    return _compiled_functions[key]
+
+
+def _definitions_in(arg_types: Iterable[Type]) -> Iterator[Hashable]:
+    """The functions and modules that are passed as arguments."""
+    for ty in arg_types:
+        if isinstance(ty, types.BaseTuple):
+            yield from _definitions_in(ty)
+        elif isinstance(ty, _CalleeType):
+            yield ty.function
+        elif isinstance(ty, types.Module):
+            yield ty.pymod
+
+
+_compiled_functions: dict[Hashable, CompiledFunction] = {}
 _on_subroutine: ContextVar[Callable[[CompiledFunction], object]] = ContextVar("on_subroutine")
 """A context variable, as Numba's type inference lies between a caller and its callees."""
 
@@ -76,9 +100,19 @@ def target() -> Any:
     original.refresh()
     return original.subtarget(
         typing_context=_TypingContext(),
+        cached_internal_func={},  # These are compiled with the flags of their first caller.
+        allow_dynamic_globals=False,  # So a large constant array is copied into the code.
+        add_dynamic_addr=_no_address,
         refresh=lambda: None,  # Each lookup that misses would search for new extensions.
         get_abi_sizeof=lambda _: 0,  # It calls LLVM, for debugging information that is not kept.
     )
+
+
+def _no_address(builder: Any, address: int, info: str) -> IRValue:
+    """Cached code outlives this process. A call to a `numba.njit` function ignores the address."""
+    if info != CPUDispatcher.__name__:
+        raise errors.UnsupportedError(f"a kernel cannot hold the address of an object: {info}")
+    return cgutils.voidptr_t(None)
 
 
 def empty_module(name: str) -> ir.Module:
@@ -107,6 +141,8 @@ class _LowerToText(LoweringPass):  # type: ignore[misc]
         with state.targetctx.push_code_library(state.library):
             lower = Lower(state.targetctx, state.library, descriptor, state.func_ir)
             lower.lower_normal_function(descriptor)
+        used = max((callee.scratch.end for callee in state.library.callees), default=0)
+        state.library.scratch.place(used, descriptor.qualname)
         fastmathpass.rewrite_module(lower.module, state.flags.fastmath)
         state.cr = descriptor, str(lower.module)
         return True

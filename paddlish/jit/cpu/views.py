@@ -168,17 +168,6 @@ def lower_as_matrix(flat: Type, rows: Type, columns: Type) -> Lowering:
     return ViewType(flat.dtype, 2), emit
 
 
-@lowers(language.stack_array)
-def lower_stack_array(like: Type, size: Type) -> Lowering:
-    def emit(context: Any, builder: Any, *_: IRValue) -> IRValue:
-        with builder.goto_entry_block():
-            data = builder.alloca(context.get_value_type(like.dtype), size.size)
-        data.align = 64
-        return ViewFields(data, [WORD(size.size)], WORD(1)).view(builder)
-
-    return ViewType(like.dtype, 1), emit
-
-
 def prefetch_line(builder: Any, pointer: IRValue) -> None:
     address = builder.bitcast(pointer, cgutils.voidptr_t)
     call_named(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))

@@ -4,18 +4,19 @@ Arrays are numbered in argument order, with named tuples flattened.
 """
 
 import ast
+import dis
 import functools
-import sys
+import linecache
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from inspect import isfunction
 from itertools import count
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from paddlish.jit import language
 from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType, takes_part
-from paddlish.jit.cuda.retarget import PRIMITIVES, WARP, AtStep, slice_arguments
+from paddlish.jit.cuda.retarget import PRIMITIVES, WARP, AtStep, names_in, slice_arguments
 from paddlish.jit.language import SUBROUTINES, BlockSize
 
 _NO_ARRAYS: frozenset[int] = frozenset()
@@ -44,7 +45,8 @@ def effects_of(signature: Signature) -> Effects:
     array_ids = count()
     arguments = [_abstract_value(kind, array_ids) for kind in signature.arg_types]
     leading = [_NO_ARRAYS] if takes_part(signature.kernel) else []
-    returns = (x for x in ast.walk(_definition(signature.kernel)) if isinstance(x, ast.Return))
+    definition = _definition(signature.kernel)
+    returns = (x for x in ast.walk(definition) if isinstance(x, ast.Return)) if definition else ()
     effects = Effects(has_status=any(statement.value for statement in returns))
     _Frame(signature.kernel, (*leading, *arguments), effects, {}).run()
     return effects
@@ -60,13 +62,37 @@ def _abstract_value(kind: ArgType, array_ids: Iterator[int]) -> Any:
 
 
 @functools.cache
-def _definitions(module: str) -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8"))
-    return {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+def _definitions(filename: str) -> dict[str, ast.FunctionDef]:
+    """The functions of a file or of a notebook's cell, by their qualified names."""
+
+    def within(node: ast.AST, prefix: str) -> Iterator[tuple[str, ast.FunctionDef]]:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.FunctionDef):
+                yield prefix + child.name, child
+                yield from within(child, f"{prefix}{child.name}.<locals>.")
+            elif isinstance(child, ast.ClassDef):
+                yield from within(child, f"{prefix}{child.name}.")
+            elif isinstance(child, ast.stmt):
+                yield from within(child, prefix)
+
+    return dict(within(ast.parse("".join(linecache.getlines(filename))), ""))
 
 
-def _definition(function: Any) -> ast.FunctionDef:
-    return _definitions(function.__module__)[function.__name__]
+def _definition(function: Any) -> ast.FunctionDef | None:
+    return _definitions(function.__code__.co_filename).get(function.__code__.co_qualname)
+
+
+def _is_portable_formula(function: Any) -> bool:
+    """Whether it stores nothing and uses only what the GPU has, judged by its bytecode."""
+    if function not in SUBROUTINES:
+        return function in PRIMITIVES - {language.lanes, language.blocks}
+    if any(x.opname in ("STORE_SUBSCR", "STORE_SLICE") for x in dis.get_instructions(function)):
+        return False
+    names = set(names_in(function.__code__))
+    used = [function.__globals__.get(name) for name in names]
+    used += [cell.cell_contents for cell in function.__closure__ or ()]
+    used += [vars(x).get(name) for x in used if isinstance(x, ModuleType) for name in names]
+    return all(_is_portable_formula(x) for x in set(filter(isfunction, used)) - {function})
 
 
 def _arrays(value: Any) -> frozenset[int]:
@@ -96,12 +122,24 @@ class _Frame(ast.NodeVisitor):
         self._in_lanes = False
 
     def run(self) -> Any:
+        if (definition := _definition(self._function)) is None:
+            return self._run_without_source()
         before = None
         while before != self._names:
             before = dict(self._names)
-            for statement in _definition(self._function).body:
+            for statement in definition.body:
                 self.visit(statement)
         return self._result
+
+    def _run_without_source(self) -> frozenset[int]:
+        """Anything but a formula runs on the host, and is taken to write all that it is given."""
+        arrays = _NO_ARRAYS.union(*map(_arrays, self._names.values()))
+        self._effects.accessed |= arrays
+        functions = self._function, *filter(isfunction, self._names.values())
+        if not all(map(_is_portable_formula, functions)):
+            self._effects.written |= arrays
+            self._effects.is_portable = False
+        return arrays
 
     def generic_visit(self, node: ast.AST) -> Any:
         for child in ast.iter_child_nodes(node):
@@ -154,6 +192,8 @@ class _Frame(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self._function.__code__.co_varnames:
             return self._names.get(node.id, _NO_ARRAYS)
+        if node.id in (free := self._function.__code__.co_freevars):
+            return _constant(self._function.__closure__[free.index(node.id)].cell_contents)
         return _constant(self._function.__globals__.get(node.id))
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from importlib.metadata import version
 
 from paddlish.jit import cache
-from paddlish.jit.cuda.retarget import Variant
+from paddlish.jit.cpu.compile_thread import run_numba
+from paddlish.jit.cuda.retarget import DEVICE_FUNCTIONS, Variant
 
 
 def entry_name(variant: Variant) -> str:
@@ -16,8 +17,10 @@ def entry_name(variant: Variant) -> str:
 def binaries(variants: Iterable[Variant], capability: tuple[int, int]) -> dict[Variant, bytes]:
     """A warm start imports neither Numba nor NVIDIA's compiler."""
     target = capability, version("numba-cuda"), version("cuda-bindings")
+    replaced = tuple(DEVICE_FUNCTIONS.items())
     names = {
-        x: cache.fingerprint(x.signature, (target, x.group_size, x.block), "cuda") for x in variants
+        x: cache.cache_key(x.signature, target, replaced, x.group_size, x.block, backend="cuda")
+        for x in variants
     }
     found = {variant: cache.read_cached(name) for variant, name in names.items()}
     if missing := [variant for variant, code in found.items() if not code]:
@@ -26,9 +29,14 @@ def binaries(variants: Iterable[Variant], capability: tuple[int, int]) -> dict[V
             len(missing),
             cache.cache_folder(),
         )
-    for variant in missing:
+
+    def build(variant: Variant) -> None:
         found[variant] = assemble(ptx_of(variant, capability), capability)
         cache.write_cached(names[variant], found[variant])
+
+    for variant in missing:
+        with cache.compiler_lock:
+            run_numba(build, variant)
     return found
 
 

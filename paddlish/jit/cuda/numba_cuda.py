@@ -1,5 +1,6 @@
 """The one module that imports numba.cuda: its compiler, and its simulator."""
 
+import threading
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -17,7 +18,12 @@ def compile_kernel(
     """Return the kernel's PTX. This needs no GPU, and creates no CUDA context."""
     # Device functions are compiled for the "current device", whatever was asked for.
     device = SimpleNamespace(compute_capability=capability)
-    with patch("numba.cuda.dispatcher.get_current_device", return_value=device):
+    this_thread = threading.current_thread()
+
+    def current_device() -> Any:
+        return device if threading.current_thread() is this_thread else cuda.get_current_device()
+
+    with patch("numba.cuda.dispatcher.get_current_device", current_device):
         return str(cuda.compile_ptx(entry, arguments, cc=capability, launch_bounds=threads)[0])
 
 

@@ -6,11 +6,12 @@ one column. Elsewhere all threads of the group run the same code on the same val
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from paddlish.jit import language
 from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType
+from paddlish.jit.fingerprint import fingerprint
 from paddlish.jit.language import SUBROUTINES, Array, BlockSize, Part, inline, thread_range
 
 WARP = 32
@@ -115,10 +116,7 @@ def _no_prefetch(row: Array) -> None:
 
 
 DEVICE_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {language.prefetch: _no_prefetch}
-"""What the GPU calls in place of a CPU function. Add entries at import, before any retargeting.
-
-Define the replacements in this module, whose source is part of every cubin's cache key.
-"""
+"""What the GPU calls in place of a CPU function. Add entries at import, before any retargeting."""
 
 
 class Retargeter:
@@ -134,34 +132,40 @@ class Retargeter:
         register: Callable[[FunctionType], object] = lambda _: None,
     ) -> None:
         self._group_size, self._register = group_size, register
-        self._retargeted: dict[Any, Any] = dict(substitutes)
+        self._substitutes = dict(substitutes)
+        self._copies: dict[tuple[FunctionType, str], FunctionType] = {}
         for original, replacement in DEVICE_FUNCTIONS.items():
-            self._retargeted[original] = self(replacement)
+            self._substitutes[original] = self(replacement)
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, BlockSize):
             return None
         if not isinstance(value, FunctionType | ModuleType):
             return value
-        if value not in self._retargeted and value in SUBROUTINES:
-            self._copy(value)
-        return self._retargeted.get(value, value)
+        if value in self._substitutes or isinstance(value, ModuleType) or value not in SUBROUTINES:
+            return self._substitutes.get(value, value)
+        if (key := (value, fingerprint(value))) not in self._copies:
+            self._copy(value, key)
+        return self._copies[key]
 
-    def _copy(self, function: Any) -> None:
+    def _copy(self, function: FunctionType, key: tuple[FunctionType, str]) -> None:
         scope: dict[str, Any] = {"__name__": function.__module__}
-        copy = FunctionType(function.__code__, scope, argdefs=function.__defaults__)
-        self._retargeted[function] = copy
-        names = set(_names(function.__code__))
+        cells = tuple(CellType() for _ in function.__code__.co_freevars)
+        copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+        self._copies[key] = copy  # Already, as it may call itself.
+        names = set(names_in(function.__code__))
         for name in names & function.__globals__.keys():
             scope[name] = self._global(name, function.__globals__[name], names)
-        if abs in self._retargeted:
-            scope["abs"] = self._retargeted[abs]
+        if abs in self._substitutes:
+            scope["abs"] = self._substitutes[abs]
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self._global("", original.cell_contents, names)
         self._register(copy)
 
     def _global(self, name: str, value: Any, names: set[str]) -> Any:
         if name == "LANES":
             return self._group_size
-        if isinstance(value, ModuleType) and value.__name__.startswith("paddlish."):
+        if isinstance(value, ModuleType) and _defines_kernel_code(value):
             used = ModuleType(value.__name__)
             for each in names & vars(value).keys():
                 setattr(used, each, self._global(each, getattr(value, each), set()))
@@ -169,8 +173,13 @@ class Retargeter:
         return self(value)
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def _defines_kernel_code(module: ModuleType) -> bool:
+    functions = (x for x in vars(module).values() if isinstance(x, FunctionType))
+    return module.__name__.startswith("paddlish.") or any(x in SUBROUTINES for x in functions)
+
+
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)

@@ -45,6 +45,7 @@ class CudaExecutor(Executor):
         super().__init__(replace(options, threads=1, gpu=gpu))
         self.driver = driver or find_driver(gpu.device_id)
         self._lock = threading.RLock()
+        self._is_inherited = False
         self._logged: set[str] = set()
         self._resources = stack = ExitStack()
         self.driver.open()
@@ -64,11 +65,20 @@ class CudaExecutor(Executor):
                 self._resources.close()
         super().close()
 
+    def after_fork(self) -> None:
+        super().after_fork()
+        self._lock, self._is_inherited = threading.RLock(), True
+
     @contextmanager
     def device_context(self) -> Iterator[None]:
         with self._lock:
             if self._closed:
                 raise RuntimeError("the executor has been closed")
+            if self._is_inherited:
+                raise DeviceError(
+                    "CUDA cannot be used in a child that was forked after the model was loaded; "
+                    "load it in the child, or use multiprocessing's 'spawn' start method"
+                )
             self.driver.make_current()
             yield
 

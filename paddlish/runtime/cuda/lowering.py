@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlish.jit.abi import words_of
 from paddlish.jit.cuda.access_analysis import effects_of
 from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, Variant, without_blocks
 from paddlish.kernels.cpu import matmul
@@ -20,7 +21,7 @@ from paddlish.runtime.cuda.overrides import OVERRIDES
 from paddlish.runtime.cuda.placement import Placement, Storage, accessed, is_control_array, written
 from paddlish.runtime.cuda.recorder import LaunchConfig
 from paddlish.runtime.memory_planner import allocate
-from paddlish.runtime.tape import Call, Item, Label, Tape, flattened, words_of
+from paddlish.runtime.tape import Call, Item, Label, Tape, flattened
 
 SNAPSHOTS = 4096
 """How many batches may pass before the host checks whether a kernel has failed."""
@@ -178,7 +179,7 @@ class LoweredTape:
             if not isinstance(view, View):
                 rows += [
                     [launch_queue.WORD, word] + [0] * (launch_queue.DESCRIPTOR_WORDS - 2)
-                    for word in words_of(view)
+                    for word in words_of([view], [])
                 ]
                 continue
             buffer, copy = view.buffer, self._staged_copies.get(self.placement.storage(view))

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.jit import cache
+from paddlish.jit.call import BoundKernel
 from paddlish.jit.cuda.binaries import entry_name
 from paddlish.jit.cuda.retarget import NO_FAULT, Variant
 from paddlish.runtime.buffers import View, address_of, words
 from paddlish.runtime.cuda import launch_queue
 from paddlish.runtime.cuda.allocator import Allocator
 from paddlish.runtime.cuda.driver import Driver
-from paddlish.runtime.executor import NativeCall
-from paddlish.runtime.tape import Call
 
 SLOTS = 4
 """How many flushes the host may be ahead of the device."""
@@ -66,8 +64,7 @@ class Stream:
         commands = np.zeros((COMMANDS, launch_queue.COMMAND_WORDS), np.int64)
         arrays = state, functions, self._slots, commands, self._graphs
         self.queue = launch_queue.Queue(*map(View.of, arrays))
-        flush = Call(launch_queue.flush, [self.queue], "")
-        self._flush = NativeCall(flush, cache.addresses([flush.signature()]))
+        self._flush = BoundKernel(launch_queue.flush, self.queue).unchecked
 
     def _create(self, create: str, destroy: str, *arguments: int) -> int:
         handle = self._driver.query(create, *arguments)

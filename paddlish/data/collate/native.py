@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.data.chunks import Column
+from paddlish.data.collate.layouts import has_known_layouts
 from paddlish.data.collate.python import PythonCollator
 from paddlish.graph.slots import SKIP, DataType, Slot
 from paddlish.jit.call import BoundKernel
@@ -36,14 +37,18 @@ class _KernelCollator:
         self._rejected: list[Any] = []
         state = np.array([0, 0, 0, id(self._rejected), bare])
         self._state = state.data
-        python = kernels.CPythonLayout.current()
-        self._kernel = BoundKernel(
-            kernels.collate_samples, python, state, descriptors, uses_python=True
-        )
+        self._kernel: BoundKernel | None = None
+        if has_known_layouts():
+            python = kernels.CPythonLayout.current()
+            self._kernel = BoundKernel(
+                kernels.collate_samples, python, state, descriptors, uses_python=True
+            )
         self._full_columns: dict[str, Column] = {}
 
     def _collate(self, samples: Iterator[Any], total: int) -> Iterator[Any] | None:
         """Collate until there are `total`. At an unsupported sample, return it and the rest."""
+        if self._kernel is None:  # Every sample is unsupported.
+            return samples
         self._state[kernels.LIMIT] = total
         rest = samples
         while True:

@@ -37,11 +37,17 @@ DESCRIPTOR_SIZE = VALUES + REQUIRED + CAPACITY
 ROW, IDS, PAIRS, ID = range(4)
 """Leaf types: what lies inside a slot's sequences."""
 
+# Where fields lie, in bytes from the end of an object's header. At 0 is a sequence's length, an
+# array's data or a scalar's value. `has_known_layouts` checks them all before the kernel is used.
+OB_TYPE, LIST_ITEMS = -8, 8
+ARRAY_NDIM, ARRAY_SHAPE, ARRAY_DTYPE, ARRAY_FLAGS = 8, 16, 40, 48
+DTYPE_BYTE_ORDER, DTYPE_NUMBER = 10, 12
+CONTIGUOUS_AND_ALIGNED = 0x101
+
 _DTYPE_CODES = [np.dtype(name).num for name in ("u1", "i2", "u2", "i4", "i8", "f4", "f8")]
 _UINT8, _INT16, _UINT16, _INT32, _INT64, _FLOAT32, _FLOAT64 = _DTYPE_CODES
 _SUPPORTED_DTYPES = sum(1 << code for code in _DTYPE_CODES)
 _SWAPPED = ord(">" if np.little_endian else "<")
-_CONTIGUOUS_AND_ALIGNED = 0x101
 _STRIDE = BlockSize(32)
 
 
@@ -51,6 +57,7 @@ class CPythonLayout(NamedTuple):
     header_size: int
     """The size of an object's header, which ends with its type pointer."""
     tuple_header_size: int
+    """Where a tuple's items start. From Python 3.14, its cached hash comes before them."""
     list_type: int
     tuple_type: int
     dict_type: int
@@ -109,7 +116,7 @@ def collate_samples(py: CPythonLayout, state: Array, slots: Array) -> int:
         sample = PyIter_Next(state[SAMPLES])
         if not sample:
             return ENDED
-        py_type = _load_int64(sample + py.header_size - 8)
+        py_type = _load_int64(sample + py.header_size + OB_TYPE)
         values, count = _items(py, sample)
         status = (
             0 if py_type == py.dict_type or state[IS_BARE] or count == len(slots) else UNSUPPORTED
@@ -278,9 +285,10 @@ def _load_int64(address: int) -> int:
 @inline
 def _items(py: CPythonLayout, value: int) -> tuple[int, int]:
     """Where the items of a list or a tuple are, and their count, which is -1 for anything else."""
-    py_type = _load_int64(value + py.header_size - 8)
+    py_type = _load_int64(value + py.header_size + OB_TYPE)
     if py_type == py.list_type:
-        return _load_int64(value + py.header_size + 8), _load_int64(value + py.header_size)
+        fields = value + py.header_size
+        return _load_int64(fields + LIST_ITEMS), _load_int64(fields)
     if py_type == py.tuple_type:
         return value + py.tuple_header_size, _load_int64(value + py.header_size)
     return 0, -1
@@ -289,14 +297,14 @@ def _items(py: CPythonLayout, value: int) -> tuple[int, int]:
 @inline
 def _shape(py: CPythonLayout, value: int) -> tuple[int, int, int]:
     """The size, length and ndim of a contiguous array of numbers, or -1, -1, 0."""
-    if _load_int64(value + py.header_size - 8) != py.ndarray_type:
+    if _load_int64(value + py.header_size + OB_TYPE) != py.ndarray_type:
         return -1, -1, 0
-    # NumPy's binary interface: data, axes, shape, strides, base, dtype and flags.
     fields = value + py.header_size
-    ndim, flags = array_at(fields + 8, 1, np.int32)[0], array_at(fields + 48, 1, np.int32)[0]
-    if not ndim or ~flags & _CONTIGUOUS_AND_ALIGNED or not _contents(py, value)[1]:
+    ndim = array_at(fields + ARRAY_NDIM, 1, np.int32)[0]
+    flags = array_at(fields + ARRAY_FLAGS, 1, np.int32)[0]
+    if not ndim or ~flags & CONTIGUOUS_AND_ALIGNED or not _contents(py, value)[1]:
         return -1, -1, 0
-    shape, size = array_at(_load_int64(fields + 16), ndim, np.int64), 1
+    shape, size = array_at(_load_int64(fields + ARRAY_SHAPE), ndim, np.int64), 1
     for axis in range(ndim):
         size *= shape[axis]
     return size, shape[0], np.int64(ndim)  # type: ignore[return-value]
@@ -305,11 +313,10 @@ def _shape(py: CPythonLayout, value: int) -> tuple[int, int, int]:
 @inline
 def _contents(py: CPythonLayout, array: int) -> tuple[int, int]:
     """An array's data, and the code of its dtype, which is 0 if `_element` cannot read it."""
-    # A dtype opens with a pointer, three letters that end in its byte order, and its number.
-    dtype = _load_int64(array + py.header_size + 40) + py.header_size
-    number = array_at(dtype + 12, 1, np.int32)[0] + 0
+    dtype = _load_int64(array + py.header_size + ARRAY_DTYPE) + py.header_size
+    number = array_at(dtype + DTYPE_NUMBER, 1, np.int32)[0] + 0
     is_supported = _UINT8 <= number <= _FLOAT64 and _SUPPORTED_DTYPES >> number & 1
-    is_swapped = array_at(dtype + 10, 1, np.uint8)[0] == _SWAPPED
+    is_swapped = array_at(dtype + DTYPE_BYTE_ORDER, 1, np.uint8)[0] == _SWAPPED
     return _load_int64(array + py.header_size), number if is_supported and not is_swapped else 0
 
 
@@ -336,7 +343,7 @@ def _element(data: int, code: int, at: int) -> float:
 @inline
 def _number(py: CPythonLayout, value: int) -> float:
     """The value of a Python or NumPy scalar, or NaN for anything else."""
-    py_type = _load_int64(value + py.header_size - 8)
+    py_type = _load_int64(value + py.header_size + OB_TYPE)
     number: float
     if py_type == py.float_type:
         number = array_at(value + py.header_size, 1, np.float64)[0]

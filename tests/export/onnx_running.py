@@ -4,7 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from paddlish.export.onnx.model import to_onnx
 from paddlish.graph.slots import DataType
+from paddlish.inference.predictor import Predictor
+from tests.harness import Trial
 
 
 def session_of(model):
@@ -43,3 +46,18 @@ def assert_same(results, outputs):
         np.testing.assert_allclose(results[output.layer], expected, rtol=0, atol=1e-4)
         for suffix, spans in zip(["lengths", "lengths2"], output.sequences, strict=False):
             assert results[f"{output.layer}.{suffix}"].tolist() == np.diff(spans)[:, 0].tolist()
+
+
+class Exported:
+    def __init__(self, build, **inputs):
+        with Trial(build, inputs, dtype=np.float32) as self.trial:
+            self.types = {name: x.type for name, x in self.trial.inputs.items()}
+        model, values = self.trial.model, self.trial.values
+        for name, parameter in model.parameters.items():
+            if parameter.static:  # Such as a variance.
+                values[name] = np.abs(values[name]) + np.float32(0.1)
+        self.session = session_of(to_onnx(model, self.types, values, model.outputs))
+        self.predictor = Predictor(model, values, self.types)
+
+    def check(self, samples):
+        assert_same(run(self.session, self.types, samples), self.predictor.predict(samples))

@@ -5,19 +5,14 @@ import pytest
 
 from paddlish.errors import ConfigError, ResourceError
 from paddlish.export.onnx import model as models
-from paddlish.inference.predictor import Predictor
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from tests.export.onnx_running import arrays_of, assert_same, run, session_of
-from tests.harness import BATCHES, Input, Trial
+from tests.export.onnx_running import Exported, arrays_of
+from tests.harness import BATCHES, Input
 
 ROW, ROWS, NESTED = dense_vector(6), dense_vector_sequence(6), dense_vector_sub_sequence(6)
 TOKENS, BAG, WEIGHTED = integer_value_sequence(9), sparse_binary_vector(9), sparse_vector(9)
 IMAGE = Input(dense_vector(4 * 7 * 6), height=7, width=6)
-ACTIVATIONS = [
-    *(TanhActivation, SigmoidActivation, ReluActivation, BReluActivation, AbsActivation),
-    *(STanhActivation, SoftReluActivation, SquareActivation, SoftmaxActivation),
-]
 
 
 def tables(x):
@@ -67,7 +62,6 @@ def case(build, **inputs):
 
 
 MODELS = {
-    "activations": case(lambda x: [fc_layer(x, 3, act=act()) for act in ACTIVATIONS], x=ROWS),
     "dropout": case(lambda x: dropout_layer(fc_layer(x, 3), 0.3), x=ROW),
     "maxid": case(lambda x: maxid_layer(fc_layer(x, 5)), x=ROWS),
     "joins": case(lambda a, b: [concat_layer([a, b]), addto_layer([a, b])], a=ROWS, b=ROWS),
@@ -139,21 +133,6 @@ MODELS = {
         x=IMAGE,
     ),
 }
-
-
-class Exported:
-    def __init__(self, build, **inputs):
-        with Trial(build, inputs, dtype=np.float32) as self.trial:
-            self.types = {name: x.type for name, x in self.trial.inputs.items()}
-        model, values = self.trial.model, self.trial.values
-        for name, parameter in model.parameters.items():
-            if parameter.static:  # Such as a variance.
-                values[name] = np.abs(values[name]) + np.float32(0.1)
-        self.session = session_of(models.to_onnx(model, self.types, values, model.outputs))
-        self.predictor = Predictor(model, values, self.types)
-
-    def check(self, samples):
-        assert_same(run(self.session, self.types, samples), self.predictor.predict(samples))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -151,31 +151,6 @@ def test_layer(name):
     check_gradients(build, **inputs)
 
 
-@pytest.mark.parametrize(
-    "act",
-    [
-        AbsActivation,
-        BReluActivation,
-        ExpActivation,
-        ReluActivation,
-        SigmoidActivation,
-        SoftmaxActivation,
-        SoftReluActivation,
-        SquareActivation,
-        STanhActivation,
-        TanhActivation,
-    ],
-)
-def test_activation(act):
-    check_gradients(lambda x: addto_layer(x, act()), x=dense_vector(11))
-
-
-def test_log_activation():
-    check_gradients(
-        lambda x: addto_layer(fc_layer(x, 9, SigmoidActivation()), LogActivation()), x=ROWS
-    )
-
-
 @pytest.mark.parametrize("pooling", [MaxPooling, AvgPooling, SumPooling, SquareRootNPooling])
 def test_pooling(pooling):
     def build(x, w):

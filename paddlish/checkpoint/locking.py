@@ -15,6 +15,7 @@ logger = logging.getLogger("paddlish")
 # A record lock dies with its process, and a provider's forked workers do not inherit it. But it
 # belongs to the whole process, so runs on different threads exclude each other through this.
 _HELD: dict[Path, object] = {}
+os.register_at_fork(after_in_child=_HELD.clear)
 
 
 @contextmanager
@@ -35,7 +36,7 @@ def locked(save_dir: str) -> Iterator[None]:
                 file.write(f"process {os.getpid()} on {os.uname().nodename}\n".encode())
             yield
     finally:
-        del _HELD[path]
+        _HELD.pop(path, None)
 
 
 def _in_use(save_dir: str, holder: str) -> ModelFileError:

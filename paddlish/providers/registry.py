@@ -3,10 +3,10 @@
 import json
 import pkgutil
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from paddlish.caching import cached_property
 from paddlish.data.provider import Provider
 from paddlish.errors import ConfigError, ModelFileError, PaddlishError
 from paddlish.messages import choices, user_code

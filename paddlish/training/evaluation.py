@@ -1,10 +1,10 @@
 """Evaluates a model on test data: its cost, its metrics and, if asked, its outputs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
+from paddlish.caching import cached_property
 from paddlish.data.chunks import BatchGroup
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Layer, Model

@@ -1,6 +1,7 @@
 """What a `save_dir` keeps, which model is best, and when a run stops early."""
 
 import errno
+import multiprocessing
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -127,6 +128,21 @@ def test_lock_also_holds_within_a_process(tmp_path):
         pass
     with locked(tmp_path):
         assert (tmp_path / ".lock").exists()
+
+
+def test_a_forked_child_gets_the_lock_once_its_parent_is_done(tmp_path):
+    def lock_later():
+        released.wait()
+        with locked(tmp_path):
+            pass
+
+    fork = multiprocessing.get_context("fork")
+    released, child = fork.Event(), fork.Process(target=lock_later)
+    with locked(tmp_path):
+        child.start()
+    released.set()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_early_stopping_counts_across_restarts(project):

@@ -15,6 +15,7 @@ from paddlish.runtime.executor import Executor
 from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.runtime.tape import Tape
 
+signal.alarm(120)  # A hang must fail the test.
 executor = Executor(EngineOptions(threads=3, tuning=Tuning(always_split=True)))
 
 def linked(*call):

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.caching import cached_property
 from paddlish.data.chunks import Column
 from paddlish.graph.slots import InputType
 from paddlish.providers.formats.scanner import Strings

@@ -7,11 +7,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from paddlish.caching import cached_property
 from paddlish.messages import LocatedError
 
 _READ_BYTES = 1 << 19

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
 
+from paddlish.caching import cached_property
 from paddlish.checkpoint.manifest import Position
 from paddlish.data.chunks import BatchGroup
 from paddlish.errors import DataError, PaddlishError

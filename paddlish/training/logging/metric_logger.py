@@ -5,10 +5,10 @@ import logging
 import math
 import time
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from paddlish.caching import cached_property
 from paddlish.checkpoint.io import wrap_os_errors
 from paddlish.checkpoint.metrics_file import METRICS, TENSORBOARD, Record, metrics_in, read_records
 from paddlish.training.logging.events import Event

@@ -30,7 +30,7 @@ REFERENCES = {
     SquareActivation(): np.square,
     ExpActivation(): np.exp,
     LogActivation(): np.log,
-    SoftmaxActivation(): lambda x: np.exp(x) / np.exp(x).sum(),
+    SoftmaxActivation(): lambda x: (y := np.exp((x - x.max()).clip(-64))) / y.sum(),
 }
 
 

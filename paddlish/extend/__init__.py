@@ -6,7 +6,8 @@ docs/adding-a-layer.md explains them. `paddlish.extend.testing` has a gradient c
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.errors import ConfigError
 from paddlish.graph.ir import Kind, Op, Value, apply
-from paddlish.jit.language import inline, kernel, lanes, sqrt, thread_range, where
+from paddlish.graph.optimizer import CatchUp
+from paddlish.jit.language import inline, kernel, lane_sum, lanes, splat, sqrt, thread_range, where
 from paddlish.kernels.formulas import BinaryFormula, UnaryFormula
 from paddlish.kernels.libm import clamp, exp, log, log1p, tanh
 from paddlish.layers import functional as fn
@@ -20,6 +21,7 @@ __all__ = [
     "BaseActivation",
     "BaseSGDOptimizer",
     "BinaryFormula",
+    "CatchUp",
     "ConfigError",
     "Kind",
     "LayerBuilder",
@@ -35,10 +37,12 @@ __all__ = [
     "forward",
     "inline",
     "kernel",
+    "lane_sum",
     "lanes",
     "layer",
     "log",
     "log1p",
+    "splat",
     "sqrt",
     "tanh",
     "thread_range",

@@ -99,12 +99,16 @@ def matmul(x: Value, w: Value, *, transposed: bool = False) -> Value:
 @traceable
 def unary(formula: formulas.UnaryFormula, x: Value) -> Value:
     """The formula of each element."""
+    if not (isinstance(formula, formulas.UnaryFormula) and hasattr(formula, "value")):
+        raise ConfigError(f"needs a UnaryFormula that defines value, got {formula!r}")
     return apply(ops.Unary(formula), [check_dense(x)], x.rows, x.width)
 
 
 @traceable
 def binary(formula: formulas.BinaryFormula, a: Value, b: Value) -> Value:
     """The formula of each pair of elements. One row or column broadcasts."""
+    if not (isinstance(formula, formulas.BinaryFormula) and hasattr(formula, "value")):
+        raise ConfigError(f"needs a BinaryFormula that defines value, got {formula!r}")
     rows = b.rows if a.rows.count == 1 else a.rows
     if check_dense(a).width != check_dense(b).width and 1 not in (a.width, b.width):
         raise ConfigError(f"needs equal sizes, got {a.width} and {b.width}")

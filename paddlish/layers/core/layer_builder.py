@@ -139,7 +139,7 @@ class LayerBuilder:
     # Parameters
 
     def create_weight(
-        self, index: int | str, shape: tuple[int, int], attr: Attr, std: float | None = None
+        self, index: int | str, shape: tuple[int, int], attr: Attr = None, std: float | None = None
     ) -> Parameter:
         """The parameter `_NAME.w{index}`, or the shared one that `attr` names.
 
@@ -170,7 +170,7 @@ class LayerBuilder:
         return parameter
 
     def create_weights(
-        self, shapes: Sequence[tuple[int, int]], attrs: Attrs, std: float | None = None
+        self, shapes: Sequence[tuple[int, int]], attrs: Attrs = None, std: float | None = None
     ) -> list[Parameter]:
         """One weight for each input, from one attribute for all or a list of them."""
         per_input = list(attrs) if isinstance(attrs, Sequence) else [attrs] * len(shapes)

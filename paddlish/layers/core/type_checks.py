@@ -14,6 +14,7 @@ from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from paddlish.errors import ConfigError
 from paddlish.layers.core.arguments import is_finite_float32
@@ -54,7 +55,7 @@ def _check(name: str, bound: inspect.BoundArguments) -> None:
 def _matches(value: Any, annotation: Any) -> bool:
     """A single item is accepted where a list is expected."""
     origin = get_origin(annotation)
-    if annotation in (Any, inspect.Parameter.empty):
+    if annotation in (Any, ArrayLike, inspect.Parameter.empty):
         return True
     if origin in (Union, UnionType):
         return any(_matches(value, member) for member in get_args(annotation))

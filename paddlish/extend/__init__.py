@@ -9,7 +9,7 @@ from paddlish.graph.ir import Kind, Op, Value, apply
 from paddlish.graph.optimizer import CatchUp
 from paddlish.jit.language import inline, kernel, lane_sum, lanes, splat, sqrt, thread_range, where
 from paddlish.kernels.formulas import BinaryFormula, UnaryFormula
-from paddlish.kernels.libm import clamp, exp, log, log1p, tanh
+from paddlish.kernels.libm import clamp, exp, log, log1p, sign, tanh
 from paddlish.layers import functional as fn
 from paddlish.layers.activations import BaseActivation
 from paddlish.layers.core.layer_builder import LayerBuilder
@@ -42,6 +42,7 @@ __all__ = [
     "layer",
     "log",
     "log1p",
+    "sign",
     "splat",
     "sqrt",
     "tanh",

@@ -14,6 +14,7 @@ from paddlish.jit.language import Formula, Real, inline
 from paddlish.kernels.optim.catch_up import velocity_steps, velocity_transitions
 from paddlish.kernels.optim.state import MAX_MOMENTS
 from paddlish.kernels.optim.step import Hyperparameters, Method, Moments, Step, Update, current_step
+from paddlish.user_code import describe_exception
 
 _ALWAYS_SAVED = {"rho": 0.95, "epsilon": 1e-6, "beta1": 0.9, "beta2": 0.999}
 """Every checkpoint has these keys, with these values unless the optimizer has its own."""
@@ -117,9 +118,16 @@ class Optimizer:
             raise ConfigError(f"{title}.moment_count must be from 0 to {MAX_MOMENTS}, got {count}")
         method, (w, g, *moments) = self.for_kernels(), np.ones((2 + count, 2))
         hyper = Hyperparameters(1.0, 0.0, 0.0, 0.0, math.inf)
-        with np.errstate(all="ignore"):
-            step = current_step(method, hyper, 1.0, np.float64(1))
-            result = method.update(method.optimizer, w, g, tuple(moments), step)
+        try:
+            with np.errstate(all="ignore"):
+                step = current_step(method, hyper, 1.0, np.float64(1))
+                result = method.update(method.optimizer, w, g, tuple(moments), step)
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise ConfigError(
+                f"{title}.update failed: {describe_exception(error)}\n"
+                f"It gets vectors, so it needs `where` and not `if`; {count} moment(s), by its "
+                "moment_count; and a `self` that holds only the numbers among its attributes"
+            ) from error
         match result:
             case tuple([_, _, tuple(new_moments)]) if len(new_moments) == count:
                 pass

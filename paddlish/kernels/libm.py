@@ -32,6 +32,11 @@ def clamp(x: Real, low: Real, high: Real) -> Real:
 
 
 @inline
+def sign(x: Real) -> Real:
+    return where(x > 0, 1.0, where(x < 0, -1.0, x))
+
+
+@inline
 def _exp_parts(x: Real) -> tuple[Real, Real]:
     """(s, p) with exp(x) = s * (1 + p) and s a power of two, for x from EXP_LOW to EXP_HIGH."""
     n = rint(x * LOG2_E)

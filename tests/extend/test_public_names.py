@@ -9,7 +9,7 @@ EXTEND = """
 BaseActivation BaseSGDOptimizer BinaryFormula CatchUp ConfigError Kind LayerBuilder LayerOutput Op
 UnaryFormula Value apply(op,inputs,rows,width,kind=) backward(*ops) clamp(x,low,high) exp(x) fn
 forward(*ops) inline(function) kernel(function) lane_sum(x) lanes(count) layer(function) log(x)
-log1p(x) splat(number,like) sqrt(x) tanh(x) thread_range(part,count) where(condition,yes,no)
+log1p(x) sign(x) splat(number,like) sqrt(x) tanh(x) thread_range(part,count) where(condition,yes,no)
 """
 FN = """
 abs(x) add(*terms) affine(x,slope,intercept=0.0) binary(formula,a,b)

@@ -6,54 +6,19 @@ import pytest
 from paddlish.errors import ConfigError
 from paddlish.kernels.optim import lazy as lazy_kernels
 from paddlish.runtime.options import Tuning
-from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.harness import Trial
-
-ROWS, WIDTH = 30, 3
-INPUTS = {"token": integer_value(ROWS), "gradient": dense_vector(WIDTH)}
-DENSE = {"tuning": Tuning(never_lazy=True)}
-LAZY = {"tuning": Tuning(always_lazy=True)}
-
-
-def table_model(attr=None, late=False, **options):
-    """A table whose gradient is the input `gradient`, at the row `token`."""
-
-    def build(token, gradient):
-        if not late:
-            settings(batch_size=1, **options)
-        row = embedding_layer(token, WIDTH, param_attr=ParamAttr(name="table", **(attr or {})))
-        if late:
-            settings(batch_size=1, **options)
-        return sum_cost(mixed_layer(input=dotmul_operator(row, gradient)))
-
-    return build
-
-
-def draws(count):
-    random = np.random.default_rng(1)
-    tokens = np.minimum(random.zipf(1.5, count) - 1, ROWS - 2)  # The last row is never used.
-    return list(
-        zip(tokens.tolist(), random.normal(size=(count, WIDTH)).astype(np.float32), strict=True)
-    )
-
-
-def saved(learner):
-    return np.concatenate([chunk.copy() for chunk in learner.saved_values("table")])
-
-
-def train(build, steps, **options):
-    with Trial(build, INPUTS, **options) as trial:
-        start, learner = trial.values["table"].copy(), trial.learner()
-        learner.train(trial.batches(*([list(step)] for step in steps)))
-        return start, saved(learner), learner.trained["table"].mode
-
-
-def gradients(steps):
-    for t, (token, gradient) in enumerate(steps, 1):
-        g = np.zeros((ROWS, WIDTH))
-        g[token] = gradient
-        yield t, g
+from tests.optim.tables import (
+    DENSE,
+    INPUTS,
+    LAZY,
+    SCHEDULE,
+    draws,
+    gradients,
+    saved,
+    table_model,
+    train,
+)
 
 
 @pytest.mark.parametrize("options", [DENSE, LAZY], ids=["dense", "lazy"])
@@ -84,7 +49,6 @@ def test_adam_decays_clips_and_follows_the_schedule(is_adamax, options):
     np.testing.assert_allclose(found, w, atol=1e-8)
 
 
-SCHEDULE = {"learning_rate_decay_a": 0.01, "learning_rate_decay_b": 0.5}
 DECAY = {"regularization": L2Regularization(0.1)}
 
 

@@ -1,4 +1,13 @@
-"""Runs a YAML config: each of its mappings calls a function of the vocabulary or of a plugin."""
+"""Runs a YAML config: each of its mappings calls a function of the vocabulary or of a plugin.
+
+Sections run in the order written, except that `inputs` and `outputs` run last. Python that is not
+a plain call has these forms:
+
+SubsequenceInput(x)              {subsequence: x}
+m.set_input(x)                   {set_input: m, layer: x}
+a BaseGeneratedInput subclass    {custom: {before_real_step: STEP, after_real_step: STEP}}
+with mixed_layer(size=8) as m    m: {mixed: null, size: 8}, and later {end_mixed: m, terms: [...]}
+"""
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping

@@ -182,6 +182,8 @@ def provider(
 
     Args:
         input_types: A list in slot order, or a dict by data layer name. `slots` is an older name.
+            The hook's `settings.input_types` or `settings.input_type` overrides it, and
+            `settings.slots` is the last resort.
         should_shuffle: None shuffles training data only.
         pool_size: Shuffle through a pool of about this many samples; -1 is the whole pass.
         min_pool_size: With no `pool_size`, start once a pool of at least this size is full.
@@ -190,7 +192,8 @@ def provider(
         cache: `CacheType.CACHE_PASS_IN_MEM` reads the data once and replays it.
         check: Also refuse ids from the declared `dim` up, and repeated sparse ids.
         check_fail_continue: With `check`, drop a bad sample instead of stopping.
-        init_hook: Called once as `hook(settings, file_list=, is_train=, input_order=, **args)`.
+        init_hook: Called once as `hook(settings, file_list=, is_train=, input_order=, **args)`,
+            without any of those three keywords that it does not accept.
         bulk: The provider yields `Block`s, each with whole columns of many samples.
     """
     if inspect.isfunction(input_types):

@@ -1,4 +1,15 @@
-"""Saves the training state to checkpoints, and restores it from one."""
+"""Saves the training state to checkpoints, and restores it from one.
+
+The names of the arrays in `state.bin` are part of the checkpoint format:
+
+learner/clock                    the last learning rate, and the optimizer's step
+learner/parameter/NAME/MODE/...  moments, row clocks, and raw values if the saved ones are averaged
+                                 or caught up
+learner/average/...              the sums and counts of a `ModelAverage`
+carried/...                      within a pass: the RNN state of `--prev_batch_state`
+scores/...                       within a pass: the costs and metrics so far
+shares                           within a pass: the number of shards of a cluster's file list
+"""
 
 import logging
 import time

@@ -1,25 +1,28 @@
 """Resume compatibility: a model's description in JSON, and how two descriptions differ."""
 
 import json
-import zlib
-from collections import defaultdict
+import logging
 from collections.abc import Iterator
-from dataclasses import asdict, fields
-from functools import cache
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from paddlish.checkpoint.manifest import Description
-from paddlish.graph.ir import Op, topological_sort
-from paddlish.graph.lowering import Network
-from paddlish.graph.model import Layer, Parameter
-from paddlish.kernels.formulas import ElementwiseFormula
+from paddlish import __version__
+from paddlish.checkpoint.fingerprints import code_checksum, fingerprints
+from paddlish.checkpoint.io import verify
+from paddlish.checkpoint.manifest import MANIFEST, Description, Manifest
+from paddlish.config import DESCRIPTION
+from paddlish.errors import PaddlishError
+from paddlish.graph.lowering import Network, lower
+from paddlish.graph.model import Layer, Model
 from paddlish.layers.core.model_builder import LayerOutput
+
+logger = logging.getLogger("paddlish")
 
 _TUNABLE = ("learning_rate", "momentum", "l1_rate", "l2_rate", "clipping_threshold")
 _FINGERPRINT = "fingerprint"
+_OPS = f"{_FINGERPRINT} of the ops in {__version__}"
+_USER_CODE = f"{_FINGERPRINT} of the user's code"
 
 
 class Change(NamedTuple):
@@ -37,6 +40,7 @@ class Change(NamedTuple):
 def describe(network: Network, seed: int, prev_batch_state: bool) -> Description:
     model, settings = network.model, network.model.settings
     batching = {"batch_size": settings.batch_size, "seed": seed}
+    optimizer_code = code_checksum([type(settings.optimizer)])
     description = {
         "input": {
             name: {"type": x.type.type.name, "sequence": x.type.seq_type.name, "dim": x.type.dim}
@@ -52,12 +56,51 @@ def describe(network: Network, seed: int, prev_batch_state: bool) -> Description
             for number, x in enumerate(model.evaluators)
         },
         "model": {"": {"outputs": _names(model.outputs)}},
-        "optimizer": {"": settings.optimizer.saved()},
+        "optimizer": {"": settings.optimizer.saved() | _user_code(optimizer_code)},
         "ModelAverage": {"": asdict(settings.averaging)} if settings.averaging else {},
         "schedule": {"": asdict(settings.schedule)},
         "pass": {"": batching | {"prev_batch_state": prev_batch_state}},
     }
     return json.loads(json.dumps(description))  # type: ignore[no-any-return]
+
+
+def saved_description(folder: str, manifest: Manifest, current: Description) -> Description:
+    """A checkpoint's description, in a form that can be compared with `current`.
+
+    The version that saved it may have lowered a layer to other ops. So unless the fingerprints
+    already agree, they are taken from what this version makes of its `model.yaml`.
+    """
+    stored, now = manifest.model["layer"], current["layer"]
+    in_doubt = {x for x in stored if x in now and stored[x].get(_OPS) != now[x].get(_OPS)}
+    if not in_doubt:
+        return manifest.model
+    layers = {name: dict(entry) for name, entry in stored.items()}
+    for name, (layer, ops) in _lowered_again(folder, manifest).items():
+        if name in in_doubt and not (_is_plugins(layer) and _OPS in stored[name]):
+            layers[name][_OPS] = ops
+    return manifest.model | {"layer": layers}
+
+
+def _lowered_again(folder: str, manifest: Manifest) -> dict[str, tuple[Layer, int]]:
+    from paddlish.config.description import read_description  # Most runs need not wait for PyYAML.
+
+    if DESCRIPTION not in manifest.files:
+        return {}
+    try:
+        verify(Path(folder, DESCRIPTION), manifest.files[DESCRIPTION])
+        model, types = read_description(folder)
+        found = fingerprints(lower(model, types))
+    except PaddlishError as error:  # It may need a class that only the config defines.
+        logger.info("The config is compared with %s alone: %s", Path(folder, MANIFEST), error)
+        return {}
+    return {name: (x, found[x].ops) for name, x in _by_name(model).items() if x in found}
+
+
+def _is_plugins(layer: Layer) -> bool:
+    """Whether a user's function made it. That may have been edited since the model was saved."""
+    return isinstance(layer, LayerOutput) and bool(
+        layer.builder_call and layer.builder_call.callers
+    )
 
 
 def with_seeding(description: Description, data_workers: int) -> Description:
@@ -91,52 +134,32 @@ def _changed_keys(
 
 
 def _layers(network: Network) -> dict[str, dict[str, Any]]:
-    signatures = defaultdict(list)
-    for node in topological_sort(value.node for value in network.graph().values.values()):
-        signatures[node.owner].append(_op_signature(node.op))
-    described: dict[str, dict[str, Any]] = {}
-    for layer in network.model.layers:
-        name = layer.full_name
-        while name in described:  # A recurrent group's internal layers reuse their targets' names.
-            name += "+"
+    found, described = fingerprints(network), dict[str, dict[str, Any]]()
+    for name, layer in _by_name(network.model).items():
         described[name] = {
             "function": layer.function,
             "size": layer.size,
             "inputs": _names(layer.inputs),
             "activation": layer.activation.name if isinstance(layer, LayerOutput) else "linear",
-            _fingerprint_key(): zlib.crc32(repr(sorted(signatures[layer])).encode()),
         }
+        if fingerprint := found.get(layer):  # It has none if its data layer is not fed.
+            described[name] |= {_OPS: fingerprint.ops} | _user_code(fingerprint.user_code)
     return described
+
+
+def _user_code(checksum: int | None) -> dict[str, int]:
+    return {} if checksum is None else {_USER_CODE: checksum}
+
+
+def _by_name(model: Model) -> dict[str, Layer]:
+    layers: dict[str, Layer] = {}
+    for layer in model.layers:
+        name = layer.full_name
+        while name in layers:  # A recurrent group's internal layers reuse their targets' names.
+            name += "+"
+        layers[name] = layer
+    return layers
 
 
 def _names(layers: list[Layer]) -> list[str]:
     return [layer.full_name for layer in layers]
-
-
-def _op_signature(op: Op) -> str:
-    """An op's type and fields. They reveal layer arguments such as pooling type or dropout rate."""
-    return repr([type(op).__name__, *(_plain(getattr(op, field.name)) for field in fields(op))])
-
-
-def _plain(value: object) -> object:
-    match value:
-        case int() | float() | str():
-            return value
-        case tuple():
-            return list(map(_plain, value))
-        case ElementwiseFormula():
-            return [value.name, *(value.constants or ())]
-        case Parameter():
-            return value.name
-        case np.ndarray():
-            return zlib.crc32(value.tobytes())
-    return None
-
-
-@cache
-def _fingerprint_key() -> str:
-    """Another version may lower a layer to other ops, so the key has a hash of that code."""
-    package, code = Path(__file__).parents[1], zlib.crc32(Path(__file__).read_bytes())
-    for path in sorted([*package.glob("graph/**/*.py"), *package.glob("layers/**/*.py")]):
-        code = zlib.crc32(path.read_bytes(), code)
-    return f"{_FINGERPRINT} {code:08x}"

@@ -19,7 +19,13 @@ from functools import cached_property
 import numpy as np
 
 from paddlish.checkpoint import model_folder
-from paddlish.checkpoint.compatibility import Change, changes, describe, with_seeding
+from paddlish.checkpoint.compatibility import (
+    Change,
+    changes,
+    describe,
+    saved_description,
+    with_seeding,
+)
 from paddlish.checkpoint.manifest import MANIFEST, Description, Manifest, Position
 from paddlish.checkpoint.shards import GlobalArray
 from paddlish.checkpoint.state_file import (
@@ -61,7 +67,8 @@ class Checkpointer:
         folder, manifest = self._job.start.folder, self._job.start.manifest
         if not (folder and manifest):
             return []
-        found = list(changes(manifest.model, with_seeding(self._model, self._options.data_workers)))
+        current = with_seeding(self._model, self._options.data_workers)
+        found = list(changes(saved_description(folder, manifest, current), current))
         mid_pass = manifest.position.batch is not None
         if refused := [change for change in found if not change.is_allowed(mid_pass=mid_pass)]:
             can_wait = all(change.is_allowed(mid_pass=False) for change in refused)

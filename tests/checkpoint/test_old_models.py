@@ -20,8 +20,7 @@ with tarfile.open(ARCHIVE) as _archive:
     TASKS = [name for name in _archive.getnames() if "/" not in name]
 
 OWN_LAYER = """\
-from paddlish.graph import functional as fn
-from paddlish.layers.core.layer_builder import LayerBuilder
+from paddlish.extend import LayerBuilder, fn
 
 def twice_layer(input):
     return LayerBuilder("twice_layer", None, input).finish(input.size, lambda x: fn.add(x, x))
@@ -80,3 +79,15 @@ def test_checkpoints_resume_into_the_releases_own_run(old, position, caplog):
     for file in (old / "final").iterdir():
         found = read_parameter(old / "saved/latest" / file.name)
         np.testing.assert_allclose(found, read_parameter(file), atol=1e-5, err_msg=file.name)
+
+
+@pytest.mark.parametrize("old", ["recurrent_group"], indirect=True)
+@pytest.mark.parametrize(
+    ("before", "after", "layer"),
+    [("0.2)", "0.3)", "__dropout_0__"), ("AvgPooling", "MaxPooling", "__seq_pooling_0__")],
+)
+def test_a_changed_argument_is_refused(old, before, after, layer):
+    config = old / "config.py"
+    config.write_text(config.read_text().replace(before, after))
+    log = run_command(old, "train", "--config=config.py", "--save_dir=saved", "--resume", status=1)
+    assert f"differs:\n  layer '{layer}' computes something else\nUndo" in log

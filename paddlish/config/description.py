@@ -38,6 +38,13 @@ INPUT_TYPES_BY_NAME = {
 
 def describe(model: Model, input_types: Mapping[str, InputType]) -> str:
     """The text of `model.yaml`. A `ConfigError` names any layer that YAML cannot hold."""
+    return describe_with_plugins(model, input_types)[0]
+
+
+def describe_with_plugins(
+    model: Model, input_types: Mapping[str, InputType]
+) -> tuple[str, list[str]]:
+    """`describe`, and the modules that must be imported before the text is read."""
     types = {name: input_types[name] for name in model.inputs}
     declared = {
         name: FlowMapping({_base_name(input_type): input_type.dim})
@@ -50,7 +57,7 @@ def describe(model: Model, input_types: Mapping[str, InputType]) -> str:
     text = unparse({"format": FORMAT, "input_types": declared, **sections})
     rebuilt = _parse(text, DESCRIPTION, writer.extensions)[0]
     check_same_model(_for_prediction(model, rebuilt), _for_prediction(rebuilt, rebuilt))
-    return text
+    return text, sorted({extension.__module__ for extension in writer.extensions.values()})
 
 
 def _without_users_optimizer(call: Call) -> Call:

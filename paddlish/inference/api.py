@@ -15,6 +15,7 @@ from paddlish.graph.slots import InputType
 from paddlish.inference import postprocess, preprocess
 from paddlish.inference.archive import MERGED_MODEL
 from paddlish.inference.heads import OutputHead, default_heads, slots_needed, upstream
+from paddlish.inference.pickling import PickledModel, aligned_copies
 from paddlish.inference.predictor import Predictor, find_layer
 from paddlish.inference.saved_model import (
     Plugins,
@@ -99,7 +100,10 @@ class _Session(NamedTuple):
 
 
 class TrainedModel:
-    """Thread-safe: concurrent calls run in parallel, and share the parameters."""
+    """Thread-safe: concurrent calls run in parallel, and share the parameters.
+
+    A copy, or one that is unpickled, is like the model when it was loaded.
+    """
 
     def __init__(
         self, saved: SavedModel, threads: int = 1, seed: int = 1, gpu: GpuOptions | None = None
@@ -109,6 +113,17 @@ class TrainedModel:
         """The layers that `predict` reads by default."""
         self._threads, self._seed, self._gpu = threads, seed, gpu
         self._sessions: dict[tuple[str, ...], _Session] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (PickledModel.of(self.saved), self._threads, self._seed, self._gpu)
+
+    def __copy__(self) -> "TrainedModel":
+        return TrainedModel(self.saved, self._threads, self._seed, self._gpu)
+
+    def __deepcopy__(self, memo: object) -> "TrainedModel":
+        """Only the parameters are copied, as the layers and the fitted state never change."""
+        saved = replace(self.saved, values=aligned_copies(self.saved.values))
+        return TrainedModel(saved, self._threads, self._seed, self._gpu)
 
     @property
     def inputs(self) -> dict[str, InputType]:
@@ -261,6 +276,10 @@ class TrainedModel:
         for stop in _batch_ends(session, samples, self.saved.model.settings.batch_size):
             yield predictor.run(predictor.request_for(samples, start, stop)), stop - start
             start = stop
+
+
+def _unpickle(model: PickledModel, threads: int, seed: int, gpu: GpuOptions | None) -> TrainedModel:
+    return TrainedModel(model.restore(), threads, seed, gpu)
 
 
 def _batch_ends(session: _Session, samples: Samples, min_size: int) -> list[int]:

@@ -47,6 +47,15 @@ _ReadValues = Callable[[Model], dict[str, Array]]
 
 
 @dataclass(frozen=True)
+class ConfigSource:
+    """The config that gave a loaded model its layers."""
+
+    path: Path
+    args: str
+    text: bytes
+
+
+@dataclass(frozen=True)
 class SavedModel:
     model: Model
     types: dict[str, InputType]
@@ -56,6 +65,12 @@ class SavedModel:
     """The state that a built-in provider fitted to the training data."""
     names: dict[str, list[str]]
     """By layer: the name of each id, where the provider does not supply it."""
+    config: ConfigSource | None = None
+
+    @property
+    def typed_model(self) -> Model:
+        """The model, whose inputs are just the slots of a known type."""
+        return replace(self.model, inputs=list(self.types))
 
     @cached_property
     def reader(self) -> Reader | None:
@@ -63,8 +78,7 @@ class SavedModel:
 
     def merge(self, file: BinaryIO) -> None:
         """Write the model as one file, which loads with no config."""
-        model = replace(self.model, inputs=list(self.types))
-        texts = {DESCRIPTION: describe(model, self.types).encode()}
+        texts = {DESCRIPTION: describe(self.typed_model, self.types).encode()}
         if self.fitted:
             texts[PROVIDER_FILE] = self.fitted.encoded
         if self.names:
@@ -81,7 +95,7 @@ def read_model(
     with _opened(path) as (texts, _):
         if not config and DESCRIPTION not in texts:
             raise ModelFileError(_missing_description_message(path))
-    model, types, fitted = None, dict[str, InputType](), None
+    model, types, fitted, source = None, dict[str, InputType](), None, None
     names = _parse_names(texts.get(NAMES_FILE, b"{}"), path)
     if DESCRIPTION in texts and config:
         types = parse_input_types(texts[DESCRIPTION], os.path.join(path, DESCRIPTION))
@@ -104,9 +118,10 @@ def read_model(
             loaded = load_config(config, config_args, presets, saved=require_fitted)
             model, types = loaded.model, _resolve_types(loaded, types, input_types or {})
         names |= _printer_names(loaded)
+        source = ConfigSource(loaded.path.absolute(), config_args, loaded.text)
     model_folder.check_parameter_names(model)
     with _opened(path) as (_, read_values):
-        return SavedModel(model, types, read_values(model), fitted, names)
+        return SavedModel(model, types, read_values(model), fitted, names, source)
 
 
 def import_plugins(plugins: Plugins) -> None:

@@ -185,8 +185,8 @@ def provider(
             The hook's `settings.input_types` or `settings.input_type` overrides it, and
             `settings.slots` is the last resort.
         should_shuffle: None shuffles training data only.
-        pool_size: Shuffle through a pool of about this many samples; -1 is the whole pass.
-        min_pool_size: With no `pool_size`, start once a pool of at least this size is full.
+        pool_size: The size of a shuffle buffer, in samples; -1 shuffles the entire pass.
+        min_pool_size: With no `pool_size`, start once a buffer of at least this size is full.
         can_over_batch_size: Whether a batch's last sample may take it past `batch_size`.
         calc_batch_size: Gives the weight of a sample, which it sees as a list in slot order.
         cache: `CacheType.CACHE_PASS_IN_MEM` reads the data once and replays it.

@@ -72,7 +72,7 @@ def summary(runs: Sequence[Run]) -> Markup:
             *("" if value is None else f"{value:.4g}" for value in values),
         ]
         rows.append(row(run.style, tag("b.key", run.name), *fields))
-    when = "Least test cost at batch" if is_tested else "Last whole pass at batch"
+    when = "Least test cost at batch" if is_tested else "Last full pass at batch"
     return table("runs", ["Run", "Passes", "Batches", "Time", when, *metrics], rows)
 
 

@@ -73,7 +73,7 @@ def _newest(save_dir: str) -> Start | None:
         except ModelFileError as error:
             logger.warning("Passing over a checkpoint: %s", error)
     raise ModelFileError(
-        f"no checkpoint in {save_dir} is whole and has its training state, so there is none to "
+        f"no checkpoint in {save_dir} is intact and has its training state, so there is none to "
         "resume from; --start_pass=N carries on from the parameters of pass N - 1"
     )
 

@@ -69,7 +69,7 @@ def main():
     rng = random.Random(options.seed)
 
     with tempfile.TemporaryDirectory() as scratch:
-        killed, reference = Path(scratch, "broken"), Path(scratch, "whole")
+        killed, reference = Path(scratch, "killed"), Path(scratch, "reference")
         log, in_saves = "", 0
         for number in range(options.kills):
             if number % 2:

@@ -220,7 +220,7 @@ class _TextPrinter:
         self._output.write(text.encode(errors="surrogateescape"))
 
     def publish(self) -> None:
-        """The results of an earlier run stay until this one has figures to log."""
+        """The results of an earlier run stay until this one has metrics to log."""
         if self._output:
             self._output.publish()
 

@@ -4,6 +4,10 @@
 
 It needs Linux. The cap is RLIMIT_DATA, which covers the heap and all other private memory, but not
 the page cache. So the last run has its files evicted from there again and again.
+
+The data is ten times the budget, and speeds are against the same run with all of it in memory.
+The cap is two budgets above what a run with almost no data takes, and the peak is also the part
+above that run's.
 """
 
 import argparse

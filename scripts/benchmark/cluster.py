@@ -247,7 +247,11 @@ def overlap(bench: Bench) -> bool:
 
 
 def projection(bench: Bench) -> bool:
-    """Each host keeps the workload's batch, so the whole batch grows with the hosts."""
+    """Adds a model of the network to a step that was measured on two ranks.
+
+    Each host keeps the workload's batch, so the whole batch grows with the hosts. The model counts
+    no overlap, but also no congestion, no slow host, and no more imbalance than two ranks have.
+    """
     print("| Workload | Measured on 2: ms, bytes | Projected to 8: ms, speed-up | To 64 |")
     for name in STEPS:
         alone = bench.step(paddlish(), name)

@@ -8,6 +8,10 @@ the later passes counts, at the better thread count. A run that other processes 
 The baselines have the same samples, sizes, precision, initial scale and update rule, and their
 assembling of batches is timed too. The first benchmark on a machine prepares the data and fills the
 compilers' caches, so take whole-process times from a second one.
+
+The share of the limit is the time of limit.py's roofline over that of paddlish. On a virtual
+machine, the time to pass a cache line between cores varies as the host moves them, which changes
+the workloads with short steps by about a fifth.
 """
 
 import argparse

@@ -3,7 +3,9 @@
     python scripts/benchmark/sweep.py [WORKLOAD...]
 
 The method and the options are those of run.py. Passes are shortened, so that each takes about as
-long whatever the size.
+long whatever the size. A width is that of every layer, and ten times the data repeats the samples
+where there are too few. JAX compiles anew for each size of `tagger` and `g2p`, so give those
+`--peers=torch`.
 """
 
 import json

@@ -3,6 +3,10 @@
 Filters, and input patches of 6 x 6 pixels, are transformed to 36 points. One GEMM for each point
 then gives 4 x 4 outputs of a 3 x 3 filter, or 2 x 2 of a 5 x 5: 36 multiplications in place of 144
 or 100. All of this happens block by block in the cache, straight from the parameter.
+
+The transforms mix the rounding errors of a patch. A huge value costs precision a few pixels beyond
+its windows, though never in another image. A weight that sees only zeros may get a gradient of the
+size of those errors, which Adam magnifies.
 """
 
 from typing import NamedTuple

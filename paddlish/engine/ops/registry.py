@@ -5,19 +5,37 @@ from typing import Any, TypeVar
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
+from paddlish.errors import ConfigError
 from paddlish.graph.ir import Node, Op
 
 _O = TypeVar("_O", bound=Op)
+_R = TypeVar("_R")
 
 ForwardRule = Callable[[Emitter, Node, _O], None]
 BackwardRule = Callable[[Emitter, Gradients, Node, _O], None]
 
-FORWARD: dict[type[Op], ForwardRule[Any]] = {}
-BACKWARD: dict[type[Op], BackwardRule[Any]] = {}
+
+class _Rules(dict[type[Op], _R]):
+    def __init__(self, decorator: str) -> None:
+        self._decorator = decorator
+
+    def __missing__(self, op: type[Op]) -> _R:
+        name = op.__name__
+        raise ConfigError(f"the op {name} needs a function marked @{self._decorator}({name})")
+
+
+FORWARD: _Rules[ForwardRule[Any]] = _Rules("forward")
+BACKWARD: _Rules[BackwardRule[Any]] = _Rules("backward")
 
 
 def forward(*ops: type[_O]) -> Callable[[ForwardRule[_O]], ForwardRule[_O]]:
     """Register the decorated function as the forward rule of `ops`."""
+    for op in ops:  # A resumed run compares only fields, so it would miss any other argument.
+        if "__init__" in vars(op) and "__dataclass_fields__" not in vars(op):
+            raise ConfigError(
+                f"{op.__name__} must declare its arguments as the fields of a "
+                "@dataclass(frozen=True), and not in __init__"
+            )
 
     def register(rule: ForwardRule[_O]) -> ForwardRule[_O]:
         FORWARD.update(dict.fromkeys(ops, rule))

@@ -23,6 +23,7 @@ from paddlish.jit.cpu import ffi_lowering, indirect_microkernel, intrinsics_lowe
 from paddlish.jit.cpu.lowering import IRValue, Lowering, Type
 from paddlish.jit.cpu.scalars import BUILTINS
 from paddlish.jit.cpu.scratch import ScratchLayout
+from paddlish.jit.cpu.user_errors import noting_failure, reporting_user_errors
 from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.fingerprint import fingerprint
 from paddlish.jit.language import SUBROUTINES
@@ -42,7 +43,8 @@ class CompiledFunction:
         flags.error_model, flags.fastmath = "numpy", {"contract"}
         flags.forceinline = self.is_inlined
         pipeline = _Pipeline(target().typing_context, target(), self, arg_types, None, flags, {})
-        self.descriptor, self.ir_module = pipeline.compile_extra(function)
+        with noting_failure(function):
+            self.descriptor, self.ir_module = pipeline.compile_extra(function)
 
     def create_ir_module(self, name: str) -> ir.Module:
         return empty_module(name)
@@ -88,7 +90,8 @@ def translated(
     """`on_subroutine` gets each new subroutine once it is translated, perhaps more than once."""
     token = _on_subroutine.set(on_subroutine)
     try:
-        return _compiled_function(function, arg_types)
+        with reporting_user_errors():
+            return _compiled_function(function, arg_types)
     finally:
         _on_subroutine.reset(token)
 

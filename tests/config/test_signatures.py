@@ -327,7 +327,9 @@ def test_the_constants_have_paddles_values():
 
 def test_every_function_is_traced_and_has_types_that_yaml_can_read():
     for name, function in FUNCTIONS.items():
-        assert function.__wrapped__.__doc__, name
+        assert function.__doc__, name
+        # Its `LayerBuilder` records the call of this one, as it does a user's layer.
+        assert hasattr(function, "__wrapped__") or function is FUNCTIONS["traced"], name
         assert set(inspect.signature(function).parameters) - {"others"} <= set(
             parameters_of(function)
         )

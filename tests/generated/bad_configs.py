@@ -1,7 +1,7 @@
 """Working projects with one change: an argument of one call, or the type of one input.
 
 The projects are the conformance cases, and a few more for the functions that those do not call.
-Arguments are found by introspection, so a new one is tried without any change here.
+Both layers and arguments are found by introspection, so a new one is tried without any change here.
 """
 
 import ast
@@ -81,6 +81,9 @@ class Project:
     config: str
     case: dict
 
+    def callees(self):
+        return list(filter(None, dict.fromkeys(map(_callee, ast.walk(ast.parse(self.config))))))
+
     def files(self):
         files = {
             "config.py": self.config,
@@ -103,7 +106,23 @@ def projects():
         for path in sorted(CONFORMANCE.glob("cases/*/*.json"))
     ]
     case = {"inputs": MORE_INPUTS, "train": _samples(random.Random(0), MORE_INPUTS)}
-    return [*recorded, *(Project("more", PREAMBLE + call, case) for call in MORE_CALLS)]
+    listed = [*recorded, *(Project("more", PREAMBLE + call, case) for call in MORE_CALLS)]
+    called = {function for project in listed for function in project.callees()}
+    calls = (_plain_call(x) for x in public_functions() if x not in called)
+    return [*listed, *(Project("more", PREAMBLE + call, case) for call in calls)]
+
+
+def public_functions():
+    """Those that take arguments."""
+    functions = (x for name, x in vars(helpers).items() if inspect.isfunction(x) and name[0] != "_")
+    return [x for x in dict.fromkeys(functions) if inspect.signature(x).parameters]
+
+
+def _plain_call(function):
+    """For a layer of dense rows and sizes. Any other function needs a line in MORE_CALLS."""
+    required = [x for x in inspect.signature(function).parameters.values() if x.default is x.empty]
+    given = (f"{x.name}={4 if x.annotation in (int, float) else 'steps'}" for x in required)
+    return f"outputs(sum_cost({function.__name__}({', '.join(given)})))"
 
 
 @cache
@@ -111,8 +130,8 @@ def callers():
     """For each public function or class that takes arguments, the projects that call it."""
     found = defaultdict(list)
     for project in projects():
-        for function in dict.fromkeys(map(_callee, ast.walk(ast.parse(project.config)))):
-            if function and inspect.signature(function).parameters:
+        for function in project.callees():
+            if inspect.signature(function).parameters:
                 found[function].append(project)
     return found
 

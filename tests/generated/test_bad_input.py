@@ -1,12 +1,10 @@
 """A slice of what scripts/check_bad_input.py runs."""
 
-import inspect
 import random
 
 import pytest
 
-from paddlish import trainer_config_helpers as helpers
-from tests.generated.bad_configs import bad_config, callers, projects
+from tests.generated.bad_configs import bad_config, callers, projects, public_functions
 from tests.generated.bad_samples import bad_sample
 from tests.generated.trials import Trial, judge
 
@@ -25,9 +23,7 @@ def test_changed_configs_are_refused_or_valid():
 
 
 def test_every_public_function_is_tried():
-    public = [x for name, x in vars(helpers).items() if inspect.isfunction(x) and name[0] != "_"]
-    untried = [x.__name__ for x in public if inspect.signature(x).parameters and x not in callers()]
-    assert untried == []
+    assert [x.__name__ for x in public_functions() if x not in callers()] == []
 
 
 def test_the_added_projects_work_until_they_are_changed():

@@ -181,6 +181,7 @@ def check_recurrent(build, gates, step):
     inputs = {"x": dense_vector_sequence(2 * gates)}
     random = np.random.default_rng(0)
     samples = [[random.normal(0, 0.3, (length, 2 * gates)).tolist()] for length in (2, 0, 1)]
+    samples.append([[[0.5] * 2 * gates]])  # Any three ReLUs pass a gradient through this row.
     with Trial(build, inputs) as trial:
         for array in trial.values.values():
             array *= 0.1  # Unbounded gates would overflow.

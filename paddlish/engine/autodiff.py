@@ -60,7 +60,7 @@ class Gradients:
         return self.of(value), add
 
     def scatter_buffer(self, value: Value) -> View:
-        """Every row of a gradient, to add to. Its op must list it in `scatter_inputs`."""
+        """Every row of a gradient, to add to. Its op must declare `scatter_gradient` for it."""
         if value not in self._views:
             with self._emitter.before_loops():
                 call = self._emitter.call(
@@ -78,9 +78,8 @@ class Gradients:
     def prepare_loop(self, nodes: Iterable[Node]) -> None:
         """Zero the gradients that one step adds to at the rows of another."""
         for node in filter(self.is_active, nodes):
-            for index in node.op.scatter_inputs:
-                if self.requires_grad(node.inputs[index]):
-                    self.scatter_buffer(node.input(index))
+            for x in filter(self.requires_grad, node.scattered_inputs()):
+                self.scatter_buffer(x)
 
     def accumulate(self, value: Value | None, gradient: View, rows: Rows | None = None) -> None:
         """Add `gradient` to that of `value`, summed over `rows` if `value` was broadcast."""

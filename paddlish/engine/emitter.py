@@ -4,10 +4,10 @@ Inside a loop, views are narrowed to the rows of the current step.
 """
 
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +27,10 @@ from paddlish.runtime.options import EngineOptions
 from paddlish.runtime.tape import Call, Item, Label, Tape, ThreadClone
 
 _T = TypeVar("_T")
+
+
+class SavedKey(Generic[_T]):
+    """Names and types a value that a forward rule saves, as in `_GATES = SavedKey[View]()`."""
 
 
 @dataclass
@@ -67,7 +71,7 @@ class Emitter:
         self._views: dict[Value, View] = {}
         self._extents: dict[Rows | int, Extent] = {}
         self.frames: list[LoopFrame] = []
-        self._saved: dict[Hashable, Any] = {}
+        self._saved: dict[tuple[Node, SavedKey[Any]], Any] = {}
 
     @property
     def collectives(self) -> Collectives:
@@ -134,15 +138,13 @@ class Emitter:
     def dtype_of(self, value: Value) -> np.dtype[Any]:
         return np.dtype(np.int32) if value.kind is Kind.IDS else self.dtype
 
-    def save_for_backward(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """Memoize `make()` by `key`, so that `saved` can return it to the backward pass."""
-        if key not in self._saved:
-            self._saved[key] = make()
-        return self._saved[key]  # type: ignore[no-any-return]
+    def save_for_backward(self, node: Node, key: SavedKey[_T], value: _T) -> _T:
+        """Keep `value` for the node's backward rule, or for a later node's rule, and return it."""
+        self._saved[node, key] = value
+        return value
 
-    def saved(self, key: Hashable) -> Any:
-        """What `save_for_backward` stored under `key`."""
-        return self._saved[key]
+    def saved(self, node: Node, key: SavedKey[_T]) -> _T:
+        return cast(_T, self._saved[node, key])
 
     def seed(self, node: Node) -> int:
         """The seed of a layer's random numbers."""

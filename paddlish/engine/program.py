@@ -183,11 +183,7 @@ def _loop_around(
             return False
         if any(y.rows.root is not loop.rows for y in node.outputs):
             return False  # An inner loop's order of time mixes the samples of a step.
-        scattered = (
-            node.input(at)
-            for at in node.op.scatter_inputs
-            if grads and grads.requires_grad(node.inputs[at])
-        )
+        scattered = filter(grads.requires_grad, node.scattered_inputs()) if grads else ()
         return all(x.rows.root in (loop.rows, loop.samples) for x in scattered)
 
     per_sample = not emit.in_loop and all(map(is_per_sample, cycle.body))
@@ -232,7 +228,7 @@ def _read_sharded(
         name, rows = str(_table_of(node)), node.outputs[0]
         requires_grad = grads is not None and grads.requires_grad(rows)
         reads[name] = ShardedRead(
-            emit.stores[name], emit.write(rows), emit.read(node.input(0)), requires_grad
+            emit.stores[name], emit.write(rows), emit.read(node[ops.TableRows.ids]), requires_grad
         )
     gradient_sync.record_reads(emit.tape, reads)
     return early
@@ -266,7 +262,7 @@ def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict
     for node in nodes:
         _set_owner(emit, node)
         if isinstance(node.op, ops.HostCallback) and node.op.gradients:
-            values = list(filter(None, node.inputs))
+            values = node[node.op.values]
             row_indices = values[len(node.op.gather_formats) or len(values) :]
             gradient_views = map(grads.all_rows, values[: len(values) - len(row_indices)])
             record_callback(emit, node.op, [*gradient_views, *map(emit.all_rows, row_indices)])
@@ -274,8 +270,8 @@ def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict
             value := node.outputs[0]
         ):
             rows = contiguous(emit, grads.all_rows(value), value.rows)
-            if node.inputs:
-                gradient = Gradient(rows, emit.all_rows(node.input(0)), emit.all_rows(value))
+            if isinstance(node.op, ops.TableRows):
+                gradient = Gradient(rows, emit.all_rows(node[node.op.ids]), emit.all_rows(value))
             else:
                 gradient = Gradient(
                     rows, zero_call=grads.zero_calls.get(value), terms=grads.terms.get(value)

@@ -26,13 +26,13 @@ def plan(nodes: list[Node], running: frozenset[Loop | BeamSearch] = frozenset())
     def dependencies(node: Node) -> Iterator[Node]:
         needed = node.dependencies()
         if _delay_loop(node) in running:
-            needed = (value.node for value in node.inputs[1:] if value)
+            needed = (x.node for spec, x in node.declared_inputs() if not spec.from_previous_step)
         return (other for other in needed if other in node_set)
 
     order: Plan = []
     for component in _strongly_connected(nodes, dependencies):
         loops = [loop for node in component if (loop := _delay_loop(node)) and loop not in running]
-        if len(component) > 1 or (loops and component[0].input(0).node is component[0]):
+        if len(component) > 1 or (loops and _reads_itself(component[0])):
             outermost = min(loops, key=lambda loop: loop.rows.depth)
             order.append(Cycle(outermost, plan(component, running | {outermost})))
         else:
@@ -40,8 +40,12 @@ def plan(nodes: list[Node], running: frozenset[Loop | BeamSearch] = frozenset())
     return order
 
 
+def _reads_itself(node: Node) -> bool:
+    return any(x and x.node is node for x in node.inputs)
+
+
 def _delay_loop(node: Node) -> Loop | BeamSearch | None:
-    """The loop, if the node's first input comes from the step before."""
+    """The loop, if the node has an input from the previous step."""
     if isinstance(node.op, ops.BeamState):
         return node.outputs[0].rows.search
     return node.op.loop if isinstance(node.op, ops.Delay | ops.LstmStep) else None

@@ -31,9 +31,9 @@ def embedding_tables(saved: SavedModel) -> list[EmbeddingTable]:
     ):
         if not isinstance(node.op, ops.Gather | ops.EmbeddingBag):
             continue
-        source, ids = node.input(0).op, node.inputs[1 + isinstance(node.op, ops.EmbeddingBag)]
+        source, ids = node[node.op.x].op, node[node.op.index]
         if ids and isinstance(ids.op, ops.Unique):
-            ids = ids.node.input(0)
+            ids = ids.node[ids.op.ids][0]
         if isinstance(source, ops.Weight) and ids and isinstance(slot := ids.id_range, Slot):
             name, layer = source.parameter.name, node.owner
             tokens = saved.reader.label_names(slot.name) if saved.reader else None

@@ -5,7 +5,7 @@ docs/adding-a-layer.md explains them. `paddlish.extend.testing` has a gradient c
 
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.errors import ConfigError
-from paddlish.graph.ir import Kind, Op, Value, apply
+from paddlish.graph.ir import Kind, Op, OptionalInput, RequiredInput, Value, VariadicInput, apply
 from paddlish.graph.optimizer import CatchUp
 from paddlish.jit.language import inline, kernel, lane_sum, lanes, splat, sqrt, thread_range, where
 from paddlish.kernels.formulas import BinaryFormula, UnaryFormula
@@ -27,8 +27,11 @@ __all__ = [
     "LayerBuilder",
     "LayerOutput",
     "Op",
+    "OptionalInput",
+    "RequiredInput",
     "UnaryFormula",
     "Value",
+    "VariadicInput",
     "apply",
     "backward",
     "clamp",

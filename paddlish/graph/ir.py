@@ -7,11 +7,12 @@ span of them, which is a [start, stop) range of rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import Any, ClassVar, Protocol, TypeVar, final
+from typing import Any, ClassVar, Protocol, TypeVar, final, overload
 
+from paddlish.errors import ConfigError
 from paddlish.graph.slots import Slot
 
 _T = TypeVar("_T")
@@ -134,12 +135,39 @@ class BeamSearch:
     """For each hypothesis, its last token: at first `bos_id`."""
 
 
+@dataclass(eq=False, kw_only=True)
+class InputSpec:
+    """Declares an input in an op's class: `x = RequiredInput()`. Rules read it as `node[op.x]`."""
+
+    scatter_gradient: bool = False
+    """Whether it is read at other rows than the output's, so that its gradient is a scatter."""
+    from_previous_step: bool = False
+    """Whether a loop reads it one step late. It may close a cycle, and is None until it does."""
+
+    def __set_name__(self, op_class: type[Op], name: str) -> None:
+        self.op_class, self.name = op_class, name
+        op_class.input_specs = op_class.input_specs | {name: self}
+        self.position = list(op_class.input_specs).index(name)
+
+
+class RequiredInput(InputSpec):
+    """One value."""
+
+
+class OptionalInput(InputSpec):
+    """One value, or None."""
+
+
+class VariadicInput(InputSpec):
+    """Any number of values. It is the op's last input."""
+
+
 @dataclass(frozen=True)
 class Op:
     """A primitive operation. Subclasses are plain data; the engine lowers each to kernel calls."""
 
-    scatter_inputs: ClassVar[tuple[int, ...]] = ()
-    """The inputs that are read at other rows than the output's, so their gradient is a scatter."""
+    input_specs: ClassVar[dict[str, InputSpec]] = {}
+    """The inputs that the class declares, in order, after those that it inherits."""
     differentiable: ClassVar[bool] = True
     is_per_sample: ClassVar[bool] = False
     """Whether its kernels touch only the current samples' rows, so threads may run them apart."""
@@ -167,20 +195,66 @@ class Owner(Protocol):
 class Node:
     op: Op
     inputs: list[Value | None]
-    """None stands for an optional input that is absent."""
+    """In the order that the op declares. Absent ones are None, or are left off the end."""
     outputs: list[Value] = field(default_factory=list)
     owner: Owner | None = None
+
+    def __post_init__(self) -> None:
+        specs = self.op.input_specs
+        if len(self.inputs) == len(specs):
+            return
+        absent = list(specs.values())[len(self.inputs) :]
+        is_variadic = any(isinstance(spec, VariadicInput) for spec in specs.values())
+        if any(isinstance(spec, RequiredInput) for spec in absent) or not (absent or is_variadic):
+            raise ConfigError(
+                f"gives {len(self.inputs)} input(s) to {type(self.op).__name__}, whose class "
+                f"declares {', '.join(specs) or 'none, such as `x = RequiredInput()`'}"
+            )
+        self.inputs += [None for spec in absent if isinstance(spec, OptionalInput)]
+
+    @overload
+    def __getitem__(self, spec: RequiredInput) -> Value: ...
+    @overload
+    def __getitem__(self, spec: OptionalInput) -> Value | None: ...
+    @overload
+    def __getitem__(self, spec: VariadicInput) -> list[Value]: ...
+    def __getitem__(self, spec: InputSpec) -> Value | list[Value] | None:
+        position = self._position(spec)
+        if isinstance(spec, VariadicInput):
+            return list(filter(None, self.inputs[position:]))
+        if self.inputs[position] is None and isinstance(spec, RequiredInput):
+            raise LookupError(f"{self} lacks its input {spec.name}")
+        return self.inputs[position]
+
+    def __setitem__(self, spec: RequiredInput | OptionalInput, value: Value | None) -> None:
+        self.inputs[self._position(spec)] = value
+
+    def _position(self, spec: InputSpec) -> int:
+        if not isinstance(self.op, spec.op_class):
+            raise LookupError(f"{self} has no input {spec.op_class.__name__}.{spec.name}")
+        return spec.position
+
+    def declared_inputs(self) -> Iterator[tuple[InputSpec, Value]]:
+        """Each input that is present, with its declaration."""
+        specs = list(self.op.input_specs.values())
+        return ((specs[min(at, len(specs) - 1)], x) for at, x in enumerate(self.inputs) if x)
+
+    def scattered_inputs(self) -> Iterator[Value]:
+        return (x for spec, x in self.declared_inputs() if spec.scatter_gradient)
+
+    def with_inputs(self, changes: Mapping[RequiredInput | OptionalInput, Value]) -> list[Value]:
+        """The outputs of a copy of this node, in which some inputs are replaced."""
+        copy = Node(self.op, list(self.inputs))
+        for spec, value in changes.items():
+            copy[spec] = value
+        return copy.add_outputs_like(self)
+
+    def add_outputs_like(self, other: Node) -> list[Value]:
+        return [self.add_output(y.rows, y.width, y.kind) for y in other.outputs]
 
     def add_output(self, rows: Rows, width: int, kind: Kind = Kind.DENSE) -> Value:
         self.outputs.append(Value(self, rows, width, kind))
         return self.outputs[-1]
-
-    def input(self, index: int) -> Value:
-        """An input that is not optional."""
-        value = self.inputs[index]
-        if value is None:
-            raise LookupError(f"{self} has no input {index}")
-        return value
 
     def dependencies(self) -> Iterator[Node]:
         """The nodes that compute this one's inputs, and the heights of its outputs."""
@@ -218,7 +292,7 @@ class Value:
 def apply(
     op: Op, inputs: Iterable[Value | None], rows: Rows, width: int, kind: Kind = Kind.DENSE
 ) -> Value:
-    """Add a node with a single output, and return that output."""
+    """Add a node with a single output, and return that. `inputs` are in the op's own order."""
     return Node(op, list(inputs)).add_output(rows, width, kind)
 
 

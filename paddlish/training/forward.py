@@ -75,7 +75,7 @@ def _output_values(value: Value) -> list[Value | None]:
     """The arrays of an `Output`, in order."""
     extras = value.extras
     if isinstance(value.op, ops.Transpose):
-        return [value.node.input(0), None, None, None]
+        return [value.node[value.op.x], None, None, None]
     if value.kind is Kind.SPARSE:
         ids, weights = ragged.sparse_parts(value)
         parts = [weights or functional.constant(1.0, ids.rows), ids, ids.rows.spans, None]

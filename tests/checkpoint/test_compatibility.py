@@ -37,7 +37,7 @@ def shift_layer(input):
     return LayerBuilder("shift_layer", "shift", input).finish(3, compute)
 
 class Negate(Op):
-    pass
+    x = RequiredInput()
 
 @kernel
 def negate(part, y, x):
@@ -47,7 +47,7 @@ def negate(part, y, x):
 
 @forward(Negate)
 def negate_forward(emit, node, op):
-    emit.call(negate, emit.write(node.outputs[0]), emit.read(node.input(0)))
+    emit.call(negate, emit.write(node.outputs[0]), emit.read(node[op.x]))
 
 @layer
 def negate_layer(input):

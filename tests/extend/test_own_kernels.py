@@ -17,6 +17,7 @@ INPUTS = {"x": dense_vector_sequence(3)}
 
 @dataclass(frozen=True)
 class Scale(Op):
+    x = RequiredInput()
     factor: float
 
 
@@ -37,12 +38,12 @@ def scale(part, y, add, x, factor):
 
 @forward(Scale, NoBackward)
 def scale_forward(emit, node, op):
-    emit.call(scale, emit.write(node.outputs[0]), False, emit.read(node.input(0)), op.factor)
+    emit.call(scale, emit.write(node.outputs[0]), False, emit.read(node[op.x]), op.factor)
 
 
 @backward(Scale)
 def scale_backward(emit, grads, node, op):
-    emit.call(scale, *grads.output_buffer(node.input(0)), grads.of(node.outputs[0]), op.factor)
+    emit.call(scale, *grads.output_buffer(node[op.x]), grads.of(node.outputs[0]), op.factor)
 
 
 def own(input, op):

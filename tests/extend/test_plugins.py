@@ -39,6 +39,8 @@ class LeakyActivation(BaseActivation):
         return g.LeakyRelu(x, alpha=self.slope)
 
 class Negate(Op):
+    x = RequiredInput()
+
     def onnx(self, g, x):
         return g.Neg(x)
 
@@ -50,11 +52,11 @@ def negate(part, y, add, x):
 
 @forward(Negate)
 def negate_forward(emit, node, op):
-    emit.call(negate, emit.write(node.outputs[0]), False, emit.read(node.input(0)))
+    emit.call(negate, emit.write(node.outputs[0]), False, emit.read(node[op.x]))
 
 @backward(Negate)
 def negate_backward(emit, grads, node, op):
-    emit.call(negate, *grads.output_buffer(node.input(0)), grads.of(node.outputs[0]))
+    emit.call(negate, *grads.output_buffer(node[op.x]), grads.of(node.outputs[0]))
 
 @layer
 def negate_layer(input, other, times=1.0, act=None, name=None):

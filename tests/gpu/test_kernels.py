@@ -46,7 +46,7 @@ HOST_MODULES = [
     scan,
 ]
 HOST_KERNELS = [
-    asserts.has_height,
+    asserts.assert_height,
     ctc.size_workspaces,
     dense.count_average,
     dense.advance_clock,
@@ -66,9 +66,9 @@ HOST_KERNELS = [
     reductions.tile_spans,
     reductions.zero_counters,
     sampled_softmax.negative_sample,
-    sampled_softmax.noise_spans,
-    sampled_softmax.path_spans,
-    sampled_softmax.path_steps,
+    sampled_softmax.negative_sample_spans,
+    sampled_softmax.tree_path_spans,
+    sampled_softmax.tree_path_nodes,
     scatter.count_entries,
     scatter.sort,
     scatter.span_scales,

@@ -10,7 +10,7 @@ from paddlish.kernels.cpu import asserts as kernels
 
 @forward(ops.AssertInRange)
 def assert_in_range_forward(emit: Emitter, node: Node, op: ops.AssertInRange) -> None:
-    x, samples = node.input(0), node.inputs[1]
+    x, samples = node[op.x], node[op.sample_ids]
 
     def raise_error(status: int) -> None:
         origin = emit.inputs.origin

@@ -18,16 +18,17 @@ Ids = NDArray[np.int32]
 
 @forward(ops.GlobalRowIndex)
 def global_row_index_forward(emit: Emitter, node: Node, op: ops.GlobalRowIndex) -> None:
-    def compute_indices(indices: Ids, segments: Ids, *inputs: Ids) -> None:
-        if not inputs:
+    given = {spec.name: emit.all_rows(x) for spec, x in node.declared_inputs()}
+
+    def compute_indices(indices: Ids, segments: Ids, *arrays: Ids) -> None:
+        if not (inputs := dict(zip(given, arrays, strict=True))):
             offset = sum(emit.collectives.all_gather(len(indices))[: emit.collectives.rank])
             indices[:, 0], segments[:] = offset + np.arange(len(indices)), 0
             return
-        keys = _token_keys(*inputs) if len(inputs) == 2 else _step_keys(op.reverse, *inputs[::-1])
+        keys = _step_keys(op.reverse, **inputs) if node[op.order] else _token_keys(**inputs)
         indices[:, 0], segments[:, 0] = _global_indices(emit.collectives, keys)
 
-    inputs = map(emit.all_rows, filter(None, node.inputs))
-    emit.tape.call_host(compute_indices, *map(emit.write, node.outputs), *inputs)
+    emit.tape.call_host(compute_indices, *map(emit.write, node.outputs), *given.values())
 
 
 def _token_keys(outer_segments: Ids, spans: Ids) -> NDArray[Any]:

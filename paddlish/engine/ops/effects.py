@@ -16,19 +16,19 @@ from paddlish.runtime.buffers import View
 
 @forward(ops.Loss)
 def loss_forward(emit: Emitter, node: Node, op: ops.Loss) -> None:
-    emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
+    emit.bind(node.outputs[0], emit.all_rows(node[op.x]))
 
 
 @backward(ops.Loss)
 def loss_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Loss) -> None:
-    cost = node.input(0)
+    cost = node[op.x]
     scale = View.of(np.full((1, cost.width), op.scale, emit.dtype))
     grads.accumulate(cost, scale.broadcast_row(emit.window(cost.rows)))
 
 
 @forward(ops.Accumulate)
 def accumulate_forward(emit: Emitter, node: Node, op: ops.Accumulate) -> None:
-    x = node.input(0)
+    x = node[op.x]
     emit.call(
         elementwise.accumulate,
         emit.accumulators.new_sums(op.key, 1 if op.merged else x.width),
@@ -51,10 +51,10 @@ def record_callback(emit: Emitter, op: ops.HostCallback, views: list[View]) -> N
 @forward(ops.HostCallback)
 def host_callback_forward(emit: Emitter, node: Node, op: ops.HostCallback) -> None:
     if not op.gradients:
-        record_callback(emit, op, [emit.read(value) for value in filter(None, node.inputs)])
+        record_callback(emit, op, list(map(emit.read, node[op.values])))
 
 
 @forward(ops.Output)
 def output_forward(emit: Emitter, node: Node, op: ops.Output) -> None:
-    for value in filter(None, node.inputs):
+    for value in node[op.values]:
         emit.all_rows(value).buffer.persistent = True

@@ -48,16 +48,16 @@ def _call(
 def unary_forward(emit: Emitter, node: Node, op: ops.Unary) -> None:
     formula = op.formula
     if formula.is_identity:
-        emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
+        emit.bind(node.outputs[0], emit.all_rows(node[op.x]))
         return
-    x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
+    x, y = emit.read(node[op.x]), emit.write(node.outputs[0])
     work = (2 * WORK_PER_ELEMENT + formula.work) * y.width
     _call(emit, elementwise.unary, formula.bound("value"), y, x, work=work, overwrite=(x, y))
 
 
 @backward(ops.Unary)
 def unary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -> None:
-    x, y = node.input(0), node.outputs[0]
+    x, y = node[op.x], node.outputs[0]
     formula, dy = op.formula, grads.of(y)
     saved = dy if formula.saves == "_" else emit.read(y if formula.saves == "y" else x)
     dx, add = grads.output_buffer(x)
@@ -77,8 +77,8 @@ def unary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Unary) -
 def binary_forward(emit: Emitter, node: Node, op: ops.Binary) -> None:
     formula, rows = op.formula, node.outputs[0].rows
     a, b, y = (
-        emit.broadcast(node.input(0), rows),
-        emit.broadcast(node.input(1), rows),
+        emit.broadcast(node[op.a], rows),
+        emit.broadcast(node[op.b], rows),
         emit.write(node.outputs[0]),
     )
     work = (3 * WORK_PER_ELEMENT + formula.work) * y.width
@@ -93,11 +93,11 @@ def binary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Binary)
         if getattr(formula, derivative) is None:
             emit.call(elementwise.row_sums, dx, add, grads.of(y))
         else:
-            operands = (emit.broadcast(node.input(side), y.rows) for side in (0, 1))
+            operands = emit.broadcast(node[op.a], y.rows), emit.broadcast(node[op.b], y.rows)
             method = formula.bound(derivative)
             _call(emit, elementwise.binary_gradient, method, dx, add, grads.of(y), *operands)
 
-    for x, derivative in ((node.input(0), "left_derivative"), (node.input(1), "right_derivative")):
+    for x, derivative in ((node[op.a], "left_derivative"), (node[op.b], "right_derivative")):
         if getattr(formula, derivative) is None and x.width == y.width:
             grads.accumulate(x, grads.of(y), y.rows)
         elif grads.requires_grad(x) and x.rows is y.rows:
@@ -111,22 +111,22 @@ def binary_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Binary)
 
 @forward(ops.Cast)
 def cast_forward(emit: Emitter, node: Node, op: ops.Cast) -> None:
-    emit.call(elementwise.cast, emit.write(node.outputs[0]), emit.read(node.input(0)))
+    emit.call(elementwise.cast, emit.write(node.outputs[0]), emit.read(node[op.ids]))
 
 
 @forward(ops.RowSum)
 def row_sum_forward(emit: Emitter, node: Node, op: ops.RowSum) -> None:
-    emit.call(elementwise.row_sums, emit.write(node.outputs[0]), False, emit.read(node.input(0)))
+    emit.call(elementwise.row_sums, emit.write(node.outputs[0]), False, emit.read(node[op.x]))
 
 
 @backward(ops.RowSum)
 def row_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.RowSum) -> None:
-    dx, add = grads.output_buffer(node.input(0))
+    dx, add = grads.output_buffer(node[op.x])
     emit.call(elementwise.copy, dx, grads.of(node.outputs[0]), add)
 
 
 def _apply_mask(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, x: View) -> None:
-    rows, columns = node.inputs[1:]
+    rows, columns = node[op.row_keys], node[op.column_keys]
     keys = rows and emit.read(rows), emit.optional(columns)
     scale = 1 / (1 - op.rate) if op.upscale else 1.0
     mask = elementwise.DropoutMask(op.rate, scale, op.height, emit.seed(node) ^ op.stream)
@@ -138,9 +138,9 @@ def _apply_mask(emit: Emitter, node: Node, op: ops.Dropout, y: View, add: bool, 
 @forward(ops.Dropout)
 def dropout_forward(emit: Emitter, node: Node, op: ops.Dropout) -> None:
     if op.upscale and not emit.training:
-        emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
+        emit.bind(node.outputs[0], emit.all_rows(node[op.x]))
         return
-    x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
+    x, y = emit.read(node[op.x]), emit.write(node.outputs[0])
     if emit.training:
         _apply_mask(emit, node, op, y, False, x)
     else:
@@ -150,4 +150,4 @@ def dropout_forward(emit: Emitter, node: Node, op: ops.Dropout) -> None:
 
 @backward(ops.Dropout)
 def dropout_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Dropout) -> None:
-    _apply_mask(emit, node, op, *grads.output_buffer(node.input(0)), grads.of(node.outputs[0]))
+    _apply_mask(emit, node, op, *grads.output_buffer(node[op.x]), grads.of(node.outputs[0]))

@@ -50,7 +50,7 @@ def entries_of(emit: Emitter, spans: Value, index: Value | None, x: Value) -> Vi
 
 @forward(ops.Gather, ops.LoopInvariantGather)
 def gather_forward(emit: Emitter, node: Node, op: ops.Gather) -> None:
-    x, index, base, y = node.input(0), emit.read(node.input(1)), node.inputs[2], node.outputs[0]
+    x, index, base, y = node[op.x], emit.read(node[op.index]), node[op.base], node.outputs[0]
     if x.kind is Kind.IDS:
         emit.call(
             gather_scatter.gather_ids,
@@ -66,10 +66,10 @@ def gather_forward(emit: Emitter, node: Node, op: ops.Gather) -> None:
 
 @backward(ops.Gather, ops.LoopInvariantGather)
 def gather_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Gather) -> None:
-    x, index, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    x, index, base, y = node[op.x], node[op.index], node[op.base], node.outputs[0]
     if grads.requires_grad(x):
         unique = index.coverage is Coverage.ONCE or index.rows.is_unique
-        with nullcontext() if op.scatter_inputs else emit.after_loops():
+        with nullcontext() if op.x.scatter_gradient else emit.after_loops():
             scatter(emit, grads.scatter_buffer(x), grads.of(y), emit.read(index), unique=unique)
     grads.accumulate(base, grads.of(y), y.rows)
 
@@ -77,13 +77,15 @@ def gather_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Gather)
 def _bag_entries(
     emit: Emitter, node: Node, op: ops.EmbeddingBag
 ) -> tuple[View | float | None, ...]:
-    index, weights = (x and emit.all_rows(x).for_lookups() for x in node.inputs[2:])
-    return emit.read(node.input(1)), index, weights, POOLING_POWERS[op.pooling]
+    index, weights = (
+        x and emit.all_rows(x).for_lookups() for x in (node[op.index], node[op.weights])
+    )
+    return emit.read(node[op.spans]), index, weights, POOLING_POWERS[op.pooling]
 
 
 @forward(ops.EmbeddingBag)
 def embedding_bag_forward(emit: Emitter, node: Node, op: ops.EmbeddingBag) -> None:
-    x, spans, index, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    x, spans, index, y = node[op.x], node[op.spans], node[op.index], node.outputs[0]
     operands = (
         emit.all_rows(x).for_lookups(),
         *_bag_entries(emit, node, op),
@@ -102,7 +104,7 @@ def embedding_bag_forward(emit: Emitter, node: Node, op: ops.EmbeddingBag) -> No
 def embedding_bag_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.EmbeddingBag
 ) -> None:
-    x, spans, (index, weights) = node.input(0), node.input(1), node.inputs[2:]
+    x, spans, index, weights = node[op.x], node[op.spans], node[op.index], node[op.weights]
     dy, power, rows = (
         grads.of(node.outputs[0]),
         POOLING_POWERS[op.pooling],
@@ -133,8 +135,8 @@ def embedding_bag_backward(
 
 @forward(ops.EmbeddingBagScale)
 def embedding_bag_scale_forward(emit: Emitter, node: Node, op: ops.EmbeddingBagScale) -> None:
-    spans, ids = node.input(0), node.input(1)
-    entries = emit.read(spans), emit.all_rows(ids), emit.optional(node.inputs[2])
+    spans, ids = node[op.spans], node[op.ids]
+    entries = emit.read(spans), emit.all_rows(ids), emit.optional(node[op.weights])
     emit.call(
         embedding_bag.bag_scale,
         emit.write(node.outputs[0]),

@@ -78,14 +78,14 @@ def gemm_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> None
 
 @forward(ops.MatMul)
 def matmul_forward(emit: Emitter, node: Node, op: ops.MatMul) -> None:
-    x, w, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    x, w, base, y = node[op.x], node[op.w], node[op.base], node.outputs[0]
     initial = base and emit.broadcast(base, y.rows)
     gemm(emit, emit.write(y), initial, emit.read(x), emit.all_rows(w), transposed=op.transposed)
 
 
 @backward(ops.MatMul)
 def matmul_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul) -> None:
-    x, w, base, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    x, w, base, y = node[op.x], node[op.w], node[op.base], node.outputs[0]
     if grads.requires_grad(x):
         dx, add = grads.output_buffer(x)
         gemm(

@@ -1,6 +1,5 @@
 """Lowering of ops that compute indices, spans and unique ids."""
 
-import pkgutil
 from collections.abc import Callable
 
 import numpy as np
@@ -35,15 +34,13 @@ def index_op_forward(emit: Emitter, node: Node, op: ops.IndexOp) -> None:
     raise_error = data_error_handler(emit, node, op.error_message or "would have over 2**31 rows")
     outputs = [emit.write(value) for value in node.outputs]
     inputs = [emit.optional(value) for value in node.inputs]
-    module, _, name = op.kernel.rpartition(".")
-    kernel = pkgutil.resolve_name(f"paddlish.kernels.cpu.{module or 'ragged'}:{name}")
-    emit.call(kernel, *outputs, *inputs, *op.constants, on_stop=raise_error)
+    emit.call(op.kernel, *outputs, *inputs, *op.constants, on_stop=raise_error)
 
 
 @forward(ops.Unique)
 def unique_forward(emit: Emitter, node: Node, op: ops.Unique) -> None:
     unique, *inverses = node.outputs
-    inputs = [emit.read(ids) for ids in filter(None, node.inputs)]
+    inputs = [emit.read(ids) for ids in node[op.ids]]
     all_ids = Rows()
     for at, ids in enumerate(inputs):
         emit.tape.resize(emit.extent(all_ids), control_flow.add_height, ids.window, at > 0)

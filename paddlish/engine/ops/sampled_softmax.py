@@ -19,7 +19,7 @@ SAMPLE_WORK = 5000
 
 @forward(ops.SampledDot)
 def sampled_dot_forward(emit: Emitter, node: Node, op: ops.SampledDot) -> None:
-    table, spans, ids, x = map(node.input, range(4))
+    table, spans, ids, x = node[op.x], node[op.spans], node[op.index], node[op.queries]
     y = node.outputs[0]
     entries = emit.write(y)
     arguments = emit.all_rows(table), emit.read(spans), emit.all_rows(ids), emit.read(x)
@@ -34,7 +34,7 @@ def sampled_dot_forward(emit: Emitter, node: Node, op: ops.SampledDot) -> None:
 
 @backward(ops.SampledDot)
 def sampled_dot_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.SampledDot) -> None:
-    table, spans, ids, x = map(node.input, range(4))
+    table, spans, ids, x = node[op.x], node[op.spans], node[op.index], node[op.queries]
     y = node.outputs[0]
     entries = emit.read(spans), emit.all_rows(ids), grads.all_rows(y), 0.0
     rows, work = grads.of(y), ROW_LOOKUP_WORK + WORK_PER_ELEMENT * x.width
@@ -60,6 +60,8 @@ def negative_sample_forward(emit: Emitter, node: Node, op: ops.NegativeSample) -
         cumulative /= cumulative[-1]
         guide = cumulative.searchsorted(np.arange(op.classes) / op.classes, "right")
     outputs = map(emit.write, node.outputs)
-    inputs = map(emit.optional, node.inputs)
+    inputs = map(
+        emit.optional, (node[op.spans], node[op.true_spans], node[op.true_ids], node[op.row_keys])
+    )
     noise = op.classes, cumulative, guide, emit.seed(node), emit.inputs.step
     emit.call(kernels.negative_sample, *outputs, *inputs, *noise, work=SAMPLE_WORK)

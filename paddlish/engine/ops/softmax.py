@@ -15,7 +15,7 @@ ROW_WORK = 20_000
 
 @forward(ops.Softmax)
 def softmax_forward(emit: Emitter, node: Node, op: ops.Softmax) -> None:
-    x, y = emit.read(node.input(0)), emit.write(node.outputs[0])
+    x, y = emit.read(node[op.x]), emit.write(node.outputs[0])
     emit.call(
         softmax.softmax, y, x, work=ROW_WORK + 5 * WORK_PER_ELEMENT * y.width, overwrite=(x, y)
     )
@@ -24,14 +24,12 @@ def softmax_forward(emit: Emitter, node: Node, op: ops.Softmax) -> None:
 @backward(ops.Softmax)
 def softmax_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Softmax) -> None:
     y = node.outputs[0]
-    emit.call(
-        softmax.softmax_gradient, *grads.output_buffer(node.input(0)), grads.of(y), emit.read(y)
-    )
+    emit.call(softmax.softmax_gradient, *grads.output_buffer(node[op.x]), grads.of(y), emit.read(y))
 
 
 @forward(ops.SegmentSoftmax)
 def segment_softmax_forward(emit: Emitter, node: Node, op: ops.SegmentSoftmax) -> None:
-    x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
+    x, spans, y = node[op.x], emit.read(node[op.spans]), node.outputs[0]
     emit.write(y)
     logits = contiguous(emit, emit.all_rows(x), x.rows)
     emit.call(
@@ -48,7 +46,7 @@ def segment_softmax_forward(emit: Emitter, node: Node, op: ops.SegmentSoftmax) -
 def segment_softmax_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.SegmentSoftmax
 ) -> None:
-    x, spans, y = node.input(0), emit.read(node.input(1)), node.outputs[0]
+    x, spans, y = node[op.x], emit.read(node[op.spans]), node.outputs[0]
     views = grads.scatter_buffer(x), contiguous(emit, grads.all_rows(y), y.rows), emit.all_rows(y)
     emit.call(
         softmax.segment_softmax_gradient,
@@ -61,18 +59,18 @@ def segment_softmax_backward(
 
 @forward(ops.ClipNorm)
 def clip_norm_forward(emit: Emitter, node: Node, op: ops.ClipNorm) -> None:
-    emit.call(softmax.clip_norm, emit.write(node.outputs[0]), emit.read(node.input(0)), op.limit)
+    emit.call(softmax.clip_norm, emit.write(node.outputs[0]), emit.read(node[op.x]), op.limit)
 
 
 @backward(ops.ClipNorm)
 def clip_norm_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.ClipNorm) -> None:
-    x, dy = node.input(0), grads.of(node.outputs[0])
+    x, dy = node[op.x], grads.of(node.outputs[0])
     emit.call(softmax.clip_norm_gradient, *grads.output_buffer(x), dy, emit.read(x), op.limit)
 
 
 @forward(ops.CrossEntropy)
 def cross_entropy_forward(emit: Emitter, node: Node, op: ops.CrossEntropy) -> None:
-    p, label = emit.read(node.input(0)), emit.read(node.input(1))
+    p, label = emit.read(node[op.p]), emit.read(node[op.label])
     emit.call(softmax.cross_entropy, emit.write(node.outputs[0]), p, label, work=ROW_WORK / 2)
 
 
@@ -80,7 +78,7 @@ def cross_entropy_forward(emit: Emitter, node: Node, op: ops.CrossEntropy) -> No
 def cross_entropy_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.CrossEntropy
 ) -> None:
-    p, label, logits = node.input(0), node.input(1), node.inputs[2]
+    p, label, logits = node[op.p], node[op.label], node[op.logits]
     dx, add = grads.output_buffer(logits or p)
     arguments = grads.of(node.outputs[0]), emit.read(p), emit.read(label), logits is not None
     emit.call(softmax.cross_entropy_gradient, dx, add, *arguments, overwrite=(emit.read(p), dx))
@@ -88,11 +86,11 @@ def cross_entropy_backward(
 
 @forward(ops.TopKError)
 def topk_error_forward(emit: Emitter, node: Node, op: ops.TopKError) -> None:
-    x, label = emit.read(node.input(0)), emit.read(node.input(1))
+    x, label = emit.read(node[op.x]), emit.read(node[op.label])
     emit.call(softmax.top_k_error, emit.write(node.outputs[0]), x, label, op.top_k)
 
 
 @forward(ops.TopK)
 def topk_forward(emit: Emitter, node: Node, op: ops.TopK) -> None:
     kernel = softmax.top_1 if node.outputs[0].width == 1 else softmax.top_k
-    emit.call(kernel, *map(emit.write, node.outputs), emit.read(node.input(0)))
+    emit.call(kernel, *map(emit.write, node.outputs), emit.read(node[op.x]))

@@ -41,7 +41,7 @@ def input_forward(emit: Emitter, node: Node, op: ops.Input) -> None:
             gather_batch.gather_rows, out, column.values, order, work=2 * WORK_PER_ELEMENT * width
         )
         return
-    ranges = emit.scratch(node.input(0).rows, 2, np.int64)
+    ranges = emit.scratch(node[op.batch].rows, 2, np.int64)
     emit.call(gather_batch.init_ranges, ranges, order)
     depth = len(column.offsets)
     for spans, offsets in zip(node.outputs[:depth], column.offsets, strict=True):
@@ -63,7 +63,7 @@ def weight_forward(emit: Emitter, node: Node, op: ops.Weight) -> None:
 @forward(ops.TableRows)
 def table_rows_forward(emit: Emitter, node: Node, op: ops.TableRows) -> None:
     emit.stores[op.parameter.name].read_rows(
-        emit.tape, emit.write(node.outputs[0]), emit.read(node.input(0))
+        emit.tape, emit.write(node.outputs[0]), emit.read(node[op.ids])
     )
 
 

@@ -5,7 +5,7 @@ from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
-from paddlish.graph.ir import Node
+from paddlish.graph.ir import Node, Value
 from paddlish.jit.language import BlockSize
 from paddlish.kernels.cpu import elementwise, strided_copy
 from paddlish.runtime.buffers import View
@@ -40,24 +40,26 @@ def _copy(
 
 @forward(ops.StridedCopy)
 def strided_copy_forward(emit: Emitter, node: Node, op: ops.StridedCopy) -> None:
-    _copy(emit, op, emit.write(node.outputs[0]), False, emit.read(node.input(0)), is_backward=False)
+    _copy(emit, op, emit.write(node.outputs[0]), False, emit.read(node[op.x]), is_backward=False)
 
 
 @backward(ops.StridedCopy)
 def strided_copy_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.StridedCopy) -> None:
-    _copy(
-        emit, op, *grads.output_buffer(node.input(0)), grads.of(node.outputs[0]), is_backward=True
-    )
+    _copy(emit, op, *grads.output_buffer(node[op.x]), grads.of(node.outputs[0]), is_backward=True)
+
+
+def _parts(node: Node, op: ops.SequenceConcat) -> list[tuple[Value, Value, bool]]:
+    return [(node[op.a], node[op.a_spans], False), (node[op.b], node[op.b_spans], True)]
 
 
 @forward(ops.SequenceConcat)
 def sequence_concat_forward(emit: Emitter, node: Node, op: ops.SequenceConcat) -> None:
-    y, both = node.outputs[0], emit.read(node.input(4))
+    y, both = node.outputs[0], emit.read(node[op.spans])
     out = emit.declare(y).flat()
-    for side in (0, 1):
-        x, spans = node.input(side), emit.read(node.input(2 + side))
+    for x, x_spans, is_second in _parts(node, op):
+        spans = emit.read(x_spans)
         rows = contiguous(emit, emit.all_rows(x), x.rows).flat()
-        arguments = out, False, rows, both, spans, y.width, side == 1
+        arguments = out, False, rows, both, spans, y.width, is_second
         emit.call(
             strided_copy.copy_spans,
             *arguments,
@@ -70,12 +72,12 @@ def sequence_concat_forward(emit: Emitter, node: Node, op: ops.SequenceConcat) -
 def sequence_concat_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.SequenceConcat
 ) -> None:
-    y, both = node.outputs[0], emit.read(node.input(4))
+    y, both = node.outputs[0], emit.read(node[op.spans])
     dy = contiguous(emit, grads.all_rows(y), y.rows).flat()
-    for side in (0, 1):
-        if grads.requires_grad(x := node.input(side)):
-            (dx, add), spans = grads.output_buffer(x), emit.read(node.input(2 + side))
-            arguments = grads.all_rows(x).flat(), add, dy, spans, both, y.width, side == 1
+    for x, x_spans, is_second in _parts(node, op):
+        if grads.requires_grad(x):
+            (dx, add), spans = grads.output_buffer(x), emit.read(x_spans)
+            arguments = grads.all_rows(x).flat(), add, dy, spans, both, y.width, is_second
             emit.call(
                 strided_copy.copy_spans, *arguments, rows=dx, work=2 * WORK_PER_ELEMENT * y.width
             )

@@ -29,25 +29,25 @@ def split_rows(emit: Emitter, count: int, *views: View) -> list[View]:
 
 @forward(ops.Detach)
 def detach_forward(emit: Emitter, node: Node, op: ops.Detach) -> None:
-    emit.bind(node.outputs[0], emit.all_rows(node.input(0)))
+    emit.bind(node.outputs[0], emit.all_rows(node[op.x]))
 
 
 @forward(ops.Slice)
 def slice_forward(emit: Emitter, node: Node, op: ops.Slice) -> None:
     y = node.outputs[0]
-    emit.bind(y, emit.all_rows(node.input(0)).columns(op.start, y.width))
+    emit.bind(y, emit.all_rows(node[op.x]).columns(op.start, y.width))
 
 
 @backward(ops.Slice)
 def slice_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Slice) -> None:
-    x, y = node.input(0), node.outputs[0]
+    x, y = node[op.x], node.outputs[0]
     target = emit.current(grads.scatter_buffer(x), x.rows).columns(op.start, y.width)
     emit.call(elementwise.copy, target, grads.of(y), True)
 
 
 @forward(ops.Reshape)
 def reshape_forward(emit: Emitter, node: Node, op: ops.Reshape) -> None:
-    x, y = node.input(0), node.outputs[0]
+    x, y = node[op.x], node.outputs[0]
     view = emit.all_rows(x)
     if x.width != y.width or op.offset:
         view = contiguous(emit, view, x.rows).reshaped(view.window, y.width, op.offset)
@@ -56,7 +56,7 @@ def reshape_forward(emit: Emitter, node: Node, op: ops.Reshape) -> None:
 
 @backward(ops.Reshape)
 def reshape_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Reshape) -> None:
-    x, y = node.input(0), node.outputs[0]
+    x, y = node[op.x], node.outputs[0]
     dy = grads.all_rows(y)
     if x.rows.count and y.rows.count and y.rows.count * y.width < x.rows.count * x.width:
         emit.call(
@@ -74,7 +74,7 @@ def reshape_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Reshap
 @forward(ops.Concat)
 def concat_forward(emit: Emitter, node: Node, op: ops.Concat) -> None:
     y, start = emit.write(node.outputs[0]), 0
-    for part in filter(None, node.inputs):
+    for part in node[op.parts]:
         emit.call(
             elementwise.copy,
             y.columns(start, part.width),
@@ -87,7 +87,7 @@ def concat_forward(emit: Emitter, node: Node, op: ops.Concat) -> None:
 @backward(ops.Concat)
 def concat_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat) -> None:
     y, start = node.outputs[0], 0
-    for part in filter(None, node.inputs):
+    for part in node[op.parts]:
         grads.accumulate(part, grads.of(y).columns(start, part.width), y.rows)
         start += part.width
 
@@ -96,13 +96,13 @@ def concat_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Concat)
 def transpose_forward(emit: Emitter, node: Node, op: ops.Transpose) -> None:
     y = emit.write(node.outputs[0])
     emit.call(
-        gather_scatter.transpose, y, emit.read(node.input(0)), work=2 * WORK_PER_ELEMENT * y.width
+        gather_scatter.transpose, y, emit.read(node[op.x]), work=2 * WORK_PER_ELEMENT * y.width
     )
 
 
 @backward(ops.Transpose)
 def transpose_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Transpose) -> None:
-    x = node.input(0)
+    x = node[op.x]
     dx = emit.scratch(x.rows, x.width)
     emit.call(
         gather_scatter.transpose, dx, grads.of(node.outputs[0]), work=2 * WORK_PER_ELEMENT * x.width

@@ -91,9 +91,9 @@ def _filters_of(term: ops.Conv2d, op: ops.Conv2d, w: Value) -> Value:
 
 def choose_algorithm(rewriter: Rewriter, node: Node) -> Value | None:
     op, graph = node.op, rewriter.graph
-    if not isinstance(op, ops.Conv2d) or not node.input(1).rows.count:
+    if not isinstance(op, ops.Conv2d) or not node[op.w].rows.count:
         return None
-    x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    x, w, bias, y = node[op.x], node[op.w], node[op.bias], node.outputs[0]
     training = graph.is_training
     images = graph.batch_size if training else INFERENCE_BATCH_SIZE
     direct, winograd = (f(op, images, training=training) for f in (_direct_cost, _winograd_cost))
@@ -120,12 +120,12 @@ def choose_algorithm(rewriter: Rewriter, node: Node) -> Value | None:
 def fuse_conv_maxpool(rewriter: Rewriter, node: Node) -> Value | None:
     """Under a max pool, a convolution's gradient comes from the argmax pixels alone."""
     pool = node.op
-    if not isinstance(pool, ops.MaxPool2d) or not (
-        op := rewriter.single_use_op(node.input(0), ops.Conv2d)
-    ):
+    if not isinstance(pool, ops.MaxPool2d):
         return None
-    feature_maps = node.input(0)
-    x, w, bias = feature_maps.node.input(0), feature_maps.node.input(1), feature_maps.node.inputs[2]
+    feature_maps = node[pool.x]
+    if not (op := rewriter.single_use_op(feature_maps, ops.Conv2d)):
+        return None
+    x, w, bias = feature_maps.node[op.x], feature_maps.node[op.w], feature_maps.node[op.bias]
     is_plain = op.groups == 1 and not op.transposed and w.rows.count
     # The bias does not reach an empty window.
     is_per_filter = pool.channels == op.filters and all((*pool.y_axis, *pool.x_axis))
@@ -147,10 +147,8 @@ def fuse_conv_maxpool(rewriter: Rewriter, node: Node) -> Value | None:
     return apply(ops.Conv2dMaxPool(op, pool), [x, w, bias], feature_maps.rows, pool.width)
 
 
-def use_im2col(rewriter: Rewriter, node: Node) -> Value | None:
+def use_im2col(rewriter: Rewriter, node: Node) -> list[Value] | None:
     """A GPU convolves by im2col and a GEMM."""
     if not isinstance(node.op, ops.Conv2d):
         return None
-    return apply(
-        ops.Conv2dIm2col(node.op), node.inputs, node.outputs[0].rows, node.outputs[0].width
-    )
+    return Node(ops.Conv2dIm2col(node.op), list(node.inputs)).add_outputs_like(node)

@@ -9,6 +9,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Node, Rows, Value, topological_sort
 from paddlish.graph.lowering import Graph
+from paddlish.kernels.cpu import ragged as kernels
 
 
 def make_data_parallel(graph: Graph, rank: int, *, training: bool) -> None:
@@ -16,18 +17,18 @@ def make_data_parallel(graph: Graph, rank: int, *, training: bool) -> None:
     for node in graph.nodes():
         op = node.op
         if isinstance(op, ops.Dropout) and training:
-            node.inputs[1] = _dropout_keys(node)
+            node[op.row_keys] = _dropout_keys(node[op.x], node[op.row_keys])
         elif isinstance(op, ops.Multinomial | ops.NegativeSample):
-            node.inputs[-1] = _global_indices(node.input(0).rows)
+            node[op.row_keys] = _global_indices(_first_input(node).rows)
         elif isinstance(op, ops.HostCallback) and not op.per_rank:
-            inputs = list(filter(None, node.inputs))
+            inputs = node[op.values]
             node.op = replace(op, gather_formats=tuple(_gather_formats(inputs)))
             node.inputs = [
                 *inputs,
                 *(_global_indices(x.rows) or _local_indices(x.rows) for x in inputs),
             ]
-        elif isinstance(op, ops.Accumulate | ops.Loss) and _is_replicated(graph, node.input(0)):
-            node.inputs[0] = fn.affine(node.input(0), float(rank == 0))
+        elif isinstance(op, ops.Accumulate | ops.Loss) and _is_replicated(graph, node[op.x]):
+            node[op.x] = fn.affine(node[op.x], float(rank == 0))
         for new in topological_sort(
             (x.node for x in node.inputs if x), known=lambda x: x.owner is not None
         ):
@@ -43,12 +44,16 @@ def find_unsplittable_node(graph: Graph, *, training: bool) -> Node | None:
                 training if op.use_global_stats is None else not op.use_global_stats
             )
         elif isinstance(op, ops.Multinomial | ops.NegativeSample | ops.HostCallback):
-            needs_full_batch = _in_beam_search(node.input(0).rows)
+            needs_full_batch = _in_beam_search(_first_input(node).rows)
         else:
-            needs_full_batch = isinstance(op, ops.Transpose) and node.input(0).rows.count is None
+            needs_full_batch = isinstance(op, ops.Transpose) and node[op.x].rows.count is None
         if needs_full_batch:
             return node
     return None
+
+
+def _first_input(node: Node) -> Value:
+    return next(filter(None, node.inputs))
 
 
 def _in_beam_search(rows: Rows) -> bool:
@@ -65,7 +70,7 @@ def _global_index_node(rows: Rows) -> Node:
     def make() -> Node:
         node = Node(ops.GlobalRowIndex(), [])
         if rows.parent and rows.root.loop:
-            node.inputs = [_global_index_node(rows.parent).outputs[1], rows.spans]
+            node = Node(node.op, [_global_index_node(rows.parent).outputs[1], rows.spans])
         elif loop := rows.loop:
             outer_segments = _global_index_node(loop.samples).outputs[1] if loop.outer else None
             node = Node(
@@ -89,16 +94,15 @@ def _global_indices(rows: Rows) -> Value | None:
 
 
 def _local_indices(rows: Rows) -> Value:
-    return ragged.index_op("row_numbers", [], rows, 1)
+    return ragged.index_op(kernels.row_numbers, [], rows, 1)
 
 
-def _dropout_keys(node: Node) -> Value | None:
-    keys = node.inputs[1]
+def _dropout_keys(x: Value, keys: Value | None) -> Value | None:
     if keys is None:
-        return _global_indices(node.input(0).rows)
-    source = keys.node.input(0) if isinstance(keys.op, ops.Gather) else keys
-    if source.op == ops.IndexOp("span_owners") and (
-        samples := _global_indices(source.node.input(0).rows)
+        return _global_indices(x.rows)
+    source = keys.node[keys.op.x] if isinstance(keys.op, ops.Gather) else keys
+    if source.op == ops.IndexOp(kernels.spans_to_segment_ids) and (
+        samples := _global_indices(_first_input(source.node).rows)
     ):
         return ragged.gather(samples, keys)
     return keys
@@ -107,10 +111,13 @@ def _dropout_keys(node: Node) -> Value | None:
 def _gather_formats(inputs: Sequence[Value]) -> Iterator[str]:
     spans = {each for x in inputs for each in _spans_above(x.rows)}
     for x in inputs:
-        if x in spans or x.op in (ops.IndexOp("unit_spans"), ops.IndexOp("join_spans")):
+        if x in spans or x.op in (
+            ops.IndexOp(kernels.unit_spans),
+            ops.IndexOp(kernels.flatten_spans),
+        ):
             yield "spans"
         else:
-            yield "numbers" if x.op == ops.IndexOp("row_numbers") else "rows"
+            yield "numbers" if x.op == ops.IndexOp(kernels.row_numbers) else "rows"
 
 
 def _spans_above(rows: Rows) -> Iterator[Value]:

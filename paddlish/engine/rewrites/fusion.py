@@ -4,17 +4,17 @@ from paddlish.engine.rewrites.rewriter import Rewriter, Rule
 from paddlish.engine.schedule import loop_depths, plan
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
-from paddlish.graph.ir import Node, Value, apply
+from paddlish.graph.ir import Node, Value
 from paddlish.graph.lowering import Graph
 from paddlish.graph.ops.elementwise import ADD
 
 
-def fuse_softmax_cross_entropy(rewriter: Rewriter, node: Node) -> Value | None:
+def fuse_softmax_cross_entropy(rewriter: Rewriter, node: Node) -> list[Value] | None:
     """The gradient of a softmax's cross entropy is p - 1 at the label and p elsewhere."""
-    if not isinstance(node.op, ops.CrossEntropy) or not isinstance(node.input(0).op, ops.Softmax):
+    op = node.op
+    if not isinstance(op, ops.CrossEntropy) or not isinstance((p := node[op.p]).op, ops.Softmax):
         return None
-    p = node.input(0)
-    return apply(node.op, [fn.detach(p), node.inputs[1], p.node.input(0)], p.rows, 1)
+    return node.with_inputs({op.p: fn.detach(p), op.logits: p.node[ops.Softmax.x]})
 
 
 def fuse_add_into_matmul(graph: Graph, *, late_lookups: bool) -> Rule:
@@ -34,10 +34,10 @@ def fuse_add_into_matmul(graph: Graph, *, late_lookups: bool) -> Rule:
             return rewriter.single_use_op(value, ops.Binary) == ADD and _same_shape(value, y)
 
         def can_add(value: Value) -> bool:
-            has_one_user = rewriter.single_use_op(value, ops.MatMul) or rewriter.single_use_op(
+            op = rewriter.single_use_op(value, ops.MatMul) or rewriter.single_use_op(
                 value, ops.Gather
             )
-            return bool(has_one_user) and value.rows is y.rows and not value.node.inputs[2]
+            return op is not None and value.rows is y.rows and not value.node[op.base]
 
         if (
             is_partial_sum(y)
@@ -45,11 +45,11 @@ def fuse_add_into_matmul(graph: Graph, *, late_lookups: bool) -> Rule:
             and _same_shape(y, rewriter.users(y)[0].outputs[0])
         ):
             return None  # The last addition deals with all of them.
-        terms, pending = [], [node.input(1), node.input(0)]
+        terms, pending = [], [node[ADD.b], node[ADD.a]]
         while pending:
             term = pending.pop()
             if is_partial_sum(term):
-                pending += (term.node.input(1), term.node.input(0))
+                pending += (term.node[ADD.b], term.node[ADD.a])
             else:
                 terms.append(term)
         if any(term.width != y.width for term in terms):
@@ -61,9 +61,10 @@ def fuse_add_into_matmul(graph: Graph, *, late_lookups: bool) -> Rule:
 
         total, *others = sorted(terms, key=lambda x: (is_late(x), depth.get(x.node, 0), can_add(x)))
         for term in others:
-            if can_add(term):
-                op = ops.LoopInvariantGather() if is_late(term) else term.op
-                total = apply(op, [*term.node.inputs[:2], total], y.rows, y.width)
+            if isinstance(op := term.op, ops.MatMul | ops.Gather) and can_add(term):
+                (total,) = term.node.with_inputs({op.base: total})
+                if is_late(term):
+                    total.node.op = ops.LoopInvariantGather()
             else:
                 total = fn.add(term, total)
         depth[total.node] = depth.get(node, 0)
@@ -73,7 +74,7 @@ def fuse_add_into_matmul(graph: Graph, *, late_lookups: bool) -> Rule:
 
 
 def _is_lookup(value: Value) -> bool:
-    return value.op == ops.Gather() and value.node.input(0).rows.is_unique
+    return value.op == ops.Gather() and value.node[ops.Gather.x].rows.is_unique
 
 
 def _same_shape(a: Value, b: Value) -> bool:

@@ -1,5 +1,7 @@
 """Image rules: cancel NCHW-NHWC transposes between layers, and pool cheaply."""
 
+from dataclasses import replace
+
 from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import ops
 from paddlish.graph.functional.image import UNIT_AXIS, batched_transpose, max_pool2d, window_sum
@@ -14,11 +16,11 @@ def merge_transposes(rewriter: Rewriter, node: Node) -> Value | None:
     """Compose two transposes. Each rotates a row's axes, and a full rotation is the identity."""
     if not isinstance(node.op, ops.BatchedTranspose):
         return None
-    x = node.input(0)
+    x = node[node.op.x]
     if not isinstance(x.op, ops.BatchedTranspose):
         return None
     height = x.op.height * node.op.height
-    return None if x.width % height else batched_transpose(x.node.input(0), height)
+    return None if x.width % height else batched_transpose(x.node[x.op.x], height)
 
 
 def sink_transpose(rewriter: Rewriter, node: Node) -> Value | None:
@@ -29,10 +31,10 @@ def sink_transpose(rewriter: Rewriter, node: Node) -> Value | None:
     transpose = next((x.op for x in operands if x.width == y.width and x.rows is y.rows), None)
     if not isinstance(transpose, ops.BatchedTranspose):
         return None
-    inputs: list[Value | None] = []
+    inputs = []
     for x in operands:
         if x.op == transpose:
-            inputs.append(x.node.input(0))
+            inputs.append(x.node[transpose.x])
         elif x.width == 1:
             inputs.append(x)
         elif x.rows is not y.rows:
@@ -41,35 +43,31 @@ def sink_transpose(rewriter: Rewriter, node: Node) -> Value | None:
             return None
     op = node.op
     if isinstance(op, ops.Dropout):
-        if op.height > 1 or any(node.inputs[1:]):
+        if op.height > 1 or node[op.row_keys] or node[op.column_keys]:
             return None
-        op = ops.Dropout(op.rate, op.upscale, transpose.height)
-        inputs += [None, None]
+        op = replace(op, height=transpose.height)
     return batched_transpose(apply(op, inputs, y.rows, y.width), transpose.height)
 
 
 def sink_activation_below_maxpool(rewriter: Rewriter, node: Node) -> Value | None:
     """max f(x) is f(max x) for a non-decreasing f."""
-    activation = isinstance(node.op, ops.MaxPool2d) and rewriter.single_use_op(
-        node.input(0), ops.Unary
-    )
+    if not isinstance(op := node.op, ops.MaxPool2d):
+        return None
+    activation = rewriter.single_use_op(x := node[op.x], ops.Unary)
     if not activation or not activation.formula.is_monotonic_through_zero:
         return None
-    y = node.outputs[0]
-    pooled = apply(node.op, node.input(0).node.inputs, y.rows, y.width)
-    return apply(activation, [pooled], y.rows, y.width)
+    (pooled,) = node.with_inputs({op.x: x.node[activation.x]})
+    return apply(activation, [pooled], pooled.rows, pooled.width)
 
 
 def separate_pooling(rewriter: Rewriter, node: Node) -> Value | None:
     """Pool one axis at a time. A few channels would not fill a vector, but entire lines do."""
     op = node.op
-    if (
-        not isinstance(op, ops.WindowSum | ops.MaxPool2d)
-        or any(node.inputs[1:])
-        or op.x_axis == UNIT_AXIS
-    ):
+    if not isinstance(op, ops.WindowSum | ops.MaxPool2d) or op.x_axis == UNIT_AXIS:
         return None
-    x, is_max = node.input(0), isinstance(op, ops.MaxPool2d)
+    if isinstance(op, ops.WindowSum) and (node[op.filters] or node[op.bias]):
+        return None
+    x, is_max = node[op.x], isinstance(op, ops.MaxPool2d)
     build, line = max_pool2d if is_max else window_sum, op.line_length(x.width)
     height = x.width // (line * op.channels)
     # The first of equal maxima is the leftmost in the top line. A sum transposes where it is lower.

@@ -16,9 +16,9 @@ def match_gather(value: Value | None) -> tuple[Value, Value] | None:
         value
         and isinstance(value.op, ops.Gather)
         and value.kind is Kind.DENSE
-        and not value.node.inputs[2]
+        and not value.node[value.op.base]
     ):
-        return value.node.input(0), value.node.input(1)
+        return value.node[value.op.x], value.node[value.op.index]
     return None
 
 
@@ -56,25 +56,26 @@ def deduplicate_lookups(rewriter: Rewriter, node: Node) -> Value | None:
 
 def hoist_above_gather(rewriter: Rewriter, node: Node) -> Value | None:
     """f(x[index]) is f(x)[index], for an f that treats each row alone."""
-    match = match_gather(node.inputs[0]) if node.inputs else None
+    op = node.op
+    if not isinstance(op, ops.Slice | ops.MatMul | ops.Unary | ops.Binary):
+        return None
+    first, *others = node.inputs
+    match = match_gather(first)
     if not match or match[1].width > 1 or not _is_profitable(*match):
         return None
     x, index = match
-    others = node.inputs[1:]
     if any(other and other.rows.count is None for other in others):
         return None
-    keeps_zeros = isinstance(node.op, ops.Slice) or (
-        isinstance(node.op, ops.MatMul) and not others[1]
-    )
-    is_shift = node.op == ADD and index.coverage <= Coverage.MANY
-    is_activation = isinstance(node.op, ops.Unary) and node.op.formula.has_linear_backward
+    keeps_zeros = isinstance(op, ops.Slice) or (isinstance(op, ops.MatMul) and not node[op.base])
+    is_shift = op == ADD and index.coverage <= Coverage.MANY
+    is_activation = isinstance(op, ops.Unary) and op.formula.has_linear_backward
     # Rows that no index names could make a NaN.
     reads_all = index.coverage is Coverage.ONCE or (
         index.coverage is Coverage.MANY and x.rows.is_unique
     )
     if not (keeps_zeros or is_shift or (is_activation and reads_all)):
         return None
-    return ragged.gather(apply(node.op, [x, *others], x.rows, node.outputs[0].width), index)
+    return ragged.gather(apply(op, [x, *others], x.rows, node.outputs[0].width), index)
 
 
 def _is_profitable(x: Value, index: Value) -> bool:
@@ -86,10 +87,12 @@ def _is_profitable(x: Value, index: Value) -> bool:
 
 def hoist_matmul_above_context(rewriter: Rewriter, node: Node) -> Value | None:
     """Concatenated rows times w are the sum of each row times its own block of w."""
-    match = match_gather(node.input(0)) if node.op == ops.MatMul() and not node.inputs[2] else None
+    if not isinstance(op := node.op, ops.MatMul) or op.transposed or node[op.base]:
+        return None
+    match = match_gather(node[op.x])
     if not match or match[1].width == 1 or match[1].coverage is Coverage.SOME:
         return None
-    (x, index), w = match, node.input(1)
+    (x, index), w = match, node[op.w]
     if not x.rows.is_unique and w.width > x.width:
         return None  # The projected rows would be more to copy than the windows.
     terms = []

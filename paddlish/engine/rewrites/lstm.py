@@ -9,16 +9,16 @@ def fuse_lstm_state(rewriter: Rewriter, node: Node) -> list[Value] | None:
     """A cell whose memory nothing else reads can read its own previous state, with no `Delay`."""
     if type(op := node.op) is not ops.LstmCell:
         return None
-    z, memory, c = node.input(0), node.input(1), node.outputs[1]
-    delay = rewriter.single_use_op(memory, ops.Delay)
-    if not delay or not isinstance(loop := delay.loop, Loop) or z.rows is not loop.rows:
+    z, memory, (_, c) = node[op.z], node[op.initial_cell], node.outputs
+    if not memory or not (delay := rewriter.single_use_op(memory, ops.Delay)):
         return None
-    source, previous, _, boot = memory.node.inputs
+    if not isinstance(loop := delay.loop, Loop) or z.rows is not loop.rows:
+        return None
+    boot = memory.node[delay.boot]
     # The boot's gradient comes after all loops, which is too late for one around this.
-    if source is not c or (boot and loop.outer):
+    if memory.node[delay.source] is not c or (boot and loop.outer):
         return None
-    inputs = [None, z, boot, node.inputs[2], previous, loop.sample_ids]
+    inputs = [z, boot, node[op.peepholes], memory.node[delay.previous], loop.sample_ids, None]
     step = Node(ops.LstmStep(op.act, op.gate_act, op.state_act, loop), inputs)
-    outputs = [step.add_output(y.rows, y.width) for y in node.outputs]
-    step.inputs[0] = outputs[1]
-    return outputs
+    _, step[ops.LstmStep.own_cell] = step.add_outputs_like(node)
+    return step.outputs

@@ -9,25 +9,20 @@ from paddlish.graph.lowering import Graph
 
 def make_stateful(graph: Graph) -> None:
     for node in graph.nodes():
-        if (
-            not isinstance(node.op, ops.Delay)
-            or not isinstance(node.op.loop, Loop)
-            or node.op.loop.outer
-        ):
+        op = node.op
+        if not isinstance(op, ops.Delay) or not isinstance(op.loop, Loop) or op.loop.outer:
             continue
-        loop, memory = node.op.loop, node.outputs[0]
+        loop, memory = op.loop, node.outputs[0]
         if loop.reverse or memory.rows is not loop.rows:
             reason = "is reversed" if loop.reverse else "remembers a sequence"
             message = f"{node.owner} {reason}, so --prev_batch_state cannot carry its state"
             raise ConfigError(message, node.owner.place if node.owner else "")
         samples = loop.tokens.root
-        loaded = apply(
-            ops.LoadState(node.op.fill), [node.inputs[3]], samples, memory.width, memory.kind
-        )
-        node.inputs[3] = loaded
+        loaded = apply(ops.LoadState(op.fill), [node[op.boot]], samples, memory.width, memory.kind)
+        node[op.boot] = loaded
         last = ragged.gather(
             loop.position, ragged.span_ends(ragged.sample_spans(loop.tokens), last=True)
         )
-        graph.roots.append(Node(ops.StoreState(), [loaded, node.input(0), last]))
+        graph.roots.append(Node(ops.StoreState(), [loaded, node[op.source], last]))
         for new in topological_sort(graph.roots[-1:], known=lambda other: other.owner is not None):
             new.owner = node.owner

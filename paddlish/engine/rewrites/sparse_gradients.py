@@ -1,6 +1,7 @@
 """Sparse gradients for embedding tables: a batch's rows get a compact copy and gradient."""
 
 from collections.abc import Collection
+from typing import cast
 
 from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import ops
@@ -9,15 +10,16 @@ from paddlish.graph.functional.embedding import is_parameter_free, unique
 from paddlish.graph.ir import Node, Value, apply
 from paddlish.graph.lowering import Graph
 
-_INDEX_INPUT = {ops.Gather: 1, ops.EmbeddingBag: 2, ops.SampledDot: 2}
+_Lookup = ops.Gather | ops.EmbeddingBag | ops.SampledDot
+"""The ops that read their input `x` at the rows in their input `index`."""
 
 
 def lookup_ids(node: Node, table: Value) -> Value | None:
     """The ids by which `node` reads `table`, if it only looks up rows, by parameter-free ids."""
-    at = _INDEX_INPUT.get(type(node.op))
-    if at is None or node.inputs[0] is not table or node.inputs.count(table) > 1:
+    op = node.op
+    if not isinstance(op, _Lookup) or node[op.x] is not table or node.inputs.count(table) > 1:
         return None
-    ids = node.inputs[at]
+    ids = node[op.index]
     return ids if ids and is_parameter_free(ids) else None
 
 
@@ -38,8 +40,8 @@ def read_row_wise(rewriter: Rewriter, names: Collection[str]) -> None:
         if not isinstance(node.op, ops.Weight) or node.op.parameter.name not in names:
             continue
         table = node.outputs[0]
-        users = list(rewriter.users(table))
-        per_user = [unique(table, [user.input(_INDEX_INPUT[type(user.op)])]) for user in users]
+        users = [(user, cast(_Lookup, user.op)) for user in rewriter.users(table)]
+        per_user = [unique(table, [index]) for user, op in users if (index := user[op.index])]
         ids, *inverses = (
             unique(table, [unique_ids for unique_ids, _ in per_user])
             if len(users) > 1
@@ -47,8 +49,5 @@ def read_row_wise(rewriter: Rewriter, names: Collection[str]) -> None:
         )
         rows = apply(ops.TableRows(node.op.parameter), [ids], ids.rows, table.width)
         sources = [ragged.gather(rows, inverse) for inverse in inverses] or [rows]
-        for user, source, (_, local) in zip(users, sources, per_user, strict=True):
-            inputs = [source, *user.inputs[1:]]
-            inputs[_INDEX_INPUT[type(user.op)]] = local
-            y = user.outputs[0]
-            rewriter.replace(user, [apply(user.op, inputs, y.rows, y.width)])
+        for (user, op), source, (_, local) in zip(users, sources, per_user, strict=True):
+            rewriter.replace(user, user.with_inputs({op.x: source, op.index: local}))

@@ -1,43 +1,36 @@
 """ONNX rules for convolution, pooling and batch normalisation, which all take NHWC rows."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.export.onnx.arithmetic import add_optional
+from paddlish.export.onnx.arithmetic import add_optional, as_matrices
 from paddlish.export.onnx.builder import Tensor
 from paddlish.export.onnx.translation import Translation, translates, unsupported
 from paddlish.graph import ops
+from paddlish.graph.ir import Node
 from paddlish.kernels.cpu.batch_norm import EPSILON
 
 
-def _as_pixels(g: Translation, node: Any, channels: int) -> Tensor:
-    x = node.input(0)
-    return g.reshape(g.tensors[x], g.count(x.rows), x.width // channels, channels)
-
-
 @translates(ops.BatchedTranspose)
-def batched_transpose_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
-    matrices = _as_pixels(g, node, node.input(0).width // node.op.height)
+def batched_transpose_onnx(g: Translation, node: Node, op: ops.BatchedTranspose) -> Tensor:
+    matrices = as_matrices(g, node[op.x], node[op.x].width // op.height)
     return g.Flatten(g.Transpose(matrices, perm=[0, 2, 1]))
 
 
 @translates(ops.StridedCopy)
-def strided_copy_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
-    op = node.op
+def strided_copy_onnx(g: Translation, node: Node, op: ops.StridedCopy) -> Tensor:
     trips, y_strides, x_strides = zip(*op.loops, (op.length, 1, 1), strict=True)
     iterations = np.indices(trips).reshape(len(trips), -1)
     columns = np.full(node.outputs[0].width, -1)
     columns[op.y_start + y_strides @ iterations] = op.x_start + x_strides @ iterations
-    return g.Gather(g.Pad(x, [0, 0, 0, 1]), columns, axis=1)
+    return g.Gather(g.Pad(g[op.x], [0, 0, 0, 1]), columns, axis=1)
 
 
 @translates(ops.Conv2d)
-def conv2d_onnx(g: Translation, node: Any, x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
-    if not node.input(1).rows.count:
+def conv2d_onnx(g: Translation, node: Node, op: ops.Conv2d) -> Tensor:
+    x, w, bias = g[op.x], g[op.w], g[op.bias]
+    if not node[op.w].rows.count:
         raise unsupported(node, "its filters differ from sample to sample")
-    op = node.op
     axes, (channels, *size) = (op.y_axis, op.x_axis), op.input_shape
     kernel_shape = [axis.kernel_size for axis in axes]
     overhangs = [axis.padded.stop - axis.input_size for axis in axes]
@@ -58,20 +51,12 @@ def conv2d_onnx(g: Translation, node: Any, x: Tensor, w: Tensor, bias: Tensor | 
 
 
 @translates(ops.BatchNorm)
-def batch_norm_onnx(
-    g: Translation,
-    node: Any,
-    x: Tensor,
-    scale: Tensor,
-    bias: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-) -> Tensor:
-    if node.op.use_global_stats is False:
+def batch_norm_onnx(g: Translation, node: Node, op: ops.BatchNorm) -> Tensor:
+    if op.use_global_stats is False:
         raise unsupported(node, "with use_global_stats=False it mixes the samples of a batch")
-    factor = g.Div(scale, g.Sqrt(g.Add(g.Relu(variance), EPSILON)))
-    centred = g.Sub(_as_pixels(g, node, node.input(1).width), mean)
-    return g.Flatten(add_optional(g, g.Mul(centred, factor), bias))
+    factor = g.Div(g[op.scale], g.Sqrt(g.Add(g.Relu(g[op.moving_variance]), EPSILON)))
+    centred = g.Sub(as_matrices(g, node[op.x], node[op.scale].width), g[op.moving_mean])
+    return g.Flatten(add_optional(g, g.Mul(centred, factor), g[op.bias]))
 
 
 def _padded_taps(axis: ops.WindowAxis) -> NDArray[np.float64]:
@@ -82,37 +67,37 @@ def _padded_taps(axis: ops.WindowAxis) -> NDArray[np.float64]:
     return taps
 
 
-def _taps(op: Any, part: int, join: np.ufunc) -> NDArray[np.float64]:
+def _taps(op: ops.WindowSum | ops.MaxPool2d, part: int, join: np.ufunc) -> NDArray[np.float64]:
     """[output pixel][tap] -> the pixels (`part` 0) or the weights (1) of both axes, joined."""
     ys, xs = _padded_taps(op.y_axis)[..., part], _padded_taps(op.x_axis)[..., part]
     both = join(ys[:, None, :, None], xs[None, :, None, :])
     return np.reshape(both, (len(ys) * len(xs), -1))
 
 
-def _gather_windows(g: Translation, node: Any, pixels: NDArray[np.float64]) -> Tensor:
+def _gather_windows(
+    g: Translation, node: Node, op: ops.WindowSum | ops.MaxPool2d, pixels: NDArray[np.float64]
+) -> Tensor:
     """[row][output pixel][tap][channel], with zeros for a pixel that is NaN."""
-    x = _as_pixels(g, node, node.op.channels)
+    x = as_matrices(g, node[op.x], op.channels)
     if np.isnan(pixels).any():
         x = g.Pad(x, [0, 0, 0, 0, 1, 0])
     return g.Gather(x, np.nan_to_num(pixels, nan=-1).astype(int), axis=1)
 
 
 @translates(ops.WindowSum)
-def window_sum_onnx(
-    g: Translation, node: Any, x: Tensor, filters: Tensor | None, bias: Tensor | None
-) -> Tensor:
-    op = node.op
+def window_sum_onnx(g: Translation, node: Node, op: ops.WindowSum) -> Tensor:
+    filters = g[op.filters]
     if filters:
         rows = np.nan_to_num(_taps(op, 1, np.add)).astype(int)
         weights = g.Gather(g.reshape(filters, -1, op.channels), rows)
     else:
         weights = g.constant(np.nan_to_num(_taps(op, 1, np.multiply))[..., None])
-    sums = g.ReduceSum(g.Mul(_gather_windows(g, node, _taps(op, 0, np.add)), weights), [2])
-    return g.Flatten(add_optional(g, sums, bias))
+    sums = g.ReduceSum(g.Mul(_gather_windows(g, node, op, _taps(op, 0, np.add)), weights), [2])
+    return g.Flatten(add_optional(g, sums, g[op.bias]))
 
 
 @translates(ops.MaxPool2d)
-def max_pool2d_onnx(g: Translation, node: Any, x: Tensor) -> Tensor:
-    pixels = _taps(node.op, 0, np.add)
+def max_pool2d_onnx(g: Translation, node: Node, op: ops.MaxPool2d) -> Tensor:
+    pixels = _taps(op, 0, np.add)
     repeating_the_first = np.where(np.isnan(pixels), pixels[:, :1], pixels)
-    return g.Flatten(g.ReduceMax(_gather_windows(g, node, repeating_the_first), [2]))
+    return g.Flatten(g.ReduceMax(_gather_windows(g, node, op, repeating_the_first), [2]))

@@ -11,20 +11,21 @@ from onnx import helper
 
 from paddlish.engine.schedule import Cycle
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, matrix_info
-from paddlish.export.onnx.translation import Translation, translates, unsupported
+from paddlish.export.onnx.translation import Translation, translates, translates_kernel, unsupported
 from paddlish.graph import ops
 from paddlish.graph.ir import Kind, Loop, Node, Value
+from paddlish.kernels.cpu import ragged
 
 _ROW_BY_ROW = "a step may not read whole sequences, or hold another recurrence"
 
 
-@translates("schedule")
-def schedule_onnx(
-    g: Translation, node: Any, spans: Tensor, outer: Tensor | None, _: None
+@translates_kernel(ragged.pack_sequences)
+def pack_sequences_onnx(
+    g: Translation, node: Node, op: ops.IndexOp, spans: Tensor, outer: Tensor | None, _: None
 ) -> list[Tensor]:
     if outer:
         raise unsupported(node, _ROW_BY_ROW)
-    reverse, samples = bool(node.op.constants[0]), g.height(spans)
+    reverse, samples = bool(op.constants[0]), g.height(spans)
     order = g.Reshape(g.Transpose(g.padded_index(spans, reverse=reverse)), [-1, 1])
     rows = g.Unsqueeze(g.arange(g.height(order)), [1])
     is_first = g.Less(rows, samples)
@@ -44,19 +45,17 @@ def schedule_onnx(
 
 
 @translates(ops.Delay)
-def delay_onnx(
-    g: Translation, node: Any, source: Tensor, previous: Tensor, *_: Tensor | None
-) -> Tensor:
+def delay_onnx(g: Translation, node: Node, op: ops.Delay) -> Tensor:
     """A memory that lies on no cycle is its source, shifted by one step."""
-    earlier = g.Concat(_initial_state(g, node), source, axis=0)
-    return g.Slice(earlier, [0], g.height(previous))
+    earlier = g.Concat(_initial_state(g, node, op), g[op.source], axis=0)
+    return g.Slice(earlier, [0], g.height(g[op.previous]))
 
 
-def _initial_state(g: Translation, memory: Any) -> Tensor:
-    y, boot, loop = memory.outputs[0], memory.inputs[3], memory.op.loop
+def _initial_state(g: Translation, memory: Node, op: ops.Delay) -> Tensor:
+    y, boot, loop = memory.outputs[0], memory[op.boot], op.loop
     if y.rows is not loop.rows:
         raise unsupported(memory, _ROW_BY_ROW)
-    fill = float(memory.op.fill) if y.kind is Kind.DENSE else memory.op.fill
+    fill = float(op.fill) if y.kind is Kind.DENSE else op.fill
     return g.Expand(g.tensors[boot] if boot else fill, g.shape(g.count(loop.samples), y.width))
 
 
@@ -64,7 +63,7 @@ def scan(g: Translation, cycle: Cycle, read_later: set[Value]) -> None:
     loop, body = cycle.loop, _step_nodes(cycle)
     if not isinstance(loop, Loop):
         raise unsupported(body[0])
-    memories = [node for node in body if isinstance(node.op, ops.Delay)]
+    memories = {node: node.op for node in body if isinstance(node.op, ops.Delay)}
     compute_nodes = [node for node in body if node not in memories]
     produced = [y for node in body for y in node.outputs]
     read = [x for node in compute_nodes for x in node.inputs if x and x not in produced]
@@ -74,7 +73,7 @@ def scan(g: Translation, cycle: Cycle, read_later: set[Value]) -> None:
 
     samples = g.height(g.tensors[loop.spans])
     steps = g.Shape(g.padded_index(g.tensors[loop.spans]), start=1)
-    inputs = [_initial_state(g, node) for node in memories]
+    inputs = [_initial_state(g, node, op) for node, op in memories.items()]
     inputs += [g.reshape(g.tensors[x], steps, samples, x.width) for x in scanned]
 
     outside = dict(g.tensors)
@@ -85,7 +84,7 @@ def scan(g: Translation, cycle: Cycle, read_later: set[Value]) -> None:
         for node in compute_nodes:
             g.translate(node)
         del g.heights[loop.rows]
-        sources = [node.input(0) for node in memories]
+        sources = [node[ops.Delay.source] for node in memories]
         body_outputs = [_info(g.Identity(g.tensors[y]), y) for y in (*sources, *results)]
     step = helper.make_graph(nodes, g.name("step"), body_inputs, body_outputs)
     outputs = g.node("Scan", inputs, len(body_outputs), body=step, num_scan_inputs=len(scanned))

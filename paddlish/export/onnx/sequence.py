@@ -1,13 +1,13 @@
 """ONNX rules for gathers and pooling, and for the ops that compute indices and spans."""
 
 import math
-from typing import Any
 
 from paddlish.export.onnx.arithmetic import add_optional
 from paddlish.export.onnx.builder import Tensor
-from paddlish.export.onnx.translation import Translation, translates
+from paddlish.export.onnx.translation import Translation, translates, translates_kernel
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
+from paddlish.kernels.cpu import ragged
 
 
 def _gather(g: Translation, x: Tensor, index: Tensor, fill: float = 0) -> Tensor:
@@ -20,51 +20,47 @@ def _pad_column(g: Translation, column: Tensor, padded_index: Tensor, fill: floa
 
 
 @translates(ops.Gather)
-def gather_onnx(
-    g: Translation, node: Node, x: Tensor, index: Tensor, base: Tensor | None
-) -> Tensor:
-    return add_optional(g, g.Flatten(g.gather_rows(node.input(0), index)), base)
+def gather_onnx(g: Translation, node: Node, op: ops.Gather) -> Tensor:
+    return add_optional(g, g.Flatten(g.gather_rows(node[op.x], g[op.index])), g[op.base])
 
 
 @translates(ops.Unique)
-def unique_onnx(g: Translation, node: Node, ids: Tensor) -> list[Tensor]:
+def unique_onnx(g: Translation, node: Node, op: ops.Unique) -> list[Tensor]:
+    (ids,) = g[op.ids]
     return [ids, g.Unsqueeze(g.arange(g.height(ids)), [1])]  # Repeats cost only time.
 
 
 @translates(ops.EmbeddingBag)
-def embedding_bag_onnx(
-    g: Translation, node: Any, x: Tensor, spans: Tensor, ids: Tensor | None, weights: Tensor | None
-) -> Tensor:
+def embedding_bag_onnx(g: Translation, node: Node, op: ops.EmbeddingBag) -> Tensor:
+    spans, ids, weights = g[op.spans], g[op.index], g[op.weights]
     padded_index = g.padded_index(spans)
-    rows = g.gather_rows(
-        node.input(0), _pad_column(g, ids, padded_index, -1) if ids else padded_index
-    )
+    rows = g.gather_rows(node[op.x], _pad_column(g, ids, padded_index, -1) if ids else padded_index)
     if weights:
         rows = g.Mul(rows, g.gather_or_fill(weights, padded_index, 0.0))
     total = g.ReduceSum(rows, [1], keepdims=0)
-    if node.op.pooling == "sum":
+    if op.pooling == "sum":
         return total
     lengths = g.to_float(g.Max(g.lengths(spans), 1))
-    return g.Div(total, lengths if node.op.pooling == "average" else g.Sqrt(lengths))
+    return g.Div(total, lengths if op.pooling == "average" else g.Sqrt(lengths))
 
 
 @translates(ops.EmbeddingBagScale)
-def embedding_bag_scale_onnx(
-    g: Translation, node: Any, spans: Tensor, ids: Tensor, weights: Tensor | None
-) -> Tensor:
+def embedding_bag_scale_onnx(g: Translation, node: Node, op: ops.EmbeddingBagScale) -> Tensor:
     counted = _pad_column(
-        g, g.Where(g.Less(ids, 0), 0.0, weights or 1.0), g.padded_index(spans), 0.0
+        g,
+        g.Where(g.Less(g[op.ids], 0), 0.0, g[op.weights] or 1.0),
+        g.padded_index(g[op.spans]),
+        0.0,
     )
-    size = g.ReduceL2(counted, [1]) if node.op.sqrt else g.ReduceSum(counted, [1])
+    size = g.ReduceL2(counted, [1]) if op.sqrt else g.ReduceSum(counted, [1])
     return g.Where(g.Equal(size, 0.0), 0.0, g.Reciprocal(size))
 
 
 @translates(ops.SegmentMax)
-def segment_max_onnx(
-    g: Translation, node: Node, x: Tensor, spans: Tensor, index: None
-) -> list[Tensor]:
+def segment_max_onnx(g: Translation, node: Node, op: ops.SegmentMax) -> list[Tensor]:
+    spans = g[op.spans]
     rows, is_empty = (
-        g.gather_or_fill(x, g.padded_index(spans), -math.inf),
+        g.gather_or_fill(g[op.x], g.padded_index(spans), -math.inf),
         g.Equal(g.lengths(spans), 0),
     )
     argmax = g.Add(g.starts(spans), g.ArgMax(rows, axis=1, keepdims=0))
@@ -73,65 +69,66 @@ def segment_max_onnx(
 
 
 @translates(ops.SegmentSoftmax)
-def segment_softmax_onnx(g: Translation, node: Node, x: Tensor, spans: Tensor) -> Tensor:
-    weights = g.Softmax(_pad_column(g, x, g.padded_index(spans), -math.inf), axis=1)
+def segment_softmax_onnx(g: Translation, node: Node, op: ops.SegmentSoftmax) -> Tensor:
+    spans = g[op.spans]
+    weights = g.Softmax(_pad_column(g, g[op.x], g.padded_index(spans), -math.inf), axis=1)
     return g.Unsqueeze(g.GatherND(weights, g.Concat(*g.segment_positions(spans), axis=1)), [1])
 
 
 @translates(ops.SequenceConcat)
-def sequence_concat_onnx(
-    g: Translation, node: Node, a: Tensor, b: Tensor, a_spans: Tensor, b_spans: Tensor, both: Tensor
-) -> Tensor:
-    segment_ids, positions = g.segment_positions(both)
-    row_spans = _gather(g, a_spans, segment_ids)
+def sequence_concat_onnx(g: Translation, node: Node, op: ops.SequenceConcat) -> Tensor:
+    a = g[op.a]
+    segment_ids, positions = g.segment_positions(g[op.spans])
+    row_spans = _gather(g, g[op.a_spans], segment_ids)
     beyond = g.Sub(positions, g.lengths(row_spans))
-    in_b = g.Add(g.Add(_gather(g, g.starts(b_spans), segment_ids), beyond), g.height(a))
+    in_b = g.Add(g.Add(_gather(g, g.starts(g[op.b_spans]), segment_ids), beyond), g.height(a))
     rows = g.Where(g.Less(beyond, 0), g.Add(g.starts(row_spans), positions), in_b)
-    return g.Gather(g.Concat(a, b, axis=0), g.Squeeze(rows, [1]))
+    return g.Gather(g.Concat(a, g[op.b], axis=0), g.Squeeze(rows, [1]))
 
 
-# Each of the rest is the kernel of its name in `kernels.cpu.ragged`.
-
-
-@translates("row_numbers")
-def row_numbers_onnx(g: Translation, node: Node) -> Tensor:
+@translates_kernel(ragged.row_numbers)
+def row_numbers_onnx(g: Translation, node: Node, op: ops.IndexOp) -> Tensor:
     return g.Unsqueeze(g.arange(g.shape(g.count(node.outputs[0].rows))), [1])
 
 
-@translates("unit_spans")
-def unit_spans_onnx(g: Translation, node: Node) -> Tensor:
-    return g.Add(row_numbers_onnx(g, node), [0, 1])
+@translates_kernel(ragged.unit_spans)
+def unit_spans_onnx(g: Translation, node: Node, op: ops.IndexOp) -> Tensor:
+    return g.Add(row_numbers_onnx(g, node, op), [0, 1])
 
 
-@translates("join_spans")
-def join_spans_onnx(g: Translation, node: Node, outer: Tensor, inner: Tensor) -> Tensor:
+@translates_kernel(ragged.flatten_spans)
+def flatten_spans_onnx(
+    g: Translation, node: Node, op: ops.IndexOp, outer: Tensor, inner: Tensor
+) -> Tensor:
     return g.Squeeze(g.Gather(g.Pad(g.stops(inner), [1, 0, 0, 0]), outer), [2])
 
 
-@translates("compare_spans")
-def compare_spans_onnx(g: Translation, node: Any, a: Tensor, b: Tensor) -> Tensor:
-    return g.assert_none(g.Not(g.Equal(a, b)), node.op.error_message)
+@translates_kernel(ragged.assert_equal_spans)
+def assert_equal_spans_onnx(
+    g: Translation, node: Node, op: ops.IndexOp, a: Tensor, b: Tensor
+) -> Tensor:
+    return g.assert_none(g.Not(g.Equal(a, b)), op.error_message)
 
 
-@translates("span_owners")
-def span_owners_onnx(g: Translation, node: Node, spans: Tensor) -> Tensor:
+@translates_kernel(ragged.spans_to_segment_ids)
+def spans_to_segment_ids_onnx(g: Translation, node: Node, op: ops.IndexOp, spans: Tensor) -> Tensor:
     return g.segment_positions(spans)[0]
 
 
-@translates("span_positions")
-def span_positions_onnx(g: Translation, node: Node, spans: Tensor) -> Tensor:
+@translates_kernel(ragged.segment_positions)
+def segment_positions_onnx(g: Translation, node: Node, op: ops.IndexOp, spans: Tensor) -> Tensor:
     return g.segment_positions(spans)[1]
 
 
-@translates("span_ends")
-def span_ends_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
-    ends = g.Sub(g.stops(spans), 1) if node.op.constants[0] else g.starts(spans)
+@translates_kernel(ragged.span_ends)
+def span_ends_onnx(g: Translation, node: Node, op: ops.IndexOp, spans: Tensor) -> Tensor:
+    ends = g.Sub(g.stops(spans), 1) if op.constants[0] else g.starts(spans)
     return g.Where(g.Equal(g.lengths(spans), 0), -1, ends)
 
 
-@translates("neighbour_rows")
-def neighbour_rows_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
-    (start, padded), (segment_ids, positions) = node.op.constants, g.segment_positions(spans)
+@translates_kernel(ragged.context_window_rows)
+def context_window_rows_onnx(g: Translation, node: Node, op: ops.IndexOp, spans: Tensor) -> Tensor:
+    (start, padded), (segment_ids, positions) = op.constants, g.segment_positions(spans)
     row_spans = _gather(g, spans, segment_ids)
     at = g.Add(positions, range(start, start + node.outputs[0].width))
     beyond, is_before = g.Sub(at, g.lengths(row_spans)), g.Less(at, 0)
@@ -141,32 +138,36 @@ def neighbour_rows_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
     return g.Where(is_outside, -1, g.Add(g.starts(row_spans), at))
 
 
-@translates("selected_spans")
-def selected_spans_onnx(g: Translation, node: Node, spans: Tensor, index: Tensor) -> Tensor:
+@translates_kernel(ragged.gather_spans)
+def gather_spans_onnx(
+    g: Translation, node: Node, op: ops.IndexOp, spans: Tensor, index: Tensor
+) -> Tensor:
     return g.spans(_gather(g, g.lengths(spans), index))
 
 
-@translates("selected_rows")
-def selected_rows_onnx(
-    g: Translation, node: Node, selected: Tensor, spans: Tensor, index: Tensor
+@translates_kernel(ragged.gather_span_rows)
+def gather_span_rows_onnx(
+    g: Translation, node: Node, op: ops.IndexOp, selected: Tensor, spans: Tensor, index: Tensor
 ) -> Tensor:
     segment_ids, positions = g.segment_positions(selected)
     return g.Add(_gather(g, _gather(g, g.starts(spans), index), segment_ids), positions)
 
 
-@translates("summed_spans")
-def summed_spans_onnx(g: Translation, node: Node, a: Tensor, b: Tensor) -> Tensor:
+@translates_kernel(ragged.concat_spans)
+def concat_spans_onnx(g: Translation, node: Node, op: ops.IndexOp, a: Tensor, b: Tensor) -> Tensor:
     return g.Add(a, b)
 
 
-@translates("reshaped_spans")
-def reshaped_spans_onnx(g: Translation, node: Any, spans: Tensor) -> Tensor:
-    width, new_width = node.op.constants
+@translates_kernel(ragged.reshaped_spans)
+def reshaped_spans_onnx(g: Translation, node: Node, op: ops.IndexOp, spans: Tensor) -> Tensor:
+    width, new_width = op.constants
     elements = g.Mul(spans, width)
-    zero = g.assert_none(g.Greater(g.Mod(elements, new_width), 0), node.op.error_message)
+    zero = g.assert_none(g.Greater(g.Mod(elements, new_width), 0), op.error_message)
     return g.Add(g.Div(elements, new_width), zero)
 
 
-@translates("offsets_in_spans")
-def offsets_in_spans_onnx(g: Translation, node: Node, rows: Tensor, spans: Tensor) -> Tensor:
+@translates_kernel(ragged.offsets_in_spans)
+def offsets_in_spans_onnx(
+    g: Translation, node: Node, op: ops.IndexOp, rows: Tensor, spans: Tensor
+) -> Tensor:
     return g.Max(g.Sub(rows, g.starts(spans)), 0)

@@ -4,34 +4,56 @@ Every value keeps the engine's form: a matrix with no padding, or int64 spans an
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar, overload
 
 from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
 from paddlish.export.onnx.builder import GraphBuilder, Tensor
 from paddlish.graph import ops
-from paddlish.graph.ir import Kind, Node, Op, Rows, Value
+from paddlish.graph.ir import (
+    Kind,
+    Node,
+    Op,
+    OptionalInput,
+    RequiredInput,
+    Rows,
+    Value,
+    VariadicInput,
+)
+from paddlish.jit.language import Kernel
 
-Rule = Callable[..., Tensor | Sequence[Tensor]]
-"""Takes the translation, the node, and a tensor or None for each input. Gives the outputs."""
-_R = TypeVar("_R", bound=Rule)
+_O = TypeVar("_O", bound=Op)
 
-RULES: dict[type[Op] | str, Rule] = {}
-"""By the op's class or, for an `IndexOp`, by the name of its kernel."""
+Rule: TypeAlias = Callable[["Translation", Node, _O], Tensor | Sequence[Tensor]]
+"""Gives the node's outputs. It reads an input's tensor by name, as `g[op.x]`."""
+_KernelRule = TypeVar("_KernelRule", bound=Callable[..., Tensor | Sequence[Tensor]])
+
+RULES: dict[type[Op] | Kernel, Rule[Any]] = {}
+"""By the op's class or, for an `IndexOp`, by its kernel."""
 
 
-def translates(*keys: type[Op] | str) -> Callable[[_R], _R]:
-    def register(rule: _R) -> _R:
-        RULES.update(dict.fromkeys(keys, rule))
+def translates(op_class: type[_O]) -> Callable[[Rule[_O]], Rule[_O]]:
+    def register(rule: Rule[_O]) -> Rule[_O]:
+        RULES[op_class] = rule
         return rule
 
     return register
 
 
-def rule_of(node: Node) -> Rule | None:
-    if own := node.op.onnx:
-        return lambda g, node, *inputs: own(g, *inputs)
+def translates_kernel(kernel: Kernel) -> Callable[[_KernelRule], _KernelRule]:
+    """Register the rule of an `IndexOp`. After the op, it takes the inputs that the kernel does."""
+
+    def register(rule: _KernelRule) -> _KernelRule:
+        RULES[kernel] = lambda g, node, op: rule(g, node, op, *g.input_tensors())
+        return rule
+
+    return register
+
+
+def rule_of(node: Node) -> Rule[Any] | None:
+    if node.op.onnx:
+        return lambda g, node, op: op.onnx(g, *g.input_tensors())
     return RULES.get(node.op.kernel if isinstance(node.op, ops.IndexOp) else type(node.op))
 
 
@@ -40,17 +62,35 @@ def unsupported(node: Node, reason: str = "") -> ConfigError:
 
 
 class Translation(GraphBuilder):
+    _current: Node
+    """The node that is being translated."""
+
     def __init__(self, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
         self.parameters = parameters
         self.tensors: dict[Value, Tensor] = {}
         self.heights: dict[Rows, Tensor] = {}
 
+    @overload
+    def __getitem__(self, spec: RequiredInput) -> Tensor: ...
+    @overload
+    def __getitem__(self, spec: OptionalInput) -> Tensor | None: ...
+    @overload
+    def __getitem__(self, spec: VariadicInput) -> list[Tensor]: ...
+    def __getitem__(self, spec: RequiredInput | OptionalInput | VariadicInput) -> object:
+        """The tensor of an input of the node that is being translated."""
+        x = self._current[spec]
+        return [self.tensors[each] for each in x] if isinstance(x, list) else x and self.tensors[x]
+
+    def input_tensors(self) -> list[Tensor | None]:
+        return [x and self.tensors[x] for x in self._current.inputs]
+
     def translate(self, node: Node) -> None:
         if (rule := rule_of(node)) is None:
             raise unsupported(node)
         self.prefix = node.owner.full_name if node.owner else ""
-        outputs = rule(self, node, *(x and self.tensors[x] for x in node.inputs))
+        self._current = node
+        outputs = rule(self, node, node.op)
         self.tensors |= zip(
             node.outputs, [outputs] if isinstance(outputs, str) else outputs, strict=False
         )

@@ -7,6 +7,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Rows, Value, apply
+from paddlish.kernels.cpu import ragged as kernels
 
 ABOVE_ZERO = sys.float_info.min
 """The smallest normal float: kernels flush anything smaller to 0."""
@@ -32,7 +33,7 @@ def _sample_ids(rows: Rows) -> Value | None:
     elif steps := rows.loop or rows.search:
         outer_rows, index = steps.samples, steps.sample_ids
     elif rows.height_source and isinstance(rows.height_source.op, ops.Batch):
-        return ragged.index_op("row_numbers", [], rows, 1)
+        return ragged.index_op(kernels.row_numbers, [], rows, 1)
     else:
         return None
     outer_ids = _sample_ids(outer_rows)

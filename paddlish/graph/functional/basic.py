@@ -90,7 +90,7 @@ def matmul(x: Value, w: Value, *, transposed: bool = False) -> Value:
         table = transpose(w) if transposed else w
         return apply(ops.EmbeddingBag(), [table, ids.rows.spans, ids, weights], x.rows, width)
     check_kind(x, Kind.DENSE, Kind.SPARSE, width=k if x.kind is Kind.DENSE else None)
-    return apply(ops.MatMul(transposed), [x, w, None], x.rows, width)
+    return apply(ops.MatMul(transposed), [x, w], x.rows, width)
 
 
 # Elementwise
@@ -148,7 +148,6 @@ def affine(x: Value, slope: float, intercept: float = 0.0) -> Value:
 
 
 @traceable
-@traceable
 def to_float(ids: Value) -> Value:
     """Cast ids to floating point."""
     return apply(ops.Cast(), [check_kind(ids, Kind.IDS)], ids.rows, ids.width)
@@ -159,7 +158,7 @@ def dropout(x: Value, rate: float) -> Value:
     """Zero a fraction `rate` of `x` in training, and scale by 1 - rate otherwise."""
     if not 0 <= rate < 1:
         raise ConfigError(f"needs a dropout rate of at least 0 and below 1, got {rate}")
-    return apply(ops.Dropout(rate), [check_dense(x), None, None], x.rows, x.width) if rate else x
+    return apply(ops.Dropout(rate), [check_dense(x)], x.rows, x.width) if rate else x
 
 
 # Along each row
@@ -201,7 +200,7 @@ def topk(x: Value, count: int = 1) -> tuple[Value, Value]:
 @traceable
 def cross_entropy(p: Value, label: Value) -> Value:
     """-ln p[label] for each row. `p` holds probabilities, not logits."""
-    return apply(ops.CrossEntropy(), [check_dense(p), class_label(label, p), None], p.rows, 1)
+    return apply(ops.CrossEntropy(), [check_dense(p), class_label(label, p)], p.rows, 1)
 
 
 def loss(cost: Value, scale: float = 1.0) -> Value:
@@ -214,14 +213,12 @@ def loss(cost: Value, scale: float = 1.0) -> Value:
 
 def segment_reduce(x: Value, spans: Value, pooling: ops.Pooling) -> Value:
     """The sum of the rows in each span, divided as `pooling` says."""
-    return apply(
-        ops.EmbeddingBag(pooling), [check_dense(x), spans, None, None], spans.rows, x.width
-    )
+    return apply(ops.EmbeddingBag(pooling), [check_dense(x), spans], spans.rows, x.width)
 
 
 def segment_max(x: Value, spans: Value) -> tuple[Value, Value]:
     """(maxima, argmax rows of `x`) for each span; 0 and -1 for an empty one."""
-    node = Node(ops.SegmentMax(), [check_dense(x), spans, None])
+    node = Node(ops.SegmentMax(), [check_dense(x), spans])
     return node.add_output(spans.rows, x.width), node.add_output(spans.rows, x.width, Kind.IDS)
 
 

@@ -46,7 +46,7 @@ UNIT_AXIS = unweighted_axis([[0]])
 
 def window_sum(x: Value, y_axis: ops.WindowAxis, x_axis: ops.WindowAxis, channels: int) -> Value:
     op = ops.WindowSum(y_axis, x_axis, channels)
-    return apply(op, [x, None, None], x.rows, op.width)
+    return apply(op, [x], x.rows, op.width)
 
 
 def max_pool2d(x: Value, y_axis: ops.WindowAxis, x_axis: ops.WindowAxis, channels: int) -> Value:

@@ -21,6 +21,7 @@ from paddlish.graph.ir import (
     apply,
     topological_sort,
 )
+from paddlish.kernels.cpu import ragged as kernels
 
 
 def loop_over(tokens: Rows, *, reverse: bool) -> Loop:
@@ -31,9 +32,8 @@ def loop_over(tokens: Rows, *, reverse: bool) -> Loop:
 def _build_loop(tokens: Rows, reverse: bool) -> Loop:
     outer = tokens.root.loop
     enclosing = [outer.steps, outer.step_ranges] if outer else [None, None]
-    node = Node(
-        ops.IndexOp("schedule", (int(reverse),)), [ragged.sequence_spans(tokens), *enclosing]
-    )
+    spans = ragged.sequence_spans(tokens)
+    node = Node(ops.IndexOp(kernels.pack_sequences, (int(reverse),)), [spans, *enclosing])
     rows = Rows()
     order, sample_ids, previous_rows, boot_index = (
         node.add_output(rows, 1, Kind.IDS) for _ in range(4)
@@ -47,7 +47,7 @@ def _build_loop(tokens: Rows, reverse: bool) -> Loop:
     rows.loop = Loop(
         rows,
         tokens,
-        node.input(0),
+        spans,
         reverse,
         order,
         position,
@@ -86,10 +86,12 @@ def previous_sequence(loop: Loop, boot: Value) -> Value:
     """Like `previous`, where each step of the source and each sample of `boot` is a sequence."""
     boot_spans = ragged.sequence_spans(boot.rows)
     spans = ragged.index_op(
-        "recalled_spans", [None, loop.previous, boot_spans, loop.sample_ids], loop.rows, 2
+        kernels.delayed_spans, [None, loop.previous, boot_spans, loop.sample_ids], loop.rows, 2
     )
     rows = ragged.child_rows(spans)
-    boot_index = ragged.index_op("selected_rows", [spans, boot_spans, loop.boot_index], rows, 1)
+    boot_index = ragged.index_op(
+        kernels.gather_span_rows, [spans, boot_spans, loop.boot_index], rows, 1
+    )
     return apply(ops.Delay(loop), [None, None, boot_index, boot], rows, boot.width, boot.kind)
 
 
@@ -101,19 +103,20 @@ def set_source(memory: Value, source: Value) -> None:
             f"but {source.node.owner} gives {source.kind.value} of size {source.width}"
         )
     if (spans := memory.rows.spans) is None:
-        memory.node.inputs[0] = ragged.align(source, memory.rows, "a memory and its layer")
+        memory.node[ops.Delay.source] = ragged.align(source, memory.rows, "a memory and its layer")
         return
     source_spans = ragged.sequence_spans(source.rows)
+    _, previous_samples, *boot = spans.node.inputs  # The arguments that `previous_sequence` gave.
     if source.rows is not memory.rows:
         if spans.node in topological_sort([source_spans.node]):
             raise ConfigError(
                 "remembers a sequence whose length is worked out from the memory's own"
             )
-        spans.node.inputs[0] = source_spans
+        spans.node.inputs = [source_spans, previous_samples, *boot]
     previous_rows = ragged.index_op(
-        "selected_rows", [spans, source_spans, spans.node.input(1)], memory.rows, 1
+        kernels.gather_span_rows, [spans, source_spans, previous_samples], memory.rows, 1
     )
-    memory.node.inputs[:2] = source, previous_rows
+    memory.node[ops.Delay.source], memory.node[ops.Delay.previous] = source, previous_rows
 
 
 def beam_search(samples: Rows, state: ops.BeamState) -> BeamSearch:
@@ -139,7 +142,7 @@ def finalize(
     extended = apply(
         ops.BeamStep(), [search.sample_ids, ids, probabilities], search.samples, 0, Kind.IDS
     )
-    search.sample_ids.node.inputs[0] = extended
+    search.sample_ids.node[ops.BeamState.step] = extended
     node = Node(result_op, [extended])
     results = node.add_output(
         ragged.child_rows(node.add_output(search.samples, 2, Kind.IDS)), 1, Kind.IDS

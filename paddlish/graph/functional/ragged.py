@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
 from paddlish.graph.ir import Coverage, Kind, Rows, Value, apply
+from paddlish.jit.language import Kernel
+from paddlish.kernels.cpu import ragged as kernels
 
 
 def index_op(
-    kernel: str,
+    kernel: Kernel,
     inputs: Sequence[Value | None],
     rows: Rows,
     width: int,
     *constants: int,
     error_message: str = "",
 ) -> Value:
-    """An index, or spans, computed by the kernel called `kernel`. See `ops.IndexOp`."""
+    """An index, or spans, computed by a kernel. See `ops.IndexOp`."""
     return apply(ops.IndexOp(kernel, constants, error_message), inputs, rows, width, Kind.IDS)
 
 
@@ -34,11 +36,11 @@ def inner_spans(rows: Rows) -> Value:
 def sample_spans(rows: Rows) -> Value:
     """For each sample, the span of all its rows."""
     if rows.parent is None:
-        return rows.cached("spans", lambda: index_op("unit_spans", [], rows, 2))
+        return rows.cached("spans", lambda: index_op(kernels.unit_spans, [], rows, 2))
     if rows.level == 1:
         return inner_spans(rows)
     inputs = [sample_spans(rows.parent), inner_spans(rows)]
-    return rows.cached("spans", lambda: index_op("join_spans", inputs, rows.root, 2))
+    return rows.cached("spans", lambda: index_op(kernels.flatten_spans, inputs, rows.root, 2))
 
 
 def sequence_spans(rows: Rows) -> Value:
@@ -49,14 +51,16 @@ def sequence_spans(rows: Rows) -> Value:
 
 def segment_ids(rows: Rows, spans: Value) -> Value:
     """For each of `rows`, the index of the span that holds it."""
-    index = rows.cached(("segment_ids", spans), lambda: index_op("span_owners", [spans], rows, 1))
+    index = rows.cached(
+        ("segment_ids", spans), lambda: index_op(kernels.spans_to_segment_ids, [spans], rows, 1)
+    )
     index.coverage = Coverage.MANY
     return index
 
 
 def span_ends(spans: Value, *, last: bool) -> Value:
     """The first or the last row of each span, and -1 for an empty one."""
-    return index_op("span_ends", [spans], spans.rows, 1, int(last))
+    return index_op(kernels.span_ends, [spans], spans.rows, 1, int(last))
 
 
 def context_index(rows: Rows, start: int, count: int, *, padded: bool = False) -> Value:
@@ -67,7 +71,9 @@ def context_index(rows: Rows, start: int, count: int, *, padded: bool = False) -
     constants = (start, int(padded))
     index = rows.cached(
         ("neighbours", count, *constants),
-        lambda: index_op("neighbour_rows", [sequence_spans(rows)], rows, count, *constants),
+        lambda: index_op(
+            kernels.context_window_rows, [sequence_spans(rows)], rows, count, *constants
+        ),
     )
     index.coverage = Coverage.SOME if padded else Coverage.MANY_OR_NONE
     return index
@@ -80,7 +86,7 @@ def gather(x: Value, index: Value) -> Value:
         entries = select_sequences(ids.rows, index)
         parts = gather(ids, entries), weights and gather(weights, entries)
         return apply(x.op, parts, index.rows, x.width, Kind.SPARSE)
-    y = apply(ops.Gather(), [x, index, None], index.rows, x.width * index.width, x.kind)
+    y = apply(ops.Gather(), [x, index], index.rows, x.width * index.width, x.kind)
     y.id_range = x.id_range
     return y
 
@@ -90,9 +96,9 @@ def select_sequences(rows: Rows, index: Value, spans: Value | None = None) -> Va
     source_spans = spans or inner_spans(rows)
 
     def make() -> Value:
-        new_spans = index_op("selected_spans", [source_spans, index], index.rows, 2)
+        new_spans = index_op(kernels.gather_spans, [source_spans, index], index.rows, 2)
         entries = index_op(
-            "selected_rows", [new_spans, source_spans, index], child_rows(new_spans), 1
+            kernels.gather_span_rows, [new_spans, source_spans, index], child_rows(new_spans), 1
         )
         entries.coverage = index.coverage
         return entries
@@ -111,8 +117,8 @@ def select_samples(x: Value, index: Value) -> Value:
 
 def split_rows(x: Value, width: int) -> Value:
     """Each row as a sequence of narrower ones."""
-    unit_spans = index_op("unit_spans", [], x.rows, 2)
-    spans = index_op("reshaped_spans", [unit_spans], x.rows, 2, x.width, width)
+    unit_spans = index_op(kernels.unit_spans, [], x.rows, 2)
+    spans = index_op(kernels.reshaped_spans, [unit_spans], x.rows, 2, x.width, width)
     return apply(ops.Reshape(), [x], child_rows(spans), width)
 
 
@@ -123,7 +129,7 @@ def sparse(ids: Value, weights: Value | None, width: int) -> Value:
 
 def sparse_parts(x: Value) -> tuple[Value, Value | None]:
     """The ids of sparse rows and their weights, if they have any. Both are a level below `x`."""
-    return x.node.input(0), x.node.inputs[1]
+    return x.node[ops.Sparse.ids], x.node[ops.Sparse.weights]
 
 
 def align(x: Value, rows: Rows, what: str = "its inputs") -> Value:
@@ -143,7 +149,7 @@ def align(x: Value, rows: Rows, what: str = "its inputs") -> Value:
     check = rows.cached(
         ("same", x.rows),
         lambda: index_op(
-            "compare_spans",
+            kernels.assert_equal_spans,
             [sample_spans(rows), sample_spans(x.rows)],
             rows.root,
             0,
@@ -151,7 +157,7 @@ def align(x: Value, rows: Rows, what: str = "its inputs") -> Value:
         ),
     )
     if x.kind is Kind.SPARSE:
-        return gather(x, align(index_op("row_numbers", [], x.rows, 1), rows, what))
+        return gather(x, align(index_op(kernels.row_numbers, [], x.rows, 1), rows, what))
     y = apply(ops.Reshape(), [x, check], rows, x.width, x.kind)
     y.id_range = x.id_range
     return y

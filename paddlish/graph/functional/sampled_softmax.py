@@ -13,6 +13,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Node, Value, apply
 from paddlish.graph.model import Parameter
+from paddlish.kernels.cpu import sampled_softmax as kernels
 
 
 def sampled_logits(
@@ -29,10 +30,10 @@ def sampled_logits(
 
 def tree_path(label: Value, classes: int) -> tuple[Value, Value]:
     """The inner nodes above each label in a complete binary tree, and 1 where it turns right."""
-    spans = ragged.index_op("sampled_softmax.path_spans", [label], label.rows, 2, classes)
+    spans = ragged.index_op(kernels.tree_path_spans, [label], label.rows, 2, classes)
     rows = ragged.child_rows(spans)
     nodes, turns = (
-        ragged.index_op("sampled_softmax.path_steps", [spans, label], rows, 1, classes, which)
+        ragged.index_op(kernels.tree_path_nodes, [spans, label], rows, 1, classes, which)
         for which in (0, 1)
     )
     nodes.id_range = classes - 1
@@ -49,9 +50,9 @@ def negative_sample(
     """Each row's true classes and `num_negatives` random ones, and 1 for each that is true."""
     inputs = [true_spans, true_ids]
     spans = ragged.index_op(
-        "sampled_softmax.noise_spans", inputs, true_spans.rows, 2, num_negatives
+        kernels.negative_sample_spans, inputs, true_spans.rows, 2, num_negatives
     )
-    node = Node(ops.NegativeSample(classes, probabilities), [spans, *inputs, None])
+    node = Node(ops.NegativeSample(classes, probabilities), [spans, *inputs])
     ids = node.add_output(ragged.child_rows(spans), 1, Kind.IDS)
     ids.id_range = classes
     return ids, node.add_output(ids.rows, 1)

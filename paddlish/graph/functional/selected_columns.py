@@ -11,6 +11,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import asserts, ragged
 from paddlish.graph.ir import Kind, Node, Value, apply
+from paddlish.kernels.cpu import selected_columns as kernels
 
 
 def selected(ids: Value, values: Value, width: int, *, shows_columns: bool) -> Value:
@@ -25,17 +26,17 @@ def selected(ids: Value, values: Value, width: int, *, shows_columns: bool) -> V
 
 
 def _entries(x: Value) -> Value | None:
-    return x.node.input(1) if isinstance(x.op, ops.SelectedColumns) else None
+    return x.node[x.op.weights] if isinstance(x.op, ops.SelectedColumns) else None
 
 
 def stored_values(x: Value) -> Value:
     """A value with the elements of `x`, even if the batch decides how wide `x` is."""
-    return x.node.input(0) if isinstance(x.op, ops.Transpose) else _entries(x) or x
+    return x.node[x.op.x] if isinstance(x.op, ops.Transpose) else _entries(x) or x
 
 
 def _widths(entries: Value) -> Value:
     spans = ragged.inner_spans(entries.rows)
-    return fn.to_float(ragged.index_op("selected_columns.span_lengths", [spans], spans.rows, 1))
+    return fn.to_float(ragged.index_op(kernels.span_lengths, [spans], spans.rows, 1))
 
 
 def _position(label: Value, x: Value, entries: Value) -> Value:
@@ -88,14 +89,13 @@ def topk_error(x: Value, label: Value, top_k: int) -> Value:
 
 def topk(x: Value, count: int = 1) -> tuple[Value, Value]:
     """(indices, values) of each row's `count` largest elements, largest first."""
-    if not isinstance(x.op, ops.SelectedColumns):
+    if not isinstance(x.op, ops.SelectedColumns) or not (entries := _entries(x)):
         return fn.topk(x, count)
-    columns, entries = x.node.input(0), x.node.input(1)
     message = f"needs at least {count} selected column(s) in each row"
     enough = asserts.assert_in_range(_widths(entries), message, count)
     node = Node(ops.SegmentTopK(), [entries, ragged.inner_spans(entries.rows), enough])
     ids, best = node.add_output(x.rows, count, Kind.IDS), node.add_output(x.rows, count)
     if x.op.shows_columns:
-        ids = ragged.gather(columns, _rows_of(entries, ids))
+        ids = ragged.gather(x.node[x.op.ids], _rows_of(entries, ids))
     ids.id_range = x.width
     return ids, best

@@ -3,6 +3,7 @@
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Value, apply
+from paddlish.kernels.cpu import ragged as kernels
 
 LONG_COPY = 128
 """The length of a contiguous copy beside which a loop's overhead no longer counts."""
@@ -44,5 +45,5 @@ def pad(x: Value, shape: tuple[int, int, int], ranges: tuple[range, range, range
 def concat_sequences(a: Value, b: Value) -> Value:
     """For each sample, the rows of `a` and then those of `b`, as one flat sequence."""
     spans = [ragged.sequence_spans(x.rows) for x in (a, b)]
-    both = ragged.index_op("summed_spans", spans, spans[0].rows, 2)
+    both = ragged.index_op(kernels.concat_spans, spans, spans[0].rows, 2)
     return apply(ops.SequenceConcat(), [a, b, *spans, both], ragged.child_rows(both), a.width)

@@ -1,6 +1,6 @@
 """The ops of the IR, a module for each family. `engine.ops` lowers them in modules named alike.
 
-An op's docstring reads "inputs -> outputs", and brackets mark the optional inputs.
+An op's docstring says what its outputs are.
 """
 
 from paddlish.graph.ops.asserts import AssertInRange

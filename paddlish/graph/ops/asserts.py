@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class AssertInRange(Op):
-    """x, [the sample of each row] -> no columns. Rejects a number outside [low, high].
+    """No columns. Rejects a number outside [low, high].
 
     A NaN passes, so that a run that has diverged is reported as such.
     """
+
+    x = RequiredInput()
+    sample_ids = OptionalInput()
 
     low: float
     high: float

@@ -5,29 +5,44 @@ A row of width k * n is read as a k by n matrix. The first three ops are one ano
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 
 
 @dataclass(frozen=True)
 class BatchedMatVec(Op):
-    """x[n], matrix[k * n] -> matrix @ x."""
+    """matrix @ x, for an x of width n."""
+
+    x = RequiredInput()
+    matrix = RequiredInput()
 
 
 @dataclass(frozen=True)
 class BatchedVecMat(Op):
-    """weights[k], matrix[k * n] -> weights @ matrix."""
+    """weights @ matrix, for k weights."""
+
+    weights = RequiredInput()
+    matrix = RequiredInput()
 
 
 @dataclass(frozen=True)
 class BatchedOuter(Op):
-    """weights[k], x[n] -> their k by n outer product."""
+    """The outer product of k weights and an x of width n."""
+
+    weights = RequiredInput()
+    x = RequiredInput()
 
 
 @dataclass(frozen=True)
 class CosineSimilarity(Op):
-    """x[n], matrix[k * n] -> the cosine of x with each row; the L2 norms of those rows and of x."""
+    """The cosine of x with each row of the matrix; the L2 norms of those rows and of x."""
+
+    x = RequiredInput()
+    matrix = RequiredInput()
 
 
 @dataclass(frozen=True)
 class CircularConvolution(Op):
-    """a[n], b[m] -> for each i, the sum over j of b[j] * a[(i + j - m // 2) mod n]."""
+    """For each i, the sum over j of b[j] * a[(i + j - len(b) // 2) mod len(a)]."""
+
+    a = RequiredInput()
+    b = RequiredInput()

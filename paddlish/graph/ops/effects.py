@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput, VariadicInput
 
 
 @dataclass(frozen=True)
 class Loss(Op):
-    """cost -> cost. Training minimises `scale` times its sum; no other gradient flows through."""
+    """x, a cost. Training minimises `scale` times its sum; no other gradient flows through."""
+
+    x = RequiredInput()
 
     scale: float = 1.0
     differentiable = False
@@ -18,7 +20,9 @@ class Loss(Op):
 
 @dataclass(frozen=True, eq=False)
 class Accumulate(Op):
-    """x. Adds the sum of each column, or of all of them if `merged`, to the accumulator `key`."""
+    """Adds the sum of each column, or of all of them if `merged`, to the accumulator `key`."""
+
+    x = RequiredInput()
 
     key: object
     merged: bool = False
@@ -28,7 +32,9 @@ class Accumulate(Op):
 
 @dataclass(frozen=True, eq=False)
 class HostCallback(Op):
-    """*values. Calls Python with their arrays, and adds any result to the accumulator `key`."""
+    """Calls Python with the values' arrays, and adds any result to the accumulator `key`."""
+
+    values = VariadicInput()
 
     function: Callable[..., Any]
     key: object = None
@@ -47,6 +53,8 @@ class HostCallback(Op):
 
 @dataclass(frozen=True)
 class Output(Op):
-    """*values. Leaves them readable after the batch."""
+    """Leaves the values readable after the batch."""
+
+    values = VariadicInput()
 
     differentiable = False

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 from paddlish.kernels.formulas import Add, BinaryFormula, Multiply, UnaryFormula
 
 
 @dataclass(frozen=True)
 class Unary(Op):
-    """x -> formula(x)."""
+    """formula(x)."""
+
+    x = RequiredInput()
 
     formula: UnaryFormula
     is_per_sample = True
@@ -16,10 +18,13 @@ class Unary(Op):
 
 @dataclass(frozen=True)
 class Binary(Op):
-    """a, b -> formula(a, b).
+    """formula(a, b).
 
     An operand with one column, or with one fixed row, is broadcast.
     """
+
+    a = RequiredInput()
+    b = RequiredInput()
 
     formula: BinaryFormula
     is_per_sample = True
@@ -30,24 +35,32 @@ ADD, MULTIPLY = Binary(Add()), Binary(Multiply())
 
 @dataclass(frozen=True)
 class Cast(Op):
-    """ids -> the same numbers in floating point."""
+    """The same numbers in floating point."""
+
+    ids = RequiredInput()
 
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class RowSum(Op):
-    """x -> the sum of each row."""
+    """The sum of each row."""
+
+    x = RequiredInput()
 
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class Dropout(Op):
-    """x, [row keys], [column keys] -> x with a fraction `rate` of it zeroed in training.
+    """x with a fraction `rate` of it zeroed in training.
 
     Rows, or columns, with equal keys get the same mask.
     """
+
+    x = RequiredInput()
+    row_keys = OptionalInput()
+    column_keys = OptionalInput()
 
     rate: float
     upscale: bool = False

@@ -2,25 +2,34 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class ToDense(Op):
-    """spans, ids, [weights] -> dense rows. Repeated ids add up, and negative ones are skipped."""
+    """Dense rows. Repeated ids add up, and negative ones are skipped."""
+
+    spans = RequiredInput()
+    ids = RequiredInput()
+    weights = OptionalInput()
 
     differentiable = False
 
 
 @dataclass(frozen=True)
 class Equal(Op):
-    """ids -> 1 where they equal `value`, and else 0."""
+    """1 where the ids equal `value`, and else 0."""
+
+    ids = RequiredInput()
 
     value: int
 
 
 @dataclass(frozen=True)
 class Multinomial(Op):
-    """x, [row keys] -> the first column at which the row's running sum exceeds a uniform draw."""
+    """The first column at which the row's running sum exceeds a uniform draw."""
+
+    x = RequiredInput()
+    row_keys = OptionalInput()
 
     differentiable = False

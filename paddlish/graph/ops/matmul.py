@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class MatMul(Op):
-    """x, w, [base] -> base + x @ w. A base of one fixed row is broadcast, as a bias is."""
+    """base + x @ w. A base of one fixed row is broadcast, as a bias is."""
+
+    x = RequiredInput()
+    w = RequiredInput()
+    base = OptionalInput()
 
     transposed: bool = False
     """Whether to use the transpose of w."""

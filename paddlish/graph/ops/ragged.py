@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput, VariadicInput
+from paddlish.jit.language import Kernel
 
 
 @dataclass(frozen=True)
 class IndexOp(Op):
-    """Computes indices or spans with the function called `kernel` in `kernels.cpu.ragged`.
+    """Computes indices or spans with a kernel, such as those of `kernels.cpu.ragged`.
 
-    A name of the form `module.kernel` is found in that module of `kernels.cpu`.
-
-    The kernel takes the outputs, the inputs and `constants`. To reject a batch it returns the index
-    of the sample at fault plus one, and `error_message` is shown.
+    The kernel takes the outputs, `arguments` and `constants`. To reject a batch it returns the
+    index of the sample at fault plus one, and `error_message` is shown.
     """
 
-    kernel: str
+    arguments = VariadicInput()
+
+    kernel: Kernel
     constants: tuple[int, ...] = ()
     error_message: str = ""
     differentiable = False
@@ -24,7 +25,9 @@ class IndexOp(Op):
 
 @dataclass(frozen=True)
 class Unique(Op):
-    """*ids -> the unique ids, then the inverse indices of each input. -1 counts as an id."""
+    """The unique ids, then the inverse indices of each input. -1 counts as an id."""
+
+    ids = VariadicInput()
 
     limit: int
     hash_ordered: bool = False
@@ -34,4 +37,7 @@ class Unique(Op):
 
 @dataclass(frozen=True)
 class Sparse(Op):
-    """ids, [weights] -> sparse rows. Graph builders unpack it again, so it never runs."""
+    """Sparse rows. Graph builders unpack it again, so it never runs."""
+
+    ids = RequiredInput()
+    weights = OptionalInput()

@@ -5,22 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class SampledDot(Op):
-    """table, spans, ids, x -> for each t in the span of row i, table[ids[t]] . x[i].
+    """For each t in the span of row i, x[index[t]] . queries[i].
 
     This sampled dense-dense product (SDDMM) is the adjoint of `EmbeddingBag`.
     """
 
-    scatter_inputs = (0,)
+    x = RequiredInput(scatter_gradient=True)
+    spans = RequiredInput()
+    index = RequiredInput()
+    queries = RequiredInput()
 
 
 @dataclass(frozen=True, eq=False)
 class NegativeSample(Op):
-    """spans, true spans, true ids, [row keys] -> true ids and then random ones; 1 for the true."""
+    """True ids and then random ones; 1 for the true."""
+
+    spans = RequiredInput()
+    true_spans = RequiredInput()
+    true_ids = RequiredInput()
+    row_keys = OptionalInput()
 
     classes: int
     probabilities: NDArray[np.float64] | None

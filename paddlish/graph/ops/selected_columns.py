@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 from paddlish.graph.ops.ragged import Sparse
 
 
 @dataclass(frozen=True)
 class SelectedColumns(Sparse):
-    """ids, values -> sparse rows that can be read packed."""
+    """Sparse rows that can be read packed. Their weights are the computed values."""
 
     shows_columns: bool
     """Whether predictions give column indices in the full row, and not in the packed one."""
@@ -16,7 +16,11 @@ class SelectedColumns(Sparse):
 
 @dataclass(frozen=True)
 class SegmentTopKError(Op):
-    """values, spans, label -> `TopKError`, with each span as a row."""
+    """`TopKError`, with each span as a row."""
+
+    values = RequiredInput()
+    spans = RequiredInput()
+    label = RequiredInput()
 
     top_k: int
     differentiable = False
@@ -24,11 +28,18 @@ class SegmentTopKError(Op):
 
 @dataclass(frozen=True)
 class SegmentTopK(Op):
-    """values, spans, check -> `TopK`, with each span as a row."""
+    """`TopK`, with each span as a row."""
+
+    values = RequiredInput()
+    spans = RequiredInput()
+    check = RequiredInput()
 
     differentiable = False
 
 
 @dataclass(frozen=True)
 class SegmentRows(Op):
-    """spans, positions -> the rows at those positions in each span. -1 stays -1."""
+    """The rows at those positions in each span. -1 stays -1."""
+
+    spans = RequiredInput()
+    positions = RequiredInput()

@@ -2,27 +2,33 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class Softmax(Op):
-    """x -> the softmax of each row."""
+    """The softmax of each row."""
+
+    x = RequiredInput()
 
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class SegmentSoftmax(Op):
-    """x, spans -> the softmax of a single column over each span."""
+    """The softmax of a single column over each span."""
 
-    scatter_inputs = (0,)
+    x = RequiredInput(scatter_gradient=True)
+    spans = RequiredInput()
+
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class ClipNorm(Op):
-    """x -> each row, scaled down to an L2 norm of `limit` if its norm is larger."""
+    """Each row, scaled down to an L2 norm of `limit` if its norm is larger."""
+
+    x = RequiredInput()
 
     limit: float
     is_per_sample = True
@@ -30,12 +36,19 @@ class ClipNorm(Op):
 
 @dataclass(frozen=True)
 class CrossEntropy(Op):
-    """p, label, [logits] -> -ln p[label]. Given the logits of p, the gradient goes to them."""
+    """-ln p[label]. Given the logits of p, the gradient goes to them."""
+
+    p = RequiredInput()
+    label = RequiredInput()
+    logits = OptionalInput()
 
 
 @dataclass(frozen=True)
 class TopKError(Op):
-    """x, label -> 1 where the label's column is not among the `top_k` largest, and else 0."""
+    """1 where the label's column is not among the `top_k` largest, and else 0."""
+
+    x = RequiredInput()
+    label = RequiredInput()
 
     top_k: int
     differentiable = False
@@ -43,7 +56,9 @@ class TopKError(Op):
 
 @dataclass(frozen=True)
 class TopK(Op):
-    """x -> the indices of each row's largest values, largest first, and those values."""
+    """The indices of each row's largest values, largest first, and those values."""
+
+    x = RequiredInput()
 
     differentiable = False
     is_per_sample = True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 from paddlish.graph.model import Parameter
 from paddlish.graph.slots import Slot
 
@@ -19,7 +19,9 @@ class Batch(Op):
 
 @dataclass(frozen=True, eq=False)
 class Input(Op):
-    """batch -> the slot's spans, outermost first; its values; then the weights, if it has any."""
+    """The slot's spans, outermost first; its values; then the weights, if it has any."""
+
+    batch = RequiredInput()
 
     slot: Slot
     is_index_op = True
@@ -32,7 +34,9 @@ class Weight(Op):
 
 @dataclass(frozen=True)
 class TableRows(Op):
-    """ids -> those rows of an embedding table that is updated row by row. The ids are unique."""
+    """Those rows of an embedding table that is updated row by row. The ids are unique."""
+
+    ids = RequiredInput()
 
     parameter: Parameter
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 
 
 class LoopDim(NamedTuple):
@@ -17,10 +17,12 @@ class LoopDim(NamedTuple):
 
 @dataclass(frozen=True)
 class StridedCopy(Op):
-    """x -> `length` contiguous columns for each iteration of three nested loops, and else zeros.
+    """`length` contiguous columns for each iteration of three nested loops, and else zeros.
 
     No column of y is written twice.
     """
+
+    x = RequiredInput()
 
     loops: tuple[LoopDim, LoopDim, LoopDim]
     length: int
@@ -51,4 +53,10 @@ class StridedCopy(Op):
 
 @dataclass(frozen=True)
 class SequenceConcat(Op):
-    """a, b, the spans of a, of b and of both -> each span of a, and then that of b."""
+    """Each span of a, and then that of b."""
+
+    a = RequiredInput()
+    b = RequiredInput()
+    a_spans = RequiredInput()
+    b_spans = RequiredInput()
+    spans = RequiredInput()

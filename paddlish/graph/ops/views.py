@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput, VariadicInput
 
 
 @dataclass(frozen=True)
 class Detach(Op):
-    """x -> x, with no gradient."""
+    """x, with no gradient."""
+
+    x = RequiredInput()
 
     differentiable = False
     is_per_sample = True
@@ -15,16 +17,20 @@ class Detach(Op):
 
 @dataclass(frozen=True)
 class Slice(Op):
-    """x -> its columns from `start`."""
+    """The columns of x from `start`."""
+
+    x = RequiredInput(scatter_gradient=True)
 
     start: int
-    scatter_inputs = (0,)
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class Reshape(Op):
-    """x, *checks -> the same elements from `offset` on, in the output's rows and width."""
+    """The elements of x from `offset` on, in the output's rows and width."""
+
+    x = RequiredInput()
+    checks = VariadicInput()
 
     offset: int = 0
     is_index_op = True
@@ -33,11 +39,16 @@ class Reshape(Op):
 
 @dataclass(frozen=True)
 class Concat(Op):
-    """*parts -> their concatenation along the columns."""
+    """The concatenation of the parts along the columns."""
+
+    parts = VariadicInput()
 
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class Transpose(Op):
-    """x, *checks -> its transpose."""
+    """The transpose of x."""
+
+    x = RequiredInput()
+    checks = VariadicInput()

@@ -14,6 +14,6 @@ def assert_in_range(x: Array, low: float, high: float, samples: Array) -> int:
 
 
 @kernel
-def has_height(reference: Array, x: Array) -> int:
+def assert_height(reference: Array, x: Array) -> int:
     """Checks that x has as many rows as `reference`, or none at all."""
     return 0 if len(x) == len(reference) or len(x) == 0 else 1

@@ -1,4 +1,4 @@
-"""Offset and index arithmetic for ragged batches. `IndexOp` names most of these kernels.
+"""Offset and index arithmetic for ragged batches. An `IndexOp` runs most of these kernels.
 
 A span is a row of [start, stop). An index is a column of row numbers, with -1 for none. Outputs
 come first among the arguments.
@@ -46,7 +46,7 @@ def unit_spans(spans: Array) -> None:
 
 
 @kernel
-def join_spans(spans: Array, outer: Array, inner: Array) -> None:
+def flatten_spans(spans: Array, outer: Array, inner: Array) -> None:
     """The rows under each outer span, which is a span of inner ones."""
     for i in range(len(spans)):
         first, stop = outer[i, 0], outer[i, 1]
@@ -54,7 +54,7 @@ def join_spans(spans: Array, outer: Array, inner: Array) -> None:
 
 
 @kernel
-def compare_spans(unused: Array, a: Array, b: Array) -> int:
+def assert_equal_spans(unused: Array, a: Array, b: Array) -> int:
     """Returns the number, plus one, of the first span at which a and b differ."""
     for i in range(len(a)):
         if a[i, 1] != b[i, 1]:
@@ -63,7 +63,7 @@ def compare_spans(unused: Array, a: Array, b: Array) -> int:
 
 
 @kernel
-def span_owners(index: Array, spans: Array) -> None:
+def spans_to_segment_ids(index: Array, spans: Array) -> None:
     """The segment ids: for each row, the number of its span."""
     for i in range(len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
@@ -71,7 +71,7 @@ def span_owners(index: Array, spans: Array) -> None:
 
 
 @kernel
-def span_positions(positions: Array, spans: Array) -> None:
+def segment_positions(positions: Array, spans: Array) -> None:
     for i in range(len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
             positions[t, 0] = t - spans[i, 0]
@@ -85,7 +85,7 @@ def span_ends(index: Array, spans: Array, last: int) -> None:
 
 
 @kernel
-def neighbour_rows(part: Part, index: Array, spans: Array, start: int, padded: int) -> None:
+def context_window_rows(part: Part, index: Array, spans: Array, start: int, padded: int) -> None:
     """index[t, k] = row t + start + k if that is in the span of t, and else -1.
 
     With `padded`, it indexes the padding rows instead, and is -1 inside the span.
@@ -103,7 +103,7 @@ def neighbour_rows(part: Part, index: Array, spans: Array, start: int, padded: i
 
 
 @kernel
-def selected_spans(selected: Array, spans: Array, index: Array) -> int:
+def gather_spans(selected: Array, spans: Array, index: Array) -> int:
     """Contiguous spans with the lengths of those that `index` selects."""
     for i in range(len(index)):
         if append_span(selected, i, span_length(spans, index[i, 0])):
@@ -112,14 +112,14 @@ def selected_spans(selected: Array, spans: Array, index: Array) -> int:
 
 
 @kernel
-def selected_rows(rows: Array, selected: Array, spans: Array, index: Array) -> None:
+def gather_span_rows(rows: Array, selected: Array, spans: Array, index: Array) -> None:
     for i in range(len(index)):
         for t in range(selected[i, 0], selected[i, 1]):
             rows[t, 0] = spans[index[i, 0], 0] + t - selected[i, 0] if index[i, 0] >= 0 else -1
 
 
 @kernel
-def recalled_spans(
+def delayed_spans(
     spans: Array, source: Array, previous: Array, boot: Array, segment_ids: Array
 ) -> int:
     """The spans of a memory that is a sequence. With no `source`, they have its boot's lengths."""
@@ -151,7 +151,7 @@ def strided_rows(index: Array, windows: Array, spans: Array, stride: int, last: 
 
 
 @kernel
-def summed_spans(both: Array, a: Array, b: Array) -> int:
+def concat_spans(both: Array, a: Array, b: Array) -> int:
     for i in range(len(both)):
         if append_span(both, i, span_length(a, i) + span_length(b, i)):
             return i + 1
@@ -176,7 +176,7 @@ def offsets_in_spans(offsets: Array, rows: Array, spans: Array) -> None:
 
 
 @kernel
-def schedule(
+def pack_sequences(
     order: Array,
     segment_ids: Array,
     previous: Array,

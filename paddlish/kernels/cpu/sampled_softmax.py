@@ -18,7 +18,7 @@ def sampled_dot(part: Part, y: Array, table: Array, spans: Array, ids: Array, x:
 
 
 @kernel
-def path_spans(spans: Array, label: Array, classes: int) -> int:
+def tree_path_spans(spans: Array, label: Array, classes: int) -> int:
     """A span for each label's path in the tree. As in a heap, its leaf is label + classes."""
     for i in range(len(spans)):
         code, depth = label[i, 0] + classes if label[i, 0] >= 0 else 1, 0
@@ -30,7 +30,7 @@ def path_spans(spans: Array, label: Array, classes: int) -> int:
 
 
 @kernel
-def path_steps(steps: Array, spans: Array, label: Array, classes: int, sides: int) -> None:
+def tree_path_nodes(steps: Array, spans: Array, label: Array, classes: int, sides: int) -> None:
     """From the leaf up: each parent's row in the table or, with `sides`, the child's side."""
     for i in range(len(spans)):
         code = label[i, 0] + classes
@@ -40,7 +40,7 @@ def path_steps(steps: Array, spans: Array, label: Array, classes: int, sides: in
 
 
 @kernel
-def noise_spans(spans: Array, true_spans: Array, true_ids: Array, draws: int) -> int:
+def negative_sample_spans(spans: Array, true_spans: Array, true_ids: Array, draws: int) -> int:
     """A span for each row's true ids and `draws` negative samples."""
     for i in range(len(spans)):
         count = draws

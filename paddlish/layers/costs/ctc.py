@@ -33,7 +33,7 @@ def _ctc_classes(layer: LayerBuilder, size: int | None) -> int:
 def _ctc(p: Value, label: Value, blank: int, norm_by_times: bool) -> Value:
     limit = p.width - (blank == p.width - 1)
     fn.check_ids_below(label, limit, "the number of classes other than the blank", role="its label")
-    logits = fn.detach(p.node.input(0)) if isinstance(p.op, ops.Softmax) else None
+    logits = fn.detach(p.node[p.op.x]) if isinstance(p.op, ops.Softmax) else None
     inputs = [p, ragged.sequence_spans(p.rows), label, label_spans(label), logits]
     return apply(ops.CtcCost(blank, bool(norm_by_times)), inputs, p.rows.root, 1)
 

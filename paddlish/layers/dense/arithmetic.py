@@ -10,6 +10,7 @@ from paddlish.graph import ops
 from paddlish.graph.functional import asserts, bmm, ragged
 from paddlish.graph.ir import Rows, Value, apply
 from paddlish.kernels import formulas
+from paddlish.kernels.cpu import asserts as kernels
 from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
@@ -242,10 +243,10 @@ def trans_layer(
 
     def compute(x: Value) -> Value:
         if isinstance(x.op, ops.Transpose):
-            return x.node.input(0)
+            return x.node[x.op.x]
         message = f"has size {x.width}, so later layers need a batch of exactly {x.width} rows"
         square = ragged.index_op(
-            "asserts.has_height", [x], Rows(count=x.width), 0, error_message=message
+            kernels.assert_height, [x], Rows(count=x.width), 0, error_message=message
         )
         return apply(ops.Transpose(), [x, square], x.rows, x.width)
 

@@ -10,6 +10,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import Rows, Value, apply
+from paddlish.kernels.cpu import ragged as kernels
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
@@ -107,6 +108,6 @@ def _row_mask_indices(
     indices = (
         ragged.segment_ids(tokens, spans)
         if across_steps
-        else ragged.index_op("span_positions", [spans], tokens, 1)
+        else ragged.index_op(kernels.segment_positions, [spans], tokens, 1)
     )
     return loops.to_time_major(loop, indices) if loop else indices

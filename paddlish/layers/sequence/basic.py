@@ -9,6 +9,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged, strided_copy
 from paddlish.graph.ir import Rows, Value, apply
+from paddlish.kernels.cpu import ragged as kernels
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, BiasAttr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
@@ -83,7 +84,7 @@ def pooling_layer(
             return fn.segment_reduce(x, spans, pooling.strategy)  # type: ignore[arg-type]
         y, argmax = fn.segment_max(x, spans)
         return (
-            fn.to_float(ragged.index_op("offsets_in_spans", [argmax, spans], y.rows, y.width))
+            fn.to_float(ragged.index_op(kernels.offsets_in_spans, [argmax, spans], y.rows, y.width))
             if gives_index
             else y
         )
@@ -141,11 +142,16 @@ def _first_or_last(
             return ragged.gather(x, ragged.span_ends(spans, last=last))
         if x.rows.level > 1:
             raise ConfigError("takes a stride only on a flat sequence, but its input is nested")
-        windows = ragged.index_op("strided_spans", [spans], spans.rows, 2, stride)
+        windows = ragged.index_op(kernels.strided_spans, [spans], spans.rows, 2, stride)
         return ragged.gather(
             x,
             ragged.index_op(
-                "strided_rows", [windows, spans], ragged.child_rows(windows), 1, stride, int(last)
+                kernels.strided_rows,
+                [windows, spans],
+                ragged.child_rows(windows),
+                1,
+                stride,
+                int(last),
             ),
         )
 
@@ -222,7 +228,7 @@ def seq_reshape_layer(
         spans = ragged.sequence_spans(fn.check_dense(x).rows)
         message = f"cannot cut this sequence, with rows of {x.width}, into rows of {size}"
         new = ragged.index_op(
-            "reshaped_spans", [spans], spans.rows, 2, x.width, size, error_message=message
+            kernels.reshaped_spans, [spans], spans.rows, 2, x.width, size, error_message=message
         )
         return apply(ops.Reshape(), [x], ragged.child_rows(new), size)
 

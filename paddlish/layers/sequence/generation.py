@@ -16,6 +16,7 @@ from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import BeamSearch, Kind, Value
 from paddlish.graph.model import MetricSpec
 from paddlish.graph.settings import DataSource
+from paddlish.kernels.cpu import ragged as kernels
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import check_layer
@@ -261,7 +262,7 @@ def seqtext_printer_evaluator(
     def expand(name: str, x: Value, sample_ids: Value | None = None) -> MetricSpec:
         printer.prepare(Path(builder.path).parent, [builder.train_data, builder.test_data])
         samples, scores = fn.check_kind(x, Kind.IDS).rows.root, x.extras.get("scores")
-        numbers = ragged.index_op("row_numbers", [], samples, 1)
+        numbers = ragged.index_op(kernels.row_numbers, [], samples, 1)
         if sample_ids:
             numbers = ragged.align(
                 fn.check_kind(sample_ids, Kind.IDS, role="its id_input"),

@@ -9,6 +9,7 @@ import numpy as np
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
 from paddlish.graph.ir import BeamSearch, Kind, Loop, Rows, Value
 from paddlish.layers.core import arguments
@@ -144,7 +145,7 @@ class StepScope:
                     source, memory.size, "the memory's size", role="the layer that it remembers"
                 )
             loops.set_source(delayed, source)
-            return delayed.node.input(0)
+            return delayed.node[ops.Delay.source]
 
         link = LayerBuilder("memory", memory.name, memory, self.source_of(memory))
         link.output.place = memory.place

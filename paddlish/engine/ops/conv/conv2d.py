@@ -74,7 +74,7 @@ def _convolve(
 
 
 def _forward(emit: Emitter, node: Node, op: ops.Conv2d, y: View) -> None:
-    x, w, bias = node.input(0), node.input(1), node.inputs[2]
+    x, w, bias = node[op.x], node[op.w], node[op.bias]
     _convolve(emit, op, y, False, flat(emit, emit.all_rows(x), x.rows), w, bias)
 
 
@@ -114,7 +114,7 @@ def conv2d_forward(emit: Emitter, node: Node, op: ops.Conv2d) -> None:
 
 @backward(ops.Conv2d)
 def conv2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2d) -> None:
-    x, w, y = node.input(0), node.input(1), node.outputs[0]
+    x, w, y = node[op.x], node[op.w], node.outputs[0]
     if grads.requires_grad(x):
         adjoint = replace(op, transposed=not op.transposed)
         _convolve(
@@ -126,7 +126,7 @@ def conv2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2d)
             method = _winograd_gradient if op.use_winograd else _direct_gradient
             grads.accumulate(w, method(emit, op, w, image, dy))
     with emit.after_loops():
-        bias_gradient(emit, grads, node, op.output_shape[1])
+        bias_gradient(emit, grads, node[op.bias], y, op.output_shape[1])
 
 
 @forward(ops.Conv2dMaxPool)
@@ -141,7 +141,7 @@ def conv2d_max_pool_forward(emit: Emitter, node: Node, op: ops.Conv2dMaxPool) ->
 def conv2d_max_pool_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2dMaxPool
 ) -> None:
-    x, w, y = node.input(0), node.input(1), node.outputs[0]
+    x, w, y = node[op.x], node[op.w], node.outputs[0]
     y_axis, x_axis, channels = op.convolution.y_axis, op.convolution.x_axis, op.convolution.channels
     line_size = x_axis.input_size * channels
     filter_size = prod(op.convolution.filter_shape)
@@ -194,4 +194,4 @@ def conv2d_max_pool_backward(
             sums = _sum_partials(emit, partials).reshaped(dw.window, dw.width)
             emit.call(pool2d.transpose_each, dw, sums, op.convolution.taps)
             grads.accumulate(w, dw)
-        bias_gradient(emit, grads, node, len(op.pool.y_axis))
+        bias_gradient(emit, grads, node[op.bias], y, len(op.pool.y_axis))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.engine.autodiff import Gradients
-from paddlish.engine.emitter import Emitter
+from paddlish.engine.emitter import Emitter, SavedKey
 from paddlish.engine.ops.conv.conv2d import ONE_ROW, filter_rows
 from paddlish.engine.ops.matmul import gemm, gemm_transposed
 from paddlish.engine.ops.registry import backward, forward
@@ -20,6 +20,8 @@ from paddlish.kernels.cpu import elementwise
 from paddlish.kernels.cuda import image
 from paddlish.kernels.cuda.image import BmmShape, MatrixStrides
 from paddlish.runtime.buffers import View, words
+
+_WINDOWS = SavedKey[View]()
 
 
 class _Im2colShape:
@@ -110,9 +112,10 @@ def _convolve(
 
 @forward(ops.Conv2dIm2col)
 def conv2d_im2col_forward(emit: Emitter, node: Node, op: ops.Conv2dIm2col) -> None:
-    x, w, y = node.input(0), node.input(1), node.outputs[0]
-    arguments = emit.write(y), emit.optional(node.inputs[2]), emit.read(x), y.rows, w
-    emit.save_for_backward(node, lambda: _convolve(emit, _Im2colShape(op.convolution), *arguments))
+    x, w, y = node[op.x], node[op.w], node.outputs[0]
+    arguments = emit.write(y), emit.optional(node[op.bias]), emit.read(x), y.rows, w
+    windows = _convolve(emit, _Im2colShape(op.convolution), *arguments)
+    emit.save_for_backward(node, _WINDOWS, windows)
 
 
 def _filter_gradient(
@@ -145,7 +148,7 @@ def _filter_gradient(
 def conv2d_im2col_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2dIm2col
 ) -> None:
-    x, w, bias, y = node.input(0), node.input(1), node.inputs[2], node.outputs[0]
+    x, w, bias, y = node[op.x], node[op.w], node[op.bias], node.outputs[0]
     shape, w_rows = _Im2colShape(op.convolution), filter_rows(w)
     if grads.requires_grad(x):
         adjoint = _Im2colShape(replace(op.convolution, transposed=not op.convolution.transposed))
@@ -154,7 +157,7 @@ def conv2d_im2col_backward(
     dy = contiguous(emit, grads.all_rows(y), y.rows)
     if grads.requires_grad(w):
         with emit.after_loops() if w_rows is ONE_ROW else nullcontext():
-            arguments = emit.current(dy, y.rows), emit.current(emit.saved(node), y.rows)
+            arguments = emit.current(dy, y.rows), emit.current(emit.saved(node, _WINDOWS), y.rows)
             dw = _filter_gradient(emit, shape, w_rows, *arguments)
             grads.accumulate(w, dw.reshaped(emit.window(w.rows), w.width))
     if bias and grads.requires_grad(bias):

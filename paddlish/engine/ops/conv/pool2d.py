@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from paddlish.engine.autodiff import Gradients
-from paddlish.engine.emitter import Emitter
+from paddlish.engine.emitter import Emitter, SavedKey
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous, split_rows
 from paddlish.engine.split_k import sum_columns
@@ -20,6 +20,7 @@ from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 BAND = 32
 """The most lines that go into one sum, so that threads can split a large image."""
+_ARGMAX = SavedKey[View]()
 
 
 def _shift(window: ops.Window, following: ops.Window) -> int:
@@ -55,9 +56,10 @@ def row_or_zeros(emit: Emitter, row: Value | None, width: int) -> View:
     return emit.all_rows(row) if row else View.of(np.zeros((1, width), emit.dtype))
 
 
-def bias_gradient(emit: Emitter, grads: Gradients, node: Node, lines: int) -> None:
+def bias_gradient(
+    emit: Emitter, grads: Gradients, bias: Value | None, y: Value, lines: int
+) -> None:
     """Sum the lines of all images, which fill vectors and threads, and then their pixels."""
-    bias, y = node.inputs[2], node.outputs[0]
     if bias and grads.requires_grad(bias):
         (dy,) = split_rows(emit, lines, contiguous(emit, grads.all_rows(y), y.rows))
         pixels = Rows(count=dy.width // bias.width)
@@ -85,18 +87,18 @@ def _sum_windows(
 def max_pool(emit: Emitter, node: Node, op: ops.MaxPool2d, x: View) -> None:
     """Write the node's output, and save the argmax for `argmax_of`."""
     y = node.outputs[0]
-    emit.save_for_backward(("argmax", node), lambda: emit.scratch(y.rows, y.width, np.int32))
+    emit.save_for_backward(node, _ARGMAX, emit.scratch(y.rows, y.width, np.int32))
     arguments = emit.write(y), argmax_of(emit, node), x, *_window_arguments(emit, op)
     emit.call(pool2d.max_pool2d, *arguments, work=_work(op))
 
 
 def argmax_of(emit: Emitter, node: Node) -> View:
-    return emit.current(emit.saved(("argmax", node)), node.outputs[0].rows)
+    return emit.current(emit.saved(node, _ARGMAX), node.outputs[0].rows)
 
 
 @forward(ops.BatchedTranspose)
 def batched_transpose_forward(emit: Emitter, node: Node, op: ops.BatchedTranspose) -> None:
-    y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
+    y, x = emit.write(node.outputs[0]), emit.read(node[op.x])
     emit.call(pool2d.transpose_each, y, x, op.height)
 
 
@@ -104,7 +106,7 @@ def batched_transpose_forward(emit: Emitter, node: Node, op: ops.BatchedTranspos
 def batched_transpose_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.BatchedTranspose
 ) -> None:
-    x = node.input(0)
+    x = node[op.x]
     dx = emit.empty_like(x)
     emit.call(pool2d.transpose_each, dx, grads.of(node.outputs[0]), x.width // op.height)
     grads.accumulate(x, dx)
@@ -112,19 +114,19 @@ def batched_transpose_backward(
 
 @forward(ops.WindowSum)
 def window_sum_forward(emit: Emitter, node: Node, op: ops.WindowSum) -> None:
-    y, x = emit.write(node.outputs[0]), emit.read(node.input(0))
-    _sum_windows(emit, op, y, x, *node.inputs[1:])
+    y, x = emit.write(node.outputs[0]), emit.read(node[op.x])
+    _sum_windows(emit, op, y, x, node[op.filters], node[op.bias])
 
 
 @backward(ops.WindowSum)
 def window_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.WindowSum) -> None:
-    x, filters, y = node.input(0), node.inputs[1], node.outputs[0]
+    x, filters, y = node[op.x], node[op.filters], node.outputs[0]
     if grads.requires_grad(x):
         dx = emit.empty_like(x)
         _sum_windows(emit, op.adjoint(x.width), dx, grads.of(y), filters, None)
         grads.accumulate(x, dx)
     with emit.after_loops():
-        bias_gradient(emit, grads, node, len(op.y_axis))
+        bias_gradient(emit, grads, node[op.bias], y, len(op.y_axis))
     if filters and grads.requires_grad(filters):
         with emit.after_loops():
             count = -(-len(op.y_axis) // BAND)
@@ -142,12 +144,12 @@ def window_sum_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Win
 
 @forward(ops.MaxPool2d)
 def max_pool2d_forward(emit: Emitter, node: Node, op: ops.MaxPool2d) -> None:
-    max_pool(emit, node, op, emit.read(node.input(0)))
+    max_pool(emit, node, op, emit.read(node[op.x]))
 
 
 @backward(ops.MaxPool2d)
 def max_pool2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MaxPool2d) -> None:
-    x, dy = node.input(0), grads.of(node.outputs[0])
+    x, dy = node[op.x], grads.of(node.outputs[0])
     arguments = (
         *grads.output_buffer(x),
         dy,

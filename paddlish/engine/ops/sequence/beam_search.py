@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paddlish.engine.emitter import Emitter
+from paddlish.engine.emitter import Emitter, SavedKey
 from paddlish.engine.ops.registry import forward
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
@@ -29,6 +29,9 @@ class _BeamBuffers:
         self.finished = emit.scratch(samples, op.beam_size * beam_search.END_WIDTH, np.int32)
 
 
+_BEAM = SavedKey[_BeamBuffers]()
+
+
 def previous_step(emit: Emitter, value: Value) -> View:
     """`value` as it was in the step before, which had rows of its own."""
     saved = emit.scratch(value.rows, value.width, emit.dtype_of(value), pinned=True)
@@ -42,10 +45,10 @@ def beam_state_forward(emit: Emitter, node: Node, op: ops.BeamState) -> None:
     place = node.owner.place if node.owner else ""
     if emit.training:
         raise ConfigError("beam_search generates, so it runs only under --job=test", place)
-    samples = node.input(1).rows
+    samples = node[op.spans].rows
     if len(emit.frames) > 1:
         raise ConfigError("no memory of an outer group can depend on a beam_search", place)
-    state = emit.save_for_backward(node, lambda: _BeamBuffers(emit, samples, op))
+    state = emit.save_for_backward(node, _BEAM, _BeamBuffers(emit, samples, op))
     with emit.before_loops():
         emit.call(beam_search.begin, state.time, state.counts, state.scores)
     total = words(0, 0)
@@ -63,8 +66,8 @@ def beam_state_forward(emit: Emitter, node: Node, op: ops.BeamState) -> None:
 
 @forward(ops.BeamStep)
 def beam_step_forward(emit: Emitter, node: Node, op: ops.BeamStep) -> None:
-    state: _BeamBuffers = emit.saved(node.input(0).node)
-    choices = emit.read(node.input(1)), emit.read(node.input(2))
+    state = emit.saved(node[op.sample_ids].node, _BEAM)
+    choices = emit.read(node[op.ids]), emit.read(node[op.probabilities])
     arguments = (
         state.counts,
         state.scores,
@@ -79,7 +82,7 @@ def beam_step_forward(emit: Emitter, node: Node, op: ops.BeamStep) -> None:
 
 @forward(ops.BeamResult)
 def beam_result_forward(emit: Emitter, node: Node, op: ops.BeamResult) -> None:
-    state: _BeamBuffers = emit.saved(node.input(0).node.input(0).node)
+    state = emit.saved(node[op.step].node[ops.BeamStep.sample_ids].node, _BEAM)
     spans, ids, scores = node.outputs
     arguments = state.counts, state.scores, state.finished, op.framed, state.beam
     emit.call(beam_search.result_spans, emit.write(spans), emit.write(scores), *arguments)

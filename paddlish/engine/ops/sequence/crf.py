@@ -1,7 +1,7 @@
 """Lowering of a linear-chain CRF: its cost by forward-backward, and Viterbi decoding."""
 
 from paddlish.engine.autodiff import Gradients
-from paddlish.engine.emitter import Emitter
+from paddlish.engine.emitter import Emitter, SavedKey
 from paddlish.engine.ops.matmul import gemm_transposed
 from paddlish.engine.ops.ragged import data_error_handler
 from paddlish.engine.ops.registry import backward, forward
@@ -14,6 +14,8 @@ from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
 TOKEN_WORK = 50_000
 """Picoseconds that a token costs, however few the tags."""
+_PARAMETERS = SavedKey[crf.CrfParameters]()
+_LATTICE = SavedKey[crf.ForwardState]()
 
 
 def _padded_width(w: Value) -> int:
@@ -66,16 +68,17 @@ def _token_work(w: Value) -> int:
 
 @forward(ops.CrfCost)
 def crf_cost_forward(emit: Emitter, node: Node, op: ops.CrfCost) -> None:
-    x, spans, w, label = map(node.input, range(4))
+    x, spans, w, label = node[op.x], node[op.spans], node[op.w], node[op.label]
     with emit.before_loops():
-        chain = _chain(emit, w)
+        chain = emit.save_for_backward(node, _PARAMETERS, _chain(emit, w))
     lattice = crf.ForwardState(
         *(emit.scratch(x.rows, _padded_width(w)) for _ in crf.ForwardState._fields)
     )
-    saved = emit.save_for_backward(node, lambda: (emit.all_rows(label), chain, lattice))
+    emit.save_for_backward(node, _LATTICE, lattice)
     emit.call(
         crf.cost,
-        *(emit.write(node.outputs[0]), emit.all_rows(x), emit.read(spans), *saved),
+        *(emit.write(node.outputs[0]), emit.all_rows(x), emit.read(spans)),
+        *(emit.all_rows(label), chain, lattice),
         rows=emit.read(x),
         work=2 * _token_work(w),
         on_stop=data_error_handler(emit, node, "needs a label for every token"),
@@ -84,8 +87,9 @@ def crf_cost_forward(emit: Emitter, node: Node, op: ops.CrfCost) -> None:
 
 @backward(ops.CrfCost)
 def crf_cost_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.CrfCost) -> None:
-    x, spans, w = map(node.input, range(3))
-    y, (label, chain, lattice) = node.outputs[0], emit.saved(node)
+    x, spans, w = node[op.x], node[op.spans], node[op.w]
+    y, label = node.outputs[0], emit.all_rows(node[op.label])
+    chain, lattice = emit.saved(node, _PARAMETERS), emit.saved(node, _LATTICE)
     marginals, ratios = (emit.scratch(x.rows, _padded_width(w)) for _ in range(2))
     current, add = grads.output_buffer(x)
     emit.call(
@@ -118,7 +122,7 @@ def crf_cost_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.CrfCo
 
 @forward(ops.CrfDecode)
 def crf_decode_forward(emit: Emitter, node: Node, op: ops.CrfDecode) -> None:
-    x, spans, w = map(node.input, range(3))
+    x, spans, w = node[op.x], node[op.spans], node[op.w]
     with emit.before_loops():
         padded, transitions = _padded(emit, w)
         transitions_t = _transposed(emit, w, transitions)

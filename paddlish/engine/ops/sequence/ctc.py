@@ -1,28 +1,30 @@
 """Lowering of the CTC cost."""
 
 from paddlish.engine.autodiff import Gradients
-from paddlish.engine.emitter import Emitter
+from paddlish.engine.emitter import Emitter, SavedKey
 from paddlish.engine.ops.ragged import data_error_handler
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.sequence import ctc
+from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 TOKEN_WORK = 100_000
 """Picoseconds that a frame costs against a typical label."""
+_JACOBIAN = SavedKey[View]()
 
 
 @forward(ops.CtcCost)
 def ctc_cost_forward(emit: Emitter, node: Node, op: ops.CtcCost) -> None:
-    p, label, threads = node.input(0), node.input(2), emit.options.threads
-    spans, label_spans = emit.read(node.input(1)), emit.read(node.input(3))
+    p, label, threads = node[op.p], node[op.label], emit.options.threads
+    spans, label_spans = emit.read(node[op.spans]), emit.read(node[op.label_spans])
     lattice = Rows()
     emit.tape.resize(emit.extent(lattice), ctc.size_workspaces, spans, label_spans, threads, LANES)
     # The gradient is taken at once, so that each thread holds one sequence's alignments at a time.
     jacobian = (
-        emit.save_for_backward(node, lambda: emit.scratch(p.rows, p.width))
+        emit.save_for_backward(node, _JACOBIAN, emit.scratch(p.rows, p.width))
         if emit.training
         else None
     )
@@ -31,7 +33,7 @@ def ctc_cost_forward(emit: Emitter, node: Node, op: ops.CtcCost) -> None:
         *(emit.write(node.outputs[0]), jacobian, emit.scratch(lattice, 1).flat()),
         *(
             emit.all_rows(p),
-            emit.optional(node.inputs[4]),
+            emit.optional(node[op.logits]),
             spans,
             emit.all_rows(label),
             label_spans,
@@ -47,7 +49,7 @@ def ctc_cost_forward(emit: Emitter, node: Node, op: ops.CtcCost) -> None:
 
 @backward(ops.CtcCost)
 def ctc_cost_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.CtcCost) -> None:
-    p, spans, jacobian = node.input(0), emit.read(node.input(1)), emit.saved(node)
+    p, spans, jacobian = node[op.p], emit.read(node[op.spans]), emit.saved(node, _JACOBIAN)
     current, add = grads.output_buffer(p)
     emit.call(
         ctc.scale_spans,

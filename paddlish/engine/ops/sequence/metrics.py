@@ -16,13 +16,13 @@ TOKEN_WORK = 100_000
 
 @forward(ops.NotEqual)
 def not_equal_forward(emit: Emitter, node: Node, op: ops.NotEqual) -> None:
-    a, b = emit.read(node.input(0)), emit.read(node.input(1))
+    a, b = emit.read(node[op.a]), emit.read(node[op.b])
     emit.call(metrics.not_equal, emit.write(node.outputs[0]), a, b)
 
 
 @forward(ops.ChunkCounts)
 def chunk_counts_forward(emit: Emitter, node: Node, op: ops.ChunkCounts) -> None:
-    tags, spans, label = map(node.input, range(3))
+    tags, spans, label = node[op.tags], node[op.spans], node[op.label]
     inside = [
         (chunk_type, position in "BS", position in "ES", counted)
         for chunk_type, counted in enumerate(op.counted)
@@ -43,7 +43,12 @@ def chunk_counts_forward(emit: Emitter, node: Node, op: ops.ChunkCounts) -> None
 
 @forward(ops.EditDistance)
 def edit_distance_forward(emit: Emitter, node: Node, op: ops.EditDistance) -> None:
-    frames, spans, label, label_spans = map(node.input, range(4))
+    frames, spans, label, label_spans = (
+        node[op.frames],
+        node[op.spans],
+        node[op.label],
+        node[op.label_spans],
+    )
     emit.call(
         metrics.edit_errors,
         *(emit.write(node.outputs[0]), emit.scratch(label.rows, 2, np.int32)),

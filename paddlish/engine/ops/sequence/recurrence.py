@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from paddlish.engine.autodiff import Gradients
-from paddlish.engine.emitter import Emitter
+from paddlish.engine.emitter import Emitter, SavedKey
 from paddlish.engine.ops.gather_scatter import scatter
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.sequence.beam_search import previous_step
@@ -20,12 +20,16 @@ from paddlish.kernels.cpu.sequence import rnn_cells
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT
 
+_LSTM_GATES = SavedKey[View]()
+_GRU_RESET_GATE = SavedKey[View]()
+_GRU_CANDIDATE = SavedKey[View]()
+
 
 @forward(ops.Delay)
 def delay_forward(emit: Emitter, node: Node, op: ops.Delay) -> None:
-    source, previous, boot_index = (node.input(index) for index in range(3))
+    source, previous, boot_index = node[op.source], node[op.previous], node[op.boot_index]
     y = emit.write(node.outputs[0])
-    boot = emit.optional(node.inputs[3])
+    boot = emit.optional(node[op.boot])
     source_view = emit.declare(source)  # In a cycle the source comes later.
     if isinstance(op.loop, BeamSearch):
         source_view = previous_step(emit, source)
@@ -43,7 +47,7 @@ def delay_forward(emit: Emitter, node: Node, op: ops.Delay) -> None:
 @backward(ops.Delay)
 def delay_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Delay) -> None:
     dy = grads.of(node.outputs[0])
-    for x, index in ((node.inputs[0], node.input(1)), (node.inputs[3], node.input(2))):
+    for x, index in ((node[op.source], node[op.previous]), (node[op.boot], node[op.boot_index])):
         if x and grads.requires_grad(x):
             scatter(emit, grads.scatter_buffer(x), dy, emit.read(index), unique=True)
 
@@ -61,10 +65,13 @@ class _StateBuffers:
         emit.rnn_states[next(name for name in names if name not in emit.rnn_states)] = self.store
 
 
+_STATE = SavedKey[_StateBuffers]()
+
+
 @forward(ops.LoadState)
 def load_state_forward(emit: Emitter, node: Node, op: ops.LoadState) -> None:
     y = node.outputs[0]
-    buffers = emit.save_for_backward(node, lambda: _StateBuffers(emit, y))
+    buffers = emit.save_for_backward(node, _STATE, _StateBuffers(emit, y))
     if isinstance(buffers.store, DistributedRnnState):
         emit.tape.call_host(buffers.store.load_local, buffers.rows, View.of(buffers.count))
     elif emit.training:  # The batch overwrites the state that a NaN diagnosis replays it from.
@@ -79,7 +86,7 @@ def load_state_forward(emit: Emitter, node: Node, op: ops.LoadState) -> None:
         emit.write(y),
         buffers.rows,
         previous,
-        emit.optional(node.inputs[0]),
+        emit.optional(node[op.boot]),
         buffers.boot_index,
         op.fill,
     )
@@ -87,20 +94,15 @@ def load_state_forward(emit: Emitter, node: Node, op: ops.LoadState) -> None:
 
 @backward(ops.LoadState)
 def load_state_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.LoadState) -> None:
-    buffers: _StateBuffers = emit.saved(node)
-    scatter(
-        emit,
-        grads.scatter_buffer(node.input(0)),
-        grads.of(node.outputs[0]),
-        buffers.boot_index,
-        unique=True,
-    )
+    if boot := node[op.boot]:
+        dy, boot_index = grads.of(node.outputs[0]), emit.saved(node, _STATE).boot_index
+        scatter(emit, grads.scatter_buffer(boot), dy, boot_index, unique=True)
 
 
 @forward(ops.StoreState)
 def store_state_forward(emit: Emitter, node: Node, op: ops.StoreState) -> None:
-    loaded, source, index = (node.input(at) for at in range(3))
-    buffers: _StateBuffers = emit.saved(loaded.node)
+    loaded, source, index = node[op.loaded], node[op.source], node[op.index]
+    buffers = emit.saved(loaded.node, _STATE)
     row_indices = emit.scratch(loaded.rows, 1, np.int32)
     emit.call(ragged.row_numbers, row_indices)
     emit.call(
@@ -121,10 +123,11 @@ class _LstmOperands:
     """The operands of either form of the cell."""
 
     def __init__(self, node: Node, op: ops.LstmCell) -> None:
-        self.loop = op.loop if isinstance(op, ops.LstmStep) else None
-        first = 1 if self.loop else 0
-        self.z, (self.initial, self.peepholes) = node.input(first), node.inputs[first + 1 :][:2]
-        self.c, self.indices = node.outputs[1], node.inputs[4:] or (None, None)
+        step = op if isinstance(op, ops.LstmStep) else None
+        self.loop = step.loop if step else None
+        self.indices = (node[step.previous], node[step.sample_ids]) if step else (None, None)
+        self.z, self.initial, self.peepholes = node[op.z], node[op.initial_cell], node[op.peepholes]
+        self.c = node.outputs[1]
         self.samples = self.loop.samples if self.loop else self.z.rows
 
     def sample_rows(self, emit: Emitter, view: View) -> View:
@@ -154,7 +157,7 @@ class _LstmOperands:
 def lstm_cell_forward(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
     lstm = _LstmOperands(node, op)
     z = lstm.z
-    gates = emit.save_for_backward(node, lambda: emit.empty_like(z))
+    gates = emit.save_for_backward(node, _LSTM_GATES, emit.empty_like(z))
     emit.call(
         rnn_cells.lstm_cell,
         *op.act.bound("value"),
@@ -175,7 +178,7 @@ def lstm_cell_forward(emit: Emitter, node: Node, op: ops.LstmCell) -> None:
 def lstm_cell_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.LstmCell) -> None:
     lstm = _LstmOperands(node, op)
     z, peepholes, (h, c) = lstm.z, lstm.peepholes, node.outputs
-    gates, dz = emit.current(emit.saved(node), z.rows), emit.empty_like(z)
+    gates, dz = emit.current(emit.saved(node, _LSTM_GATES), z.rows), emit.empty_like(z)
     dinitial, dpeepholes = (
         lstm.zeroed(emit, c.width),
         peepholes and lstm.zeroed(emit, peepholes.width),
@@ -205,10 +208,10 @@ def lstm_cell_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Lstm
 
 @forward(ops.GruGates)
 def gru_gates_forward(emit: Emitter, node: Node, op: ops.GruGates) -> None:
-    z, state = node.input(0), node.input(1)
+    z, state = node[op.z], node[op.state]
     outputs = (
         *map(emit.write, node.outputs),
-        emit.save_for_backward(node, lambda: emit.empty_like(state)),
+        emit.save_for_backward(node, _GRU_RESET_GATE, emit.empty_like(state)),
     )
     emit.call(
         rnn_cells.gru_gates,
@@ -222,8 +225,9 @@ def gru_gates_forward(emit: Emitter, node: Node, op: ops.GruGates) -> None:
 
 @backward(ops.GruGates)
 def gru_gates_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.GruGates) -> None:
-    z, state = node.input(0), node.input(1)
-    saved = emit.read(node.outputs[0]), emit.current(emit.saved(node), z.rows), emit.read(state)
+    z, state = node[op.z], node[op.state]
+    reset = emit.current(emit.saved(node, _GRU_RESET_GATE), z.rows)
+    saved = emit.read(node.outputs[0]), reset, emit.read(state)
     dz = emit.empty_like(z)
     emit.call(
         rnn_cells.gru_gates_gradient,
@@ -238,10 +242,10 @@ def gru_gates_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.GruG
 
 @forward(ops.GruOutput)
 def gru_output_forward(emit: Emitter, node: Node, op: ops.GruOutput) -> None:
-    z, update, state = (emit.read(node.input(at)) for at in range(3))
+    z, update, state = map(emit.read, (node[op.z], node[op.update], node[op.state]))
     y, candidate = (
         emit.write(node.outputs[0]),
-        emit.save_for_backward(node, lambda: emit.empty_like(node.input(0))),
+        emit.save_for_backward(node, _GRU_CANDIDATE, emit.empty_like(node[op.z])),
     )
     emit.call(
         rnn_cells.gru_output,
@@ -258,9 +262,9 @@ def gru_output_forward(emit: Emitter, node: Node, op: ops.GruOutput) -> None:
 
 @backward(ops.GruOutput)
 def gru_output_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.GruOutput) -> None:
-    z, update, state = (node.input(at) for at in range(3))
+    z, update, state = node[op.z], node[op.update], node[op.state]
     candidate, dz, du = (
-        emit.current(emit.saved(node), z.rows),
+        emit.current(emit.saved(node, _GRU_CANDIDATE), z.rows),
         emit.empty_like(z),
         emit.empty_like(update),
     )

@@ -13,7 +13,7 @@ from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
 @forward(ops.SegmentMax)
 def segment_max_forward(emit: Emitter, node: Node, op: ops.SegmentMax) -> None:
-    x, spans, index = node.input(0), node.input(1), node.inputs[2]
+    x, spans, index = node[op.x], node[op.spans], node[op.index]
     arguments = (
         *map(emit.write, node.outputs),
         emit.all_rows(x),
@@ -30,8 +30,8 @@ def segment_max_forward(emit: Emitter, node: Node, op: ops.SegmentMax) -> None:
 
 @backward(ops.SegmentMax)
 def segment_max_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.SegmentMax) -> None:
-    dx, (y, argmax) = grads.scatter_buffer(node.input(0)), node.outputs
-    arguments = grads.of(y), emit.read(argmax), emit.optional(node.inputs[2])
+    dx, (y, argmax) = grads.scatter_buffer(node[op.x]), node.outputs
+    arguments = grads.of(y), emit.read(argmax), emit.optional(node[op.index])
     emit.call(
         segment_max.segment_max_gradient,
         dx,
@@ -43,13 +43,8 @@ def segment_max_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Se
 
 @forward(ops.MatMulSegmentMax)
 def matmul_segment_max_forward(emit: Emitter, node: Node, op: ops.MatMulSegmentMax) -> None:
-    x, spans, index, w_transposed, bias = (
-        node.input(0),
-        node.input(1),
-        node.inputs[2],
-        node.input(3),
-        node.inputs[4],
-    )
+    x, spans, index = node[op.x], node[op.spans], node[op.index]
+    w_transposed, bias = node[op.w_transposed], node[op.bias]
     y, argmax = map(emit.write, node.outputs)
     strips = min(emit.options.threads, -(-y.width // segment_max.STRIP))
     workspace = emit.scratch(x.rows, strips * (w_transposed.width // x.width) * segment_max.STRIP)
@@ -72,9 +67,9 @@ def matmul_segment_max_forward(emit: Emitter, node: Node, op: ops.MatMulSegmentM
 def matmul_segment_max_backward(
     emit: Emitter, grads: Gradients, node: Node, op: ops.MatMulSegmentMax
 ) -> None:
-    x, w_transposed, bias = node.input(0), node.input(3), node.inputs[4]
+    x, w_transposed, bias = node[op.x], node[op.w_transposed], node[op.bias]
     dy, argmax = grads.of(node.outputs[0]), emit.read(node.outputs[1])
-    selection = dy, argmax, emit.optional(node.inputs[2])
+    selection = dy, argmax, emit.optional(node[op.index])
     work = WORK_PER_ELEMENT * dy.width * w_transposed.width
     if grads.requires_grad(x):
         arguments = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 from paddlish.graph.ops.conv.pool2d import MaxPool2d
 
 
@@ -45,8 +45,17 @@ class ConvAxis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Conv2d(Op):
-    """x, w, [bias] -> the 2-D convolution of x, in NHWC, plus bias.
+class ConvolutionOp(Op):
+    """The inputs of every form of convolution."""
+
+    x = RequiredInput()
+    w = RequiredInput()
+    bias = OptionalInput()
+
+
+@dataclass(frozen=True)
+class Conv2d(ConvolutionOp):
+    """The 2-D convolution of x, in NHWC, plus bias.
 
     w is [filter][channel of its group][y][x]: fixed, or one row for each row of x. If `transposed`,
     this is the adjoint, which goes from the filters back to the channels.
@@ -84,8 +93,8 @@ class Conv2d(Op):
 
 
 @dataclass(frozen=True)
-class Conv2dMaxPool(Op):
-    """x, w, [bias] -> `pool` of an unpadded `convolution`. Gradients visit only argmax pixels."""
+class Conv2dMaxPool(ConvolutionOp):
+    """`pool` of an unpadded `convolution`. Gradients visit only argmax pixels."""
 
     convolution: Conv2d
     pool: MaxPool2d

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
-from paddlish.graph.ops.conv.conv2d import Conv2d
+from paddlish.graph.ops.conv.conv2d import Conv2d, ConvolutionOp
 
 
 @dataclass(frozen=True)
-class Conv2dIm2col(Op):
-    """x, w, [bias] -> `convolution`, by im2col and a GEMM."""
+class Conv2dIm2col(ConvolutionOp):
+    """`convolution`, by im2col and a GEMM."""
 
     convolution: Conv2d

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 Window: TypeAlias = tuple[tuple[int, float], ...]
 """The pixels that an output reads along one axis, each with a weight."""
@@ -14,7 +14,9 @@ WindowAxis: TypeAlias = tuple[Window, ...]
 
 @dataclass(frozen=True)
 class BatchedTranspose(Op):
-    """x -> each row, seen as a matrix of `height` rows, transposed."""
+    """Each row of x, seen as a matrix of `height` rows, transposed."""
+
+    x = RequiredInput()
 
     height: int
 
@@ -43,11 +45,15 @@ class _Windows(Op):
 
 @dataclass(frozen=True)
 class WindowSum(_Windows):
-    """x, [filters], [bias] -> bias + the sum of each window, times the weights of both axes.
+    """bias + the sum of each window, times the weights of both axes.
 
     With filters it is a depthwise convolution: the weights are then integers, and their sum is the
     tap to multiply by.
     """
+
+    x = RequiredInput()
+    filters = OptionalInput()
+    bias = OptionalInput()
 
     def adjoint(self, width: int) -> "WindowSum":
         """The map that gives the gradient of an x of this width: each pixel reads its windows."""
@@ -66,4 +72,6 @@ def _adjoint_axis(windows: WindowAxis, size: int, step: int, window_step: int) -
 
 @dataclass(frozen=True)
 class MaxPool2d(_Windows):
-    """x -> the maximum of each window, and 0 for an empty one. The first of equal values wins."""
+    """The maximum of each window, and 0 for an empty one. The first of equal values wins."""
+
+    x = RequiredInput()

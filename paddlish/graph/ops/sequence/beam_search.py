@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 
 
 @dataclass(frozen=True)
 class BeamState(Op):
-    """the `BeamStep` of the step before, the samples' spans -> the values of a `BeamSearch`."""
+    """The values of a `BeamSearch`, from its `BeamStep` and the spans of the samples."""
+
+    step = RequiredInput(from_previous_step=True)
+    spans = RequiredInput()
 
     bos_id: int
     eos_id: int
@@ -17,14 +20,20 @@ class BeamState(Op):
 
 @dataclass(frozen=True)
 class BeamStep(Op):
-    """sample ids, ids, probabilities -> nothing. Extends each hypothesis by its likeliest ids."""
+    """No columns. Extends each hypothesis by its likeliest ids."""
+
+    sample_ids = RequiredInput()
+    ids = RequiredInput()
+    probabilities = RequiredInput()
 
     differentiable = False
 
 
 @dataclass(frozen=True)
 class BeamResult(Op):
-    """the `BeamStep` -> spans, ids and scores of each sample's best `count` finished hypotheses."""
+    """Spans, ids and scores of each sample's best `count` finished hypotheses."""
+
+    step = RequiredInput()
 
     count: int
     framed: bool

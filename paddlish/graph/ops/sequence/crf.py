@@ -2,19 +2,28 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 
 
 @dataclass(frozen=True)
 class CrfCost(Op):
-    """x, spans, w, label -> for each span, the negative log-likelihood of the label's path.
+    """For each span, the negative log-likelihood of the label's path.
 
     The rows of `w` score the first tag, the last tag, and then the transitions from each tag.
     """
 
+    x = RequiredInput()
+    spans = RequiredInput()
+    w = RequiredInput()
+    label = RequiredInput()
+
 
 @dataclass(frozen=True)
 class CrfDecode(Op):
-    """x, spans, w -> the tags of the best (Viterbi) path through each span."""
+    """The tags of the best (Viterbi) path through each span."""
+
+    x = RequiredInput()
+    spans = RequiredInput()
+    w = RequiredInput()
 
     differentiable = False

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class CtcCost(Op):
-    """p, spans, label, its spans, [logits] -> -ln of the probability of the label's alignments.
+    """-ln of the probability of the label's alignments.
 
     The logits of `p` stand in for probabilities that are too small to hold.
     """
+
+    p = RequiredInput()
+    spans = RequiredInput()
+    label = RequiredInput()
+    label_spans = RequiredInput()
+    logits = OptionalInput()
 
     blank: int
     norm_by_times: bool

@@ -2,19 +2,26 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 
 
 @dataclass(frozen=True)
 class NotEqual(Op):
-    """ids, other ids -> 1 where they differ, and else 0."""
+    """1 where two ids differ, and else 0."""
+
+    a = RequiredInput()
+    b = RequiredInput()
 
     differentiable = False
 
 
 @dataclass(frozen=True)
 class ChunkCounts(Op):
-    """tags, spans, label -> for each span, the counts of true, predicted and correct chunks."""
+    """For each span, the counts of true, predicted and correct chunks."""
+
+    tags = RequiredInput()
+    spans = RequiredInput()
+    label = RequiredInput()
 
     positions: tuple[str, ...]
     """What each position within a chunk type stands for: B, I, E or S."""
@@ -25,11 +32,16 @@ class ChunkCounts(Op):
 
 @dataclass(frozen=True)
 class EditDistance(Op):
-    """frames, spans, label, its spans -> the edit distance of the collapsed frames to the label.
+    """The edit distance of the collapsed frames to the label.
 
     The columns are the deletions, insertions and substitutions, each over the longer length, and
     whether there are any.
     """
+
+    frames = RequiredInput()
+    spans = RequiredInput()
+    label = RequiredInput()
+    label_spans = RequiredInput()
 
     blank: int
     differentiable = False

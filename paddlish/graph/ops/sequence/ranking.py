@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, RequiredInput
 
 
 @dataclass(frozen=True)
 class LambdaRank(Op):
-    """x, spans, relevance -> each span's NDCG on all its rows. The gradient is LambdaRank's."""
+    """Each span's NDCG on all its rows. The gradient is LambdaRank's."""
+
+    x = RequiredInput()
+    spans = RequiredInput()
+    relevance = RequiredInput()
 
     ndcg_k: int
     """How many ranks the NDCG covers."""

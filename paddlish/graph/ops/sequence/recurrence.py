@@ -2,43 +2,57 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import BeamSearch, Loop, Op
+from paddlish.graph.ir import BeamSearch, Loop, Op, OptionalInput, RequiredInput
 from paddlish.kernels.formulas import UnaryFormula
 
 
 @dataclass(frozen=True)
 class Delay(Op):
-    """source, previous, boot index, [boot] -> the source's rows one step earlier.
+    """The source's rows one step earlier.
 
     A first step reads the boot rows, or else `fill`. The source may depend on the output.
     """
 
+    source = RequiredInput(scatter_gradient=True, from_previous_step=True)
+    previous = RequiredInput()
+    boot_index = RequiredInput()
+    boot = OptionalInput(scatter_gradient=True)
+
     loop: Loop | BeamSearch
     fill: int = 0
-    scatter_inputs = (0, 3)
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class LoadState(Op):
-    """[boot] -> what `StoreState` saved at each sample's index in the last batch, or else boot."""
+    """What `StoreState` saved at each sample's index in the last batch, or else boot."""
+
+    boot = OptionalInput()
 
     fill: int = 0
 
 
 @dataclass(frozen=True)
 class StoreState(Op):
-    """loaded, source, index. Saves source[index] for the next batch, or loaded where it is -1."""
+    """Saves source[index] for the next batch, or loaded where it is -1."""
+
+    loaded = RequiredInput()
+    source = RequiredInput()
+    index = RequiredInput()
 
     differentiable = False
 
 
 @dataclass(frozen=True)
 class LstmCell(Op):
-    """z, previous cell, [peepholes] -> output, cell.
+    """The output and the cell state, one step after `initial_cell`.
 
     In this and the GRU ops, no activation may need its input for the backward pass.
     """
+
+    z = RequiredInput()
+    initial_cell = OptionalInput()
+    peepholes = OptionalInput()
 
     act: UnaryFormula
     gate_act: UnaryFormula
@@ -48,17 +62,24 @@ class LstmCell(Op):
 
 @dataclass(frozen=True)
 class LstmStep(LstmCell):
-    """its own cell, z, [boot], [peepholes], previous, sample ids -> output, cell.
+    """An `LstmCell` that reads the previous cell state from its own output, with no `Delay`.
 
-    This form reads the previous cell state from its own output, with no `Delay` to copy it.
+    `initial_cell` has a row for each sample, which its first step reads.
     """
+
+    previous = RequiredInput()
+    sample_ids = RequiredInput()
+    own_cell = RequiredInput(from_previous_step=True)
 
     loop: Loop
 
 
 @dataclass(frozen=True)
 class GruGates(Op):
-    """z of both gates, state -> the update gate, and the state times the reset gate."""
+    """The update gate, and the state times the reset gate. z holds both gates."""
+
+    z = RequiredInput()
+    state = RequiredInput()
 
     gate_act: UnaryFormula
     is_per_sample = True
@@ -66,7 +87,11 @@ class GruGates(Op):
 
 @dataclass(frozen=True)
 class GruOutput(Op):
-    """z, update gate, state -> state + update * (act(z) - state)."""
+    """state + update * (act(z) - state)."""
+
+    z = RequiredInput()
+    update = RequiredInput()
+    state = RequiredInput()
 
     act: UnaryFormula
     is_per_sample = True

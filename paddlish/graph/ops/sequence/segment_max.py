@@ -2,19 +2,26 @@
 
 from dataclasses import dataclass
 
-from paddlish.graph.ir import Op
+from paddlish.graph.ir import Op, OptionalInput, RequiredInput
 
 
 @dataclass(frozen=True)
 class SegmentMax(Op):
-    """x, spans, [index] -> for each span, the maxima of x[index[t]], and the first argmax t."""
+    """For each span, the maxima of x[index[t]], and the first argmax t."""
 
-    scatter_inputs = (0,)
+    x = RequiredInput(scatter_gradient=True)
+    spans = RequiredInput()
+    index = OptionalInput()
+
     is_per_sample = True
 
 
 @dataclass(frozen=True)
 class MatMulSegmentMax(Op):
-    """x, spans, [index], w, [bias] -> the `SegmentMax` of Gather(x, index) @ w.T + bias, fused."""
+    """The `SegmentMax` of Gather(x, index) @ w_transposed.T + bias, fused."""
 
-    scatter_inputs = (0,)
+    x = RequiredInput(scatter_gradient=True)
+    spans = RequiredInput()
+    index = OptionalInput()
+    w_transposed = RequiredInput()
+    bias = OptionalInput()

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.optimizer import Optimizer
-
-EmbeddingMode = Literal["training", "inference", "backward_pass_only"]
 
 
 @dataclass(frozen=True)

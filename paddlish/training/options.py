@@ -9,7 +9,7 @@ from typing import Literal
 
 from paddlish.checkpoint import MissingStrategy
 from paddlish.errors import OptionError as OptionError
-from paddlish.graph.settings import EmbeddingMode
+from paddlish.graph import EmbeddingMode
 from paddlish.resources import parse_size
 from paddlish.runtime.options import GpuOptions, Tuning
 from paddlish.training.flags import JobName, flag, flags_of

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
+from paddlish.graph import EmbeddingMode
 from paddlish.graph import functional as fn
 from paddlish.graph.functional.embedding import Combiner, embedding
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.settings import EmbeddingMode
 from paddlish.kernels import formulas
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Attr, LayerAttr, LayerBuilder

@@ -156,8 +156,8 @@ def test_error_in_the_test_data_does_not_lose_the_pass(project):
 @pytest.mark.parametrize(
     ("old", "new", "difference"),
     [
-        ("(story, 16,", "(story, 12,", "layer 'hidden': size was 16, and is now 12"),
-        ("(story, 16,", "(story, 16, act=ReluActivation(),", "was tanh, and is now relu"),
+        ("(encoded, 16,", "(encoded, 12,", "layer 'hidden': size was 16, and is now 12"),
+        ("(encoded, 16,", "(encoded, 16, act=ReluActivation(),", "was tanh, and is now relu"),
         ("last_seq(", "first_seq(", "layer 'story'"),
         (
             'name="reader"',

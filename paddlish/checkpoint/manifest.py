@@ -7,7 +7,7 @@ keys without changing the number, since a reader ignores those that it does not 
 import json
 import os
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -49,10 +49,16 @@ class Best:
 
     metric: str
     figure: float | None = None
-    """The metric's value."""
+    """The metric's value, or None if the next test has nothing to be compared with."""
     serial: int | None = None
     """The checkpoint that was tested."""
     tests_since: int = 0
+    cost: float | None = None
+    """That of the same test. With `figure`, it shows whether the test data has changed."""
+    former: list[int] = field(default_factory=list)
+    """The checkpoints that were the best by an earlier metric, or on earlier test data."""
+    test_files: int | None = None
+    """A checksum of how the test files begin."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +134,7 @@ def _crc32(record: dict[str, Any]) -> int:
 
 def _decoded(record: dict[str, Any]) -> Manifest:
     def build(cls: Any, entry: dict[str, Any]) -> Any:
-        return cls(*map(entry.__getitem__, cls.__match_args__))  # Its fields, in order.
+        return cls(**{name: entry[name] for name in cls.__match_args__ if name in entry})
 
     if any(os.sep in name for name in record["files"]):
         raise ValueError("a file lies outside the folder")

@@ -141,13 +141,13 @@ class Checkpointer:
             return
         job.save_dir.acquire()
         if state.position.pass_id < 0:
-            job.save_dir.start_new_run()
+            job.save_dir.start_new_run(start.folder, self._options.init_model_path)
             return
         origin = start.manifest.origin if start.manifest else None
         job.save_dir.continue_run(origin)
         job.save_dir.rewind_metrics(state.position, origin)
         if start.is_resumed:  # The run may have been killed just after a save.
-            job.save_dir.link_and_prune(state.best.serial)
+            job.save_dir.link_and_prune(state.best)
 
     def serial_of(self, state: TrainingState) -> int:
         """Of the checkpoint that holds, or will hold, the model as it is now."""
@@ -195,7 +195,7 @@ class Checkpointer:
                     [Manifest(*header, self._model_description(), layout(arrays), files).encoded()],
                 )
             self._saved_position, self._serial = state.position, origin.serial
-        save_dir.link_and_prune(state.best.serial)
+        save_dir.link_and_prune(state.best)
         self._saved_at = time.monotonic()
 
     @cached_property

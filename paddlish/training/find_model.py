@@ -1,14 +1,17 @@
 """Finds the saved models that a job loads: a checkpoint, a warm start, or those to test."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from paddlish.checkpoint import io, model_folder
 from paddlish.checkpoint.manifest import Manifest, read_manifest
 from paddlish.checkpoint.save_dir import NEWEST_WITH_STATE, scan_checkpoints
+from paddlish.checkpoint.start_record import unfinished_warm_start
 from paddlish.checkpoint.state_file import STATE
 from paddlish.errors import ModelFileError
 from paddlish.training.options import JobOptions
@@ -37,8 +40,19 @@ class Start:
 def find_start(options: JobOptions) -> Start:
     if options.job == "test":
         return Start()
-    if options.job == "train" and _resumes(options) and (start := _newest(options.save_dir)):
-        return start
+    if options.job == "train":
+        attempt = unfinished_warm_start(options.save_dir, options.init_model_path)
+        # Until a warm start has saved, the checkpoints beside it are those of the run before.
+        can_resume = attempt is None or attempt.has_saved
+        if can_resume and _resumes(options) and (start := _newest(options.save_dir)):
+            return start
+        if attempt and not os.path.isdir(options.init_model_path):
+            moved = os.path.join(options.save_dir, attempt.folder)
+            logger.info(
+                "An unfinished run that began from %s has left that model in %s",
+                *(options.init_model_path, moved),
+            )
+            return Start(moved)
     if options.init_model_path or options.start_pass == 0:
         return Start(options.init_model_path or None)
     folder = model_folder.pass_folder(options.save_dir, options.start_pass - 1)
@@ -78,10 +92,20 @@ def _newest(save_dir: str) -> Start | None:
     )
 
 
-def _verified(start: Start) -> Start:
+def find_best(save_dir: str, start: Manifest) -> Start | None:
+    """The checkpoint that was the best when `start` was saved, if it is still there and whole."""
+    for folder, origin in scan_checkpoints(save_dir)[0].items():
+        if origin.serial == start.best.serial and start.origin.descends_from(origin):
+            with suppress(ModelFileError):
+                best = Start(folder, read_manifest(folder))
+                return best if origin == start.origin else _verified(best, with_state=False)
+    return None
+
+
+def _verified(start: Start, *, with_state: bool = True) -> Start:
     if start.folder and start.manifest:
         for name, checksum in start.manifest.files.items():
-            if name != STATE or start.has_state:
+            if name != STATE or (with_state and start.has_state):
                 io.verify(Path(start.folder, name), checksum)
     return start
 

@@ -215,6 +215,24 @@ def test_a_killed_or_stopped_job_goes_on_to_the_same_bytes(tmp_path):
     assert costs[0] == pytest.approx(costs[1], rel=1e-12)
 
 
+def test_a_restart_finds_the_model_in_the_jobs_own_save_dir(tmp_path):
+    hook = (
+        "if number == 900 and rank == '0' and os.path.exists('kill'):\n"
+        "            os.remove('kill')\n"
+        "            os.kill(os.getpid(), signal.SIGKILL)"
+    )
+    write(tmp_path, hook)
+    run_command(tmp_path, *TRAIN, "--save_dir=out")
+    earlier = models.files(tmp_path / "out/latest")
+    (tmp_path / "kill").touch()
+    launcher = "paddlish", "cluster", "--hosts=localhost:2", "--max_restarts=1", "--"
+    flags = "--save_dir=out", "--init_model_path=out/latest"
+    status, log = ranks.finish(ranks.start(tmp_path, *launcher, *TRAIN, *flags))
+    assert status == 0, log
+    assert log.count("Warm start from the parameters of out/latest") == 2
+    assert models.files(tmp_path / "out/earlier-001/latest") == earlier
+
+
 def test_ctrl_c_on_the_launcher_saves_without_waiting_for_a_provider(tmp_path):
     write(tmp_path, "if number == 900 and rank == '1': print('stuck', flush=True); time.sleep(999)")
     (tmp_path / "tokenize.py").write_text("raise SystemExit('a script of the project has run')")

@@ -49,6 +49,8 @@ def run(job: Job) -> None:
             logger.info("Stopping on %s", stop)
             checkpointer.save(state)
             raise
+    if job.save_dir:
+        job.save_dir.finish()
 
 
 def _monitored_metric(job: Job) -> MonitoredMetric:

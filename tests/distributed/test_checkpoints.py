@@ -69,3 +69,11 @@ def test_ranks_agree_on_timed_saves_early_stopping_and_a_drawn_seed(three, tmp_p
     log = models.train(three.run, tmp_path, "out", *flags, "--shard_tables=all", "--num_passes=50")
     assert "Stopping early" in log
     assert list(tmp_path.glob("out/pass-00000-batch-*"))
+
+
+def test_ranks_agree_on_whether_the_test_data_has_changed(three, tmp_path):
+    models.write(tmp_path, BODY, settings=SETTINGS)
+    train(run_command, tmp_path, "out")
+    assert "test data has changed" not in train(three.run, tmp_path, "out", "--resume")
+    models.write(tmp_path, BODY, settings=SETTINGS, test=["7+5"])
+    assert "test data has changed" in train(three.run, tmp_path, "out", "--resume")

@@ -14,7 +14,7 @@ from paddlish.trainer.PyDataProvider2 import dense_vector, dense_vector_sequence
 from paddlish.trainer_config_helpers import *
 from tests.export.onnx_running import Exported
 from tests.gpu.devices import GpuTrial
-from tests.harness import Trial, check_gradients, predict, trainable
+from tests.harness import Input, Trial, check_gradients, predict, trainable
 
 ROWS = dense_vector_sequence(3)
 
@@ -181,7 +181,6 @@ def check_recurrent(build, gates, step):
     inputs = {"x": dense_vector_sequence(2 * gates)}
     random = np.random.default_rng(0)
     samples = [[random.normal(0, 0.3, (length, 2 * gates)).tolist()] for length in (2, 0, 1)]
-    samples.append([[[0.5] * 2 * gates]])  # Any three ReLUs pass a gradient through this row.
     with Trial(build, inputs) as trial:
         for array in trial.values.values():
             array *= 0.1  # Unbounded gates would overflow.
@@ -193,7 +192,15 @@ def check_recurrent(build, gates, step):
                 states = step(np.array(row), *states, w, bias)
                 expected.append(states[0])
         np.testing.assert_allclose(trial.predict(samples)[0], expected, rtol=1e-6)
-    check_gradients(build, samples=samples, **inputs)
+    # One more sample is shifted up, so that even a cell of ReLUs passes some gradient.
+    shifted = [[rows, np.zeros_like(rows).tolist()] for (rows,) in samples]
+    shifted.append([[[0] * 2 * gates], [[1] * 2 * gates]])
+    check_gradients(
+        lambda x, shift: build(addto_layer([x, shift])),
+        samples=shifted,
+        x=inputs["x"],
+        shift=Input(inputs["x"], raw=True),
+    )
 
 
 @pytest.mark.parametrize("acts", list(groups_of(3)), ids=repr)

@@ -1,11 +1,22 @@
-"""Describes an exception from a config or a provider in terms of its author's own code."""
+"""Inspects users' code: its signatures, and its exceptions in terms of its own lines."""
 
 import difflib
+import inspect
 import re
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # Annotations are evaluated on demand, and may name what only a type checker imports.
+    signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    get_annotations = partial(inspect.get_annotations, format=Format.FORWARDREF)
+else:
+    signature, get_annotations = inspect.signature, inspect.get_annotations
 
 _MAX_FRAMES = 10
 _HIDDEN_PACKAGES = sys.stdlib_module_names | {"paddlish"}
@@ -38,7 +49,11 @@ _PYTHON2_IDIOMS = (
     _Python2Idiom("SyntaxError", r"\bprint\s+([^(\s].*),$", r'print(\1, end=" ")'),
     _Python2Idiom("SyntaxError", r"\bprint\s*([\"'].*|(?<=\s)[^(\s].*)", r"print(\1)"),
     _Python2Idiom("SyntaxError", r"^exec\s+([^(\s].*)", r"exec(\1)"),
-    _Python2Idiom("SyntaxError", r"^except\s+([\w.]+|\(.*\))\s*,\s*(\w+)\s*:", r"except \1 as \2:"),
+    _Python2Idiom(
+        "SyntaxError|name '[a-z]|catching classes",  # Python 3.14 reads it as two classes.
+        r"^except\s+([\w.]+|\(.*\))\s*,\s*(\w+)\s*:",
+        r"except \1 as \2:",
+    ),
     _Python2Idiom("SyntaxError", r"\braise\s+([\w.]+)\s*,\s*(.*)", r"raise \1(\2)"),
     _Python2Idiom("SyntaxError", r"<>", "!="),
     _Python2Idiom("SyntaxError", r"`([^`]+)`", r"repr(\1)"),

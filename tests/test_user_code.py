@@ -19,7 +19,7 @@ def describe(tmp_path, source):
         ("", 'print "a", 1', 'print("a", 1)'),
         ("", "print 1,", 'print(1, end=" ")'),
         ("import sys", 'print >> sys.stderr, "a"', 'print("a", file=sys.stderr)'),
-        ("try: pass", "except KeyError, e: pass", "except KeyError as e: pass"),
+        ("try: {}[0]", "except KeyError, e: pass", "except KeyError as e: pass"),
         ("", 'raise ValueError, "bad"', 'raise ValueError("bad")'),
         ("", "x = 10L", "x = 10"),
         ("", "x = 0755", "x = 0o755"),
@@ -77,6 +77,8 @@ def test_frames_of_paddlish_and_the_standard_library_are_hidden(tmp_path):
     assert "mine.py:3, in read" in text
     assert "decoder.py" not in text
 
-    text = describe(tmp_path, "from paddlish.user_code import place_of\nplace_of(None)")
+    text = describe(
+        tmp_path, "from paddlish.user_code import format_location\nformat_location(None)"
+    )
     assert "mine.py:2" in text
-    assert "in place_of" not in text
+    assert "in format_location" not in text

@@ -3,11 +3,15 @@
 import pkgutil
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 
 from paddlish.config.scope import OTHER_APIS, RAW_STYLE_NAMES, other_api_message, raw_style_message
+
+ALIAS_PATH = Path(__file__).with_name("alias_path")
 
 _HELPERS = "paddlish.trainer_config_helpers"
 _HELPER_MODULES = (
@@ -75,3 +79,10 @@ def install() -> None:
     """Put the aliases ahead of any installed PaddlePaddle, for the rest of the process."""
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
+
+
+def replace_with_alias(name: str) -> None:
+    """For a module of `ALIAS_PATH`, while it is being imported as `name`."""
+    install()
+    sys.modules.pop(name, None)
+    import_module(name)

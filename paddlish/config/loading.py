@@ -80,8 +80,8 @@ def _run(path: Path, text: bytes) -> None:
 
 @contextmanager
 def importing_from(folders: Sequence[Path]) -> Iterator[None]:
-    """Put a config's folders on `sys.path` until the block ends."""
-    entries = [str(folder) for folder in folders]
+    """Put a config's folders, and the aliases for any child process, on `sys.path` for a block."""
+    entries = [str(folder) for folder in (aliases.ALIAS_PATH, *folders)]
     sys.path[:0] = entries
     try:
         yield

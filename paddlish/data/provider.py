@@ -17,6 +17,7 @@ from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import InputType
 from paddlish.messages import USER_ERRORS, nearest, show, user_code, user_error
+from paddlish.user_code import signature
 
 log = logging.getLogger("paddlish")
 
@@ -157,7 +158,7 @@ class Provider:
 
 
 def _accepted_by(hook: Callable[..., object], offered: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(hook).parameters
+    parameters = signature(hook).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return offered
     return {name: value for name, value in offered.items() if name in parameters}

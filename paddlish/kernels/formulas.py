@@ -7,7 +7,6 @@ its constants, which they read from `self`. Changing a constant compiles nothing
 The activations are in `layers.activations`, and the formulas of costs in `kernels.losses`.
 """
 
-import inspect
 import math
 from collections import namedtuple
 from dataclasses import dataclass, fields
@@ -17,6 +16,7 @@ from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
 from paddlish.errors import ConfigError
 from paddlish.jit.language import Formula, Real, inline, rint, splat, sqrt, where
 from paddlish.kernels import libm
+from paddlish.user_code import get_annotations, signature
 
 OnnxBuilder: TypeAlias = Any
 """An `export.onnx.builder.GraphBuilder`: `g.Mul(x, 2.0)` adds a node, and returns its output."""
@@ -51,7 +51,7 @@ class ElementwiseFormula:
                 f"{cls.__name__} must declare its arguments as fields, such as `slope: float`, "
                 "and not in __init__"
             )
-        if inspect.get_annotations(cls):
+        if get_annotations(cls):
             dataclass(frozen=True)(cls)
         cls.name = own.get("name", cls.__name__.removesuffix("Activation").lower())
         if "value" in own:
@@ -106,7 +106,7 @@ class UnaryFormula(ElementwiseFormula):
         super().__init_subclass__()
         own = vars(cls)
         if "backward" in own:
-            if list(inspect.signature(cls.backward).parameters)[2:] not in (["x"], ["y"], ["_"]):
+            if list(signature(cls.backward).parameters)[2:] not in (["x"], ["y"], ["_"]):
                 raise ConfigError(
                     f"{cls.__name__}.backward must take (self, dy, y) to get the output, "
                     "(self, dy, x) to get the input, or (self, dy, _)"

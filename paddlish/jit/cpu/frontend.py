@@ -28,6 +28,7 @@ from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.fingerprint import fingerprint
 from paddlish.jit.language import SUBROUTINES
 from paddlish.jit.target import TRIPLE
+from paddlish.user_code import get_annotations
 
 
 class CompiledFunction:
@@ -43,6 +44,7 @@ class CompiledFunction:
         flags.error_model, flags.fastmath = "numpy", {"contract"}
         flags.forceinline = self.is_inlined
         pipeline = _Pipeline(target().typing_context, target(), self, arg_types, None, flags, {})
+        function.__annotations__ = get_annotations(function)  # Numba needs every name defined.
         with noting_failure(function):
             self.descriptor, self.ir_module = pipeline.compile_extra(function)
 

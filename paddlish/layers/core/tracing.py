@@ -13,6 +13,7 @@ from functools import cache, wraps
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+from paddlish import user_code
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer
 from paddlish.kernels.formulas import ElementwiseFormula
@@ -23,7 +24,7 @@ from paddlish.layers.settings.optimizers import BaseSGDOptimizer
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-signature = cache(inspect.signature)
+signature = cache(user_code.signature)
 _LAYERS = "paddlish.layers."
 GENERATED_STEPS = ("before_real_step", "after_real_step")
 EXTENSIBLE = (ElementwiseFormula, BaseSGDOptimizer)

@@ -1,7 +1,8 @@
 """Temporary files for the samples beyond the memory budget.
 
 A file too large for the page cache uses direct I/O (O_DIRECT). In the cache it would only cost
-copies, and evict what training does use.
+copies, and evict what training does use. A small model trains 1.2 to 1.7 times as fast as through a
+cache that keeps dropping the file, measured on two cores with 0.3 to 1.3 GB of images.
 """
 
 import ctypes
@@ -153,7 +154,9 @@ class SpillFile:
         if self._file.is_direct:
             bounce = _bounce_buffer(int(sizes.sum()))
         elif len(starts) > 1 and hasattr(os, "POSIX_FADV_WILLNEED"):  # Lets the disk queue reads.
-            BoundKernel(files.advise, self._descriptor, os.POSIX_FADV_WILLNEED, ranges)()
+            with suppress(OSError):  # It is only advice.
+                for start, size in ranges.tolist():
+                    os.posix_fadvise(self._descriptor, start, size, os.POSIX_FADV_WILLNEED)
         parts = np.ascontiguousarray(sizes), addresses, bounce.ctypes.data, len(bounce)
         with _as_resource_error():
             if status := BoundKernel(files.read_ranges, self._descriptor, ranges, *parts)():

@@ -5,12 +5,13 @@ import pytest
 
 from paddlish.engine import rewrites
 from paddlish.engine.schedule import loop_depths, plan
+from paddlish.extend import LayerBuilder, fn
 from paddlish.graph import ops
 from paddlish.graph.ir import Kind
 from paddlish.runtime.options import EngineOptions, Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
-from tests.harness import FORCED, UNREWRITTEN, Input, Trial, trainable
+from tests.harness import FORCED, UNREWRITTEN, Input, Trial, check_gradients, trainable
 
 INPUTS = {
     "words": integer_value_sequence(7),
@@ -152,6 +153,15 @@ def test_random_models_test_alike_as_their_values_change(seed):
                     values *= -0.7
     assert costs[0] == costs[1] != costs[2] == costs[3]
     np.testing.assert_allclose(costs[4:], costs[:4], rtol=1e-6)
+
+
+def test_two_dropouts_of_one_layer_keep_their_masks_on_an_image():
+    def build(picture):
+        image = img_conv_layer(picture, 3, 2)
+        builder = LayerBuilder("twice", None, image)
+        return builder.finish(image.size, lambda x: fn.sub(fn.dropout(x, 0.5), fn.dropout(x, 0.5)))
+
+    check_gradients(build, picture=INPUTS["picture"])
 
 
 def rewritten(build):

@@ -1,5 +1,6 @@
 """The commands and the code of the tutorial, and of the pages that carry on from it."""
 
+import json
 import re
 import shlex
 import shutil
@@ -68,6 +69,26 @@ def numbers(text):
 @pytest.fixture(scope="module")
 def tickets(tmp_path_factory):
     return follow("tutorial.md", tmp_path_factory.mktemp("tutorial"))
+
+
+def test_the_first_model(tmp_path):
+    for code in blocks("first-model.md", "python"):
+        (tmp_path / re.match(r"# (\S+)", code)[1]).write_text(code)
+    follow("first-model.md", tmp_path)
+    last_test = json.loads((tmp_path / "output/metrics.jsonl").read_text().splitlines()[-1])
+    assert last_test["figures"] == {"classification_error_evaluator": pytest.approx(0.02, abs=0.01)}
+
+
+def test_the_readme(tickets):
+    commands = blocks("../README.md", "sh")[1]
+    folder = tickets.parent / "readme"
+    folder.mkdir()
+    shutil.copy(tickets.parent / "tickets.tsv", folder)
+    init, cd, train, predict = commands.splitlines()
+    run(init, folder)
+    folder /= cd.removeprefix("cd ")
+    run(train, folder)
+    assert run(predict, folder).split()[0] == "billing"
 
 
 def test_the_page_on_prediction(tickets):

@@ -83,7 +83,9 @@ def cross_entropy(
 ) -> LayerOutput:
     """-ln input[label]. `coeff` scales the gradient, but not the reported cost.
 
-    The input holds probabilities, not logits. PyTorch: `nn.NLLLoss` of their logarithm.
+    The input holds probabilities, not logits.
+
+    PyTorch: `nn.NLLLoss(reduction="sum")` of their logarithm.
     """
     layer = LayerBuilder("cross_entropy", name, input, label)
     return layer.finish_cost(_cross_entropy, weight=weight, coeff=coeff, attr=layer_attr)
@@ -102,7 +104,7 @@ def classification_cost(
 
     It also declares each `evaluator`, with `weight`, and with `top_k` if it takes one.
 
-    PyTorch: `nn.CrossEntropyLoss`, which includes the softmax.
+    PyTorch: `nn.CrossEntropyLoss(reduction="sum")`, which includes the softmax.
     """
     layer = LayerBuilder("classification_cost", name, input, label, name_prefix="cost")
     layer.require(

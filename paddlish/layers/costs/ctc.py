@@ -52,7 +52,8 @@ def ctc_layer(
     `input` holds probabilities of `label.size + 1` classes, and the last is the blank. A label too
     long for its frames costs 0. `norm_by_times` divides the gradient alone by the number of frames.
 
-    PyTorch: `nn.CTCLoss(zero_infinity=True)`, which takes log-probabilities.
+    PyTorch: `nn.CTCLoss(blank=label.size, reduction="sum", zero_infinity=True)`, which takes
+    log-probabilities.
     """
     layer = LayerBuilder("ctc_layer", name, input, label)
     classes = _ctc_classes(layer, size)

@@ -139,7 +139,7 @@ def block_expand_layer(
     A side has ceil((side + 2 * padding - block) / stride) + 1 windows, and at least one. They read
     zeros outside the image.
 
-    This is im2col. PyTorch: `nn.Unfold`.
+    This is im2col. PyTorch: `nn.Unfold`, which rounds the number of windows down.
     """
     layer = LayerBuilder("block_expand_layer", name, input)
     channels, height, width = image_shape_of(layer.output, input, num_channels)

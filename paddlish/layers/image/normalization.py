@@ -86,7 +86,7 @@ def img_cmrnorm_layer(
 ) -> LayerOutput:
     """x * (1 + scale / size * the sum of x² over the `size` nearest channels) ** -power.
 
-    Local response normalization. PyTorch: `nn.LocalResponseNorm`.
+    Local response normalization. PyTorch: `nn.LocalResponseNorm`, if `size` is odd.
     """
     layer = LayerBuilder("img_cmrnorm_layer", name, input, name_prefix="crmnorm")
     image, window = image_shape_of(layer.output, input, num_channels), layer.int_arg(size, "size")

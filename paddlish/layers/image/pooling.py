@@ -79,7 +79,7 @@ def img_pool_layer(
     A side becomes (side + 2 * padding - pool_size) / stride + 1, rounded up if `ceil_mode`. A
     maximum sees only real pixels, and is 0 if there are none. An average counts the padding.
 
-    PyTorch: `nn.MaxPool2d` or `nn.AvgPool2d`.
+    PyTorch: `nn.MaxPool2d` or `nn.AvgPool2d`, whose default stride and `ceil_mode` differ.
     """
     layer = LayerBuilder("img_pool_layer", name, input, name_prefix="pool")
     consumer = layer.output

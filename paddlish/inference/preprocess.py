@@ -16,7 +16,8 @@ from paddlish.data.loader.sample_stream import describe_sample
 from paddlish.errors import DataError
 from paddlish.graph.slots import Slot
 from paddlish.messages import show
-from paddlish.providers.features.encoder import FeatureEncoder, FieldError, Key
+from paddlish.providers.columns import FieldError, Key
+from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.jsonl import JsonLinesReader, objects, opens_with_key
 from paddlish.providers.reader import Reader

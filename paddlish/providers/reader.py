@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from paddlish.data.collate.blocks import Block
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
 from paddlish.messages import LocatedError, choices, show
-from paddlish.providers.features.encoder import FeatureEncoder, FieldError, Key, Ragged
+from paddlish.providers.columns import FieldError, Key, Ragged, Rows
+from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.numeric import Id, Number, Sparse, Target
 from paddlish.providers.features.vocabulary import Category, Label, Text
 from paddlish.providers.formats.files import DataFile, open_data_file
-from paddlish.providers.formats.scanner import Index, Strings
 from paddlish.providers.options import from_options
+from paddlish.providers.strings import Index
 
 T = TypeVar("T")
 
@@ -34,19 +34,6 @@ ENCODERS: dict[str, type[FeatureEncoder]] = {
 }
 REST = "*"
 """As a slot's column: all those that no other slot reads."""
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Consecutive samples, as a list or an array of fields for each column."""
-
-    cells: Mapping[Key, Any]
-    lines: Sequence[int]
-    """The line on which each sample starts."""
-    item_lines: Sequence[int] | None = None
-    """The line of each item, if the items of a sequence have lines of their own."""
-    matrices: Mapping[str, Strings | NDArray[Any]] = field(default_factory=dict)
-    """For any slot of numbers: all of its columns as one matrix, in place of their `cells`."""
 
 
 @dataclass(kw_only=True)

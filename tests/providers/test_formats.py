@@ -7,8 +7,9 @@ import pytest
 
 from paddlish.data.hashing import hash_id
 from paddlish.errors import ConfigError, DataError
+from paddlish.providers import strings
 from paddlish.providers.features import vocabulary
-from paddlish.providers.formats import files, scanner
+from paddlish.providers.formats import files
 from tests.providers.reading import inputs, read, trained, unlabelled
 
 SLOTS = {"x": {"type": "number", "column": ["a", "b"]}, "city": "category", "y": "label"}
@@ -31,7 +32,7 @@ def _read_size(request, monkeypatch):
 
 @pytest.fixture(autouse=True, params=[1, 1 << 30], ids=["scanned", "by-python"])
 def _min_scan_length(request, monkeypatch):
-    monkeypatch.setattr(scanner, "_MIN_SCAN_LENGTH", request.param)
+    monkeypatch.setattr(strings, "_MIN_SCAN_LENGTH", request.param)
     monkeypatch.setattr(vocabulary, "_NATIVE_THRESHOLD", 0)
 
 

@@ -10,12 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.errors import DataError
+from paddlish.providers import strings
+from paddlish.providers.columns import FieldError
 from paddlish.providers.features import vocabulary
-from paddlish.providers.features.encoder import FieldError
 from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
-from paddlish.providers.formats import files, scanner
-from paddlish.providers.formats.scanner import ScannedFields, Strings, StringTable
+from paddlish.providers.formats import files
+from paddlish.providers.formats.scanner import ScannedFields
+from paddlish.providers.strings import Strings, StringTable
 from tests.providers.reading import read, trained
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -90,7 +92,7 @@ def assert_native_matches_python(reader, text, read_bytes, wanted=None):
     def outcome(min_scan_length):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(files, "_READ_BYTES", read_bytes)
-            patch.setattr(scanner, "_MIN_SCAN_LENGTH", min_scan_length)
+            patch.setattr(strings, "_MIN_SCAN_LENGTH", min_scan_length)
             try:
                 return read(reader, text, wanted)
             except DataError as error:
@@ -184,7 +186,7 @@ def test_white_space_counts_alike_in_short_and_long_files(
 ):
     slots = {"s": {"type": "category", "sequence": True, "separator": " "}}
     reader = trained(tmp_path, "csv", "n,s\n1,a b\n", slots=slots)
-    monkeypatch.setattr(scanner, "_MIN_SCAN_LENGTH", min_scan_length)
+    monkeypatch.setattr(strings, "_MIN_SCAN_LENGTH", min_scan_length)
     assert read(reader, f"n,s\n{row}\n1,b\n") == {"s": [*expected, [2]]}
 
 
@@ -199,7 +201,7 @@ def test_categories_are_fitted_and_encoded_alike_over_many_reads(tmp_path, monke
     monkeypatch.setattr(vocabulary, "_MAX_CACHED_EXTRAS", max_extras)
 
     def outcome(min_scan_length):
-        monkeypatch.setattr(scanner, "_MIN_SCAN_LENGTH", min_scan_length)
+        monkeypatch.setattr(strings, "_MIN_SCAN_LENGTH", min_scan_length)
         reader = trained(tmp_path, "csv", text, slots=slots)
         return reader.label_names("c"), read(reader, text + "new\n")
 

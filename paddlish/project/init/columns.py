@@ -9,7 +9,7 @@ import numpy as np
 
 from paddlish.errors import DataError
 from paddlish.messages import choices
-from paddlish.providers.features.encoder import FieldError
+from paddlish.providers.columns import FieldError
 from paddlish.providers.features.numeric import MISSING, parse_numbers
 from paddlish.providers.formats.csv_dialect import name_key
 

@@ -12,7 +12,7 @@ from paddlish.messages import show
 from paddlish.project.init import configs
 from paddlish.project.init.columns import ColumnProfile, choose_label, choose_roles, find_column
 from paddlish.project.init.inputs import UserFile
-from paddlish.providers.features.encoder import Key
+from paddlish.providers.columns import Key
 from paddlish.providers.features.numeric import MISSING
 from paddlish.providers.features.vocabulary import chunk_types
 from paddlish.providers.formats.conll import sentences

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from paddlish.errors import DataError
-from paddlish.providers.features.encoder import FieldError
+from paddlish.providers.columns import FieldError
 from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.formats.csv_dialect import RecordParser, sniff_layout
 from paddlish.providers.formats.files import lines_of, open_data_file

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,35 +11,7 @@ from numpy.typing import NDArray
 from paddlish.caching import cached_property
 from paddlish.data.chunks import Column
 from paddlish.graph.slots import InputType
-from paddlish.providers.formats.scanner import Strings
-
-Key = str | int
-"""A column's name, or its position: from 1, or from -1 at the end."""
-Items = list[Any] | NDArray[Any] | Strings
-
-
-class Ragged(NamedTuple):
-    """Fields that are lists: their items concatenated, with offsets."""
-
-    items: Items
-    offsets: NDArray[np.int64]
-    weights: NDArray[np.float32] | None = None
-
-
-class FieldError(Exception):
-    """The item at `position` cannot be read. The reader adds the file and the line."""
-
-    def __init__(self, position: int, problem: str, column: int = 0) -> None:
-        super().__init__(problem)
-        self.position, self.problem, self.column = position, problem, column
-
-
-def offsets_of(lengths: Any) -> NDArray[np.int64]:
-    return np.append(0, np.cumsum(np.fromiter(lengths, np.int64)))
-
-
-def to_ragged(lists: list[Any]) -> Ragged:
-    return Ragged(list(chain.from_iterable(lists)), offsets_of(map(len, lists)))
+from paddlish.providers.columns import Items, Key, Ragged, to_ragged
 
 
 @dataclass(kw_only=True)

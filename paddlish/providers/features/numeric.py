@@ -14,16 +14,10 @@ from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.kernels.io.limits import FLOAT32_MAX
 from paddlish.messages import show
-from paddlish.providers.features.encoder import (
-    FeatureEncoder,
-    FieldError,
-    Items,
-    Key,
-    Ragged,
-    offsets_of,
-)
-from paddlish.providers.formats.scanner import Strings
+from paddlish.providers.columns import FieldError, Items, Key, Ragged, offsets_of
+from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.options import require_positive
+from paddlish.providers.strings import Strings
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
 _AS_NAN = {case(name): "nan" for name in MISSING for case in (str.lower, str.upper, str.title)}

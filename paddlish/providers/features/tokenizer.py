@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from paddlish.jit.call import BoundKernel
 from paddlish.kernels.io import scan as kernels
-from paddlish.providers.features.encoder import Ragged, offsets_of
-from paddlish.providers.formats.scanner import Strings, padded, utf_8
+from paddlish.providers.columns import Ragged, offsets_of
+from paddlish.providers.strings import Strings, padded, utf_8
 
 # Kana, ideographs and emoji stand alone. `\w` would cut words at their combining marks.
 _STANDALONE = "!?\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff"

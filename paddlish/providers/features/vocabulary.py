@@ -19,18 +19,11 @@ from paddlish.data.hashing import hash_id
 from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.messages import show
-from paddlish.providers.features.encoder import (
-    FeatureEncoder,
-    FieldError,
-    Items,
-    Key,
-    Ragged,
-    offsets_of,
-    to_ragged,
-)
+from paddlish.providers.columns import FieldError, Items, Key, Ragged, offsets_of, to_ragged
+from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
-from paddlish.providers.formats.scanner import Strings, StringTable, is_worth_scanning
 from paddlish.providers.options import require_positive
+from paddlish.providers.strings import Strings, StringTable, is_worth_scanning
 
 UNKNOWN = "<unk>"
 _GOLDEN_RATIO, _UINT64_MAX = 0x9E3779B97F4A7C15, 2**64 - 1

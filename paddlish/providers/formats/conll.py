@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from paddlish.messages import show
-from paddlish.providers.features.encoder import Key, Ragged, offsets_of
+from paddlish.providers.columns import Key, Ragged, Rows, offsets_of
 from paddlish.providers.formats.files import DataFile, lines_of
-from paddlish.providers.formats.scanner import NEWLINE, ScannedFields, is_worth_scanning
-from paddlish.providers.reader import Reader, Rows
+from paddlish.providers.formats.scanner import NEWLINE, ScannedFields
+from paddlish.providers.reader import Reader
+from paddlish.providers.strings import is_worth_scanning
 
 Sentence = list[tuple[int, list[str]]]
 """The line number and the fields of each token."""

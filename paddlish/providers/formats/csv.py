@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlish.providers.features.encoder import Key
+from paddlish.providers.columns import Key, Rows
 from paddlish.providers.formats.csv_dialect import CsvLayout, RecordParser, name_key, sniff_layout
 from paddlish.providers.formats.files import DataFile
-from paddlish.providers.formats.scanner import NEWLINE, ScannedFields, is_worth_scanning
-from paddlish.providers.reader import REST, Reader, Rows
+from paddlish.providers.formats.scanner import NEWLINE, ScannedFields
+from paddlish.providers.reader import REST, Reader
+from paddlish.providers.strings import is_worth_scanning
 
 
 @dataclass(kw_only=True)

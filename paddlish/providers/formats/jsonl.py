@@ -9,9 +9,9 @@ from itertools import compress, count, repeat
 from typing import Any
 
 from paddlish.messages import choices, show
-from paddlish.providers.features.encoder import Key
+from paddlish.providers.columns import Key, Rows
 from paddlish.providers.formats.files import DataFile
-from paddlish.providers.reader import Reader, Rows
+from paddlish.providers.reader import Reader
 
 _LINE_END = 730_914_268
 """A sentinel between lines that are parsed together, which shows that each held one value."""

@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from paddlish.messages import show
-from paddlish.providers.features.encoder import FieldError, Key, Ragged
+from paddlish.providers.columns import FieldError, Key, Ragged, Rows
 from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.formats.files import DataFile, lines_of
-from paddlish.providers.formats.scanner import NEWLINE, ScannedFields, Strings
-from paddlish.providers.reader import Reader, Rows
+from paddlish.providers.formats.scanner import NEWLINE, ScannedFields
+from paddlish.providers.reader import Reader
+from paddlish.providers.strings import Strings
 
 _IGNORED = re.compile(r"#.*|\bqid:\S+")
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.messages import choices
-from paddlish.providers.features.encoder import Key, Ragged, offsets_of
+from paddlish.providers.columns import Key, Ragged, Rows, offsets_of
 from paddlish.providers.formats.files import DataFile
-from paddlish.providers.reader import Reader, Rows
+from paddlish.providers.reader import Reader
 
 _LENGTHS = "_lengths"
 _TARGET_NAMES = ("label", "labels", "tags", "target", "y")

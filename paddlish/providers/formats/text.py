@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from paddlish.messages import show
-from paddlish.providers.features.encoder import Key
+from paddlish.providers.columns import Key, Rows
 from paddlish.providers.formats.csv import CsvReader
 from paddlish.providers.formats.csv_dialect import peek_header
 from paddlish.providers.formats.files import DataFile
 from paddlish.providers.formats.jsonl import JsonLinesReader, opens_with_key
-from paddlish.providers.reader import Reader, Rows
+from paddlish.providers.reader import Reader
 
 LABEL_PREFIX = "__label__"
 _FASTTEXT_LABEL = re.compile(rf"{LABEL_PREFIX}(\S+)")

@@ -1,0 +1,1 @@
+"""What a cell means: a number, a date, a list or a category, however it is written."""

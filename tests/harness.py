@@ -42,7 +42,8 @@ class Trial(RandomModel):
 
     def predict(self, samples):
         """For each output, its values or else its ids."""
-        ((_, results),) = self.tester().predict(self.batches(samples))
+        ((metrics, results),) = self.tester().predict(self.batches(samples))
+        metrics.evaluations()  # A printer's file appears when a job logs its metrics.
         return [
             (result.ids if result.values is None else result.values).copy() for result in results
         ]

@@ -104,7 +104,7 @@ def test_a_search_for_each_inner_sequence(tmp_path):
 
 def test_the_printer_formats_any_id_sequence(tmp_path):
     (tmp_path / "words.txt").write_bytes("\ufeffno\r\nsí\r\n".encode())
-    (tmp_path / "out.txt").write_text("from an earlier run")
+    (tmp_path / "out.txt").write_text("0\t from an earlier run\n")
 
     def build(x):
         ids = maxid_layer(x)
@@ -112,7 +112,7 @@ def test_the_printer_formats_any_id_sequence(tmp_path):
         return ids
 
     with Trial(build, {"x": dense_vector_sequence(2)}, **FORCED) as trial:
-        trial.tester().test(trial.batches([[[[0, 1], [1, 0]]], [[]]], [[[[0, 1]]]]))
+        trial.tester().test(trial.batches([[[[0, 1], [1, 0]]], [[]]], [[[[0, 1]]]])).evaluations()
     assert (tmp_path / "out.txt").read_text("utf-8") == "0\t sí no\n1\t\n0\t sí\n"
 
 

@@ -17,7 +17,7 @@ from paddlish.graph.ir import topological_sort
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Evaluator, Layer, Parameter
 from paddlish.graph.slots import DataType, InputType
-from paddlish.providers.features.vocabulary import UNKNOWN
+from paddlish.providers.features.category import UNKNOWN
 from paddlish.providers.reader import Reader
 from paddlish.resources import available_memory, format_size
 from paddlish.training.dataset import Dataset, open_dataset

@@ -14,9 +14,11 @@ from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
 from paddlish.messages import LocatedError, choices, show
 from paddlish.providers.columns import FieldError, Key, Ragged, Rows
+from paddlish.providers.features.category import Category
 from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.features.label import Label
 from paddlish.providers.features.numeric import Id, Number, Sparse, Target
-from paddlish.providers.features.vocabulary import Category, Label, Text
+from paddlish.providers.features.text import Text
 from paddlish.providers.formats.files import DataFile, open_data_file
 from paddlish.providers.options import from_options
 from paddlish.providers.strings import Index
@@ -118,7 +120,7 @@ class Reader(ABC):
         """The column indices of each slot that can take a matrix, and those that others read."""
         matrices, separate = {}, set[Key]()
         for name, encoder in self.encoders.items():
-            if len(encoder.keys) > 1 and indices.keys() >= {*encoder.keys}:
+            if encoder.takes_matrix and len(encoder.keys) > 1 and indices.keys() >= {*encoder.keys}:
                 matrices[name] = np.array([indices[key] for key in encoder.keys])
             else:
                 separate.update(encoder.keys)

@@ -8,7 +8,7 @@ import pytest
 from paddlish.data.hashing import hash_id
 from paddlish.errors import ConfigError, DataError
 from paddlish.providers import strings
-from paddlish.providers.features import vocabulary
+from paddlish.providers.features import text as text_slot
 from paddlish.providers.formats import files
 from tests.providers.reading import inputs, read, trained, unlabelled
 
@@ -33,7 +33,7 @@ def _read_size(request, monkeypatch):
 @pytest.fixture(autouse=True, params=[1, 1 << 30], ids=["scanned", "by-python"])
 def _min_scan_length(request, monkeypatch):
     monkeypatch.setattr(strings, "_MIN_SCAN_LENGTH", request.param)
-    monkeypatch.setattr(vocabulary, "_NATIVE_THRESHOLD", 0)
+    monkeypatch.setattr(text_slot, "_NATIVE_THRESHOLD", 0)
 
 
 def test_csv_scales_imputes_and_encodes_its_fields(tmp_path):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from paddlish.errors import DataError
 from paddlish.providers import strings
 from paddlish.providers.columns import FieldError
+from paddlish.providers.features import text as text_slot
 from paddlish.providers.features import vocabulary
 from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
@@ -197,7 +198,7 @@ def test_categories_are_fitted_and_encoded_alike_over_many_reads(tmp_path, monke
     slots = {"c": "category", "lower": {"type": "category", "column": "c", "lowercase": True}}
     slots["words"] = {"type": "text", "column": "c", "max_size": 50}
     monkeypatch.setattr(files, "_READ_BYTES", 300)
-    monkeypatch.setattr(vocabulary, "_NATIVE_THRESHOLD", 2000)
+    monkeypatch.setattr(text_slot, "_NATIVE_THRESHOLD", 2000)
     monkeypatch.setattr(vocabulary, "_MAX_CACHED_EXTRAS", max_extras)
 
     def outcome(min_scan_length):

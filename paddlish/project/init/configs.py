@@ -150,7 +150,7 @@ def _regression(target: ColumnProfile) -> str:
 """
 
 
-def tagging_plan(word: int, tag: int, chunk_types: int) -> Plan:
+def tagging_plan(word: int, tag: int, chunks: dict[str, Any] | None) -> Plan:
     args = f"""\
     slots:
       words: {{type: category, column: {word}, lowercase: true, min_count: 2}}
@@ -173,7 +173,7 @@ def tagging_plan(word: int, tag: int, chunk_types: int) -> Plan:
   decoded: {crf_decoding: scores, size: tags.size, label: tags, param_attr: {name: transitions}}
   error: {sum_evaluator: decoded}
 """
-    if chunk_types:
-        scheme = f"chunk_scheme: IOB, num_chunk_types: {chunk_types}"
+    if chunks:
+        scheme = _flow_yaml(chunks)[1:-1]
         layers += f"  chunk_f1: {{chunk_evaluator: decoded, label: tags, {scheme}}}\n"
     return Plan("conll", args, layers, learning_rate=0.005)

@@ -14,11 +14,11 @@ from paddlish.project.init.columns import ColumnProfile, choose_label, choose_ro
 from paddlish.project.init.inputs import UserFile
 from paddlish.providers.columns import Key
 from paddlish.providers.features.numeric import MISSING
-from paddlish.providers.features.vocabulary import chunk_types
 from paddlish.providers.formats.conll import sentences
 from paddlish.providers.formats.csv_dialect import name_key
 from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.formats.text import LABEL_PREFIX, split_fasttext
+from paddlish.providers.values.tags import chunk_arguments
 
 Sample = tuple[Sequence[str] | None, str]
 """Its classes, or None if it is unlabelled, and its text in the project's file."""
@@ -105,7 +105,7 @@ def _tagging(first: UserFile, label: str | None) -> Dataset:
                 yield [row[tag - 1] for _, row in sentence], text + "\n"
 
     def plan(_: int, tags: list[str]) -> configs.Plan:
-        return configs.tagging_plan(word, tag, len(chunk_types(tags)))
+        return configs.tagging_plan(word, tag, chunk_arguments(tags))
 
     return Dataset("tagging", "conll", read, plan, columns={"words": [word], "tags": [tag]})
 

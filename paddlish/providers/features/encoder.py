@@ -30,6 +30,8 @@ class FeatureEncoder(ABC):
     """Whether it is the label or regression target, and so is absent in prediction."""
     multi_column: ClassVar[bool] = False
     """Whether it may read several columns."""
+    takes_matrix: ClassVar[bool] = False
+    """Whether its columns may come as one matrix."""
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -40,6 +42,15 @@ class FeatureEncoder(ABC):
     def names(self) -> list[str] | None:
         """What each id stands for."""
         return None
+
+    @property
+    def expected_unknown(self) -> list[float] | None:
+        """For each column, the share that `unknown` would mark in more data like training's."""
+        return None
+
+    def unknown(self, columns: list[Ragged]) -> list[NDArray[np.bool_]]:
+        """For each column, which items it cannot tell apart. Empty if it knows every value."""
+        return []
 
     @property
     @abstractmethod

@@ -91,7 +91,7 @@ class Number(FeatureEncoder):
     scale: bool = True
     decimal: str = "."
 
-    multi_column = True
+    multi_column = takes_matrix = True
 
     def __post_init__(self) -> None:
         if self.decimal not in (".", ","):

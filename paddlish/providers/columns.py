@@ -53,9 +53,12 @@ class FieldError(Exception):
 
 
 class AmbiguousValue(Exception):
-    """`value` can be read in several ways. Whoever catches it adds the column and the remedy."""
+    """`value` can be read in several ways. Whoever catches it adds the column and the remedy.
 
-    def __init__(self, value: str, problem: str, options: Sequence[Any] = ()) -> None:
+    `options` has each option of a slot that settles it, with the values that it could take.
+    """
+
+    def __init__(self, value: str, problem: str, options: Mapping[str, list[str]]) -> None:
         super().__init__(problem)
         self.value, self.problem, self.options = value, problem, options
 

@@ -1,9 +1,15 @@
 import gc
+import signal
 
 import pytest
 
 from tests.jit.frames import large_frames
 from tests.scratch_project import Project
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

@@ -15,7 +15,7 @@ from paddlish.providers.columns import FieldError
 from paddlish.providers.features import text as text_slot
 from paddlish.providers.features import vocabulary
 from paddlish.providers.features.numeric import parse_numbers
-from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
+from paddlish.providers.features.tokenizer import Tokenizer
 from paddlish.providers.formats import files
 from paddlish.providers.formats.scanner import ScannedFields
 from paddlish.providers.strings import Strings, StringTable
@@ -76,17 +76,21 @@ def test_a_string_table_numbers_strings_as_they_appear(groups):
 
 @seeded
 @given(
-    st.lists(st.text(st.sampled_from("aΣ'\u2019 !\0\ud800猫🙂") | st.characters())), st.booleans()
+    st.lists(
+        st.text(st.sampled_from("aΣ'\u2019 !\0\ud800猫🙂กเ\u0e48าក\u17d2។") | st.characters())
+    ),
+    st.builds(Tokenizer, st.booleans(), st.booleans(), st.booleans()),
 )
-def test_the_native_tokenizer_matches_the_regex(texts, lowercase):
-    expected = [tokenize_text(text, lowercase) for text in texts]
-    tokens, offsets, _ = tokenize_texts(texts, lowercase)
+def test_the_native_tokenizer_matches_the_regex(texts, tokenizer):
+    expected = list(map(tokenizer.tokenize, texts))
+    tokens, offsets, _ = tokenizer.tokenize_many(texts)
     assert [list(tokens)[start:stop] for start, stop in pairwise(offsets)] == expected
 
 
-def test_both_tokenizers_classify_every_character_alike():
-    text = "a".join(map(chr, range(0x20100)))
-    assert list(tokenize_texts([text], False).items) == tokenize_text(text, False)
+@pytest.mark.parametrize(("joint", "clusters"), [("a", False), ("a", True), ("ก", True)])
+def test_both_tokenizers_classify_every_character_alike(joint, clusters):
+    text, tokenizer = joint.join(map(chr, range(0x20100))), Tokenizer(False, True, clusters)
+    assert list(tokenizer.tokenize_many([text]).items) == tokenizer.tokenize(text)
 
 
 def assert_native_matches_python(reader, text, read_bytes, wanted=None):

@@ -25,6 +25,8 @@ PADDING = 64
 """The NULs that follow a text, so that kernels may read past its end."""
 SEPARATOR, LETTER, STANDALONE = range(3)
 """The character classes of `find_tokens`."""
+UNSPACED, MARK, BINDS_NEXT, IDEOGRAPH = 4, 8, 16, 32
+"""The bits of the class of a character whose script has no spaces."""
 
 _NEWLINE, _QUOTE, _APOSTROPHE, _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E = b"\n\"' +-0e"
 _LOWER_CASE = 0x20
@@ -100,15 +102,27 @@ def unquote(starts: Array, stops: Array, text: Array) -> int:
 
 
 @kernel
-def find_tokens(starts: Array, stops: Array, text: Array, classes: Array) -> int:
-    """Find and count tokens: letters, which an apostrophe may join, or a standalone character.
+def find_tokens(starts: Array, stops: Array, text: Array, classes: Array, ngrams: bool) -> int:
+    """Find and count tokens: words, standalone characters, and clusters of an unspaced script.
 
+    With `ngrams`, the pair and the triple that end with a cluster follow it. Ideographs only pair.
     `classes` has the class of each code point, and its last stands for all that are higher.
     """
     count = at = 0
+    cluster_stop = pair_start = triple_start = -1
     while at < len(text) - PADDING:
         start = at
         char_class, at = _character(text, at, classes)
+        if char_class & UNSPACED:
+            at = _end_of_cluster(text, at, classes, char_class)
+            if start != cluster_stop or not ngrams:
+                pair_start = triple_start = -1
+            starts[count], stops[count] = start, at
+            starts[count + 1], stops[count + 1] = pair_start, at
+            starts[count + 2], stops[count + 2] = triple_start, at
+            count += 1 + (pair_start >= 0) + (triple_start >= 0 and not char_class & IDEOGRAPH)
+            cluster_stop, pair_start, triple_start = at, start, pair_start
+            continue
         is_token = char_class != SEPARATOR
         while char_class == LETTER:
             char_class, after = _character(text, at + (text[at] == _APOSTROPHE), classes)
@@ -117,6 +131,15 @@ def find_tokens(starts: Array, stops: Array, text: Array, classes: Array) -> int
             starts[count], stops[count] = start, at
             count += 1
     return count
+
+
+@inline
+def _end_of_cluster(text: Array, at: int, classes: Array, before: int) -> int:
+    char_class, after = _character(text, at, classes)
+    while char_class & MARK or (before & BINDS_NEXT and char_class & UNSPACED):
+        before, at = char_class, after
+        char_class, after = _character(text, at, classes)
+    return at
 
 
 @inline

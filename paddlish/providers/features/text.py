@@ -1,7 +1,7 @@
 """The slot type `text`: a sequence or a bag of a text's tokens."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -13,10 +13,11 @@ from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.providers.columns import Items, Key, Ragged, to_ragged
 from paddlish.providers.features.category import Category
-from paddlish.providers.features.tokenizer import tokenize_text, tokenize_texts
+from paddlish.providers.features.tokenizer import Tokenizer
 from paddlish.providers.features.vocabulary import segment_ids_of, unique_per_sample
 from paddlish.providers.options import require_positive
 from paddlish.providers.strings import is_worth_scanning
+from paddlish.providers.values.categories import as_strings
 
 _GOLDEN_RATIO, _UINT64_MAX = 0x9E3779B97F4A7C15, 2**64 - 1
 _FEW_TEXTS = 32
@@ -46,6 +47,7 @@ class Text(Category):
             raise ValueError("for a set of words, use the option bag in place of multiple")
         self.sequence = True
         self._characters = 0
+        self._tokenizer = Tokenizer(self.lowercase, cluster_ngrams=self.bag)
 
     @property
     def type(self) -> InputType:
@@ -54,11 +56,18 @@ class Text(Category):
         size = self.size + (self.buckets if self.ngrams > 1 else 0)
         return declare(size, 0, DataType.SparseValue)
 
+    def fitted_state(self) -> dict[str, Any]:
+        return {**super().fitted_state(), "clusters": True}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self._tokenizer = replace(self._tokenizer, clusters=state.get("clusters", False))
+
     def split(self, fields: Items | Ragged) -> Ragged:
         if isinstance(fields, Ragged):
             return fields
         if self._can_use_native(texts := list(fields)):
-            return tokenize_texts(texts, self.lowercase)
+            return self._tokenizer.tokenize_many(texts)
         return to_ragged(list(map(self._tokenize, texts)))
 
     def encode(self, columns: list[Ragged]) -> Column:
@@ -94,10 +103,14 @@ class Text(Category):
         return list(zip(sorted(ids), repeat(_bag_weight(len(ids) or 1))))
 
     def _tokenize(self, field: Any) -> list[Any]:
-        if not isinstance(field, str) or not self.tokenize or self.separator:
-            return self._items(field)
+        if not isinstance(field, str):
+            if isinstance(field, list | tuple | np.ndarray):
+                return list(field)
+            field = as_strings([field])[0]
+        if not self.tokenize or self.separator:
+            return field.split(self.separator or None) if field.strip() else []
         self._characters += len(field)
-        return tokenize_text(field, self.lowercase)
+        return self._tokenizer.tokenize(field)
 
     def _can_use_native(self, fields: list[Any]) -> bool:
         are_prose = self.tokenize and not self.separator and set(map(type, fields)) == {str}

@@ -14,32 +14,27 @@ _SUFFIXED = re.compile(rf"(?P<type>.+)[-_]{_LETTER}", re.IGNORECASE)
 _OUTSIDE = ("O", "o")
 
 
-class Span(NamedTuple):
-    """An entity, from the token `start` up to the token `end`, which it leaves out."""
-
+class Tag(NamedTuple):
     type: str
-    start: int
-    end: int
-
-
-class _Tag(NamedTuple):
-    type: str
+    """Empty for a bare `B` or `I`."""
     position: str
+    """One of B, I, E and S, whatever the scheme calls it."""
     letter_at: int
 
 
 @lru_cache(maxsize=4096)
-def _parse(tag: str) -> _Tag | None:
+def parse_tag(tag: str) -> Tag | None:
+    """None for a tag that is outside all entities."""
     if not (match := _PREFIXED.fullmatch(tag) or _SUFFIXED.fullmatch(tag)):
         return None
-    return _Tag(match["type"] or "", _POSITIONS[match["letter"].upper()], match.start("letter"))
+    return Tag(match["type"] or "", _POSITIONS[match["letter"].upper()], match.start("letter"))
 
 
 def _scheme(tags: Iterable[str]) -> tuple[str, dict[tuple[str, str], str]] | None:
     """The scheme's name, and the tag for each type and position."""
     tags = set(tags)
     inside = sorted(tags.difference(_OUTSIDE))
-    found = {tag[:2]: name for name in inside if (tag := _parse(name))}
+    found = {tag[:2]: name for name in inside if (tag := parse_tag(name))}
     if not found or len(found) < len(inside) or len(tags) > len(inside) + 1:
         return None
     positions, has_outside = {position for _, position in found}, len(tags) > len(inside)
@@ -65,7 +60,7 @@ def ordered_tags(tags: Sequence[str]) -> list[str] | None:
     name, found = scheme
     letters, examples = {}, {}
     for (type, position), tag in found.items():
-        at = _parse(tag).letter_at  # type: ignore[union-attr]
+        at = parse_tag(tag).letter_at  # type: ignore[union-attr]
         letters[position], examples[type] = tag[at], (tag[:at], tag[at + 1 :])
     usual = "BILU" if {"L", "U"} & set(map(str.upper, letters.values())) else "BIES"
     usual = usual.lower() if "".join(letters.values()).islower() else usual
@@ -76,22 +71,3 @@ def ordered_tags(tags: Sequence[str]) -> list[str] | None:
         for position in _SCHEMES[name]
     ]
     return [*ordered, "o" if "o" in tags else "O"]
-
-
-def entity_spans(tags: Sequence[str]) -> list[Span]:
-    """The entities of a sentence, as `chunk_evaluator` counts them, even from a broken sequence."""
-    spans: list[Span] = []
-    before = None
-    for at, tag in enumerate(map(_parse, tags)):
-        if (
-            tag
-            and before
-            and tag.type == before.type
-            and before.position in "BI"
-            and (tag.position in "IE")
-        ):
-            spans[-1] = spans[-1]._replace(end=at + 1)
-        elif tag:
-            spans.append(Span(tag.type, at, at + 1))
-        before = tag
-    return spans

@@ -58,7 +58,7 @@ def load_config(
     readers = Readers(folders, saved)
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
-        builder.slot_size = readers.size
+        builder.slot_size, builder.slot_names = readers.size, readers.names
         with importing_from(folders):
             _run(path, text)
         model = builder.finish()

@@ -53,6 +53,11 @@ class Readers:
         _require_slots(reader, [slot])
         return reader.types[slot].dim
 
+    def names(self, slot: str, train: DataSource | None, test: DataSource | None) -> Any:
+        """For pretrained vectors that have no dictionary."""
+        reader = (spec := train or test) and self.reader(spec, train)
+        return reader.label_names(slot) if reader else None
+
     def bind(self, spec: DataSource, model: Model) -> DataSource:
         """`spec` as a `DataLoader` takes it."""
         if spec.module != MODULE or not isinstance(spec.obj, str):

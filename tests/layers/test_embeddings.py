@@ -199,12 +199,13 @@ def test_initial_values_from_arrays(tmp_path):
         "cat 1 2\nbird 0 0\nsí 3 4\n",
         "3 2\ncat 1 2 \nbird 0 0 \nsí 3 4 \n",
         "\ufeffcat\t1\t2\r\n\r\ncat . 9 9\r\nsí\t3e0\t4\r\ncat 8 8",
+        "\udcc3 0 0\ncat 1 2\ncaf\udcc3 0 0\nsí 3 4\n",
     ],
-    ids=["glove", "word2vec", "windows"],
+    ids=["glove", "word2vec", "windows", "undecodable"],
 )
 def test_initial_values_from_text(text, tmp_path):
-    (tmp_path / "v.txt").write_bytes(text.encode())
-    (tmp_path / "v.txt.gz").write_bytes(gzip.compress(text.encode()))
+    (tmp_path / "v.txt").write_bytes(text.encode(errors="surrogateescape"))
+    (tmp_path / "v.txt.gz").write_bytes(gzip.compress(text.encode(errors="surrogateescape")))
     (tmp_path / "words").write_bytes("\ufeffsí\t12\r\ndog\r\ncat\r\n\r\n".encode())
     for source, dictionary in [
         ("v.txt", {"sí": 0, "cat": 2}),

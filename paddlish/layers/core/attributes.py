@@ -22,8 +22,9 @@ class ParameterAttribute:
     updates only the rows that a batch uses.
 
     `initial_value` is an array, a `.npy` file, or word2vec or GloVe text. For text, `dictionary`
-    gives each word's row: a dict, a list of words, or a file with a word on each line. Rows that
-    the text lacks are drawn as usual. With a `seed`, the draws do not depend on the name.
+    gives each word's row: a dict, a list of words, or a file with a word on each line. By default
+    it is the vocabulary that a built-in provider learnt. Rows that the text lacks are drawn as
+    usual. With a `seed`, the draws do not depend on the name.
     """
 
     name: str | None = None

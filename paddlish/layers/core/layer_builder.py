@@ -2,18 +2,20 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.ir import Value
-from paddlish.graph.model import Call, Parameter
+from paddlish.graph.model import Call, Layer, Parameter
 from paddlish.kernels import formulas
 from paddlish.layers.activations import BaseActivation, LinearActivation, SoftmaxActivation
 from paddlish.layers.core import arguments, user_compute
 from paddlish.layers.core.attributes import ExtraAttr, ParamAttr
 from paddlish.layers.core.model_builder import LayerOutput, current_builder, tracing_builder
+from paddlish.layers.core.pretrained_vectors import LearntWords, is_text_file
 from paddlish.layers.core.tracing import snapshot
 
 Layers: TypeAlias = LayerOutput | Sequence[LayerOutput]
@@ -158,6 +160,9 @@ class LayerBuilder:
         )
         name = attr.name or f"_{self.output.full_name}.w{index}"
         is_new = name not in self._model.parameters
+        if attr.dictionary is None and is_text_file(attr.initial_value):
+            attr = copy(attr)
+            attr.dictionary = self._learnt_words(index, shape[0])
         try:
             parameter = self._model.parameters.get_or_create(
                 name, shape, attr, std, self.output.place
@@ -168,6 +173,19 @@ class LayerBuilder:
         if is_new:
             self._own_parameters[index] = parameter
         return parameter
+
+    def _learnt_words(self, index: int | str, rows: int) -> Any:
+        """For a weight with a row for each id of a slot, which may come through other layers."""
+        builder, slot_names = self._model, self._model.slot_names
+        # Terms are bound one by one, but an fc_layer has all of its inputs from the start.
+        at = index if self.output.function == "fc_layer" and isinstance(index, int) else -1
+        layer: Layer | None = self.inputs[at] if self.inputs else None
+        while layer and layer.size == rows and layer.function != "data_layer":
+            layer = next(iter(layer.inputs or getattr(layer, "parents", ())), None)
+        if not (layer and layer.size == rows and slot_names):
+            return None
+        slot = layer.name
+        return LearntWords(slot, lambda: slot_names(slot, builder.train_data, builder.test_data))
 
     def create_weights(
         self, shapes: Sequence[tuple[int, int]], attrs: Attrs = None, std: float | None = None

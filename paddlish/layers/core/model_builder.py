@@ -68,6 +68,8 @@ class ModelBuilder:
         self.test_data: DataSource | None = None
         self.slot_size: Callable[[str, DataSource | None, DataSource | None], int] | None = None
         """Asks the provider of the training and test data for the size of a slot."""
+        self.slot_names: Callable[..., list[str] | None] | None = None
+        """Asks it, likewise, what each id of a slot stands for."""
         self.inputs: list[tuple[str, str]] = []
         """The names that `inputs` gave, each with its place."""
         self.outputs: list[tuple[LayerOutput | str, str]] = []

@@ -1,8 +1,10 @@
-"""The memory available to this process, and the parsing and formatting of sizes in bytes."""
+"""The cores and memory available to this process, and sizes in bytes as text."""
 
+import math
 import os
 import re
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,13 +12,37 @@ from pathlib import Path
 _UNITS = "KMGT"
 _SIZE = re.compile(rf"(\d{{1,18}}(?:\.\d*)?|\.\d+) ?(?:([{_UNITS}])i?)?B?", re.IGNORECASE)
 
-# Keyed by the controllers that a line of /proc/self/cgroup names, which version 2 leaves empty:
-# the mount, the files with the limit and the usage, and the prefix of the keys in memory.stat.
-_CGROUPS = {
-    "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
-    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
-}
+# For each limit of cgroup versions 2 and 1: its file, that of the usage, and the prefix of the keys
+# in memory.stat. Past memory.high a group is throttled until it frees memory.
+_MEMORY_LIMITS = [
+    ("memory.max", "memory.current", ""),
+    ("memory.high", "memory.current", ""),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+]
+_CPU_QUOTAS = [("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
 _RLIMITS = {resource.RLIMIT_DATA: "VmData", resource.RLIMIT_AS: "VmSize"}
+
+
+def core_count() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    return min(len(usable_cores()), quota_cores())
+
+
+def usable_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def quota_cores(root: Path = Path("/")) -> int:
+    """The tightest CPU quota of any control group above this process, rounded up."""
+    cores = sys.maxsize
+    for folder in _cgroups(root, "cpu"):
+        for files in _CPU_QUOTAS:
+            with suppress(ValueError):  # There is no such file, or the quota is "max".
+                quota, period = map(int, " ".join(_read_text(folder / x) for x in files).split())
+                cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
 
 
 def available_memory(root: Path = Path("/")) -> int:
@@ -26,17 +52,26 @@ def available_memory(root: Path = Path("/")) -> int:
     return max(0, min(system, *_left_in_cgroups(root), *_left_under_rlimits(root), physical))
 
 
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """The folder of each control group above this process. A container sees only some of them."""
+    for names, path in re.findall(
+        r"^\d+:([^:]*):/(.*)", _read_text(root / "proc/self/cgroup"), re.M
+    ):
+        # Version 2 names no controllers. Version 1 mounts each set by its name, or by each one's.
+        if not names or controller in names.split(","):
+            for mount in {names, names and controller}:
+                for group in (Path(path), *Path(path).parents):
+                    yield root / "sys/fs/cgroup" / mount / group
+
+
 def _left_in_cgroups(root: Path) -> Iterator[int]:
-    for controllers, path in re.findall(r":(.*):/(.*)", _read_text(root / "proc/self/cgroup")):
-        if controllers in _CGROUPS:
-            mount, limit, usage, prefix = _CGROUPS[controllers]
-            for group in (Path(path), *Path(path).parents):
-                folder = root / mount / group
-                with suppress(ValueError):  # A container sees only some groups; "max" is no limit.
-                    left = int(_read_text(folder / limit)) - int(_read_text(folder / usage))
-                    stat = _read_stats(folder / "memory.stat")
-                    page_cache = (f"{prefix}active_file", f"{prefix}inactive_file")
-                    yield left + sum(stat.get(name, 0) for name in page_cache)
+    for folder in _cgroups(root, "memory"):
+        for limit, usage, prefix in _MEMORY_LIMITS:
+            with suppress(ValueError):  # There is no such file, or the limit is "max".
+                left = int(_read_text(folder / limit)) - int(_read_text(folder / usage))
+                stat = _read_stats(folder / "memory.stat")
+                page_cache = (f"{prefix}active_file", f"{prefix}inactive_file")
+                yield left + sum(stat.get(name, 0) for name in page_cache)
 
 
 def _left_under_rlimits(root: Path) -> Iterator[int]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from paddlish.training.options import quota_cores, usable_cores
+from paddlish.resources import quota_cores, usable_cores
 
 
 class Affinity(NamedTuple):

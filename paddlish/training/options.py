@@ -1,16 +1,12 @@
 """The flags of `paddlish train`. To add one, declare it here and list it in command-line.md."""
 
-import math
-import os
-import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from paddlish.checkpoint import MissingStrategy
 from paddlish.errors import OptionError as OptionError
 from paddlish.graph import EmbeddingMode
-from paddlish.resources import parse_size
+from paddlish.resources import core_count, parse_size
 from paddlish.runtime.options import GpuOptions, Tuning
 from paddlish.training.flags import JobName, flag, flags_of
 
@@ -27,22 +23,7 @@ class AllCores(int):
 
 
 def available_cores() -> int:
-    """The cores that this process may run on, within its container's quota."""
-    return AllCores(min(len(usable_cores()), quota_cores()))
-
-
-def usable_cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
-def quota_cores() -> int:
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):  # No such controller, or a quota of "max".
-        return sys.maxsize
-    return math.ceil(quota / period)
+    return AllCores(core_count())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -181,7 +181,7 @@ class LayerBuilder:
         at = index if self.output.function == "fc_layer" and isinstance(index, int) else -1
         layer: Layer | None = self.inputs[at] if self.inputs else None
         while layer and layer.size == rows and layer.function != "data_layer":
-            layer = next(iter(layer.inputs or getattr(layer, "parents", ())), None)
+            layer = next(iter(layer.inputs or getattr(layer, "parents", [])), None)
         if not (layer and layer.size == rows and slot_names):
             return None
         slot = layer.name

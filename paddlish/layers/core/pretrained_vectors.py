@@ -131,7 +131,7 @@ def _read_vectors(path: Path, rows: Mapping[str, int], out: NDArray[Any], any_ca
     spellings: dict[str, list[str]] = {}
     for word in rows:
         spellings.setdefault(key_of(word), []).append(word)
-    found, exact = set(), set()
+    found, exact = set[str](), set[str]()
     for word, vector in _vectors(path, out.shape[1], lambda word: key_of(word) in spellings):
         for known in spellings[key_of(word)]:
             if known not in (exact if known == word else found):

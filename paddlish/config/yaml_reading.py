@@ -86,7 +86,8 @@ def _parse_call(node: Node, allowed: AllowedTypes) -> tuple[Factory, dict[Any, N
     if factory is None:
         key = next(filter(built_in, given), key)
         if (factory := built_in(key)) is None:
-            raise _unknown(node, key, [*functions, *classes])
+            hint = _hint(key, [*functions, *classes]) or f"; for your own, write MODULE.{key}"
+            raise node.error(f"'{key}' is not a name that can stand here{hint}")
     main = _main_arguments(factory, given.pop(key))
     if duplicates := main.keys() & given.keys():
         raise node.error(f"{key} is given its {duplicates.pop()} twice")

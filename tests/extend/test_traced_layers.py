@@ -151,6 +151,19 @@ def test_public_functions_are_saved_and_have_gradients(compute, size, inputs):
     check_gradients(build, **inputs)
 
 
+def test_each_call_makes_parameters_of_its_own():
+    def build(x):
+        builder = LayerBuilder("twice", "y", x)
+        made = [builder.create_weights([(4, 4)])[0] for _ in range(2)]
+        made += [builder.create_bias(True, 4, default=True) for _ in range(2)]
+        assert [each.name for each in made] == ["_y.w0", "_y.w1", "_y.wbias", "_y.wbias2"]
+        with pytest.raises(ConfigError, match="two weights called 'bias'"):
+            builder.create_weight("bias", (1, 4))
+        return builder.finish(4, lambda x: fn.add(x, *map(fn.weight, made[2:])))
+
+    saved_again(build, {"x": ROWS})
+
+
 def test_what_has_no_gradient_is_saved():
     def compute(x):
         ids, values = fn.topk(x, 2)

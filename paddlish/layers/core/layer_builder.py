@@ -1,9 +1,10 @@
 """`LayerBuilder`, with which a layer function checks arguments and creates its parameters."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any, TypeAlias
 
 from paddlish.errors import ConfigError
@@ -148,6 +149,7 @@ class LayerBuilder:
         `std` replaces the default initial standard deviation, 1 / sqrt(rows).
         """
         if self._is_users:
+            self.require(index not in self.output.parameters, f"has two weights called {index!r}")
             self.require(len(shape) == 2, f"needs (rows, columns) as a weight's shape, got {shape}")
             shape = self.int_arg(shape[0], "a shape"), self.int_arg(shape[1], "a shape")
             std = None if std is None else self.float_arg(std, "std", minimum=0)
@@ -198,7 +200,7 @@ class LayerBuilder:
         )
         return [
             self.create_weight(i, shape, attr, std)
-            for i, (shape, attr) in enumerate(zip(shapes, per_input, strict=True))
+            for i, shape, attr in zip(self._unused(count()), shapes, per_input, strict=False)
         ]
 
     def create_bias(
@@ -212,7 +214,12 @@ class LayerBuilder:
             if not (default if attr is None else attr):
                 return None
             attr = ParamAttr(initial_mean=0.0, initial_std=0.0)
-        return self.create_weight("bias", (1, size), attr, std)
+        names = chain(["bias"], map("bias{}".format, count(2)))
+        return self.create_weight(next(self._unused(names)), (1, size), attr, std)
+
+    def _unused(self, indices: Iterable[int | str]) -> Iterator[int | str]:
+        """So that a second call makes new parameters."""
+        return (index for index in indices if index not in self.output.parameters)
 
     # Adding the layer to the model
 
@@ -314,7 +321,7 @@ class LayerBuilder:
         attr: LayerAttr = None,
     ) -> LayerOutput:
         """Add a cost (loss). `weight` scales each row's cost, and `coeff` the gradient alone."""
-        scale, count = self.float_arg(coeff, "coeff"), len(self.inputs)
+        scale, arity = self.float_arg(coeff, "coeff"), len(self.inputs)
         if self._is_users:
             self._trace(compute, self.inputs, coeff=scale, weight=weight, layer_attr=attr)
             compute = user_compute.checked(compute, None)
@@ -323,9 +330,9 @@ class LayerBuilder:
             self.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")
 
         def expand(*values: Value) -> Value:
-            cost = compute(*values[:count])
+            cost = compute(*values[:arity])
             if weight is not None:
-                cost = fn.mul(cost, fn.detach(fn.check_dense(values[count], 1, "its weight")))
+                cost = fn.mul(cost, fn.detach(fn.check_dense(values[arity], 1, "its weight")))
             return fn.loss(cost, scale)
 
         self.output.is_cost = True

@@ -11,6 +11,11 @@ from paddlish.graph.ir import Kind, Value, topological_sort
 from paddlish.messages import show
 from paddlish.user_code import describe_exception
 
+_HINT = (
+    "\nValues have no operators, and the functions of fn take only values: write fn.mul(a, b), "
+    "fn.constant(number), fn.weight(parameter) and act.apply(x)."
+)
+
 
 def checked(compute: Callable[..., Value], size: int | None) -> Callable[..., Value]:
     """`compute`, with its mistakes as errors that name the layer. A cost has no `size`."""
@@ -21,7 +26,10 @@ def checked(compute: Callable[..., Value], size: int | None) -> Callable[..., Va
         except (ConfigError, MemoryError):
             raise
         except Exception as error:
-            raise ConfigError(f"failed in its compute:\n{describe_exception(error)}") from error
+            hint = _HINT if isinstance(error, TypeError | AttributeError) else ""
+            raise ConfigError(
+                f"failed in its compute:\n{describe_exception(error)}{hint}"
+            ) from error
         if not isinstance(y, Value):
             raise ConfigError(f"needs its compute to return a value from fn, got {show(y)}")
         if size is None:

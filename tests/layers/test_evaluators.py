@@ -119,7 +119,7 @@ def test_pairs_are_counted_across_batches_and_sorted_blocks(max_pending, monkeyp
         cuts = [0, 1, 2, 30, 31, 33, 70, 80]
         metrics = reduce(add, (tester.test(batches.between(*ends)) for ends in pairwise(cuts)))
         auc, weighted, plain = (
-            numbers(m.report(metrics.accumulators[m]))[0] for m in metrics.metrics
+            numbers(m.report(metrics.accumulators[m]))[0] for m in metrics.measures
         )
 
     order = np.sign(score[:, None] - score)

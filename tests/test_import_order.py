@@ -11,7 +11,16 @@ from pathlib import Path
 import paddlish
 
 PACKAGE = Path(paddlish.__file__).parent
-FOUNDATIONS = ["caching", "errors", "extras", "messages", "outputs", "resources", "user_code"]
+FOUNDATIONS = [
+    "caching",
+    "errors",
+    "extras",
+    "messages",
+    "outputs",
+    "paths",
+    "resources",
+    "user_code",
+]
 FOLDERS = [
     "jit",
     "kernels",

@@ -1,6 +1,6 @@
 """The `--config_args` that a config reads with `get_config_arg`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 
 from paddlish.errors import ConfigError
 
@@ -29,6 +29,10 @@ class TrackedArguments(Mapping[str, str]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arguments)
+
+    def values(self) -> ValuesView[str]:
+        """This counts as reading no key."""
+        return self._arguments.values()
 
     def __len__(self) -> int:
         return len(self._arguments)

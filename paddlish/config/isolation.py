@@ -12,13 +12,10 @@ from types import ModuleType
 
 import numpy as np
 
+from paddlish.paths import project_folders
+
 _NEVER_HIDDEN = sys.stdlib_module_names | {"__main__", "paddlish"}
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
-
-
-def project_folders(config: Path) -> tuple[Path, ...]:
-    """Where to look for the modules and list files that a config names, in order."""
-    return tuple(dict.fromkeys([Path.cwd(), config.absolute().parent]))
 
 
 @contextmanager

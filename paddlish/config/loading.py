@@ -9,7 +9,7 @@ from pathlib import Path
 
 from paddlish.config import CONFIG_MODULE, aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
-from paddlish.config.isolation import project_folders, project_state
+from paddlish.config.isolation import project_state
 from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
 from paddlish.data.global_state import new_scope
 from paddlish.errors import ConfigError, ModelFileError
@@ -17,6 +17,7 @@ from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
 from paddlish.layers.core.model_builder import building
 from paddlish.messages import LocatedError
+from paddlish.paths import is_yaml, project_folders
 from paddlish.providers.binding import Readers, SavedModel
 from paddlish.user_code import describe_exception, format_location, user_frames
 
@@ -55,7 +56,7 @@ def load_config(
         raise ConfigError(f"cannot read the config: {error.strerror}", str(path)) from error
 
     folders = project_folders(path)
-    readers = Readers(folders, saved)
+    readers = Readers(path, saved)
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size, builder.slot_names = readers.size, readers.names
@@ -69,7 +70,7 @@ def load_config(
 
 
 def _run(path: Path, text: bytes) -> None:
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if is_yaml(path):
         from paddlish.config.yaml_reading import run_yaml  # A Python config need not wait for it.
 
         run_yaml(text)

@@ -39,7 +39,7 @@ class _Arguments:
             return
         convert = scalar if default.value is None else type(default.value)
         try:
-            self._known[name] = Node(get_config_arg(name, convert), "", text)
+            self._known[name] = Node(get_config_arg(name, convert), "", text, is_given=True)
         except ConfigError as error:
             raise written.error(error.message) from None
 
@@ -62,7 +62,14 @@ class _Arguments:
         text = _REFERENCE.sub(lambda x: "$" if x[0] == "$$" else self._as_text(x, node), value)
         if len(text) > len(value) + MAX_LENGTH:
             raise node.error(f"config arguments add more than {MAX_LENGTH} characters here")
-        return Node(text, node.place, text)
+        return Node(text, node.place, text, is_given=self._starts_with_given_folder(node))
+
+    def _starts_with_given_folder(self, node: Node) -> bool:
+        """As `$folder/train.csv` does, and `${name}.csv` does not."""
+        if not (first := _REFERENCE.match(node.value)) or first[0] == "$$":
+            return False
+        found = self._find(first, node)
+        return found.is_given and "/" in found.text + node.value[first.end() :][:1]
 
     def _choose_branch(self, node: Node) -> Node | None:
         if others := node.value.keys() - {"if", "then", "else"}:
@@ -86,4 +93,4 @@ class _Arguments:
                 f"${name} has no value; pass --config_args={name}=..., give it a default under "
                 f"{SECTION}, or write $$ for a dollar sign"
             )
-        return Node(scalar(text), "", text)
+        return Node(scalar(text), "", text, is_given=True)

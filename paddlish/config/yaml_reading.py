@@ -23,6 +23,7 @@ from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.core.tracing import signature
 from paddlish.layers.dense.mixed import Term
 from paddlish.messages import nearest
+from paddlish.paths import CommandLinePath
 
 Keys: TypeAlias = ChainMap[str, Any]
 """The layers made so far, by key. A step has keys of its own, and sees the outer ones."""
@@ -30,6 +31,8 @@ Keys: TypeAlias = ChainMap[str, Any]
 _LAYERS = frozenset([LayerOutput])
 _BOOLEANS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _MAX_NAMES_IN_HINT = 20
+_PATHS = {"train_list", "test_list", "args", "initial_value", "dictionary", "dict_file"}
+"""The arguments that may name files to read."""
 
 
 def run_yaml(text: bytes | str) -> None:
@@ -134,6 +137,7 @@ def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> A
     named = {
         name: _value(x, allowed[name], keys, f"{name} of {title}") for name, x in given.items()
     }
+    named |= {name: _with_origins(named[name], given[name]) for name in named.keys() & _PATHS}
     args = []
     for name, x in signature(factory).parameters.items():
         if x.kind is x.VAR_POSITIONAL and name == vocabulary.main_parameter(factory):
@@ -150,6 +154,15 @@ def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> A
         raise node.error(f"{title} cannot use these arguments: {error}") from error
     finally:
         builder.line = outer
+
+
+def _with_origins(value: Any, node: Node) -> Any:
+    """The `value` of `node`, with the paths that came from the command line marked as such."""
+    if isinstance(value, list):
+        return list(map(_with_origins, value, node.value))
+    if isinstance(value, dict):
+        return {key: _with_origins(x, node.value[key]) for key, x in value.items()}
+    return CommandLinePath(value) if node.is_given and isinstance(value, str) else value
 
 
 def _value(node: Node, allowed: AllowedTypes, keys: Keys, what: str) -> Any:

@@ -34,6 +34,8 @@ class Node(NamedTuple):
     text: str = ""
     """A scalar as it was written."""
     is_quoted: bool = False
+    is_given: bool = False
+    """Whether `--config_args` gave it or, if it is a path, its first folder."""
 
     def error(self, message: str) -> ConfigError:
         return ConfigError(message, self.place)

@@ -29,6 +29,7 @@ from paddlish.layers.core.tracing import (
     is_vocabulary,
     signature,
 )
+from paddlish.paths import CommandLinePath
 
 _SECTION_NAMES = {inspect.unwrap(x): name for name, x in vocabulary.SECTIONS.items()}
 _UNTRACED = "was made or changed by code other than paddlish's layer functions"
@@ -253,7 +254,7 @@ class Writer:
             raise ConfigError(f"YAML cannot hold {what}: it is nested too deeply", self._place)
         if value is None or type(value) in (bool, int, float):
             return value
-        if type(value) is str:
+        if type(value) in (str, CommandLinePath):
             return escape_dollars(value)
         if type(value) in (list, tuple):
             return [self._data(item, what, depth + 1) for item in value]

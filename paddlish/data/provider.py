@@ -17,6 +17,7 @@ from paddlish.errors import DataError
 from paddlish.graph.settings import DataSource
 from paddlish.graph.slots import InputType
 from paddlish.messages import USER_ERRORS, nearest, show, user_code, user_error
+from paddlish.paths import CommandLinePath, find_entry, search_order
 from paddlish.user_code import signature
 
 log = logging.getLogger("paddlish")
@@ -251,10 +252,17 @@ def _import(spec: DataSource, name: str, folders: Sequence[Path]) -> object:
 
 
 def find_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
-    """The entries of the list. `folders` are the working directory, then the config's folder."""
+    """The entries of the list. They and the list are looked for in `folders`, in order."""
+    found = (find_entry(entry, folders) for entry in list_entries(spec, folders))
+    return [str(entry) if isinstance(entry, CommandLinePath) else entry for entry in found]
+
+
+def list_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
+    """As written. A list in the working directory starts from there, as the command line does."""
     if not isinstance(spec.files, str):
-        return [_resolve_entry(entry, folders[0], folders[-1]) for entry in spec.files]
-    base_folder = next((folder for folder in folders if os.path.exists(folder / spec.files)), None)
+        return list(spec.files)
+    order = search_order(spec.files, folders)
+    base_folder = next((folder for folder in order if os.path.exists(folder / spec.files)), None)
     if base_folder is None:
         raise _spec_error(spec, f"there is no file list {spec.files!r} in {_folder_list(folders)}")
     try:
@@ -266,20 +274,8 @@ def find_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
     except UnicodeDecodeError:
         problem = f"the file list {spec.files!r} is not UTF-8 text with a data file on each line"
         raise _spec_error(spec, problem) from None
-    return [
-        _resolve_entry(entry, folders[0], base_folder) for entry in map(str.strip, lines) if entry
-    ]
-
-
-def _resolve_entry(entry: str, working: Path, base_folder: Path) -> str:
-    """An entry need not be a path, so it changes only if it names a file in `base_folder` alone."""
-    if (
-        base_folder != working
-        and not os.path.exists(working / entry)
-        and os.path.isfile(base_folder / entry)
-    ):
-        return str(base_folder / entry)
-    return entry
+    as_entry = CommandLinePath if base_folder == Path.cwd() else str
+    return [as_entry(entry) for entry in map(str.strip, lines) if entry]
 
 
 def _folder_list(folders: Sequence[Path]) -> str:

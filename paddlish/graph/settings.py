@@ -7,6 +7,9 @@ from typing import Any
 from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.optimizer import Optimizer
 
+BUILT_IN_MODULE = "paddlish"
+"""The `module` of a data source whose provider is built in or installed."""
+
 
 @dataclass(frozen=True)
 class Averaging:

@@ -32,6 +32,7 @@ from paddlish.graph.slots import InputType
 from paddlish.inference.archive import NAMES_FILE, TEXTS, open_archive, write_archive
 from paddlish.inference.heads import default_heads, slots_needed
 from paddlish.messages import choices, show
+from paddlish.paths import find_file
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import PROVIDER_FILE, FittedState, decode
 from paddlish.runtime.buffers import aligned_empty
@@ -267,9 +268,7 @@ def _printer_names(config: Config) -> dict[str, list[str]]:
     for call in config.model.calls:
         file = call.arguments.get("dict_file")
         if call.function.__name__ == "seqtext_printer_evaluator" and file:
-            candidates = [Path(folder, file) for folder in config.folders]
-            path = next(filter(Path.exists, candidates), candidates[0])
-            names[call.arguments["input"].name] = read_names(path)
+            names[call.arguments["input"].name] = read_names(find_file(file, config.folders))
     return names
 
 

@@ -1,6 +1,5 @@
 """Binds the data sources of a config to the providers that they name with `module="paddlish"`."""
 
-import glob
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from paddlish.data.collate.blocks import Block
-from paddlish.data.provider import CacheType, Provider, find_entries, provider
+from paddlish.data.provider import CacheType, Provider, list_entries, provider
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
-from paddlish.graph.settings import DataSource
+from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
+from paddlish.paths import CommandLinePath, beside_first, find_entry, find_matches, is_yaml
 from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import (
@@ -28,7 +28,6 @@ from paddlish.providers.registry import (
 
 logger = logging.getLogger("paddlish")
 
-MODULE = "paddlish"
 SavedModel = str | Callable[[], str | FittedState | None] | None
 """The folder of the model that a run starts from, or a way to find it if it is needed."""
 
@@ -36,8 +35,9 @@ SavedModel = str | Callable[[], str | FittedState | None] | None
 class Readers:
     """Gets the fitted state once, on demand: from the `saved` model if any, or from the data."""
 
-    def __init__(self, folders: Sequence[Path], saved: SavedModel = None) -> None:
-        self._folders, self._find_saved = folders, saved
+    def __init__(self, config: Path, saved: SavedModel = None) -> None:
+        self._config, self._find_saved = config, saved
+        self._folders = beside_first(config)
         self._saved: str | None = None
         self._readers: dict[str, Reader] = {}
         self.fitted_state: FittedState | None = None
@@ -48,7 +48,8 @@ class Readers:
         if spec is None or (reader := self.reader(spec, train)) is None:
             raise ConfigError(
                 f"data_layer '{slot}' needs a size, unless it comes after a "
-                f"define_py_data_sources2 with a provider that learns one, from module '{MODULE}'"
+                "define_py_data_sources2 with a provider that learns one, "
+                f"from module '{BUILT_IN_MODULE}'"
             )
         _require_slots(reader, [slot])
         return reader.types[slot].dim
@@ -60,12 +61,12 @@ class Readers:
 
     def bind(self, spec: DataSource, model: Model) -> DataSource:
         """`spec` as a `DataLoader` takes it."""
-        if spec.module != MODULE or not isinstance(spec.obj, str):
-            return spec
+        if spec.module != BUILT_IN_MODULE or not isinstance(spec.obj, str):
+            return self._with_files_found(spec)
         with _located_at(spec):
-            files = tuple(self._files(spec))
+            files = tuple(map(CommandLinePath, self._files(spec)))  # Not to be looked for again.
             if (reader := self.reader(spec, model.train_data)) is None:
-                return replace(spec, files=files, obj=find(spec.obj))
+                return replace(self._with_files_found(spec), files=files, obj=find(spec.obj))
             _require_slots(reader, model.inputs)
 
         def process(settings: Any, path: str) -> Iterator[Block]:
@@ -77,7 +78,7 @@ class Readers:
         return replace(spec, files=files, obj=decorate(process), args={})
 
     def reader(self, spec: DataSource, train: DataSource | None) -> Reader | None:
-        if spec.module != MODULE or not isinstance(spec.obj, str):
+        if spec.module != BUILT_IN_MODULE or not isinstance(spec.obj, str):
             return None
         with _located_at(spec):
             if (key := repr((spec.obj, spec.args))) not in self._readers:
@@ -125,7 +126,7 @@ class Readers:
         return fitted
 
     def _fit(self, spec: DataSource) -> FittedState:
-        if spec.module != MODULE:
+        if spec.module != BUILT_IN_MODULE:
             raise ConfigError("a built-in provider for the test data needs one for training too")
         name, options = str(spec.obj), _as_json_data(spec.args)
         reader, files = make_reader(name, options), self._files(spec)
@@ -159,15 +160,29 @@ class Readers:
                 )
         return options
 
+    def _with_files_found(self, spec: DataSource) -> DataSource:
+        """A user's provider opens the files among its `args`, and cannot tell where they lie."""
+        if not is_yaml(self._config):
+            return spec
+
+        def found(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(found, value))
+            if isinstance(value, dict):
+                return {key: found(x) for key, x in value.items()}
+            return str(find_entry(value, self._folders)) if isinstance(value, str) else value
+
+        return replace(spec, args=found(spec.args))
+
     def _files(self, spec: DataSource) -> list[str]:
         """A name is a data file or a pattern, unless it ends in `.list`."""
         if isinstance(spec.files, str) and not spec.files.endswith(".list"):
             spec = replace(spec, files=(spec.files,))
-        files = []
-        for entry in find_entries(spec, self._folders):
-            patterns = [entry, *(str(Path(glob.escape(str(x)), entry)) for x in self._folders[1:])]
-            matches = next(filter(None, (sorted(glob.glob(each)) for each in patterns)), [entry])
-            files += [str(entry)] if Path(entry).exists() else matches
+        files = [
+            file
+            for x in list_entries(spec, self._folders)
+            for file in find_matches(x, self._folders)
+        ]
         if not files:
             raise ConfigError("the list of data files is empty")
         return files

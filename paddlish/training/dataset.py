@@ -1,6 +1,8 @@
 """A job's training or test data, read pass by pass and split among the ranks."""
 
-from collections.abc import Callable, Generator, Iterator
+import logging
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +13,15 @@ from paddlish.data.chunks import BatchGroup
 from paddlish.data.loader.data_loader import DataLoader
 from paddlish.data.loader.sharding import read_shards
 from paddlish.graph.lowering import Network, lower
-from paddlish.graph.settings import DataSource
+from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
+from paddlish.messages import show
+from paddlish.paths import is_yaml
 from paddlish.training.options import JobOptions
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
+
+logger = logging.getLogger("paddlish")
+
+_ENTRIES_SHOWN = 3
 
 Pass = Generator[BatchGroup, None, None]
 WaitWrapper = Callable[[Iterator[BatchGroup]], Iterator[BatchGroup]]
@@ -109,6 +117,29 @@ def open_dataset(
         workers=options.data_workers,
     )
     stack.enter_context(closing(loader))
+    if group.is_root:
+        _log_entries("Training" if is_train else "Test", loader.entries)
+        if spec.module != BUILT_IN_MODULE and not is_yaml(config.path):
+            _warn_of_namesake(loader.entries, config)
     return Dataset(
         loader, lower(model, loader.types), model.settings.batch_size, options.seed, group
     )
+
+
+def _log_entries(split: str, entries: Sequence[str]) -> None:
+    shown = list(map(str, entries[:_ENTRIES_SHOWN]))
+    names = [os.path.abspath(x) if os.path.exists(x) else show(x) for x in shown]
+    more = f" and {len(entries) - len(shown):,} more" * (len(entries) > len(shown))
+    logger.info("%s data: %s%s", split, ", ".join(names) or "none", more)
+
+
+def _warn_of_namesake(entries: Sequence[str], config: Config) -> None:
+    """In Paddle's order, another project's file can hide that of the config."""
+    for entry in filter(os.path.isfile, map(str, entries[:_ENTRIES_SHOWN])):
+        beside = config.path.parent / entry
+        if beside.is_file() and not beside.samefile(entry):
+            logger.warning(
+                "%s is read from the working directory, and not from beside the config",
+                os.path.abspath(entry),
+            )
+            return

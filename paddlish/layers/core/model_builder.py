@@ -1,6 +1,7 @@
 """`ModelBuilder`: the names, layers, parameters and settings of the config that is running."""
 
 import inspect
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from paddlish.graph.model import Call, Evaluator, Layer, Model
 from paddlish.graph.settings import DataSource, Settings
 from paddlish.layers.activations import BaseActivation, LinearActivation
 from paddlish.layers.core.parameters import ParameterRegistry
+from paddlish.paths import CommandLinePath, beside_first, find_file, is_yaml
 from paddlish.user_code import format_location
 
 _PACKAGE = str(Path(__file__).parents[2] / "_")[:-1]
@@ -55,7 +57,9 @@ class ModelBuilder:
     def __init__(self, arguments: Mapping[str, str], path: str, embedding_mode: str | None) -> None:
         self.arguments = arguments
         self.path = path
-        self.parameters = ParameterRegistry(Path(path).parent)
+        self.parameters = ParameterRegistry(
+            lambda file: find_file(self.with_origin(file), beside_first(path))
+        )
         self.embedding_mode = embedding_mode
         """If set, the mode of every embedding table."""
         self.table_modes: dict[str, str] = {}
@@ -93,6 +97,14 @@ class ModelBuilder:
         if not isinstance(name, str) or not name or "@" in name:
             raise ConfigError(f"a name must be a string without '@', got {name!r}")
         return name
+
+    def with_origin(self, path: Any) -> Any:
+        """`path`, marked if it is a config argument or lies in one. YAML marks its own."""
+        if is_yaml(self.path) or not isinstance(path, str | os.PathLike):
+            return path
+        folders = tuple(f"{os.path.normpath(x)}/" for x in self.arguments.values() if x)
+        is_given = folders and f"{os.path.normpath(path)}/".startswith(folders)
+        return CommandLinePath(os.fspath(path)) if is_given else path
 
     def place(self) -> str:
         """The `file:line` of the user's innermost frame."""

@@ -1,8 +1,10 @@
 """Creates a config's parameters from their attributes and the config's defaults."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from paddlish.errors import ConfigError
 from paddlish.graph.model import Parameter
@@ -28,9 +30,9 @@ class Defaults:
 class ParameterRegistry:
     """A config's parameters by name. Layers that use the same name share one."""
 
-    def __init__(self, folder: Path) -> None:
-        """`folder` is the config's, where files that the working directory lacks are looked for."""
-        self._folder = folder
+    def __init__(self, locate: Callable[[Any], Path]) -> None:
+        """`locate` finds a file that the config names."""
+        self._locate = locate
         self.defaults = Defaults()
         self._parameters: dict[str, Parameter] = {}
         self._unset_fields: list[tuple[Parameter, str]] = []
@@ -55,7 +57,7 @@ class ParameterRegistry:
         parameter.mean, parameter.spread, parameter.uniform = self._initializer(attr, shape[0], std)
         parameter.stream = None if attr.seed is None else f"@{attr.seed}"
         if attr.initial_value is not None:
-            parameter.pretrained = pretrained_initializer(name, shape, attr, self._folder, place)
+            parameter.pretrained = pretrained_initializer(name, shape, attr, self._locate, place)
         parameter.l1_rate = attr.l1_rate or 0.0
         parameter.learning_rate = 1.0 if attr.learning_rate is None else attr.learning_rate
         overrides = {

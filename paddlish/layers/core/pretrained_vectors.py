@@ -30,7 +30,7 @@ def is_text_file(source: Any) -> bool:
 
 
 def pretrained_initializer(
-    name: str, shape: tuple[int, int], attr: ParamAttr, folder: Path, place: str
+    name: str, shape: tuple[int, int], attr: ParamAttr, resolve: Callable[[Any], Path], place: str
 ) -> Callable[[NDArray[Any]], None]:
     """A function that writes `attr.initial_value` into a parameter.
 
@@ -44,10 +44,6 @@ def pretrained_initializer(
         raise ConfigError(f"{problem} the initial_value of '{name}'")
     if not is_file:
         source = _as_matrix(source, shape, f"the initial_value of '{name}'")
-
-    def resolve(file: Any) -> Path:
-        path = Path(file)
-        return folder / path if not path.exists() and (folder / path).exists() else path
 
     def fill(out: NDArray[Any]) -> None:
         try:

@@ -26,6 +26,7 @@ from paddlish.layers.dense.embedding import embedding_layer
 from paddlish.layers.evaluators.basic import declare_evaluator
 from paddlish.layers.sequence.recurrent_group import Memory, StaticInput, StepScope, loop_of, memory
 from paddlish.outputs import OutputFile, OutputKind, starts_with
+from paddlish.paths import find_file, project_folders
 
 __all__ = ["BaseGeneratedInput", "GeneratedInput", "beam_search", "seqtext_printer_evaluator"]
 
@@ -176,15 +177,13 @@ class _TextPrinter:
         self._output: OutputFile | None = None
         self._inputs: list[str | Path] = []
 
-    def prepare(self, config_folder: Path, sources: Sequence[DataSource | None]) -> None:
+    def prepare(self, folders: Sequence[Path], sources: Sequence[DataSource | None]) -> None:
         # Without spaces between the tokens, results look like lines of labelled text.
         names = [name for x in sources if x for name in arguments.as_list(x.files)]
-        self._inputs = [Path(folder, str(name)) for folder in ("", config_folder) for name in names]
+        self._inputs = [Path(folder, str(name)) for folder in folders for name in names]
         if self._dict_file is None or self._tokens is not None:
             return
-        path = Path(self._dict_file)
-        if not path.exists() and (config_folder / path).exists():
-            path = config_folder / path
+        path = find_file(self._dict_file, folders)
         try:
             self._tokens = (
                 path.read_text("utf-8-sig", "surrogateescape").removesuffix("\n").split("\n")
@@ -260,7 +259,7 @@ def seqtext_printer_evaluator(
         return f"{name}=0"
 
     def expand(name: str, x: Value, sample_ids: Value | None = None) -> MetricSpec:
-        printer.prepare(Path(builder.path).parent, [builder.train_data, builder.test_data])
+        printer.prepare(project_folders(builder.path), [builder.train_data, builder.test_data])
         samples, scores = fn.check_kind(x, Kind.IDS).rows.root, x.extras.get("scores")
         numbers = ragged.index_op(kernels.row_numbers, [], samples, 1)
         if sample_ids:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from paddlish.errors import ConfigError
-from paddlish.graph.settings import DataSource
+from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.layers.core.arguments import as_list, instance_arg
 from paddlish.layers.core.layer_builder import Layers, check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
@@ -39,7 +39,10 @@ def define_py_data_sources2(
             raise ConfigError(
                 f"a list of data must be a file name or a list of entries, got {files!r}"
             )
-        entries = tuple(files) if isinstance(files, list | tuple) else os.fspath(files)
+        entries: Any = tuple(files) if isinstance(files, list | tuple) else os.fspath(files)
+        if own_module == BUILT_IN_MODULE:
+            mark = builder.with_origin
+            entries = mark(entries) if isinstance(entries, str) else tuple(map(mark, entries))
         return DataSource(entries, own_module, own_obj, dict(own_args or {}), builder.place())
 
     builder.train_data = source(train_list, 0) or builder.train_data

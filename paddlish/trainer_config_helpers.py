@@ -25,6 +25,7 @@ from paddlish.layers.evaluators.basic import *
 from paddlish.layers.evaluators.by_type import *
 from paddlish.layers.evaluators.pairwise import *
 from paddlish.layers.evaluators.printers import *
+from paddlish.layers.evaluators.regression import *
 from paddlish.layers.evaluators.structured import *
 from paddlish.layers.image.convolution import *
 from paddlish.layers.image.geometry import *

@@ -253,14 +253,15 @@ def _import(spec: DataSource, name: str, folders: Sequence[Path]) -> object:
 
 def find_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
     """The entries of the list. They and the list are looked for in `folders`, in order."""
-    found = (find_entry(entry, folders) for entry in list_entries(spec, folders))
+    entries, folders = list_entries(spec, folders)
+    found = (find_entry(entry, folders) for entry in entries)
     return [str(entry) if isinstance(entry, CommandLinePath) else entry for entry in found]
 
 
-def list_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
-    """As written. A list in the working directory starts from there, as the command line does."""
+def list_entries(spec: DataSource, folders: Sequence[Path]) -> tuple[list[str], Sequence[Path]]:
+    """As written, and where to look for them: for a list in the working directory, only there."""
     if not isinstance(spec.files, str):
-        return list(spec.files)
+        return list(spec.files), folders
     order = search_order(spec.files, folders)
     base_folder = next((folder for folder in order if os.path.exists(folder / spec.files)), None)
     if base_folder is None:
@@ -274,8 +275,8 @@ def list_entries(spec: DataSource, folders: Sequence[Path]) -> list[str]:
     except UnicodeDecodeError:
         problem = f"the file list {spec.files!r} is not UTF-8 text with a data file on each line"
         raise _spec_error(spec, problem) from None
-    as_entry = CommandLinePath if base_folder == Path.cwd() else str
-    return [as_entry(entry) for entry in map(str.strip, lines) if entry]
+    entries = list(filter(None, map(str.strip, lines)))
+    return entries, [base_folder] if base_folder == Path.cwd() else folders
 
 
 def _folder_list(folders: Sequence[Path]) -> str:

@@ -24,7 +24,7 @@ from paddlish.distributed.consistency import (
 from paddlish.distributed.gradient_sync import MpiGradientSync
 from paddlish.distributed.progress_threads import ProgressThread
 from paddlish.distributed.sharding_plan import ShardingPlan, plan_sharding
-from paddlish.graph.lowering import COST, Network
+from paddlish.graph.lowering import COST, UNSCORED, Network
 from paddlish.graph.model import Parameter
 from paddlish.training.metrics import Metrics
 from paddlish.training.options import AllCores, JobOptions
@@ -121,7 +121,7 @@ class MpiProcessGroup(ProcessGroup):
         )
 
     def reduce_metrics(self, metrics: Metrics) -> Metrics:
-        keys = [COST, *metrics.measures]
+        keys = [COST, UNSCORED, *metrics.measures]
         if not (each := self.gather([metrics.accumulators.get(key) for key in keys])):
             return Metrics(metrics.size, metrics.batches)
         parts = ([x for x in column if x is not None] for column in zip(*each, strict=True))

@@ -1,18 +1,20 @@
 """Bind a model's data layers to input types, and expand its layers into a graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from paddlish.errors import ConfigError
 from paddlish.graph import ops
-from paddlish.graph.functional import ragged, selected_columns
+from paddlish.graph.functional import ragged, selected_columns, unknown_labels
 from paddlish.graph.ir import Kind, Node, Rows, Value, apply, topological_sort
 from paddlish.graph.model import Evaluator, Layer, MetricSpec, Model
 from paddlish.graph.slots import DataType, InputType, Slot
 
 COST = "cost"
 """The key of the accumulator that sums every output."""
+UNSCORED = "unscored"
+"""The key of the count of samples that the cost leaves out, as their labels are unknown."""
 
 
 @dataclass
@@ -56,24 +58,27 @@ class Network:
 
     model: Model
     slots: dict[str, Slot]
+    unknown_labels: Mapping[str, Sized] = field(default_factory=dict)
+    """By slot, the labels that training lacks. A data loader fills it in as it reads."""
 
     def graph(self, beam_size: int = 1) -> Graph:
         """A new graph, which the caller may rewrite."""
-        return _expand(
-            self.model, {name: slot.type for name, slot in self.slots.items()}, beam_size
-        )
+        slots = {
+            name: Slot(name, slot.type, unknown_labels=len(self.unknown_labels.get(name, ())))
+            for name, slot in self.slots.items()
+        }
+        return _expand(self.model, slots, beam_size)
 
 
 def lower(model: Model, types: Mapping[str, InputType]) -> Network:
-    return Network(model, _expand(model, types, 1).slots)
+    slots = {name: Slot(name, types[name]) for name in model.inputs}
+    return Network(model, _expand(model, slots, 1).slots)
 
 
-def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Graph:
+def _expand(model: Model, slots: dict[str, Slot], beam_size: int) -> Graph:
     batch = apply(ops.Batch(), [], Rows(), 1, Kind.IDS)
     batch.rows.height_source = batch
-    graph = Graph(
-        batch, {name: Slot(name, types[name]) for name in model.inputs}, model.settings.batch_size
-    )
+    graph = Graph(batch, slots, model.settings.batch_size)
     unfed = graph.unfed
     for layer in model.layers:
         if layer.expand is None and layer.name not in graph.slots:
@@ -85,11 +90,15 @@ def _expand(model: Model, types: Mapping[str, InputType], beam_size: int) -> Gra
                 graph.values[layer] = value = _expand_layer(graph, layer, beam_size)
             _set_owner(graph, [value.node, *(extra.node for extra in value.extras.values())], layer)
 
+    fed = [value for layer, value in graph.values.items() if layer.expand is None]
+    if unscored := unknown_labels.unscored_samples(fed):
+        _set_owner(graph, [Node(ops.Accumulate(UNSCORED), [unscored])], model.outputs[0])
     for layer in model.outputs:
         output = graph.value(layer, layer)
         if (
             value := selected_columns.stored_values(output.extras.get("value", output))
         ).kind is Kind.DENSE:
+            value = unknown_labels.without_samples(value, unscored)
             _set_owner(graph, [Node(ops.Accumulate(COST, merged=True), [value])], layer)
     for evaluator in model.evaluators:
         values = [graph.value(layer, evaluator) for layer in evaluator.inputs]
@@ -144,6 +153,8 @@ def _input_value(batch: Value, slot: Slot) -> Value:
     if slot.type.type == DataType.Dense:
         return node.add_output(rows, slot.type.dim)
     ids = node.add_output(rows, 1, Kind.IDS)
+    if slot.unknown_labels:
+        return unknown_labels.label_value(ids, slot)
     ids.id_range = slot
     if slot.type.type == DataType.Index:
         return ids

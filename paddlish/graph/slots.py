@@ -58,6 +58,8 @@ class Slot:
     """What set the limit, as in "the rows of the table of 'words'"."""
     may_skip: bool = True
     """Whether `SKIP` is a legal id."""
+    unknown_labels: int = 0
+    """How many different labels it has that training lacks. See `functional.unknown_labels`."""
 
     def narrow(self, limit: int, reason: str, *, may_skip: bool) -> None:
         if limit < self.id_limit:

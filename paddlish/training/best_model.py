@@ -29,7 +29,10 @@ _FILES_CHECKED, _BYTES_CHECKED = 16, 1 << 16
 _DIRECTIONS = {
     "classification_error_evaluator": "min",
     "ctc_error_evaluator": "min",
+    "mae_evaluator": "min",
+    "rmse_evaluator": "min",
     "auc_evaluator": "max",
+    "f1_evaluator": "max",
     "chunk_evaluator": "max",
     "pnpair_evaluator": "max",
     "precision_recall_evaluator": "max",

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
@@ -65,8 +65,15 @@ class Dataset:
             )
             with closing(batch_groups):
                 yield from waits(batch_groups)
+            self._report_unknown_labels()
 
         return closing(self._batch_groups(read, file_shards))
+
+    def _report_unknown_labels(self) -> None:
+        for slot, unknown in self.loader.unknown_labels.items():
+            if self.group.is_root and not unknown.is_reported:
+                unknown.is_reported = True
+                logger.warning("Test data, slot %r: %s", slot, unknown.describe())
 
     def _batch_groups(self, read: Callable[[DataLoader, int], Pass], file_shards: int) -> Pass:
         loader, group = self.loader, self.group
@@ -121,9 +128,8 @@ def open_dataset(
         _log_entries("Training" if is_train else "Test", loader.entries)
         if spec.module != BUILT_IN_MODULE and not is_yaml(config.path):
             _warn_of_namesake(loader.entries, config)
-    return Dataset(
-        loader, lower(model, loader.types), model.settings.batch_size, options.seed, group
-    )
+    network = replace(lower(model, loader.types), unknown_labels=loader.unknown_labels)
+    return Dataset(loader, network, model.settings.batch_size, options.seed, group)
 
 
 def _log_entries(split: str, entries: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.data.chunks import BatchGroup
-from paddlish.graph.lowering import COST, Graph
+from paddlish.graph.lowering import COST, UNSCORED, Graph
 from paddlish.graph.model import MetricSpec
 
 
@@ -57,6 +57,11 @@ class Metrics:
     def cost(self) -> float:
         """The sum of all values of all outputs."""
         return float(self.accumulators[COST].sum()) if COST in self.accumulators else 0.0
+
+    @property
+    def scored(self) -> int:
+        """The samples that `cost` covers: all but those with a label that training lacks."""
+        return self.size - int(np.sum(self.accumulators.get(UNSCORED, 0)))
 
     def reports(self) -> list[str]:
         """What each evaluator shows, which may be nothing."""

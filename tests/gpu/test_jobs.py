@@ -12,6 +12,7 @@ from paddlish.errors import DeviceError, ResourceError
 from paddlish.runtime.cuda import simulator as simulated
 from tests.command import logged_metrics, run_command, working_in
 from tests.gpu.devices import has_real_gpu
+from tests.providers import unknown_labels
 
 GPU = "--use_gpu=true"
 AVERAGED = "--config_args=average=1"
@@ -183,3 +184,12 @@ def test_one_module_imports_numba_cuda():
     command = ["grep", "-rlE", "--include=*.py", pattern, *paddlish.__path__]
     (path,) = subprocess.check_output(command, text=True).split()
     assert path.endswith("numba_cuda.py")
+
+
+@pytest.mark.parametrize("case", unknown_labels.CASES)
+def test_labels_that_training_lacks_count_as_on_the_cpu(tmp_path, any_gpu, case):
+    unknown_labels.write(tmp_path, case)
+    run_command(tmp_path, *unknown_labels.TRAIN, "--num_passes=1")
+    test = "train", "--job=test", "--init_model_path=out/latest"
+    on_cpu, on_gpu = run_command(tmp_path, *test), run_command(tmp_path, *test, GPU)
+    assert all_close(logged_metrics(on_gpu), logged_metrics(on_cpu))

@@ -204,3 +204,48 @@ def test_evaluator_base_takes_the_text_printers_sample_ids_first(tmp_path):
         x=integer_value_sequence(3),
     )
     assert path.read_text().split() == ["7", "1", "2"]
+
+
+def f1_by_column(true, predicted, weight):
+    sizes = weight @ (true * 1.0 + predicted)
+    correct = 2 * weight @ (true & predicted)
+    return correct.sum() / sizes.sum(), correct / np.maximum(sizes, 1e-9), sizes > 0
+
+
+def test_f1_of_classes_averages_over_those_that_are_true_or_predicted():
+    random = np.random.default_rng(0)
+    x, label, weight = random.random((60, 5)), random.integers(1, 4, 60), random.random(60)
+    x[:, [1, 4]] = 0  # Class 0 is never true, 1 is never predicted, and 4 is neither.
+    batch = list(map(list, zip(x.tolist(), label.tolist(), weight[:, None].tolist(), strict=True)))
+    inputs = {"x": dense_vector(5), "t": integer_value(5), "w": ONE}
+    text = report(lambda x, t, w: f1_evaluator(x, t, weight=w), batch, **inputs)
+    one_hot = np.eye(5, dtype=bool)
+    micro, scores, present = f1_by_column(one_hot[label], one_hot[x.argmax(1)], weight)
+    assert present.sum() == 4
+    assert numbers(text) == pytest.approx([micro, scores[present].mean()], 1e-5)
+
+
+def test_f1_of_several_labels_averages_over_all():
+    random = np.random.default_rng(0)
+    x, true = random.random((60, 4)), random.random((60, 4)) < 0.3
+    x[:, 3] = true[:, 3] = 0
+    batch = [[row.tolist(), np.flatnonzero(on).tolist()] for row, on in zip(x, true, strict=True)]
+    text = report(f1_evaluator, batch, x=dense_vector(4), t=sparse_binary_vector(4))
+    micro, scores, _ = f1_by_column(true, x >= 0.5, np.ones(60))
+    assert numbers(text) == pytest.approx([micro, scores.mean()], 1e-5)
+
+
+def test_f1_of_one_column_has_two_classes():
+    batch = [[[0.9], 1], [[0.8], 0], [[0.7], 1], [[0.5], 0]]
+    text = report(f1_evaluator, batch, x=ONE, t=integer_value(2))
+    assert text == f"micro_f1=0.75 macro_f1={(4 / 5 + 2 / 3) / 2:g}"
+
+
+def test_rmse_and_mae_are_means_over_the_columns():
+    def declare(x, t, w):
+        rmse_evaluator(x, t)
+        mae_evaluator(x, t, weight=w)
+
+    batch = [[[1, 0], [4, 1], [3]], [[2, 0], [-2, 7], [1]]]
+    text = report(declare, batch, x=dense_vector(2), t=dense_vector(2), w=ONE)
+    assert text == f"rmse={(12.5**0.5 + 5) / 2:g} mae={(13 / 4 + 10 / 4) / 2:g}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from paddlish.data.chunks import Chunk, Column
 from paddlish.data.collate.errors import BadValueError, describe_error
+from paddlish.data.collate.unknown_labels import MarkedLabels, UnknownLabels, accepting_marks
 from paddlish.data.collate.validation import (
     checked_ids,
     dense_rows,
@@ -44,19 +45,48 @@ def block_chunks(
     order: Iterable[int],
     read: Callable[[str], Iterable[Block]],
     slots: Sequence[Slot],
+    unknown_labels: dict[str, UnknownLabels] | None = None,
 ) -> Generator[Chunk, None, None]:
-    """One or more chunks, from the entries with the indices in `order`."""
+    """One or more chunks, from the entries with the indices in `order`.
+
+    Marked labels are refused, unless there is `unknown_labels` to count them in.
+    """
     yield Chunk({slot.name: to_column([], slot) for slot in slots}, np.empty(0, np.int64))
     for index in order:
         entry, origin = entries[index], first_origin(index)
         for block in read(entry):
-            chunk = block_to_chunk(block, slots, entry, origin)
+            accepted = slots
+            if unknown_labels is not None:
+                accepted = [_count_marks(block, x, entry, origin, unknown_labels) for x in slots]
+            chunk = block_to_chunk(block, accepted, entry, origin)
             yield chunk
             origin += len(chunk)
 
 
+def _count_marks(
+    block: Block, slot: Slot, entry: str, origin: int, counted: dict[str, UnknownLabels]
+) -> Slot:
+    """Returns the slot to check the block against."""
+    if not isinstance(column := block.columns.get(slot.name), MarkedLabels):
+        return slot
+    location = _location(block, column.first_sample, entry, origin)
+    counted.setdefault(slot.name, UnknownLabels(location)).counts.update(column.unknown)
+    return accepting_marks(slot)
+
+
+def _location(block: Block, row: int, entry: str, origin: int) -> str:
+    if block.lines is None:
+        return describe_sample(entry, origin + row)
+    return f"{entry}, line {block.lines[row]}"
+
+
 def block_to_chunk(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0) -> Chunk:
     """Validate a block and convert it to a chunk. `origin` is that of its first sample."""
+    for slot in slots:
+        column = block.columns.get(slot.name)
+        if isinstance(column, MarkedLabels) and not slot.unknown_labels:
+            location = _location(block, column.first_sample, entry, origin)
+            raise LocatedError(f"{location}, slot {slot.name!r}: {column.problem}")
     try:
         chunk = _check_shapes(block, slots, origin)
     except BadValueError as error:
@@ -65,9 +95,7 @@ def block_to_chunk(block: Block, slots: Sequence[Slot], entry: str, origin: int 
         return _check_values(chunk, slots)
     except BadValueError:
         row, found = _first_error(chunk, slots)
-        location = describe_sample(entry, origin + row)
-        if block.lines is not None:
-            location = f"{entry}, line {block.lines[row]}"
+        location = _location(block, row, entry, origin)
         message = f"{describe_error(found, location, slots)}. {found.hint}"
         raise LocatedError(message.rstrip()) from None
 

@@ -19,6 +19,7 @@ import numpy as np
 from paddlish.data.chunks import BatchGroups, Chunk, concatenate, concatenate_if_fits, rechunk
 from paddlish.data.collate.blocks import block_chunks, blocks_of
 from paddlish.data.collate.collator import CollateOptions, Collator, limited_to_dim
+from paddlish.data.collate.unknown_labels import UnknownLabels
 from paddlish.data.global_state import RngState
 from paddlish.data.loader.batching import Batcher, group_in_order
 from paddlish.data.loader.prefetch import (
@@ -109,6 +110,8 @@ class DataLoader:
         self.types: dict[str, InputType] = self._provider.types(self._settings, slot_names)
         self.known_size: int | None = None
         """The total size of the batches of the last pass that was read to its end."""
+        self.unknown_labels: dict[str, UnknownLabels] = {}
+        """By slot, the test labels that the training data lacks."""
         self._shards: dict[tuple[int, int], DataLoader] = {}
         self._is_shard = False
         self._process = partial(self._provider.process, self._settings)
@@ -382,7 +385,8 @@ class DataLoader:
                     list(map(limited_to_dim, current.slots)) if settings.check else current.slots
                 )
                 read = partial(blocks_of, stream.process)
-                for chunk in block_chunks(self._entries, stream.order, read, slots):
+                unknown = None if self._is_train else self.unknown_labels
+                for chunk in block_chunks(self._entries, stream.order, read, slots, unknown):
                     collator.kept += len(chunk)
                     yield chunk
         if not collator.kept and not self._is_shard:

@@ -16,7 +16,7 @@ ABOVE_ZERO = sys.float_info.min
 def assert_in_range(x: Value, error_message: str, low: float, high: float = math.inf) -> Value:
     """A check for `with_dependency`. The message follows the sample's location and layer's name."""
     op = ops.AssertInRange(float(low), float(high), error_message)
-    return apply(op, [fn.detach(x), _sample_ids(x.rows)], x.rows, 0, Kind.IDS)
+    return apply(op, [fn.detach(x), sample_ids(x.rows)], x.rows, 0, Kind.IDS)
 
 
 def with_dependency(check: Value, x: Value) -> Value:
@@ -26,7 +26,7 @@ def with_dependency(check: Value, x: Value) -> Value:
     return y
 
 
-def _sample_ids(rows: Rows) -> Value | None:
+def sample_ids(rows: Rows) -> Value | None:
     """For each of `rows`, its sample of the batch, if they can be traced to one."""
     if rows.parent:
         outer_rows, index = rows.root, ragged.segment_ids(rows, ragged.sample_spans(rows))
@@ -36,5 +36,5 @@ def _sample_ids(rows: Rows) -> Value | None:
         return ragged.index_op(kernels.row_numbers, [], rows, 1)
     else:
         return None
-    outer_ids = _sample_ids(outer_rows)
+    outer_ids = sample_ids(outer_rows)
     return outer_ids and ragged.gather(outer_ids, index)

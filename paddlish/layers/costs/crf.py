@@ -2,7 +2,7 @@
 
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
-from paddlish.graph.functional import ragged
+from paddlish.graph.functional import ragged, unknown_labels
 from paddlish.graph.ir import Kind, Value, apply
 from paddlish.graph.model import Parameter
 from paddlish.layers.core.layer_builder import Attr, LayerAttr, LayerBuilder
@@ -77,7 +77,8 @@ def crf_decoding_layer(
         path = viterbi_path(x, w)
         if tags:
             pair = [path, fn.class_label(tags, x)]
-            path.extras["value"] = apply(ops.NotEqual(), pair, x.rows, 1)
+            wrong = apply(ops.NotEqual(), pair, x.rows, 1)
+            path.extras["value"] = unknown_labels.wrong_if_unknown(wrong, tags)
         return path
 
     return layer.finish(input.size, compute, attr=layer_attr, keep_image_shape=False)

@@ -1,4 +1,4 @@
-"""Metrics that are sums over a pass: error rate, precision and recall, and means."""
+"""Metrics that are sums over a pass: error rate, precision, recall, F1 and means."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
-from paddlish.graph.functional import labels, ragged, selected_columns
+from paddlish.graph.functional import labels, ragged, selected_columns, unknown_labels
 from paddlish.graph.ir import Kind, Value
 from paddlish.graph.model import Evaluator, MetricSpec
 from paddlish.kernels.formulas import Greater, GreaterEqual
@@ -20,6 +20,7 @@ from paddlish.layers.core.model_builder import LayerOutput, current_builder
 __all__ = [
     "classification_error_evaluator",
     "column_sum_evaluator",
+    "f1_evaluator",
     "precision_recall_evaluator",
     "sum_evaluator",
 ]
@@ -85,11 +86,14 @@ def _binarize(x: Value, label: Value, threshold: float) -> tuple[Value, Value]:
 def classification_errors(x: Value, label: Value, top_k: int, threshold: float) -> Value:
     """The error of each row, as `classification_error_evaluator` counts it."""
     if _is_single_label(x, label):
-        return selected_columns.topk_error(x, label, top_k)
+        return unknown_labels.wrong_if_unknown(selected_columns.topk_error(x, label, top_k), label)
     if top_k > 1:
         raise ConfigError("takes a top_k only for an id label and an input of several columns")
     wrong = fn.row_sum(fn.binary(SquaredError(), *_binarize(x, label, threshold)))
-    return fn.affine(wrong, 1 / label.width) if label.kind is Kind.SPARSE else wrong
+    if label.kind is not Kind.SPARSE:
+        return unknown_labels.wrong_if_unknown(wrong, label)
+    columns = label.width + unknown_labels.distinct_count(label)
+    return fn.affine(fn.add(wrong, unknown_labels.unknown_counts(label, wrong)), 1 / columns)
 
 
 def classification_error_evaluator(
@@ -130,28 +134,89 @@ def precision_recall_evaluator(
 
     For an id label the largest column is predicted, and for a sparse one each from 0.5 up. Macro
     averages are means over the classes, and micro averages pool their counts. 0 / 0 counts as 1.
+
+    As in Paddle, the macro F1 is 2PR / (P + R) of the macro precision and recall, so a class that
+    is never predicted has a perfect precision. `f1_evaluator` gives the usual figure.
     """
     chosen = (
         -1 if positive_label is None else arguments.int_arg(positive_label, "positive_label", -1)
     )
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
-        counts, single_label = row_weights(weights, x), target.kind is Kind.IDS
-        totals = (_class_counts if single_label else _column_counts)(x, target, counts)
+        totals, counts_of = _counts(x, target, row_weights(weights, x))
         if chosen >= (classes := totals[0].width):
             raise ConfigError(f"has {classes} classes, so {chosen} cannot be its positive_label")
-        return MetricSpec(lambda sums: _precision_recall(sums, chosen, single_label), sums=totals)
+        single_label = target.kind is Kind.IDS
+        return MetricSpec(
+            lambda sums: _precision_recall(counts_of(sums), chosen, single_label), sums=totals
+        )
 
     declare_evaluator(
         "precision_recall_evaluator", name, with_weight(input, label, weight=weight), expand
     )
 
 
+def f1_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    weight: LayerOutput | None = None,
+) -> None:
+    """`micro_f1`, which pools all classes, and `macro_f1`, the mean of each class's own F1.
+
+    For an id label the largest column is predicted, and the mean is over the classes that occur or
+    are predicted. For several labels each column from 0.5 up is predicted, the mean is over all of
+    them, and 0 / 0 counts as 0. A `name` replaces `f1` in the log.
+
+    scikit-learn: `f1_score` with `average="micro"` and `"macro"`.
+    """
+
+    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
+        single_label = target.kind is Kind.IDS
+        if single_label and x.width == 1:
+            x = fn.concat([fn.affine(x, -1, 1), x])
+        totals, counts_of = _counts(x, target, row_weights(weights, x))
+
+        def report(sums: NDArray[np.float64]) -> str:
+            correct, predicted, true = counts_of(sums)
+            sizes = predicted + true
+            scores = 2 * correct[sizes > 0] / sizes[sizes > 0]
+            micro = 2 * correct.sum() / (sizes.sum() or 1)
+            macro = scores.sum() / max(len(scores if single_label else sizes), 1)
+            return f"micro_{name}={micro:g} macro_{name}={macro:g}"
+
+        return MetricSpec(report, sums=totals)
+
+    inputs = with_weight(input, label, weight=weight)
+    declare_evaluator("f1_evaluator", "f1" if name is None else name, inputs, expand)
+
+
+def _counts(
+    x: Value, label: Value, weight: Value
+) -> tuple[list[Value], Callable[[NDArray[np.float64]], NDArray[np.float64]]]:
+    """What to sum, and how to make of the sums three rows: correct, predicted and true counts.
+
+    There is a column for each class, and then for each label that the training data lacks.
+    """
+    totals = (_class_counts if label.kind is Kind.IDS else _column_counts)(x, label, weight)
+    if not (unknown := unknown_labels.unknown_counts(label, x)):
+        return totals, lambda sums: sums.reshape(3, -1)
+    distinct = unknown_labels.distinct_count(label)
+
+    def counts_of(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        # None is ever predicted, so no figure depends on how the total is shared out.
+        missed = np.tile([[0], [0], [sums[-1] / distinct]], distinct)
+        return np.hstack([sums[:-1].reshape(3, -1), missed])
+
+    return [*totals, fn.mul(unknown, weight)], counts_of
+
+
 def _class_counts(x: Value, label: Value, weight: Value) -> list[Value]:
     """For each class, the weighted counts of true positives, predictions and labels."""
-    true_positives = fn.mul(fn.affine(selected_columns.topk_error(x, label, 1), -1, 1), weight)
+    known = unknown_labels.zero_if_unknown(weight, label)
+    true_positives = fn.mul(fn.affine(selected_columns.topk_error(x, label, 1), -1, 1), known)
     truth, best = fn.class_label(label, x), selected_columns.topk(x)[0]
-    pairs = (truth, true_positives), (best, weight), (truth, weight)
+    pairs = (truth, true_positives), (best, weight), (truth, known)
     return [labels.bincount(ids, amounts, x.width) for ids, amounts in pairs]
 
 
@@ -161,7 +226,7 @@ def _column_counts(x: Value, label: Value, weight: Value) -> list[Value]:
     return [fn.mul(predicted, truth), predicted, fn.mul(truth, weight)]
 
 
-def _precision_recall(sums: NDArray[np.float64], chosen: int, single_label: bool) -> str:
+def _precision_recall(counts: NDArray[np.float64], chosen: int, single_label: bool) -> str:
     def metrics(prefix: str, counts: NDArray[np.float64]) -> list[str]:
         true_positives, totals = counts[0], counts[1:]
         ratios = np.divide(true_positives, totals, out=np.ones_like(totals), where=totals != 0)
@@ -173,7 +238,6 @@ def _precision_recall(sums: NDArray[np.float64], chosen: int, single_label: bool
             f"{prefix}F1-score={f1:g}",
         ]
 
-    counts = sums.reshape(3, -1)
     if chosen >= 0:
         return " ".join([f"positive_label={chosen}", *metrics("", counts[:, [chosen]])])
     micro = metrics("micro-average-", counts.sum(axis=1, keepdims=True))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.graph import functional as fn
-from paddlish.graph.functional import asserts, ragged, selected_columns
+from paddlish.graph.functional import asserts, ragged, selected_columns, unknown_labels
 from paddlish.graph.ir import Kind, Value
 from paddlish.graph.model import MetricSpec
 from paddlish.layers.core.model_builder import LayerOutput
@@ -104,7 +104,7 @@ def auc_evaluator(
         watched = [
             asserts.with_dependency(in_range, scores),
             _ids_for(x, target, "its label"),
-            row_weights(weights, x),
+            unknown_labels.zero_if_unknown(row_weights(weights, x), target),
         ]
         return MetricSpec(
             report,

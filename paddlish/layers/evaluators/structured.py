@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
-from paddlish.graph.functional import ragged
+from paddlish.graph.functional import ragged, unknown_labels
 from paddlish.graph.ir import Kind, Value, apply
 from paddlish.graph.model import MetricSpec
 from paddlish.graph.slots import Slot
@@ -66,16 +66,20 @@ def chunk_evaluator(
 
     def expand(name: str, ids: Value, labels: Value) -> MetricSpec:
         def report(sums: Sequence[float]) -> str:
-            true, found, correct = map(int, sums)
+            true, found, correct, *missed = map(int, sums)
+            true += sum(missed)
             return (
                 f"{name}={2 * correct / (true + found) if correct else 0:g} "
                 f"true_chunks={true} result_chunks={found} correct_chunks={correct}"
             )
 
         outside = len(positions) * types
+        unknown = unknown_labels.unknown_entities(labels)
+        labels = unknown_labels.replace_unknown(labels, outside)
         spans = label_spans(_tags(labels, outside, "its label"))
         tags = ragged.align(_tags(ids, outside, "its input"), labels.rows, "its input and label")
-        return MetricSpec(report, sums=[apply(op, [tags, spans, labels], spans.rows, 3)])
+        counts = apply(op, [tags, spans, labels], spans.rows, 3)
+        return MetricSpec(report, sums=[counts, unknown] if unknown else [counts])
 
     declare_evaluator("chunk_evaluator", name, [input, label], expand)
 
@@ -98,6 +102,7 @@ def ctc_error_evaluator(input: LayerOutput, label: LayerOutput, name: str | None
         frames, _ = fn.topk(x)
         fn.check_ids_below(labels, x.width, "the number of classes of its input", role="its label")
         spans = ragged.sequence_spans(x.rows)
+        labels = unknown_labels.replace_unknown(labels, x.width - 1)  # No output has the blank.
         inputs = [frames, spans, labels, label_spans(labels)]
         errors = apply(ops.EditDistance(x.width - 1), inputs, spans.rows, len(_EDITS))
         return MetricSpec(report, sums=[errors, fn.constant(1.0, spans.rows)])

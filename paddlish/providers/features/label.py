@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from paddlish.data.chunks import Column
+from paddlish.data.collate.unknown_labels import MarkedLabels
 from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.messages import show
@@ -27,7 +30,7 @@ from paddlish.providers.values.categories import (
     find_variants,
     normalize,
 )
-from paddlish.providers.values.tags import ordered_tags
+from paddlish.providers.values.tags import ordered_tags, parse_tag
 
 _MIN_SUSPECT_LABELS = 10
 """Above this many unique labels, a column where nearly all differ is rejected."""
@@ -102,13 +105,37 @@ class Label(FeatureEncoder):
         items, offsets, _ = columns[0]
         ids = self.look_up(items)
         if (ids < 0).any():
-            position = int(ids.argmin())
-            known = f"is not among those of the training data, {show(self.names)}"
-            raise FieldError(position, f"the label {show(as_strings(items)[position])} {known}")
+            return self._encode_with_marks(ids, as_strings(items), offsets)
         if self.multiple:
             ids, offsets = unique_per_sample(ids, segment_ids_of(offsets), len(offsets) - 1)
-            return Column(ids, (offsets,))
-        return self._column(ids, columns[0])
+        return Column(ids, (offsets,) * self.sequence)
+
+    def _encode_with_marks(self, ids: Ids, names: list[str], offsets: Any) -> MarkedLabels:
+        size, samples = self.type.dim, segment_ids_of(offsets)
+        positions = np.flatnonzero(ids < 0)
+        unknown = [self._normalize(names[at]) for at in positions]
+        first_sample, known = int(samples[positions[0]]), show(self.names)
+        problem = f"the label {show(unknown[0])} is not among those of the training data, {known}"
+        ids = np.where(ids < 0, size, ids).astype(np.int32)
+        if self.multiple:  # Each label of a set counts once.
+            distinct, numbers = np.unique(unknown, return_inverse=True)
+            ids[positions] += numbers
+            ids, offsets = unique_per_sample(ids, samples, len(offsets) - 1)
+            rest = distinct[ids[ids >= size] - size].tolist()
+            rest.remove(unknown[0])
+            unknown, ids = [unknown[0], *rest], np.minimum(ids, size)
+        elif self.sequence:
+            for at in positions[positions > offsets[samples[positions]]]:
+                ids[at] += _continues_entity(names[at - 1], names[at])
+        bounds = (offsets,) * self.sequence
+        return MarkedLabels(ids, bounds, None, unknown, first_sample, problem)
+
+
+def _continues_entity(previous: str, name: str) -> bool:
+    before, tag = parse_tag(previous), parse_tag(name)
+    if not (before and tag):
+        return False
+    return before.type == tag.type and before.position in "BI" and tag.position in "IE"
 
 
 def _require_labels(items: Items) -> None:

@@ -38,4 +38,4 @@ class Progress:
 
 
 def mean_cost(metrics: Metrics) -> float:
-    return metrics.cost / metrics.size if metrics.size else 0.0
+    return metrics.cost / metrics.scored if metrics.scored else 0.0

@@ -4,21 +4,22 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from paddlish.config.loading import importing_from, load_config
-from paddlish.data.chunks import Chunk, Column
+from paddlish.data.chunks import Column
 from paddlish.data.input_types import type_name
 from paddlish.errors import ConfigError, DataError, ResourceError
 from paddlish.graph.ir import topological_sort
 from paddlish.graph.lowering import Network
-from paddlish.graph.model import Evaluator, Layer, Parameter
+from paddlish.graph.model import Evaluator, Layer, Model, Parameter
 from paddlish.graph.slots import DataType, InputType
-from paddlish.providers.features.category import UNKNOWN
-from paddlish.providers.reader import Reader
+from paddlish.project.leakage import leaking_columns, overlap
+from paddlish.providers.features.category import UNKNOWN, Category
+from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.features.label import Label
 from paddlish.resources import available_memory, format_size
 from paddlish.training.dataset import Dataset, open_dataset
 from paddlish.training.job import Job
@@ -28,7 +29,7 @@ from paddlish.training.options import JobOptions
 
 Report = dict[str, Any]
 
-_TOP_IDS = 5
+_TOP_IDS = _LEAKS_SHOWN = 5
 _LARGE_NUMBER = 100
 _MIN_SAMPLES = 20
 """With fewer samples than this, repeated values cause no warning."""
@@ -44,7 +45,7 @@ def check_config(options: JobOptions, samples: int) -> Report:
         raise ConfigError("the config names no data for its layers", str(config.path))
     errors: list[str] = []
     warnings: list[str] = []
-    data, chunks = {}, {}
+    data, chunks, targets = {}, {}, _targets(model)
     with importing_from(config.folders), ExitStack() as stack:
         datasets: dict[str, Dataset] = {}
         for split, spec in specs.items():
@@ -60,11 +61,17 @@ def check_config(options: JobOptions, samples: int) -> Report:
                 continue
             reader = config.readers.reader(spec, model.train_data)
             types = dataset.loader.types
-            slots = {x: _statistics(chunk.columns[x], types[x], reader, x) for x in types}
+            encoders = reader.encoders if reader else {}
+            slots = {x: _statistics(chunk.columns[x], types[x], encoders.get(x)) for x in types}
             data[split] = {"samples": len(chunk), "slots": slots}
             for name, stats in slots.items():
-                problems = _slot_warnings(stats, types[name], len(chunk))
+                problems = _slot_warnings(stats, types[name], len(chunk), name in targets)
+                if unknown := dataset.loader.unknown_labels.get(name):
+                    problems.append(unknown.describe())
                 warnings += [f"{split} data, slot {name!r}: {problem}" for problem in problems]
+            if split == "train" and (fed := [x for x in targets if x in types]):
+                inputs = [x for x in types if x not in targets]
+                warnings += _leak_warnings(leaking_columns(chunk, types, encoders, inputs, fed[0]))
         first = next(iter(datasets.values()))
         job = Job(options, config, Progress(), first, datasets.get("test"))
         needs = memory_needs(job)
@@ -72,8 +79,8 @@ def check_config(options: JobOptions, samples: int) -> Report:
             plan_memory(job)
         except ResourceError as error:
             errors.append(str(error))
-    if len(chunks) == 2 and (overlap := _overlap(chunks["train"], chunks["test"])) > 0.2:
-        warnings.append(f"{overlap:.0%} of the test samples are among the training samples")
+    if len(chunks) == 2 and (repeated := overlap(chunks["train"], chunks["test"])) > 0.2:
+        warnings.append(f"{repeated:.0%} of the test samples are among the training samples")
     if "test" not in specs:
         warnings.append("there is no test data, so nothing will show overfitting")
     sample_bytes = next((x.footprint // len(x) for x in chunks.values() if len(x)), None)
@@ -91,6 +98,28 @@ def check_config(options: JobOptions, samples: int) -> Report:
         "errors": errors,
         "warnings": warnings,
     }
+
+
+def _targets(model: Model) -> list[str]:
+    """The data layers that costs read and no other layer computes with, labels before weights."""
+    read = [x for layer in model.layers if layer.is_cost for x in layer.inputs[1:]]
+    computed_with = {
+        x
+        for layer in model.layers
+        for x in layer.inputs[: 1 if layer.is_cost or "crf" in layer.function else None]
+    }
+    return list(dict.fromkeys(x.name for x in read if not x.expand and x not in computed_with))
+
+
+def _leak_warnings(columns: Sequence[str]) -> list[str]:
+    warnings = [
+        f"{name} alone predicts the label almost perfectly; "
+        "leave it out if it is not known until the label is"
+        for name in columns[:_LEAKS_SHOWN]
+    ]
+    if (more := len(columns) - _LEAKS_SHOWN) > 0:
+        warnings.append(f"so do {more:,} more columns")
+    return warnings
 
 
 def _layers(network: Network) -> list[Report]:
@@ -133,11 +162,13 @@ def _min_mean_max(values: Any) -> Report:
     return {"min": values.min().item(), "mean": mean, "max": values.max().item()}
 
 
-def _statistics(column: Column, input_type: InputType, reader: Reader | None, slot: str) -> Report:
+def _statistics(column: Column, input_type: InputType, encoder: FeatureEncoder | None) -> Report:
     stats: Report = {}
     if column.offsets and len(lengths := np.diff(column.offsets[0])):
         stats |= {"length": _min_mean_max(lengths), "empty": float(np.mean(lengths == 0))}
     values = column.values
+    if isinstance(encoder, Label):  # The others are reported by name.
+        values = values[values < input_type.dim]
     if not values.size:
         return stats
     if input_type.type == DataType.Dense:
@@ -147,26 +178,36 @@ def _statistics(column: Column, input_type: InputType, reader: Reader | None, sl
         stats["values"] = _min_mean_max(column.weights)
     ids, counts = np.unique(values, return_counts=True)
     stats["ids"] = {"min": int(ids[0]), "max": int(ids[-1]), "distinct": len(ids)}
-    names = dict(enumerate((reader and reader.label_names(slot)) or []))
+    names = dict(enumerate((encoder and encoder.names) or []))
     top = np.argsort(-counts, kind="stable")[:_TOP_IDS]
     fractions = zip(ids[top].tolist(), (counts[top] / len(values)).tolist(), strict=True)
     stats["commonest"] = {names.get(id, str(id)): fraction for id, fraction in fractions}
     if names.get(0) == UNKNOWN and not input_type.is_sparse:
         stats["unknown"] = float(np.mean(values == 0))
+    elif isinstance(encoder, Category) and len(encoder.keys) > 1 and names:
+        by_column = values.reshape(-1, len(encoder.keys)).T
+        stats["unknown_by_column"] = {
+            str(key): share
+            for key, ids in zip(encoder.keys, by_column, strict=True)
+            if names[ids.min()] == f"{key}={UNKNOWN}"
+            and (share := np.mean(ids == ids.min()).item())
+        }
     return stats
 
 
-def _slot_warnings(stats: Report, input_type: InputType, samples: int) -> list[str]:
+def _slot_warnings(
+    stats: Report, input_type: InputType, samples: int, is_target: bool
+) -> list[str]:
     problems = []
     if stats.get("empty", 0) > 0.05:
         problems.append(f"{stats['empty']:.0%} of the samples are empty")
-    if stats.get("unknown", 0) > 0.3:
-        problems.append(f"{stats['unknown']:.0%} of the values are not in the vocabulary")
+    of_columns = {f" of column {x!r}": y for x, y in stats.get("unknown_by_column", {}).items()}
+    for which, share in {"": stats.get("unknown", 0), **of_columns}.items():
+        if share > 0.3:
+            problems.append(f"{share:.0%} of the values{which} are not in the vocabulary")
     values, ids = stats.get("values"), stats.get("ids")
-    if values and (largest := max(-values["min"], values["max"])) > _LARGE_NUMBER:
-        problems.append(
-            f"numbers reach {largest:g}; as an input, they train better scaled to about 1"
-        )
+    if values and not is_target and (largest := max(-values["min"], values["max"])) > _LARGE_NUMBER:
+        problems.append(f"numbers reach {largest:g}; they train better scaled to about 1")
     if ids and ids["max"] >= input_type.dim:
         problems.append(f"ids reach {ids['max']}, but the type declares 0 to {input_type.dim - 1}")
     if samples >= _MIN_SAMPLES:
@@ -177,29 +218,6 @@ def _slot_warnings(stats: Report, input_type: InputType, samples: int) -> list[s
         elif ids and (fraction := max(stats["commonest"].values())) > 0.95:
             problems.append(f"one value makes up {fraction:.1%} of all")
     return problems
-
-
-def _overlap(train: Chunk, test: Chunk) -> float:
-    """The fraction of test samples that also occur in the training data (leakage).
-
-    It is 0 if the training samples repeat among themselves, as overlap is then to be expected.
-    """
-    train_hashes, test_hashes = _sample_hashes(train), _sample_hashes(test)
-    unique = set(train_hashes)
-    if not test_hashes or len(unique) < 0.9 * len(train_hashes):
-        return 0
-    return sum(each in unique for each in test_hashes) / len(test_hashes)
-
-
-def _sample_hashes(chunk: Chunk) -> list[int]:
-    by_slot = []
-    for column in chunk.columns.values():
-        bounds = np.arange(len(chunk) + 1)
-        for level in column.offsets:
-            bounds = level[bounds]
-        arrays = [each for each in (column.values, column.weights) if each is not None]
-        by_slot += [[hash(x[a:b].tobytes()) for a, b in pairwise(bounds.tolist())] for x in arrays]
-    return list(map(hash, zip(*by_slot, strict=True)))
 
 
 def as_text(report: Mapping[str, Any]) -> str:

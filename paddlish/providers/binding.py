@@ -178,11 +178,8 @@ class Readers:
         """A name is a data file or a pattern, unless it ends in `.list`."""
         if isinstance(spec.files, str) and not spec.files.endswith(".list"):
             spec = replace(spec, files=(spec.files,))
-        files = [
-            file
-            for x in list_entries(spec, self._folders)
-            for file in find_matches(x, self._folders)
-        ]
+        entries, folders = list_entries(spec, self._folders)
+        files = [file for entry in entries for file in find_matches(entry, folders)]
         if not files:
             raise ConfigError("the list of data files is empty")
         return files

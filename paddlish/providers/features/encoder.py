@@ -44,6 +44,11 @@ class FeatureEncoder(ABC):
         return None
 
     @property
+    def widths(self) -> list[int]:
+        """How many numbers of a dense slot each column gives."""
+        return [self.type.dim // len(self.keys)] * len(self.keys)
+
+    @property
     def expected_unknown(self) -> list[float] | None:
         """For each column, the share that `unknown` would mark in more data like training's."""
         return None

@@ -69,7 +69,7 @@ def traced_layer(
         builder.resolve_name(None, automatic[1])  # Later layers are numbered as they were.
     layer = LayerBuilder(function, name, *input, seed=seed)
     for x in weights:
-        layer.create_weight(x.index, x.shape, x.attr, x.std)
+        layer.create_weight(x.index, x.shape, x.attr, x.std, decays=x.decays)
     replay = _Replay(compute, formulas, builder.parameters)
     if coeff is not None:
         return layer.finish_cost(replay, weight=weight, coeff=coeff, attr=layer_attr)

@@ -58,6 +58,8 @@ class Optimizer:
     """How many numbers it keeps for each weight. They start at zero."""
     uses_momentum = True
     """Whether a parameter's `momentum` applies to its steps."""
+    has_own_decay = False
+    """Whether it sets the weight decay itself, and spares biases and the gains of norms."""
     sparse_momentum = False
     """Whether momentum keeps moving a `sparse_update` row in batches that do not read it."""
 

@@ -25,7 +25,7 @@ from tests.optim.tables import (
     train,
 )
 
-L2 = {"regularization": L2Regularization(0.002)}
+L2, MOMENTUM = {"l2_rate": 0.002}, {"momentum": 0.5}
 
 
 def those_with(method):
@@ -42,7 +42,7 @@ def update_in_python(optimizer, w, g, moments, rate, number):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_the_kernel_equals_the_formula_in_python(name):
     optimizer, steps = OPTIMIZERS[name], draws(40)
-    build = table_model(learning_rate=0.01, learning_method=optimizer)
+    build = table_model({"l2_rate": 0}, learning_rate=0.01, learning_method=optimizer)
     w, found, _ = train(build, steps, **DENSE)
     moments = (np.zeros_like(w),) * optimizer.moment_count
     for t, g in gradients(steps):
@@ -55,8 +55,8 @@ def test_the_kernel_equals_the_formula_in_python(name):
 def test_lazy_updates_equal_dense_ones_wherever_the_rule_allows_them(name, monkeypatch):
     monkeypatch.setattr(lazy_kernels, "PERIOD", 150)
     steps, modes = draws(200), []
-    for attr in ({}, {"momentum": 0.5}):
-        for options in ({}, SCHEDULE, L2, SCHEDULE | L2):
+    for attr in ({}, MOMENTUM, L2, MOMENTUM | L2):
+        for options in ({}, SCHEDULE):
             build = table_model(
                 attr, learning_rate=0.01, learning_method=OPTIMIZERS[name], **options
             )

@@ -192,3 +192,39 @@ def test_a_save_or_a_test_never_changes_the_run(attr, method):
             tester.start()
             assert tester.test(batch).cost == pytest.approx(saved(learner)[token] @ gradient)
         np.testing.assert_array_equal(saved(learner), train(build, steps, **LAZY)[1])
+
+
+@pytest.mark.parametrize("options", [DENSE, LAZY], ids=["dense", "lazy"])
+def test_adamw_is_pytorchs_under_a_changing_rate(options):
+    build = table_model(learning_rate=0.01, learning_method=AdamWOptimizer(), **SCHEDULE)
+    w, found, mode = train(build, steps := draws(300), **options)
+    m = u = 0
+    for t, g in gradients(steps):
+        rate = 0.01 * (1 + 0.01 * t) ** -0.5
+        m, u = 0.9 * m + 0.1 * g, 0.999 * u + 0.001 * g * g
+        step = m / (1 - 0.9**t) / (np.sqrt(u / (1 - 0.999**t)) + 1e-8)
+        w = w * (1 - rate * 0.01) - rate * step
+    assert mode == ("lazy" if options is LAZY else "dense")
+    np.testing.assert_allclose(found, w, rtol=0, atol=1e-5)  # Epsilon's place differs.
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["settings first", "settings last"])
+def test_adamw_spares_biases_and_gains_unless_they_have_their_own_decay(late):
+    def build(token, gradient):
+        if not late:
+            settings(1, learning_method=AdamWOptimizer(weight_decay=0.3))
+        x = batch_norm_layer(fc_layer(gradient, 2, name="a"), name="norm")
+        own = {"param_attr": ParamAttr(l2_rate=0), "bias_attr": ParamAttr(l2_rate=0.5)}
+        cost = sum_cost(fc_layer(x, 2, name="b", **own))
+        if late:
+            settings(1, learning_method=AdamWOptimizer(weight_decay=0.3))
+        return cost
+
+    with Trial(build, INPUTS) as trial:
+        trained = (x for x in trial.model.parameters.values() if not x.static)
+        assert {x.name: x.l2_rate for x in trained if x.l2_rate} == {"_a.w0": 0.3, "_b.wbias": 0.5}
+
+
+def test_adamw_refuses_a_second_weight_decay():
+    with pytest.raises(ConfigError, match="takes weight_decay, and no regularization"):
+        Trial(table_model(learning_method=AdamWOptimizer(), **DECAY), INPUTS)

@@ -53,6 +53,7 @@ class Weight:
     shape: tuple[int, int]
     attr: Attr = None
     std: float | None = None
+    decays: bool = True
 
 
 class LayerBuilder:
@@ -142,18 +143,25 @@ class LayerBuilder:
     # Parameters
 
     def create_weight(
-        self, index: int | str, shape: tuple[int, int], attr: Attr = None, std: float | None = None
+        self,
+        index: int | str,
+        shape: tuple[int, int],
+        attr: Attr = None,
+        std: float | None = None,
+        *,
+        decays: bool = True,
     ) -> Parameter:
         """The parameter `_NAME.w{index}`, or the shared one that `attr` names.
 
-        `std` replaces the default initial standard deviation, 1 / sqrt(rows).
+        `std` replaces the default initial standard deviation, 1 / sqrt(rows). Without `decays`,
+        `AdamWOptimizer` spares it as it does a bias.
         """
         if self._is_users:
             self.require(index not in self.output.parameters, f"has two weights called {index!r}")
             self.require(len(shape) == 2, f"needs (rows, columns) as a weight's shape, got {shape}")
             shape = self.int_arg(shape[0], "a shape"), self.int_arg(shape[1], "a shape")
             std = None if std is None else self.float_arg(std, "std", minimum=0)
-            self._weights.append(snapshot(Weight(index, shape, attr, std)))
+            self._weights.append(snapshot(Weight(index, shape, attr, std, decays)))
         what = f"a parameter attribute of {self.output}"
         attr = (
             ParamAttr()
@@ -174,6 +182,8 @@ class LayerBuilder:
         self.output.parameters[index] = name
         if is_new:
             self._own_parameters[index] = parameter
+            if (index == "bias" or not decays) and attr.l2_rate is None:
+                self._model.parameters.biases_and_gains.append(parameter)
         return parameter
 
     def _learnt_words(self, index: int | str, rows: int) -> Any:

@@ -140,7 +140,7 @@ class ModelBuilder:
         return Model(
             self.settings,
             list(self.layers),
-            self.parameters.finish(),
+            self.parameters.finish(spare_biases=self.settings.optimizer.has_own_decay),
             self._input_order(outputs),
             list(outputs),
             self.evaluators,

@@ -38,6 +38,8 @@ class ParameterRegistry:
         self._unset_fields: list[tuple[Parameter, str]] = []
         """The fields that nothing had set when their parameter was made."""
         self._places: dict[str, str] = {}
+        self.biases_and_gains: list[Parameter] = []
+        """Those with no weight decay of their own."""
 
     def get_or_create(
         self, name: str, shape: tuple[int, int], attr: ParamAttr, std: float | None, place: str
@@ -111,7 +113,9 @@ class ParameterRegistry:
         for parameter, key in self._unset_fields:
             setattr(parameter, key, updates.get(key, 0.0))
 
-    def finish(self) -> dict[str, Parameter]:
+    def finish(self, *, spare_biases: bool) -> dict[str, Parameter]:
+        for parameter in self.biases_and_gains if spare_biases else ():
+            parameter.l2_rate = 0.0
         for name, parameter in self._parameters.items():
             if parameter.l1_rate and parameter.momentum:
                 raise ConfigError(

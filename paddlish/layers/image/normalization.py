@@ -58,7 +58,7 @@ def batch_norm_layer(
     )
 
     ones = ParamAttr(initial_mean=1.0, initial_std=0.0)
-    scale = layer.create_weight(0, (1, channels), param_attr or ones, channels**-0.5)
+    scale = layer.create_weight(0, (1, channels), param_attr or ones, channels**-0.5, decays=False)
     moving = [
         layer.create_weight(index, (1, channels), ParamAttr(is_static=True)) for index in (1, 2)
     ]
@@ -111,7 +111,7 @@ def cross_channel_norm_layer(
     """
     layer = LayerBuilder("cross_channel_norm_layer", name, input, name_prefix="cross_channel_norm")
     image = image_shape_of(layer.output, input)
-    w = layer.create_weight(0, (1, image.channels), param_attr, image.channels**-0.5)
+    w = layer.create_weight(0, (1, image.channels), param_attr, image.channels**-0.5, decays=False)
 
     def compute(x: Value) -> Value:
         pixels = ragged.split_rows(images.to_channels_last(x, image.channels), image.channels)

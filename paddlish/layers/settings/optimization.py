@@ -66,6 +66,8 @@ def settings(
         learning_rate_args,
     )
 
+    if method.has_own_decay and regularization:
+        raise ConfigError(f"{type(method).__name__} takes weight_decay, and no regularization")
     updates = dict(method.parameter_defaults())
     for decay in [] if regularization is None else as_list(regularization):
         updates["l2_rate"] = instance_arg(

@@ -206,7 +206,7 @@ def _adam_ratio(m: Real, u: Real, epsilon: float) -> Real:
 class AdamOptimizer(BaseSGDOptimizer):
     """Steps by the gradient's moving mean over its moving root mean square. L2 is decoupled.
 
-    PyTorch: `optim.Adam`, or `optim.AdamW` with `L2Regularization`.
+    PyTorch: `optim.Adam`, whose weight decay is not decoupled.
     """
 
     moment_count = 2
@@ -266,6 +266,32 @@ class AdamOptimizer(BaseSGDOptimizer):
         moved = decayed.wq * _adam_ratio(m, u, w_epsilon)
         summed = decayed.sq * _adam_ratio(m, u, sum_epsilon)
         return decayed.ww * w + moved, v, decayed.sw * w + summed
+
+
+class AdamWOptimizer(AdamOptimizer):
+    """Adam, where each step also takes learning rate * `weight_decay` of every weight away.
+
+    Biases and the gains of norms are not decayed. `ParamAttr(l2_rate=...)` gives any parameter a
+    decay of its own, and 0 turns it off.
+
+    PyTorch: `optim.AdamW`, which adds `epsilon` after the bias correction and not before.
+    """
+
+    name = "adamw"
+    has_own_decay = True
+
+    def __init__(
+        self,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon)
+        self._weight_decay = float_arg(weight_decay, "weight_decay", minimum=0)
+
+    def parameter_defaults(self) -> dict[str, float]:
+        return {"l2_rate": self._weight_decay}
 
 
 @inline

@@ -14,6 +14,7 @@ from paddlish.checkpoint.manifest import MANIFEST, Description, Manifest
 from paddlish.config import DESCRIPTION
 from paddlish.errors import PaddlishError
 from paddlish.graph.lowering import Network, lower
+from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.model import Layer, Model
 from paddlish.layers.core.model_builder import LayerOutput
 
@@ -37,7 +38,9 @@ class Change(NamedTuple):
         return self.section == "schedule" or (self.section == "parameter" and self.key in _TUNABLE)
 
 
-def describe(network: Network, seed: int, prev_batch_state: bool) -> Description:
+def describe(
+    network: Network, schedule: Schedule, seed: int, prev_batch_state: bool
+) -> Description:
     model, settings = network.model, network.model.settings
     batching = {"batch_size": settings.batch_size, "seed": seed}
     optimizer_code = code_checksum([type(settings.optimizer)])
@@ -58,7 +61,7 @@ def describe(network: Network, seed: int, prev_batch_state: bool) -> Description
         "model": {"": {"outputs": _names(model.outputs)}},
         "optimizer": {"": settings.optimizer.saved() | _user_code(optimizer_code)},
         "ModelAverage": {"": asdict(settings.averaging)} if settings.averaging else {},
-        "schedule": {"": asdict(settings.schedule)},
+        "schedule": {"": asdict(schedule)},
         "pass": {"": batching | {"prev_batch_state": prev_batch_state}},
     }
     return json.loads(json.dumps(description))  # type: ignore[no-any-return]

@@ -58,7 +58,9 @@ def require_same_job(
     settings["the order of the parameters"] = list(config.model.parameters)
     if fitted_state := config.readers.fitted_state:
         settings["the checksum of the vocabularies"] = zlib.crc32(fitted_state.encoded)
-    model = describe(network, options.seed, options.prev_batch_state)
+    model = describe(
+        network, network.model.settings.schedule, options.seed, options.prev_batch_state
+    )
 
     root_settings, root_model = group.broadcast((settings, model))
     if change := next(changes(root_model, model), None):

@@ -24,6 +24,8 @@ class Settings:
     optimizer: Optimizer
     schedule: Schedule
     averaging: Averaging | None = None
+    num_passes: int | None = None
+    """The length of a run that has no `--num_passes`."""
 
 
 @dataclass(frozen=True)

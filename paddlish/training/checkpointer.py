@@ -55,7 +55,9 @@ class Checkpointer:
     def __init__(self, job: Job) -> None:
         """Refuses a job that differs too much from the checkpoint that it continues."""
         self._job, self._options = job, job.options
-        self._model = describe(job.data.network, job.options.seed, job.options.prev_batch_state)
+        self._model = describe(
+            job.data.network, job.schedule, job.options.seed, job.options.prev_batch_state
+        )
         self._changes = self._allowed_changes()
         self._saved_at = time.monotonic()
         self._saved_position = Position()
@@ -113,13 +115,12 @@ class Checkpointer:
         others = read_state(folder, manifest.state, live)
         if state.position.batch is None:
             return
-        state.learner.start_pass(
-            state.position.pass_id, state.position.batch, strip_prefix("carried", others)
-        )
         measures = state.learner.measures if self._job.group.is_root else ()
         for name, key in _METRICS_KEYS.items():
             arrays = strip_prefix(key, others)
             setattr(state.metrics, name, Metrics.from_arrays(arrays, measures))
+        done = state.position.batch, state.metrics.total.size
+        state.learner.start_pass(state.position.pass_id, *done, strip_prefix("carried", others))
         state.file_shards = int(others.get(_FILE_SHARDS_KEY, [1])[0])
         if state.file_shards != self._job.data.file_shards:
             logger.info(

@@ -95,6 +95,15 @@ class Dataset:
     def known_size(self) -> int | None:
         return self.loader.known_size
 
+    def count(self, pass_id: int) -> tuple[int, int]:
+        """Read a pass, for the number of its batches and of its samples on all ranks."""
+        batches = samples = 0
+        with self.read_pass(pass_id) as batch_groups:
+            for batch_group in batch_groups:
+                batches += len(batch_group)
+                samples += int(batch_group.sizes.sum())
+        return batches, samples
+
     def first_batch(self) -> BatchGroup:
         with self.read_pass(0) as batch_groups:
             return next(batch_groups).between(0, 1)

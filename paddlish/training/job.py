@@ -1,14 +1,17 @@
 """What every job works with: its options, its config and its data."""
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from paddlish.caching import cached_property
 from paddlish.checkpoint import model_folder
 from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
+from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.model import Model
 from paddlish.optim import update_modes
 from paddlish.runtime.buffers import aligned_empty
@@ -20,6 +23,8 @@ from paddlish.training.find_model import Start
 from paddlish.training.logging.progress import Progress
 from paddlish.training.options import JobOptions
 from paddlish.training.process_group import ProcessGroup
+
+logger = logging.getLogger("paddlish")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,25 @@ class Job:
     @property
     def model(self) -> Model:
         return self.config.model
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """The config's, with the length of this run and of a pass if it depends on them."""
+        schedule, end = (
+            self.model.settings.schedule,
+            self.options.start_pass + self.options.num_passes,
+        )
+        if schedule.needs_run_passes:
+            schedule = replace(schedule, run_passes=end)
+        if schedule.needs_pass_size:
+            logger.info("Counting the samples of a pass, for the learning rate schedule")
+            # Always the first pass, so that a resumed run finds the same number.
+            schedule = replace(schedule, pass_size=self.data.count(0)[1])
+        if schedule.decay_end + 1 <= end and not schedule.min_learning_rate:
+            logger.warning(
+                "The learning rate is 0 after %g of the %d passes", schedule.decay_end, end
+            )
+        return schedule
 
     @property
     def saved_modes(self) -> dict[str, str]:

@@ -17,6 +17,7 @@ from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.engine.program import LayerProfile, Program
 from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph.lowering import COST, Network
+from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.model import MetricSpec, Model
 from paddlish.kernels.optim import dense
 from paddlish.kernels.optim.step import CLOCK_SIZE
@@ -45,6 +46,7 @@ class Learner:
         values: Mapping[str, NDArray[Any]],
         executor: Executor,
         *,
+        schedule: Schedule | None = None,
         saved_modes: Mapping[str, str] | None = None,
         batches_done: int = 0,
         samples_done: int = 0,
@@ -52,9 +54,10 @@ class Learner:
     ) -> None:
         """Updates `values` in place. The counts place the run in its schedule and RNG streams."""
         self._model, self._network, self._executor = model, network, executor
-        self._group = group
+        self._group, self._schedule = group, schedule or model.settings.schedule
         self.batches_done, self.samples_done = batches_done, samples_done
         self._pass_id, self._pass_began = 0, batches_done
+        self._samples_in_pass = 0
         self._clock = np.zeros(CLOCK_SIZE)
         self._rates = View.of(np.empty(0))
         self._wants_statistics = words(0)
@@ -150,9 +153,14 @@ class Learner:
         return {name: rows.array() for name, rows in self._program.rnn_states.items()}
 
     def start_pass(
-        self, pass_id: int, done: int = 0, rnn_state: Mapping[str, NDArray[Any]] | None = None
+        self,
+        pass_id: int,
+        done: int = 0,
+        samples: int = 0,
+        rnn_state: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
-        """A resumed pass has already trained `done` batches, which left `rnn_state`."""
+        """A resumed pass has trained `done` batches of `samples`, which left `rnn_state`."""
+        self._samples_in_pass = samples
         self._pass_id, self._pass_began = pass_id, self.batches_done - done
         self._program.reset_state()
         for name, array in (rnn_state or {}).items():
@@ -194,11 +202,13 @@ class Learner:
             ) from None
 
     def _advance_schedule(self, batches: BatchGroup) -> None:
-        samples = self.samples_done + batches.sizes.cumsum()
-        self._rates.rebind(self._model.settings.schedule.rates(samples, self._pass_id))
+        position = self._pass_id, self.samples_done, self._samples_in_pass
+        self._rates.rebind(self._schedule.rates(batches.sizes, *position))
         self._program.inputs.step[0] = self.batches_done
         self.batches_done += len(batches)
-        self.samples_done += int(batches.sizes.sum())
+        samples = int(batches.sizes.sum())
+        self.samples_done += samples
+        self._samples_in_pass += samples
 
     def train_with_statistics(
         self, batch: BatchGroup

@@ -22,6 +22,10 @@ class AllCores(int):
     """A thread count that the user has not chosen, so the ranks of a host may divide it."""
 
 
+class DefaultPasses(int):
+    """A number of passes that the user has not chosen, so the config may give another."""
+
+
 def available_cores() -> int:
     return AllCores(core_count())
 
@@ -68,8 +72,9 @@ class JobOptions(DeviceOptions):
     config_args: str = flag("", "Values for get_config_arg.", metavar="K=V,K=V")
     job: JobName = flag("train", "What to do.")  # noqa: RUF009
     num_passes: int = flag(
-        100,
-        "Passes (epochs) to train; with --resume or --job=test, where to stop.",
+        DefaultPasses(100),
+        "Passes (epochs) to train; with --resume or --job=test, where to stop. "
+        "The config's settings may give another default.",
         jobs=_PASSES,
         min=1,
     )

@@ -22,7 +22,7 @@ from paddlish.training.jobs import checkgrad, test, train
 from paddlish.training.jobs import time as time_steps
 from paddlish.training.logging.progress import Progress
 from paddlish.training.memory_estimate import plan_memory
-from paddlish.training.options import MAX_SEED, JobOptions
+from paddlish.training.options import MAX_SEED, DefaultPasses, JobOptions
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 logger = logging.getLogger("paddlish")
@@ -41,6 +41,7 @@ def run_job(
         start = group.broadcast(find_start(options) if group.is_root else Start())
         options = _choose_seed(options, start, group)
         config = _load_config(options, start)
+        options = _choose_passes(options, config)
         stack.enter_context(importing_from(config.folders))
         data, held_out = _open_data(options, config, group, stack)
         job = Job(options, config, shown, data, held_out, start, save_dir)
@@ -79,6 +80,17 @@ def _choose_seed(options: JobOptions, start: Start, group: ProcessGroup) -> JobO
         seed, source = group.broadcast(1 + time.time_ns() % MAX_SEED), "the clock"
     logger.info("The seed, taken from %s, is %d", source, seed)
     return replace(options, seed=seed)
+
+
+def _choose_passes(options: JobOptions, config: Config) -> JobOptions:
+    """The config's `num_passes` is where the run ends, whichever pass it starts at."""
+    end = config.model.settings.num_passes
+    if end is None or not isinstance(options.num_passes, DefaultPasses):
+        return options
+    start = options.start_pass if options.job == "train" else 0
+    if start >= end:
+        raise OptionError(f"the config ends after {end} pass(es), so give --num_passes to go on")
+    return replace(options, num_passes=end - start)
 
 
 def _load_config(options: JobOptions, start: Start) -> Config:

@@ -42,6 +42,7 @@ def build_state(job: Job, executor: Executor, best: Best) -> TrainingState:
         job.data.network,
         job.starting_values(),
         executor,
+        schedule=job.schedule,
         saved_modes=job.saved_modes,
         batches_done=position.batches_done,
         samples_done=position.samples_done,
@@ -70,9 +71,5 @@ def _schedule_position(job: Job, folder: str, passes: int) -> Position:
     if manifest := read_manifest(folder):
         return replace(manifest.position, batch=None, test_owed=False)
     logger.info("%s does not say where the schedule stood, so one pass is counted", folder)
-    batches = samples = 0
-    with job.data.read_pass(passes - 1) as batch_groups:
-        for batch_group in batch_groups:
-            batches += len(batch_group)
-            samples += int(batch_group.sizes.sum())
+    batches, samples = job.data.count(passes - 1)
     return Position(batches_done=passes * batches, samples_done=passes * samples)

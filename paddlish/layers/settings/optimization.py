@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from paddlish.errors import ConfigError
@@ -38,11 +39,21 @@ def settings(
     model_average: ModelAverage | None = None,
     gradient_clipping_threshold: float | None = None,
     *,
+    num_passes: int | None = None,
+    warmup_passes: float = 0.0,
+    warmup_ratio: float = 0.0,
+    decay_passes: float = 0.0,
+    decay_ratio: float = 0.0,
+    min_learning_rate: float = 0.0,
     average_window: float | None = None,
     max_average_window: int | None = None,
     do_average_in_cpu: bool = False,
 ) -> None:
     """Set the batch size and how parameters are updated, wherever in the config it is called.
+
+    `num_passes` is the default of `--num_passes`. Any [schedule](training.md#schedules) can begin
+    with a warm-up. `"cosine"` and `"linear_decay"` then fall to `min_learning_rate`, by default
+    over the rest of the run. Give each length in passes, or as a ratio of the run.
 
     The last three arguments are an older way to give `model_average`. `is_async` changes nothing on
     one machine.
@@ -65,6 +76,14 @@ def settings(
         learning_rate_decay_b,
         learning_rate_args,
     )
+    schedule = _with_lengths(
+        schedule,
+        warmup_passes=warmup_passes,
+        warmup_ratio=warmup_ratio,
+        decay_passes=decay_passes,
+        decay_ratio=decay_ratio,
+        min_learning_rate=min_learning_rate,
+    )
 
     if method.has_own_decay and regularization:
         raise ConfigError(f"{type(method).__name__} takes weight_decay, and no regularization")
@@ -84,6 +103,7 @@ def settings(
         copy(method),
         schedule,
         average.averaging if average else None,
+        None if num_passes is None else int_arg(num_passes, "num_passes"),
     )
 
 
@@ -100,6 +120,24 @@ def _schedule(name: str, rate: float, a: float, b: float, args: str) -> Schedule
     if needs := RULES[name].needs(schedule):
         raise ConfigError(f"the {name} schedule needs {needs}")
     return schedule
+
+
+def _with_lengths(schedule: Schedule, **given: float) -> Schedule:
+    checked: dict[str, Any] = {key: float_arg(x, key, minimum=0) for key, x in given.items()}
+    for phase in ("warmup", "decay"):
+        if checked[f"{phase}_passes"] and checked[f"{phase}_ratio"]:
+            raise ConfigError(f"settings takes {phase}_passes or {phase}_ratio, but not both")
+    s = replace(schedule, **checked)
+    if s.warmup_ratio + s.decay_ratio > 1:
+        raise ConfigError("warmup_ratio and decay_ratio are parts of the run, so at most 1 in all")
+    if s.min_learning_rate > s.rate:
+        raise ConfigError(f"min_learning_rate must be at most learning_rate, {s.rate}")
+    if not RULES[s.name].takes_length:
+        for key in filter(checked.get, ("decay_passes", "decay_ratio", "min_learning_rate")):
+            raise ConfigError(f"{key} needs the cosine or linear_decay schedule, not {s.name}")
+    elif s.a or s.b:
+        raise ConfigError(f"the {s.name} schedule takes no learning_rate_decay_a or _b")
+    return s
 
 
 def _steps(args: str) -> tuple[tuple[int, float], ...]:

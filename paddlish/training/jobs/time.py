@@ -31,7 +31,14 @@ def run(job: Job) -> None:
 
 def _time_steps(job: Job, executor: Executor) -> None:
     steps = job.options.test_period or _DEFAULT_STEPS
-    learner = Learner(job.model, job.data.network, job.starting_values(), executor, group=job.group)
+    learner = Learner(
+        job.model,
+        job.data.network,
+        job.starting_values(),
+        executor,
+        schedule=job.schedule,
+        group=job.group,
+    )
     first = job.data.first_batch()
     logger.info("Timing %d steps; the first batch has %d samples", steps, first.sizes[0])
 

@@ -12,6 +12,7 @@ from paddlish.layers.core.tracing import trace_calls as _trace_calls
 from paddlish.layers.costs.basic import *
 from paddlish.layers.costs.crf import *
 from paddlish.layers.costs.ctc import *
+from paddlish.layers.costs.one_vs_rest import *
 from paddlish.layers.costs.ranking import *
 from paddlish.layers.costs.sampled import *
 from paddlish.layers.dense.arithmetic import *

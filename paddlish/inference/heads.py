@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from paddlish.graph import functional as fn
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import DataType, InputType
+from paddlish.kernels.formulas import Logistic
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.costs.crf import viterbi_path
 
@@ -97,6 +99,13 @@ def _heads_for(layer: Layer, model: Model, types: Mapping[str, InputType]) -> li
         return [_head(layer.inputs[0], "multiclass", label)]
     if layer.function == "multi_binary_label_cross_entropy" and layer.inputs[0].size > 1:
         return [_head(layer.inputs[0], "multilabel", label)]
+    if layer.function == "binary_cross_entropy_with_logits":
+        logits, sigmoid = layer.inputs[0], partial(fn.unary, Logistic())
+        name = logits.name + _DECODED
+        decoder = Layer(name, "sigmoid", layer.place, logits.size, [logits], sigmoid)
+        return [OutputHead(decoder, "multilabel" if logits.size > 1 else "values", label)]
+    if layer.function == "hinge_cost" and layer.inputs[0].size > 1:
+        return [_head(layer.inputs[0], "scores", label)]
     weighted = sum(isinstance(key, int) for key in layer.parameters)
     count = 2 if layer.function == "rank_cost" else weighted or 1
     return [OutputHead(each) for each in layer.inputs[:count]]

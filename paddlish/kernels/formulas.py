@@ -164,6 +164,22 @@ class Sqrt(UnaryFormula):
         return g.Sqrt(x)
 
 
+class Logistic(UnaryFormula):
+    """The sigmoid without `SigmoidActivation`'s clamp, under which confident predictions tie."""
+
+    work = 500
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return libm.sigmoid(x)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return dy * y * (1 - y)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Sigmoid(x)
+
+
 class Greater(UnaryFormula):
     """y = 1 where x > threshold, and else 0."""
 

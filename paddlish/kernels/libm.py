@@ -87,3 +87,10 @@ def log1p(x: Real) -> Real:
     """ln(1 + x), exact for small x too: the quotient undoes the rounding of the sum."""
     total = 1 + x
     return where(total == 1, x, log(total) * (x / (total - 1)))
+
+
+@inline
+def sigmoid(x: Real) -> Real:
+    """1 / (1 + exp(-x)), precise in both tails."""
+    odds = exp(-abs(x))
+    return where(x > 0, 1.0, odds) / (1 + odds)

@@ -7,6 +7,7 @@ from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
 from paddlish.kernels.cpu import softmax
+from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 ROW_WORK = 20_000
@@ -82,6 +83,30 @@ def cross_entropy_backward(
     dx, add = grads.output_buffer(logits or p)
     arguments = grads.of(node.outputs[0]), emit.read(p), emit.read(label), logits is not None
     emit.call(softmax.cross_entropy_gradient, dx, add, *arguments, overwrite=(emit.read(p), dx))
+
+
+def _smoothed_operands(
+    emit: Emitter, node: Node, op: ops.SmoothedCrossEntropy
+) -> tuple[View, View, View, float]:
+    p, label = emit.read(node[op.p]), emit.read(node[op.label])
+    return p, label, emit.all_rows(node[op.weights]), op.smoothing
+
+
+@forward(ops.SmoothedCrossEntropy)
+def smoothed_cross_entropy_forward(emit: Emitter, node: Node, op: ops.SmoothedCrossEntropy) -> None:
+    cost, operands = emit.write(node.outputs[0]), _smoothed_operands(emit, node, op)
+    work = ROW_WORK + 5 * WORK_PER_ELEMENT * node[op.p].width
+    emit.call(softmax.smoothed_cross_entropy, cost, *operands, work=work)
+
+
+@backward(ops.SmoothedCrossEntropy)
+def smoothed_cross_entropy_backward(
+    emit: Emitter, grads: Gradients, node: Node, op: ops.SmoothedCrossEntropy
+) -> None:
+    logits, operands = node[op.logits], _smoothed_operands(emit, node, op)
+    dx, add = grads.output_buffer(logits or node[op.p])
+    arguments = grads.of(node.outputs[0]), *operands, logits is not None
+    emit.call(softmax.smoothed_cross_entropy_gradient, dx, add, *arguments)
 
 
 @forward(ops.TopKError)

@@ -10,9 +10,11 @@ from paddlish.graph.ops.elementwise import ADD
 
 
 def fuse_softmax_cross_entropy(rewriter: Rewriter, node: Node) -> list[Value] | None:
-    """The gradient of a softmax's cross entropy is p - 1 at the label and p elsewhere."""
+    """The gradient of a softmax's cross entropy is p minus the target."""
     op = node.op
-    if not isinstance(op, ops.CrossEntropy) or not isinstance((p := node[op.p]).op, ops.Softmax):
+    if not isinstance(op, ops.CrossEntropy | ops.SmoothedCrossEntropy):
+        return None
+    if not isinstance((p := node[op.p]).op, ops.Softmax):
         return None
     return node.with_inputs({op.p: fn.detach(p), op.logits: p.node[ops.Softmax.x]})
 

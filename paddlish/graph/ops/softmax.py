@@ -44,6 +44,21 @@ class CrossEntropy(Op):
 
 
 @dataclass(frozen=True)
+class SmoothedCrossEntropy(Op):
+    """The sum of -weights * t * ln p, for t = (1 - smoothing) * one_hot(label) + smoothing / width.
+
+    Given the logits of p, the gradient goes to them.
+    """
+
+    p = RequiredInput()
+    label = RequiredInput()
+    weights = RequiredInput()
+    logits = OptionalInput()
+
+    smoothing: float
+
+
+@dataclass(frozen=True)
 class TopKError(Op):
     """1 where the label's column is not among the `top_k` largest, and else 0."""
 

@@ -5,6 +5,7 @@ import math
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Lanes,
     Part,
     Real,
     blocks,
@@ -23,7 +24,7 @@ from paddlish.jit.language import (
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.bmm import dot
 from paddlish.kernels.cpu.elementwise import store_or_add
-from paddlish.kernels.libm import at_least, exp_in_range
+from paddlish.kernels.libm import at_least, exp_in_range, log
 
 SOFTMAX_FLOOR = -64.0
 ONE, FOUR = BlockSize(LANES), BlockSize(4 * LANES)
@@ -149,6 +150,52 @@ def cross_entropy_gradient(
                 store_or_add(dx, i, j, scale * where(hit, p[i, j] - 1, p[i, j]), add)
             else:
                 store_or_add(dx, i, j, where(hit, -scale / p[i, j], 0.0), add)
+
+
+@inline
+def _smoothed_target(weights: Array, j: Lanes, label: int, smoothing: float) -> Real:
+    """Some columns of the target, times their classes' weights."""
+    uniform = weights[0, j] * (smoothing / weights.shape[1])
+    return where(lane_indices(j) == label, uniform + weights[0, j] * (1 - smoothing), uniform)
+
+
+@kernel
+def smoothed_cross_entropy(
+    part: Part, cost: Array, p: Array, label: Array, weights: Array, smoothing: float
+) -> None:
+    for i in thread_range(part, len(p)):
+        total = 0.0
+        for j in lanes(p.shape[1]):
+            target = _smoothed_target(weights, j, label[i, 0], smoothing)
+            total += where(target > 0, target * log(p[i, j]), 0.0)
+        summed = lane_sum(total)
+        cost[i, 0] = -summed if label[i, 0] >= 0 else 0
+
+
+@kernel
+def smoothed_cross_entropy_gradient(
+    part: Part,
+    dx: Array,
+    add: bool,
+    dcost: Array,
+    p: Array,
+    label: Array,
+    weights: Array,
+    smoothing: float,
+    to_logits: bool,
+) -> None:
+    for i in thread_range(part, len(p)):
+        scale = dcost[i, 0] if label[i, 0] >= 0 else 0
+        total = 0.0
+        for j in lanes(p.shape[1]):
+            total += _smoothed_target(weights, j, label[i, 0], smoothing)
+        mass = lane_sum(total)
+        for j in lanes(p.shape[1]):
+            target = _smoothed_target(weights, j, label[i, 0], smoothing)
+            if to_logits:
+                store_or_add(dx, i, j, scale * (mass * p[i, j] - target), add)
+            else:
+                store_or_add(dx, i, j, where(target > 0, -scale * target / p[i, j], 0.0), add)
 
 
 @kernel

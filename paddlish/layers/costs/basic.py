@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Sequence
 
 from paddlish.graph import functional as fn
-from paddlish.graph.functional import labels, selected_columns
-from paddlish.graph.ir import Kind, Value
+from paddlish.graph import ops
+from paddlish.graph.functional import labels, ragged, selected_columns
+from paddlish.graph.ir import Kind, Value, apply
 from paddlish.kernels import formulas, losses
 from paddlish.layers.activations import LogActivation, SoftmaxActivation, SquareActivation
 from paddlish.layers.core import arguments
@@ -44,6 +45,42 @@ def _cross_entropy(p: Value, label: Value) -> Value:
     return fn.cross_entropy(p, label)
 
 
+def class_weights(
+    layer: LayerBuilder, given: Sequence[float] | None, classes: int, argument: str = "class_weight"
+) -> list[float] | None:
+    if given is None:
+        return None
+    weights = [layer.float_arg(x, argument, minimum=0) for x in given]
+    layer.require(
+        len(weights) == classes,
+        f"needs a {argument} for each of {classes} class(es), got {len(weights)}",
+    )
+    return weights
+
+
+def weighted_by_class(cost: Value, label: Value, weights: Sequence[float] | None) -> Value:
+    if weights is None:
+        return cost
+    column = fn.constant([[x] for x in weights])
+    return fn.mul(cost, ragged.gather(column, fn.class_label(label, cost, len(weights))))
+
+
+def _smoothed_cross_entropy(
+    layer: LayerBuilder, label_smoothing: float, class_weight: Sequence[float] | None
+) -> Callable[[Value, Value], Value]:
+    smoothing = layer.float_arg(label_smoothing, "label_smoothing", minimum=0, below=1)
+    weights = class_weights(layer, class_weight, layer.inputs[0].size)
+
+    def compute(p: Value, label: Value) -> Value:
+        if not smoothing:
+            return weighted_by_class(_cross_entropy(p, label), label, weights)
+        row = fn.constant(weights or [1.0] * p.width)
+        inputs = [fn.check_dense(p, row.width), fn.class_label(label, p), row]
+        return apply(ops.SmoothedCrossEntropy(smoothing), inputs, p.rows, 1)
+
+    return compute
+
+
 def _by_column(formula: formulas.BinaryFormula, x: Value, label: Value) -> Value:
     """The sum over the columns of a formula of the prediction and the label."""
     x = selected_columns.as_dense(x, label.width)
@@ -80,15 +117,19 @@ def cross_entropy(
     coeff: float = 1.0,
     weight: LayerOutput | None = None,
     layer_attr: LayerAttr = None,
+    *,
+    label_smoothing: float = 0.0,
+    class_weight: Sequence[float] | None = None,
 ) -> LayerOutput:
     """-ln input[label]. `coeff` scales the gradient, but not the reported cost.
 
-    The input holds probabilities, not logits.
+    The input holds probabilities, not logits. The last two arguments are `classification_cost`'s.
 
     PyTorch: `nn.NLLLoss(reduction="sum")` of their logarithm.
     """
     layer = LayerBuilder("cross_entropy", name, input, label)
-    return layer.finish_cost(_cross_entropy, weight=weight, coeff=coeff, attr=layer_attr)
+    compute = _smoothed_cross_entropy(layer, label_smoothing, class_weight)
+    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
 
 
 def classification_cost(
@@ -99,8 +140,15 @@ def classification_cost(
     top_k: int | None = None,
     evaluator: Callable[..., None] | Sequence[Callable[..., None]] = classification_error_evaluator,
     layer_attr: LayerAttr = None,
+    *,
+    label_smoothing: float = 0.0,
+    class_weight: Sequence[float] | None = None,
 ) -> LayerOutput:
     """-ln input[label] for a softmax input.
+
+    `label_smoothing` spreads that part of the target evenly over all classes. `class_weight` has a
+    factor for each class, by id, and the layer `weight` one for each sample. Tests report the cost
+    with all three.
 
     It also declares each `evaluator`, with `weight`, and with `top_k` if it takes one.
 
@@ -111,7 +159,8 @@ def classification_cost(
         isinstance(input.activation, SoftmaxActivation),
         f"needs an input with SoftmaxActivation(), but {input} has {input.activation}",
     )
-    cost = layer.finish_cost(_cross_entropy, weight=weight, attr=layer_attr)
+    compute = _smoothed_cross_entropy(layer, label_smoothing, class_weight)
+    cost = layer.finish_cost(compute, weight=weight, attr=layer_attr)
     functions = arguments.as_list(evaluator)
     layer.require(
         all(map(inspect.isfunction, functions)),
@@ -155,10 +204,13 @@ def multi_binary_label_cross_entropy(
     name: str | None = None,
     coeff: float = 1.0,
     layer_attr: LayerAttr = None,
+    *,
+    weight: LayerOutput | None = None,
 ) -> LayerOutput:
     """The sum of -ln x over the columns that are on, and of -ln(1 - x) over the rest.
 
     The label is a sparse set, one id, or a dense row in which a column is on if above 0.5.
+    `binary_cross_entropy_with_logits` is the more precise, and takes soft targets.
 
     Multi-label binary cross entropy. PyTorch: `nn.BCELoss(reduction="sum")`.
     """
@@ -169,7 +221,7 @@ def multi_binary_label_cross_entropy(
             losses.BinaryCrossEntropy(), selected_columns.as_dense(p, label.size), target
         )
 
-    return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
+    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
 
 
 def huber_cost(
@@ -178,6 +230,8 @@ def huber_cost(
     name: str | None = None,
     coeff: float = 1.0,
     layer_attr: LayerAttr = None,
+    *,
+    weight: LayerOutput | None = None,
 ) -> LayerOutput:
     """For one score and the label 0 or 1, with the margin m = x * (2 * label - 1).
 
@@ -192,7 +246,7 @@ def huber_cost(
         sign = fn.affine(labels.binary_label(target, fn.check_dense(x, 1)), 2, -1)
         return fn.unary(losses.ModifiedHuber(), fn.mul(x, sign))
 
-    return layer.finish_cost(compute, coeff=coeff, attr=layer_attr)
+    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
 
 
 def rank_cost(

@@ -1,6 +1,6 @@
-"""exp, log and tanh as range reductions and polynomials, so that they work on SIMD vectors.
+"""exp, log and their kin as range reductions and polynomials, so that they work on SIMD vectors.
 
-Their relative error in float32 is below 3e-7, and a NaN stays a NaN.
+The relative error of exp, log and tanh in float32 is below 3e-7, and a NaN stays a NaN.
 """
 
 import math
@@ -13,7 +13,8 @@ LN2_HIGH = 0.693359375
 LN2_LOW = math.log(2) - LN2_HIGH
 # The arguments of exp whose results are normal float32 numbers.
 EXP_LOW, EXP_HIGH = -87.3, 88.3
-SQRT_2 = math.sqrt(2)
+SQRT_2, SQRT_2_PI = math.sqrt(2), math.sqrt(2 * math.pi)
+NORMAL_LIMIT = 10.0
 
 
 @inline
@@ -94,3 +95,18 @@ def sigmoid(x: Real) -> Real:
     """1 / (1 + exp(-x)), precise in both tails."""
     odds = exp(-abs(x))
     return where(x > 0, 1.0, odds) / (1 + odds)
+
+
+@inline
+def normal_cdf_and_pdf(x: Real) -> tuple[Real, Real]:
+    """Of the standard normal distribution, which is taken to end at ±NORMAL_LIMIT.
+
+    A tail is exp(-x²/2) times a polynomial in t, fitted to a relative error of 3e-8.
+    """
+    distance = at_most(abs(x), NORMAL_LIMIT)
+    bell = where(distance == NORMAL_LIMIT, 0.0, exp_in_range(-0.5 * distance * distance))
+    t = 1 / (1 + 0.25 * distance)
+    high = -0.2808609761 + t * (0.3585856065 + t * (-0.1817773152 + t * 0.03146556085))
+    middle = 0.1106662252 + t * (0.007907636077 + t * (0.2566912568 + t * high))
+    tail = bell * t * (0.09986659583 + t * (0.09745540281 + t * middle))
+    return where(x > 0, 1 - tail, tail), bell * (1 / SQRT_2_PI)

@@ -13,6 +13,9 @@ from paddlish.kernels.formulas import OnnxBuilder, Tensor, UnaryFormula
 
 _STANH_SCALE, _STANH_SLOPE = 1.7159, 2 / 3
 _BRELU_MAX = 24.0
+# GELU's (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel. These are the terms of 2u.
+_GELU_LINEAR = 4 / libm.SQRT_2_PI
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
 
 class BaseActivation(UnaryFormula):
@@ -156,6 +159,69 @@ class SoftReluActivation(BaseActivation):
 
     def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
         return g.Softplus(g.Clip(x, -40.0, 40.0))
+
+
+class GeluActivation(BaseActivation):
+    """y = x * P(z < x), for a standard normal z.
+
+    PyTorch: `nn.GELU`.
+    """
+
+    work = 1000
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x * libm.normal_cdf_and_pdf(x)[0]
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        cdf, pdf = libm.normal_cdf_and_pdf(x)
+        return dy * (cdf + x * pdf)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Mul(g.Mul(x, g.Add(g.Erf(g.Div(x, libm.SQRT_2)), 1.0)), 0.5)
+
+
+class GeluTanhActivation(BaseActivation):
+    """y = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x³))) / 2.
+
+    PyTorch: `nn.GELU(approximate="tanh")`.
+    """
+
+    name = "gelu_tanh"
+    work = 700
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x * libm.sigmoid(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        x = libm.clamp(x, -20.0, 20.0)  # Beyond this the slope is 0 or 1, and x³ may overflow.
+        gate = libm.sigmoid(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
+        return dy * gate * (1 + (1 - gate) * x * (_GELU_LINEAR + 3 * _GELU_CUBIC * x * x))
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        slope = g.Add(g.Mul(g.Mul(x, x), _GELU_CUBIC), _GELU_LINEAR)
+        return g.Mul(x, g.Sigmoid(g.Mul(x, slope)))
+
+
+class SiluActivation(BaseActivation):
+    """y = x / (1 + exp(-x)).
+
+    Swish. PyTorch: `nn.SiLU`.
+    """
+
+    work = 500
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x * libm.sigmoid(x)
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        gate = libm.sigmoid(x)
+        return dy * gate * (1 + (1 - gate) * x)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Mul(x, g.Sigmoid(x))
 
 
 class AbsActivation(BaseActivation):

@@ -3,6 +3,8 @@
 A new activation needs no entry here. One in REFERENCES also checks its value against NumPy's.
 """
 
+import math
+
 import numpy as np
 import pytest
 
@@ -18,6 +20,13 @@ from tests.harness import Input, Trial, check_gradients, predict, trainable
 
 ROWS = dense_vector_sequence(3)
 
+
+def tanh_gate(x):
+    """(1 + tanh(u)) / 2, in a form that keeps its precision near 0."""
+    u = (np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)).clip(-100, 100)
+    return np.exp(u) / (2 * np.cosh(u))
+
+
 REFERENCES = {
     IdentityActivation(): lambda x: x,
     SigmoidActivation(): lambda x: 1 / (1 + np.exp(-x.clip(-40, 13))),
@@ -26,6 +35,9 @@ REFERENCES = {
     ReluActivation(): lambda x: np.maximum(x, 0),
     BReluActivation(): lambda x: x.clip(0, 24),
     SoftReluActivation(): lambda x: np.logaddexp(0, x.clip(-40, 40)),
+    GeluActivation(): lambda x: (x > -10) * x * np.vectorize(math.erfc)(-x / np.sqrt(2)) / 2,
+    GeluTanhActivation(): lambda x: (x > -10) * x * tanh_gate(x),
+    SiluActivation(): lambda x: x / (1 + np.exp(-x)),
     AbsActivation(): np.abs,
     SquareActivation(): np.square,
     ExpActivation(): np.exp,

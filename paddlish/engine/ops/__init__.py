@@ -11,6 +11,7 @@ from paddlish.engine.ops import (
     elementwise,
     gather_scatter,
     labels,
+    layer_norm,
     matmul,
     ragged,
     sampled_softmax,

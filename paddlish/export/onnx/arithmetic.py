@@ -108,6 +108,12 @@ def softmax_onnx(g: Translation, node: Node, op: ops.Softmax) -> Tensor:
     return g.Softmax(g[op.x], axis=1)
 
 
+@translates(ops.LayerNorm)
+def layer_norm_onnx(g: Translation, node: Node, op: ops.LayerNorm) -> Tensor:
+    rows = (g.reshape(row, -1) for row in (g[op.gain], g[op.bias]) if row)
+    return g.LayerNormalization(g[op.x], *rows, axis=1, epsilon=op.epsilon)
+
+
 @translates(ops.Dropout)
 def dropout_onnx(g: Translation, node: Node, op: ops.Dropout) -> Tensor:
     x = g[op.x]

@@ -32,6 +32,7 @@ from paddlish.graph.ops.gather_scatter import (
     Pooling,
 )
 from paddlish.graph.ops.labels import Equal, Multinomial, ToDense
+from paddlish.graph.ops.layer_norm import LayerNorm
 from paddlish.graph.ops.matmul import MatMul
 from paddlish.graph.ops.ragged import IndexOp, Sparse, Unique
 from paddlish.graph.ops.sampled_softmax import NegativeSample, SampledDot
@@ -112,6 +113,7 @@ __all__ = [
     "IndexOp",
     "Input",
     "LambdaRank",
+    "LayerNorm",
     "LoadState",
     "LoopDim",
     "LoopInvariantGather",

@@ -178,3 +178,10 @@ def test_only_large_tables_are_sharded_by_default(three, tmp_path):
     models.write(tmp_path, "classify(embedding_layer(number, 8400), embedding_layer(item, 4))")
     log = models.train(three.run, tmp_path, "out", "--job=time", "--test_period=1")
     assert log.count("is sharded") == log.count("(1000 x 8400) is sharded") == 1
+
+
+def test_a_schedule_in_parts_of_the_run_counts_the_samples_of_all_ranks(three, tmp_path):
+    body = "classify(layer_norm_layer(fc_layer(x, 4, GeluActivation())), embedding_layer(item, 4))"
+    schedule = "learning_rate_schedule='cosine', warmup_ratio=0.3"
+    models.write(tmp_path, body, settings=f"learning_method=AdamWOptimizer(), {schedule}")
+    models.compare(three, tmp_path, "--shard_tables=all", tuning=Tuning(always_lazy=True))

@@ -60,6 +60,7 @@ def test_other_values_stay_apart():
         ("Y Y y N N n U", "Y N U"),
         ("Yes Yes YES No No NO", "Yes No"),
         ("CA CA ca NY NY ny", "CA NY"),
+        ("PhD PhD phd PHD", "PhD"),
         ("iPhone iPhone iphone IPHONE", "iPhone"),
         ("0.1 0.1 0.10 0.5 0.5 0.50", "0.1 0.5"),
         ("A " * 20 + "a " + "B " * 20, "A B"),

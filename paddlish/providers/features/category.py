@@ -30,10 +30,10 @@ from paddlish.providers.values.categories import (
     ZEROS,
     SpellingIndex,
     add_variants,
-    canonical,
     find_variants,
-    is_missing,
+    hashed_form,
     normalize,
+    normalized_counts,
 )
 
 UNKNOWN = "<unk>"
@@ -123,10 +123,8 @@ class Category(FeatureEncoder):
         return states[0] if len(states) == 1 else {"columns": states}
 
     def _fit_column(self, spellings: Counter[str], is_exact: bool) -> dict[str, Any]:
-        counts: Counter[str] = Counter()
-        for spelling, count in spellings.items():
-            name = self._normalize(spelling)
-            counts[name] = counts.get(name, 0) + count
+        is_plain = not (self.lowercase or self.shape or self.suffix)
+        counts = normalized_counts(spellings, normalize if is_plain else self._normalize)
         total, distinctions = counts.total(), [CASE, ZEROS]
         counts.pop(UNKNOWN, None)
         if not (is_exact or self.are_tokens):
@@ -165,9 +163,10 @@ class Category(FeatureEncoder):
         return Vocabulary(names, lambda text: index.find(self._normalize(text)))
 
     def _hashed(self, prefix: str, distinctions: list[str] | None, text: str) -> int:
-        text = self._normalize(text)
-        if distinctions is not None:
-            text = "" if is_missing(text) else canonical(text, distinctions)
+        if distinctions is None:
+            text = self._normalize(text)
+        else:
+            text = hashed_form(text.lower() if self.lowercase else text, distinctions)
         return hash_id(prefix + text, self.hash or 1)
 
     def _normalize(self, name: str) -> str:

@@ -1,6 +1,5 @@
 """The slot type `label`: a class, a tag for each token, or a set of classes."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +28,7 @@ from paddlish.providers.values.categories import (
     as_strings,
     find_variants,
     normalize,
+    normalized_counts,
 )
 from paddlish.providers.values.tags import ordered_tags, parse_tag
 
@@ -69,9 +69,7 @@ class Label(FeatureEncoder):
     def fitted_state(self) -> dict[str, Any]:
         if self.classes:
             return {"names": [self._normalize(str(name)) for name in self.classes]}
-        counts: Counter[str] = Counter()
-        for spelling, count in self._counter.counts().items():
-            counts[self._normalize(spelling)] += count
+        counts = normalized_counts(self._counter.counts(), self._normalize)
         if not counts:
             raise ValueError("it has no labels")
         variants, distinctions = ({}, [CASE, ZEROS]) if self.exact else find_variants(counts)

@@ -13,6 +13,7 @@ _ELISION = re.compile(r"\w+'(?=\w)")
 _FUSED = {"cannot": 3, "gonna": 3, "wanna": 3, "gotta": 3}
 """Words that treebanks split, and where."""
 _TITLES = {"mr.", "mrs.", "ms.", "dr.", "prof.", "st.", "jr.", "sr.", "vs.", "etc.", "inc."}
+_TITLES |= {"capt.", "col.", "gen.", "gov.", "lt.", "maj.", "rep.", "rev.", "sen.", "sgt.", "ltd."}
 _INITIALS = re.compile(r"(?:[^\W\d_]\.){2,}|[A-Z]\.")
 _ADDRESS = r"""(?:https?://|www\.)[^\s<>"]*[\w/=]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"""
 _SPACED_STOP = re.compile(r"\s[.,](?!\S)")
@@ -99,6 +100,8 @@ class SentenceTokenizer:
             if piece[0] == "." and pieces[last - 1].lastgroup == "word":
                 is_final = all(not x.lastgroup for x in pieces[last + 1 : last + 4])
                 is_token = self._is_abbreviation(word, is_final and last + 4 >= len(pieces))
+            elif piece[0] in ",;:!?" and pieces[last - 1].lastgroup:
+                break  # Few vocabularies are free of such slips.
             else:
                 is_tag = last == first + 1 and piece.lastgroup and word[0] in self._prefixes
                 is_token = bool(is_tag) or self._knows(word)

@@ -8,7 +8,7 @@ import datetime
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -24,6 +24,7 @@ CASE, ZEROS = "case", "zeros"
 Distinctions = Collection[str]
 
 _MISSING = {"", "none", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
+"""What programs write for a blank. Other markers, such as `?`, are ordinary values."""
 _BOOLEANS = [("false", "true"), ("0", "1"), ("no", "yes"), ("f", "t"), ("n", "y")]
 _ABBREVIATIONS = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"m", "w"}]
 """Letters that stand for words, and so are typed in either case. A third may mean unknown."""
@@ -37,6 +38,7 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})", re.ASCII)
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+", re.ASCII)
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(?:\.0+)?", re.ASCII)
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+")
+_ID = re.compile(r"[\w+/=-]+", re.ASCII)
 _FLOAT64_DIGITS = 15
 
 
@@ -84,14 +86,19 @@ def normalize(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def is_missing(text: str) -> bool:
-    """Whether it is blank, or a word that some program writes for a blank."""
-    return text.strip().lower() in _MISSING
+def hashed_form(text: str, distinctions: Distinctions) -> str:
+    """With no vocabulary to tell which words for a blank are in use, they are all one."""
+    key = canonical(text, distinctions)
+    return "" if key.lower() in _MISSING else key
 
 
 def canonical(value: Any, distinctions: Distinctions = ()) -> str:
     """The form that all spellings of a value share. That of a missing value is empty."""
-    text = normalize(value if type(value) is str else _as_string(0, value))
+    text = value if type(value) is str else _as_string(0, value)
+    if not (text.isascii() and text.isalnum()):
+        text = normalize(text)
+    elif not distinctions and (text.isdigit() or text[0].isalpha()):  # Most ids, and quickly.
+        return text.lower().lstrip("0") or "0"
     folded = text.casefold()
     if folded[:1] in _NUMBER_STARTS and (number := _canonical_number(folded)):
         if ZEROS not in distinctions:
@@ -135,9 +142,13 @@ def merged_counts(counts: Mapping[str, int], exact: bool = False) -> Counter[str
     return totals if exact else add_variants(totals, find_variants(totals)[0])
 
 
-def normalized_counts(counts: Mapping[str, int]) -> Counter[str]:
+def normalized_counts(
+    counts: Mapping[str, int], normalizer: Callable[[str], str] = normalize
+) -> Counter[str]:
+    if normalizer is normalize and normalize(joined := " ".join(counts)) == joined:
+        return Counter(counts)
     totals: dict[str, int] = {}
-    for text, count in zip(map(normalize, counts), counts.values(), strict=True):
+    for text, count in zip(map(normalizer, counts), counts.values(), strict=True):
         totals[text] = totals.get(text, 0) + count
     return Counter(totals)
 
@@ -201,7 +212,7 @@ def _is_code(text: str) -> bool:
 def _are_case_sensitive_ids(spellings: Collection[str]) -> bool:
     """Random ids have capitals anywhere. Names in camel case have few, and start alike."""
     sample = [text for text, _ in zip(spellings, range(1000), strict=False)]
-    mixed = [text for text in sample if " " not in text and _has_mixed_case(text)]
+    mixed = [text for text in sample if _ID.fullmatch(text) and _has_mixed_case(text)]
     if len(mixed) < max(_MIN_IDS, len(sample) / 5):
         return False
     letters = "".join(filter(str.isalpha, "".join(text[-8:] for text in mixed)))
@@ -229,7 +240,7 @@ def _differ_as_codes(group: list[str]) -> bool:
         return True
     mixed = sum(map(_has_mixed_case, group))
     if len(folded) > 2:
-        return mixed > 1 or (mixed == 1 and len(folded) == 3)
+        return mixed > 1 and bool(_ID.fullmatch(folded))
     is_symbol = folded not in ("no", "ok", "na", "mr", "ms", "dr") and folded not in group
     return folded.isalpha() and (is_symbol or mixed > 0)
 

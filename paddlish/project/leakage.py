@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from paddlish.data.chunks import Chunk, Column
 from paddlish.graph.slots import DataType, InputType
 from paddlish.providers.features.encoder import FeatureEncoder
-from paddlish.providers.features.numeric import Sparse
+from paddlish.providers.features.ids import Sparse
 
 _MAX_CLASS_LOSS, _MAX_RANK_LOSS = 0.05, 0.01
 """As fractions of the loss in a random order. The second is about a correlation of 0.995."""

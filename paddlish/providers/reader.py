@@ -15,9 +15,11 @@ from paddlish.graph.slots import InputType
 from paddlish.messages import LocatedError, choices, show
 from paddlish.providers.columns import FieldError, Key, Ragged, Rows
 from paddlish.providers.features.category import Category
+from paddlish.providers.features.dates import Date
 from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.features.ids import Id, Sparse
 from paddlish.providers.features.label import Label
-from paddlish.providers.features.numeric import Id, Number, Sparse, Target
+from paddlish.providers.features.numeric import Number, Target
 from paddlish.providers.features.text import Text
 from paddlish.providers.formats.files import DataFile, open_data_file
 from paddlish.providers.options import from_options
@@ -27,6 +29,7 @@ T = TypeVar("T")
 
 ENCODERS: dict[str, type[FeatureEncoder]] = {
     "number": Number,
+    "date": Date,
     "category": Category,
     "text": Text,
     "id": Id,

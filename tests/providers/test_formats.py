@@ -191,7 +191,7 @@ def test_a_sample_comes_out_of_a_pipe_that_is_still_open(tmp_path, name, line):
     ("name", "data", "message"),
     [
         ("csv", CSV + "\n1,x,a,no\n", r"test, line 6, column 'b': got 'x' in place of a number"),
-        ("csv", CSV + '1,"2,5",a,no\n', r"line 5.*option decimal"),
+        ("csv", CSV + '1,"2,500",a,no\n', r"line 5.*option decimal"),
         ("csv", CSV + "1,1e99,a,no\n", r"line 5, column 'b'.*finite"),
         ("csv", CSV + "1,2,a,b,no\n", r"line 5: got 5 cell.*Quote"),
         ("csv", CSV + '1,2,"a,no\n1,2,a,no\n', r"line 5: a quote opens"),

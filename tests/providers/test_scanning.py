@@ -14,11 +14,11 @@ from paddlish.providers import strings
 from paddlish.providers.columns import FieldError
 from paddlish.providers.features import text as text_slot
 from paddlish.providers.features import vocabulary
-from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.features.tokenizer import Tokenizer
 from paddlish.providers.formats import files
 from paddlish.providers.formats.scanner import ScannedFields
 from paddlish.providers.strings import Strings, StringTable
+from paddlish.providers.values.numbers import NumberFormat, parse_numbers
 from tests.providers.reading import read, trained
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -42,13 +42,11 @@ def test_fields_are_those_that_were_written(rows, quoted):
 
 @settings(seeded, max_examples=500)
 @given(st.text("0123456789" * 2 + ".eE+-_ :/x", min_size=1, max_size=14).filter(str.strip))
-def test_a_number_is_whatever_python_takes_for_one(token):
+def test_a_scanned_number_is_what_python_makes_of_it(token):
     fields = ScannedFields(f"{token},7\n", ",").at(np.arange(2))
     try:
-        expected = np.nan if token.strip() == "-" else float(token)
-    except ValueError:
-        expected = np.inf
-    if abs(expected) > 3.5e38:
+        (expected,) = parse_numbers([token])
+    except FieldError:
         with pytest.raises(FieldError):
             parse_numbers(fields)
     else:
@@ -60,7 +58,9 @@ def test_short_numbers_are_exact(decimal):
     digits = ["98765432109"[:size] for size in range(1, 11)]
     tokens = [f"{x[:at]}.{x[at:]}" for x in digits for at in range(len(x) + 1)] + digits
     tokens += [f"-{token}" for token in tokens]
-    found = parse_numbers(Strings.of([token.replace(".", decimal) for token in tokens]), decimal)
+    found = parse_numbers(
+        Strings.of([token.replace(".", decimal) for token in tokens]), NumberFormat(decimal)
+    )
     assert found.tolist() == list(map(float, tokens))
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from paddlish.errors import DataError
 from paddlish.messages import choices
 from paddlish.providers.columns import FieldError
-from paddlish.providers.features.numeric import MISSING, parse_numbers
 from paddlish.providers.formats.csv_dialect import name_key
+from paddlish.providers.values.missing import MISSING
+from paddlish.providers.values.numbers import NumberFormat, parse_numbers
 
 _MAX_UNIQUE = 100_000
 _MAX_INTEGER_CLASSES = 20
@@ -43,7 +44,7 @@ class ColumnProfile:
             if mark == "," and "." not in self.parse_errors:
                 continue
             try:
-                parsed = parse_numbers(list(values), mark)
+                parsed = parse_numbers(list(values), NumberFormat(mark))
             except FieldError as error:
                 self.parse_errors[mark] = lines[error.position], error.problem
             else:
@@ -114,7 +115,7 @@ class ColumnProfile:
         )
 
     def _is_consecutive(self) -> bool:
-        parsed = parse_numbers(list(self.counts), self.decimal or ".")
+        parsed = parse_numbers(list(self.counts), NumberFormat(self.decimal or "."))
         return len(parsed) > 2 and bool((np.diff(parsed) == 1).all())
 
 

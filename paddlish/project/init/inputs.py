@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from paddlish.errors import DataError
 from paddlish.providers.columns import FieldError
-from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.formats.csv_dialect import RecordParser, sniff_layout
 from paddlish.providers.formats.files import lines_of, open_data_file
 from paddlish.providers.formats.jsonl import objects
 from paddlish.providers.formats.text import LABEL_PREFIX, unquoted
+from paddlish.providers.values.numbers import parse_numbers
 
 Format = Literal["fasttext", "jsonl", "libsvm", "conll", "csv"]
 Rows = tuple[list[int], list[list[str]]]

@@ -35,6 +35,7 @@ from paddlish.providers.values.categories import (
     normalize,
     normalized_counts,
 )
+from paddlish.providers.values.lists import split_list
 
 UNKNOWN = "<unk>"
 _HASHED_SAMPLE = 5000
@@ -206,7 +207,7 @@ class Category(FeatureEncoder):
         look_up, fields = self._vocabularies[0].look_up_few, by_key[self.keys[0]]
         if not self.sequence:
             return look_up(fields)
-        ids = [look_up(self._items(field)) for field in fields]
+        ids = [look_up(split_list(field, self.separator)) for field in fields]
         return [sorted(set(each)) for each in ids] if self.multiple else ids
 
 

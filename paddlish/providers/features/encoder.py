@@ -1,7 +1,8 @@
 """The base class of feature encoders, which turn the fields of a file into a slot's values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from paddlish.caching import cached_property
 from paddlish.data.chunks import Column
 from paddlish.graph.slots import InputType
-from paddlish.providers.columns import Items, Key, Ragged, to_ragged
+from paddlish.providers.columns import FieldError, Items, Key, Ragged
+from paddlish.providers.values.lists import parse_lists
 
 
 @dataclass(kw_only=True)
@@ -86,17 +88,17 @@ class FeatureEncoder(ABC):
             return fields
         if not self.sequence:
             return Ragged(fields, np.arange(len(fields) + 1))
-        if isinstance(fields, np.ndarray) and fields.ndim > 1:
-            offsets = np.arange(len(fields) + 1) * fields.shape[1]
-            return Ragged(fields.reshape(-1, *fields.shape[2:]), offsets)
-        return to_ragged([self._items(field) for field in fields])
-
-    def _items(self, field: Any) -> list[Any]:
-        if isinstance(field, str):
-            return field.split(self.separator or None) if field.strip() else []
-        if isinstance(field, list | tuple):
-            return list(field)
-        return [] if field is None else [field]
+        return parse_lists(fields, self.separator)
 
     def _column(self, values: NDArray[Any], column: Ragged) -> Column:
         return Column(values, (column.offsets,) if self.sequence else ())
+
+
+@contextmanager
+def in_column(index: int) -> Iterator[None]:
+    """Says which of an encoder's columns a FieldError is about."""
+    try:
+        yield
+    except FieldError as error:
+        error.column = index
+        raise

@@ -1,87 +1,42 @@
-"""Feature encoders for numbers: standardized dense vectors, targets, ids and sparse vectors."""
+"""Feature encoders for numbers: standardized dense vectors, and the targets of a regression."""
 
-import re
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.caching import cached_property
 from paddlish.data.chunks import Column
 from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.kernels.io.limits import FLOAT32_MAX
-from paddlish.messages import show
-from paddlish.providers.columns import FieldError, Items, Key, Ragged, offsets_of
-from paddlish.providers.features.encoder import FeatureEncoder
-from paddlish.providers.options import require_positive
-from paddlish.providers.strings import Strings
+from paddlish.providers.columns import FieldError, Items, Key, Ragged, to_list
+from paddlish.providers.features.encoder import FeatureEncoder, in_column
+from paddlish.providers.features.format_learner import (
+    FormatLearner,
+    by_column,
+    check_by_column,
+    format_from_json,
+    format_to_json,
+    refuse_strays,
+)
+from paddlish.providers.features.moments import Moments
+from paddlish.providers.values.missing import marker_key
+from paddlish.providers.values.numbers import (
+    Floats,
+    NumberFormat,
+    infer_number_format,
+    parse_number,
+    parse_numbers,
+    parse_plain_numbers,
+)
+from paddlish.providers.values.numerals import read_numeral
+from paddlish.providers.values.vectors import has_lists, parse_vectors
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
-_AS_NAN = {case(name): "nan" for name in MISSING for case in (str.lower, str.upper, str.title)}
-_MAX_ID = 2**31 - 2
-
-
-def parse_numbers(items: Items, decimal: str = ".") -> NDArray[np.float64]:
-    """The items as numbers or rows of them, with NaN for any that is missing."""
-    if isinstance(items, Strings):
-        return _scanned_numbers(items, decimal)
-    values = _parse_in_bulk(items, decimal)
-    if values is None:
-        rows = [_number(position, item, decimal) for position, item in enumerate(items)]
-        for position, row in enumerate(rows):
-            if np.shape(row) != np.shape(rows[0]):
-                raise FieldError(position, f"got {np.size(row)} numbers after {np.size(rows[0])}")
-        values = np.array(rows, np.float64)
-    if (huge := np.abs(values) > FLOAT32_MAX).any():
-        position = int(np.argwhere(huge)[0, 0])
-        raise FieldError(position, f"got {show(items[position])}; expected a finite 32-bit number.")
-    return values
-
-
-def _scanned_numbers(items: Strings, decimal: str) -> NDArray[np.float64]:
-    values, unparsed = items.to_floats(decimal)
-    if len(unparsed):
-        names, codes = items.at(items.indices.take(unparsed)).unique()
-        try:
-            values.put(unparsed, parse_numbers(names, decimal)[codes])
-        except FieldError as error:
-            error.position = int(unparsed[codes == error.position][0])
-            raise
-    return values
-
-
-def _parse_in_bulk(items: Items, decimal: str) -> NDArray[np.float64] | None:
-    with suppress(ValueError, TypeError, OverflowError):
-        fields: Any = items
-        if isinstance(items, list) and items and isinstance(items[0], str):
-            fields = map(_AS_NAN.get, items, items)
-            if decimal == ",":
-                fields = "\0".join(fields).replace(".", "?").replace(",", ".").split("\0")
-            return np.fromiter(map(float, fields), np.float64, len(items))
-        if decimal == "." or isinstance(items, np.ndarray):
-            return np.asarray(fields, np.float64)
-    return None
-
-
-def _number(position: int, item: Any, decimal: str) -> Any:
-    text = item
-    if isinstance(item, str):
-        text = item.replace("\u2212", "-")
-        if decimal == ",":
-            text = text.replace(".", "?").replace(",", ".")
-    with suppress(ValueError, TypeError, OverflowError):
-        return np.array(text, np.float64) if isinstance(item, list) else float(text)
-    if item is None or (isinstance(item, str) and item.strip().lower() in MISSING):
-        return np.nan
-    hint = ""
-    if isinstance(item, str) and re.search(r"\d", item):
-        hint = " Write numbers with no units and no grouping of thousands."
-        if decimal == "." and re.fullmatch(r"\s*[-+]?\d*,\d+\s*", item):
-            hint += " If the comma is a decimal mark, set the option decimal to ','."
-    raise FieldError(position, f"got {show(item)} in place of a number.{hint}")
+_EXAMPLE_ROWS = 64
 
 
 @dataclass(kw_only=True)
@@ -89,97 +44,260 @@ class Number(FeatureEncoder):
     """A dense vector of all its columns. A missing number is its column's mean."""
 
     scale: bool = True
-    decimal: str = "."
+    decimal: str | dict[Key, str] | None = None
+    missing: list[str | float] = field(default_factory=list)
 
     multi_column = takes_matrix = True
 
     def __post_init__(self) -> None:
-        if self.decimal not in (".", ","):
-            raise ValueError(f"decimal is '.' or ',', got {self.decimal!r}")
-        self._mean: Any = None
-        self._count: Any = 0
-        self._squares: Any = 0
+        check_by_column("decimal", self.decimal, ".,")
+        self._markers = tuple(sorted({marker_key(str(x)) for x in self.missing}))
+        self._widths: list[int] = []
+        """While fitting, 0 for a column that has had no values."""
+        self._learners: dict[int, FormatLearner[NumberFormat]] = {}
+        self._examples: list[Floats] = []
+        self._rows_seen = 0
 
     @property
     def type(self) -> InputType:
         return declare(len(self._mean), self.sequence, DataType.Dense)
 
+    @property
+    def widths(self) -> list[int]:
+        """How many features each column gives."""
+        return self._widths
+
+    @property
+    def expected_unknown(self) -> list[float] | None:
+        return self._missing_shares
+
+    def unknown(self, columns: list[Ragged]) -> list[NDArray[np.bool_]]:
+        is_missing = np.isnan(self._rows(columns))
+        return list(np.logical_and.reduceat(is_missing, self._starts(), 1).T)
+
+    @cached_property
+    def _decimals(self) -> list[str | None]:
+        return by_column("decimal", self.decimal, self.keys)
+
+    @cached_property
+    def _formats(self) -> list[NumberFormat]:
+        """Those that the options give, until `load_state` adds what was learnt."""
+        known = {x: NumberFormat(x or ".", x == ".", missing=self._markers) for x in (None, *".,")}
+        return [known[decimal] for decimal in self._decimals]
+
+    @cached_property
+    def _has_one_format(self) -> bool:
+        return len(set(self._formats)) == 1
+
+    def _starts(self) -> Any:
+        widths = np.maximum(self._widths, 1)
+        return np.cumsum(widths) - widths
+
     def partial_fit(self, columns: list[Ragged]) -> None:
-        if not len(rows := self._rows(columns)):
+        if not self._widths:
+            self._widths, self._moments = [0] * len(self.keys), Moments(len(self.keys))
+        if not self._row_count(columns):
             return
-        if self._mean is None:
-            self._mean = np.zeros(rows.shape[1])
-        # Squares are summed around the running mean, so that large offsets lose no precision.
-        deltas = rows - self._mean
-        missing = np.isnan(deltas)
-        deltas[missing] = 0
-        self._count += len(rows) - missing.sum(0)
-        shift = deltas.sum(0) / np.maximum(self._count, 1)
-        self._squares += np.einsum("ij,ij->j", deltas, deltas) - self._count * shift**2
-        self._mean += shift
+        rows = None
+        if len(columns) < len(self.keys) and self._has_one_format and not self._learners:
+            rows = self._plain_numbers(columns[0].items, 0)
+        if rows is None:
+            parts = [self._fit_column(*each) for each in enumerate(self._separate(columns))]
+            rows = _side_by_side(parts)
+        else:
+            self._widths = [1] * len(self.keys)
+        if self.is_target and not self._learners:
+            self._require_all(rows)
+        if self._rows_seen < _EXAMPLE_ROWS and rows.shape[1] == len(self.keys):
+            self._examples.append(rows[:_EXAMPLE_ROWS].copy())
+        self._rows_seen += len(rows)
+        self._moments.add(rows)
+
+    def _plain_numbers(self, items: Items, index: int) -> Floats | None:
+        """None if there is a format to learn."""
+        values, others = parse_plain_numbers(items, self._formats[index].decimal)
+        if others:
+            return None
+        return parse_numbers(items, self._formats[index]) if self._markers else values
+
+    def _fit_column(self, index: int, column: Ragged) -> Floats:
+        """Its rows, with NaN for any value that a `FormatLearner` holds back."""
+        with in_column(index):
+            if self._is_vector(index, column):
+                rows = self._vectors(index, column)
+                if not self._widths[index] and rows.shape[1] > 1:
+                    self._moments.insert(self._starts()[index], rows.shape[1] - 1)
+                self._widths[index] = rows.shape[1]
+                return rows if rows.size else np.full((len(rows), 1), np.nan)
+            if learner := self._learners.get(index):
+                values = learner.try_parse(column.items)
+            else:
+                values = self._plain_numbers(column.items, index)
+            if values is None:
+                values, self._widths[index] = self._learn(index, to_list(column.items)), 1
+            elif not self._widths[index] and not np.isnan(values).all():
+                self._widths[index] = 1
+            return values.reshape(-1, 1)
+
+    def _learn(self, index: int, cells: list[Any]) -> Floats:
+        refuse_strays(cells, read_numeral, self._markers, "a number")
+        if index not in self._learners:
+            infer = partial(
+                infer_number_format,
+                decimal=self._decimals[index],
+                missing=self._markers,
+                is_target=self.is_target or not self.scale,
+            )
+            default = self._formats[index]
+            self._learners[index] = FormatLearner(self.keys[index], infer, parse_numbers, default)
+        values = self._learners[index].add([cell for cell in cells if isinstance(cell, str)])
+        if values is not None:
+            self._add_values(index, values)
+        return parse_numbers(
+            [None if isinstance(x, str) else x for x in cells], self._formats[index]
+        )
+
+    def _add_values(self, index: int, values: Floats) -> None:
+        start = self._starts()[index]
+        self._moments.add(values[:, None], slice(start, start + 1))
 
     def fitted_state(self) -> dict[str, Any]:
-        if self._mean is None:
+        if not self._rows_seen:
             raise ValueError("it has no numbers")
-        deviation = np.sqrt(np.maximum(self._squares, 0) / np.maximum(self._count, 1))
-        deviation[deviation <= 1e-7 * np.abs(self._mean)] = 1
-        statistics = {"mean": self._mean, "deviation": deviation}
-        return {key: [float(f"{x:.10g}") for x in row] for key, row in statistics.items()}
+        formats = {}
+        for index, learner in self._learners.items():
+            seen = [x for rows in self._examples for x in rows[:, index].tolist() if x == x]
+            mark = self._formats[index].decimal
+            format, values = learner.finish([f"{x:.15g}".replace(".", mark) for x in seen])
+            self._add_values(index, values)
+            formats[str(index)] = format_to_json(format)
+        state = self._moments.to_json()
+        shares = 1 - np.maximum.reduceat(self._moments.count, self._starts()) / self._rows_seen
+        state["missing_shares"] = shares.round(4).tolist()
+        if max(self._widths) > 1:
+            state["widths"] = [width or 1 for width in self._widths]
+        return state | ({"formats": formats} if formats else {})
 
     def load_state(self, state: dict[str, Any]) -> None:
         self._mean, self._deviation = np.array([state["mean"], state["deviation"]], np.float64)
+        if not self.is_target:  # Training has taught the model nothing about their other values.
+            self._deviation[state.get("constant", [])] = np.inf
+        self._missing_shares = state.get("missing_shares")
+        self._widths = state.get("widths") or [len(self._mean) // len(self.keys)] * len(self.keys)
+        for index, saved in state.get("formats", {}).items():
+            format, given = format_from_json(NumberFormat, saved), self._decimals[int(index)]
+            if given and (given == "." or given != format.decimal):
+                format = replace(format, decimal=given, is_grouped=True, is_guess=False)
+            self._formats[int(index)] = format
+        self._has_one_format = len(set(self._formats)) == 1
+        self._is_plain = all(
+            x.decimal == "." and x.unit != "%" and not x.is_guess and not self._markers
+            for x in self._formats
+        )
 
     def encode(self, columns: list[Ragged]) -> Column:
         items: Any = columns[0].items
-        if len(columns) == 1 and not self.scale and _needs_only_cast(items, len(self._mean)):
-            return self._column(items.astype(np.float32, "C").reshape(len(items), -1), columns[0])
+        is_bare = len(columns) == 1 and not self.scale and self._is_plain
+        if is_bare and _needs_only_cast(items, self._row_count(columns), len(self._mean)):
+            rows = items.astype(np.float32, "C").reshape(len(items), -1)
+            return self._column(rows, columns[0])
         rows = self._rows(columns)
-        if (missing := np.isnan(rows)).any():
-            rows = np.where(missing, self._mean, rows)
-        if self.scale:
-            rows = rows - self._mean
-            rows /= self._deviation
+        if self.is_target:
+            self._require_all(rows)
         with np.errstate(over="ignore"):
-            return self._column(rows.astype(np.float32, order="C"), columns[0])
+            return self._column(self._standardized(rows).astype(np.float32, order="C"), columns[0])
 
     def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         columns = list(map(by_key.__getitem__, self.keys))
-        if self.sequence or self.decimal != ".":
-            raise ValueError("the fields are not plain numbers")
-        if len(columns) == 1 and not self.scale and type(columns[0][0]) is np.ndarray:
+        if self.sequence or self.is_target:
+            raise ValueError("the fields need more care")
+        is_bare = len(columns) == 1 and not self.scale and self._is_plain
+        if is_bare and type(columns[0][0]) is np.ndarray:
             return columns[0]
-        rows = np.array(columns, np.float64)
-        rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
-        if rows.shape[1:] != self._mean.shape or not _all_finite(rows):
-            raise ValueError("a number is missing, spare or huge")
-        if not self.scale:
-            return np.ascontiguousarray(rows)
-        return np.divide(rows - self._mean, self._deviation, order="C")
-
-    def _rows(self, columns: list[Ragged]) -> NDArray[np.float64]:
-        if not len(columns[0].items):
-            return np.empty((0, 0 if self._mean is None else len(self._mean)))
-        parts = []
-        for column, each in enumerate(columns):
-            try:
-                values = parse_numbers(each.items, self.decimal).reshape(len(each.items), -1)
-                if self.is_target and np.isnan(values).any():
-                    raise FieldError(int(np.isnan(values).any(1).argmax()), "the number is missing")
-            except FieldError as error:
-                error.column = column
+        try:
+            if not self._is_plain:
+                raise ValueError("the fields are not plain numbers")
+            rows = np.array(columns, np.float64)
+        except ValueError:
+            if len(self._mean) > len(columns):
                 raise
-            parts.append(values)
-        rows = np.concatenate([part.T for part in parts]).T if len(parts) > 1 else parts[0]
-        if self._mean is not None and rows.shape[1] != len(self._mean):
-            raise FieldError(0, f"got {rows.shape[1]} numbers; expected {len(self._mean)}")
+            pairs = zip(columns, self._formats, strict=True)
+            rows = np.array([[parse_number(x, format) for x in cells] for cells, format in pairs])
+        rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
+        if rows.shape[1:] != self._mean.shape:
+            raise ValueError("a number is missing or spare")
+        if _all_finite(rows):
+            return np.ascontiguousarray(self._scaled(rows))
+        if (np.abs(rows) > FLOAT32_MAX).any():
+            raise ValueError("a number is huge")
+        return np.ascontiguousarray(self._standardized(rows))
+
+    def _standardized(self, rows: Floats) -> Floats:
+        if (missing := np.isnan(rows)).any():
+            rows = np.where(missing, self._mean, rows)
+        return self._scaled(rows)
+
+    def _scaled(self, rows: Floats) -> Floats:
+        if self.scale:
+            rows = rows - self._mean
+            rows /= self._deviation
         return rows
 
+    def _rows(self, columns: list[Ragged]) -> Floats:
+        if not self._row_count(columns):
+            return np.empty((0, len(self._mean)))
+        if len(columns) < len(self.keys) == len(self._mean) and self._has_one_format:
+            return parse_numbers(columns[0].items, self._formats[0])
+        parts = []
+        for index, column in enumerate(self._separate(columns)):
+            with in_column(index):
+                if self._is_vector(index, column):
+                    parts.append(self._vectors(index, column))
+                else:
+                    parts.append(parse_numbers(column.items, self._formats[index]).reshape(-1, 1))
+        return _side_by_side(parts)
 
-def _needs_only_cast(items: Items, width: int) -> bool:
+    def _row_count(self, columns: list[Ragged]) -> int:
+        return len(columns[0].items) if self.sequence else len(columns[0].offsets) - 1
+
+    def _separate(self, columns: list[Ragged]) -> list[Ragged]:
+        if len(columns) == len(self.keys):
+            return columns
+        matrix: Any = columns[0].items
+        return [Ragged(items, columns[0].offsets) for items in matrix.T]
+
+    def _is_vector(self, index: int, column: Ragged) -> bool:
+        if self._widths[index] > 1 or (not self.sequence and not _is_flat(column)):
+            return True
+        return has_lists(column.items, None if self.sequence else self.separator)
+
+    def _vectors(self, index: int, column: Ragged) -> Floats:
+        cells = column.items if self.sequence or _is_flat(column) else column
+        separator = None if self.sequence else self.separator
+        return parse_vectors(cells, self._formats[index], separator, self._widths[index])
+
+    def _require_all(self, rows: Floats) -> None:
+        if (missing := np.isnan(rows)).any():
+            row, at = np.argwhere(missing)[0]
+            column = int(np.searchsorted(self._starts(), at, "right")) - 1
+            raise FieldError(int(row), "the number is missing", column)
+
+
+def _is_flat(column: Ragged) -> bool:
+    """Whether each row has one item."""
+    return len(column.items) == len(column.offsets) - 1 and bool(np.diff(column.offsets).all())
+
+
+def _side_by_side(parts: list[Floats]) -> Floats:
+    return np.concatenate([part.T for part in parts]).T if len(parts) > 1 else parts[0]
+
+
+def _needs_only_cast(items: Items, count: int, width: int) -> bool:
     """Whether they are an array of rows that needs no more than a cast."""
-    if not isinstance(items, np.ndarray) or not 0 < items.size == len(items) * width:
+    if not isinstance(items, np.ndarray) or not 0 < items.size == count * width:
         return False
-    return items.dtype.kind in "biu" or (items.dtype.kind == "f" and _all_finite(items))
+    is_finite = items.dtype.kind in "biu" or (items.dtype.kind == "f" and _all_finite(items))
+    return is_finite and len(items) == count
 
 
 def _all_finite(values: NDArray[Any]) -> bool:
@@ -194,64 +312,3 @@ class Target(Number):
     scale: bool = False
 
     is_target = True
-
-
-@dataclass(kw_only=True)
-class Id(FeatureEncoder):
-    """An integer that is an id already."""
-
-    size: int | None = None
-
-    def __post_init__(self) -> None:
-        require_positive(self, "size")
-        self._size = 1
-
-    @property
-    def type(self) -> InputType:
-        return declare(self._size, self.sequence, DataType.Index)
-
-    def partial_fit(self, columns: list[Ragged]) -> None:
-        self._size = max(self._size, int(self._ids(columns[0]).max(initial=0)) + 1)
-
-    def fitted_state(self) -> dict[str, Any]:
-        return {"size": self.size or self._size}
-
-    def load_state(self, state: dict[str, Any]) -> None:
-        self._size = state["size"]
-
-    def encode(self, columns: list[Ragged]) -> Column:
-        return self._column(self._ids(columns[0]), columns[0])
-
-    def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
-        column = by_key[self.keys[0]]
-        if self.type.depth or not set(map(type, column)) <= {int, str}:
-            raise ValueError("the fields are not plain ids")
-        return list(map(int, column))
-
-    def _ids(self, column: Ragged) -> NDArray[np.int32]:
-        values = parse_numbers(column.items)
-        good = (values >= -1) & (values <= _MAX_ID) & (values == np.floor(values))
-        if values.ndim > 1 or not good.all():
-            position = int(good.argmin()) if values.ndim == 1 else 0
-            raise FieldError(position, f"got {show(column.items[position])} in place of an id")
-        return values.astype(np.int32)
-
-
-@dataclass(kw_only=True)
-class Sparse(Id):
-    """Ids with weights. An id above all those of the training data is left out."""
-
-    @property
-    def type(self) -> InputType:
-        return declare(self._size, 0, DataType.SparseValue)
-
-    def encode(self, columns: list[Ragged]) -> Column:
-        ids, offsets, weights = self._ids(columns[0]), columns[0].offsets, columns[0].weights
-        if weights is None:
-            weights = np.ones(len(ids), np.float32)
-        if not (known := ids < self._size).all():
-            if self.size:
-                position = int(known.argmin())
-                raise FieldError(position, f"got id {ids[position]}, but the size is {self.size}")
-            ids, weights, offsets = ids[known], weights[known], offsets_of(known)[offsets]
-        return Column(ids, (offsets,), weights)

@@ -21,7 +21,7 @@ class CsvReader(Reader):
     header: bool = True
     delimiter: str | None = None
     """By default whichever of comma, semicolon, tab and bar fits the file."""
-    decimal: str = "."
+    decimal: str | None = None
     quotes: bool = True
 
     layout_options = ("encoding", "delimiter", "decimal", "quotes")

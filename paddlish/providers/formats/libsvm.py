@@ -10,11 +10,11 @@ import numpy as np
 
 from paddlish.messages import show
 from paddlish.providers.columns import FieldError, Key, Ragged, Rows
-from paddlish.providers.features.numeric import parse_numbers
 from paddlish.providers.formats.files import DataFile, lines_of
 from paddlish.providers.formats.scanner import NEWLINE, ScannedFields
 from paddlish.providers.reader import Reader
 from paddlish.providers.strings import Strings
+from paddlish.providers.values.numbers import parse_numbers
 
 _IGNORED = re.compile(r"#.*|\bqid:\S+")
 

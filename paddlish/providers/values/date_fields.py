@@ -36,6 +36,10 @@ class Fields(NamedTuple):
         return self.zone_sign * (60 * hours + self.values[Field.ZONE_MINUTE])
 
 
+def has_date_shape(text: str) -> bool:
+    return layout_of(utf_8(text).translate(TO_SHAPE)) is not None
+
+
 def fields_of(text: str) -> Fields:
     data = utf_8(text)
     layout = layout_of(data.translate(TO_SHAPE)) or _NO_LAYOUT
@@ -90,6 +94,7 @@ def to_time(
     elif order == "ymd":
         day, year = _swapped(is_numeric, day, year)
         is_valid = is_valid & ((fields.separator == 0) | ((year_digits == 2) & (day_digits == 2)))
+    is_valid = is_valid & ((year_digits != 2) | (first_year > 0))
     year = year + (year_digits == 2) * (first_year + (year - first_year) % 100 - year)
     year = year + 1970 * (year_digits == 0)
     has_quarter = fields.lengths[Field.QUARTER] > 0

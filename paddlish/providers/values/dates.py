@@ -17,6 +17,7 @@ from paddlish.providers.values.date_fields import (
     NOT_A_TIME,
     Fields,
     fields_of,
+    has_date_shape,
     read_fields,
     to_time,
 )
@@ -42,7 +43,7 @@ class DateFormat:
     separators: str = "/-."
     """Those of the dates for which `order` holds."""
     first_year: int = 1969
-    """The first of the hundred years that two digits can stand for."""
+    """The first of the hundred years that two digits can stand for, or 0 if they cannot."""
     zones: tuple[int, ...] = ()
     """Minutes ahead of UTC: the usual offset, and perhaps that of the year's other half.
 
@@ -160,7 +161,7 @@ def _times_in_own_order(texts: Any, fields: Fields, chosen: Any, format: DateFor
     except AmbiguousValue as error:
         problem = f"{error.problem}. Write it as year-month-day, or set the option order."
         raise FieldError(list(texts).index(error.value), problem) from None
-    return to_time(fields, order, format.first_year, format.zones)
+    return to_time(fields, order or "dmy", format.first_year, format.zones)
 
 
 def _mend(times: Any, texts: Any, suspects: Any, is_valid: Any, format: DateFormat) -> None:
@@ -174,6 +175,8 @@ def _mend(times: Any, texts: Any, suspects: Any, is_valid: Any, format: DateForm
         expected = "a time of day" if format.is_time_of_day else "a date"
         if format.order and re.match(r"\s*\d\d?[-/.]\d", text):
             expected += f" in the order {format.order}"
+        if not format.first_year:
+            expected += ", with a year of four digits"
         raise FieldError(int(left[index]), f"got {show(text)} in place of {expected}.")
     try:
         times[left] = _from_numbers(numbers, format)
@@ -191,7 +194,7 @@ def infer_date_format(
     """
     given = set(map(marker_key, missing))
     texts = [text for text in counts if not is_missing(text, given)]
-    if not any(fields_of(text).is_known for text in texts[:: len(texts) // 20 + 1]):
+    if not any(has_date_shape(text) for text in texts[:: len(texts) // 20 + 1]):
         return None
     fields = read_fields(texts)
     is_valid = np.any([to_time(fields, x)[1] for x in ([order] if order else ORDERS)], 0)
@@ -238,8 +241,8 @@ def _look_like_dates(fields: Fields, is_valid: Any, dates: list[str], strays: li
     return not any(re.fullmatch(r"\d\.\d\.\d\d", text) for text in dates) or len(dates) > 25
 
 
-def _infer_order(texts: Any, fields: Fields, chosen: Any) -> str:
-    """That of the `chosen` dates, which are like 1/2/2024."""
+def _infer_order(texts: Any, fields: Fields, chosen: Any) -> str | None:
+    """That of the `chosen` dates, which are like 1/2/2024. None if it makes no difference."""
     readings = {order: to_time(fields, order) for order in ORDERS}
     chosen = chosen & np.any([is_valid for _, is_valid in readings.values()], 0)
     times = {
@@ -268,7 +271,7 @@ def _infer_order(texts: Any, fields: Fields, chosen: Any) -> str:
             text = texts[int(positions[at])]
             problem = f"{show(text)} could be {days[0]} ({order}) or {days[1]} ({rival})"
             raise AmbiguousValue(text, problem, {"order": list(times)})
-    return order
+    return None if rivals else order
 
 
 def _first_year(fields: Fields, is_valid: Any, order: str) -> int:

@@ -63,6 +63,17 @@ def split_list(cell: Any, separator: str | None = None) -> list[Any]:
     return [] if cell is None or cell != cell else [cell]
 
 
+def split_pairs(cell: Any, separator: str | None = None) -> list[Any]:
+    """A sparse vector's items: ids, or pairs of an id and a weight, as in `3:0.5` or `{3: 0.5}`."""
+    if isinstance(cell, Mapping):
+        return list(cell.items())
+    if isinstance(cell, str) and ":" in cell:
+        text = re.sub(r"\s*:\s*", ":", re.sub(r"""[{}\[\]"']""", "", cell))
+        items = text.split(separator) if separator else text.replace(",", " ").split()
+        return [item.split(":") for item in items]
+    return split_list(cell, separator)
+
+
 def bracketed_items(text: str, separator: str | None = None) -> list[Any] | None:
     """The items of a list as JSON, Python, NumPy, R or Postgres writes it. None for other text.
 

@@ -116,7 +116,7 @@ def parse_plain_numbers(items: Items, decimal: str = ".") -> tuple[Floats, dict[
         values = np.where(np.isinf(values), np.nan, values)
         if (is_huge := is_huge & ~np.isnan(values)).any():
             position = int(is_huge.argmax())
-            raise FieldError(position, _too_large(float(values.flat[position])))
+            raise FieldError(position, _too_large(np.array(items, object).flat[position]))
     return values, others
 
 
@@ -323,7 +323,7 @@ def _guess_mark(
     whole = [abs(x.by_point) for x in numerals.values() if x.by_point and not x.is_ambiguous]
     # A program that writes a fraction as 999 would write others as 1.5, and 1000 would be grouped.
     looks_grouped = bool(whole) and max(whole) < 1000
-    ends_in_zero = any(max(map(abs, filter(None, numerals[x][:2]))) % 10 == 0 for x in ambiguous)  # type: ignore[arg-type]
+    ends_in_zero = any(max(map(abs, filter(None, numerals[x][:2]))) % 10 == 0 for x in ambiguous)
     is_plainly_grouped = looks_grouped and (ends_in_zero or len(ambiguous) >= 50)
     if marks == {"."}:
         return (None if is_plainly_grouped and len(whole) >= 3 else "."), False

@@ -1,6 +1,8 @@
 import datetime
 from collections import Counter
 from decimal import Decimal
+from functools import partial
+from random import Random
 
 import numpy as np
 import pytest
@@ -178,3 +180,23 @@ def test_a_set_of_categories():
     encoder = fitted(Category(multiple=True, separator="|"), ["Drama|War", "drama|Drama"])
     assert encoder.encode_fast({"": ["war|DRAMA|War", ""]}) == [[1, 2], []]
     assert ids(encoder, Ragged(["war", "DRAMA", "War"], np.array([0, 3]))) == [1, 2]
+
+
+SPELLINGS = {
+    "numbers": [[str(x), f"{x}.0", x, float(x), f" {x}"] for x in (0, 7, 1001, -3)],
+    "booleans": [[str(x), str(x).upper(), x, np.bool_(x), int(x), float(x)] for x in (False, True)],
+    "words": [[x, x.lower(), x.upper(), x.title(), f"{x} "] for x in ("No", "Two year", "PhD")],
+}
+
+
+@pytest.mark.parametrize("kind", SPELLINGS)
+@pytest.mark.parametrize("make", [Category, Label, partial(Category, hash=1 << 20)])
+def test_any_mix_of_spellings_gives_one_id_for_each_value(kind, make):
+    values, random = SPELLINGS[kind], Random(0)
+    for _ in range(30):
+        used = random.sample(range(len(values[0])), random.randint(1, 3))
+        training = [value[random.choice(used)] for value in values * 20]
+        encoder = fitted(make(), training)
+        found = [set(ids(encoder, spellings)) for spellings in values]
+        assert [len(each) for each in found] == [1] * len(values)
+        assert len(set.union(*found)) == len(values)

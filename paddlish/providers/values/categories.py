@@ -25,7 +25,9 @@ Distinctions = Collection[str]
 
 _MISSING = {"", "none", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
 """What programs write for a blank. Other markers, such as `?`, are ordinary values."""
-_BOOLEANS = [("false", "true"), ("0", "1"), ("no", "yes"), ("f", "t"), ("n", "y")]
+_AS_DIGITS = {"true": "1", "false": "0"}
+_TRUTH = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
+_TRUTH_LETTERS = {"t": True, "f": False, "y": True, "n": False}
 _ABBREVIATIONS = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"m", "w"}]
 """Letters that stand for words, and so are typed in either case. A third may mean unknown."""
 _MIN_SHARE = 0.1
@@ -87,9 +89,9 @@ def normalize(text: str) -> str:
 
 
 def hashed_form(text: str, distinctions: Distinctions) -> str:
-    """With no vocabulary to tell which words for a blank are in use, they are all one."""
+    """With no vocabulary to tell what is in use, all blanks are one, and true is 1."""
     key = canonical(text, distinctions)
-    return "" if key.lower() in _MISSING else key
+    return "" if key.lower() in _MISSING else _AS_DIGITS.get(key, key)
 
 
 def canonical(value: Any, distinctions: Distinctions = ()) -> str:
@@ -183,7 +185,7 @@ def _groups(spellings: Collection[str], distinctions: Distinctions) -> list[list
     """The spellings of each value that has several."""
     keys = [canonical(text, distinctions) for text in spellings]
     if (distinct := set(keys)) - _MISSING <= {"true", "false", "1", "0"}:
-        keys = [{"true": "1", "false": "0"}.get(key, key) for key in keys]
+        keys = [_AS_DIGITS.get(key, key) for key in keys]
     elif len(distinct) == len(keys):
         return []
     groups = defaultdict(list)
@@ -328,11 +330,10 @@ class SpellingIndex:
     def _booleans(self) -> dict[str, int]:
         """In a column of booleans, the other ways to write them."""
         keys = self._loose.keys() - _MISSING - {"<unk>"}
-        for pair in _BOOLEANS:
-            is_letters = pair in _BOOLEANS[3:]
-            if keys == set(pair) or (keys < set(pair) and not is_letters):
-                # Beside 0 and 1, a letter is as likely to be another coding, such as a sex.
-                others = _BOOLEANS[:3] if pair == ("0", "1") else _BOOLEANS
-                spelt = (item for other in others for item in zip(other, pair, strict=True))
-                return {text: self._loose[key] for text, key in spelt if key in keys}
-        return {}
+        if not keys <= _TRUTH.keys() and keys not in ({"f", "t"}, {"n", "y"}):
+            return {}
+        truth = _TRUTH | _TRUTH_LETTERS
+        positions = {truth[key]: self._loose[key] for key in sorted(keys)}
+        # Beside 0 and 1, a letter is as likely to be of another coding, such as a sex.
+        spellings = _TRUTH if keys <= {"0", "1"} else truth
+        return {text: positions[value] for text, value in spellings.items() if value in positions}

@@ -19,7 +19,7 @@ from paddlish.messages import show
 from paddlish.providers.columns import FieldError, Key
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.formats.files import DataFile
-from paddlish.providers.formats.jsonl import JsonLinesReader, objects, opens_with_key
+from paddlish.providers.formats.jsonl import objects, opens_with_key
 from paddlish.providers.reader import Reader
 from paddlish.training.options import OptionError
 
@@ -157,17 +157,20 @@ def raw_chunks(file: DataFile, reader: Reader, slots: Sequence[Slot]) -> Iterato
     collator = cache(
         partial(ReusableCollator, slots)
     )  # Lazy: input in one chunk compiles no kernel.
-    for rows in reader.rows_for(file, names):
-        count, collated = len(rows.lines), None
-        origin = partial(_describe_offset_sample, file.name, done)
-        are_lists = not rows.matrices and set(map(type, rows.cells.values())) == {list}
-        if done and count <= _MAX_FAST_PATH_LINES and are_lists:
-            collated = _encode_fast(encoders, rows.cells, collator(), count, origin)
-        if collated is None:
-            chunk = block_to_chunk(reader.block_of(file, rows, names), slots, file.name, done)
-            collated = Samples(count, chunk.columns, origin)
-        yield collated
-        done += count
+    with reader.open(file, names) as table:
+        for rows in reader.feature_set.rows(table, names):
+            count, collated = len(rows.lines), None
+            origin = partial(_describe_offset_sample, file.name, done)
+            are_lists = not rows.matrices and set(map(type, rows.cells.values())) == {list}
+            if done and count <= _MAX_FAST_PATH_LINES and are_lists:
+                collated = _encode_fast(encoders, rows.cells, collator(), count, origin)
+            if collated is None:
+                chunk = block_to_chunk(
+                    reader.feature_set.encode(table, rows, names), slots, file.name, done
+                )
+                collated = Samples(count, chunk.columns, origin)
+            yield collated
+            done += count
 
 
 def _encode_fast(
@@ -217,5 +220,7 @@ def starts_with_slots(file: DataFile, reader: Reader, slots: Sequence[str], enco
 
     Raw JSON Lines have keys too, and take precedence if the first line has any of their columns.
     """
-    is_raw = isinstance(reader, JsonLinesReader) and opens_with_key(file, columns_of(reader, slots))
+    is_raw = reader.expected(slots).format == "jsonl" and opens_with_key(
+        file, columns_of(reader, slots)
+    )
     return not is_raw and opens_with_key(replace(file, encoding=encoding), slots)

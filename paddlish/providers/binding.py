@@ -16,7 +16,6 @@ from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
 from paddlish.paths import CommandLinePath, beside_first, find_entry, find_matches, is_yaml
-from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import (
     PROVIDER_FILE,
@@ -70,8 +69,7 @@ class Readers:
             _require_slots(reader, model.inputs)
 
         def process(settings: Any, path: str) -> Iterator[Block]:
-            with open_data_file(path, reader.encoding) as file:
-                yield from reader.blocks(file, model.inputs)
+            yield from reader.blocks(path, model.inputs)
 
         process.__name__ = spec.obj
         decorate = provider(reader.types, cache=CacheType.CACHE_PASS_IN_MEM, bulk=True)

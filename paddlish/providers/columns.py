@@ -91,6 +91,14 @@ def take(cells: Cells, indices: Any) -> Any:
     return list(map(cells.__getitem__, indices.tolist()))
 
 
+def take_rows(rows: Rows, indices: Any) -> Rows:
+    """The rows at `indices`. Items lose their own lines."""
+    indices = np.asarray(indices, np.int64)
+    cells = {key: take(column, indices) for key, column in rows.cells.items()}
+    matrices = {name: take(matrix, indices) for name, matrix in rows.matrices.items()}
+    return Rows(cells, np.asarray(rows.lines)[indices].tolist(), matrices=matrices)
+
+
 def concatenate(parts: Sequence[Any]) -> Any:
     """One column from its parts. Parts of unlike kinds give a list of Python values."""
     if len(parts) == 1:

@@ -1,101 +1,105 @@
-"""The base class of the built-in providers. A format only has to split a file into fields."""
+"""The base class of providers that read columns: their options, their tables and their encoders."""
 
 import codecs
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
-
-import numpy as np
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any, ClassVar
 
 from paddlish.data.collate.blocks import Block
 from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
-from paddlish.messages import LocatedError, choices, show
-from paddlish.providers.columns import FieldError, Key, Ragged, Rows
-from paddlish.providers.features.category import Category
-from paddlish.providers.features.dates import Date
+from paddlish.messages import LocatedError
+from paddlish.providers.columns import Key, Rows
 from paddlish.providers.features.encoder import FeatureEncoder
-from paddlish.providers.features.ids import Id, Sparse
-from paddlish.providers.features.label import Label
-from paddlish.providers.features.numeric import Number, Target
-from paddlish.providers.features.text import Text
+from paddlish.providers.features.feature_set import ENCODERS, REST, FeatureSet
+from paddlish.providers.formats.detect import open_table
 from paddlish.providers.formats.files import DataFile, open_data_file
-from paddlish.providers.options import from_options
-from paddlish.providers.strings import Index
+from paddlish.providers.formats.table import Expected, Layout, Table
 
-T = TypeVar("T")
+__all__ = ["Reader", "Rows"]
 
-ENCODERS: dict[str, type[FeatureEncoder]] = {
-    "number": Number,
-    "date": Date,
-    "category": Category,
-    "text": Text,
-    "id": Id,
-    "sparse": Sparse,
-    "label": Label,
-    "target": Target,
-}
-REST = "*"
-"""As a slot's column: all those that no other slot reads."""
+_USUAL_NAMES = {"text": ("text",), "tokens": ("tokens", "words", "text", "sentence")}
+"""What the sole input is called in a table, where training gave it no name."""
+_USUAL_TAG_NAMES = ("tags", "ner_tags", "labels")
 
 
 @dataclass(kw_only=True)
-class Reader(ABC):
-    """A provider for a format. Its dataclass fields are the options that a config may give."""
+class Reader:
+    """A provider for a format. Its dataclass fields are the options that a config may give.
+
+    A plugin defines `rows`. The built-in providers leave the reading to `open_table`.
+    """
 
     slots: dict[str, Any] = field(default_factory=dict)
+    skip: list[Key] = field(default_factory=list)
+    """Columns to keep out of `"*"`."""
     encoding: str = "utf-8"
 
+    format: ClassVar[str | None] = None
+    """The format that its files are taken to have, unless they show another."""
     layout_options: ClassVar[tuple[str, ...]] = ("encoding",)
     """The options that say how a file is written, and so may differ from those of training."""
-    unit: ClassVar[str] = "line"
 
-    @abstractmethod
     def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        """The fields of `columns`. In prediction these leave out the labels."""
+        """The fields of `columns` in a plugin's own format. Prediction leaves out the labels."""
+        raise NotImplementedError
 
     def described_slots(self) -> dict[str, Any]:
         """The option `slots`, with whatever the format adds."""
         return self.slots
 
-    def infer_schema(self, file: DataFile) -> Any:
-        """JSON about the first training file, such as its columns. Kept as `inferred_schema`."""
-        return None
+    def _layout(self) -> Layout:
+        return Layout(encoding=self.encoding)
+
+    def _describe(self, table: Table) -> dict[str, Any]:
+        """JSON about the first training table, which is saved, and kept as `facts`."""
+        keys = self.feature_set.keys(self.encoders)
+        needs_all = self.skip or any(key == REST or isinstance(key, int) for key in keys)
+        columns = table.columns if needs_all else table.first_columns
+        # A column is spelt as the config spells it.
+        spelt = {
+            table.find(x): x
+            for x in keys
+            if isinstance(x, str) and (needs_all or table.format != "jsonl")
+        }
+        facts = {
+            "format": table.format,
+            "columns": [spelt.get(x, x) if isinstance(x, str) else x for x in columns],
+            "unnamed": list(table.unnamed),
+            "aliases": dict(table.aliases),
+        }
+        return {name: value for name, value in facts.items() if value}
 
     def all_columns(self) -> list[Key]:
-        """Every column of the training data, for a format that knows them."""
-        return []
+        """Every column of the training data, where they are known."""
+        return list(self.facts.get("columns", ()))
 
-    def fit(self, paths: Sequence[str]) -> dict[str, Any]:
-        """Fit the encoders to the training files. Returns the JSON state for `load_state`."""
-        with open_data_file(paths[0], self._encoding()) as file:
-            self.inferred_schema = self.infer_schema(file)
-        self.encoders = self._make_encoders()
+    @property
+    def encoders(self) -> dict[str, FeatureEncoder]:
+        return self.feature_set.encoders
+
+    def fit(self, sources: Sequence[Any]) -> dict[str, Any]:
+        """Fit the encoders to the training data. Returns the JSON state for `load_state`."""
+        self._set_facts(None)
+        with self.open(sources[0], list(self.encoders)) as table:
+            facts, names = self._describe(table), [table.name]
+        if "columns" not in facts and not isinstance(table, _PluginTable):
+            raise table.error(None, "there are no samples to learn from")
+        self._set_facts(facts)
         count = 0
-        for path in paths:
-            with open_data_file(path, self.encoding) as file:
-                for rows in self.rows_for(file, self.encoders):
-                    for name, encoder in self.encoders.items():
-                        self._apply(file, rows, name, encoder.partial_fit)
-                    count += len(rows.lines)
+        for number, source in enumerate(sources):
+            with self.open(source, list(self.encoders)) as table:
+                count += self.feature_set.partial_fit(table)
+            names += [table.name] * bool(number)
         if not count:
-            raise LocatedError(f"{', '.join(paths)}: there are no samples to learn from")
-        state = {}
-        for name, encoder in self.encoders.items():
-            try:
-                state[name] = encoder.fitted_state()
-            except ValueError as error:
-                raise LocatedError(f"{paths[0]}, slot {name!r}: {error}.") from None
-        return {"samples": count, "facts": self.inferred_schema, "slots": state}
+            raise LocatedError(f"{', '.join(names)}: there are no samples to learn from")
+        return {"samples": count, "facts": facts, "slots": self.feature_set.fitted_state(names[0])}
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        self._encoding()
-        self.inferred_schema = state["facts"]
-        self.encoders = self._make_encoders()
-        for name, encoder in self.encoders.items():
-            encoder.load_state(state["slots"][name])
+        self._set_facts(state["facts"] or {})
+        self.feature_set.load_state(state["slots"])
         self.types: dict[str, InputType] = {name: x.type for name, x in self.encoders.items()}
 
     def is_target(self, slot: str) -> bool:
@@ -105,87 +109,105 @@ class Reader(ABC):
         """The label, category or token that each id of a slot stands for, if there are any."""
         return self.encoders[slot].names if slot in self.encoders else None
 
-    def blocks(self, file: DataFile, slots: Sequence[str]) -> Iterator[Block]:
-        return (self.block_of(file, rows, slots) for rows in self.rows_for(file, slots))
+    def open(
+        self, source: Any, slots: Sequence[str], encoding: str | None = None
+    ) -> AbstractContextManager[Table]:
+        """A path, a `DataFile` or data in memory, as a table that these slots can read."""
+        layout = replace(self._layout(), encoding=encoding or self.encoding)
+        if encoding and isinstance(source, DataFile):
+            source = replace(source, encoding=encoding)
+        if type(self).rows is Reader.rows or not isinstance(source, str | PathLike | DataFile):
+            return open_table(source, layout, self.expected(slots))
+        return self._open_own_format(source, layout)
 
-    def rows_for(self, file: DataFile, slots: Iterable[str]) -> Iterator[Rows]:
-        """The fields that these slots read. No `Rows` is empty."""
-        columns = list(dict.fromkeys(key for name in slots for key in self.encoders[name].keys))
-        return (rows for rows in self.rows(file, columns) if len(rows.lines))
+    def blocks(self, source: Any, slots: Sequence[str]) -> Iterator[Block]:
+        with self.open(source, slots) as table:
+            for rows in self.feature_set.rows(table, slots):
+                yield self.feature_set.encode(table, rows, slots)
 
-    def block_of(self, file: DataFile, rows: Rows, slots: Sequence[str]) -> Block:
-        columns = {
-            name: self._apply(file, rows, name, self.encoders[name].encode) for name in slots
-        }
-        return Block(columns, rows.lines if self.unit == "line" else None)
+    def expected(self, slots: Sequence[str]) -> Expected:
+        """What these slots want of a table."""
+        features, is_fitted = self.feature_set, hasattr(self, "types")
+        targets = list(filter(self.is_target, self.encoders))
+        inputs = [name for name in slots if name not in targets]
+        needed = [
+            x for x in features.keys(slots) if x != REST and (self.facts or isinstance(x, str))
+        ]
+        sole_input = self._sole_input(inputs, targets) if needed else None
+        return Expected(
+            format=self.format or self.facts.get("format"),
+            columns=self.all_columns(),
+            needed=needed,
+            targets=set(features.keys(targets)) - set(features.keys(inputs)),
+            lists=set(features.keys(x for x, y in self.encoders.items() if y.sequence)),
+            labels=[x for name in targets if is_fitted for x in self.label_names(name) or ()],
+            aliases=self._aliases(sole_input),
+            sole_input=sole_input,
+            is_prediction=is_fitted and len(inputs) == len(slots),
+        )
 
-    def matrix_columns(self, indices: dict[Key, int]) -> tuple[dict[str, Index], dict[Key, int]]:
-        """The column indices of each slot that can take a matrix, and those that others read."""
-        matrices, separate = {}, set[Key]()
-        for name, encoder in self.encoders.items():
-            if encoder.takes_matrix and len(encoder.keys) > 1 and indices.keys() >= {*encoder.keys}:
-                matrices[name] = np.array([indices[key] for key in encoder.keys])
-            else:
-                separate.update(encoder.keys)
-        in_matrices = {key for name in matrices for key in self.encoders[name].keys} - separate
-        return matrices, {key: index for key, index in indices.items() if key not in in_matrices}
+    def _sole_input(self, inputs: list[str], targets: list[str]) -> Any:
+        keys = self.feature_set.keys(inputs)
+        if len(keys) != 1 or keys == [REST]:
+            return None
+        has_tags = any(
+            x.sequence and not getattr(x, "multiple", False)
+            for x in map(self.encoders.__getitem__, targets)
+        )
+        kinds = {type(self.encoders[name]) for name in inputs}
+        if (has_tags or self.format == "conll") and kinds <= {
+            ENCODERS["category"],
+            ENCODERS["text"],
+        }:
+            return "tokens"
+        return "text" if ENCODERS["text"] in kinds else None
 
-    def _encoding(self) -> str:
+    def _aliases(self, sole_input: str | None) -> dict[Key, list[str]]:
+        """Names for the columns that had only numbers."""
+        aliases = {key: [name] for name, key in self.facts.get("aliases", {}).items()}
+        for name, encoder in self.encoders.items() if sole_input and self.facts else ():
+            if len(encoder.keys) == 1 and isinstance(key := encoder.keys[0], int):
+                usual = (
+                    _USUAL_NAMES[str(sole_input)]
+                    if not encoder.is_target
+                    else _USUAL_TAG_NAMES * (sole_input == "tokens")
+                )
+                aliases.setdefault(key, []).extend([name, *usual])
+        return aliases
+
+    def _set_facts(self, facts: dict[str, Any] | None) -> None:
+        """With None, the slots are as the config gives them."""
         try:
-            return codecs.lookup(self.encoding).name
+            codecs.lookup(self.encoding)
         except LookupError:
             raise ConfigError(f"there is no encoding called {self.encoding!r}") from None
+        self.facts: dict[str, Any] = facts or {}
+        self.feature_set = FeatureSet(self.described_slots())
+        if facts is not None:
+            aliases, unnamed = facts.get("aliases", {}), facts.get("unnamed", ())
+            self.feature_set.resolve(self.all_columns(), aliases, self.skip, unnamed)
 
-    def _make_encoders(self) -> dict[str, FeatureEncoder]:
-        encoders = {
-            name: _make_encoder(name, spec) for name, spec in self.described_slots().items()
-        }
-        if not encoders:
-            raise ConfigError('the provider needs slots, as in {"slots": {"city": "category"}}')
-        all_keys = self.all_columns()
-        for name, encoder in encoders.items():
-            if all_keys:
-                encoder.keys = [_resolved(key, all_keys, name) for key in encoder.keys]
-        taken = {key for encoder in encoders.values() for key in encoder.keys}
-        for name, encoder in encoders.items():
-            if encoder.keys == [REST] and all_keys:
-                encoder.keys = [key for key in all_keys if key not in taken]
-            if not encoder.keys or (
-                len(encoder.keys) > 1 and (encoder.sequence or not encoder.multi_column)
-            ):
-                raise ConfigError(f"slot {name!r} reads one column, but got {show(encoder.keys)}")
-        return encoders
-
-    def _apply(self, file: DataFile, rows: Rows, slot: str, use: Callable[[list[Ragged]], T]) -> T:
-        encoder = self.encoders[slot]
-        if (matrix := rows.matrices.get(slot)) is not None:
-            with suppress(FieldError):  # Retry column by column, to locate the error.
-                return use([encoder.split(matrix)])
-            columns = list(map(encoder.split, matrix.T))
+    @contextmanager
+    def _open_own_format(self, source: Any, layout: Layout) -> Iterator[Table]:
+        if isinstance(source, DataFile):
+            yield _PluginTable(self, source)
         else:
-            columns = [encoder.split(rows.cells[key]) for key in encoder.keys]
-        try:
-            return use(columns)
-        except FieldError as error:
-            row = int(np.searchsorted(columns[0].offsets, error.position, "right")) - 1
-            line = rows.item_lines[error.position] if rows.item_lines else rows.lines[row]
-            location = f"{file.name}, {self.unit} {line}, column {encoder.keys[error.column]!r}"
-            raise LocatedError(f"{location}: {error.problem}") from None
+            with open_data_file(str(source), layout.encoding) as file:
+                yield _PluginTable(self, file)
 
 
-def _make_encoder(name: str, spec: Any) -> FeatureEncoder:
-    options = {"column": name, **(spec if isinstance(spec, dict) else {"type": spec})}
-    slot_type = options.pop("type", None)
-    if not isinstance(slot_type, str) or slot_type not in ENCODERS:
-        raise ConfigError(
-            f"slot {name!r} cannot have the type {slot_type!r}; {choices(slot_type, ENCODERS)}"
-        )
-    return from_options(ENCODERS[slot_type], options, f"the {slot_type} slot {name!r}")
+class _PluginTable(Table):
+    """Its columns are whichever it is asked for."""
 
+    format = "plugin"
 
-def _resolved(key: Key, all_keys: list[Key], slot: str) -> Key:
-    if not isinstance(key, int):
-        return key
-    if not 0 < abs(key) <= len(all_keys):
-        raise ConfigError(f"slot {slot!r} reads column {key}, but they are 1 to {len(all_keys)}")
-    return all_keys[key - (key > 0)]
+    def __init__(self, reader: Reader, file: DataFile) -> None:
+        super().__init__(file.name, Expected())
+        self._reader, self._file, self.columns = reader, file, []
+
+    def rows(self, columns: Sequence[Key], matrices: Any = None) -> Iterator[Rows]:
+        keys = [*columns, *(key for group in (matrices or {}).values() for key in group)]
+        return (rows for rows in self._read(dict.fromkeys(keys, 0), {}) if len(rows.lines))
+
+    def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
+        return self._reader.rows(self._file, list(indices))

@@ -14,15 +14,16 @@ from paddlish.providers.options import from_options
 from paddlish.providers.reader import Reader
 
 PROVIDER_FILE = "provider.json"
-FORMAT = 1
+FORMAT = 2
 _ENTRY_POINT_GROUP = "paddlish.providers"
 _BUILT_IN = {
-    "text": "paddlish.providers.formats.text:TextReader",
-    "csv": "paddlish.providers.formats.csv:CsvReader",
-    "jsonl": "paddlish.providers.formats.jsonl:JsonLinesReader",
-    "libsvm": "paddlish.providers.formats.libsvm:LibsvmReader",
-    "conll": "paddlish.providers.formats.conll:ConllReader",
-    "numpy": "paddlish.providers.formats.numpy:NumpyReader",
+    "table": "paddlish.providers.builtin:TableReader",
+    "text": "paddlish.providers.builtin:TextReader",
+    "csv": "paddlish.providers.builtin:CsvReader",
+    "jsonl": "paddlish.providers.builtin:JsonLinesReader",
+    "libsvm": "paddlish.providers.builtin:LibsvmReader",
+    "conll": "paddlish.providers.builtin:ConllReader",
+    "numpy": "paddlish.providers.builtin:NumpyReader",
 }
 
 

@@ -204,7 +204,7 @@ def test_a_sample_comes_out_of_a_pipe_that_is_still_open(tmp_path, name, line):
         ("text", TEXT + "pos good\n", r"line 3: .*no tab"),
         ("text", gzip.compress(TEXT.encode(), mtime=0)[:-9], r"gzip data is damaged"),
         ("jsonl", "\n[1]\n", r"line 2: got \[1\]"),
-        ("jsonl", '{"a": 1, "b": 1, "City": 1, "y": true}\n', r"no line has the key 'city'"),
+        ("jsonl", '{"a": 1, "b": 1, "cty": 1, "y": true}\n', r"no column 'city'; did you mean"),
         ("libsvm", "1 1:1\n\n1 2:1 3:x\n", r"line 3: got '3:x'"),
         ("libsvm", "1 1:1 7\n", r"line 1: got '7'"),
         ("libsvm", "1 -1:1\n", r"line 1: got '-1:1'"),

@@ -10,7 +10,7 @@ import numpy as np
 from paddlish.errors import DataError
 from paddlish.messages import choices
 from paddlish.providers.columns import FieldError
-from paddlish.providers.formats.csv_dialect import name_key
+from paddlish.providers.formats.table import name_key
 from paddlish.providers.values.missing import MISSING
 from paddlish.providers.values.numbers import NumberFormat, parse_numbers
 

@@ -11,11 +11,10 @@ from paddlish.errors import DataError
 from paddlish.messages import show
 from paddlish.project.init import configs
 from paddlish.project.init.columns import ColumnProfile, choose_label, choose_roles, find_column
-from paddlish.project.init.inputs import UserFile
+from paddlish.project.init.inputs import UserFile, sentences
 from paddlish.providers.columns import Key
-from paddlish.providers.formats.conll import sentences
-from paddlish.providers.formats.csv_dialect import name_key
 from paddlish.providers.formats.files import open_data_file
+from paddlish.providers.formats.table import name_key
 from paddlish.providers.formats.text import LABEL_PREFIX, split_fasttext
 from paddlish.providers.values.missing import MISSING
 from paddlish.providers.values.tags import chunk_arguments

@@ -4,17 +4,17 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 from paddlish.errors import DataError
-from paddlish.providers.columns import FieldError
-from paddlish.providers.formats.csv_dialect import RecordParser, sniff_layout
-from paddlish.providers.formats.files import lines_of, open_data_file
+from paddlish.providers.columns import to_list
+from paddlish.providers.formats.detect import open_table
+from paddlish.providers.formats.files import open_data_file
 from paddlish.providers.formats.jsonl import objects
-from paddlish.providers.formats.text import LABEL_PREFIX, unquoted
-from paddlish.providers.values.numbers import parse_numbers
+from paddlish.providers.formats.table import Layout
+from paddlish.providers.formats.text import LABEL_PREFIX
 
 Format = Literal["fasttext", "jsonl", "libsvm", "conll", "csv"]
 Rows = tuple[list[int], list[list[str]]]
@@ -63,35 +63,15 @@ class UserFile:
         """The columns' names, or their numbers if there is no header, and the rows."""
         if self.format() == "jsonl":
             return self._objects()
-        chunks = self._delimited()
-        lines, rows = next(chunks)
-        while len(rows) < _SNIFF_LINES and (more := next(chunks, None)):
-            lines, rows = lines + more[0], rows + more[1]
-        # A spreadsheet pads a title with empty fields.
-        start = next((at for at, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-        lines, rows = lines[start:], rows[start:]
-        if not (_is_header(rows) if self.has_header is None else self.has_header):
-            return list(range(1, len(rows[0]) + 1)), chain([(lines, rows)], chunks)
-        return [name.strip() for name in rows[0]], chain([(lines[1:], rows[1:])], chunks)
+        layout = Layout("csv", self.encoding, self.has_header)
 
-    def _delimited(self) -> Iterator[Rows]:
-        with open_data_file(self.path, self.encoding) as file:
-            sniffed = sniff_layout(file, None, [], has_header=False)
-            if sniffed is None or len(sniffed[0].first_row) < 2:
-                problem = "expected two or more columns, with tabs, commas or semicolons between"
-                raise file.error(None, problem)
-            dialect, texts = sniffed
-            # In plain TSV a quote is only a character. In a spreadsheet's, quotes may span lines.
-            tabs = len(dialect.first_row) - 1
-            body = (
-                line for number, line in self.lines() if number > dialect.start and line.strip()
-            )
-            if dialect.delimiter == "\t" and all(line.count("\t") >= tabs for line in body):
-                yield from (_plain_rows(start, lines_of(text), tabs) for start, text in texts)
-                return
-            records = RecordParser(file, dialect)
-            yield from (records.rows(start, text) for start, text in texts)
-            records.finish()
+        def chunks() -> Iterator[Rows]:
+            with open_table(self.path, layout) as table:
+                for rows in table.rows(table.columns):
+                    yield list(rows.lines), list(map(list, zip(*rows.cells.values(), strict=True)))
+
+        with open_table(self.path, layout) as table:
+            return table.columns, chunks()
 
     def _objects(self) -> tuple[list[str | int], Iterator[Rows]]:
         def chunks() -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
@@ -112,34 +92,8 @@ def _field_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
-def _plain_rows(start: int, lines: list[str], tabs: int) -> Rows:
-    kept = [(number, line) for number, line in enumerate(lines, start) if line.strip(' \t"')]
-    rows = []
-    for _, line in kept:
-        fields = line.split("\t")
-        while len(fields) > tabs + 1 and not fields[-1].strip():
-            fields.pop()
-        # Any other tab is part of the text, which is the longest field.
-        at, extra = min(fields.index(max(fields, key=len)), tabs), len(fields) - tabs
-        fields[at : at + extra] = [" ".join(fields[at : at + extra])]
-        rows.append(list(map(unquoted, fields)))
-    return [number for number, _ in kept], rows
-
-
-def _are_numbers(fields: list[str]) -> bool:
-    try:
-        parse_numbers([field.replace(",", ".") for field in fields])
-    except FieldError:
-        return False
-    return True
-
-
-def _is_header(rows: list[list[str]]) -> bool:
-    """A header has words above numbers, or short names that are not among their columns' values."""
-    columns = [[field.strip() for field in column] for column in zip(*rows, strict=True)]
-    if any(not _are_numbers(x[:1]) and any(x[1:]) and _are_numbers(x[1:]) for x in columns):
-        return True
-    return not any(
-        name and (name in rest or _are_numbers([name]) or len(name) > _MAX_NAME_LENGTH)
-        for name, *rest in columns
-    )
+def sentences(file: Any) -> Iterator[list[list[tuple[int, list[str]]]]]:
+    with open_table(file, Layout("conll")) as table:
+        for rows in table.rows(table.columns):
+            groups = zip(rows.lines, *map(to_list, rows.cells.values()), strict=True)
+            yield [[(at, list(row)) for row in zip(*each, strict=True)] for at, *each in groups]

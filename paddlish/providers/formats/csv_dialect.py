@@ -1,164 +1,230 @@
-"""CSV dialect and header sniffing, and record parsing with Python's `csv` module."""
+"""Finds the delimiter, the title and the header of a delimited file, from its first lines."""
 
 import csv
-import io
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from statistics import median
 
-from paddlish.messages import choices, show
-from paddlish.providers.formats.files import DataFile
+from paddlish.providers.formats.files import TextFile
+from paddlish.providers.formats.table import Expected, Layout, column_choices, name_key
 
-Texts = Iterator[tuple[int, str]]
-
-_DELIMITERS = "\t,;|"
+_DELIMITERS = "\t;|,"
+"""A comma loses ties, as fields hold commas."""
 _LINES_SEARCHED = 100
-_TITLE_LINES = 5
+_TITLE_LINES = 10
+_MAX_NAME_LENGTH = 60
 _MAX_FIELD_SIZE = 1 << 24
-_QUOTING_HINT = (
-    "A cell that starts with a quote must end with one, and double those inside it. "
-    "If quotes are just text in this file, set the option quotes to false."
-)
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t,;]*')
+_NUMERAL = re.compile(r"[-+($€£]*[.,]?\d[\d.,:/ T-]*(e[-+]?\d+)?[%)Z]?", re.IGNORECASE)
+"""A number or a date, loosely."""
+_NO_VALUE = re.compile(r"\W*|n/?a|nan|null|none", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class CsvLayout:
-    delimiter: str
-    first_row: list[str]
-    """The fields of the first row, which may be the header."""
+class Record:
+    cells: list[str]
     start: int
     stop: int
-    """That row takes the lines from `start` up to `stop`, counted from 0."""
-    has_quotes: bool = True
+    """It takes the lines from `start` up to `stop`, counted from 0."""
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
 
 
-def name_key(name: str) -> str:
-    """Column names that differ only in case or spacing are the same."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    first: Record
+    """The header if there is one, and otherwise the first row."""
+    has_header: bool
+    body: Sequence[Record] = ()
+    """Some of the rows after `first`."""
+
+    @property
+    def is_even(self) -> bool:
+        """Whether the rows have the width of the first, but for blank cells at their ends."""
+        width = len(self.first.cells)
+        return all(len(x.cells) >= width and not any(x.cells[width:]) for x in self.body)
 
 
-def sniff_layout(
-    file: DataFile, delimiter: str | None, names: Sequence[str], has_header: bool
-) -> tuple[CsvLayout, Texts] | None:
-    """The layout and the lines after any header, or None for a blank file.
-
-    The header is the first row that has all of `names`. Without any, the rows' widths decide.
-    """
-    texts, peeked, head, layout = file.texts(), "", list[str](), None
-    for _, text in texts:
-        peeked += text
-        head = peeked.split("\n", _LINES_SEARCHED)[:-1]
-        layout = _sniff_by_names(head, delimiter, names) if names else None
-        if layout or len(head) >= _LINES_SEARCHED or not (has_header or file.stream.seekable()):
+def sniff(text: TextFile, layout: Layout, expected: Expected) -> Dialect | None:
+    """None for a blank file. The header is the first row that has the columns that are needed."""
+    names = [key for key in expected.inputs or expected.needed if isinstance(key, str) and key]
+    if layout.header is False or expected.is_numbered or not names:
+        while not text.filled and text.extend_head():
+            pass
+        return by_widths(text, layout, False if expected.is_numbered else layout.header)
+    while not (found := find_header(text, layout, expected)):
+        if len(text.head) >= _LINES_SEARCHED or not text.extend_head():
             break
-    sniffed = layout or _sniff_by_widths(head, delimiter, has_header)
-    if sniffed is None:
+    if found or not (guess := by_widths(text, layout, True)):
+        return found
+    keys = set(map(name_key, guess.first.cells))
+    missing = next((name for name in names if name_key(name) not in keys), names[0])
+    hint = column_choices(missing, guess.first.cells)
+    problem = f"expected a header with the column {missing!r}; {hint}"
+    raise text.file.error(guess.first.start + 1, problem)
+
+
+def find_header(text: TextFile, layout: Layout, expected: Expected) -> Dialect | None:
+    """The earliest row that names the needed inputs."""
+    keys = [key for key in expected.inputs or expected.needed if key != ""]
+    wanted = [names for key in keys if (names := set(map(name_key, expected.names_of(key))))]
+    lines, found = text.head[:_LINES_SEARCHED], None
+    delimiters = _delimiters(text, layout) if wanted else []
+    for delimiter in delimiters:
+        records = _records(lines[: found.first.start] if found else lines, delimiter)
+        # A header of one name is a whole row under any delimiter, and then that is a comma.
+        least = 1 if delimiter == "," or len(delimiters) == 1 else 2
+        header = next((x for x in records if len(x.cells) >= least and _names(x, wanted)), None)
+        if header:
+            body = _records(lines[header.stop :], delimiter)
+            dialect = _with_row_names(
+                Dialect(delimiter, header, True, [*islice(body, _TITLE_LINES)])
+            )
+            is_sure = delimiter != " " or len(delimiters) == 1 or len(wanted) > 1
+            found = dialect if is_sure or _is_spaced_table(lines, dialect) else found
+    return found
+
+
+def _names(record: Record, wanted: list[set[str]]) -> bool:
+    cells = set(map(name_key, record.cells))
+    return all(names & cells for names in wanted)
+
+
+def by_widths(text: TextFile, layout: Layout, has_header: bool | None) -> Dialect | None:
+    """Takes the delimiter that gives most rows one width."""
+    best, best_score = None, (False, 0.0)
+    for delimiter in _delimiters(text, layout):
+        lines = text.head if has_header is None else text.head[:_LINES_SEARCHED]
+        if delimiter == " " and best_score[0]:
+            break
+        if not (records := list(_records(lines, delimiter))):
+            continue
+        width, count = Counter(len(x.cells) for x in records).most_common(1)[0]
+        score = (width > 1, count / len(records))
+        if delimiter == " " and not layout.delimiter:
+            spaced = _with_row_names(Dialect(delimiter, records[0], True, records[1:]))
+            if not _is_spaced_table(lines, spaced):
+                continue
+        if score > best_score:
+            best, best_score = (delimiter if width > 1 else layout.delimiter or ",", records), score
+    if best is None:
         return None
-    if names and not layout:
-        keys = set(map(name_key, sniffed.first_row))
-        missing = next((name for name in names if name_key(name) not in keys), names[0])
-        problem = f"expected a header with the column {missing!r}"
-        raise file.error(
-            sniffed.start + 1, f"{problem}; {choices(missing, sniffed.first_row[:30])}"
-        )
-    skipped = sniffed.stop if has_header else sniffed.start
-    return sniffed, chain([(skipped + 1, peeked.split("\n", skipped)[-1])], texts)
+    delimiter, records = best
+    first = 0 if has_header is False else _after_title(records)
+    width = Counter(len(x.cells) for x in records).most_common(1)[0][0]
+    dialect = _with_row_names(Dialect(delimiter, records[first], True, records[first + 1 :]))
+    if has_header or (has_header is None and _is_header(dialect)):
+        return dialect
+    rows = (
+        at
+        for at, record in enumerate(records)
+        if len(record.cells) == width and (at >= first or _is_row(record, records[first:]))
+    )
+    first = next(rows, first)
+    return Dialect(delimiter, records[first], False, records[first + 1 :])
 
 
-def peek_header(file: DataFile, name: str) -> CsvLayout | None:
-    """The header, if a file that might also be plain lines starts as CSV with this column."""
-    lines = file.peek_lines()[:_TITLE_LINES]
-    layout = _sniff_by_names(lines, None, [name])
-    if layout and len(layout.first_row) == 1 and (layout.start or len(lines) == 1):
-        return None  # Just a line that equals the name.
-    return layout
+def _delimiters(text: TextFile, layout: Layout) -> Sequence[str]:
+    if layout.delimiter:
+        return [layout.delimiter]
+    if text.head and (declared := _SEPARATOR_LINE.fullmatch(text.head[0])):
+        return [declared[1]]
+    lines = text.head[:_LINES_SEARCHED]
+    return [x for x in _DELIMITERS + " " if x == "," or any(x in line for line in lines)]
 
 
-def _candidates(lines: list[str], delimiter: str) -> Iterator[CsvLayout]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    start = 0
+def _records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
+    """The rows that are not blank."""
+    allow_long_fields()
+    start = skipped = int(bool(lines and _SEPARATOR_LINE.fullmatch(lines[0])))
+    ended = (line + "\n" for line in lines[skipped:])
+    if delimiter == "\t" and all(
+        "\t" in x for x in filter(str.strip, lines[_TITLE_LINES:] or lines)
+    ):
+        # No cell spans lines, so a stray quote must not swallow those after it.
+        ended = (line.replace('"', "") if line.count('"') % 2 else line for line in ended)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):
         for row in reader:
-            if any(fields := [field.strip() for field in row]):
-                yield CsvLayout(delimiter, fields, start, reader.line_num)
-            start = reader.line_num
+            if any(cells := [cell.strip() for cell in row]):
+                yield Record(cells, start, skipped + reader.line_num)
+            start = skipped + reader.line_num
 
 
-def _sniff_by_names(
-    lines: list[str], delimiter: str | None, names: Sequence[str]
-) -> CsvLayout | None:
-    wanted = set(map(name_key, names))
-    delimiters = [
-        x for x in delimiter or _DELIMITERS if len(wanted) == 1 or any(x in y for y in lines)
-    ]
-    rows = chain.from_iterable(_candidates(lines, each) for each in delimiters)
-    return next((row for row in rows if wanted <= set(map(name_key, row.first_row))), None)
+def allow_long_fields() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_SIZE))
 
 
-def _sniff_by_widths(lines: list[str], delimiter: str | None, has_header: bool) -> CsvLayout | None:
-    """The delimiter that gives most rows one width. A comma loses ties, as fields hold commas."""
-    best, best_score = None, (False, 0.0)
-    for each in delimiter or "\t;|,":
-        if not (rows := list(_candidates(lines, each))):
-            continue
-        width, count = Counter(len(row.first_row) for row in rows).most_common(1)[0]
-        if (score := (width > 1, count / len(rows))) > best_score:
-            # A spreadsheet pads a title to the full width, with empty fields.
-            min_filled = width // 2 + 1 if has_header and width > 2 else min(width, 1 + has_header)
-            full = (
-                x
-                for x in rows
-                if len(x.first_row) == width and sum(map(bool, x.first_row)) >= min_filled
-            )
-            best, best_score = next(full, rows[0]), score
-    return best
+def _is_spaced_table(lines: Sequence[str], dialect: Dialect) -> bool:
+    """Spaces part the words of sentences too, so they need even rows, and quotes or numbers."""
+    rows = dialect.body[:_TITLE_LINES]
+    has_numbers = bool(rows) and all(any(map(_NUMERAL.fullmatch, x.cells)) for x in rows)
+    return dialect.is_even and (has_numbers or '" "' in lines[dialect.first.start])
 
 
-class RecordParser:
-    """Parses texts into rows, holding back a quoted field that continues in the next text."""
+def _with_row_names(dialect: Dialect) -> Dialect:
+    """R's write.table starts each row with a name, for which its header has no cell."""
+    header, rows = dialect.first, [x.cells for x in dialect.body]
+    is_wider = rows and all(len(row) == len(header.cells) + 1 for row in rows)
+    if not is_wider or len({row[0] for row in rows}) < len(rows) or not any(x[-1] for x in rows):
+        return dialect
+    if dialect.delimiter != " " and not all(row[0].isdigit() for row in rows):
+        return dialect
+    return replace(dialect, first=replace(header, cells=["", *header.cells]))
 
-    def __init__(self, file: DataFile, layout: CsvLayout) -> None:
-        self._file, self._layout = file, layout
-        self.unfinished: list[str] = []
-        self._unfinished_at = 0
-        quoting: Any = csv.QUOTE_MINIMAL if layout.has_quotes else csv.QUOTE_NONE
-        self._dialect = csv.reader(
-            (), delimiter=layout.delimiter, quoting=quoting, skipinitialspace=True, strict=True
-        ).dialect
-        csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_SIZE))
 
-    def rows(self, start: int, text: str) -> tuple[list[int], list[list[str]]]:
-        """The line numbers and the rows that are not blank, each of the full width."""
-        start, lines = start - len(self.unfinished), [*self.unfinished, *io.StringIO(text)]
-        reader = csv.reader(lines, self._dialect)
-        width, line_numbers, rows, done = len(self._layout.first_row), [], [], 0
-        try:
-            for row in reader:
-                if "".join(row).strip():
-                    line_numbers.append(start + done)
-                    rows.append(row if len(row) == width else self._pad_or_trim(row, start + done))
-                done = reader.line_num
-        except csv.Error as error:
-            if "end of data" not in str(error):
-                raise self._file.error(start + done, f"{error}. {_QUOTING_HINT}") from None
-        self.unfinished, self._unfinished_at = lines[done:], start + done
-        return line_numbers, rows
+def _after_title(records: list[Record]) -> int:
+    """The index of the first row that is about as full as most. A title may be padded."""
+    width = Counter(len(x.cells) for x in records).most_common(1)[0][0]
+    usual = median(x.filled for x in records)
+    for at, (record, following) in enumerate(pairwise(records)):
+        if len(record.cells) < width:  # Only blank cells, or the rows' names, may be left out.
+            rest = Dialect(" ", record, True, records[at + 1 :])
+            is_wide = rest.is_even or (_with_row_names(rest) is not rest and record.filled > 1)
+        else:
+            is_wide = not any(record.cells[width:])
+        is_full = 2 * record.filled > usual or (not record.cells[0] and width == 2)
+        is_set_apart = following.start > record.stop and following.filled > record.filled
+        if is_wide and is_full and not (is_set_apart and record.cells[0]):
+            return at
+    return 0
 
-    def finish(self) -> None:
-        if self.unfinished:
-            raise self._file.error(
-                self._unfinished_at, f"a quote opens and never closes. {_QUOTING_HINT}"
-            )
 
-    def _pad_or_trim(self, row: list[str], number: int) -> list[str]:
-        """Pad or trim a row. Only trailing fields that are empty or unnamed may come and go."""
-        first = self._layout.first_row
-        if not "".join(row[len(first) :] + first[len(row) :]).strip():
-            return (row + [""] * len(first))[: len(first)]
-        hint = f" Quote a cell that holds {self._layout.delimiter!r}." * (len(row) > len(first))
-        problem = f"got {len(row)} cell(s), {show(row)}; the table has {len(first)} columns.{hint}"
-        raise self._file.error(number, problem)
+def _is_row(record: Record, rows: list[Record]) -> bool:
+    """Whether what might be a title is a row that lacks most of its values."""
+    first = record.cells[0]
+    return not first or bool(_NUMERAL.fullmatch(first)) or any(x.cells[0] == first for x in rows)
+
+
+def _is_header(dialect: Dialect) -> bool:
+    """A header has words above numbers, or short names that are not among their columns' values."""
+    names = dialect.first.cells
+    rows = [x.cells for x in dialect.body if len(x.cells) >= len(names) and x.cells != names]
+    columns = list(zip(names, *rows, strict=False))
+    numbered = [int(name) for name in names if name.isdecimal() and len(name) < 5]
+    if any(_is_word(name) and _are_numerals(rest) for name, *rest in columns):
+        return True
+    if len(numbered) > 1 and all(b == a + 1 for a, b in pairwise(numbered)):
+        # pandas' default names, or years. Rows of small integers can count up by chance.
+        are_new = (name not in rest for name, *rest in columns if name.isdecimal())
+        if numbered[0] in (0, *range(1900, 2100)) and (len(numbered) > 5 or all(are_new)):
+            return True
+    return not any(
+        name and (name in rest or _NUMERAL.fullmatch(name) or len(name) > _MAX_NAME_LENGTH)
+        for name, *rest in columns
+    )
+
+
+def _is_word(cell: str) -> bool:
+    return not _NUMERAL.fullmatch(cell) and not _NO_VALUE.fullmatch(cell)
+
+
+def _are_numerals(cells: Sequence[str]) -> bool:
+    return not any(map(_is_word, cells)) and any(map(_NUMERAL.fullmatch, cells))

@@ -5,7 +5,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,12 @@ import numpy as np
 from paddlish.caching import cached_property
 from paddlish.messages import LocatedError
 
+Texts = Iterator[tuple[int, str]]
+"""Groups of whole lines, each with the number of its first."""
+
+_HEAD_LINES = 500
+_MIN_HEAD_LINES = 20
+_HEAD_CHARACTERS = 1 << 16
 _READ_BYTES = 1 << 19
 _PEEK_BYTES = 1 << 12
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -29,10 +35,22 @@ class DataFile:
     def error(self, line: int | None, problem: str) -> LocatedError:
         return LocatedError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
 
+    def peek(self) -> bytes:
+        """The first bytes that have arrived, which stay unread."""
+        return self._read_checked(self.stream.peek, _PEEK_BYTES)[:_PEEK_BYTES]
+
     def peek_lines(self) -> list[str]:
         """The first lines that have arrived, which stay unread. The last may be cut short."""
-        data = self._read_checked(self.stream.peek, _PEEK_BYTES)[:_PEEK_BYTES]
-        return list(data.decode(self._codec, "replace").strip().splitlines())
+        return self.peek().decode(self._codec, "replace").strip().splitlines()
+
+    def seekable_stream(self) -> Any:
+        """For a binary format. A pipe or gzip is read into memory."""
+        if isinstance(self.stream, io.BufferedReader) and self.stream.seekable():
+            return self.stream
+        return io.BytesIO(self._read_checked(self.stream.read, -1))
+
+    def has_suffix(self, *suffixes: str) -> bool:
+        return self.name.lower().removesuffix(".gz").endswith(suffixes)
 
     @cached_property
     def is_pipe(self) -> bool:
@@ -49,7 +67,7 @@ class DataFile:
         """
         return ((number, lines_of(text)) for number, text in self.texts())
 
-    def texts(self) -> Iterator[tuple[int, str]]:
+    def texts(self) -> Texts:
         """The same groups unsplit, with a line feed at the end of every line."""
         decoder = codecs.getincrementaldecoder(self._codec)()
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
@@ -80,6 +98,8 @@ class DataFile:
             return read(size)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise self.error(None, f"the gzip data is damaged: {error}") from None
+        except OSError as error:
+            raise LocatedError(f"cannot read {self.name}: {error.strerror or error}") from None
 
     def _encoding_error(self, line: int, sign: str = "bad") -> LocatedError:
         return self.error(
@@ -87,6 +107,48 @@ class DataFile:
             f"a {sign} byte shows that this is not {self.encoding} text. Save the file as UTF-8, "
             "or name its encoding: Windows writes 'cp1252', and 'utf-16' for Unicode text.",
         )
+
+
+class TextFile:
+    """A file whose first lines can be looked at before it is read."""
+
+    def __init__(self, file: DataFile) -> None:
+        self.file, self._rest, self._peeked = file, file.texts(), ""
+        self.head: list[str] = []
+        """The first lines. Of a pipe they are those that have arrived, and at least one."""
+        while self._wants_more() and self.extend_head():
+            pass
+
+    @property
+    def filled(self) -> list[str]:
+        """The lines of `head` that are not blank."""
+        return list(filter(str.strip, self.head))
+
+    def extend_head(self) -> bool:
+        """Waits for more lines. False at the end of the file, or if `head` is full."""
+        if len(self.head) >= _HEAD_LINES or not (text := next(self._rest, (0, ""))[1]):
+            return False
+        self._peeked += text
+        self.head = self._peeked.split("\n", _HEAD_LINES)[:-1]
+        return True
+
+    def texts(self, skip: int = 0) -> Texts:
+        """As `DataFile.texts`, without the first `skip` lines. It can be called once."""
+        if text := self._peeked.split("\n", skip)[-1]:
+            yield skip + 1, text
+        yield from self._rest
+
+    def reread(self) -> Texts:
+        """The whole of a file that is no pipe, which leaves `texts` unread."""
+        self.file.stream.seek(0)
+        yield from self.file.texts()
+        self.file.stream.seek(0)
+        self._rest, self._peeked = self.file.texts(), ""
+
+    def _wants_more(self) -> bool:
+        if self.file.is_pipe:
+            return not self.head
+        return len(self._peeked) < _HEAD_CHARACTERS or len(self.head) < _MIN_HEAD_LINES
 
 
 def _line_count(text: str) -> int:
@@ -108,8 +170,9 @@ def from_stream(stream: Any, name: str, encoding: str = "utf-8") -> DataFile:
 
 @contextmanager
 def open_data_file(path: str, encoding: str = "utf-8") -> Iterator[DataFile]:
-    try:
-        with open(path, "rb") as stream:
-            yield from_stream(stream, path, encoding)
-    except OSError as error:
-        raise LocatedError(f"cannot read {path}: {error.strerror or error}") from None
+    with ExitStack() as stack:
+        try:
+            file = from_stream(stack.enter_context(open(path, "rb")), path, encoding)
+        except OSError as error:
+            raise LocatedError(f"cannot read {path}: {error.strerror or error}") from None
+        yield file

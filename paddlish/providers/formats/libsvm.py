@@ -3,38 +3,58 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
+from paddlish.kernels.io.limits import FLOAT32_MAX
 from paddlish.messages import show
-from paddlish.providers.columns import FieldError, Key, Ragged, Rows
-from paddlish.providers.formats.files import DataFile, lines_of
+from paddlish.providers.columns import Key, Ragged, Rows
+from paddlish.providers.formats.files import DataFile, TextFile, lines_of
 from paddlish.providers.formats.scanner import NEWLINE, ScannedFields
-from paddlish.providers.reader import Reader
+from paddlish.providers.formats.table import Expected, Table, merged
 from paddlish.providers.strings import Strings
-from paddlish.providers.values.numbers import parse_numbers
 
+_LINES_SEARCHED = 100
+_LINE = re.compile(r"([-+\d.eE,]+\s)?\s*((qid|\d+):[-+\d.eE]+(\s+|$)){1,50}(\d+:|#|$)")
 _IGNORED = re.compile(r"#.*|\bqid:\S+")
 
 
-@dataclass(kw_only=True)
-class LibsvmReader(Reader):
-    """Fills the slots `features` and `label`. Ids stay as they are, whether from 0 or from 1."""
+def is_libsvm(text: TextFile) -> bool:
+    lines = [line for line in text.filled[:_LINES_SEARCHED] if not line.startswith("#")]
+    return 2 * sum(bool(_LINE.match(line)) for line in lines) > len(lines)
 
-    features: dict[str, Any] = field(default_factory=dict)
-    label: dict[str, Any] = field(default_factory=dict)
 
-    def described_slots(self) -> dict[str, Any]:
-        label = {"type": "label", "separator": ",", **self.label}
-        return {"features": {"type": "sparse", **self.features}, "label": label, **self.slots}
+class LibsvmTable(Table):
+    """Ids stay as they are, whether from 0 or from 1. Commas part the labels of a line."""
 
-    def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        for start, text in file.texts():
-            if "#" in text or "q" in text:
-                text = _IGNORED.sub("", text)
-            yield _scan_rows(start, text) or _raise_first_error(file, start, lines_of(text))
+    format = "libsvm"
+
+    def __init__(self, text: TextFile, expected: Expected) -> None:
+        super().__init__(text.file.name, expected)
+        self._text, self.columns = text, ["label", "features"]
+
+    def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
+        indices = merged(indices, matrices)
+        for start, text in self._text.texts(skip=_has_sizes(self._text.filled[:2])):
+            bare = _IGNORED.sub("", text) if "#" in text or "q" in text else text
+            rows = _scan_rows(start, bare) or _raise_first_error(
+                self._text.file, start, lines_of(bare)
+            )
+            cells = self._labels(rows.cells["label"]), rows.cells["features"]
+            yield Rows({key: cells[index] for key, index in indices.items()}, rows.lines)
+
+    def _labels(self, labels: Strings) -> Any:
+        may_be_several = not self.expected.needed or "label" in self.expected.lists
+        if may_be_several and (labels.text == ord(",")).any():
+            return [list(map(_canonical_label, x.split(","))) if x else [] for x in labels]
+        return labels
+
+
+def _has_sizes(lines: list[str]) -> bool:
+    """Files of extreme classification start with their numbers of rows, features and labels."""
+    return len(lines) == 2 and bool(re.fullmatch(r"\d+ \d+ \d+\s*", lines[0])) and ":" in lines[1]
 
 
 def _scan_rows(start: int, text: str) -> Rows | None:
@@ -42,11 +62,8 @@ def _scan_rows(start: int, text: str) -> Rows | None:
     is_id, ends_line = fields.terminators == ord(":"), fields.terminators == NEWLINE
     is_value, is_filled = np.append(False, is_id[:-1]), fields.stops > fields.starts
     at_ids, at_labels = np.flatnonzero(is_id), np.flatnonzero(is_filled & ~is_id & ~is_value)
-    try:
-        ids, values = parse_numbers(fields.at(at_ids)), parse_numbers(fields.at(at_ids + 1))
-    except FieldError:
-        return None
-    if (is_id & is_value).any() or np.isnan(values).any():
+    ids, values = _numbers(fields.at(at_ids)), _numbers(fields.at(at_ids + 1))
+    if (is_id & is_value).any() or not (np.abs(values) <= FLOAT32_MAX).all():
         return None
     if not ((ids >= 0) & (ids == np.floor(ids))).all():
         return None
@@ -65,6 +82,16 @@ def _scan_rows(start: int, text: str) -> Rows | None:
     features = Ragged(ids, np.append(0, bounds[kept + 1]), values.astype(np.float32))
     labels = Strings.of([*map(_canonical_label, names), ""]).at(codes[kept])
     return Rows({"features": features, "label": labels}, (start + kept).tolist())
+
+
+def _numbers(fields: Strings) -> NDArray[np.float64]:
+    """NaN for whatever is none. The format has one way to write them."""
+    values, unparsed = fields.to_floats(".")
+    for position, text in zip(unparsed, fields.at(fields.indices[unparsed]), strict=True):
+        values[position] = np.nan
+        with suppress(ValueError):
+            values[position] = float(text)
+    return values
 
 
 def _are_valid(lines: list[str]) -> bool:

@@ -1,17 +1,14 @@
-"""Labelled text: `label<TAB>text`, or fastText's `__label__name text`."""
+"""A text on each line: bare, after `label<TAB>`, or with fastText's `__label__name`."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from paddlish.messages import show
 from paddlish.providers.columns import Key, Rows
-from paddlish.providers.formats.csv import CsvReader
-from paddlish.providers.formats.csv_dialect import peek_header
-from paddlish.providers.formats.files import DataFile
-from paddlish.providers.formats.jsonl import JsonLinesReader, opens_with_key
-from paddlish.providers.reader import Reader
+from paddlish.providers.formats.csv_records import unquoted
+from paddlish.providers.formats.files import TextFile, lines_of
+from paddlish.providers.formats.table import Expected, Table, merged
 
 LABEL_PREFIX = "__label__"
 _FASTTEXT_LABEL = re.compile(rf"{LABEL_PREFIX}(\S+)")
@@ -26,118 +23,89 @@ def split_fasttext(line: str) -> tuple[list[str], str]:
     return parts[1::2], " ".join(parts[::2])
 
 
-@dataclass(kw_only=True)
-class TextReader(Reader):
-    """Fills the slots `words` and `label`, whose options are those of a text and a label slot."""
+class TextTable(Table):
+    format = "text"
+    input_column, target_column = "words", "label"
 
-    words: dict[str, Any] = field(default_factory=dict)
-    label: dict[str, Any] = field(default_factory=dict)
-    header: bool | None = None
-    """Whether the first line names the columns. By default, if it reads like `label<TAB>text`."""
-    column: str | None = None
-    """Input for prediction may also be CSV or JSON Lines, with the text under this name."""
+    def __init__(self, text: TextFile, header: bool | None, expected: Expected) -> None:
+        super().__init__(text.file.name, expected)
+        self.text, self._header, self.columns = text, header, ["label", "words"]
+        self._known = set(expected.labels)
+        self.is_fasttext = any(LABEL_PREFIX in line for line in text.filled[:1])
 
-    layout_options = ("encoding", "header", "column")
-
-    def described_slots(self) -> dict[str, Any]:
-        words, label = {"type": "text", **self.words}, {"type": "label", **self.label}
-        return {"words": words, "label": label, **self.slots}
-
-    def infer_schema(self, file: DataFile) -> None:
-        pairs = [line.split("\t", 1) for line in file.peek_lines()[:-1] if "\t" in line]
-        labels, texts = ({pair[side].strip() for pair in pairs} for side in (0, 1))
-        is_wordy = 2 * sum(" " in label for label in labels) > len(labels)
-        if is_wordy and len(labels) > len(texts) > 1 and not self.label.get("classes"):
-            raise file.error(
-                None,
-                f"its first lines have {len(labels)} labels, such as {show(min(labels))}, for just "
-                f"{len(texts)} texts. The label goes before the tab; paddlish init takes either "
-                "order. If these are the labels, list them in the option classes.",
-            )
-
-    def rows(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        if (
-            self.column
-            and "label" not in columns
-            and (column_reader := self._column_reader(file, self.column))
-        ):
-            for rows in column_reader.rows(file, [self.column]):
-                yield Rows({"words": rows.cells[self.column]}, rows.lines)
-        else:
-            yield from self._lines(file, columns)
-
-    def _column_reader(self, file: DataFile, column: str) -> Reader | None:
-        """The reader for a file that has `column` among others."""
-        if opens_with_key(file, [column]):
-            return JsonLinesReader()
-        if (header := peek_header(file, column)) is None:
-            return None
-        if header.delimiter == "\t" and _HEADER.fullmatch("\t".join(header.first_row)):
-            return None  # This format's own header.
-        # In plain TSV a quote is only a character.
-        column_reader = CsvReader(quotes=header.delimiter != "\t" or len(header.first_row) == 1)
-        column_reader.encoders = {}  # It only splits fields, so it needs no encoders.
-        return column_reader
-
-    def _lines(self, file: DataFile, columns: list[Key]) -> Iterator[Rows]:
-        is_first = True
-        known = set(self.label_names("label") or ())
-        for start, lines in file.runs():
+    def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
+        indices, is_first = merged(indices, matrices), True
+        is_labelled = not self.expected.is_prediction
+        for start, text in self.text.texts():
             labels, texts, line_numbers = [], [], []
-            for number, line in enumerate(lines, start):
+            for number, line in enumerate(lines_of(text), start):
                 is_blank = not line.strip(' \t"')
-                if is_first and "label" in columns and _TITLE.fullmatch(line):
+                if is_first and is_labelled and self._is_title(line):
                     continue
                 if is_first and not is_blank:
                     is_first = False
-                    if self._is_header(line, "label" in columns, known):
+                    if self._is_header(line, is_labelled):
                         continue
-                if "label" not in columns:  # Even a blank line gets a result, so that they line up.
-                    texts.append(_unlabelled(line, known))
+                if not is_labelled:  # Even a blank line gets a result, so that they line up.
+                    texts.append(self._unlabelled(line))
                 elif is_blank:
                     continue
                 else:
-                    label, text = self._labelled(file, number, line)
+                    label, words = self._labelled(number, line)
                     labels.append(label)
-                    texts.append(text)
+                    texts.append(words)
                 line_numbers.append(number)
-            yield Rows({"label": labels, "words": texts}, line_numbers)
+            cells = self._as_expected(labels, line_numbers), texts
+            yield Rows({key: cells[index] for key, index in indices.items()}, line_numbers)
 
-    def _is_header(self, line: str, is_labelled: bool, known: set[str]) -> bool:
-        if self.header is not None:
-            return self.header and (is_labelled or "\t" in line)
-        return bool(_HEADER.fullmatch(line)) and line.partition("\t")[0] not in known
+    def _is_title(self, line: str) -> bool:
+        """A first text that is empty looks the same, but other lines have its label."""
+        label = line.rstrip("\t") + "\t"
+        return bool(_TITLE.fullmatch(line)) and not (
+            label[:-1] in self._known or sum(x.startswith(label) for x in self.text.head) > 1
+        )
 
-    def _labelled(self, file: DataFile, number: int, line: str) -> tuple[Any, str]:
-        if LABEL_PREFIX in line:
-            labels, text = split_fasttext(line)
-            if self.encoders["label"].sequence:
-                return labels, text
-            if len(labels) == 1:
-                return labels[0], text
-            hint = 'for several, give the option {"label": {"multiple": true}}'
-            raise file.error(number, f"got {len(labels)} labels; {hint}")
+    def _is_header(self, line: str, is_labelled: bool) -> bool:
+        if self._header is not None:
+            return self._header and (is_labelled or "\t" in line)
+        return bool(_HEADER.fullmatch(line)) and line.partition("\t")[0] not in self._known
+
+    def _labelled(self, number: int, line: str) -> tuple[Any, str]:
+        if LABEL_PREFIX in line or (self.is_fasttext and not self.expected.needed):
+            return split_fasttext(line)
         label, tab, text = line.partition("\t")
         if not tab:
-            raise file.error(
+            raise self.error(
                 number,
                 f"got {show(line)}, which has no tab; expected label<TAB>text or "
                 f"{LABEL_PREFIX}name text. "
-                "For commas, semicolons, a title or quoted line breaks, use the provider 'csv'.",
+                "For commas, semicolons, a title or quoted line breaks, use the provider 'table'.",
             )
-        return unquoted(label), text
+        return unquoted(label.strip()), text
 
+    def _as_expected(self, labels: list[Any], line_numbers: list[int]) -> list[Any]:
+        """fastText's labels stay lists only if several are allowed, and for a guess, if any has."""
+        expected = self.expected
+        if list not in map(type, labels) or any(key in expected.lists for key in expected.targets):
+            return labels
+        for number, each in zip(line_numbers, labels, strict=True):
+            if isinstance(each, list) and len(each) != 1:
+                if not expected.needed:
+                    return labels
+                hint = 'for several, give the label the option {"multiple": true}'
+                raise self.error(number, f"got {len(each)} labels; {hint}")
+        return [each[0] if isinstance(each, list) else each for each in labels]
 
-def unquoted(text: str) -> str:
-    text = text.strip()
-    return text[1:-1].replace('""', '"') if text[:1] == text[-1:] == '"' else text
+    def _unlabelled(self, line: str) -> str:
+        if LABEL_PREFIX in line:
+            return split_fasttext(line)[1]
+        if "\t" not in line:
+            return line
+        label, _, text = line.partition("\t")
+        if self._is_label(label):
+            return text
+        text, _, label = line.rpartition("\t")
+        return text if self._is_label(label) else line
 
-
-def _unlabelled(line: str, known: set[str]) -> str:
-    if LABEL_PREFIX in line:
-        return split_fasttext(line)[1]
-    label, tab, text = line.partition("\t")
-    if tab and unquoted(label) in known:
-        return text
-    text, tab, label = line.rpartition("\t")
-    return text if tab and unquoted(label) in known else line
+    def _is_label(self, cell: str) -> bool:
+        return unquoted(cell.strip()) in self._known

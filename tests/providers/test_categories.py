@@ -200,3 +200,13 @@ def test_any_mix_of_spellings_gives_one_id_for_each_value(kind, make):
         found = [set(ids(encoder, spellings)) for spellings in values]
         assert [len(each) for each in found] == [1] * len(values)
         assert len(set.union(*found)) == len(values)
+
+
+@pytest.mark.parametrize("make", [Category, Label])
+@pytest.mark.parametrize("separator", [None, "|"])
+def test_a_set_is_read_in_any_spelling(make, separator):
+    encoder = fitted(make(multiple=True, separator=separator), [["1", "sci fi"], ["1"]])
+    cells = ['[1, "Sci Fi"]', "['sci fi' '1.0']", "[sci fi, 1]", '{1,"sci fi"}', {1.0, "sci fi"}]
+    cells += ["1 | sci fi|"] * bool(separator)
+    assert names(encoder, cells) == ["1", "sci fi"] * len(cells)
+    assert names(encoder, ["[]", "{}", "", None, np.nan]) == []

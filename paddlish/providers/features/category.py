@@ -15,8 +15,8 @@ from paddlish.data.chunks import Column
 from paddlish.data.hashing import hash_id
 from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
-from paddlish.providers.columns import FieldError, Key, Ragged, take
-from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.columns import Cells, Key, Ragged, take
+from paddlish.providers.features.encoder import FeatureEncoder, in_column
 from paddlish.providers.features.vocabulary import (
     Ids,
     TokenCounter,
@@ -35,7 +35,7 @@ from paddlish.providers.values.categories import (
     normalize,
     normalized_counts,
 )
-from paddlish.providers.values.lists import split_list
+from paddlish.providers.values.lists import parse_sets, split_list, split_set
 
 UNKNOWN = "<unk>"
 _HASHED_SAMPLE = 5000
@@ -98,6 +98,9 @@ class Category(FeatureEncoder):
             return declare(self.size, 0, DataType.SparseNonValue)
         return declare(self.size, self.sequence, DataType.Index)
 
+    def split(self, fields: Cells) -> Ragged:
+        return parse_sets(fields, self.separator) if self.multiple else super().split(fields)
+
     def partial_fit(self, columns: list[Ragged]) -> None:
         self._counters = self._counters or [TokenCounter() for _ in columns]
         count = len(columns[0].items)
@@ -107,10 +110,8 @@ class Category(FeatureEncoder):
         if not count:
             return
         for number, (items, _, _) in enumerate(columns):
-            try:
+            with in_column(number):
                 self._counters[number].add(take(items, range(count)) if self.hash else items)
-            except FieldError as error:
-                raise FieldError(error.position, error.problem, number) from None
 
     def fitted_state(self) -> dict[str, Any]:
         listed = self.exact if isinstance(self.exact, list) else self.keys * self.exact
@@ -180,10 +181,8 @@ class Category(FeatureEncoder):
     def _look_up(self, columns: list[Ragged]) -> list[Ids]:
         ids: list[Ids] = []
         for vocabulary, column in zip(self._vocabularies, columns, strict=True):
-            try:
+            with in_column(len(ids)):
                 ids.append(vocabulary.look_up(column.items).clip(0))
-            except FieldError as error:
-                raise FieldError(error.position, error.problem, len(ids)) from None
         return ids
 
     def unknown(self, columns: list[Ragged]) -> list[NDArray[np.bool_]]:
@@ -205,10 +204,11 @@ class Category(FeatureEncoder):
             ids = [[start + id for id in x.look_up_few(by_key[key])] for key, x, start in columns]
             return list(map(list, zip(*ids, strict=True)))
         look_up, fields = self._vocabularies[0].look_up_few, by_key[self.keys[0]]
-        if not self.sequence:
-            return look_up(fields)
-        ids = [look_up(split_list(field, self.separator)) for field in fields]
-        return [sorted(set(each)) for each in ids] if self.multiple else ids
+        if self.multiple:
+            return [sorted(set(look_up(split_set(field, self.separator)))) for field in fields]
+        if self.sequence:
+            return [look_up(split_list(field, self.separator)) for field in fields]
+        return look_up(fields)
 
 
 def _shape(letter: str) -> str:

@@ -11,7 +11,7 @@ from paddlish.data.collate.unknown_labels import MarkedLabels
 from paddlish.data.input_types import declare
 from paddlish.graph.slots import DataType, InputType
 from paddlish.messages import show
-from paddlish.providers.columns import FieldError, Items, Ragged
+from paddlish.providers.columns import Cells, FieldError, Items, Ragged
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.vocabulary import (
     Ids,
@@ -30,6 +30,7 @@ from paddlish.providers.values.categories import (
     normalize,
     normalized_counts,
 )
+from paddlish.providers.values.lists import parse_sets
 from paddlish.providers.values.tags import ordered_tags, parse_tag
 
 _MIN_SUSPECT_LABELS = 10
@@ -61,6 +62,9 @@ class Label(FeatureEncoder):
         if self.multiple:
             return declare(len(self._vocabulary.names), 0, DataType.SparseNonValue)
         return declare(len(self._vocabulary.names), self.sequence, DataType.Index)
+
+    def split(self, fields: Cells) -> Ragged:
+        return parse_sets(fields, self.separator) if self.multiple else super().split(fields)
 
     def partial_fit(self, columns: list[Ragged]) -> None:
         self._counter.add(columns[0].items)

@@ -74,6 +74,20 @@ def split_pairs(cell: Any, separator: str | None = None) -> list[Any]:
     return split_list(cell, separator)
 
 
+def parse_sets(cells: Cells, separator: str | None = None) -> Ragged:
+    if isinstance(cells, Ragged) or (isinstance(cells, np.ndarray) and cells.ndim > 1):
+        return parse_lists(cells)
+    return to_ragged([split_set(cell, separator) for cell in cells])
+
+
+def split_set(cell: Any, separator: str | None = None) -> list[Any]:
+    """A cell's labels. Brackets mark a list whatever the separator, and a blank is no label."""
+    is_bracketed = isinstance(cell, str) and cell.rstrip()[-1:] in ("]", "}")
+    if not is_bracketed or (items := bracketed_items(cell, ",")) is None:
+        items = split_list(cell, separator)
+    return [item for item in items if item is not None and item != ""]
+
+
 def bracketed_items(text: str, separator: str | None = None) -> list[Any] | None:
     """The items of a list as JSON, Python, NumPy, R or Postgres writes it. None for other text.
 

@@ -11,17 +11,31 @@ if TYPE_CHECKING:
     from paddlish.api import Result, train
     from paddlish.errors import PaddlishError
     from paddlish.inference.api import TrainedModel, load
+    from paddlish.project.init.project import init
+    from paddlish.project.init.summary import Project
     from paddlish.training.logging.events import Event
 
 __version__ = "0.1.0"
-__all__ = ["Event", "PaddlishError", "Result", "TrainedModel", "install_aliases", "load", "train"]
+__all__ = [
+    "Event",
+    "PaddlishError",
+    "Project",
+    "Result",
+    "TrainedModel",
+    "init",
+    "install_aliases",
+    "load",
+    "train",
+]
 
 # Each name is imported when it is first used, so that `import paddlish` stays instant.
 _LAZY_IMPORTS = {
     "Event": "training.logging.events",
     "PaddlishError": "errors",
+    "Project": "project.init.summary",
     "Result": "api",
     "TrainedModel": "inference.api",
+    "init": "project.init.project",
     "load": "inference.api",
     "train": "api",
 }

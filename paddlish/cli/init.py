@@ -1,18 +1,21 @@
 """`paddlish init`."""
 
-import codecs
+import dataclasses
 import json
+from typing import Any
 
 import click
 
-_TASKS = ("text", "tabular", "tagging", "click")
-_ROLES = ("number", "category", "text", "label", "target", "skip")
+from paddlish.errors import OptionError
+
+_TASKS = ("classification", "multilabel", "regression", "tagging", "text", "tabular", "click")
 _FILE = click.Path(exists=True, dir_okay=False)
 
 _EXAMPLES = """\b
 Examples:
   paddlish init reviews --from reviews.tsv
   paddlish init churn --from customers.csv --label churned --column zip=category
+  paddlish init sales --from sales.parquet --task regression --split_by_time day
   paddlish init ner --from train.conll --test dev.conll
   paddlish init demo --task click
 """
@@ -20,7 +23,7 @@ Examples:
 
 @click.command(short_help="Write a project that trains as it is.", epilog=_EXAMPLES)
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False))
-@click.option("--from", "source", type=_FILE, help="Your data. Without it, data is made up.")
+@click.option("--from", "data", type=_FILE, help="Your data. Without it, data is made up.")
 @click.option("--test", type=_FILE, help="Data to test on, in place of a held-out part.")
 @click.option("--task", type=click.Choice(_TASKS), help="By default, what the file looks like.")
 @click.option("--label", metavar="COLUMN", help="The column to predict, by name or from 1.")
@@ -29,39 +32,31 @@ Examples:
     "columns",
     multiple=True,
     metavar="COLUMN=TYPE",
-    help=f"A column's type: {', '.join(_ROLES)}. May be repeated.",
+    help="A column's type: number, category, text, date, vector, categories, tokens, label, "
+    "labels, target, tags or skip. May be repeated.",
 )
+@click.option("--split_by_time", metavar="COLUMN", help="Hold out the latest rows by this column.")
+@click.option("--split_by_group", metavar="COLUMN", help="Hold out whole groups of this column.")
 @click.option("--header/--no-header", default=None, help="Whether the first row names the columns.")
 @click.option("--encoding", default="utf-8", show_default=True, help="That of your files.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def init(
-    folder: str,
-    source: str | None,
-    test: str | None,
-    task: str | None,
-    label: str | None,
-    columns: tuple[str, ...],
-    header: bool | None,
-    encoding: str,
-    as_json: bool,
-) -> None:
+def init(columns: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Write a config and a split of your data into DIR, ready to train.
 
-    The file may be TSV, CSV, JSON Lines, CoNLL, libsvm or in fastText's format, gzipped or not.
-    Nothing is overwritten, and your file is only read.
+    The file may be CSV, TSV, JSON Lines, Parquet, Arrow, NumPy, CoNLL, libsvm or in fastText's
+    format. Nothing is overwritten, and your file is only read.
     """
-    from paddlish.project.init.inputs import UserFile  # Too slow to import for --help.
-    from paddlish.project.init.project import as_text, write_project
+    from paddlish.project.init import project  # Too slow to import for --help.
 
-    roles = dict(column.rpartition("=")[::2] for column in columns)
-    if any(not name or role not in _ROLES for name, role in roles.items()):
-        raise click.UsageError(f"--column is COLUMN=TYPE, with one of {', '.join(_ROLES)}")
-    if test and not source:
-        raise click.UsageError("--test needs --from")
+    types: dict[str | int, str] = {}
+    for column in columns:
+        name, _, column_type = column.rpartition("=")
+        if not name:
+            raise click.UsageError(f"--column is COLUMN=TYPE, got {column!r}")
+        if types.setdefault(name, column_type) != column_type:
+            raise click.UsageError(f"--column gives two types to the column {name!r}")
     try:
-        codecs.lookup(encoding)
-    except LookupError:
-        raise click.UsageError(f"there is no encoding called '{encoding}'") from None
-    file, test_file = (UserFile(x, encoding, header) if x else None for x in (source, test))
-    summary = write_project(folder, file, test_file, task, label, roles)
-    click.echo(json.dumps(summary, indent=1) if as_json else as_text(summary))
+        made = project.init(columns=types, **flags)
+    except OptionError as error:
+        raise click.UsageError(str(error)) from None
+    click.echo(json.dumps(dataclasses.asdict(made), indent=1) if as_json else str(made))

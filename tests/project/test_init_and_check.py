@@ -66,8 +66,7 @@ def test_columns_are_typed_and_odd_names_stay_text(tmp_path):
     assert "skip: 'row'" in init(tmp_path, data)
     assert [(x["type"], x["column"]) for x in slots(tmp_path).values()] == [
         ("number", ["area: m² $x"]),
-        ("category", "shop_id"),
-        ("category", "true"),
+        ("category", ["shop_id", "true"]),
         ("target", "price"),
     ]
     assert last_test(tmp_path, 10)["cost"] ** 0.5 < 10_000  # A fifth of the deviation

@@ -1,124 +1,154 @@
 """Writes the project: its config, and a train/test split of the data."""
 
+import codecs
+import os
 import shlex
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from paddlish.errors import DataError, PaddlishError
-from paddlish.messages import show
-from paddlish.project.init.configs import config_text
-from paddlish.project.init.datasets import Dataset, infer_dataset
-from paddlish.project.init.inputs import UserFile
+import numpy as np
+
+from paddlish.errors import OptionError, PaddlishError
+from paddlish.project.init import split
+from paddlish.project.init.config import config_text
+from paddlish.project.init.outcomes import Outcomes, read_outcomes, read_test_labels
+from paddlish.project.init.recipes.table import table_recipe
+from paddlish.project.init.recipes.tagging import tagging_recipe
+from paddlish.project.init.recipes.text import text_recipe
 from paddlish.project.init.samples import synthetic_data
+from paddlish.project.init.split_files import expected_from, layout_options, write_parts
+from paddlish.project.init.summary import Project
+from paddlish.providers.columns import Key
+from paddlish.providers.formats.table import Layout
+from paddlish.providers.schema.infer import Source, infer_schema
+from paddlish.providers.schema.labels import Labels
+from paddlish.providers.schema.schema import Overrides, Schema
+from paddlish.providers.values.categories import SpellingIndex
 
 CONFIG = "config.yaml"
-_SMALL_DATASET = 2000
-"""Below this many samples a fifth is held out, and from here a tenth."""
 _TRAIN_FLAGS = "--save_dir=output --num_passes=30 --early_stopping=3 --max_to_keep=1"
+_RECIPES = {
+    "tabular": table_recipe,
+    "click": table_recipe,
+    "text": text_recipe,
+    "tagging": tagging_recipe,
+}
 
 
-@dataclass(frozen=True)
-class _Split:
-    train: int
-    test: int
-    unlabelled: int
-    classes: list[str]
-
-
-def write_project(
-    folder: str,
-    file: UserFile | None = None,
-    test: UserFile | None = None,
+def init(
+    folder: str | os.PathLike[str],
+    data: Any = None,
+    *,
+    test: Any = None,
     task: str | None = None,
-    label: str | None = None,
-    columns: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
-    """Returns a summary of what it wrote. With no `file`, it uses synthetic data for the `task`."""
+    label: Key | None = None,
+    columns: Mapping[Key, str] | None = None,
+    split_by_time: Key | None = None,
+    split_by_group: Key | None = None,
+    header: bool | None = None,
+    encoding: str = "utf-8",
+) -> Project:
+    """Do what `paddlish init` does. Each of its flags is a keyword.
+
+    `data` and `test` are paths, or tables in memory such as data frames. With no `data`, some is
+    made up for the `task`. `columns` maps columns to types, as in `{"day": "date:dmy"}`.
+    """
+    overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group)
+    if sum(x is not None for x in (test, split_by_time, split_by_group)) > 1:
+        raise OptionError("give just one of --test, --split_by_time and --split_by_group")
+    if data is None and test is not None:
+        raise OptionError("--test needs --from")
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise OptionError(f"there is no encoding called {encoding!r}") from None
     _require_absent(Path(folder, CONFIG))
     with tempfile.TemporaryDirectory(prefix="paddlish-") as scratch:
         staging = Path(scratch)
-        if file is None:
-            file = UserFile(str(staging / "sample"))
-            Path(file.path).write_text(synthetic_data(task or "text"), "utf-8")
-        dataset = infer_dataset(file, task, label, columns or {})
-        # The working directory is searched first, so these must not be a user's own names.
-        names = f"train-split.{dataset.suffix}", f"test-split.{dataset.suffix}"
-        split = _split(dataset, file, test, [staging / name for name in names])
-        text = config_text(dataset.plan(split.train, split.classes), names, split.train)
-        header = "".join(f"# {command}\n" for command in _commands(names[1]))
-        (staging / CONFIG).write_text(f"{header}\n{text}", "utf-8")
-        _publish(staging, Path(folder), [*names, CONFIG])
-
-    return {
-        "task": dataset.task,
-        "folder": folder,
-        "files": {"config": CONFIG, "train": names[0], "test": names[1]},
-        "columns": dataset.columns,
-        "classes": split.classes,
-        "samples": {"train": split.train, "test": split.test, "unlabelled": split.unlabelled},
-        "commands": [f"cd {shlex.quote(folder)}", *_commands(names[1])],
-    }
+        if data is None:
+            data = staging / "sample"
+            data.write_text(synthetic_data(task or "text"), encoding)
+        source = Source(data, Layout(encoding=encoding, header=header))
+        project = _write(os.fspath(folder), staging, source, test, overrides)
+        _publish(staging, Path(folder), [project.files[x] for x in ("train", "test", "config")])
+    return project
 
 
-def as_text(summary: Mapping[str, Any]) -> str:
-    classes, samples = summary["classes"], summary["samples"]
-    files = "{config}, {train} and {test}".format_map(summary["files"])
-    lines = [f"Wrote a {summary['task']} project: {files}."]
-    lines += [f"  {role}: {', '.join(map(repr, x))}" for role, x in summary["columns"].items()]
-    if classes:
-        lines.append(f"  {len(classes)} classes: {show(classes)}")
-    lines.append(f"  {samples['train']:,} samples to train on, and {samples['test']:,} to test on")
-    if samples["unlabelled"]:
-        lines.append(f"  {samples['unlabelled']:,} left out, as they have no label")
-    return "\n".join([*lines, "Next:", *(f"  {command}" for command in summary["commands"])])
+def _write(folder: str, staging: Path, source: Source, test: Any, overrides: Overrides) -> Project:
+    schema = infer_schema(source, overrides)
+    outcomes = read_outcomes(source, schema)
+    schema, labels = outcomes.refine(schema), outcomes.labels
+    if test is None:
+        is_held_out, method = _hold_out(source, schema, outcomes)
+        parts = {"train": ~is_held_out, "test": is_held_out}
+        files = write_parts(staging, source, schema, labels, parts)
+        train_labels, test_labels = labels.select(~is_held_out), labels.select(is_held_out)
+        unlabelled = len(labels.is_labelled) - len(labels)
+    else:
+        other = Source(test, source.layout, expected_from(schema, labels))
+        train_labels, test_labels = labels, read_test_labels(other, schema, labels.classes)
+        files = write_parts(staging, source, schema, labels, {"train": None})
+        files |= write_parts(staging, other, schema, test_labels, {"test": None})
+        unlabelled = sum(len(x.is_labelled) - len(x) for x in (labels, test_labels))
+        method = "your test data"
 
-
-def _commands(test: str) -> list[str]:
-    return [
+    recipe = _RECIPES[schema.family](schema, train_labels)
+    recipe = replace(recipe, args=layout_options(schema, staging / files["train"]) | recipe.args)
+    commands = [
         f"paddlish check --config={CONFIG}",
         f"paddlish train --config={CONFIG} {_TRAIN_FLAGS}",
-        f"paddlish predict --model=output/best {test}",
+        f"paddlish predict --model=output/best {files['test']}",
     ]
+    text = config_text(recipe, [files["train"], files["test"]], len(train_labels))
+    (staging / CONFIG).write_text("".join(f"# {x}\n" for x in commands) + f"\n{text}", "utf-8")
+
+    by_type: dict[str, list[Key]] = {}
+    for column in sorted(schema.columns, key=lambda column: column.type):
+        by_type.setdefault(column.type, []).append(column.key)
+    notes = {x.key: x.note or "as asked" for x in schema.columns if x.note or x.type == "skip"}
+    return Project(
+        task=schema.family,
+        objective=schema.task,
+        folder=folder,
+        files={"config": CONFIG, **files},
+        columns=by_type,
+        notes=notes,
+        classes=sorted(train_labels.classes),
+        new_classes=_new_classes(train_labels, test_labels),
+        split=method,
+        samples={"train": len(train_labels), "test": len(test_labels), "unlabelled": unlabelled},
+        commands=[f"cd {shlex.quote(folder)}", *commands],
+    )
 
 
-def _split(dataset: Dataset, file: UserFile, test: UserFile | None, paths: list[Path]) -> _Split:
-    """A stratified split: holds out every Nth sample of each class, and never a class's first."""
-    period = 0 if test else 5 if sum(1 for _ in dataset.read(file)) < _SMALL_DATASET else 10
-    seen: set[str] = set()
-    stratum_counts: Counter[str] = Counter()
-    counts = Counter[int]()
-    with open(paths[0], "w", encoding="utf-8") as one, open(paths[1], "w", encoding="utf-8") as two:
-        outputs = one, two
-        for output in outputs:
-            output.write(dataset.header)
-        for is_test, source in enumerate(filter(None, [file, test])):
-            for classes, text in dataset.read(source):
-                if classes is None:
-                    counts[-1] += 1
-                    continue
-                if is_test and not seen.issuperset(classes):
-                    new = min(set(classes) - seen)
-                    raise DataError(
-                        f"{source.path} has the label {new!r}, but {file.path} does not"
-                    )
-                stratum = classes[0] if len(classes) == 1 else ""
-                stratum_counts[stratum] += 1
-                is_held_out = (
-                    period and stratum_counts[stratum] % period == 0 and seen.issuperset(classes)
-                )
-                side = int(bool(is_test or is_held_out))
-                seen.update(classes)
-                counts[side] += 1
-                outputs[side].write(text)
-    if not counts[1] or len(seen) == 1:
-        problem = f"{counts[0]} sample(s) in {len(seen)} class(es) are too few to learn and test"
-        raise DataError(f"{file.path}: {problem}. Is the right column the label? See --label.")
-    return _Split(counts[0], counts[1], counts[-1], sorted(seen))
+def _hold_out(source: Source, schema: Schema, outcomes: Outcomes) -> tuple[split.Mask, str]:
+    labels = outcomes.labels
+    if schema.time and outcomes.times is not None:
+        is_held_out = split.time_split(labels, outcomes.times)
+        method = f"the latest by {schema.time.key!r}"
+        problem = f"--split_by_time needs several times, but {schema.time.key!r} has one"
+    elif outcomes.groups is not None:
+        is_held_out = split.group_split(labels, outcomes.groups)
+        method = f"whole groups of {schema.group!r}"
+        problem = f"--split_by_group needs several groups, but {schema.group!r} has one"
+    else:
+        is_held_out, method = split.stratified_split(labels), "a stratified sample"
+        problem = f"{len(labels)} sample(s) are too few to learn and test"
+    if is_held_out.any():
+        if len(classes := labels.select(~is_held_out).classes) != 1:
+            return is_held_out, method
+        problem = f"holding out {method} leaves only the class {classes[0]!r} to train on"
+    with source.open() as table:
+        raise table.error(None, problem)
+
+
+def _new_classes(train: Labels, test: Labels) -> dict[str, int]:
+    known, counts = SpellingIndex(train.classes), np.bincount(test.ids).tolist()
+    return {x: count for x, count in zip(test.classes, counts, strict=True) if known.find(x) < 0}
 
 
 def _require_absent(path: Path) -> None:

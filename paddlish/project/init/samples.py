@@ -1,5 +1,6 @@
 """Synthetic data with a learnable signal, for a project that has no file yet."""
 
+import json
 from collections.abc import Iterator
 from random import Random
 
@@ -52,6 +53,30 @@ def _click(random: Random) -> Iterator[str]:
         yield f"u{user},a{ad},{device},{position},{int(logit > 0)}"
 
 
+def _multilabel(random: Random) -> Iterator[str]:
+    for _ in range(600):
+        topics = random.sample(list(_REMARKS), random.randint(1, 2))
+        parts = (f"{random.choice(_REMARKS[topic])} {random.choice(_GOODS)}" for topic in topics)
+        yield json.dumps({"text": ", and ".join(parts), "labels": topics})
+
+
+def _regression(random: Random) -> Iterator[str]:
+    yield "area,rooms,town,price"
+    premiums = {town: random.uniform(0, 80) for town in _PLACES}
+    for _ in range(1000):
+        area, rooms, town = random.uniform(30, 200), random.randint(1, 6), random.choice(_PLACES)
+        price = 1000 * (2 * area + 5 * rooms + premiums[town] + random.gauss(0, 10))
+        yield f"{area:.1f},{rooms},{town},{price:.0f}"
+
+
 def synthetic_data(task: str) -> str:
-    make = {"text": _text, "tabular": _tabular, "tagging": _tagging, "click": _click}[task]
+    make = {
+        "text": _text,
+        "tabular": _tabular,
+        "classification": _tabular,
+        "multilabel": _multilabel,
+        "regression": _regression,
+        "tagging": _tagging,
+        "click": _click,
+    }[task]
     return "".join(f"{line}\n" for line in make(Random(0)))

@@ -217,7 +217,7 @@ class _Features:
         self._mean, self._deviation = state["mean"], state["deviation"]
         self._tables = {x: CYCLES[x].table(np.array(n)) for x, n in state["cycles"].items()}
         self._rows = {name: table.tolist() for name, table in self._tables.items()}
-        self._has_flag = 0 < self.missing_share < 1
+        self._has_flag = bool(0 < self.missing_share < 1)
         self.width = 1 + sum(table.shape[1] for table in self._tables.values()) + self._has_flag
 
     def of_times(self, times: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -1,0 +1,125 @@
+"""Reads the columns that decide the split: each row's label, and its time or its group."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.messages import LocatedError, show
+from paddlish.providers.columns import FieldError, Key, Rows
+from paddlish.providers.formats.table import Table
+from paddlish.providers.schema.infer import Source
+from paddlish.providers.schema.labels import (
+    Index,
+    LabelReader,
+    Labels,
+    SpellingCoder,
+    do_spellings_differ,
+)
+from paddlish.providers.schema.schema import Schema
+from paddlish.providers.values.dates import parse_dates
+from paddlish.providers.values.lists import parse_lists
+from paddlish.providers.values.numbers import parse_numbers
+
+_MIN_SUSPECT_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Those of the labelled rows."""
+
+    labels: Labels
+    times: NDArray[Any] | None
+    groups: Index | None
+    exact: set[Key]
+    """The categories in which two spellings of a value go with different labels."""
+
+    def refine(self, schema: Schema) -> Schema:
+        columns = [
+            replace(x, options={"exact": True}, note="its spellings are kept apart")
+            if x.key in self.exact
+            else x
+            for x in schema.columns
+        ]
+        return replace(schema, columns=columns)
+
+
+def read_outcomes(source: Source, schema: Schema) -> Outcomes:
+    varied = [column.key for column in schema.columns if column.has_variants]
+    coders = {key: SpellingCoder() for key in (*varied, schema.group) if key is not None}
+    time, times = schema.time, list[NDArray[Any]]()
+    reader = LabelReader(schema.label)
+    with source.open() as table:
+        keys = [*_label_keys(schema), *coders, *([time.key] if time else [])]
+        for rows in table.rows(list(dict.fromkeys(keys))):
+            _add_labels(reader, table, rows, schema)
+            for key, coder in coders.items():
+                coder.add(rows.cells[key])
+            if time:
+                parse = parse_dates if time.type == "date" else parse_numbers
+                try:
+                    times.append(parse(rows.cells[time.key], time.format))
+                except FieldError as error:
+                    raise _located(table, rows, time.key, error) from None
+        labels = reader.result()
+        _require_learnable(table, schema, labels)
+    kept = labels.is_labelled
+    return Outcomes(
+        labels,
+        np.concatenate(times)[kept] if time else None,
+        None if schema.group is None else coders[schema.group].values()[1][kept],
+        {key for key in varied if do_spellings_differ(coders[key], labels)},
+    )
+
+
+def read_test_labels(source: Source, schema: Schema, classes: Collection[str]) -> Labels:
+    reader = LabelReader(schema.label)
+    with source.open() as table:
+        for rows in table.rows(_label_keys(schema)):
+            _add_labels(reader, table, rows, schema)
+        if not len(labels := reader.result(classes)):
+            raise table.error(None, "it has no labelled sample to test on")
+    return labels
+
+
+def _label_keys(schema: Schema) -> list[Key]:
+    return [schema.label.key, *[schema.features[0].key] * (schema.task == "tagging")]
+
+
+def _add_labels(reader: LabelReader, table: Table, rows: Rows, schema: Schema) -> None:
+    try:
+        reader.add(rows.cells[schema.label.key])
+        if schema.task == "tagging":
+            tokens, tags = (
+                np.diff(parse_lists(rows.cells[x.key], x.options.get("separator")).offsets)
+                for x in (schema.features[0], schema.label)
+            )
+            if (differs := (tokens != tags) & (tags > 0)).any():
+                at = int(differs.argmax())
+                raise FieldError(at, f"got {tags[at]} tag(s) for {tokens[at]} token(s)")
+    except FieldError as error:
+        raise _located(table, rows, schema.label.key, error) from None
+
+
+def _located(table: Table, rows: Rows, key: Key, error: FieldError) -> LocatedError:
+    line = rows.lines[min(error.position, len(rows.lines) - 1)]
+    return LocatedError(f"{table.name}, {table.unit} {line}, column {key!r}: {error.problem}")
+
+
+def _require_learnable(table: Table, schema: Schema, labels: Labels) -> None:
+    count = len(labels.classes)
+    if not len(labels):
+        problem = "is empty"
+    elif labels.targets is not None:
+        problem = "" if np.ptp(labels.targets, 0).any() else "is the same in every row"
+    elif count < 2:
+        problem = f"has {count} class(es), {show(labels.classes)}, which are too few to learn"
+    elif count > max(_MIN_SUSPECT_CLASSES, 0.8 * len(labels.ids)):
+        problem = f"differs in nearly every row, as in {show(labels.classes[:2])}"
+    else:
+        problem = ""
+    if problem:
+        hint = "Is it the right column? See --label."
+        raise table.error(None, f"the label, column {schema.label.key!r}, {problem}. {hint}")

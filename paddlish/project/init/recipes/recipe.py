@@ -1,0 +1,95 @@
+"""What a recipe gives, and the parts that recipes share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paddlish.providers.schema.labels import Labels
+from paddlish.providers.schema.schema import Column, Schema
+
+_MAX_LINEAR_CLASSES = 16
+"""Above this, a weight for each class and token takes more memory than an embedding."""
+_SLOTS: dict[str, dict[str, Any]] = {
+    "vector": {"type": "number"},
+    "categories": {"type": "category", "multiple": True},
+    "tokens": {"type": "text"},
+    "labels": {"type": "label", "multiple": True},
+    "tags": {"type": "label", "sequence": True},
+}
+"""The column types that are not slot types of the same name."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    args: dict[str, Any]
+    """The provider's options."""
+    layers: list[str]
+    """Lines of YAML. The layer called `cost` is trained."""
+    learning_rate: float
+    provider: str = "table"
+
+
+def slot_for(column: Column, **options: Any) -> dict[str, Any]:
+    slot = _SLOTS.get(column.type, {"type": column.type})
+    return {"type": slot["type"], "column": column.key, **slot, **options, **column.options}
+
+
+def label_slot(schema: Schema) -> dict[str, Any]:
+    return {"target" if schema.task == "regression" else "label": slot_for(schema.label)}
+
+
+def is_linear(labels: Labels) -> bool:
+    return len(labels.classes) <= _MAX_LINEAR_CLASSES
+
+
+def bag_model(slot: str, schema: Schema, labels: Labels) -> list[str]:
+    """A linear model of one sparse slot, through an embedding if there are many classes."""
+    if is_linear(labels):
+        return [
+            f"{slot}: {{data: }}",
+            *head(slot, schema, labels, ", param_attr: {initial_std: 0}"),
+        ]
+    return [f"{slot}: {{data: }}", embedding("summary", slot, 64), *head("summary", schema, labels)]
+
+
+def embedding(name: str, slot: str, size: int, deviation: float = 0.01) -> str:
+    return f"{name}: {{embedding: {slot}, size: {size}, param_attr: {{initial_std: {deviation}}}}}"
+
+
+def head(source: str, schema: Schema, labels: Labels, more: str = "") -> list[str]:
+    """The output layer and the cost. `more` has further arguments of the output layer."""
+    if labels.targets is not None:
+        return _regression_head(source, labels.targets, more)
+    is_multilabel = schema.task == "multilabel"
+    activation = "sigmoid" if is_multilabel else "softmax"
+    cost = "multi_binary_label_cross_entropy" if is_multilabel else "classification_cost"
+    return [
+        "label: {data: }",
+        f"probabilities: {{fc: {source}, size: label.size, act: {activation}{more}}}",
+        f"cost: {{{cost}: probabilities, label: label}}",
+        *["f1: {f1_evaluator: probabilities, label: label}"] * is_multilabel,
+        *["auc: {auc_evaluator: probabilities, label: label}"] * (schema.family == "click"),
+    ]
+
+
+def _regression_head(source: str, targets: Any, more: str) -> list[str]:
+    slope, intercept = float(np.std(targets)) or 1.0, float(np.mean(targets))
+    scaling = f"slope: {_number(slope, 6)}, intercept: {_number(intercept, 8)}"
+    return [
+        "target: {data: }",
+        "# The network learns in deviations from the mean, and answers in the column's own units.",
+        f"standard: {{fc: {source}, size: target.size, act: linear{more}}}",
+        f"estimate: {{slope_intercept: standard, {scaling}}}",
+        "cost: {mse_cost: estimate, label: target}",
+        "rmse: {rmse_evaluator: estimate, label: target}",
+    ]
+
+
+def _number(value: float, digits: int) -> str:
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def data_layers(slots: Sequence[str]) -> list[str]:
+    return [f"{slot}: {{data: }}" for slot in slots]

@@ -1,0 +1,1 @@
+"""Schema inference: the type of each column of a table, and the task that it poses."""

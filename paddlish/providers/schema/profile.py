@@ -1,0 +1,230 @@
+"""Streaming statistics of a table's columns, in time that is linear in the table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlish.caching import cached_property
+from paddlish.providers.columns import (
+    AmbiguousValue,
+    Cells,
+    FieldError,
+    Items,
+    Key,
+    Ragged,
+    row_count,
+    take,
+    to_list,
+)
+from paddlish.providers.formats.table import Table
+from paddlish.providers.strings import Strings
+from paddlish.providers.values.categories import as_strings
+from paddlish.providers.values.dates import infer_date_format
+from paddlish.providers.values.numbers import (
+    NumberFormat,
+    infer_number_format,
+    is_missing,
+    parse_numbers,
+)
+
+_HEAD_ROWS = 200
+_MAX_DISTINCT = 2000
+"""Spellings that a column counts exactly. From there on it adds a sample of its rows."""
+_MIN_DISTINCT, _DISTINCT_BUDGET = 24, 500_000
+"""The columns of a wide table share the budget."""
+_MAX_STRAYS = 20
+_UNSPACED_LETTER = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_NESTED = (list, tuple, dict, np.ndarray)
+
+
+def factorize(items: Items) -> tuple[list[str], NDArray[np.int64]]:
+    """The distinct spellings, and each item's index among them."""
+    if isinstance(items, Strings):
+        return items.unique()
+    if isinstance(items, np.ndarray) and items.dtype != object:
+        values, codes = np.unique(items, return_inverse=True)
+        return as_strings(values), codes
+    texts = as_strings(items)
+    index = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    return list(index), np.fromiter(map(index.__getitem__, texts), np.int64, len(texts))
+
+
+def number_format_and_strays(
+    counts: Mapping[str, int], decimal: str | None = None, is_target: bool = False
+) -> tuple[NumberFormat | None, list[str]]:
+    """The format that the numbers have once the few other values, the strays, count as missing."""
+    strays: list[str] = []
+    while len(strays) <= _MAX_STRAYS:
+        try:
+            return infer_number_format(counts, decimal, strays, is_target), strays
+        except AmbiguousValue as error:
+            if not (more := set(dict(error.options).get("missing", ())) - set(strays)):
+                raise
+            strays += sorted(more)
+    return None, []
+
+
+class ColumnProfile:
+    """What one pass over a column shows."""
+
+    def __init__(self, key: Key, max_distinct: int = _MAX_DISTINCT) -> None:
+        self.key, self.rows = key, 0
+        self.counts: Counter[str] = Counter()
+        """By spelling: of every row, or if `is_sampled`, of the first rows and some later ones."""
+        self.is_sampled = False
+        self.head: list[Any] = []
+        """The first cells, as Python values."""
+        self.nesting: Literal["lists", "arrays", "sparse"] | None = None
+        self.lists: list[Any] = []
+        """A sample of the cells that are lists."""
+        self._max_distinct = max_distinct
+        self._format: NumberFormat | None = None
+        self._tracks: Literal["integers", "fractions", "hashes"] | None = None
+        self._tracked: list[NDArray[Any]] = []
+        """Once it is sampled: each row's integer or hash, or each batch's extreme fractions."""
+
+    def add(self, cells: Cells, random: NDArray[np.float64]) -> None:
+        """`random` has a uniform number for each row, which decides whether it is sampled."""
+        count = row_count(cells)
+        if (room := min(_HEAD_ROWS, self._max_distinct) - self.rows) > 0:
+            self.head += to_list(take(cells, np.arange(min(count, room))))
+        self.rows += count
+        if nesting := _nesting(cells):
+            self.nesting = nesting
+            sample = take(cells, np.flatnonzero(random < _HEAD_ROWS / self.rows))
+            self.lists += [cell for cell in to_list(sample) if cell is not None]
+        elif not isinstance(cells, Ragged):
+            self._add_items(cells, random)
+
+    def _add_items(self, items: Items, random: NDArray[np.float64]) -> None:
+        if not self.is_sampled:
+            # A column that will be sampled shows it within its first rows.
+            first = 2 * self._max_distinct
+            if not self.counts and len(items) > first:
+                self._add_items(take(items, np.arange(first)), random[:first])
+                self._add_items(take(items, np.arange(first, len(items))), random[first:])
+                return
+            self._count(items)
+            if len(self.counts) > self._max_distinct:
+                self._start_sampling()
+            return
+        if len(chosen := np.flatnonzero(random < self._max_distinct / (4 * self.rows))):
+            self._count(take(items, chosen))
+        if self._tracks:
+            self._track(items)
+
+    def _count(self, items: Items) -> None:
+        if isinstance(items, list):
+            self.counts.update(as_strings(items))
+            return
+        texts, codes = factorize(items)
+        for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+            self.counts[text] += count
+
+    def _start_sampling(self) -> None:
+        self.is_sampled = True
+        with suppress(AmbiguousValue):  # Later rows may settle it.
+            self._format = number_format_and_strays(self.counts)[0]
+            if self._format:
+                self._tracks = "integers"
+            elif _mean_words(self.counts) < 6 and not infer_date_format(self.counts):
+                self._tracks = "hashes"
+        if self._tracks:
+            self._track(list(self.counts.elements()))
+
+    def _track(self, items: Items) -> None:
+        if self._tracks == "hashes":
+            texts, codes = factorize(items)
+            hashes = np.fromiter((0 if is_missing(x) else hash(x) for x in texts), np.int64)[codes]
+            self._tracked.append(hashes[hashes != 0])
+        elif (values := self._parsed(items)) is None:
+            self._tracks = None
+        elif len(values := values[~np.isnan(values)]):
+            if self._tracks == "fractions" or (values != np.floor(values)).any():
+                self._tracks, values = "fractions", np.array([values.min(), values.max()])
+            self._tracked.append(values)
+
+    def _parsed(self, items: Items) -> NDArray[np.float64] | None:
+        """Each value that the format cannot read joins the sample, so none escapes inference."""
+        while self._format:
+            try:
+                return parse_numbers(items, self._format)
+            except FieldError as error:
+                self._count(take(items, [error.position]))
+            tried, self._format = self._format, None
+            with suppress(AmbiguousValue):
+                if (found := number_format_and_strays(self.counts)[0]) != tried:
+                    self._format = found
+        return None
+
+    @cached_property
+    def present(self) -> dict[str, int]:
+        """`counts` without the markers of a missing value."""
+        return {text: count for text, count in self.counts.items() if not is_missing(text)}
+
+    @property
+    def missing_share(self) -> float:
+        return 1 - sum(self.present.values()) / max(self.counts.total(), 1)
+
+    @cached_property
+    def mean_words(self) -> float:
+        return _mean_words(self.present)
+
+    @cached_property
+    def frequencies(self) -> NDArray[np.int64]:
+        """How often each distinct value occurs. For prose, dates and fractions, in the sample."""
+        if self._tracks in ("integers", "hashes"):
+            return np.unique(np.concatenate(self._tracked), return_counts=True)[1]
+        return np.fromiter(self.present.values(), np.int64)
+
+    @property
+    def distinct(self) -> int:
+        return len(self.frequencies)
+
+    @property
+    def unique_share(self) -> float:
+        """The share of the values that occur only once."""
+        return np.count_nonzero(self.frequencies == 1) / max(int(self.frequencies.sum()), 1)
+
+    def histogram(self, format: NumberFormat) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Its distinct numbers in order, and their counts. Of fractions, it may be a sample."""
+        if self._tracks == "integers":
+            return np.unique(np.concatenate(self._tracked), return_counts=True)
+        values = parse_numbers(list(self.present), format).repeat(list(self.present.values()))
+        if self._tracks == "fractions":
+            values = np.concatenate([values, *self._tracked])
+        return np.unique(values[~np.isnan(values)], return_counts=True)
+
+
+def profile_columns(table: Table) -> dict[Key, ColumnProfile]:
+    share = _DISTINCT_BUDGET // max(len(table.columns), 1)
+    max_distinct = min(max(share, _MIN_DISTINCT), _MAX_DISTINCT)
+    profiles = {key: ColumnProfile(key, max_distinct) for key in table.columns}
+    generator = np.random.RandomState(0)
+    for rows in table.rows(table.columns):
+        random = generator.random_sample(len(rows.lines))
+        for key, profile in profiles.items():
+            profile.add(rows.cells[key], random)
+    return profiles
+
+
+def _nesting(cells: Cells) -> Literal["lists", "arrays", "sparse"] | None:
+    if isinstance(cells, Ragged):
+        return "lists" if cells.weights is None else "sparse"
+    if isinstance(cells, np.ndarray) and cells.dtype != object:
+        return "arrays" if cells.ndim > 1 else None
+    if isinstance(cells, Strings) or not any(issubclass(x, _NESTED) for x in {*map(type, cells)}):
+        return None
+    return "lists"
+
+
+def _mean_words(counts: Mapping[str, int]) -> float:
+    """Over the distinct values. In a script without spaces, a word is taken to be three letters."""
+    text = " ".join(value[:400] for value in counts)
+    unspaced = 0 if text.isascii() else len(_UNSPACED_LETTER.findall(text))
+    return (len(text.split()) + unspaced / 3) / max(len(counts), 1)

@@ -36,6 +36,7 @@ _DIRECTIONS = {
     "chunk_evaluator": "max",
     "pnpair_evaluator": "max",
     "precision_recall_evaluator": "max",
+    "roc_auc_evaluator": "max",
 }
 
 

@@ -140,6 +140,16 @@ def test_pair_evaluators_with_nothing_to_compare():
         assert report(declare, batch, **inputs) == "auc=0 pos/neg=0"
 
 
+def test_the_exact_auc_tells_apart_what_paddles_bins_tie():
+    def declare(x, t):
+        auc_evaluator(x, t, "binned")
+        roc_auc_evaluator(x, t)
+        roc_auc_evaluator(-1e9 * x + 2, t, "reversed")
+
+    batch = [[[1e-9], 0], [[2e-9], 1], [[3e-9], 0], [[4e-9], 1]]
+    assert report(declare, batch, x=ONE, t=integer_value(2)) == "binned=0.5 auc=0.75 reversed=0.25"
+
+
 def test_auc_refuses_a_score_outside_its_range():
     with pytest.raises(DataError, match=r"sample 2.*auc_evaluator.*from 0 to 1"):
         report(auc_evaluator, [[[1], 0], [[1.5], 1]], x=ONE, t=integer_value(2))

@@ -1,6 +1,6 @@
 """Metrics of how well a score orders pairs of rows: AUC, and the ratio of concordant pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators.basic import declare_evaluator, row_weights, with_weight
 from paddlish.layers.evaluators.pair_counts import Columns, PairCounter, SortedRows
 
-__all__ = ["auc_evaluator", "pnpair_evaluator"]
+__all__ = ["auc_evaluator", "pnpair_evaluator", "roc_auc_evaluator"]
 
 LAST_BIN = 2**24 - 1
 LOW_BITS = 2**32 - 1
@@ -81,39 +81,75 @@ def auc_evaluator(
     """ROC AUC: the area under the ROC curve of the last column, which must lie in [0, 1].
 
     The id 0 is negative and any other positive. Scores fall into 2**24 bins, and a tie counts
-    half. It is 0 while either class is absent.
+    half. It is 0 while either class is absent. The bins are Paddle's, and tie the smallest scores
+    of a confident model; `roc_auc_evaluator` is exact.
     """
 
-    def count_batch(
-        scores: NDArray[Any], ids: NDArray[Any], weights: NDArray[Any]
-    ) -> PairCounter | None:
+    def bins_of(scores: NDArray[Any]) -> NDArray[Any]:
         # fmax also bins the NaN of a run that has diverged, which the trainer will report.
-        bins = (np.fmax(scores, 0, dtype=np.float64) * LAST_BIN).astype(np.int32)
-        positive = weights * (ids != 0)
-        return _pair_counter(_ScoreHistogram, bins, weights - positive, positive)
+        return (np.fmax(scores, 0, dtype=np.float64) * LAST_BIN).astype(np.int32)
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
-        def report(counter: PairCounter | None) -> str:
-            area, negative, positive = counter.counts() if counter else (0, 0, 0)
-            return f"{name}={area / negative / positive if negative and positive else 0:g}"
-
         scores = selected_columns.last_column(x)
         in_range = asserts.assert_in_range(
             scores, "needs scores from 0 to 1 in the last column", 0, 1
         )
-        watched = [
-            asserts.with_dependency(in_range, scores),
-            _ids_for(x, target, "its label"),
-            unknown_labels.zero_if_unknown(row_weights(weights, x), target),
-        ]
-        return MetricSpec(
-            report,
-            callback_inputs=watched,
-            callback=count_batch,
-            rebuild=partial(_pair_counter, _ScoreHistogram),
-        )
+        return _auc(name, asserts.with_dependency(in_range, scores), target, weights, bins_of)
 
     declare_evaluator("auc_evaluator", name, with_weight(input, label, weight=weight), expand)
+
+
+def roc_auc_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    weight: LayerOutput | None = None,
+) -> None:
+    """The exact ROC AUC of the last column, which may hold any scores. It is logged as `auc`.
+
+    The id 0 is negative and any other positive. It is 0 while either class is absent.
+
+    scikit-learn: `roc_auc_score`.
+    """
+
+    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
+        return _auc(name, selected_columns.last_column(x), target, weights, _ordinals)
+
+    inputs = with_weight(input, label, weight=weight)
+    declare_evaluator("roc_auc_evaluator", "auc" if name is None else name, inputs, expand)
+
+
+def _auc(
+    name: str,
+    scores: Value,
+    label: Value,
+    weight: Value | None,
+    bins_of: Callable[[NDArray[Any]], NDArray[Any]],
+) -> MetricSpec:
+    def count_batch(
+        scores: NDArray[Any], ids: NDArray[Any], weights: NDArray[Any]
+    ) -> PairCounter | None:
+        positive = weights * (ids != 0)
+        return _pair_counter(_ScoreHistogram, bins_of(scores), weights - positive, positive)
+
+    def report(counter: PairCounter | None) -> str:
+        area, negative, positive = counter.counts() if counter else (0, 0, 0)
+        return f"{name}={area / negative / positive if negative and positive else 0:g}"
+
+    counts = unknown_labels.zero_if_unknown(row_weights(weight, scores), label)
+    return MetricSpec(
+        report,
+        callback_inputs=[scores, _ids_for(scores, label, "its label"), counts],
+        callback=count_batch,
+        rebuild=partial(_pair_counter, _ScoreHistogram),
+    )
+
+
+def _ordinals(scores: NDArray[Any]) -> NDArray[np.int64]:
+    """Integers from 0 to 2**32 in the order of the scores."""
+    # Without its sign, a float's bits sort as the float does.
+    magnitude = np.abs(scores, dtype=np.float32).view(np.int32).astype(np.int64)
+    return 2**31 + np.where(scores < 0, -magnitude, magnitude)
 
 
 class _QueryGroups:
@@ -175,10 +211,8 @@ class _QueryGroups:
 def _count_query_batch(
     query: NDArray[Any], label: NDArray[Any], score: NDArray[Any], weight: NDArray[Any]
 ) -> PairCounter | None:
-    # Without its sign, a float's bits sort as the float does.
-    magnitude = np.abs(score, dtype=np.float32).view(np.int32).astype(np.int64)
-    ordinal = 2**31 + np.where(score < 0, -magnitude, magnitude)
-    return _pair_counter(_QueryGroups, query.astype(np.int64) << 32 | label + 1, ordinal, weight)
+    groups = query.astype(np.int64) << 32 | label + 1
+    return _pair_counter(_QueryGroups, groups, _ordinals(score), weight)
 
 
 def pnpair_evaluator(

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_origin
 import numpy as np
 
 from paddlish.config.arguments import format_config_args
+from paddlish.config.given_data import GivenData
 from paddlish.config.loading import isolated_config
 from paddlish.data.global_state import with_private_rng
 from paddlish.distributed.init import init_process_group
@@ -47,11 +48,16 @@ class Result:
 def train(
     config: str | os.PathLike[str],
     *,
+    train_data: Any = None,
+    test_data: Any = None,
     config_args: str | Mapping[str, object] = "",
     callback: Callback | None = None,
     **flags: Any,
 ) -> Result:
     """Do what `paddlish train --config=...` does. Each of its flags is a keyword.
+
+    `train_data` and `test_data` replace the lists of a built-in provider. Each is a path, a list of
+    paths, or a table in memory such as a DataFrame.
 
     `callback` gets an `Event` for each line of metrics, on the calling thread, and ends training
     by returning True. The log goes to the logger named `paddlish`.
@@ -63,10 +69,15 @@ def train(
     )
     for name in flags.keys() & FLAGS.keys():
         FLAGS[name].require_job(options.job)
+    if train_data is not None and options.job == "test":
+        raise OptionError("--job=test reads no train_data")
+    if test_data is not None and options.job not in ("train", "test"):
+        raise OptionError(f"--job={options.job} reads no test_data")
+    data = GivenData.of(train_data, test_data)
     recorder = _EventRecorder(callback and with_private_rng(callback, options.seed))
     with isolated_config(options.config):
         with init_process_group(options) as group:
-            run_job(options, recorder, group)
+            run_job(options, recorder, group, data)
         return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
 
 

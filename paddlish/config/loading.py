@@ -9,6 +9,7 @@ from pathlib import Path
 
 from paddlish.config import CONFIG_MODULE, aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
+from paddlish.config.given_data import GivenData
 from paddlish.config.isolation import project_state
 from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
 from paddlish.data.global_state import new_scope
@@ -42,10 +43,12 @@ def load_config(
     presets: Mapping[str, str] | None = None,
     embedding_mode: str | None = None,
     saved: SavedModel = None,
+    data: GivenData | None = None,
 ) -> Config:
     """Run the config at `path`. `args` is written like `--config_args`, and overrides `presets`.
 
-    A built-in provider takes its vocabulary from the `saved` model, if there is one.
+    A built-in provider takes its vocabulary from the `saved` model, if there is one. It reads
+    any `data` in place of the config's lists.
     """
     path = Path(path)
     given = parse_config_args(args)
@@ -56,13 +59,16 @@ def load_config(
         raise ConfigError(f"cannot read the config: {error.strerror}", str(path)) from error
 
     folders = project_folders(path)
-    readers = Readers(path, saved)
+    data = data or GivenData()
+    readers = Readers(path, saved, data.in_memory)
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size, builder.slot_names = readers.size, readers.names
+        builder.given_entries = data.entries
         with importing_from(folders):
             _run(path, text)
         model = builder.finish()
+    data.require_readers(model, readers)
 
     if unread := [key for key in given if key not in arguments.accessed]:
         logger.warning("%s never asks for the config argument %s", path, ", ".join(unread))

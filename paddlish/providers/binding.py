@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
 from paddlish.paths import CommandLinePath, beside_first, find_entry, find_matches, is_yaml
+from paddlish.providers.formats.memory import NamedData
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import (
     PROVIDER_FILE,
@@ -34,7 +35,11 @@ SavedModel = str | Callable[[], str | FittedState | None] | None
 class Readers:
     """Gets the fitted state once, on demand: from the `saved` model if any, or from the data."""
 
-    def __init__(self, config: Path, saved: SavedModel = None) -> None:
+    def __init__(
+        self, config: Path, saved: SavedModel = None, in_memory: Mapping[str, Any] | None = None
+    ) -> None:
+        """`in_memory` has the tables that some entries stand for."""
+        self.in_memory = in_memory or {}
         self._config, self._find_saved = config, saved
         self._folders = beside_first(config)
         self._saved: str | None = None
@@ -69,7 +74,7 @@ class Readers:
             _require_slots(reader, model.inputs)
 
         def process(settings: Any, path: str) -> Iterator[Block]:
-            yield from reader.blocks(path, model.inputs)
+            yield from reader.blocks(self._source(path), model.inputs)
 
         process.__name__ = spec.obj
         decorate = provider(reader.types, cache=CacheType.CACHE_PASS_IN_MEM, bulk=True)
@@ -129,7 +134,7 @@ class Readers:
         name, options = str(spec.obj), _as_json_data(spec.args)
         reader, files = make_reader(name, options), self._files(spec)
         try:
-            fitted = FittedState(name, options, reader.fit(files))
+            fitted = FittedState(name, options, reader.fit(list(map(self._source, files))))
         except ConfigError:
             raise
         except USER_ERRORS as error:
@@ -171,6 +176,9 @@ class Readers:
             return str(find_entry(value, self._folders)) if isinstance(value, str) else value
 
         return replace(spec, args=found(spec.args))
+
+    def _source(self, entry: str) -> str | NamedData:
+        return NamedData(entry, self.in_memory[entry]) if entry in self.in_memory else entry
 
     def _files(self, spec: DataSource) -> list[str]:
         """A name is a data file or a pattern, unless it ends in `.list`."""

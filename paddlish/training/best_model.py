@@ -92,7 +92,7 @@ def starting_best(job: Job, metric: MonitoredMetric) -> Best:
     model is tested again. That is done before training allocates its memory.
     """
     data, group = job.held_out, job.group
-    files = group.broadcast(_files_checksum(data) if data and group.is_root else None)
+    files = group.broadcast(_files_checksum(data, job) if data and group.is_root else None)
     best = _inherited_best(job, metric, files)
     return replace(best, test_files=files) if data else best
 
@@ -112,7 +112,7 @@ def _inherited_best(job: Job, metric: MonitoredMetric, files: int | None) -> Bes
     if not (saved and saved.folder and saved.manifest):
         logger.warning("The best model is gone or damaged, so it is chosen afresh from here on")
         return Best(str(metric), former=best.former)
-    if best.test_files in (None, files):
+    if files is None or best.test_files in (None, files):
         pass_id = saved.manifest.position.pass_id
         metrics = _test_saved_model(job, job.held_out, saved.folder, pass_id)
         gc.collect()  # Reference cycles in its program would keep a second copy of the parameters.
@@ -132,8 +132,10 @@ def _afresh(best: Best, metric: MonitoredMetric) -> Best:
     return Best(str(metric), serial=best.serial, former=former)
 
 
-def _files_checksum(data: Dataset) -> int:
+def _files_checksum(data: Dataset, job: Job) -> int | None:
     """Of contents, so that files may move; and of a bounded part, so that it takes no time."""
+    if not job.config.readers.in_memory.keys().isdisjoint(data.loader.entries):
+        return None
     checksum = 0
     for path in map(Path, data.loader.entries[:_FILES_CHECKED]):
         with suppress(OSError):  # An entry can be any text that its provider understands.

@@ -124,13 +124,16 @@ def open_dataset(
     group: ProcessGroup = SINGLE_PROCESS,
 ) -> Dataset:
     model = config.model
+    bound = config.readers.bind(spec, model)
+    # The libraries that hold tables in memory have threads, which do not survive a fork.
+    may_fork = config.readers.in_memory.keys().isdisjoint(bound.files)
     loader = DataLoader(
-        config.readers.bind(spec, model),
+        bound,
         model.inputs,
         is_train=is_train,
         folders=config.folders,
         never_shuffle=options.job == "test",
-        workers=options.data_workers,
+        workers=options.data_workers if may_fork else 0,
     )
     stack.enter_context(closing(loader))
     if group.is_root:

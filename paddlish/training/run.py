@@ -12,6 +12,7 @@ import numpy as np
 
 from paddlish.checkpoint import model_folder
 from paddlish.checkpoint.save_dir import Retention, SaveDir
+from paddlish.config.given_data import GivenData
 from paddlish.config.loading import Config, importing_from, load_config
 from paddlish.errors import ConfigError, OptionError
 from paddlish.training.dataset import Dataset, open_dataset
@@ -31,7 +32,10 @@ _JOBS = {"train": train.run, "test": test.run, "time": time_steps.run, "checkgra
 
 
 def run_job(
-    options: JobOptions, progress: Progress | None = None, group: ProcessGroup = SINGLE_PROCESS
+    options: JobOptions,
+    progress: Progress | None = None,
+    group: ProcessGroup = SINGLE_PROCESS,
+    given: GivenData | None = None,
 ) -> None:
     """Run `options.job` as one rank of `group`. Its log goes to the logger named `paddlish`."""
     options = _choose_device(group.adjust_options(options), group)
@@ -40,7 +44,7 @@ def run_job(
         save_dir = _open_save_dir(options, stack) if group.is_root else None
         start = group.broadcast(find_start(options) if group.is_root else Start())
         options = _choose_seed(options, start, group)
-        config = _load_config(options, start)
+        config = _load_config(options, start, given)
         options = _choose_passes(options, config)
         stack.enter_context(importing_from(config.folders))
         data, held_out = _open_data(options, config, group, stack)
@@ -93,7 +97,7 @@ def _choose_passes(options: JobOptions, config: Config) -> JobOptions:
     return replace(options, num_passes=end - start)
 
 
-def _load_config(options: JobOptions, start: Start) -> Config:
+def _load_config(options: JobOptions, start: Start, data: GivenData | None) -> Config:
     def saved_model() -> str | None:
         return next(models_to_test(options))[1] if options.job == "test" else start.folder
 
@@ -108,7 +112,7 @@ def _load_config(options: JobOptions, start: Start) -> Config:
     random.seed(options.seed)
     np.random.seed(options.seed)
     mode = None if options.embedding_mode == "unspecified" else options.embedding_mode
-    config = load_config(path, options.config_args, options.config_presets, mode, saved_model)
+    config = load_config(path, options.config_args, options.config_presets, mode, saved_model, data)
     model_folder.check_parameter_names(config.model)
     if not config.model.inputs:
         raise ConfigError("no data layer leads to an output", str(config.path))

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -70,6 +70,8 @@ class ModelBuilder:
         self.settings: Settings | None = None
         self.train_data: DataSource | None = None
         self.test_data: DataSource | None = None
+        self.given_entries: Sequence[tuple[str, ...] | None] = None, None
+        """What the caller gave in place of the config's training and test lists."""
         self.slot_size: Callable[[str, DataSource | None, DataSource | None], int] | None = None
         """Asks the provider of the training and test data for the size of a slot."""
         self.slot_names: Callable[..., list[str] | None] | None = None

@@ -28,6 +28,9 @@ def define_py_data_sources2(
     builder = current_builder()
 
     def source(files: Any, split: int) -> DataSource | None:
+        earlier = (builder.train_data, builder.test_data)[split]
+        if (given := builder.given_entries[split]) is not None and (files or not earlier):
+            files = given or None
         if files is None:
             return None
         own_module, own_obj, own_args = (_for_split(value, split) for value in (module, obj, args))

@@ -14,7 +14,7 @@ from paddlish.providers.formats.csv_dialect import Dialect, by_widths, find_head
 from paddlish.providers.formats.files import DataFile, TextFile, open_data_file
 from paddlish.providers.formats.jsonl import JsonTable, is_array
 from paddlish.providers.formats.libsvm import LibsvmTable, is_libsvm
-from paddlish.providers.formats.memory import library_of, memory_table
+from paddlish.providers.formats.memory import NamedData, library_of, memory_table
 from paddlish.providers.formats.table import Expected, Layout, Table, name_key
 from paddlish.providers.formats.text import LABEL_PREFIX, TextTable
 
@@ -48,6 +48,10 @@ def open_table(
             yield _file_table(file, layout, expected)
     elif isinstance(source, DataFile):
         yield _file_table(source, layout, expected)
+    elif isinstance(source, NamedData):
+        with open_table(source.data, layout, expected) as table:
+            table.name = source.name
+            yield table
     elif library_of(source) == "pyarrow":
         from paddlish.providers.formats.arrow import arrow_in_memory
 

@@ -5,6 +5,7 @@ A library is imported only if the object came from it, and frames need no pyarro
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -27,6 +28,14 @@ from paddlish.providers.formats.table import (
 NAME = "the data"
 _VALUES_PER_READ = 1 << 18
 _PLAIN_TYPES = {str, int, bool, type(None), date}
+
+
+@dataclass(frozen=True)
+class NamedData:
+    """Data in memory, and what messages call it."""
+
+    name: str
+    data: Any
 
 
 def library_of(data: object) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from paddlish.caching import cached_property
 from paddlish.messages import show
 from paddlish.providers.columns import Key, Rows
 from paddlish.providers.formats.csv_records import unquoted
@@ -102,10 +103,19 @@ class TextTable(Table):
         if "\t" not in line:
             return line
         label, _, text = line.partition("\t")
-        if self._is_label(label):
+        if self._is_label(label) or self._has_labels_at == 0:
             return text
         text, _, label = line.rpartition("\t")
-        return text if self._is_label(label) else line
+        return text if self._is_label(label) or self._has_labels_at == -1 else line
+
+    @cached_property
+    def _has_labels_at(self) -> int | None:
+        """The field where most lines have a known label. A new label there is no text either."""
+        rows = [line.split("\t") for line in self.text.filled]
+        for at in (0, -1):
+            if 2 * sum(len(row) > 1 and self._is_label(row[at]) for row in rows) >= len(rows) > 0:
+                return at
+        return None
 
     def _is_label(self, cell: str) -> bool:
         return unquoted(cell.strip()) in self._known

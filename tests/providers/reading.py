@@ -3,6 +3,7 @@
 import io
 from itertools import pairwise
 
+from paddlish.data.collate.unknown_labels import MarkedLabels
 from paddlish.providers.formats.files import from_stream
 from paddlish.providers.registry import FittedState, decode, make_reader
 
@@ -27,6 +28,8 @@ def read(reader, data, wanted=None):
     slots = {name: [] for name in wanted or reader.types}
     for block in reader.blocks(from_stream(io.BytesIO(as_bytes(data)), "test"), list(slots)):
         for name, column in block.columns.items():
+            if isinstance(column, MarkedLabels):  # As in training.
+                raise column.error()
             values = column.values.tolist()
             if column.weights is not None:
                 values = list(zip(values, column.weights.tolist(), strict=True))

@@ -1,5 +1,7 @@
 """A test label that the training data lacks is an error of the model, not of the file."""
 
+from functools import partial
+
 import pytest
 
 from tests.command import logged_metrics, run_command
@@ -34,6 +36,15 @@ def test_workers_resuming_and_check_count_it_too(tmp_path):
     assert "ids reach" not in checked
 
 
+def test_prediction_does_not_take_it_for_a_word(tmp_path):
+    write(tmp_path, "classes")
+    run_command(tmp_path, *TRAIN, "--num_passes=1")
+    (tmp_path / "labelled.txt").write_text("a\tant\nant\tbee\nb\tbee\n")
+    (tmp_path / "bare.txt").write_text("ant\nbee\nbee\n")
+    predict = partial(run_command, tmp_path, "predict", "--model=out/latest")
+    assert predict("labelled.txt") == predict("bare.txt")
+
+
 def test_training_still_refuses_a_label_that_the_model_lacks(tmp_path):
     write(tmp_path, "classes")
     config = tmp_path / "config.py"
@@ -41,7 +52,7 @@ def test_training_still_refuses_a_label_that_the_model_lacks(tmp_path):
     run_command(tmp_path, *TRAIN, "--num_passes=1")
     (tmp_path / "train.txt").write_text("a\tant\nnew\tbee\n")
     log = run_command(tmp_path, *TRAIN, "--resume", status=1)
-    assert "train.txt, line 2, slot 'label': the label 'new' is not among those" in log
+    assert "train.txt, line 2, column 'label': the label 'new' is not among those" in log
 
 
 def test_a_users_own_provider_gets_no_such_id(project):

@@ -41,7 +41,7 @@ CASES = {
             "macro-average-recall": 2 / 4,
         },
         "warning": "3 labels (2 distinct) are not in the training data, and count as errors, "
-        "such as 'new' (test.txt, line 2)",
+        "such as 'new' (test.txt, line 2, column 'label')",
     },
     "several labels": {
         "config.py": _CONFIG % ("text", {"label": {"multiple": True}})

@@ -6,6 +6,15 @@ import zlib
 import pytest
 
 import paddlish
+from paddlish.trainer.PyDataProvider2 import dense_vector, integer_value
+from paddlish.trainer_config_helpers import (
+    f1_evaluator,
+    mae_evaluator,
+    rmse_evaluator,
+    roc_auc_evaluator,
+)
+from paddlish.training.best_model import MonitoredMetric
+from tests.harness import Trial
 
 CHANGED = "The test data has changed"
 PROVIDER = """\
@@ -37,6 +46,21 @@ def project(project):
 
 def best(project):
     return (project.folder / "out/best").readlink().name
+
+
+@pytest.mark.parametrize(
+    ("name", "direction"),
+    [("rmse", "min"), ("mae", "min"), ("auc", "max"), ("micro_f1", "max"), ("macro_f1", "max")],
+)
+def test_each_evaluator_has_its_direction(name, direction):
+    def build(x, target, label):
+        rmse_evaluator(x, target), mae_evaluator(x, target)
+        roc_auc_evaluator(x, label), f1_evaluator(x, label)
+        return x
+
+    types = {"x": dense_vector(2), "target": dense_vector(2), "label": integer_value(2)}
+    with Trial(build, types) as trial:
+        assert MonitoredMetric.parse(name, trial.network).direction == direction
 
 
 def drop_keys_that_version_0_1_lacks(project):

@@ -57,27 +57,18 @@ def block_chunks(
         for block in read(entry):
             accepted = slots
             if unknown_labels is not None:
-                accepted = [_count_marks(block, x, entry, origin, unknown_labels) for x in slots]
+                accepted = [_count_marks(block, x, unknown_labels) for x in slots]
             chunk = block_to_chunk(block, accepted, entry, origin)
             yield chunk
             origin += len(chunk)
 
 
-def _count_marks(
-    block: Block, slot: Slot, entry: str, origin: int, counted: dict[str, UnknownLabels]
-) -> Slot:
+def _count_marks(block: Block, slot: Slot, counted: dict[str, UnknownLabels]) -> Slot:
     """Returns the slot to check the block against."""
     if not isinstance(column := block.columns.get(slot.name), MarkedLabels):
         return slot
-    location = _location(block, column.first_sample, entry, origin)
-    counted.setdefault(slot.name, UnknownLabels(location)).counts.update(column.unknown)
+    counted.setdefault(slot.name, UnknownLabels(column.location)).counts.update(column.unknown)
     return accepting_marks(slot)
-
-
-def _location(block: Block, row: int, entry: str, origin: int) -> str:
-    if block.lines is None:
-        return describe_sample(entry, origin + row)
-    return f"{entry}, line {block.lines[row]}"
 
 
 def block_to_chunk(block: Block, slots: Sequence[Slot], entry: str, origin: int = 0) -> Chunk:
@@ -85,8 +76,7 @@ def block_to_chunk(block: Block, slots: Sequence[Slot], entry: str, origin: int 
     for slot in slots:
         column = block.columns.get(slot.name)
         if isinstance(column, MarkedLabels) and not slot.unknown_labels:
-            location = _location(block, column.first_sample, entry, origin)
-            raise LocatedError(f"{location}, slot {slot.name!r}: {column.problem}")
+            raise column.error()
     try:
         chunk = _check_shapes(block, slots, origin)
     except BadValueError as error:
@@ -95,7 +85,9 @@ def block_to_chunk(block: Block, slots: Sequence[Slot], entry: str, origin: int 
         return _check_values(chunk, slots)
     except BadValueError:
         row, found = _first_error(chunk, slots)
-        location = _location(block, row, entry, origin)
+        location = describe_sample(entry, origin + row)
+        if block.lines is not None:
+            location = f"{entry}, line {block.lines[row]}"
         message = f"{describe_error(found, location, slots)}. {found.hint}"
         raise LocatedError(message.rstrip()) from None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from paddlish.data.chunks import Column
 from paddlish.graph.slots import Slot
-from paddlish.messages import show
+from paddlish.messages import LocatedError, show
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,15 @@ class MarkedLabels(Column):
 
     unknown: Sequence[str] = ()
     """Each marked label, in order."""
-    first_sample: int = 0
-    """The sample that has the first."""
+    position: int = 0
+    """The first one's place among the items of its column."""
+    location: str = ""
+    """Its file, line and column."""
     problem: str = ""
     """What to say of the first in any data but a test's."""
+
+    def error(self) -> LocatedError:
+        return LocatedError(f"{self.location}: {self.problem}")
 
 
 @dataclass

@@ -87,7 +87,7 @@ def auc_evaluator(
 
     def bins_of(scores: NDArray[Any]) -> NDArray[Any]:
         # fmax also bins the NaN of a run that has diverged, which the trainer will report.
-        return (np.fmax(scores, 0, dtype=np.float64) * LAST_BIN).astype(np.int32)
+        return np.asarray(np.fmax(scores, 0, dtype=np.float64) * LAST_BIN, np.int32)
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
         scores = selected_columns.last_column(x)
@@ -149,7 +149,7 @@ def _ordinals(scores: NDArray[Any]) -> NDArray[np.int64]:
     """Integers from 0 to 2**32 in the order of the scores."""
     # Without its sign, a float's bits sort as the float does.
     magnitude = np.abs(scores, dtype=np.float32).view(np.int32).astype(np.int64)
-    return 2**31 + np.where(scores < 0, -magnitude, magnitude)
+    return np.asarray(2**31 + np.where(scores < 0, -magnitude, magnitude))
 
 
 class _QueryGroups:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from paddlish.data.collate.blocks import Block
+from paddlish.data.collate.unknown_labels import MarkedLabels
 from paddlish.errors import ConfigError
 from paddlish.messages import LocatedError, choices, show
 from paddlish.providers.columns import AmbiguousValue, FieldError, Key, Ragged, Rows
@@ -111,6 +113,13 @@ class FeatureSet:
 
     def encode(self, table: Table, rows: Rows, slots: Sequence[str]) -> Block:
         columns = {x: self.apply(table, rows, x, self.encoders[x].encode) for x in slots}
+        for slot, column in columns.items():
+            if isinstance(column, MarkedLabels):
+                key = self.encoders[slot].keys[0]
+                items = self.encoders[slot].split(rows.cells[key])
+                columns[slot] = replace(
+                    column, location=_locate(table, rows, key, items, column.position)
+                )
         return Block(columns, rows.lines if table.unit == "line" else None)
 
     def apply(self, table: Table, rows: Rows, slot: str, use: Callable[[list[Ragged]], T]) -> T:
@@ -125,10 +134,15 @@ class FeatureSet:
         try:
             return use(columns)
         except FieldError as error:
-            row = int(np.searchsorted(columns[error.column].offsets, error.position, "right")) - 1
-            line = rows.item_lines[error.position] if rows.item_lines else rows.lines[row]
-            location = f"{table.name}, {table.unit} {line}, column {encoder.keys[error.column]!r}"
+            key, items = encoder.keys[error.column], columns[error.column]
+            location = _locate(table, rows, key, items, error.position)
             raise LocatedError(f"{location}: {error.problem}") from None
+
+
+def _locate(table: Table, rows: Rows, key: Key, column: Ragged, position: int) -> str:
+    row = int(np.searchsorted(column.offsets, position, "right")) - 1
+    line = rows.item_lines[position] if rows.item_lines else rows.lines[row]
+    return f"{table.name}, {table.unit} {line}, column {key!r}"
 
 
 def _make_encoder(name: str, spec: Any) -> FeatureEncoder:

@@ -116,7 +116,7 @@ class Label(FeatureEncoder):
         size, samples = self.type.dim, segment_ids_of(offsets)
         positions = np.flatnonzero(ids < 0)
         unknown = [self._normalize(names[at]) for at in positions]
-        first_sample, known = int(samples[positions[0]]), show(self.names)
+        known = show(self.names)
         problem = f"the label {show(unknown[0])} is not among those of the training data, {known}"
         ids = np.where(ids < 0, size, ids).astype(np.int32)
         if self.multiple:  # Each label of a set counts once.
@@ -130,7 +130,7 @@ class Label(FeatureEncoder):
             for at in positions[positions > offsets[samples[positions]]]:
                 ids[at] += _continues_entity(names[at - 1], names[at])
         bounds = (offsets,) * self.sequence
-        return MarkedLabels(ids, bounds, None, unknown, first_sample, problem)
+        return MarkedLabels(ids, bounds, None, unknown, int(positions[0]), problem=problem)
 
 
 def _continues_entity(previous: str, name: str) -> bool:

@@ -70,7 +70,7 @@ def check_config(options: JobOptions, samples: int) -> Report:
                     problems.append(unknown.describe())
                 warnings += [f"{split} data, slot {name!r}: {problem}" for problem in problems]
             if split == "train" and (fed := [x for x in targets if x in types]):
-                inputs = [x for x in types if x not in targets]
+                inputs = [x for x in types if x not in targets and (x in encoders or not reader)]
                 warnings += _leak_warnings(leaking_columns(chunk, types, encoders, inputs, fed[0]))
         first = next(iter(datasets.values()))
         job = Job(options, config, Progress(), first, datasets.get("test"))

@@ -2,15 +2,16 @@
 
 import json
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from paddlish.data.collate.blocks import Block
 from paddlish.data.provider import CacheType, Provider, list_entries, provider
-from paddlish.errors import ConfigError, ModelFileError
+from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.graph.slots import DataType
@@ -72,9 +73,11 @@ class Readers:
             if (reader := self.reader(spec, model.train_data)) is None:
                 return replace(self._with_files_found(spec), files=files, obj=find(spec.obj))
             _require_slots(reader, model.inputs)
+            training = self._training_files(model) if reader.feature_set.derived.encoders else set()
 
         def process(settings: Any, path: str) -> Iterator[Block]:
-            yield from reader.blocks(self._source(path), model.inputs)
+            is_training = os.path.realpath(path) in training
+            yield from reader.blocks(self._source(path), model.inputs, is_training)
 
         process.__name__ = spec.obj
         decorate = provider(reader.types, cache=CacheType.CACHE_PASS_IN_MEM, bulk=True)
@@ -179,6 +182,12 @@ class Readers:
 
     def _source(self, entry: str) -> str | NamedData:
         return NamedData(entry, self.in_memory[entry]) if entry in self.in_memory else entry
+
+    def _training_files(self, model: Model) -> set[str]:
+        with suppress(DataError, ConfigError):  # A test can do without the list of them.
+            files = self._files(model.train_data) if model.train_data else []
+            return set(map(os.path.realpath, files))
+        return set()
 
     def _files(self, spec: DataSource) -> list[str]:
         """A name is a data file or a pattern, unless it ends in `.list`."""

@@ -95,15 +95,23 @@ class Reader:
             names += [table.name] * bool(number)
         if not count:
             raise LocatedError(f"{', '.join(names)}: there are no samples to learn from")
-        return {"samples": count, "facts": facts, "slots": self.feature_set.fitted_state(names[0])}
+        state = self.feature_set.fitted_state(names[0])
+        if (derived := self.feature_set.derived).encoders:
+            self.feature_set.load_state(state)
+            state |= derived.fit(
+                lambda slots: ((x.columns for x in self.blocks(each, slots)) for each in sources),
+                count,
+            )
+        return {"samples": count, "facts": facts, "slots": state}
 
     def load_state(self, state: Mapping[str, Any]) -> None:
         self._set_facts(state["facts"] or {})
         self.feature_set.load_state(state["slots"])
         self.types: dict[str, InputType] = {name: x.type for name, x in self.encoders.items()}
+        self.types |= self.feature_set.derived.load_state(state["slots"])
 
     def is_target(self, slot: str) -> bool:
-        return self.encoders[slot].is_target
+        return slot in self.encoders and self.encoders[slot].is_target
 
     def label_names(self, slot: str) -> list[str] | None:
         """The label, category or token that each id of a slot stands for, if there are any."""
@@ -120,10 +128,20 @@ class Reader:
             return open_table(source, layout, self.expected(slots))
         return self._open_own_format(source, layout)
 
-    def blocks(self, source: Any, slots: Sequence[str]) -> Iterator[Block]:
-        with self.open(source, slots) as table:
-            for rows in self.feature_set.rows(table, slots):
-                yield self.feature_set.encode(table, rows, slots)
+    def blocks(
+        self, source: Any, slots: Sequence[str], is_training: bool = False
+    ) -> Iterator[Block]:
+        """The rows of a training source have folds, whether they are read to train or to test."""
+        features, position = self.feature_set, 0
+        read = features.derived.sources(slots, is_training)
+        with self.open(source, read) as table:
+            for rows in features.rows(table, read):
+                block, count = features.encode(table, rows, read), len(rows.lines)
+                columns = features.derived.add(
+                    block.columns, slots, count, position if is_training else None
+                )
+                yield replace(block, columns=columns)
+                position += count
 
     def expected(self, slots: Sequence[str]) -> Expected:
         """What these slots want of a table."""

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import paddlish
+from paddlish.kernels import trees
 from paddlish.kernels.cpu import (
     asserts,
     elementwise,
@@ -35,6 +36,7 @@ from tests.gpu import zoo
 PACKAGE = Path(paddlish.__file__).parent
 # These control the tape, read the data or index a batch, so they depend on no parameter.
 HOST_MODULES = [
+    trees,
     beam_search,
     collate,
     control_flow,

@@ -14,6 +14,7 @@ from paddlish.messages import LocatedError, choices, show
 from paddlish.providers.columns import AmbiguousValue, FieldError, Key, Ragged, Rows
 from paddlish.providers.features.category import Category
 from paddlish.providers.features.dates import Date
+from paddlish.providers.features.derived_slots import DERIVED, DerivedSlots
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.ids import Id, Sparse
 from paddlish.providers.features.label import Label
@@ -40,7 +41,10 @@ REST = "*"
 
 class FeatureSet:
     def __init__(self, slots: Mapping[str, Any]) -> None:
-        self.encoders = {name: _make_encoder(name, spec) for name, spec in slots.items()}
+        types = {x: y.get("type") if isinstance(y, dict) else y for x, y in slots.items()}
+        derived = {x: y for x, y in slots.items() if str(types[x]) in DERIVED}
+        self.encoders = {x: _make_encoder(x, y) for x, y in slots.items() if x not in derived}
+        self.derived = DerivedSlots(derived, self.encoders)
 
     def resolve(
         self,
@@ -149,9 +153,8 @@ def _make_encoder(name: str, spec: Any) -> FeatureEncoder:
     options = {"column": name, **(spec if isinstance(spec, dict) else {"type": spec})}
     slot_type = options.pop("type", None)
     if not isinstance(slot_type, str) or slot_type not in ENCODERS:
-        raise ConfigError(
-            f"slot {name!r} cannot have the type {slot_type!r}; {choices(slot_type, ENCODERS)}"
-        )
+        known = choices(slot_type, [*ENCODERS, *DERIVED])
+        raise ConfigError(f"slot {name!r} cannot have the type {slot_type!r}; {known}")
     return from_options(ENCODERS[slot_type], options, f"the {slot_type} slot {name!r}")
 
 

@@ -56,8 +56,9 @@ class FormatLearner(Generic[Format]):
             return None
 
     def finish(self, examples: Collection[str] = ()) -> tuple[Format, NDArray[Any]]:
-        """The format, and the values still waiting. `examples` are values that never came here."""
-        self._evidence.update(examples)
+        """The format, and the values still waiting. `examples` are values that needed no format."""
+        if self._format is None:
+            self._evidence.update(examples)
         try:
             values = self._settle()
         except FieldError as error:

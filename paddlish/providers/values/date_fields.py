@@ -86,7 +86,7 @@ def to_time(
     fields: Fields, order: str, first_year: int = 1969, zones: tuple[int, ...] = ()
 ) -> tuple[Any, Any]:
     """The time since 1970, and whether the fields make one. The options are a `DateFormat`'s."""
-    year, month, day, quarter, hour, minute, second, fraction, _, _ = fields.values
+    year, month, day, quarter, hour, minute, second, fraction, _, _, week = fields.values
     year_digits, _, day_digits = fields.lengths[:3]
     is_valid, is_numeric = fields.is_known, fields.separator > 0
     if order == "mdy":
@@ -98,13 +98,16 @@ def to_time(
     year = year + (year_digits == 2) * (first_year + (year - first_year) % 100 - year)
     year = year + 1970 * (year_digits == 0)
     has_quarter = fields.lengths[Field.QUARTER] > 0
-    month = month + fields.month + has_quarter * (3 * quarter - 2) + (year_digits == 0)
+    has_week = fields.lengths[Field.WEEK] > 0
+    month = month + fields.month + has_quarter * (3 * quarter - 2) + (has_week | (year_digits == 0))
     day = day + (day_digits == 0)
     is_valid = is_valid & (month >= 1) & (month <= 12) & (day >= 1) & (minute < 60) & (second <= 60)
     is_valid = is_valid & (day <= days_in_month(year, month)) & (60 * hour + minute <= 1440)
-    is_valid = is_valid & ((fields.meridiem == 0) | (hour <= 12))
+    is_valid = is_valid & ((fields.meridiem == 0) | (hour <= 12)) & (week <= 53)
     hour = hour + 12 * (fields.meridiem == 2) - 12 * ((fields.meridiem > 0) & (hour == 12))
-    time = _days_since_1970(year, month, day) * DAY + (60 * hour + minute) * MINUTE
+    days = _days_since_1970(year, month, day)
+    days = days + has_week * (7 * week - 4 - (days + 6) % 7)  # Week 1 has the 4th of January.
+    time = days * DAY + (60 * hour + minute) * MINUTE
     time = time + second * 1_000_000 + fraction * 10 ** (6 - fields.lengths[Field.FRACTION])
     if zones:
         is_foreign = (fields.zone_sign != 0) & ((zone := fields.zone) != zones[-1])

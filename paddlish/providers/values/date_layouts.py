@@ -41,6 +41,7 @@ class Field(IntEnum):
     FRACTION = 7
     ZONE_HOUR = 8
     ZONE_MINUTE = 9
+    WEEK = 10
 
 
 class Layout(NamedTuple):
@@ -91,9 +92,10 @@ _OTHERS = [
     r"(?P<year>0000)(?:[-/]|m)(?P<month>00?)",
     r"(?P<month>00?)[-/](?P<year>0000)",
     "(?P<year>0000)年(?P<month>00?)月",
-    rf"{_NAME}(?:[-/ ]?|, ){_YEAR}",
+    rf"{_NAME}(?:[-/]|,? ?(?='|0000)){_YEAR}",
     rf"(?P<year>0000)[-/ ]{_NAME}",
     r"(?P<year>0000)[- ]?q(?P<quarter>0)",
+    r"(?P<year>0000)[- ]?w(?P<week>00?)",
     r"q(?P<quarter>0)[-/ ](?P<year>0000)",
     rf"(?!00\.){_CLOCK}{_ZONE}",
 ]

@@ -234,6 +234,8 @@ def _look_like_dates(fields: Fields, is_valid: Any, dates: list[str], strays: li
     """Codes and versions may have the shape of dates, and a few of them be valid."""
     if len(strays) > 0.1 * len(dates):
         return False
+    if not fields.lengths[Field.YEAR].any():  # Times beyond the clock's are durations.
+        return not (fields.is_known & ~is_valid).any()
     has_day = fields.lengths[Field.DAY][is_valid] > 0
     if all(text.strip().isdigit() for text in dates) or not has_day.any():
         years = fields.values[Field.YEAR][is_valid & (fields.lengths[Field.YEAR] == 4)]

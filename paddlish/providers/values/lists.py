@@ -99,6 +99,10 @@ def bracketed_items(text: str, separator: str | None = None) -> list[Any] | None
     if len(text) < 2 or _CLOSERS.get(text[0]) != text[-1]:
         return None
     inside = text[1:-1].strip()
+    if inside.endswith(",") and text[0] != "(":  # As R's row name [1,] does
+        return None
+    if not separator and text[1] == text[-2] == " " and not re.search(r"\S[.,]", inside):
+        return None  # The brackets are tokens themselves.
     if "np." in inside:
         inside = _NUMPY_SCALAR.sub(r"\1", inside)
     with suppress(ValueError, RecursionError):

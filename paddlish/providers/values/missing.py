@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 MISSING = frozenset(
     {"", ".", "..", "...", "…", "-", "--", "---", "\u2013", "—", "?", "??", "???", "\\n", "(blank)"}
     | {"na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil"}
-    | {"missing", "unknown", "undefined", "not available", "not applicable"}
+    | {"missing", "unknown", "undefined", "not available", "not applicable", "not known"}
+    | {"no data", "n/d", "n.d.", "(missing)", "(none)", "*", "error", "#spill!", "#calc!"}
     | {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity", "∞", "-∞"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#error!"}
     | {"1.#inf", "-1.#inf", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"}

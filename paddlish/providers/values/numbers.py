@@ -69,7 +69,7 @@ def parse_numbers(items: Items, format: NumberFormat = PLAIN) -> Floats:
         except ValueError as error:
             raise FieldError(position, str(error)) from None
     for marker in filter(None, map(read_numeral, format.missing)):
-        if not marker.unit:
+        if not marker.unit and not marker.currency:
             values = np.where(values == marker.value(format.decimal), np.nan, values)
     if format.is_guess and (has_fraction := values % 1 > 0).any():
         position = int(has_fraction.argmax())
@@ -284,7 +284,10 @@ def _infer_units(numerals: dict[str, Numeral], counts: dict[str, int]) -> Number
         is_unit_left_out = not _are_fractions(np.array([*bare.values()]))
     if any(bare.values()) and not is_unit_left_out:
         first, second = examples[named[0]], next(filter(bare.get, bare))
-        raise AmbiguousValue(first, f"{show(first)} has a unit, and {show(second)} has none", {})
+        with_unit = [text for text, x in numerals.items() if x.unit]
+        options = {"missing": with_unit} if len(with_unit) <= 5 else {}
+        problem = f"{show(first)} has a unit, and {show(second)} has none"
+        raise AmbiguousValue(first, problem, options)
     if currencies and named[0] in MULTIPLES:
         return replace(format, has_multiples=True)
     return replace(format, unit=named[0])

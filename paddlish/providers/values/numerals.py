@@ -14,6 +14,7 @@ _NUMERAL = re.compile(
     \)?(?P<after>-?)""",
     re.VERBOSE,
 )
+_DURATION = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):(?=\d\d:))?(\d+):([0-5]\d(?:\.\d+)?)")
 _DIGITS = {
     mark: re.compile(
         rf"(?:\d*|[1-9]\d{{0,2}}([{other}' ])\d{{3}}(?:\1\d{{3}})*|[1-9]\d?(?:,\d\d)+,\d{{3}})"
@@ -47,6 +48,8 @@ class Numeral(NamedTuple):
 
 def read_numeral(text: str) -> Numeral | None:
     text = text.translate(_PLAIN_SIGNS).strip().lower()
+    if ":" in text:
+        return _read_duration(text)
     if not (match := _NUMERAL.fullmatch(text)):
         return None
     before, currency, digits, exponent, unit, after = match.groups("")
@@ -64,3 +67,12 @@ def read_numeral(text: str) -> Numeral | None:
     if not currency and as_currency(unit):
         currency, unit = unit, ""
     return Numeral(values[0], values[1], as_currency(currency) or "", as_unit(unit))
+
+
+def _read_duration(text: str) -> Numeral | None:
+    """In seconds, from `38:31`, `1:02:03.5` or `2 days 01:02:03`."""
+    if not (match := _DURATION.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    seconds += 60 * (minutes + 60 * (hours + 24 * days))
+    return Numeral(seconds, seconds, unit="s")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from paddlish.providers.columns import Cells, FieldError, Items, Ragged
+from paddlish.providers.strings import Strings
 from paddlish.providers.values.lists import bracketed_items, parse_lists
 from paddlish.providers.values.missing import is_missing
 from paddlish.providers.values.numbers import Floats, NumberFormat, parse_numbers
@@ -14,8 +15,11 @@ def has_lists(items: Items, separator: str | None) -> bool:
     """By the first item that is not missing."""
     if isinstance(items, np.ndarray) and (items.ndim > 1 or items.dtype.kind not in "OUT"):
         return items.ndim > 1
-    for position in range(len(items)):
-        item = items[position]
+    if isinstance(items, Strings) and not separator:
+        last = items.text.take(items.stops.take(items.indices) - 1)
+        if not ((last == ord("]")) | (last == ord("}")) | (last == ord(")"))).any():
+            return False
+    for item in items:
         if isinstance(item, str):
             if not is_missing(item):
                 return bool(separator) or bracketed_items(item) is not None

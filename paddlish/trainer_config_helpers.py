@@ -33,6 +33,7 @@ from paddlish.layers.image.convolution import *
 from paddlish.layers.image.geometry import *
 from paddlish.layers.image.normalization import *
 from paddlish.layers.image.pooling import *
+from paddlish.layers.networks.ensemble import *
 from paddlish.layers.networks.image import *
 from paddlish.layers.networks.recurrent import *
 from paddlish.layers.networks.text import *

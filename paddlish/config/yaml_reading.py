@@ -228,7 +228,11 @@ def _step_function(node: Node, keys: Keys) -> Factory:
     if len(set(names)) < len(names):
         raise parts["takes"].error("takes has the same key twice")
 
+    starts: list[dict[str, Any]] = []
+
     def step(*layers: LayerOutput) -> Any:
+        starts.append(dict(keys.maps[0]))
+        keys.maps[0] = dict(starts[0])  # No member of an ensemble sees the layers of another.
         if len(layers) != len(names):
             raise node.error(f"the step takes {len(names)} layer(s), but is given {len(layers)}")
         keys.update(zip(names, layers, strict=True))

@@ -185,3 +185,13 @@ def test_a_schedule_in_parts_of_the_run_counts_the_samples_of_all_ranks(three, t
     schedule = "learning_rate_schedule='cosine', warmup_ratio=0.3"
     models.write(tmp_path, body, settings=f"learning_method=AdamWOptimizer(), {schedule}")
     models.compare(three, tmp_path, "--shard_tables=all", tuning=Tuning(always_lazy=True))
+
+
+def test_an_ensemble_on_folds(three, tmp_path):
+    body = """
+step = lambda: fc_layer([x, embedding_layer(item, 4)], 2, LinearActivation())
+fold = maxid_layer(fc_layer(x, 4, param_attr=ParamAttr(is_static=True), bias_attr=False))
+classify(blend_layer(ensemble(step, fold=fold, label=label)))
+"""
+    models.write(tmp_path, body)
+    models.compare(three, tmp_path, "--shard_tables=all")

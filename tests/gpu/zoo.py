@@ -64,6 +64,13 @@ def classifier(x, label):
     return [classification_cost(prediction, label), prediction]
 
 
+@model(x=dense_vector(5), fold=integer_value(3), label=integer_value(4))
+def stacked(x, fold, label):
+    small_step_settings()
+    mean = ensemble(lambda: fc_layer(x, 4, act=LINEAR), fold=fold, label=label)
+    return cross_entropy(blend_layer([mean, fc_layer(x, 4)], act=SOFTMAX), label)
+
+
 @model(a=dense_vector(WIDE), b=dense_vector(WIDE))
 def arithmetic(a, b):
     small_step_settings(RMSPropOptimizer(), gradient_clipping_threshold=1)

@@ -115,6 +115,14 @@ def select_samples(x: Value, index: Value) -> Value:
     return gather(x, rows_of(x.rows))
 
 
+def broadcast_samples(x: Value, rows: Rows) -> Value:
+    """`x` on `rows`. If it has a row for each sample, that is repeated for the sample's tokens."""
+    if x.rows.level or not rows.level:
+        return align(x, rows)
+    spans = sample_spans(rows)
+    return gather(align(x, spans.rows), segment_ids(rows, spans))
+
+
 def split_rows(x: Value, width: int) -> Value:
     """Each row as a sequence of narrower ones."""
     unit_spans = index_op(kernels.unit_spans, [], x.rows, 2)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Call, Layer, Parameter
 from paddlish.kernels import formulas
@@ -305,7 +306,8 @@ class LayerBuilder:
     def _trace(self, compute: object, inputs: list[LayerOutput], **options: object) -> None:
         """Record a user's layer among the config's calls, in the arguments of `traced_layer`."""
         layer, builder = self.output, self._model
-        given = {"input": inputs, "function": layer.function, "name": layer.name, **options}
+        name = layer.name.removeprefix(builder.name_prefix)
+        given = {"input": inputs, "function": layer.function, "name": name, **options}
         given = {key: snapshot(x) for key, x in (given | {"seed": layer.seed}).items()}
         given |= {"weights": self._weights, "compute": compute}
         layer.builder_call = Call(LayerBuilder, given, layer.place, layer, builder.callers)
@@ -338,11 +340,15 @@ class LayerBuilder:
         if weight is not None:
             self.add_inputs(weight)
             self.require(weight.size == 1, f"needs a weight of size 1, got {weight.size}")
+        if fold_weight := self._model.member and self._model.member.weight:
+            self.add_inputs(fold_weight)
 
         def expand(*values: Value) -> Value:
             cost = compute(*values[:arity])
             if weight is not None:
                 cost = fn.mul(cost, fn.detach(fn.check_dense(values[arity], 1, "its weight")))
+            if fold_weight:
+                cost = fn.mul(cost, ragged.broadcast_samples(values[-1], cost.rows))
             return fn.loss(cost, scale)
 
         self.output.is_cost = True

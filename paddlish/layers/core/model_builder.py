@@ -51,6 +51,17 @@ class Scope:
     """The `StepScope` of a recurrent group's step."""
 
 
+@dataclass
+class Member:
+    """The member of an ensemble whose layers are being made."""
+
+    prefix: str
+    """It starts the name of each of them."""
+    weight: LayerOutput | None
+    """It scales each cost: 0 for the samples of the member's own fold, and else 1."""
+    counts: Counter[str] = field(default_factory=Counter)
+
+
 class ModelBuilder:
     """Collects what one config declares. `finish` returns the `Model`."""
 
@@ -64,6 +75,7 @@ class ModelBuilder:
         """If set, the mode of every embedding table."""
         self.table_modes: dict[str, str] = {}
         self.scopes = [Scope()]
+        self.member: Member | None = None
         self.layers: list[LayerOutput] = []
         self.unfinished: list[LayerOutput] = []
         self.evaluators: list[Evaluator] = []
@@ -94,11 +106,17 @@ class ModelBuilder:
     def resolve_name(self, name: str | None, prefix: str) -> str:
         """`name`, or else the next automatic one."""
         if name is None:
-            self._counts[prefix] += 1
-            return f"__{prefix}_{self._counts[prefix] - 1}__"
-        if not isinstance(name, str) or not name or "@" in name:
+            counts = self.member.counts if self.member else self._counts
+            counts[prefix] += 1
+            name = f"__{prefix}_{counts[prefix] - 1}__"
+        elif not isinstance(name, str) or not name or "@" in name:
             raise ConfigError(f"a name must be a string without '@', got {name!r}")
-        return name
+        return name if name.startswith(self.name_prefix) else self.name_prefix + name
+
+    @property
+    def name_prefix(self) -> str:
+        """Tells apart the members of an ensemble. In a recurrent group, its own name does that."""
+        return self.member.prefix if self.member and not self.scope.suffix else ""
 
     def with_origin(self, path: Any) -> Any:
         """`path`, marked if it is a config argument or lies in one. YAML marks its own."""

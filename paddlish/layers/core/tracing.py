@@ -41,9 +41,11 @@ class TracedStep:
     returns: Any = None
 
     def __call__(self, *layers: Layer) -> Any:
-        with _tracing_into(current_builder(), self.calls):
+        is_first = self.returns is None  # An ensemble calls it for each member.
+        with _tracing_into(current_builder(), self.calls if is_first else []):
             result = self.function(*layers)
-        self.takes, self.returns = layers, snapshot(result)
+        if is_first:
+            self.takes, self.returns = layers, snapshot(result)
         return result
 
 

@@ -22,6 +22,8 @@ _MIN_CHANCES = 20
 """How many rows a useless column must be expected to get wrong, for luck to be ruled out."""
 _SCREENING_ROWS, _MAX_SCREENING_LOSS = 256, 0.6
 _COLUMNS_AT_ONCE = 256
+_MAX_TARGETS = 16
+"""A wider target is an image or an embedding, of which a few numbers tell enough."""
 
 
 class _Features(NamedTuple):
@@ -45,7 +47,7 @@ def leaking_columns(
     is_numeric = types[target].type == DataType.Dense
     targets: list[NDArray[Any]]
     if is_numeric:
-        targets = [_ranks(x) for x in column.values.T[:_COLUMNS_AT_ONCE]]
+        targets = [_ranks(x) for x in column.values.T[:_MAX_TARGETS]]
     else:
         labels = _hashes(column, len(chunk)) if types[target].is_sparse else column.values
         targets = [np.unique(labels, return_inverse=True)[1]]

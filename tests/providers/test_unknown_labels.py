@@ -24,6 +24,25 @@ def test_it_counts_as_an_error_and_is_reported_once(tmp_path, case):
     assert logged_metrics(log)[-1]["cost"] == pytest.approx(known["AvgCost"], 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("case", "cost"),
+    [
+        ("classes", "classification_cost(p, label, label_smoothing=0.1, class_weight=[1, 3])"),
+        ("classes", "hsigmoid(bag, label, 2)"),
+        ("classes", "hinge_cost(fc_layer(bag, 2, act=LinearActivation()), label)"),
+        ("several labels", "binary_cross_entropy_with_logits(addto_layer(p), label)"),
+        ("tags", "classification_cost(addto_layer(x, SoftmaxActivation()), label)"),
+    ],
+)
+def test_any_cost_is_that_of_the_known_labels(tmp_path, case, cost):
+    write(tmp_path, case)
+    config = tmp_path / "config.py"
+    config.write_text(config.read_text().replace("outputs(", "(") + f"outputs({cost})\n")
+    (_, tested) = logged_metrics(run_command(tmp_path, *TRAIN, "--num_passes=1"))
+    (known,) = logged_metrics(run_command(tmp_path, *TEST, "--config_args=test=known.txt"))
+    assert tested["cost"] == pytest.approx(known["AvgCost"], 1e-4)
+
+
 def test_workers_resuming_and_check_count_it_too(tmp_path):
     write(tmp_path, "classes")
     run_command(tmp_path, *TRAIN, "--num_passes=9")

@@ -18,6 +18,8 @@ def outline(log):
 def test_log_has_paddles_lines(project):
     project.run("--save_dir=warm")  # Anything that has to be compiled is, so no notice shows.
     assert outline(project.run("--log_period=4", "--save_dir=./out")) == [
+        "Training data: '22'",
+        "Test data: '5'",
         "...",
         f" Batch=4 samples=16 AvgCost=# CurrentCost=# Eval: {ERROR} CurrentEval: {ERROR}",
         "..",

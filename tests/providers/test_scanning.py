@@ -183,7 +183,7 @@ def test_any_conll_gives_the_same_samples_or_message_either_way(tagger, lines, r
         ('é,  "a b"', [[1, 2]]),
         ('é," a b"', [[0, 1, 2]]),
         ("é ,b ", [[2, 0]]),
-        ("\xa0,\u3000", []),
+        ("\xa0,\u3000", [[]]),
     ],
 )
 def test_white_space_counts_alike_in_short_and_long_files(

@@ -17,6 +17,7 @@ _DELIMITERS = "\t;|,"
 _LINES_SEARCHED = 100
 _TITLE_LINES = 10
 _MAX_NAME_LENGTH = 60
+_MAX_NAME_WORDS = 5
 _MAX_FIELD_SIZE = 1 << 24
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t,;]*')
 _NUMERAL = re.compile(r"[-+($€£]*[.,]?\d[\d.,:/ T-]*(e[-+]?\d+)?[%)Z]?", re.IGNORECASE)
@@ -120,15 +121,11 @@ def by_widths(text: TextFile, layout: Layout, has_header: bool | None) -> Dialec
     first = 0 if has_header is False else _after_title(records)
     width = Counter(len(x.cells) for x in records).most_common(1)[0][0]
     dialect = _with_row_names(Dialect(delimiter, records[first], True, records[first + 1 :]))
-    if has_header or (has_header is None and _is_header(dialect)):
+    above = [x for x in records[:first] if len(x.cells) == width and _is_row(x, records[first:])]
+    if has_header or (has_header is None and _is_header(dialect, bool(above))):
         return dialect
-    rows = (
-        at
-        for at, record in enumerate(records)
-        if len(record.cells) == width and (at >= first or _is_row(record, records[first:]))
-    )
-    first = next(rows, first)
-    return Dialect(delimiter, records[first], False, records[first + 1 :])
+    row = next((x for x in [*above, *records[first:]] if len(x.cells) == width), records[first])
+    return Dialect(delimiter, row, False, [x for x in records if x.start > row.start])
 
 
 def _delimiters(text: TextFile, layout: Layout) -> Sequence[str]:
@@ -199,11 +196,12 @@ def _after_title(records: list[Record]) -> int:
 
 def _is_row(record: Record, rows: list[Record]) -> bool:
     """Whether what might be a title is a row that lacks most of its values."""
-    first = record.cells[0]
-    return not first or bool(_NUMERAL.fullmatch(first)) or any(x.cells[0] == first for x in rows)
+    index, cell = next((at, cell) for at, cell in enumerate(record.cells) if cell)
+    below = [x.cells[index] for x in rows if len(x.cells) > index]
+    return cell in below or (not _is_word(cell) and _are_numerals(below)) or index > 0
 
 
-def _is_header(dialect: Dialect) -> bool:
+def _is_header(dialect: Dialect, follows_rows: bool) -> bool:
     """A header has words above numbers, or short names that are not among their columns' values."""
     names = dialect.first.cells
     rows = [x.cells for x in dialect.body if len(x.cells) >= len(names) and x.cells != names]
@@ -216,10 +214,17 @@ def _is_header(dialect: Dialect) -> bool:
         are_new = (name not in rest for name, *rest in columns if name.isdecimal())
         if numbered[0] in (0, *range(1900, 2100)) and (len(numbered) > 5 or all(are_new)):
             return True
-    return not any(
-        name and (name in rest or _NUMERAL.fullmatch(name) or len(name) > _MAX_NAME_LENGTH)
+    return not follows_rows and not any(
+        name and (name in rest or _NUMERAL.fullmatch(name) or _is_sentence(name, rest))
         for name, *rest in columns
     )
+
+
+def _is_sentence(cell: str, below: Sequence[str]) -> bool:
+    """Whether it reads like the texts below it. A survey has questions for names."""
+    is_wordy = cell.count(" ") >= _MAX_NAME_WORDS or (" " in cell and cell[-1] in ".!")
+    is_like_the_rest = 2 * sum(" " in each for each in below) > len(below) and cell[-1] != "?"
+    return len(cell) > _MAX_NAME_LENGTH or (is_wordy and is_like_the_rest)
 
 
 def _is_word(cell: str) -> bool:

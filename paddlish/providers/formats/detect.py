@@ -8,15 +8,17 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from paddlish.extras import require_extra
-from paddlish.providers.formats import conll
+from paddlish.providers.formats.conll import ConllTable
+from paddlish.providers.formats.conll_dialect import has_tokens, is_conll
 from paddlish.providers.formats.csv import CsvTable
-from paddlish.providers.formats.csv_dialect import Dialect, by_widths, find_header, sniff
+from paddlish.providers.formats.csv_dialect import find_header, sniff
 from paddlish.providers.formats.files import DataFile, TextFile, open_data_file
 from paddlish.providers.formats.jsonl import JsonTable, is_array
 from paddlish.providers.formats.libsvm import LibsvmTable, is_libsvm
 from paddlish.providers.formats.memory import NamedData, library_of, memory_table
 from paddlish.providers.formats.table import Expected, Layout, Table, name_key
 from paddlish.providers.formats.text import LABEL_PREFIX, TextTable
+from paddlish.providers.formats.text_tables import header_of_texts, table_of_texts
 
 _SIGNATURES = {
     b"PAR1\x15": "parquet",
@@ -27,14 +29,13 @@ _SIGNATURES = {
 }
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "it is a spreadsheet's own file; save it as CSV",
+    b"FEA1\0": "it is Feather of version 1; save it with a current library",
     b"SQLite format 3\0": "it is a database; save a table of it as CSV",
     b"\xfd7zXZ": "it is compressed with xz; unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it, or use gzip",
     b"BZh91AY": "it is compressed with bzip2; unpack it, or use gzip",
 }
 _OPENS_OBJECT = re.compile(r'\s*\{\s*("|\}|$)')
-_TITLE_LINES = 5
-_MANY_ROWS = 10
 
 
 @contextmanager
@@ -60,14 +61,10 @@ def open_table(
         yield memory_table(source, expected)
 
 
-def binary_format(file: DataFile) -> str | None:
-    start = file.peek()
-    return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), None)
-
-
 def _file_table(file: DataFile, layout: Layout, expected: Expected) -> Table:
-    is_empty_parquet = file.has_suffix(".parquet") and file.peek().startswith(b"PAR1")
-    kind = "parquet" if is_empty_parquet else binary_format(file) or layout.format
+    start = file.peek()
+    kind = next((y for x, y in _SIGNATURES.items() if start.startswith(x)), layout.format)
+    kind = kind or ("parquet" if file.has_suffix(".parquet") else None)
     if kind in ("parquet", "arrow"):
         require_extra("arrow", "pyarrow", f"reading {file.name}")
         from paddlish.providers.formats.arrow import arrow_file
@@ -78,7 +75,7 @@ def _file_table(file: DataFile, layout: Layout, expected: Expected) -> Table:
 
         return numpy_table(file, expected)
     for mark, problem in _UNREADABLE.items():
-        if file.peek().startswith(mark):
+        if start.startswith(mark):
             raise file.error(None, problem)
     text = TextFile(file)
     # To a model of text, even a blank line from a pipe is a sample that awaits its answer.
@@ -91,11 +88,11 @@ def _file_table(file: DataFile, layout: Layout, expected: Expected) -> Table:
     if kind == "libsvm":
         return LibsvmTable(text, expected)
     if kind == "conll":
-        return conll.ConllTable(text, expected)
+        return ConllTable(text, expected)
     if kind == "csv":
         return CsvTable(text, sniff(text, layout, expected), layout.quotes, expected)
     header = layout.header if expected.format in (None, "text") else None
-    return _table_of_texts(text, layout, expected) or TextTable(text, header, expected)
+    return table_of_texts(text, layout, expected) or TextTable(text, header, expected)
 
 
 def _text_format(text: TextFile, layout: Layout, expected: Expected) -> str:
@@ -104,11 +101,13 @@ def _text_format(text: TextFile, layout: Layout, expected: Expected) -> str:
     if _is_json(text, expected):
         return "jsonl"
     if expected.sole_input == "tokens":
-        if _header_of_texts(text, layout, expected):
-            return "csv"
+        if is_conll(text):
+            return "conll"
+        if header_of_texts(text, layout, expected):
+            return "text"
         if expected.is_prediction:
-            return "conll" if conll.has_tokens(text, expected) else "text"
-        return "conll" if expected.format == "conll" or conll.is_conll(text) else "csv"
+            return "conll" if has_tokens(text, expected) else "text"
+        return "conll" if expected.format == "conll" else "csv"
     if expected.format == "text" or (expected.sole_input and expected.is_prediction):
         return "text"
     if expected.format in ("libsvm", "conll"):
@@ -125,7 +124,7 @@ def _text_format(text: TextFile, layout: Layout, expected: Expected) -> str:
         return "csv"
     if is_libsvm(text) or text.file.has_suffix(".svm", ".libsvm"):
         return "libsvm"
-    return "conll" if conll.is_conll(text) else "csv"
+    return "conll" if is_conll(text) else "csv"
 
 
 def _is_json(text: TextFile, expected: Expected) -> bool:
@@ -134,94 +133,13 @@ def _is_json(text: TextFile, expected: Expected) -> bool:
         return True
     if not _OPENS_OBJECT.match(first):
         return False
-    if expected.format == "jsonl" or not expected.needed:
+    if not expected.sole_input:
         return True
     # A text may be JSON itself, and a token may be a brace.
     with suppress(ValueError, RecursionError):
         keys = set(map(name_key, json.loads(first)))
         names = (name for key in expected.inputs for name in expected.names_of(key))
-        return (
-            not expected.sole_input or len(keys) == 1 or not keys.isdisjoint(map(name_key, names))
-        )
-    return False
-
-
-def _table_of_texts(text: TextFile, layout: Layout, expected: Expected) -> Table | None:
-    """The table in a file that might be plain lines, if there is good reason to see one."""
-    if not expected.sole_input or not text.filled or LABEL_PREFIX in text.filled[0]:
-        return None
-    if dialect := _header_of_texts(text, layout, expected):
-        table = CsvTable(text, dialect, layout.quotes, expected)
-        names = set(map(name_key, expected.names_of(expected.inputs[0])))
-        others = [
-            x for x in table.columns if name_key(str(x)) not in names and x not in table.unnamed
-        ]
-        if expected.format == "text" and len(others) == 1:  # It keeps no name for its label.
-            table.target_column = others[0]
-        return table
-    is_named = text.file.has_suffix(".csv")
-    dialect = by_widths(text, layout, False)
-    if expected.sole_input == "tokens" or dialect is None or not dialect.is_even:
-        return None
-    columns = list(zip(*(x.cells for x in (dialect.first, *dialect.body)), strict=False))
-    if len(columns) == 1:
-        is_quoted = is_named and any(line.startswith('"') for line in text.head)
-        return CsvTable(text, dialect, layout.quotes, expected) if is_quoted else None
-    is_tabbed, is_sure = dialect.delimiter == "\t", is_named or len(dialect.body) >= _MANY_ROWS
-    if dialect.delimiter == " " or (is_tabbed and expected.format == "text" and len(columns) == 2):
-        return None
-    known = set(expected.labels)
-    label = next((at for at, cells in enumerate(columns, 1) if known.issuperset(cells)), None)
-    is_prose = all(f"{dialect.delimiter} " in line for line in text.filled[:_MANY_ROWS])
-    if (
-        expected.is_numbered
-        and expected.columns_at_width(len(columns))
-        and (is_named or not is_prose)
-    ):
-        return CsvTable(text, dialect, layout.quotes, expected)
-    if label and (label > 1 or expected.format != "text" if is_tabbed else is_sure):
-        table = CsvTable(text, dialect, layout.quotes, expected)
-        lengths = {at: sum(map(len, cells)) for at, cells in enumerate(columns, 1) if at != label}
-        table.input_column, table.target_column = max(lengths, key=lengths.__getitem__), label
-        return table
-    if (
-        (is_named or text.file.has_suffix(".tsv"))
-        and dialect.body
-        and not is_prose
-        and (
-            (guess := by_widths(text, layout, None))
-            and guess.has_header
-            and not (is_tabbed and expected.format == "text" and not expected.is_prediction)
-        )
-    ):
-        return CsvTable(text, guess, layout.quotes, expected)  # It will name what it lacks.
-    return None
-
-
-def _header_of_texts(text: TextFile, layout: Layout, expected: Expected) -> Dialect | None:
-    """The header that names the sole input, where a sentence with that word in it is none."""
-    if layout.header is False and expected.format != "text":
-        return None
-    dialect = find_header(text, layout, expected)
-    if dialect is None or dialect.first.start >= _TITLE_LINES:
-        return None
-    cells, is_named = dialect.first.cells, text.file.has_suffix(".csv", ".tsv")
-    above = [x for x in text.head[: dialect.first.start] if x.strip() and not x.startswith("sep=")]
-    known = {*expected.columns, *expected.needed, ""}
-    names = {name_key(name) for key in known for name in expected.names_of(key)}
-    if len(cells) == 1:
-        is_alone = len(text.head) == 1 and expected.format in ("text", "conll")
-        is_token = expected.format == "conll" and not is_named
-        return None if above or is_alone or is_token else dialect
-    if names.issuperset(map(name_key, cells)):
-        return dialect
-    if not set(cells).isdisjoint(expected.labels) or not dialect.is_even:
-        return dialect if is_named and dialect.delimiter != "\t" else None
-    if dialect.delimiter == "\t" and expected.format in ("text", "conll") and not expected.labels:
-        return None  # A label or a token may be that word.
-    is_prose = f"{dialect.delimiter} " in text.head[dialect.first.start] or dialect.delimiter == " "
-    if is_named or not (is_prose or above):
-        return dialect
-    are_names = all(re.fullmatch(r"[\w.]*\w|", cell) for cell in cells)
-    is_padded = all(line.endswith(dialect.delimiter) for line in above)
-    return dialect if are_names and is_padded and len(dialect.body) > 1 else None
+        are_objects = all(map(_OPENS_OBJECT.match, text.filled))
+        is_table = are_objects and (expected.format != "text" or len(keys) == 1)
+        return is_table or not keys.isdisjoint(map(name_key, names))
+    return expected.format == "jsonl" and not expected.is_prediction

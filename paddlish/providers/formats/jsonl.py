@@ -11,7 +11,7 @@ from paddlish.caching import cached_property
 from paddlish.messages import show
 from paddlish.providers.columns import Key, Rows
 from paddlish.providers.formats.files import DataFile, TextFile, Texts, lines_of
-from paddlish.providers.formats.memory import flatten
+from paddlish.providers.formats.memory import flatten, keys_of
 from paddlish.providers.formats.table import Expected, Table, name_key
 
 Objects = Iterator[tuple[Sequence[int], list[dict[str, Any]]]]
@@ -72,10 +72,11 @@ class JsonTable(Table):
         super().__init__(text.file.name, expected)
         self._text, self._array = text, None
         if is_array(text):
-            self.unit, self._array = "row", self._load_array()
+            self.unit = "row"
+            self._array = self._load_array()
 
     @cached_property
-    def columns(self) -> list[Key]:  # type: ignore[override]
+    def columns(self) -> list[Key]:
         if self._array is None and self._text.file.is_pipe:
             return self.first_columns
         return _keys_of(self._objects(self._text.reread()))
@@ -143,10 +144,4 @@ class JsonTable(Table):
 
 
 def _keys_of(groups: Objects) -> list[Key]:
-    keys: dict[Any, Any] = {}
-    for _, records in groups:
-        for record in records:
-            keys |= record
-    # An object that is sometimes null is no column beside its own keys.
-    parents = {key.rpartition(".")[0] for key in keys if "." in key}
-    return [key for key in keys if key not in parents or keys[key] is not None]
+    return keys_of(record for _, records in groups for record in records)

@@ -4,7 +4,7 @@ A library is imported only if the object came from it, and frames need no pyarro
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -57,13 +57,23 @@ def is_table(data: object) -> bool:
 
 def flatten(record: Mapping[Any, Any]) -> dict[Any, Any]:
     """A nested object gives columns such as `user.age`."""
-    flat = {}
+    flat: dict[Any, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{name}": each for name, each in flatten(value).items()}
         else:
             flat[key] = value
     return flat
+
+
+def keys_of(records: Iterable[Mapping[Any, Any]]) -> list[Any]:
+    """Those of flattened objects. One that is sometimes null is no column beside its own keys."""
+    last: dict[Any, Any] = {}
+    for record in records:
+        last |= record
+    paths = [key.split(".") for key in last if isinstance(key, str) and "." in key]
+    parents = {".".join(path[:depth]) for path in paths for depth in range(1, len(path))}
+    return [key for key in last if key not in parents or last[key] is not None]
 
 
 class ArrayTable(Table):
@@ -156,7 +166,7 @@ def _named_columns(data: Any, library: str) -> tuple[list[Any], Sequence[Any]]:
         levels = [x for x in data.index.names if x is not None and x not in data.columns]
         names = [".".join(filter(None, map(str, x))) if isinstance(x, tuple) else x for x in data]
         values = [*map(data.index.get_level_values, levels), *(x for _, x in data.items())]
-        return [*levels, *names], values
+        return _unnested([*levels, *names], values)
     if library == "polars" and hasattr(data, "get_columns"):
         columns = [leaf for column in data.get_columns() for leaf in _polars_leaves(column)]
         return [column.name for column in columns], columns
@@ -168,12 +178,31 @@ def _named_columns(data: Any, library: str) -> tuple[list[Any], Sequence[Any]]:
         return list(data), list(data.values())
     if isinstance(data, list | tuple | np.ndarray):
         if len(data) and all(isinstance(row, Mapping) for row in data):
-            rows = list(map(flatten, data))
-            names = list(dict.fromkeys(name for row in rows for name in row))
-            return names, [[row.get(name) for row in rows] for name in names]
+            return _transposed(data)
         return [None], [data]
     problem = "expected a file's name, a data frame, a dict of columns or a list of dicts"
     raise LocatedError(f"got {show(data)} as data; {problem}")
+
+
+def _transposed(records: Any) -> tuple[list[Any], list[Any]]:
+    rows = list(map(flatten, records))
+    names = keys_of(rows)
+    return names, [[row.get(name) for row in rows] for name in names]
+
+
+def _unnested(names: list[Any], columns: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Each of pandas' columns of dicts gives a column for each key."""
+    flat_names, flat_columns = [], []
+    for name, column in zip(names, columns, strict=True):
+        is_nested = column.dtype == object and dict in map(type, column)
+        parts = (
+            _transposed({name: x} for x in plain_values(list(column)))
+            if is_nested
+            else ([name], [column])
+        )
+        flat_names += parts[0]
+        flat_columns += parts[1]
+    return flat_names, flat_columns
 
 
 def _polars_leaves(column: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from paddlish.caching import cached_property
 from paddlish.messages import LocatedError, choices, show
 from paddlish.providers.columns import Key, Rows
 from paddlish.providers.strings import Index
+from paddlish.providers.values.categories import canonical
 
 MIN_BATCH_ROWS = 256
 """Each column of a batch has a fixed cost, so even a very wide table gives this many rows."""
@@ -44,7 +45,7 @@ class Expected:
     """The columns that hold a list for each sample."""
     labels: Collection[str] = ()
     aliases: Mapping[Key, Sequence[str]] = field(default_factory=dict)
-    """Other names that a column may have."""
+    """Other names that a column may have, which go before its own."""
     sole_input: Literal["text", "tokens"] | None = None
     is_prediction: bool = False
     """Whether every sample must give a row, even one with no values."""
@@ -58,8 +59,15 @@ class Expected:
         """Whether the columns of the training data had no names."""
         return bool(self.columns) and isinstance(self.columns[0], int)
 
+    def is_label(self, cell: str) -> bool:
+        return canonical(cell) in self._canonical_labels
+
+    @cached_property
+    def _canonical_labels(self) -> set[str]:
+        return set(map(canonical, self.labels))
+
     def names_of(self, key: Key) -> list[str]:
-        return [name for name in (key, *self.aliases.get(key, ())) if isinstance(name, str)]
+        return [name for name in (*self.aliases.get(key, ()), key) if isinstance(name, str)]
 
     def columns_at_width(self, width: int) -> Sequence[Key] | None:
         """What the columns of a table with no names are: all, all but the labels, or the needed."""
@@ -190,9 +198,9 @@ class Table(ABC):
         return self.columns[0] if len(self.columns) == 1 else self.input_column
 
     def _lacks(self, key: Key, columns: Collection[Key]) -> str:
-        names = self.expected.names_of(key) or [key]
+        names = self.expected.names_of(key) or [str(key)]
         wanted = " or ".join(map(repr, dict.fromkeys(names)))
-        return f"it has no column {wanted}; {column_choices(names[-1], list(map(str, columns)))}"
+        return f"it has no column {wanted}; {column_choices(names[0], list(map(str, columns)))}"
 
 
 def column_choices(wrong: Key, names: Sequence[str]) -> str:

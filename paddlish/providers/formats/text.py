@@ -31,7 +31,6 @@ class TextTable(Table):
     def __init__(self, text: TextFile, header: bool | None, expected: Expected) -> None:
         super().__init__(text.file.name, expected)
         self.text, self._header, self.columns = text, header, ["label", "words"]
-        self._known = set(expected.labels)
         self.is_fasttext = any(LABEL_PREFIX in line for line in text.filled[:1])
 
     def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
@@ -63,13 +62,13 @@ class TextTable(Table):
         """A first text that is empty looks the same, but other lines have its label."""
         label = line.rstrip("\t") + "\t"
         return bool(_TITLE.fullmatch(line)) and not (
-            label[:-1] in self._known or sum(x.startswith(label) for x in self.text.head) > 1
+            self._is_label(label) or sum(x.startswith(label) for x in self.text.head) > 1
         )
 
     def _is_header(self, line: str, is_labelled: bool) -> bool:
         if self._header is not None:
             return self._header and (is_labelled or "\t" in line)
-        return bool(_HEADER.fullmatch(line)) and line.partition("\t")[0] not in self._known
+        return bool(_HEADER.fullmatch(line)) and not self._is_label(line.partition("\t")[0])
 
     def _labelled(self, number: int, line: str) -> tuple[Any, str]:
         if LABEL_PREFIX in line or (self.is_fasttext and not self.expected.needed):
@@ -118,4 +117,4 @@ class TextTable(Table):
         return None
 
     def _is_label(self, cell: str) -> bool:
-        return unquoted(cell.strip()) in self._known
+        return self.expected.is_label(unquoted(cell.strip()))

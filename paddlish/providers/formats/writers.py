@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from paddlish.providers.columns import Key, Rows, to_list
+from paddlish.providers.formats.conll_dialect import CONLLU_NAMES
 from paddlish.providers.formats.table import Table
 from paddlish.providers.formats.text import LABEL_PREFIX
 from paddlish.providers.strings import Strings
@@ -57,20 +58,24 @@ def table_writer(
             return
         if suffix == ".csv" and not all(isinstance(key, int) for key in columns):
             stream.write(_csv([[key] for key in columns]).encode())
-        if suffix == ".conll" and (declared := getattr(like, "declared", None)):
-            stream.write(f"{declared[0]}\n".encode())
-        as_text: Callable[[list[Any]], str] = {
+        if (
+            suffix == ".conll"
+            and isinstance(like, Table)
+            and [*like.aliases] not in ([], CONLLU_NAMES)
+        ):
+            stream.write(f"# global.columns = {' '.join(like.aliases).upper()}\n".encode())
+        spellers: dict[str, Callable[[list[Any]], str]] = {
             ".csv": _csv,
             ".jsonl": partial(_json_lines, list(map(str, columns))),
             ".tsv": _labelled_text,
             ".txt": partial(_labelled_text, is_fasttext=True),
             ".svm": _libsvm,
             ".conll": _conll,
-        }[suffix]
+        }
 
         def append(rows: Rows) -> None:
             if len(rows.lines):
-                text = as_text([rows.cells[key] for key in columns])
+                text = spellers[suffix]([rows.cells[key] for key in columns])
                 stream.write(text.encode(errors="backslashreplace"))
 
         yield append

@@ -26,6 +26,13 @@ Examples:
 @click.option("--from", "data", type=_FILE, help="Your data. Without it, data is made up.")
 @click.option("--test", type=_FILE, help="Data to test on, in place of a held-out part.")
 @click.option("--task", type=click.Choice(_TASKS), help="By default, what the file looks like.")
+@click.option(
+    "--effort",
+    type=click.Choice(["fast", "balanced", "best"]),
+    default="balanced",
+    show_default=True,
+    help="How much training time to spend on a better model.",
+)
 @click.option("--label", metavar="COLUMN", help="The column to predict, by name or from 1.")
 @click.option(
     "--column",

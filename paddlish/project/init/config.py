@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paddlish.config.yaml_arguments import escape_dollars
 from paddlish.project.init.recipes.recipe import Recipe
 
+_WIDTH = 88
 _PLAIN_STRING = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|nan|inf)$)[A-Za-z]\w+", re.ASCII)
 
 
-def config_text(recipe: Recipe, files: Sequence[str], samples: int) -> str:
-    batch_size = 16 if samples < 5000 else 32 if samples < 100_000 else 256
+def config_text(recipe: Recipe, files: Sequence[str]) -> str:
     args = ""
     for name, value in recipe.args.items():
         if name == "slots":
@@ -21,22 +21,32 @@ def config_text(recipe: Recipe, files: Sequence[str], samples: int) -> str:
             args += f"    {name}: {_flow(value)}\n"
     layers = "".join(f"  {line}\n" for line in recipe.layers)
     return f"""\
-config_args: {{train: {files[0]}, test: {files[1]}}}
+config_args: {{train: {files[0]}, test: {files[1]}, all_rows: false}}
 
 data:
-  train_list: $train
-  test_list: $test
+  train_list: {{if: $all_rows, then: [$train, $test], else: $train}}
+  test_list: {{if: $all_rows, then: null, else: $test}}
   module: paddlish
   obj: {recipe.provider}
   args:
 {args}
-settings: {{batch_size: {batch_size}, learning_rate: {recipe.learning_rate}, learning_method: adam}}
+settings: {_wrapped(recipe.settings)}
 
 # A data layer with no size takes it from the training data.
 layers:
 {layers}
 outputs: cost
 """
+
+
+def _wrapped(mapping: Mapping[str, Any]) -> str:
+    """In flow style, with as many entries on each line as fit."""
+    lines = [""]
+    for entry in (f"{key}: {_flow(value)}," for key, value in mapping.items()):
+        if lines[-1] and len(lines[-1] + entry) > _WIDTH:
+            lines.append("")
+        lines[-1] += f" {entry}"
+    return "{" + "\n ".join(lines)[1:-1] + "}"
 
 
 def _flow(value: Any) -> str:

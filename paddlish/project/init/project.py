@@ -8,14 +8,16 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from paddlish.errors import OptionError, PaddlishError
+from paddlish.messages import choices
 from paddlish.project.init import split
 from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import Outcomes, read_outcomes, read_test_labels
+from paddlish.project.init.recipes.recipe import Effort, Recipe
 from paddlish.project.init.recipes.table import table_recipe
 from paddlish.project.init.recipes.tagging import tagging_recipe
 from paddlish.project.init.recipes.text import text_recipe
@@ -30,7 +32,6 @@ from paddlish.providers.schema.schema import Overrides, Schema
 from paddlish.providers.values.categories import SpellingIndex
 
 CONFIG = "config.yaml"
-_TRAIN_FLAGS = "--save_dir=output --num_passes=30 --early_stopping=3 --max_to_keep=1"
 _RECIPES = {
     "tabular": table_recipe,
     "click": table_recipe,
@@ -45,6 +46,7 @@ def init(
     *,
     test: Any = None,
     task: str | None = None,
+    effort: Effort = "balanced",
     label: Key | None = None,
     columns: Mapping[Key, str] | None = None,
     split_by_time: Key | None = None,
@@ -60,6 +62,8 @@ def init(
     overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group)
     if sum(x is not None for x in (test, split_by_time, split_by_group)) > 1:
         raise OptionError("give just one of --test, --split_by_time and --split_by_group")
+    if effort not in get_args(Effort):
+        raise OptionError(f"there is no effort {effort!r}; {choices(effort, get_args(Effort))}")
     if data is None and test is not None:
         raise OptionError("--test needs --from")
     try:
@@ -73,12 +77,14 @@ def init(
             data = staging / "sample"
             data.write_text(synthetic_data(task or "text"), encoding)
         source = Source(data, Layout(encoding=encoding, header=header))
-        project = _write(os.fspath(folder), staging, source, test, overrides)
+        project = _write(os.fspath(folder), staging, source, test, overrides, effort)
         _publish(staging, Path(folder), [project.files[x] for x in ("train", "test", "config")])
     return project
 
 
-def _write(folder: str, staging: Path, source: Source, test: Any, overrides: Overrides) -> Project:
+def _write(
+    folder: str, staging: Path, source: Source, test: Any, overrides: Overrides, effort: Effort
+) -> Project:
     schema = infer_schema(source, overrides)
     outcomes = read_outcomes(source, schema)
     schema, labels = outcomes.refine(schema), outcomes.labels
@@ -96,14 +102,10 @@ def _write(folder: str, staging: Path, source: Source, test: Any, overrides: Ove
         unlabelled = sum(len(x.is_labelled) - len(x) for x in (labels, test_labels))
         method = "your test data"
 
-    recipe = _RECIPES[schema.family](schema, train_labels)
+    recipe = _RECIPES[schema.family](schema, train_labels, effort)
     recipe = replace(recipe, args=layout_options(schema, staging / files["train"]) | recipe.args)
-    commands = [
-        f"paddlish check --config={CONFIG}",
-        f"paddlish train --config={CONFIG} {_TRAIN_FLAGS}",
-        f"paddlish predict --model=output/best {files['test']}",
-    ]
-    text = config_text(recipe, [files["train"], files["test"]], len(train_labels))
+    commands = _commands(recipe, files["test"], recipe.refits and test is None)
+    text = config_text(recipe, [files["train"], files["test"]])
     (staging / CONFIG).write_text("".join(f"# {x}\n" for x in commands) + f"\n{text}", "utf-8")
 
     by_type: dict[str, list[Key]] = {}
@@ -120,9 +122,19 @@ def _write(folder: str, staging: Path, source: Source, test: Any, overrides: Ove
         classes=sorted(train_labels.classes),
         new_classes=_new_classes(train_labels, test_labels),
         split=method,
+        recipe=recipe.reason,
         samples={"train": len(train_labels), "test": len(test_labels), "unlabelled": unlabelled},
         commands=[f"cd {shlex.quote(folder)}", *commands],
     )
+
+
+def _commands(recipe: Recipe, test_file: str, refits: bool) -> list[str]:
+    train = f"paddlish train --config={CONFIG} {{}} --max_to_keep=1 {recipe.flags}".rstrip()
+    commands = [f"paddlish check --config={CONFIG}", train.format("--save_dir=output")]
+    if refits:
+        commands.append(train.format("--config_args=all_rows=true --save_dir=final"))
+    model = "final/latest" if refits else "output/best"
+    return [*commands, f"paddlish predict --model={model} {test_file}"]
 
 
 def _hold_out(source: Source, schema: Schema, outcomes: Outcomes) -> tuple[split.Mask, str]:

@@ -11,6 +11,8 @@ Mask = NDArray[np.bool_]
 
 _SMALL_DATASET = 2000
 """Below this many samples a fifth is held out, and from here a tenth."""
+_LARGE_TEST = 5000
+"""More test samples than about this many are of more use in training."""
 _GROUP_TRIALS = 30
 
 
@@ -78,4 +80,4 @@ def group_split(labels: Labels, groups: Index) -> Mask:
 
 
 def _period(labels: Labels) -> int:
-    return 5 if len(labels) < _SMALL_DATASET else 10
+    return 5 if len(labels) < _SMALL_DATASET else max(10, len(labels) // _LARGE_TEST)

@@ -27,6 +27,8 @@ class Project:
     new_classes: dict[str, int]
     """The labels of the test data that the training data lacks, with their counts."""
     split: str
+    recipe: str
+    """What the model is, and why."""
     samples: dict[str, int]
     """How many are in `train` and in `test`, and how many were left out as `unlabelled`."""
     commands: list[str]
@@ -61,6 +63,7 @@ class Project:
                 f"  {sum(self.new_classes.values()):,} test label(s) will count as errors, as the "
                 f"training data lacks them: {show(list(self.new_classes))}"
             )
+        lines.append(f"  model: {self.recipe}")
         return "\n".join([*lines, "Next:", *(f"  {command}" for command in self.commands)])
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from paddlish.providers.schema.labels import Labels
 from paddlish.providers.schema.schema import Column, Schema
+
+Effort = Literal["fast", "balanced", "best"]
 
 _MAX_LINEAR_CLASSES = 16
 """Above this, a weight for each class and token takes more memory than an embedding."""
@@ -27,8 +29,28 @@ class Recipe:
     """The provider's options."""
     layers: list[str]
     """Lines of YAML. The layer called `cost` is trained."""
-    learning_rate: float
+    settings: dict[str, Any]
+    """The arguments of `settings`, with `num_passes`."""
+    reason: str
+    """What the model is, and why it suits the data, in a line."""
     provider: str = "table"
+    flags: str = ""
+    """More flags for `paddlish train`."""
+    refits: bool = False
+    """Whether it pays to train a second time, on the held-out rows too."""
+
+
+EARLY_STOPPING = "--early_stopping=3"
+
+
+def adam_settings(samples: int, learning_rate: float) -> dict[str, Any]:
+    """For a run that `EARLY_STOPPING` ends."""
+    return {
+        "num_passes": 30,
+        "batch_size": 16 if samples < 5000 else 32 if samples < 100_000 else 256,
+        "learning_rate": learning_rate,
+        "learning_method": "adam",
+    }
 
 
 def slot_for(column: Column, **options: Any) -> dict[str, Any]:

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paddlish.project.init.recipes.recipe import (
+    EARLY_STOPPING,
+    Effort,
     Recipe,
+    adam_settings,
     bag_model,
     data_layers,
     embedding,
@@ -29,11 +32,15 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def table_recipe(schema: Schema, labels: Labels) -> Recipe:
+def table_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     if [column.type for column in schema.features] == ["sparse"]:
         slots = {"features": slot_for(schema.features[0], **_OPTIONS["sparse"])}
         return Recipe(
-            {"slots": slots | label_slot(schema)}, bag_model("features", schema, labels), 0.01
+            {"slots": slots | label_slot(schema)},
+            bag_model("features", schema, labels),
+            adam_settings(len(labels), 0.01),
+            "a linear model",
+            flags=EARLY_STOPPING,
         )
 
     slots, args = _feature_slots(schema), {}
@@ -50,7 +57,13 @@ def table_recipe(schema: Schema, labels: Labels) -> Recipe:
             layers.append(embedding(inputs[-1], name, 32 if name == "categories" else 16))
     layers.append(f"hidden: {{fc: [{', '.join(inputs)}], size: 64, act: relu}}")
     layers += head("hidden", schema, labels)
-    return Recipe({**args, "slots": slots | label_slot(schema)}, layers, 0.003)
+    return Recipe(
+        {**args, "slots": slots | label_slot(schema)},
+        layers,
+        adam_settings(len(labels), 0.003),
+        "one hidden layer",
+        flags=EARLY_STOPPING,
+    )
 
 
 def _keys(slot: Mapping[str, Any]) -> list[Any]:

@@ -1,6 +1,14 @@
 """Tagging: words, their endings and their shapes, into a bidirectional LSTM and a CRF."""
 
-from paddlish.project.init.recipes.recipe import Recipe, data_layers, embedding, slot_for
+from paddlish.project.init.recipes.recipe import (
+    EARLY_STOPPING,
+    Effort,
+    Recipe,
+    adam_settings,
+    data_layers,
+    embedding,
+    slot_for,
+)
 from paddlish.providers.schema.labels import Labels
 from paddlish.providers.schema.schema import Schema
 from paddlish.providers.values.tags import chunk_arguments
@@ -15,7 +23,7 @@ error: {sum_evaluator: decoded}
 """
 
 
-def tagging_recipe(schema: Schema, labels: Labels) -> Recipe:
+def tagging_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     (tokens,) = schema.features
     slot = {"type": "category", "column": tokens.key, "sequence": True, **tokens.options}
     slots = {
@@ -34,4 +42,5 @@ def tagging_recipe(schema: Schema, labels: Labels) -> Recipe:
     if chunks := chunk_arguments(labels.classes):
         arguments = ", ".join(f"{name}: {value}" for name, value in chunks.items())
         layers.append(f"chunk_f1: {{chunk_evaluator: decoded, label: tags, {arguments}}}")
-    return Recipe({"slots": slots}, layers, 0.005)
+    settings, reason = adam_settings(len(labels), 0.005), "a bidirectional LSTM with a CRF"
+    return Recipe({"slots": slots}, layers, settings, reason, flags=EARLY_STOPPING)

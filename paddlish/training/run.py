@@ -4,7 +4,7 @@ import logging
 import os
 import random
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from paddlish.checkpoint.save_dir import Retention, SaveDir
 from paddlish.config.given_data import GivenData
 from paddlish.config.loading import Config, importing_from, load_config
 from paddlish.errors import ConfigError, OptionError
+from paddlish.paths import is_yaml
 from paddlish.training.dataset import Dataset, open_dataset
 from paddlish.training.device import find_gpu
 from paddlish.training.find_model import Start, find_start, models_to_test
@@ -104,7 +105,7 @@ def _load_config(options: JobOptions, start: Start, data: GivenData | None) -> C
     if options.config:
         path = Path(options.config)
     elif folder := saved_model():
-        path = model_folder.saved_config(folder)
+        path = _original_of(model_folder.saved_config(folder))
     else:
         raise OptionError("name a config, as in --config=trainer_config.py")
 
@@ -117,6 +118,15 @@ def _load_config(options: JobOptions, start: Start, data: GivenData | None) -> C
     if not config.model.inputs:
         raise ConfigError("no data layer leads to an output", str(config.path))
     return config
+
+
+def _original_of(copy: Path) -> Path:
+    """The same YAML config in a folder above the model, since its paths start from there."""
+    for folder in copy.resolve().parents[1:] if is_yaml(copy) else ():
+        with suppress(OSError):
+            if (folder / copy.name).read_bytes() == copy.read_bytes():
+                return folder / copy.name
+    return copy
 
 
 def _open_data(

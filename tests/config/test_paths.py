@@ -99,6 +99,15 @@ def test_so_does_a_python_configs_path_for_a_built_in_provider(projects, argumen
     assert files_in(run_elsewhere(projects, "config.py", PYTHON, arguments), projects) == files
 
 
+def test_a_saved_config_reads_the_project_that_holds_its_model(projects):
+    (projects / "own/config.yaml").write_text(YAML.replace("TRAIN", "$train"))
+    run_command(
+        projects / "own", "train", "--config=config.yaml", "--num_passes=1", "--save_dir=output"
+    )
+    flags = "--job=test", "--init_model_path=../own/output/latest"
+    assert files_in(run_command(projects / "other", "train", *flags), projects) == ["own/test.tsv"]
+
+
 def test_a_yaml_configs_own_provider_and_its_files_are_those_beside_it(projects):
     config = """\
 data:

@@ -189,6 +189,13 @@ def test_input_in_another_spelling(training, given, expected):
     encoded(encoder, given)
 
 
+def test_a_given_order_holds_for_the_spelling_that_training_has():
+    encoder = fitted(Date, ["01.02.2024"], order="dmy")
+    assert encoder.times([encoder.split(["02.01.24"])])[0] == np.datetime64("2024-01-02")
+    with pytest.raises(FieldError, match="or as the training data does"):
+        encoded(encoder, ["2/1/2024"])
+
+
 def test_numbers_are_times_by_their_name_and_range():
     assert infer_epoch_format("x", 1.7e12, 1.71e12).epoch == "ms"
     assert infer_epoch_format("created_at", 3e8, 1.7e9).epoch == "s"

@@ -149,6 +149,11 @@ def test_python_values_are_numbers():
     np.testing.assert_array_equal(parse_numbers(cells), [1, 0, 1.5, 60, NAN, NAN])
 
 
+def test_a_marker_is_no_boolean():
+    assert encoded(fitted(Number, ["yes", "No"]), ["true", "0"]).tolist() == [[1], [-1]]
+    assert encoded(fitted(Number, ["1", "3", "No"], missing=["no"]), ["No"]).tolist() == [[0]]
+
+
 def test_options_name_markers_and_the_marks_of_columns():
     columns = ["1,234", "-999", "<5", "3,234"], ["1,234", "-999.0", "", "3,234"]
     encoder = fitted(

@@ -115,10 +115,11 @@ class Number(FeatureEncoder):
 
     def _plain_numbers(self, items: Items, index: int) -> Floats | None:
         """None if there is a format to learn."""
-        values, others = parse_plain_numbers(items, self._formats[index].decimal)
+        format = self._formats[index]
+        values, others = parse_plain_numbers(items, format.decimal)
         if others:
             return None
-        return parse_numbers(items, self._formats[index]) if self._markers else values
+        return parse_numbers(items, format) if format.sentinels else values
 
     def _fit_column(self, index: int, column: Ragged) -> Floats:
         """Its rows, with NaN for any value that a `FormatLearner` holds back."""
@@ -190,10 +191,7 @@ class Number(FeatureEncoder):
                 format = replace(format, decimal=given, is_grouped=True, is_guess=False)
             self._formats[int(index)] = format
         self._has_one_format = len(set(self._formats)) == 1
-        self._is_plain = all(
-            x.decimal == "." and x.unit != "%" and not x.is_guess and not self._markers
-            for x in self._formats
-        )
+        self._is_plain = all(format.takes_plain_numbers for format in self._formats)
 
     def encode(self, columns: list[Ragged]) -> Column:
         items: Any = columns[0].items

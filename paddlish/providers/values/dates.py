@@ -159,7 +159,8 @@ def _times_in_own_order(texts: Any, fields: Fields, chosen: Any, format: DateFor
     try:
         order = _infer_order(texts, fields, chosen)
     except AmbiguousValue as error:
-        problem = f"{error.problem}. Write it as year-month-day, or set the option order."
+        remedy = "as the training data does" if format.order else "set the option order"
+        problem = f"{error.problem}. Write it as year-month-day, or {remedy}."
         raise FieldError(list(texts).index(error.value), problem) from None
     return to_time(fields, order or "dmy", format.first_year, format.zones)
 
@@ -215,9 +216,9 @@ def infer_date_format(
     if has_year.any() and not has_year.all():
         text = list(dates)[has_year.argmin()]
         raise AmbiguousValue(text, f"{show(text)} has no date, though other values do", {})
-    if not order and (is_numeric := is_valid & (fields.separator > 0)).any():
+    if (is_numeric := is_valid & (fields.separator > 0)).any():
         separators = bytes(np.unique(fields.separator[is_numeric]).tolist()).decode()
-        order = _infer_order(texts, fields, is_numeric)
+        order = order or _infer_order(texts, fields, is_numeric)
         format = replace(format, order=order, separators=separators)
     zones = _usual_zones(fields.zone[is_valid & (fields.zone_sign != 0)])
     return replace(format, zones=zones, first_year=_first_year(fields, is_valid, order or "dmy"))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,18 @@ class NumberFormat:
     missing: tuple[str, ...] = ()
     """Its own markers for a missing value."""
 
+    @cached_property
+    def sentinels(self) -> list[float]:
+        """Those of its markers that are numbers, as -999 is."""
+        numerals = filter(None, map(read_numeral, self.missing))
+        values = [x.value(x.decimal or self.decimal) for x in numerals if not x.unit + x.currency]
+        return [value for value in values if value is not None]
+
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether whatever Python takes for a number means just that."""
+        return self.decimal == "." and self.unit != "%" and not (self.is_guess or self.sentinels)
+
 
 PLAIN = NumberFormat()
 
@@ -68,9 +81,8 @@ def parse_numbers(items: Items, format: NumberFormat = PLAIN) -> Floats:
             values.flat[position] = _value(text, numerals[text], format)
         except ValueError as error:
             raise FieldError(position, str(error)) from None
-    for marker in filter(None, map(read_numeral, format.missing)):
-        if not marker.unit and not marker.currency:
-            values = np.where(values == marker.value(format.decimal), np.nan, values)
+    if format.sentinels:
+        values = np.where(np.isin(values, format.sentinels), np.nan, values)
     if format.is_guess and (has_fraction := values % 1 > 0).any():
         position = int(has_fraction.argmax())
         raise FieldError(
@@ -91,9 +103,9 @@ def parse_number(item: Any, format: NumberFormat) -> float:
     else:
         value, is_bare = float(item), True
     is_fraction = format.unit == "%" and is_bare and 0 < abs(value) <= 1
-    if is_fraction or (format.is_guess and value % 1) or not all(map(is_word, format.missing)):
+    if is_fraction or (format.is_guess and value % 1):
         raise ValueError("the number may be misread")
-    return value
+    return math.nan if value in format.sentinels else value
 
 
 def parse_plain_numbers(items: Items, decimal: str = ".") -> tuple[Floats, dict[int, str]]:
@@ -170,7 +182,7 @@ def _plain_number(position: int, item: Any, decimal: str) -> float | None:
         if _OTHER_MARK[decimal] not in key and "_" not in key:
             with suppress(ValueError):
                 return float(key.replace(",", "."))
-        return _BOOLEANS.get(key)
+        return None
     with suppress(ValueError, TypeError, OverflowError):
         return item.total_seconds() if hasattr(item, "total_seconds") else float(item)
     if item is None or is_missing(show(item)):  # Such as pandas' NA
@@ -197,6 +209,8 @@ def _value(text: str, numeral: Numeral | None, format: NumberFormat) -> float:
     if is_missing(text, format.missing):
         return math.nan
     if numeral is None:
+        if (key := marker_key(text)) in _BOOLEANS:
+            return _BOOLEANS[key]
         raise ValueError(f"got {show(text)} in place of a number.")
     value: Any = numeral.value(numeral.decimal or format.decimal)
     if numeral.is_ambiguous and _OTHER_MARK[format.decimal] in text and not format.is_grouped:

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from paddlish.api import Result, train
     from paddlish.errors import PaddlishError
     from paddlish.inference.api import TrainedModel, load
+    from paddlish.inference.evaluation.result import Evaluation
     from paddlish.project.init.project import init
     from paddlish.project.init.summary import Project
     from paddlish.training.logging.events import Event
 
 __version__ = "0.1.0"
 __all__ = [
+    "Evaluation",
     "Event",
     "PaddlishError",
     "Project",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `import paddlish` stays instant.
 _LAZY_IMPORTS = {
+    "Evaluation": "inference.evaluation.result",
     "Event": "training.logging.events",
     "PaddlishError": "errors",
     "Project": "project.init.summary",

@@ -20,7 +20,7 @@ Examples:
 """
 _REPORT_EXAMPLES = """\b
 Examples:
-  paddlish report output
+  paddlish report output --test=test-split.csv
   paddlish report runs/lstm runs/cnn --output=comparison.html
 """
 _FORMAT_OF_FLAG = {"layer": "onnx", "labels": "onnx", "table": "word2vec", "dictionary": "word2vec"}
@@ -76,11 +76,22 @@ def export(file_format: str, output: str, **flags: Any) -> None:
     metavar="FILE",
     help="The page to write, or - for stdout.",
 )
+@click.option(
+    "--test",
+    default="",
+    metavar="FILE",
+    help="Evaluate the model on this file, with a confusion matrix and ROC and calibration curves.",
+)
 @_table_option
 @_dictionary_option
 @plugin_option
 def report(
-    folders: tuple[str, ...], output: str, table: str, dictionary: str, plugins: tuple[str, ...]
+    folders: tuple[str, ...],
+    output: str,
+    test: str,
+    table: str,
+    dictionary: str,
+    plugins: tuple[str, ...],
 ) -> None:
     """Write one HTML page with the curves of every DIR, and the best model of the first.
 
@@ -94,6 +105,6 @@ def report(
     with output_file(output, REPORT, inputs) as file, open_console(0, 1, quiet=True):
         with redirect_stdout(sys.stderr):
             import_plugins(plugins)
-        file.write(render_page(folders, table, dictionary).encode(errors="replace"))
+        file.write(render_page(folders, table, dictionary, test).encode(errors="replace"))
     if output != "-":
         click.echo(f"Wrote {output}", err=True)

@@ -13,6 +13,7 @@ from paddlish import __version__
 from paddlish.cli.check import check
 from paddlish.cli.cluster import cluster
 from paddlish.cli.completion import completion
+from paddlish.cli.evaluate import evaluate
 from paddlish.cli.export import export, report
 from paddlish.cli.gflags import FlagFileError
 from paddlish.cli.init import init
@@ -76,6 +77,7 @@ def _discard_output() -> None:
         check,
         train,
         cluster,
+        evaluate,
         predict,
         merge_model,
         export,

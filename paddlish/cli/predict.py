@@ -29,6 +29,7 @@ _PREDICT_EXAMPLES = """\b
 Examples:
   cat new.txt | paddlish predict --model=output/best
   paddlish predict --model=model.zip --top_k=3 --json new.csv
+  echo 'Ana left Lima.' | paddlish predict --model=tagger/best --spans --json
   echo '{"words": [12, 7, 40]}' | paddlish predict --model=output/best --layer=hidden
   paddlish predict --model=output/best --config=seq2seq.py --config_args=is_generating=1 in.jsonl
 """
@@ -80,6 +81,46 @@ def model_options(command: _F) -> _F:
     return command
 
 
+def input_options(command: _F) -> _F:
+    """The flags of a command that runs a model on a file. It gets `--input` as `raw`."""
+    options = [
+        click.option(
+            "--input",
+            "raw",
+            type=click.Choice(["raw", "slots"]),
+            callback=lambda _, __, value: None if value is None else value == "raw",
+            help="Columns as in training, or JSON Lines of slots.  [default: by the first line]",
+        ),
+        click.option(
+            "--encoding",
+            metavar="NAME",
+            help="Of the input.  [default: that of the training data if raw, and else utf-8]",
+        ),
+        click.option(
+            "--trainer_count",
+            "threads",
+            type=click.IntRange(1, MAX_THREADS),
+            default=available_cores,
+            metavar="N",
+            help="Threads.  [default: the cores available]",
+        ),
+        click.option(
+            "--seed",
+            type=click.IntRange(1, MAX_SEED),
+            default=1,
+            metavar="N",
+            help="Seeds any layer that samples.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def input_name(file: str) -> str:
+    return "standard input" if file == "-" else file
+
+
 @contextmanager
 def open_model(
     model: str, input_types: str, labels: str | None, **load_options: Any
@@ -116,58 +157,40 @@ def open_model(
     help="Give this layer's values instead. May be repeated.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Write JSON Lines instead of TSV.")
-@click.option(
-    "--input",
-    "input_format",
-    type=click.Choice(["raw", "slots"]),
-    help="As in training, or JSON Lines of slots.  [default: raw if the model can read it]",
-)
-@click.option(
-    "--encoding",
-    metavar="NAME",
-    help="Of the input.  [default: that of the training data if raw, and else utf-8]",
-)
-@click.option(
-    "--trainer_count",
-    "threads",
-    type=click.IntRange(1, MAX_THREADS),
-    default=available_cores,
-    metavar="N",
-    help="Threads.  [default: the cores available]",
-)
-@click.option(
-    "--seed",
-    type=click.IntRange(1, MAX_SEED),
-    default=1,
-    metavar="N",
-    help="Seeds any layer that samples.",
-)
+@click.option("--tokens", is_flag=True, help="Add a tagger's tokens.")
+@click.option("--spans", is_flag=True, help="Add the entities that a tagger's tags mark.")
+@input_options
 def predict(
     file: str,
     top_k: int | None,
     layers: tuple[str, ...],
     as_json: bool,
-    input_format: str | None,
+    tokens: bool,
+    spans: bool,
+    raw: bool | None,
     encoding: str | None,
     **model_flags: Any,
 ) -> None:
     """Write a line for each sample of FILE, or of standard input, as soon as it has arrived.
 
-    A model that was trained with a built-in provider reads the format that it was trained on, with
+    A model that was trained with a built-in provider reads any file that has its columns, with
     labels or without. Any model reads JSON Lines that have a key for each data layer.
     """
     with frozen_imports():
         from paddlish.inference.formatting import json_lines, tsv_lines
 
     as_lines, output = json_lines if as_json else tsv_lines, sys.stdout.buffer
-    name, raw = (
-        "standard input" if file == "-" else file,
-        None if input_format is None else input_format == "raw",
-    )
     stream: Any
     with click.open_file(file, "rb") as stream, open_model(**model_flags) as model:
         for results in model.predict_stream(
-            stream, name, top_k=top_k, layers=layers, raw=raw, encoding=encoding
+            stream,
+            input_name(file),
+            top_k=top_k,
+            layers=layers,
+            raw=raw,
+            encoding=encoding,
+            tokens=tokens,
+            spans=spans,
         ):
             output.write(as_lines(results).encode())
             output.flush()

@@ -1,22 +1,21 @@
 """`paddlish.load` and `TrainedModel`: the Python API for inference."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from paddlish.config.arguments import format_config_args
-from paddlish.data.chunks import Samples
-from paddlish.errors import ConfigError
 from paddlish.graph.slots import InputType
-from paddlish.inference import postprocess, preprocess
 from paddlish.inference.archive import MERGED_MODEL
-from paddlish.inference.heads import OutputHead, default_heads, slots_needed, upstream
+from paddlish.inference.decoder import Decoder
+from paddlish.inference.heads import OutputHead, default_heads
+from paddlish.inference.inputs import INPUT
 from paddlish.inference.pickling import PickledModel, aligned_copies
-from paddlish.inference.predictor import Predictor, find_layer
+from paddlish.inference.postprocess import Names, ResultTree
+from paddlish.inference.predictor import find_layer
 from paddlish.inference.saved_model import (
     Plugins,
     SavedModel,
@@ -24,6 +23,7 @@ from paddlish.inference.saved_model import (
     import_plugins,
     read_model,
 )
+from paddlish.inference.session import Session, check_count, label_names
 from paddlish.messages import show
 from paddlish.outputs import open_output
 from paddlish.providers.formats.files import from_stream
@@ -32,11 +32,12 @@ from paddlish.training.device import find_gpu
 from paddlish.training.forward import Output
 from paddlish.training.options import MAX_SEED, MAX_THREADS, DeviceOptions, OptionError
 
-Layers = str | Sequence[str] | None
+if TYPE_CHECKING:
+    from paddlish.inference.evaluation.result import Evaluation
 
-_BATCH_VALUES = 1 << 22
-"""Activations per batch, over all layers: enough to amortise Python's overhead in little memory."""
-_MAX_BATCH_SIZE = 4096
+Layers = str | Sequence[str] | None
+Data = Any
+"""Samples in a list or another iterable, a table from any library, or the `Path` of a file."""
 
 
 def load(
@@ -80,25 +81,6 @@ def _with_label_names(saved: SavedModel, labels: Sequence[str]) -> SavedModel:
     return replace(saved, names=saved.names | named)
 
 
-def _checked_encoding(name: str) -> str:
-    try:
-        "text".encode(name)
-    except (LookupError, TypeError, ValueError):
-        raise OptionError(f"--encoding: there is no encoding called {show(name)}") from None
-    return name
-
-
-class _Session(NamedTuple):
-    """The predictor and preprocessor for one choice of output layers."""
-
-    heads: list[OutputHead]
-    names: list[postprocess.Names]
-    predictor: Predictor
-    preprocessor: preprocess.Preprocessor
-    width: int | None
-    """Activations per row, over all layers. None if a layer makes more rows than the input has."""
-
-
 class TrainedModel:
     """Thread-safe: concurrent calls run in parallel, and share the parameters.
 
@@ -112,7 +94,7 @@ class TrainedModel:
         self.heads = default_heads(saved.model, saved.types)
         """The layers that `predict` reads by default."""
         self._threads, self._seed, self._gpu = threads, seed, gpu
-        self._sessions: dict[tuple[str, ...], _Session] = {}
+        self._sessions: dict[tuple[tuple[str, ...], bool], Session] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (PickledModel.of(self.saved), self._threads, self._seed, self._gpu)
@@ -137,189 +119,99 @@ class TrainedModel:
 
     def predict(
         self,
-        samples: Iterable[Any],
+        samples: Data,
         *,
         top_k: int | None = None,
         layers: Layers = None,
         raw: bool | None = None,
+        tokens: bool = False,
+        spans: bool = False,
     ) -> list[dict[str, Any]]:
         """A result for each sample, such as `{"label": "spam", "probability": 0.93}`.
 
-        A sample is `raw` if the model has a built-in provider: a string of text, or a dict of
-        columns. Otherwise it is a dict by slot, or a list with a value for each of `inputs`.
+        `samples` is a list of them, a table such as a data frame, or the `Path` of a file. A sample
+        is `raw` if the model has a built-in provider: a string of text, or a dict of columns.
+        Otherwise it is a dict by slot, or a list with a value for each of `inputs`.
+
         `top_k` ranks that many results under `"top"`; `layers` gives those layers' values instead.
+        A tagger can add its `tokens`, and the `spans` that its tags mark.
         """
-        session = self._session(layers)
-
-        def records(collated: Samples) -> list[dict[str, Any]]:
-            found = []
-            for outputs, count in self._batches(session, collated, top_k):
-                if (
-                    top_k is None
-                    and (values := _class_probabilities(session, outputs, count)) is not None
-                ):
-                    found += postprocess.argmax_records(values, session.names[0])
-                else:
-                    found += postprocess.records(_decode(session, outputs, count, top_k))
-            return found
-
-        return session.preprocessor.apply(samples, raw, records)
+        session = self._session(layers, spans)
+        records = Decoder(session, top_k, tokens, spans).records
+        if type(samples) is list or session.preprocessor.opener.is_list(samples, raw):
+            return session.preprocessor.apply(samples, raw, records, tokens or spans)
+        chunks = session.preprocessor.chunks(samples, raw, keep_text=tokens or spans)
+        return [record for chunk in chunks for record in records(chunk)]
 
     def forward(
-        self, samples: Iterable[Any], *, layers: Layers = None, raw: bool | None = None
+        self, samples: Data, *, layers: Layers = None, raw: bool | None = None
     ) -> list[Output]:
         """The arrays behind `predict`: each layer's rows, for the samples as one batch."""
         session = self._session(layers)
-        return session.preprocessor.apply(samples, raw, session.predictor.run_all)
+        if type(samples) is list or session.preprocessor.opener.is_list(samples, raw):
+            return session.preprocessor.apply(samples, raw, session.predictor.run_all)
+        return session.predictor.run_all(session.preprocessor.whole(samples, raw))
 
     def predict_stream(
         self,
         stream: BinaryIO,
-        name: str = preprocess.INPUT,
+        name: str = INPUT,
         *,
         top_k: int | None = None,
         layers: Layers = None,
         raw: bool | None = None,
         encoding: str | None = None,
-    ) -> Iterator[postprocess.ResultTree]:
-        """Batches of results for a file in the format of training, or JSON Lines of slots.
+        tokens: bool = False,
+        spans: bool = False,
+    ) -> Iterator[ResultTree]:
+        """Batches of results for a file of raw samples, or JSON Lines of slots.
 
         Results are yielded as samples arrive. The default `encoding` is that of the training data
         for raw input, and UTF-8 for slots.
         """
-        session = self._session(layers)
-        slots, reader = session.predictor.slots, session.preprocessor.reader(raw)
-        slot_encoding = "utf-8" if encoding is None else _checked_encoding(encoding)
-        file = from_stream(stream, name, encoding or (reader.encoding if reader else slot_encoding))
-        names = [slot.name for slot in slots]
-        if (
-            reader
-            and raw is None
-            and preprocess.starts_with_slots(file, reader, names, slot_encoding)
-        ):
-            reader, file = None, replace(file, encoding=slot_encoding)
-        if reader and encoding and self._format == "numpy":
-            raise OptionError("--encoding is for text, but this model reads NumPy's files")
-        chunks = (
-            preprocess.raw_chunks(file, reader, slots)
-            if reader
-            else preprocess.slot_chunks(file, slots)
-        )
-        for samples in chunks:
-            for outputs, count in self._batches(session, samples, top_k):
-                yield _decode(session, outputs, count, top_k)
+        session = self._session(layers, spans)
+        decoder, file = Decoder(session, top_k, tokens, spans), from_stream(stream, name)
+        for samples in session.preprocessor.chunks(file, raw, encoding, tokens or spans):
+            yield from decoder.results(samples)
+
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        worst: int = 0,
+        importance: bool = False,
+        raw: bool | None = None,
+        encoding: str | None = None,
+    ) -> "Evaluation":
+        """The model's metrics on labelled `data`, which is a file's path or what `predict` takes.
+
+        It can add the `worst` so many samples, and rank the columns by permutation `importance`.
+        """
+        from paddlish.inference.evaluation.run import evaluate  # Prediction does without it.
+
+        check_count("--worst", worst, 0)
+        return evaluate(self._session(None), data, raw, encoding, worst, importance)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, as `merge_model` does."""
         with open_output(path, MERGED_MODEL) as file:
             self.saved.merge(file)
 
-    def label_names(self, head: OutputHead) -> postprocess.Names:
+    def label_names(self, head: OutputHead) -> Names:
         """The name of each id that `head` outputs, if known."""
-        layer, reader = head.layer, self.saved.reader
-        if head.decoding == "values":
-            return None
-        if layer.name in self.saved.names or reader is None:
-            return self.saved.names.get(layer.name)
-        slots = [head.label] if head.label else filter(reader.is_target, reader.types)
-        matching = [x for x in map(reader.label_names, slots) if x and len(x) == head.num_classes]
-        return matching[0] if len(matching) == 1 else None
+        return label_names(self.saved, head)
 
-    @property
-    def _format(self) -> str | None:
-        return self.saved.fitted.provider if self.saved.fitted else None
-
-    def _session(self, layers: Layers) -> _Session:
-        key: tuple[str, ...] = ()
+    def _session(self, layers: Layers, crf_scores: bool = False) -> Session:
+        names: tuple[str, ...] = ()
         if layers is not None:
-            key = (layers,) if isinstance(layers, str) else tuple(dict.fromkeys(layers))
-        return self._sessions.get(key) or self._sessions.setdefault(key, self._new_session(key))
-
-    def _new_session(self, layers: tuple[str, ...]) -> _Session:
-        saved, model, reader = self.saved, self.saved.model, self.saved.reader
-        heads = [OutputHead(find_layer(model, name)) for name in layers] or self.heads
-        if not heads:
-            raise ConfigError(
-                "the model's cost lies inside a recurrent group, so it has no output by default; "
-                "name a layer with --layer, or a config that predicts with --config"
-            )
-        outputs = [head.layer for head in heads]
-        slots = slots_needed(model, outputs)
-        if unknown := [slot for slot in slots if slot not in saved.types]:
-            raise ConfigError(f"the input type of {unknown[0]!r} is unknown; see --input_types")
-        added = [layer for layer in outputs if layer not in model.layers]
-        predictor = Predictor(
-            replace(model, layers=[*model.layers, *added], outputs=outputs),
-            saved.values,
-            {slot: saved.types[slot] for slot in slots},
-            threads=self._threads,
-            gpu=self._gpu,
-            seed=self._seed,
-        )
-        if reader and any(reader.types.get(slot) != saved.types[slot] for slot in slots):
-            reader = None
-        needed = list(upstream(outputs))
-        width = sum(layer.size for layer in needed if layer.expand) or 1
-        # A step may generate, or attend to a whole sequence.
-        adds_rows = any(x.scope or x.function == "block_expand_layer" for x in needed)
-        names = list(map(self.label_names, heads))
-        preprocessor = preprocess.Preprocessor(predictor.slots, reader, self._format)
-        return _Session(heads, names, predictor, preprocessor, None if adds_rows else width)
-
-    def _batches(
-        self, session: _Session, samples: Samples, top_k: int | None
-    ) -> Iterator[tuple[list[Output], int]]:
-        """Yields each batch's outputs and its number of samples."""
-        if top_k is not None and not (isinstance(top_k, int | np.integer) and top_k >= 1):
-            raise OptionError(f"--top_k must be an integer of at least 1; got {show(top_k)}")
-        predictor, start = session.predictor, 0
-        for stop in _batch_ends(session, samples, self.saved.model.settings.batch_size):
-            yield predictor.run(predictor.request_for(samples, start, stop)), stop - start
-            start = stop
+            names = (layers,) if isinstance(layers, str) else tuple(dict.fromkeys(layers))
+        if session := self._sessions.get((names, crf_scores)):
+            return session
+        heads = [OutputHead(find_layer(self.saved.model, name)) for name in names] or self.heads
+        options = {"threads": self._threads, "gpu": self._gpu, "seed": self._seed}
+        session = Session(self.saved, heads, crf_scores=crf_scores, **options)
+        return self._sessions.setdefault((names, crf_scores), session)
 
 
 def _unpickle(model: PickledModel, threads: int, seed: int, gpu: GpuOptions | None) -> TrainedModel:
     return TrainedModel(model.restore(), threads, seed, gpu)
-
-
-def _batch_ends(session: _Session, samples: Samples, min_size: int) -> list[int]:
-    """Splits the samples into batches of `min_size`, or larger ones if `_BATCH_VALUES` allows."""
-    count = samples.count
-    if count <= min_size or session.width is None:
-        return [*range(min_size, count, min_size), count] if count else []
-    rows = np.ones(count, np.int64)
-    for slot in (slot for slot in session.predictor.slots if slot.type.seq_type):
-        bounds = np.arange(count + 1)
-        for offsets in samples.columns[slot.name].offsets[: slot.type.seq_type]:
-            bounds = offsets[bounds]
-        rows = np.maximum(rows, np.diff(bounds))
-    cumulative = np.append(0, rows.cumsum()) * session.width
-    stop, stops = 0, []
-    while stop < count:
-        within_budget = (
-            int(cumulative.searchsorted(cumulative[stop] + _BATCH_VALUES, "right")) - 1 - stop
-        )
-        stop = min(stop + max(min_size, min(within_budget, _MAX_BATCH_SIZE)), count)
-        stops.append(stop)
-    return stops
-
-
-def _decode(
-    session: _Session, outputs: list[Output], count: int, top_k: int | None
-) -> postprocess.ResultTree:
-    results = {}
-    for output, head, names in zip(outputs, session.heads, session.names, strict=True):
-        results[head.name] = postprocess.decode(output, head, names, top_k, count)
-    if top_k:
-        postprocess.require_top_k(list(results.values()))
-    return results if len(results) > 1 else results.popitem()[1]
-
-
-def _class_probabilities(
-    session: _Session, outputs: list[Output], count: int
-) -> NDArray[Any] | None:
-    """The (samples, classes) probabilities, if those are the only output."""
-    _, values, _, spans, _, sequences = outputs[0]
-    if len(outputs) > 1 or session.heads[0].decoding != "multiclass" or values is None:
-        return None
-    return values if spans is None and not sequences and len(values) == count else None

@@ -3,40 +3,56 @@
 import json
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from paddlish.inference.postprocess import ResultColumn, ResultTree
+from paddlish.inference.postprocess import RecordLists, ResultColumn, ResultTree
 
 _NUMBER = "%.7g"
 _SEPARATORS = " ;|"
 """Between the items of a TSV field's lists, innermost first."""
-_FORMULA_START = re.compile(r'"|[=+@-](?![-+\d. ]*$)')
-"""Matches a field that a spreadsheet would read as a quotation or a formula (CSV injection)."""
+_FORMULA_START = re.compile(
+    r' *(["=@\uff0b\uff0d\uff1d\uff20]|[-+](?!((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$))'
+)
+"""Matches a field that a spreadsheet would read as a quotation or a formula (CSV injection).
+
+Only a plain number, or a lone sign, may start with a sign. Full-width signs start formulas too.
+"""
+_CACHED_TEXTS = 1 << 14
 
 
 def tsv_lines(results: ResultTree) -> str:
-    rows = map("\t".join, zip(*map(_tsv_fields, _columns(results)), strict=True))
+    columns = [column for leaf in _leaves(results) for column in _flattened(leaf)]
+    rows = map("\t".join, zip(*map(_tsv_fields, columns), strict=True))
     return "\n".join(rows) + "\n"
 
 
 def json_lines(results: ResultTree) -> str:
-    template = _template(results) + "\n"
-    return "".join(map(template.__mod__, zip(*map(_json_values, _columns(results)), strict=True)))
+    return "\n".join(_json_objects(results)) + "\n"
 
 
-def _columns(results: ResultTree) -> list[ResultColumn]:
-    if isinstance(results, ResultColumn):
+def _json_objects(results: ResultTree) -> list[str]:
+    template = _template(results)
+    return list(map(template.__mod__, zip(*map(_json_values, _leaves(results)), strict=True)))
+
+
+def _flattened(leaf: ResultColumn | RecordLists) -> list[ResultColumn]:
+    """Lists of records become a list for each key."""
+    if isinstance(leaf, ResultColumn):
+        return [leaf]
+    return [column._replace(levels=(leaf.spans,)) for column in leaf.columns.values()]
+
+
+def _leaves(results: ResultTree) -> list[ResultColumn | RecordLists]:
+    if isinstance(results, ResultColumn | RecordLists):
         return [results]
-    columns = []
-    for each in results.values() if isinstance(results, dict) else results:
-        columns += _columns(each)
-    return columns
+    parts = results.values() if isinstance(results, dict) else results
+    return [leaf for each in parts for leaf in _leaves(each)]
 
 
 def _template(results: ResultTree) -> str:
-    if isinstance(results, ResultColumn):
+    if isinstance(results, ResultColumn | RecordLists):
         return "%s"
     if isinstance(results, list):
         return _json_list(list(map(_template, results)))
@@ -53,7 +69,10 @@ def _format_items(column: ResultColumn, format_name: Callable[[str], str]) -> li
     return list(map(formatted.__getitem__, items))
 
 
-def _json_values(column: ResultColumn) -> list[str]:
+def _json_values(column: ResultColumn | RecordLists) -> list[str]:
+    if isinstance(column, RecordLists):
+        objects = _json_objects(dict(column.columns))
+        return [_json_list(objects[start:stop]) for start, stop in column.spans.tolist()]
     leaves = _format_items(column, _quoted)
     for position in np.flatnonzero(~np.isfinite(column.items)):
         leaves[position] = "null"
@@ -64,22 +83,23 @@ def _json_list(items: list[str]) -> str:
     return f"[{', '.join(items)}]"
 
 
-@cache
+@lru_cache(_CACHED_TEXTS)
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def _tsv_fields(column: ResultColumn) -> list[str]:
     if not column.levels:
-        return _format_items(column, _tsv_label)
+        return _format_items(column, tsv_label)
     separators = _SEPARATORS[: len(column.levels)]
     leaves = _format_items(column, partial(_escaped, separators))
     fields = column.nested(leaves, [separator.join for separator in separators])
     return list(map(_escape_formula, fields)) if column.names else fields
 
 
-@cache
-def _tsv_label(name: str) -> str:
+@lru_cache(_CACHED_TEXTS)
+def tsv_label(name: str) -> str:
+    """The name as one field, which neither a spreadsheet nor a terminal acts on."""
     return _escape_formula(_escaped("", name))
 
 
@@ -87,7 +107,7 @@ def _escape_formula(field: str) -> str:
     return "\\" + field if _FORMULA_START.match(field) else field
 
 
-@cache
+@lru_cache(_CACHED_TEXTS)
 def _escaped(separators: str, text: str) -> str:
     def escape(char: str) -> str:
         if char in separators or char == "\\":

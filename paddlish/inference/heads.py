@@ -30,6 +30,10 @@ class OutputHead:
     """The label layer that the cost compares it with."""
     blank: int | None = None
     """The id of CTC's blank class."""
+    transitions: str | None = None
+    """The parameter of a CRF. The scores that it decodes are the layer's input."""
+    cost: str = ""
+    """The function of the cost, where `decoding` does not say what the values are."""
 
     @property
     def num_classes(self) -> int:
@@ -84,7 +88,7 @@ def _heads_for(layer: Layer, model: Model, types: Mapping[str, InputType]) -> li
         decode = partial(viterbi_path, w=transitions)
         name = layer.name + _DECODED
         decoder = Layer(name, "crf_decoding_layer", layer.place, scores.size, [scores], decode)
-        return [OutputHead(decoder, "label_ids", label)]
+        return [OutputHead(decoder, "label_ids", label, transitions=transitions.name)]
     if layer.function == "beam_search":
         return [OutputHead(layer, "beam")]
     if not layer.is_cost:
@@ -103,12 +107,17 @@ def _heads_for(layer: Layer, model: Model, types: Mapping[str, InputType]) -> li
         logits, sigmoid = layer.inputs[0], partial(fn.unary, Logistic())
         name = logits.name + _DECODED
         decoder = Layer(name, "sigmoid", layer.place, logits.size, [logits], sigmoid)
-        return [OutputHead(decoder, "multilabel" if logits.size > 1 else "values", label)]
+        return [
+            OutputHead(
+                decoder, "multilabel" if logits.size > 1 else "values", label, cost=layer.function
+            )
+        ]
     if layer.function == "hinge_cost" and layer.inputs[0].size > 1:
         return [_head(layer.inputs[0], "scores", label)]
     weighted = sum(isinstance(key, int) for key in layer.parameters)
     count = 2 if layer.function == "rank_cost" else weighted or 1
-    return [OutputHead(each) for each in layer.inputs[:count]]
+    label = label if count == 1 and layer.function != "lambda_cost" else None
+    return [OutputHead(each, label=label, cost=layer.function) for each in layer.inputs[:count]]
 
 
 def _head_of_users_cost(cost: Layer, types: Mapping[str, InputType]) -> OutputHead:
@@ -122,7 +131,7 @@ def _head_of_users_cost(cost: Layer, types: Mapping[str, InputType]) -> OutputHe
         return _head(prediction, "multiclass", name)
     label_type = types[name].type if name and name in types else DataType.Dense
     if not label or label.size != prediction.size or label.size == 1:
-        return OutputHead(prediction)
+        return OutputHead(prediction, label=name)
     if label_type == DataType.SparseNonValue and activation == "sigmoid":
         return _head(prediction, "multilabel", name)
     return _head(prediction, "scores" if label_type == DataType.Index else "values", name)

@@ -20,8 +20,9 @@ _PLURALS = {
     "score": "scores",
     "value": "values",
     "id": "ids",
+    "token": "tokens",
 }
-_THRESHOLD = 0.5
+THRESHOLD = 0.5
 
 
 class ResultColumn(NamedTuple):
@@ -54,14 +55,26 @@ class ResultColumn(NamedTuple):
         return self.nested(leaves)
 
 
-ResultTree = dict[str, "ResultTree"] | list["ResultTree"] | ResultColumn
-"""The nested structure of one result, with a `ResultColumn` at each leaf."""
+class RecordLists(NamedTuple):
+    """An entry that is a list of records, such as a sentence's entities, for all samples."""
+
+    columns: dict[str, ResultColumn]
+    """An item for each record."""
+    spans: Spans
+    """The [start, stop) of each sample's records."""
+
+
+ResultTree = dict[str, "ResultTree"] | list["ResultTree"] | ResultColumn | RecordLists
+"""The nested structure of one result, with all the samples' entries at each leaf."""
 
 
 def records(tree: ResultTree) -> list[Any]:
     """A result for each sample, as plain data."""
     if isinstance(tree, ResultColumn):
         return tree.to_python()
+    if isinstance(tree, RecordLists):
+        flat = records(dict(tree.columns))
+        return [flat[start:stop] for start, stop in tree.spans.tolist()]
     if isinstance(tree, list):
         return list(map(list, zip(*map(records, tree), strict=True)))
     rows = zip(*map(records, tree.values()), strict=True)
@@ -154,7 +167,7 @@ def _above_threshold(
     values: NDArray[Any], levels: tuple[Spans, ...], names: Names
 ) -> list[ResultColumn]:
     """Every class whose probability is above the threshold, in descending order."""
-    rows, ids = np.nonzero(values > _THRESHOLD)
+    rows, ids = np.nonzero(values > THRESHOLD)
     ids = ids[np.lexsort((-values[rows, ids], rows))]
     levels = (*levels, _spans(np.bincount(rows, minlength=len(values))))
     return [

@@ -13,9 +13,10 @@ from paddlish.checkpoint.model_folder import pass_folders
 from paddlish.config import DESCRIPTION
 from paddlish.errors import MissingPluginError, ModelFileError
 from paddlish.export.embeddings import choose_table, embedding_tables
+from paddlish.inference.api import TrainedModel
 from paddlish.inference.saved_model import read_model
 from paddlish.outputs import OutputKind, starts_with
-from paddlish.report import curves, layout, weights
+from paddlish.report import curves, evaluation, layout, weights
 from paddlish.report.diagram import diagram_of
 from paddlish.report.markup import Markup, tag
 from paddlish.training.options import OptionError
@@ -27,8 +28,10 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 REPORT = OutputKind("report from paddlish", starts_with(re.escape(_HEAD.encode())))
 
 
-def render_page(folders: Sequence[str], table: str = "", dictionary: str = "") -> str:
-    """The curves of all `folders`, and the model of the first."""
+def render_page(
+    folders: Sequence[str], table: str = "", dictionary: str = "", test: str = ""
+) -> str:
+    """The curves of all `folders`, and the model of the first, evaluated on the file `test`."""
     names = [os.path.normpath(folder) for folder in folders]
     all_runs = [
         curves.Run(name, i, Path(name, METRICS)) for i, name in enumerate(names) if _is_run(name)
@@ -39,8 +42,8 @@ def render_page(folders: Sequence[str], table: str = "", dictionary: str = "") -
         if name not in [run.name for run in runs] and not (name == names[0] and model):
             wanted = " or a model" * (name == names[0])
             raise ModelFileError(f"{name} has no metrics in a {METRICS}{wanted} to report on")
-    if model is None and (table or dictionary):
-        raise OptionError(f"--table and --dictionary need a model, and {names[0]} has none")
+    if model is None and (table or dictionary or test):
+        raise OptionError(f"--table, --dictionary and --test need a model, and {names[0]} has none")
 
     title = " · ".join(names)
     body = [tag("header", tag("p", f"paddlish {__version__}"), tag("h1", title))]
@@ -50,9 +53,9 @@ def render_page(folders: Sequence[str], table: str = "", dictionary: str = "") -
         body.append(tag("div.charts", *curves.charts(runs)))
     if model:
         try:
-            body += _model_sections(model, table, dictionary)
+            body += _model_sections(model, table, dictionary, test)
         except MissingPluginError as error:
-            if table or dictionary or not runs:
+            if table or dictionary or test or not runs:
                 raise
             logging.getLogger("paddlish").warning("The report leaves the model out. %s", error)
     style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
@@ -74,9 +77,11 @@ def _model_in(path: str) -> str | None:
     )
 
 
-def _model_sections(path: str, table: str, dictionary: str) -> Iterator[Markup]:
+def _model_sections(path: str, table: str, dictionary: str, test: str) -> Iterator[Markup]:
     saved = read_model(path)
     shown = f"{path} ({os.readlink(path)})" if os.path.islink(path) else path
+    if test:
+        yield from evaluation.sections(TrainedModel(saved).evaluate(test), test)
     diagram = diagram_of(saved.model)
     tables = embedding_tables(saved)
     if table or dictionary or (tables and tables[0].is_embedding):

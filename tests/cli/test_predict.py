@@ -73,7 +73,8 @@ def test_files_slots_and_a_merged_model_give_the_same(model, tmp_path):
     assert predict(model, "", tmp_path / "in.gz") == wanted
     slots = '{"id": 7, "words": [[1, 1]]}\n{"words": []}\n\n{"words": [[3, 1]]}\n'
     assert predict(model, slots) == predict(model, slots, "--input=slots") == wanted
-    assert len(predict(model, slots, "--input=raw")) == 4
+    raw = '{"words": "red"}\n{"words": null}\n{"words": "blue"}\n'
+    assert predict(model, raw) == predict(model, raw, "--input=raw") == wanted
 
     flags = [f"--model_dir={model}", f"--model_file={tmp_path / 'one'}"]
     assert CliRunner().invoke(main, ["merge_model", *flags]).exit_code == 0

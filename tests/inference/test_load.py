@@ -78,7 +78,7 @@ def batch_sizes(monkeypatch, model, samples):
 
 
 def test_long_samples_among_short_ones_go_in_small_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr("paddlish.inference.api._BATCH_VALUES", 100)
+    monkeypatch.setattr("paddlish.inference.session._BATCH_VALUES", 100)
     model = build_model(
         tmp_path, "outputs(last_seq(data_layer('x', 1)))", {"x": dense_vector_sequence(1)}
     )
@@ -232,7 +232,7 @@ def test_raw_rows_are_scaled_as_in_training(tmp_path):
         assert results[0]["label"] in "ab"
     with pytest.raises(DataError, match="sample 2, column 'age'"):
         model.predict([[1, "Oslo"], ["old", "Oslo"]])
-    with pytest.raises(DataError, match="sample 1: it has no column 'city'"):
+    with pytest.raises(DataError, match="the input: it has no column 'city'"):
         model.predict([{"age": 1}])
 
 

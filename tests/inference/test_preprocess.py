@@ -138,7 +138,7 @@ def test_a_category_may_be_one_of_numpys_scalars(tmp_path, form):
     assert raw_ids(tmp_path, "category", form(2)) == raw_ids(tmp_path, "category", "2")
 
 
-@pytest.mark.parametrize("value", [2j, (1, 2), np.arange(2)], ids=repr)
+@pytest.mark.parametrize("value", [{1: 2}, (1, 2), np.arange(2)], ids=repr)
 def test_a_value_that_is_no_category_is_explained(tmp_path, value):
     with pytest.raises(DataError, match="the input, sample 1, column 'c': got "):
         raw_ids(tmp_path, "category", value)

@@ -103,6 +103,14 @@ def test_the_page_on_prediction(tickets):
     follow("prediction.md", tickets)
 
 
+def test_the_page_on_evaluation(tickets):
+    follow("evaluation.md", tickets)
+    (code,) = blocks("evaluation.md", "python")
+    with working_in(tickets):
+        exec(code, {})
+    assert "Confusion matrix" in (tickets / "report.html").read_text()
+
+
 def test_the_page_on_python(tickets, capsys):
     (code,) = blocks("python-api.md", "python")
     with working_in(tickets):

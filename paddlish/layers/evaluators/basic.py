@@ -135,8 +135,10 @@ def precision_recall_evaluator(
     For an id label the largest column is predicted, and for a sparse one each from 0.5 up. Macro
     averages are means over the classes, and micro averages pool their counts. 0 / 0 counts as 1.
 
-    As in Paddle, the macro F1 is 2PR / (P + R) of the macro precision and recall, so a class that
-    is never predicted has a perfect precision. `f1_evaluator` gives the usual figure.
+    Precision P is TP / (TP + FP) and recall R is TP / (TP + FN), so a class that is never predicted
+    has a perfect precision. As in Paddle, the macro F1 is 2PR / (P + R) of the macro P and R. If
+    97% of the labels are one of two classes, always predicting it scores 0.66. `f1_evaluator`,
+    `paddlish evaluate` and scikit-learn average the classes' F1, and give 0.49.
     """
     chosen = (
         -1 if positive_label is None else arguments.int_arg(positive_label, "positive_label", -1)

@@ -71,6 +71,8 @@ class Sparse(Id):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._magnitudes = np.zeros(0, np.float32)
+        self.has_id_zero = False
+        """Whether the training data had it, which shows how a matrix's columns are numbered."""
 
     @property
     def type(self) -> InputType:
@@ -86,20 +88,23 @@ class Sparse(Id):
     def partial_fit(self, columns: list[Ragged]) -> None:
         ids, _, weights = self._entries(columns[0])
         self._size = max(self._size, int(ids.max(initial=0)) + 1)
+        self.has_id_zero = self.has_id_zero or not ids.all()
         if self.scale:
             if (lacking := self._size - len(self._magnitudes)) > 0:
                 self._magnitudes = np.pad(self._magnitudes, (0, lacking + self._size // 4))
             np.maximum.at(self._magnitudes, ids[ids >= 0], np.abs(weights[ids >= 0]))
 
     def fitted_state(self) -> dict[str, Any]:
+        state = super().fitted_state() | {"has_id_zero": self.has_id_zero}
         if not self.scale:
-            return super().fitted_state()
+            return state
         ids = np.flatnonzero(self._magnitudes)
         magnitudes = [float(f"{x:.9g}") for x in self._magnitudes[ids].tolist()]
-        return super().fitted_state() | {"ids": ids.tolist(), "magnitudes": magnitudes}
+        return state | {"ids": ids.tolist(), "magnitudes": magnitudes}
 
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
+        self.has_id_zero = state.get("has_id_zero", True)
         if self.scale:  # An id that training never used gets the weight 0.
             self._magnitudes = np.full(
                 max([self._size, *state["ids"][-1:]]) + 1, np.inf, np.float32

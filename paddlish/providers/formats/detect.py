@@ -61,9 +61,13 @@ def open_table(
         yield memory_table(source, expected)
 
 
-def _file_table(file: DataFile, layout: Layout, expected: Expected) -> Table:
+def binary_format(file: DataFile) -> str | None:
     start = file.peek()
-    kind = next((y for x, y in _SIGNATURES.items() if start.startswith(x)), layout.format)
+    return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), None)
+
+
+def _file_table(file: DataFile, layout: Layout, expected: Expected) -> Table:
+    start, kind = file.peek(), binary_format(file) or layout.format
     kind = kind or ("parquet" if file.has_suffix(".parquet") else None)
     if kind in ("parquet", "arrow"):
         require_extra("arrow", "pyarrow", f"reading {file.name}")

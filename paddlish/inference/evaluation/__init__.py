@@ -1,0 +1,1 @@
+"""Scores a trained model on labelled data: `paddlish evaluate` and `TrainedModel.evaluate`."""

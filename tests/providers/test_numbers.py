@@ -252,6 +252,7 @@ def test_brackets_may_be_tokens(text):
         (["Paris, France", "Lyon, France", "Oslo, Norway"], None),
         (["(0,5]", "[0,5]"], None),
         (["(a)", "(b)"], None),
+        (["2", "[1, 2]", "[]"], (",", False, True, None)),
         (['{"a": 1}'], None),
         (["555 0100", "555 0101"], None),
     ],

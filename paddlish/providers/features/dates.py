@@ -185,7 +185,7 @@ def _infer_format(given: DateFormat, counts: Mapping[str, int]) -> DateFormat | 
         return format
     texts = [text for text in counts if not is_missing(text, given.missing)]
     numbers, others = parse_plain_numbers(texts)
-    if len(others) == len(texts):
+    if np.isnan(numbers).all():
         return None
     middle = float(np.nanmedian(numbers))
     if not (

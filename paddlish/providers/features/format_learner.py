@@ -86,10 +86,11 @@ class FormatLearner(Generic[Format]):
 
 
 def refuse_strays(
-    texts: Sequence[Any], is_value: Callable[[str], Any], markers: Collection[str], kind: str
+    cells: Sequence[Any], is_value: Callable[[str], Any], markers: Collection[str], kind: str
 ) -> None:
     """Raises for a text that no format could read, while its position is still known."""
-    distinct = (text for text in dict.fromkeys(texts) if isinstance(text, str))
+    texts = [cell if isinstance(cell, str) else "" for cell in cells]
+    distinct = dict.fromkeys(texts)
     others = [text for text in distinct if not is_missing(text, markers) and not is_value(text)]
     words = {text.strip().lower() for text in others if is_word(text)}
     for text in others:

@@ -86,10 +86,11 @@ class Sparse(Id):
         return to_ragged([split_pairs(cell, self.separator) for cell in fields])
 
     def partial_fit(self, columns: list[Ragged]) -> None:
-        ids, _, weights = self._entries(columns[0])
+        ids = self._ids(column := _unpaired(columns[0]))
         self._size = max(self._size, int(ids.max(initial=0)) + 1)
         self.has_id_zero = self.has_id_zero or not ids.all()
         if self.scale:
+            ids, _, weights = self._entries(column)
             if (lacking := self._size - len(self._magnitudes)) > 0:
                 self._magnitudes = np.pad(self._magnitudes, (0, lacking + self._size // 4))
             np.maximum.at(self._magnitudes, ids[ids >= 0], np.abs(weights[ids >= 0]))

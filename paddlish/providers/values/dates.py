@@ -77,11 +77,12 @@ def parse_dates(cells: Items, format: DateFormat = ISO) -> Times:
 
 def parse_date(cell: Any, format: DateFormat) -> int:
     """`parse_dates` for one cell, in microseconds. ValueError for any that needs more care."""
-    if format.epoch and isinstance(cell, int | float | str) and str(cell)[:9].isdigit():
-        time = float(cell) * EPOCH_UNITS[format.epoch]
-        if _is_recent(time):
+    text = _as_text(cell)
+    if format.epoch and text[:9].isdigit():
+        time = float(text) * EPOCH_UNITS[format.epoch]
+        if _is_recent(time) and text not in format.missing:
             return round(time)
-    if is_missing(text := _as_text(cell), format.missing):
+    if is_missing(text, format.missing):
         return NOT_A_TIME
     fields = fields_of(text)
     if fields.separator and not (format.order and chr(fields.separator) in format.separators):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlish.messages import show
 from paddlish.providers.columns import Cells, Ragged, to_ragged
 from paddlish.providers.values.missing import is_missing
 from paddlish.providers.values.numerals import read_numeral
@@ -60,7 +61,7 @@ def split_list(cell: Any, separator: str | None = None) -> list[Any]:
         return list(cell)
     if isinstance(cell, set | frozenset):
         return sorted(cell, key=str)
-    return [] if cell is None or cell != cell else [cell]
+    return [] if cell is None or is_missing(show(cell)) else [cell]
 
 
 def split_pairs(cell: Any, separator: str | None = None) -> list[Any]:
@@ -138,7 +139,7 @@ def infer_list_format(counts: Mapping[str, int]) -> ListFormat | None:
             return _described(",", True, lists)
     for separator in [*_SEPARATORS, None]:
         if any((separator or " ") in text for text in texts):
-            lists = [split_list(text, separator) for text in texts]
+            lists = [list(map(str, split_list(text, separator))) for text in texts]
             format = _described(separator, False, lists)
             is_vector = format.is_numbers and (format.length or 0) > 1
             if is_vector and (separator or _has_fractions(lists) or (format.length or 0) > 4):

@@ -235,17 +235,19 @@ def _number_column(profile: ColumnProfile) -> Column | None:
 
 
 def _are_row_numbers(profile: ColumnProfile, values: Any, count: int) -> bool:
-    """Measurements that are unique are so by chance, which takes a range far wider than this."""
+    """Measurements are unique only by chance, which takes a range far wider than their number."""
     key = profile.key
     if isinstance(key, str) and names.is_row_index(key):
         return True
     if len(values) < max(count, _MIN_ROWS_FOR_IDS) or count < profile.rows:
         return False
-    if names.is_quantity(key) or names.is_period(key):
+    if names.is_quantity(key) or names.is_period(key) or names.is_variable(key):
         return False
     if names.is_serial(key):
         return True
     density = count / (values[-1] - values[0] + 1)
+    if profile.position > 0:
+        return bool(density == 1 and values[0] in (0, 1))
     return bool(density == 1 or (density > 0.7 and count > 2 * FEW_VALUES))
 
 

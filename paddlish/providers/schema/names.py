@@ -15,7 +15,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _ROW_INDEX = re.compile(r"unnamed 0( \d+)*|row ?(names?|num(ber)?|no|nr)|index level \d+|level 0|")
 _ID = re.compile(
     r"(.* )?(id|uuid|guid|uid|pk)( \d+)?|id .*|idx|(user|customer|cust|client|item|product|movie|"
-    r"order|session|device|patient|person|subject|student|school|store|account|row|tweet|post)id"
+    r"order|session|device|patient|person|subject|student|school|store|account|row|tweet|post|"
+    r"site|pat|hh|firm|shop|job|team|player|game|city|state|county|case|doc|group)id( \d+)?"
 )
 _CODE = re.compile(r"(.* )?(code|zip|zipcode|postcode|postal|fips|sku|isbn|phone|ssn)")
 _SERIAL = re.compile(
@@ -25,7 +26,8 @@ _QUANTITY = re.compile(
     r"(n|num|number) .+|(.* )?(age|amount|area|balance|charges?|cnt|cost|counts?|days|demand|"
     r"distance|duration|fare|fee|height|hours|income|length|mass|minutes|pct|percent|population|"
     r"price|profit|qty|quantity|rate|rent|revenue|salary|sales|score|seconds|size|speed|spend|temp|"
-    r"temperature|total|units|views|visits|volume|votes|wage|weight|width|years)( .*)?"
+    r"temperature|total|units|views|visits|volume|votes|wage|weight|width|years|"
+    r"weeks|months|rank|freq|frequency)( .*)?"
 )
 _PERIOD = re.compile(r"(.* )?(year|yr|quarter|month|week|day|hour|minute|time|period)( .*)?")
 _CLASS = re.compile(
@@ -64,6 +66,15 @@ def is_serial(key: Key) -> bool:
 
 def is_quantity(key: Key) -> bool:
     return bool(_QUANTITY.fullmatch(words_of(key))) and not is_class(key)
+
+
+def is_plural(key: Key) -> bool:
+    return bool(re.search(r"[^isu]s$", words_of(key)))
+
+
+def is_variable(key: Key) -> bool:
+    """As in a formula. A capital X is what R calls an unnamed column of row numbers."""
+    return bool(re.fullmatch(r"[txyz]|[A-Za-z]\d+|(feature|feat|var|value)_?\d*", str(key)))
 
 
 def is_period(key: Key) -> bool:

@@ -59,21 +59,22 @@ def number_format_and_strays(
 ) -> tuple[NumberFormat | None, list[str]]:
     """The format that the numbers have once the few other values, the strays, count as missing."""
     strays: list[str] = []
-    while len(strays) <= _MAX_STRAYS:
+    while True:
         try:
             return infer_number_format(counts, decimal, strays, is_target), strays
         except AmbiguousValue as error:
-            if not (more := set(dict(error.options).get("missing", ())) - set(strays)):
+            is_rare = not error.options and 50 * counts[error.value] < sum(counts.values())
+            more = {*dict(error.options).get("missing", [error.value] * is_rare)} - {*strays}
+            if not more or len(strays) > _MAX_STRAYS:
                 raise
             strays += sorted(more)
-    return None, []
 
 
 class ColumnProfile:
     """What one pass over a column shows."""
 
-    def __init__(self, key: Key, max_distinct: int = _MAX_DISTINCT) -> None:
-        self.key, self.rows = key, 0
+    def __init__(self, key: Key, position: int, max_distinct: int) -> None:
+        self.key, self.position, self.rows = key, position, 0
         self.counts: Counter[str] = Counter()
         """By spelling: of every row, or if `is_sampled`, of the first rows and some later ones."""
         self.is_sampled = False
@@ -204,7 +205,7 @@ class ColumnProfile:
 def profile_columns(table: Table) -> dict[Key, ColumnProfile]:
     share = _DISTINCT_BUDGET // max(len(table.columns), 1)
     max_distinct = min(max(share, _MIN_DISTINCT), _MAX_DISTINCT)
-    profiles = {key: ColumnProfile(key, max_distinct) for key in table.columns}
+    profiles = {key: ColumnProfile(key, at, max_distinct) for at, key in enumerate(table.columns)}
     generator = np.random.RandomState(0)
     for rows in table.rows(table.columns):
         random = generator.random_sample(len(rows.lines))

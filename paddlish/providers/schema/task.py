@@ -50,7 +50,7 @@ def choose_label(profiles: Profiles, types: Mapping[Key, str]) -> Key:
 
 def _could_be_label(profile: ColumnProfile, column_type: str) -> bool:
     if column_type == "category":
-        is_few = profile.distinct <= max(FEW_VALUES, profile.rows // 10)
+        is_few = 1 < profile.distinct <= max(FEW_VALUES, profile.rows // 10)
         return is_few and (profile.mean_words < 3 or profile.distinct < _ALWAYS_CLASSES)
     return column_type in ("number", "categories")
 
@@ -102,10 +102,10 @@ def _are_classes(profile: ColumnProfile, format: NumberFormat, name: Key, is_tex
     if names.is_class(name):
         is_generic = names.words_of(name) == "label"
         return bool(not is_generic or is_dense or is_text or len(values) <= FEW_VALUES)
-    if len(values) <= _ALWAYS_CLASSES:
+    if names.is_plural(name) and values[0] == 0:
+        return False  # Counts, such as `claims`
+    if len(values) <= _ALWAYS_CLASSES or (len(values) <= FEW_VALUES and counts.min() >= 5):
         return True
-    if len(values) <= FEW_VALUES:
-        return not (_is_smooth(counts) and counts.min() <= 2) and bool(counts.mean() >= 5)
     return bool(is_dense and values[0] in (0, 1) and not _is_smooth(counts))
 
 

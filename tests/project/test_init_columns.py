@@ -17,7 +17,7 @@ RNG = random.Random(0)
 DAYS = [datetime.date(2024, 1, 1) + datetime.timedelta(RNG.randrange(300)) for _ in range(COUNT)]
 FRACTIONS = [round(RNG.uniform(0, 100), 2) for _ in range(COUNT)]
 SHUFFLED = RNG.sample(range(COUNT), COUNT)
-WORDS = "red green oak pine table chair lamp desk small large".split()
+WORDS = ["red", "green", "oak", "pine", "table", "chair", "lamp", "desk", "small", "large"]
 
 
 def cycle(*values):
@@ -52,7 +52,11 @@ def table_with(folder, name, values, label=None):
         ("Unnamed: 0", [3 * n for n in SHUFFLED], "skip: row numbers"),
         ("n", SHUFFLED, "skip: row numbers"),
         ("CustomerId", [15_000_000 + 37 * n for n in SHUFFLED], "skip: an id"),
-        ("token", [uuid.UUID(int=RNG.getrandbits(128)) for _ in range(COUNT)], "skip: nearly every"),
+        (
+            "token",
+            [uuid.UUID(int=RNG.getrandbits(128)) for _ in range(COUNT)],
+            "skip: nearly every",
+        ),
         ("source", cycle("1", "1.0"), "skip: constant"),
         ("note", cycle("", "NA"), "skip: empty"),
         ("", cycle("spare", *[""] * 20), "skip: unnamed"),
@@ -82,7 +86,9 @@ def test_each_flag_that_a_refusal_offers_works(tmp_path, values, value, types):
     assert repr(value) in message
     flags = re.findall(r"--column '[^']+'", message)
     for number, (flag, wanted) in enumerate(zip(flags, [*types, "skip"], strict=True)):
-        output = run_command(tmp_path, "init", f"new{number}", "--from=data.csv", *shlex.split(flag))
+        output = run_command(
+            tmp_path, "init", f"new{number}", "--from=data.csv", *shlex.split(flag)
+        )
         assert re.search(rf"{wanted}: .*'my column'", output)
         train(tmp_path / f"new{number}", passes=1)
 
@@ -104,7 +110,9 @@ def test_ids_that_repeat_only_later_are_a_category(tmp_path):
 def test_spellings_stay_apart_if_their_labels_differ(tmp_path, labels, is_exact):
     path = table_with(tmp_path, "plan", cycle("Basic", "basic", "plus"), labels)
     project = paddlish.init(tmp_path / "new", path)
-    first, second = train(project.folder).predict([{"plan": x, "noise": 1} for x in ("Basic", "basic")])
+    first, second = train(project.folder).predict(
+        [{"plan": x, "noise": 1} for x in ("Basic", "basic")]
+    )
     assert (first != second) == is_exact
 
 
@@ -113,7 +121,9 @@ def test_the_config_of_a_wide_table_is_short(tmp_path):
     data |= {"id": range(40), "site": ["a", "b"] * 20, "label": ["x", "x", "y", "y"] * 10}
     project = paddlish.init(tmp_path / "new", write_csv(tmp_path / "data.csv", data))
     assert len(project.config.read_text()) < 1200
-    assert "numbers 500" in run_command(project.folder, "train", "--config=config.yaml", "--num_passes=1")
+    assert "numbers 500" in run_command(
+        project.folder, "train", "--config=config.yaml", "--num_passes=1"
+    )
 
 
 @pytest.mark.parametrize(

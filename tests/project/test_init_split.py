@@ -47,9 +47,14 @@ def test_several_labels_keep_their_shares(tmp_path):
 
 
 def test_the_latest_rows(tmp_path):
-    days = [datetime.date(2024, 1, 1) + datetime.timedelta(n // 3) for n in RNG.permutation(300).tolist()]
+    days = [
+        datetime.date(2024, 1, 1) + datetime.timedelta(n // 3)
+        for n in RNG.permutation(300).tolist()
+    ]
     data = {"day": [x.strftime("%d/%m/%Y") for x in days], "label": RNG.randint(2, size=300)}
-    training, test = (pd.to_datetime(x.day, dayfirst=True) for x in parts(tmp_path, data, split_by_time="day"))
+    training, test = (
+        pd.to_datetime(x.day, dayfirst=True) for x in parts(tmp_path, data, split_by_time="day")
+    )
     assert (training.max() < test.min(), len(test)) == (True, 60)
 
 
@@ -63,15 +68,19 @@ def test_whole_groups(tmp_path):
 
 
 @pytest.mark.parametrize("write", [write_csv, write_jsonl])
-@pytest.mark.parametrize("inputs", [{"x": [0.5, 1.5], "kind": ["a", "b"]}, {"text": ["so very good", "so very bad"]}])
+@pytest.mark.parametrize(
+    "inputs", [{"x": [0.5, 1.5], "kind": ["a", "b"]}, {"text": ["so very good", "so very bad"]}]
+)
 def test_test_data_in_another_format_and_order_with_a_new_label(tmp_path, write, inputs):
-    data = {"id": range(40)} | {x: y * 20 for x, y in inputs.items()} | {"label": ["yes", "no"] * 20}
+    data = (
+        {"id": range(40)} | {x: y * 20 for x, y in inputs.items()} | {"label": ["yes", "no"] * 20}
+    )
     test = {"label": ["YES", "maybe"]} | dict(reversed(inputs.items()))
     paths = write_csv(tmp_path / "train.csv", data), write(tmp_path / "test", test)
     project = paddlish.init(tmp_path / "new", paths[0], test=paths[1])
     assert (project.new_classes, project.samples["test"]) == ({"maybe": 1}, 2)
     result = paddlish.train(project.config, save_dir=tmp_path / "output", num_passes=20)
-    assert result.tests[-1].metrics["classification_error_evaluator"] == 0.5
+    assert result.tests[-1].figures["classification_error_evaluator"] == 0.5
 
 
 def test_a_tagger_is_tested_on_another_format(tmp_path):

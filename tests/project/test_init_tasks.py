@@ -106,7 +106,10 @@ def test_integer_tags_among_other_lists(tmp_path):
 
 
 def test_flags_name_the_columns_of_a_conll_file(tmp_path):
-    rows = [[*(f"{y} NN {x}" for x, y in zip(*pair, strict=True)), ""] for pair in zip(TOKENS, TAGS, strict=True)]
+    rows = [
+        [*(f"{y} NN {x}" for x, y in zip(*pair, strict=True)), ""]
+        for pair in zip(TOKENS, TAGS, strict=True)
+    ]
     path = write_lines(tmp_path / "a.conll", (line for lines in rows for line in lines))
     project = paddlish.init(tmp_path / "new", path, label=1, columns={3: "tokens"})
     assert [answer["labels"] for answer in answers(project, path)] == TAGS
@@ -114,7 +117,9 @@ def test_flags_name_the_columns_of_a_conll_file(tmp_path):
 
 def test_a_row_with_too_few_tags_is_refused(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", {"tokens": TOKENS, "tags": [*TAGS[:-1], ["O"]]})
-    with pytest.raises(paddlish.PaddlishError, match=r"line 80, column 'tags': got 1 tag\(s\) for 5"):
+    with pytest.raises(
+        paddlish.PaddlishError, match=r"line 80, column 'tags': got 1 tag\(s\) for 5"
+    ):
         paddlish.init(tmp_path / "new", path)
 
 
@@ -161,14 +166,23 @@ def test_numpy_arrays(tmp_path, make, task):
     np.savez(tmp_path / "a.npz", x=x, y=make(x))
     project = paddlish.init(tmp_path / "new", tmp_path / "a.npz")
     assert (project.objective, project.columns["vector"]) == (task, ["x"])
-    found = [x.get("label", x.get("value", x.get("values"))) for x in answers(project, tmp_path / "a.npz")]
+    found = [
+        x.get("label", x.get("value", x.get("values")))
+        for x in answers(project, tmp_path / "a.npz")
+    ]
     assert np.abs(np.array(found, float).ravel() - make(x).ravel()).mean() < 0.1 * make(x).std()
 
 
 def test_spare_columns_and_ids_leave_a_text_task(tmp_path):
     lines = [f"{n},{'ab'[n % 2]},my word{n % 2} is {n},{'more' * (n == 7)}," for n in range(60)]
-    project = paddlish.init(tmp_path / "new", write_lines(tmp_path / "a.csv", ["id,v1,v2,,", *lines]))
-    assert (project.task, project.columns["label"], project.columns["text"]) == ("text", ["v1"], ["v2"])
+    project = paddlish.init(
+        tmp_path / "new", write_lines(tmp_path / "a.csv", ["id,v1,v2,,", *lines])
+    )
+    assert (project.task, project.columns["label"], project.columns["text"]) == (
+        "text",
+        ["v1"],
+        ["v2"],
+    )
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
@@ -176,3 +190,11 @@ def test_the_task_overrides_the_guess(tmp_path, task):
     data = {"x": RNG.rand(100), "count": np.arange(100) % 4, "label": np.arange(100) % 3}
     for label in ("count", "label"):
         assert paddlish.init(tmp_path / label, data, task=task, label=label).objective == task
+
+
+def test_a_matrix_of_zeros_and_ones_is_several_labels(tmp_path):
+    x = RNG.choice([-1.0, 1.0], (300, 3))
+    np.savez(tmp_path / "a.npz", x=x, y=(x > 0).astype(int))
+    project = paddlish.init(tmp_path / "new", tmp_path / "a.npz")
+    found = [sorted(map(int, answer["labels"])) for answer in answers(project, tmp_path / "a.npz")]
+    assert found == [np.flatnonzero(row > 0).tolist() for row in x]

@@ -160,7 +160,8 @@ def _hold_out(source: Source, schema: Schema, outcomes: Outcomes) -> tuple[split
 
 def _new_classes(train: Labels, test: Labels) -> dict[str, int]:
     known, counts = SpellingIndex(train.classes), np.bincount(test.ids).tolist()
-    return {x: count for x, count in zip(test.classes, counts, strict=True) if known.find(x) < 0}
+    pairs = zip(test.classes, counts, strict=False)
+    return {name: count for name, count in pairs if count and known.find(name) < 0}
 
 
 def _require_absent(path: Path) -> None:

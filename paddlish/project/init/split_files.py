@@ -12,6 +12,7 @@ from paddlish.project.init.split import Mask
 from paddlish.providers.columns import Key, take_rows
 from paddlish.providers.formats.table import Expected, Table
 from paddlish.providers.formats.writers import suffix_of, table_writer
+from paddlish.providers.schema import names
 from paddlish.providers.schema.infer import Source
 from paddlish.providers.schema.labels import Labels
 from paddlish.providers.schema.schema import Schema
@@ -62,7 +63,12 @@ def _format_and_columns(table: Table, schema: Schema) -> tuple[Table | str, list
 
 def expected_from(schema: Schema, labels: Labels) -> Expected:
     """How to find the training data's columns in the test data."""
-    is_lines = is_labelled_lines(schema) and schema.format == "text"
+    is_numbered = isinstance(schema.label.key, int)
+    aliases: dict[Key, list[str]] = {}
+    if schema.family in _SOLE_INPUTS and (schema.format == "text" or is_numbered):
+        label_names = names.TAG_NAMES if schema.task == "tagging" else names.LABEL_NAMES
+        aliases[schema.label.key] = [name.replace(" ", "_") for name in label_names]
+        aliases[schema.features[0].key] = list(names.TOKEN_NAMES)
     return Expected(
         format=schema.format,
         columns=[column.key for column in schema.columns],
@@ -70,7 +76,7 @@ def expected_from(schema: Schema, labels: Labels) -> Expected:
         targets=[schema.label.key],
         lists=[x.key for x in schema.of_type("tokens", "tags", "labels", "categories")],
         labels=labels.classes,
-        aliases={"words": ["text"]} if is_lines else {},
+        aliases=aliases,
         sole_input=_SOLE_INPUTS.get(schema.family),
     )
 

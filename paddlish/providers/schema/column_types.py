@@ -2,10 +2,13 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paddlish.messages import show
 from paddlish.providers.columns import AmbiguousValue, FieldError, Key
@@ -62,9 +65,9 @@ def infer_column(profile: ColumnProfile) -> Column:
 def check_column(profile: ColumnProfile, given: Column) -> Column:
     """The user's choice, with the options that the column needs."""
     if given.type in ("number", "target"):
-        if profile.nesting:
+        if profile.nesting or (not given.options and _is_vector_text(profile)):
             vector = check_column(profile, replace(given, type="vector"))
-            return vector if given.type == "number" else given
+            return vector if given.type == "number" else replace(vector, type="target")
         return _given_number(profile, given)
     if given.type == "date":
         return _given_date(profile, given)
@@ -80,17 +83,36 @@ def check_column(profile: ColumnProfile, given: Column) -> Column:
             raise ColumnError(
                 profile.key, None, "its cells are not equally long lists of numbers", {}
             )
-    if given.type in ("category", "label") and profile.nesting:
+    if given.type == "labels":
+        vectors = sampled_vectors(profile, given.options.get("separator"))
+        if vectors is not None and vectors.shape[1] > 1 and np.isin(vectors, (0, 1)).all():
+            return replace(given, is_multi_hot=True)
+    if given.type in ("category", "label") and profile.max_length > (given.type == "label"):
         plural = "categories" if given.type == "category" else "labels"
         raise ColumnError(profile.key, None, "its cells are lists", {plural: ""})
     return given
+
+
+def _is_vector_text(profile: ColumnProfile) -> bool:
+    """Where a comma separates, `1,5` would be a vector of two."""
+    lists = infer_list_format(dict.fromkeys(islice(profile.present, 50), 1))
+    return bool(lists and lists.is_numbers and (lists.is_bracketed or lists.separator != ","))
 
 
 def is_zero_padded(profile: ColumnProfile) -> bool:
     return any(code.strip(" 0") for code in _ZERO_PADDED.findall("\n".join(profile.present)))
 
 
-def sampled_lists(profile: ColumnProfile, separator: str | None) -> list[Any]:
+def sampled_vectors(profile: ColumnProfile, separator: str | None) -> NDArray[np.float64] | None:
+    """None unless its cells are equally long lists of numbers."""
+    lists = [split_list(cell, separator) for cell in _sampled_lists(profile, separator)]
+    if len(set(map(len, lists))) == 1 and lists[0]:
+        with suppress(FieldError):
+            return parse_numbers(list(chain.from_iterable(lists))).reshape(len(lists), -1)
+    return None
+
+
+def _sampled_lists(profile: ColumnProfile, separator: str | None) -> list[Any]:
     if profile.nesting:
         return profile.lists
     return [split_list(text, separator) for text in list(profile.present)[:500]]
@@ -295,7 +317,7 @@ def _list_column(profile: ColumnProfile, separator: str | None) -> Column:
         is_words = any(isinstance(item, str) for cell in profile.lists[:1] for item in cell)
         array_type = "categories" if is_words else "vector"
         return Column(key, "sparse" if profile.nesting == "sparse" else array_type)
-    lists = sampled_lists(profile, separator)
+    lists = _sampled_lists(profile, separator)
     if any(isinstance(cell, dict) for cell in lists):
         return _skip(key, "objects")
     lists = [cell if isinstance(cell, list | tuple) else split_list(cell) for cell in lists]

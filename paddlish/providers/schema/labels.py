@@ -105,10 +105,10 @@ class LabelReader:
         self._is_absent = [np.empty(0, np.bool_)]
 
     def add(self, cells: Cells) -> None:
-        if self._column.type == "target":
+        if self._column.type == "target" or self._column.is_multi_hot:
             self._targets.append(self._numbers(cells))
         elif self._column.type == "label":
-            self._coder.add(cells)  # type: ignore[arg-type]
+            self._coder.add(_sole_items(cells))
         else:
             separator = self._column.options.get("separator")
             lists = parse_lists(cells, separator)
@@ -142,9 +142,12 @@ class LabelReader:
     def result(self, known: Collection[str] = ()) -> Labels:
         """For test data, the `known` classes are those of training."""
         none = np.empty(0, np.int64)
-        if self._column.type == "target":
+        if self._column.type == "target" or self._column.is_multi_hot:
             targets = np.concatenate(self._targets or [np.empty((0, 1))])
             is_labelled = np.asarray(~np.isnan(targets).any(1))
+            if self._column.is_multi_hot:
+                is_set, classes = targets[is_labelled] > 0, list(map(str, range(targets.shape[1])))
+                return Labels(is_labelled, classes, is_set.nonzero()[1], offsets_of(is_set.sum(1)))
             offsets = np.zeros(is_labelled.sum() + 1, np.int64)
             return Labels(is_labelled, [], none, offsets, targets[is_labelled])
         if self._column.type == "label":
@@ -156,6 +159,13 @@ class LabelReader:
         return Labels(
             is_labelled, classes, ids, offsets_of(np.concatenate(self._lengths)[is_labelled])
         )
+
+
+def _sole_items(cells: Any) -> Any:
+    """A format that allows several labels gives lists where some line has none."""
+    if isinstance(cells, list) and list in set(map(type, cells)):
+        return [x if type(x) is not list or len(x) > 1 else next(iter(x), None) for x in cells]
+    return cells
 
 
 def _missing_labels(counts: Iterable[str], known: Collection[str]) -> set[str]:

@@ -25,6 +25,7 @@ from paddlish.providers.formats.table import Table
 from paddlish.providers.strings import Strings
 from paddlish.providers.values.categories import as_strings
 from paddlish.providers.values.dates import infer_date_format
+from paddlish.providers.values.lists import parse_lists
 from paddlish.providers.values.numbers import (
     NumberFormat,
     infer_number_format,
@@ -35,7 +36,7 @@ from paddlish.providers.values.numbers import (
 _HEAD_ROWS = 200
 _MAX_DISTINCT = 2000
 """Spellings that a column counts exactly. From there on it adds a sample of its rows."""
-_MIN_DISTINCT, _DISTINCT_BUDGET = 24, 500_000
+_MIN_DISTINCT, _DISTINCT_BUDGET = 24, 200_000
 """The columns of a wide table share the budget."""
 _MAX_STRAYS = 20
 _UNSPACED_LETTER = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -78,12 +79,13 @@ class ColumnProfile:
         self.counts: Counter[str] = Counter()
         """By spelling: of every row, or if `is_sampled`, of the first rows and some later ones."""
         self.is_sampled = False
-        self.head: list[Any] = []
-        """The first cells, as Python values."""
         self.nesting: Literal["lists", "arrays", "sparse"] | None = None
         self.lists: list[Any] = []
         """A sample of the cells that are lists."""
+        self.max_length = 0
+        """That of its longest list."""
         self._max_distinct = max_distinct
+        self._head: list[Cells] = []
         self._format: NumberFormat | None = None
         self._tracks: Literal["integers", "fractions", "hashes"] | None = None
         self._tracked: list[NDArray[Any]] = []
@@ -93,10 +95,11 @@ class ColumnProfile:
         """`random` has a uniform number for each row, which decides whether it is sampled."""
         count = row_count(cells)
         if (room := min(_HEAD_ROWS, self._max_distinct) - self.rows) > 0:
-            self.head += to_list(take(cells, np.arange(min(count, room))))
+            self._head.append(take(cells, np.arange(min(count, room))))
         self.rows += count
         if nesting := _nesting(cells):
             self.nesting = nesting
+            self.max_length = max(self.max_length, np.diff(parse_lists(cells).offsets).max())
             sample = take(cells, np.flatnonzero(random < _HEAD_ROWS / self.rows))
             self.lists += [cell for cell in to_list(sample) if cell is not None]
         elif not isinstance(cells, Ragged):
@@ -141,8 +144,7 @@ class ColumnProfile:
     def _track(self, items: Items) -> None:
         if self._tracks == "hashes":
             texts, codes = factorize(items)
-            hashes = np.fromiter((0 if is_missing(x) else hash(x) for x in texts), np.int64)[codes]
-            self._tracked.append(hashes[hashes != 0])
+            self._tracked.append(np.fromiter(map(hash, texts), np.int64, len(texts))[codes])
         elif (values := self._parsed(items)) is None:
             self._tracks = None
         elif len(values := values[~np.isnan(values)]):
@@ -164,6 +166,11 @@ class ColumnProfile:
         return None
 
     @cached_property
+    def head(self) -> list[Any]:
+        """The first cells, as Python values."""
+        return [cell for cells in self._head for cell in to_list(cells)]
+
+    @cached_property
     def present(self) -> dict[str, int]:
         """`counts` without the markers of a missing value."""
         return {text: count for text, count in self.counts.items() if not is_missing(text)}
@@ -180,7 +187,9 @@ class ColumnProfile:
     def frequencies(self) -> NDArray[np.int64]:
         """How often each distinct value occurs. For prose, dates and fractions, in the sample."""
         if self._tracks in ("integers", "hashes"):
-            return np.unique(np.concatenate(self._tracked), return_counts=True)[1]
+            values, counts = np.unique(np.concatenate(self._tracked), return_counts=True)
+            markers = self.counts.keys() - self.present.keys() if self._tracks == "hashes" else ()
+            return counts[~np.isin(values, list(map(hash, markers)))]
         return np.fromiter(self.present.values(), np.int64)
 
     @property

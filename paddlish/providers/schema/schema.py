@@ -45,6 +45,8 @@ class Column:
     """Why it is skipped, or what else the user should know of it."""
     format: Any = None
     """The `NumberFormat` or `DateFormat` of a column that has one."""
+    is_multi_hot: bool = False
+    """Whether its labels are a vector with a 0 or a 1 for each class, and not a list of names."""
     has_variants: bool = False
     """Whether some category is often spelt in more than one way."""
 

@@ -1,6 +1,8 @@
 """Chooses the column to predict, and what kind of label it holds."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from paddlish.providers.schema.column_types import (
     check_column,
     infer_numbers,
     is_zero_padded,
-    sampled_lists,
+    sampled_vectors,
 )
 from paddlish.providers.schema.profile import ColumnProfile
 from paddlish.providers.schema.schema import Column
@@ -58,8 +60,10 @@ def _could_be_label(profile: ColumnProfile, column_type: str) -> bool:
 def infer_label(profile: ColumnProfile, has_name: bool, is_text: bool) -> Column:
     """`has_name` is false where the format, and not the user, named the column."""
     key = profile.key
+    if profile.nesting and not has_name and profile.max_length <= 1:
+        return Column(key, "label")  # Its lists are there because some lines have no label.
     if profile.nesting:
-        return _list_label(profile, Column(key, "labels"))
+        return _list_label(profile)
     try:
         format, strays = infer_numbers(profile, "target")
     except ColumnError:
@@ -77,17 +81,18 @@ def infer_label(profile: ColumnProfile, has_name: bool, is_text: bool) -> Column
             return Column(key, "label")
         return check_column(profile, Column(key, "target"))
     if infer_list_format(profile.counts):
-        return _list_label(profile, check_column(profile, Column(key, "labels")))
+        return _list_label(profile)
     return Column(key, "label")
 
 
-def _list_label(profile: ColumnProfile, column: Column) -> Column:
-    """Lists of fractions are a regression of several numbers."""
-    lists = sampled_lists(profile, column.options.get("separator"))
-    items = (item for cell in lists if isinstance(cell, list) for item in cell)
-    if any(isinstance(item, float) and not item.is_integer() for item in items):
-        return Column(column.key, "target", column.options)
-    return column
+def _list_label(profile: ColumnProfile) -> Column:
+    """Lists of fractions, or of counts, are a regression of several numbers."""
+    column = check_column(profile, Column(profile.key, "labels"))
+    vectors = sampled_vectors(profile, column.options.get("separator"))
+    if column.is_multi_hot or vectors is None:
+        return column
+    has_repeats = (np.diff(np.sort(vectors)) == 0).any()
+    return replace(column, type="target") if has_repeats or (vectors % 1).any() else column
 
 
 def _are_classes(profile: ColumnProfile, format: NumberFormat, name: Key, is_text: bool) -> bool:
@@ -118,7 +123,10 @@ def _is_smooth(counts: np.ndarray) -> bool:
 def find_tagging(profiles: Profiles, words: Key | None, tags: Key | None) -> tuple[Key, Key] | None:
     """The columns of tokens and of their tags: two that have as many items in each row."""
     lengths = {key: x for key, profile in profiles.items() if (x := _item_counts(profile))}
-    tags = tags or find_named(lengths, names.TAG_NAMES) or next(reversed(lengths), None)
+    if not (tags := tags or find_named(lengths, names.TAG_NAMES)):
+        taken = words or find_named(lengths, names.TOKEN_NAMES[:2])
+        free = [key for key in reversed(lengths) if key != taken]
+        tags = min(free[:2], key=lambda key: len(_items(profiles[key])), default=None)
     if tags not in lengths or tags is None:
         return None
     aligned = [key for key in lengths if key != tags and _agree(lengths[key], lengths[tags])]
@@ -141,7 +149,7 @@ def _item_counts(profile: ColumnProfile) -> list[int] | None:
 
 
 def _may_hold_lists(profile: ColumnProfile) -> bool:
-    return any(isinstance(x, str) and (" " in x or x[:1] in ("[", "{")) for x in profile.head[:5])
+    return any(" " in text or text[:1] in ("[", "{") for text in islice(profile.counts, 5))
 
 
 def _agree(first: list[int], second: list[int]) -> bool:

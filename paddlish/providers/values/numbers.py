@@ -1,6 +1,7 @@
 """Columns of numbers: how one is written, and what its cells are worth."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -26,6 +27,8 @@ Floats = NDArray[np.float64]
 _BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _AS_NAN = {case(name): "nan" for name in MISSING for case in (str.lower, str.upper, str.title)}
 _OTHER_MARK = {".": ",", ",": "."}
+_PLAIN_COLUMN = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?(?:e[-+]?[0-9]++)?\0)++")
+_DECIMAL_POINT = re.compile(r"\.(?![0-9]{3}\0)|\b0\.")
 _MAX_CATEGORIES = 25
 """A column with so few values that is not plainly one of numbers serves well as a category."""
 
@@ -243,6 +246,8 @@ def infer_number_format(
     `decimal` and `missing` are what the user has said. The size of a target always matters, while
     an input is standardized.
     """
+    if decimal != "," and not missing and _are_plain(counts):
+        return PLAIN
     given = set(map(marker_key, missing))
     present = {text: count for text, count in counts.items() if not is_missing(text, given)}
     numerals = {text: numeral for text in present if (numeral := read_numeral(text))}
@@ -267,6 +272,12 @@ def infer_number_format(
         raise
     format = _infer_marks(numerals, format, decimal, is_target)
     return replace(format, missing=tuple(sorted(given | markers)))
+
+
+def _are_plain(texts: Iterable[str]) -> bool:
+    """A quick test for the usual column: bare numbers, in which no point can group thousands."""
+    text = "\0".join([*filter(None, texts), ""])
+    return bool(_PLAIN_COLUMN.fullmatch(text) and ("." not in text or _DECIMAL_POINT.search(text)))
 
 
 def _infer_units(numerals: dict[str, Numeral], counts: dict[str, int]) -> NumberFormat | None:

@@ -54,7 +54,8 @@ def adam_settings(samples: int, learning_rate: float) -> dict[str, Any]:
 
 
 def slot_for(column: Column, **options: Any) -> dict[str, Any]:
-    slot = _SLOTS.get(column.type, {"type": column.type})
+    slot_type = "target" if column.is_multi_hot else column.type
+    slot = _SLOTS.get(slot_type, {"type": slot_type})
     return {"type": slot["type"], "column": column.key, **slot, **options, **column.options}
 
 
@@ -64,6 +65,11 @@ def label_slot(schema: Schema) -> dict[str, Any]:
 
 def is_linear(labels: Labels) -> bool:
     return len(labels.classes) <= _MAX_LINEAR_CLASSES
+
+
+def bag_learning_rate(schema: Schema, labels: Labels) -> float:
+    """Each sigmoid must pass a threshold alone, which takes larger weights than a softmax needs."""
+    return 0.03 if schema.task == "multilabel" and is_linear(labels) else 0.01
 
 
 def bag_model(slot: str, schema: Schema, labels: Labels) -> list[str]:
@@ -92,7 +98,7 @@ def head(source: str, schema: Schema, labels: Labels, more: str = "") -> list[st
         f"probabilities: {{fc: {source}, size: label.size, act: {activation}{more}}}",
         f"cost: {{{cost}: probabilities, label: label}}",
         *["f1: {f1_evaluator: probabilities, label: label}"] * is_multilabel,
-        *["auc: {auc_evaluator: probabilities, label: label}"] * (schema.family == "click"),
+        *["auc: {roc_auc_evaluator: probabilities, label: label}"] * (schema.family == "click"),
     ]
 
 

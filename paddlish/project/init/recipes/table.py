@@ -9,6 +9,7 @@ from paddlish.project.init.recipes.recipe import (
     Effort,
     Recipe,
     adam_settings,
+    bag_learning_rate,
     bag_model,
     data_layers,
     embedding,
@@ -38,7 +39,7 @@ def table_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
         return Recipe(
             {"slots": slots | label_slot(schema)},
             bag_model("features", schema, labels),
-            adam_settings(len(labels), 0.01),
+            adam_settings(len(labels), bag_learning_rate(schema, labels)),
             "a linear model",
             flags=EARLY_STOPPING,
         )

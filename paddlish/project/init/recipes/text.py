@@ -7,6 +7,7 @@ from paddlish.project.init.recipes.recipe import (
     Effort,
     Recipe,
     adam_settings,
+    bag_learning_rate,
     bag_model,
     is_linear,
     label_slot,
@@ -32,7 +33,10 @@ def text_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     if len(labels) >= _MIN_SAMPLES_FOR_BIGRAMS:
         words |= {"ngrams": 2, "buckets": 1 << (20 if is_linear(labels) else 18)}
     layers = bag_model("words", schema, labels)
-    settings, reason = adam_settings(len(labels), 0.01), "a bag of words"
+    settings, reason = (
+        adam_settings(len(labels), bag_learning_rate(schema, labels)),
+        "a bag of words",
+    )
     if not is_labelled_lines(schema):
         slots = {"words": slot_for(text, **words)} | label_slot(schema)
         return Recipe({"slots": slots}, layers, settings, reason, flags=EARLY_STOPPING)

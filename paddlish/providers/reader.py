@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from paddlish.data.collate.blocks import Block
 from paddlish.errors import ConfigError
@@ -22,7 +22,7 @@ __all__ = ["Reader", "Rows"]
 
 _USUAL_NAMES = {"text": ("text",), "tokens": ("tokens", "words", "text", "sentence")}
 """What the sole input is called in a table, where training gave it no name."""
-_USUAL_TAG_NAMES = ("tags", "ner_tags", "labels")
+_USUAL_TARGET_NAMES = {"text": ("label",), "tokens": ("tags", "ner_tags", "labels")}
 
 
 @dataclass(kw_only=True)
@@ -164,32 +164,26 @@ class Reader:
             is_prediction=is_fitted and len(inputs) == len(slots),
         )
 
-    def _sole_input(self, inputs: list[str], targets: list[str]) -> Any:
+    def _sole_input(
+        self, inputs: list[str], targets: list[str]
+    ) -> Literal["text", "tokens"] | None:
         keys = self.feature_set.keys(inputs)
         if len(keys) != 1 or keys == [REST]:
             return None
-        has_tags = any(
-            x.sequence and not getattr(x, "multiple", False)
-            for x in map(self.encoders.__getitem__, targets)
-        )
+        labels = [self.encoders[name] for name in targets]
+        is_tagger = any(x.sequence and not getattr(x, "multiple", False) for x in labels)
         kinds = {type(self.encoders[name]) for name in inputs}
-        if (has_tags or self.format == "conll") and kinds <= {
-            ENCODERS["category"],
-            ENCODERS["text"],
-        }:
+        are_words = kinds <= {ENCODERS["category"], ENCODERS["text"]}
+        if are_words and (is_tagger or self.format == "conll"):
             return "tokens"
         return "text" if ENCODERS["text"] in kinds else None
 
     def _aliases(self, sole_input: str | None) -> dict[Key, list[str]]:
         """Names for the columns that had only numbers."""
         aliases = {key: [name] for name, key in self.facts.get("aliases", {}).items()}
-        for name, encoder in self.encoders.items() if sole_input and self.facts else ():
-            if len(encoder.keys) == 1 and isinstance(key := encoder.keys[0], int):
-                usual = (
-                    _USUAL_NAMES[str(sole_input)]
-                    if not encoder.is_target
-                    else _USUAL_TAG_NAMES * (sole_input == "tokens")
-                )
+        for name, encoder in self.encoders.items():
+            if sole_input and self.facts and isinstance(key := encoder.keys[0], int):
+                usual = (_USUAL_TARGET_NAMES if encoder.is_target else _USUAL_NAMES)[sole_input]
                 aliases.setdefault(key, []).extend([name, *usual])
         return aliases
 

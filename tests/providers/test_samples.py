@@ -259,3 +259,9 @@ def test_a_pipe_is_not_waited_for(tmp_path, model, sent, expected):
         with reader.open(from_stream(source, "pipe"), inputs(reader)) as table:
             (cells,) = next(reader.feature_set.rows(table, inputs(reader))).cells.values()
             assert to_list(cells) == expected
+
+
+def test_a_blank_line_of_libsvm_is_a_sample_where_lines_have_no_labels(tmp_path):
+    reader = trained(tmp_path, "libsvm", "1 1:1\n0 2:1\n")
+    assert samples(reader, "1:1\n\n# a note\n\n2:3\n\n") == [{1: 1}, {}, {}, {2: 3}]
+    assert samples(reader, "0 1:1\n\n0\n") == [{1: 1}, {}]

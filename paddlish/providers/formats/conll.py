@@ -28,7 +28,10 @@ _MAYBE_NO_TOKEN = re.compile(r"\n[ \t]*(?:-DOCSTART-|#|\d+[-.]\d).*")
 _SKIPPED = "\0"
 """Stands for a line that holds no token. No file has it."""
 _UP_TO_A_BLANK_LINE = re.compile(r"(?:.*\n)?[^\S\n]*\n", re.DOTALL)
-_UNUSUAL_SPACES = [x for x in map(chr, range(0x3001)) if x.isspace() and x not in "\t\n "]
+_UNUSUAL_SPACES = [
+    *"\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000",
+    *map(chr, range(0x2000, 0x200B)),
+]
 
 
 class ConllTable(Table):
@@ -111,7 +114,8 @@ class ConllTable(Table):
         pending: list[str] = []
         first = 1 + (skipped := has_header(self._text))
         for start, lines in chain(self._text.texts(skipped), [(0, "\n")]):
-            text = _MAYBE_NO_TOKEN.sub(self._mark, "\n" + lines)[1:]
+            has_others = self._is_numbered or "#" in lines or "-DOCSTART-" in lines
+            text = _MAYBE_NO_TOKEN.sub(self._mark, "\n" + lines)[1:] if has_others else lines
             if complete := _UP_TO_A_BLANK_LINE.match(text):
                 yield first, "".join([*pending, complete[0]])
                 pending, first, text = [], start + complete[0].count("\n"), text[complete.end() :]

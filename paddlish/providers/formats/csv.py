@@ -41,7 +41,8 @@ class CsvTable(Table):
         if dialect.has_header:
             self.columns = unique_names(first)
             self.unnamed = [key for key, cell in zip(self.columns, first, strict=True) if not cell]
-            self._refuse_repeated_names(first)
+            if self.columns != first:
+                self._refuse_repeated_names(first)
 
     def _refuse_repeated_names(self, header: list[str]) -> None:
         """Unless the model knows of the second column, either might be the one that it wants."""

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from statistics import median
 
+from paddlish.providers.columns import Key
 from paddlish.providers.formats.files import TextFile
 from paddlish.providers.formats.table import Expected, Layout, column_choices, name_key
 
 _DELIMITERS = "\t;|,"
 """A comma loses ties, as fields hold commas."""
 _LINES_SEARCHED = 100
+_CELLS_SEARCHED = 1000
 _TITLE_LINES = 10
 _MAX_NAME_LENGTH = 60
 _MAX_NAME_WORDS = 5
@@ -75,27 +76,36 @@ def sniff(text: TextFile, layout: Layout, expected: Expected) -> Dialect | None:
 def find_header(text: TextFile, layout: Layout, expected: Expected) -> Dialect | None:
     """The earliest row that names the needed inputs."""
     keys = [key for key in expected.inputs or expected.needed if key != ""]
-    wanted = [names for key in keys if (names := set(map(name_key, expected.names_of(key))))]
+    wanted = [key for key in keys if isinstance(key, str) or expected.aliases.get(key)]
     lines, found = text.head[:_LINES_SEARCHED], None
     delimiters = _delimiters(text, layout) if wanted else []
     for delimiter in delimiters:
         records = _records(lines[: found.first.start] if found else lines, delimiter)
         # A header of one name is a whole row under any delimiter, and then that is a comma.
         least = 1 if delimiter == "," or len(delimiters) == 1 else 2
-        header = next((x for x in records if len(x.cells) >= least and _names(x, wanted)), None)
+        header = next(
+            (x for x in records if len(x.cells) >= least and _names(x, wanted, expected)), None
+        )
         if header:
             body = _records(lines[header.stop :], delimiter)
             dialect = _with_row_names(
-                Dialect(delimiter, header, True, [*islice(body, _TITLE_LINES)])
+                Dialect(
+                    delimiter,
+                    header,
+                    True,
+                    [*islice(body, min(_TITLE_LINES, 2 + _CELLS_SEARCHED // len(header.cells)))],
+                )
             )
             is_sure = delimiter != " " or len(delimiters) == 1 or len(wanted) > 1
             found = dialect if is_sure or _is_spaced_table(lines, dialect) else found
     return found
 
 
-def _names(record: Record, wanted: list[set[str]]) -> bool:
+def _names(record: Record, wanted: list[Key], expected: Expected) -> bool:
+    if set(record.cells).issuperset(wanted):
+        return True
     cells = set(map(name_key, record.cells))
-    return all(names & cells for names in wanted)
+    return all(not cells.isdisjoint(map(name_key, expected.names_of(key))) for key in wanted)
 
 
 def by_widths(text: TextFile, layout: Layout, has_header: bool | None) -> Dialect | None:
@@ -180,7 +190,7 @@ def _with_row_names(dialect: Dialect) -> Dialect:
 def _after_title(records: list[Record]) -> int:
     """The index of the first row that is about as full as most. A title may be padded."""
     width = Counter(len(x.cells) for x in records).most_common(1)[0][0]
-    usual = median(x.filled for x in records)
+    usual = sorted(x.filled for x in records)[len(records) // 2]
     for at, (record, following) in enumerate(pairwise(records)):
         if len(record.cells) < width:  # Only blank cells, or the rows' names, may be left out.
             rest = Dialect(" ", record, True, records[at + 1 :])

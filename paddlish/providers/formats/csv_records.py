@@ -22,7 +22,7 @@ _QUOTING_HINT = (
 
 def unquoted(cell: str) -> str:
     """Without the quotes that a spreadsheet puts around it. Any others are text."""
-    quoted = _QUOTED.fullmatch(cell)
+    quoted = '"' in cell and _QUOTED.fullmatch(cell)
     return quoted[1].replace('""', '"') if quoted else cell
 
 

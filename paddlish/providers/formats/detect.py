@@ -115,11 +115,8 @@ def _text_format(text: TextFile, layout: Layout, expected: Expected) -> str:
     if expected.format == "text" or (expected.sole_input and expected.is_prediction):
         return "text"
     if expected.format in ("libsvm", "conll"):
-        return (
-            "csv"
-            if find_header(text, layout, expected) and not is_libsvm(text)
-            else expected.format
-        )
+        has_header = ":" not in first and find_header(text, layout, expected)
+        return "csv" if has_header else expected.format
     if LABEL_PREFIX in first and (expected.sole_input or not expected.format):
         return "text"
     if expected.format == "jsonl" and first.lstrip().startswith(("{", "[")):

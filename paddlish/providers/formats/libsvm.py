@@ -1,6 +1,7 @@
 """libsvm and SVMlight: `label id:value id:value ...`."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -36,12 +37,17 @@ class LibsvmTable(Table):
         self._text, self.columns = text, ["label", "features"]
 
     def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
-        indices = merged(indices, matrices)
+        indices, file = merged(indices, matrices), self._text.file
+        # Without labels, a sample whose features are all zero is a blank line.
+        is_bare = all(":" in line.split()[0] for line in self._text.filled if line[0] != "#")
+        keeps_blanks, blanks = self.expected.is_prediction and is_bare, list[int]()
         for start, text in self._text.texts(skip=_has_sizes(self._text.filled[:2])):
             bare = _IGNORED.sub("", text) if "#" in text or "q" in text else text
-            rows = _scan_rows(start, bare) or _raise_first_error(
-                self._text.file, start, lines_of(bare)
-            )
+            rows = _scan_rows(start, bare) or _raise_first_error(file, start, lines_of(bare))
+            if keeps_blanks:
+                blanks += [at for at, line in enumerate(lines_of(text), start) if not line.strip()]
+                inner = bisect(blanks, rows.lines[-1]) if rows.lines else 0
+                rows, blanks = _with_empty_rows(rows, blanks[:inner]), blanks[inner:]
             cells = self._labels(rows.cells["label"]), rows.cells["features"]
             yield Rows({key: cells[index] for key, index in indices.items()}, rows.lines)
 
@@ -50,6 +56,13 @@ class LibsvmTable(Table):
         if may_be_several and (labels.text == ord(",")).any():
             return [list(map(_canonical_label, x.split(","))) if x else [] for x in labels]
         return labels
+
+
+def _with_empty_rows(rows: Rows, line_numbers: list[int]) -> Rows:
+    """For input to prediction, whose labels are not read."""
+    features, at = rows.cells["features"], np.searchsorted(rows.lines, line_numbers)
+    features = features._replace(offsets=np.insert(features.offsets, at, features.offsets[at]))
+    return Rows({**rows.cells, "features": features}, sorted([*rows.lines, *line_numbers]))
 
 
 def _has_sizes(lines: list[str]) -> bool:

@@ -81,12 +81,16 @@ class Expected:
 
 def name_key(name: str) -> str:
     """Column names that differ only in case or spacing are the same."""
+    if name.isascii() and name.isidentifier():
+        return name.lower()
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def unique_names(header: Sequence[str]) -> list[Key]:
     """Names blank and repeated cells as pandas does, so that a file and its frame agree."""
     taken, repeats, names = set(header), Counter[str](), list[Key]()
+    if len(taken) == len(header) and "" not in taken:
+        return list(header)
     for index, cell in enumerate(header):
         name = cell or f"Unnamed: {index}"
         if cell and repeats[cell]:
@@ -170,7 +174,15 @@ class Table(ABC):
         return dict(zip(keys, self.columns, strict=False))
 
     def _indices(self, keys: Sequence[Key]) -> dict[Key, int]:
-        return {key: self._index_of[self._locate(key)] for key in keys}
+        index_of, aliases = self._index_of, self.expected.aliases
+        return {
+            key: index_of[
+                key
+                if key in index_of and type(key) is str and key not in aliases
+                else self._locate(key)
+            ]
+            for key in keys
+        }
 
     def _locate(self, key: Key) -> Key:
         """The column that stands for `key` of the training data."""

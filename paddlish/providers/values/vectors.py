@@ -23,7 +23,7 @@ def has_lists(items: Items, separator: str | None) -> bool:
         if isinstance(item, str):
             if not is_missing(item):
                 return bool(separator) or bracketed_items(item) is not None
-        elif item is not None and not isinstance(item, float):
+        elif item is not None and not (isinstance(item, float) and item != item):
             return isinstance(item, list | tuple | np.ndarray)
     return False
 

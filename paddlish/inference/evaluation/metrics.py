@@ -86,7 +86,7 @@ class Occurrences(NamedTuple):
 class ClassCounts:
     """Precision, recall and F1, from the true and the predicted labels and those that are both.
 
-    0 / 0 counts as 0. A macro average is over the classes that are true or predicted somewhere.
+    0 / 0 counts as 0.
     """
 
     def __init__(
@@ -101,6 +101,8 @@ class ClassCounts:
             np.bincount(x.classes, minlength=shape[1]) for x in self._occurrences
         )
         self.present = self.predicted + self.support > 0
+        self.averaged = self.present
+        """The classes that a macro average covers."""
 
     def by_class(self, metric: str) -> Floats:
         return _ratio(self.correct, self._denominator(metric))
@@ -108,7 +110,9 @@ class ClassCounts:
     def average(self, metric: str, kind: str) -> Estimate:
         """The `kind` is micro, macro or weighted."""
         scores, denominator = self.by_class(metric), self._denominator(metric)
-        weights: Any = {"micro": denominator, "macro": self.present, "weighted": self.support}[kind]
+        weights: Any = {"micro": denominator, "macro": self.averaged, "weighted": self.support}[
+            kind
+        ]
         total = weights.sum()
         value = float(_ratio(weights @ scores, total))
         # The derivatives by each class's count of correct labels, and by its denominator.
@@ -197,7 +201,9 @@ class Calibration:
 
     def error(self) -> Estimate:
         """The expected calibration error: the mean gap, with each bin weighted by its rows."""
-        return mean(np.sign(self._observed - self._expected)[self._bins] * self._gaps)
+        gaps = self._observed - self._expected
+        influence = mean(np.sign(gaps)[self._bins] * self._gaps).influence
+        return Estimate(round(float(np.abs(gaps).sum()) / len(influence), 9), influence)
 
     def curve(self) -> list[dict[str, float]]:
         bins = zip(

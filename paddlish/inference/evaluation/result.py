@@ -7,7 +7,7 @@ from paddlish.inference.formatting import tsv_label
 
 _MAX_CLASS_ROWS = 50
 _MAX_PRINTED_MATRIX = 20
-_MAX_CELL = 60
+_MAX_CELL, _MAX_INPUT = 60, 200
 
 Table = list[list[str]]
 """The headings, and then the rows."""
@@ -66,8 +66,9 @@ def cell(value: Any) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
     if value is None or isinstance(value, int):
         return "" if value is None else str(value)
-    text = tsv_label(_plain(value))
-    return text if len(text) <= _MAX_CELL else text[: _MAX_CELL - 3] + "..."
+    limit = _MAX_INPUT if isinstance(value, dict) else _MAX_CELL
+    text = tsv_label(_plain(value)[: limit + 1])
+    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def _plain(value: Any) -> str:

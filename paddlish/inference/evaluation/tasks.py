@@ -304,6 +304,7 @@ class MultiLabel(Task):
         wrong = kept["truth_sizes"] + kept["predicted_sizes"]
         wrong -= 2 * np.bincount(correct.rows, minlength=count)
         counts = ClassCounts(true, predicted, correct, (count, classes))
+        counts.averaged = np.ones(classes, bool)  # As over the columns of an indicator matrix.
         table = self._add_classes(scores, counts, self.labels, ("micro", "macro", "weighted"))
         scores.estimates["accuracy"] = metrics.mean(wrong == 0)
         scores.estimates["hamming_loss"] = metrics.mean(wrong / classes)

@@ -23,16 +23,20 @@ SAME_AS_LOGGED = {
 }
 
 
-@pytest.mark.parametrize("kind", FILES)
-def test_the_held_out_file_gives_the_figures_of_the_log(from_init, load, kind):
-    training, held_out = from_init(kind)
-    logged, result = training.tests[-1], load(kind).evaluate(held_out)
-    assert result["samples"] == logged.samples == len(load(kind).predict(held_out))
+def assert_same_figures(result, logged):
     shared = logged.figures.keys() & SAME_AS_LOGGED.keys()
     assert shared
     for name in shared:
         found = SAME_AS_LOGGED[name](result["metrics"])
         assert found == pytest.approx(logged.figures[name], rel=1e-4, abs=1e-6), name
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_the_held_out_file_gives_the_figures_of_the_log(from_init, load, kind):
+    training, held_out = from_init(kind)
+    logged, result = training.tests[-1], load(kind).evaluate(held_out)
+    assert result["samples"] == logged.samples == len(load(kind).predict(held_out))
+    assert_same_figures(result, logged)
     for name, value in result["metrics"].items():
         assert result["intervals"][name][0] <= value <= result["intervals"][name][1]
     assert result["baseline"].keys() == result["metrics"].keys()
@@ -72,6 +76,22 @@ def test_a_label_that_training_lacks_is_an_error_and_is_reported(load):
     assert "\n\\=praise " in str(result)
     result = load("multilabel").evaluate([{"text": "my parcel", "labels": ["delivery", "new"]}])
     assert (result["metrics"]["micro_recall"], result["unknown_labels"]) == (0.5, {"new": 1})
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [("text", "fault", "praise"), ("multilabel", '"fault"', '"new"'), ("tagging", "-LOC", "-GPE")],
+)
+def test_the_log_counts_such_labels_alike(from_init, load, tmp_path, kind, old, new):
+    training, held_out = from_init(kind)
+    (tmp_path / held_out.name).write_text(held_out.read_text().replace(old, new, 5))
+    config, test = held_out.parent / "config.yaml", tmp_path / held_out.name
+    (logged,) = paddlish.train(
+        config, job="test", init_model_path=training.latest, test_data=test
+    ).tests
+    result = load(kind).evaluate(test)
+    assert sum(result["unknown_labels"].values()) == 5
+    assert_same_figures(result, logged)
 
 
 def test_mistakes_in_the_data_name_their_place(load):

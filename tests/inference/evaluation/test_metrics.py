@@ -109,6 +109,11 @@ def test_the_figures_of_several_labels():
     )
 
 
+def test_a_label_that_no_sample_has_still_counts_in_a_macro_average():
+    true = np.array([[1, 0, 0], [0, 1, 0]], bool)
+    assert figures(multilabel_scores(0.1 + 0.8 * true, true))["macro_f1"] == pytest.approx(2 / 3)
+
+
 def regression_scores(predicted, truth):
     task = Regression()
     return task.scores(kept_by(task, predicted, truth))

@@ -216,6 +216,7 @@ def _is_header(dialect: Dialect, follows_rows: bool) -> bool:
     names = dialect.first.cells
     rows = [x.cells for x in dialect.body if len(x.cells) >= len(names) and x.cells != names]
     columns = list(zip(names, *rows, strict=False))
+    is_repeated = any(x.cells == names for x in dialect.body)  # Or else files were joined.
     numbered = [int(name) for name in names if name.isdecimal() and len(name) < 5]
     if any(_is_word(name) and _are_numerals(rest) for name, *rest in columns):
         return True
@@ -224,9 +225,13 @@ def _is_header(dialect: Dialect, follows_rows: bool) -> bool:
         are_new = (name not in rest for name, *rest in columns if name.isdecimal())
         if numbered[0] in (0, *range(1900, 2100)) and (len(numbered) > 5 or all(are_new)):
             return True
-    return not follows_rows and not any(
-        name and (name in rest or _NUMERAL.fullmatch(name) or _is_sentence(name, rest))
-        for name, *rest in columns
+    return (
+        not follows_rows
+        and not is_repeated
+        and not any(
+            name and (name in rest or _NUMERAL.fullmatch(name) or _is_sentence(name, rest))
+            for name, *rest in columns
+        )
     )
 
 

@@ -41,7 +41,7 @@ def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()
     outputs = [x.layer if x.name == x.layer.name else replace(x.layer, name=x.name) for x in heads]
     added = [layer for layer in outputs if layer not in saved.model.layers]
     model = replace(saved.model, layers=[*saved.model.layers, *added])
-    result = to_onnx(model, saved.types, saved.values, outputs)
+    result = to_onnx(model, saved.types, saved.values, outputs, saved.derived)
     for head in heads:
         if names := trained.label_names(head):
             result.metadata_props.add(key=f"{head.name}.labels", value=json.dumps(list(names)))

@@ -110,7 +110,7 @@ class TrainedModel:
     @property
     def inputs(self) -> dict[str, InputType]:
         """The slots that a sample needs by default, in order."""
-        return {slot.name: slot.type for slot in self._session(None).predictor.slots}
+        return {slot.name: slot.type for slot in self._session(None).slots}
 
     @property
     def labels(self) -> list[str] | None:
@@ -149,8 +149,8 @@ class TrainedModel:
         """The arrays behind `predict`: each layer's rows, for the samples as one batch."""
         session = self._session(layers)
         if type(samples) is list or session.preprocessor.opener.is_list(samples, raw):
-            return session.preprocessor.apply(samples, raw, session.predictor.run_all)
-        return session.predictor.run_all(session.preprocessor.whole(samples, raw))
+            return session.preprocessor.apply(samples, raw, session.run_all)
+        return session.run_all(session.preprocessor.whole(samples, raw))
 
     def predict_stream(
         self,

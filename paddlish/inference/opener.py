@@ -58,7 +58,7 @@ class InputOpener:
         """The same with further slots, such as labels. A sample lists them all in `order`."""
         slots, reader = {slot.name: slot for slot in [*self._slots, *others]}, self._reader
         is_filled = reader and all(reader.types.get(x.name) == x.type for x in others)
-        ordered = [slots[name] for name in order if name in slots]
+        ordered = [slots[name] for name in dict.fromkeys(order) if name in slots]
         return InputOpener(ordered, reader if is_filled else None, self._provider)
 
     def reader(self, raw: bool | None) -> Reader | None:

@@ -28,11 +28,12 @@ from paddlish.config.plugins import importing
 from paddlish.data.provider import find_entries, find_provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
 from paddlish.graph.model import Model
-from paddlish.graph.slots import InputType
+from paddlish.graph.slots import InputType, Slot
 from paddlish.inference.archive import NAMES_FILE, TEXTS, open_archive, write_archive
 from paddlish.inference.heads import default_heads, slots_needed
 from paddlish.messages import choices, show
 from paddlish.paths import find_file
+from paddlish.providers.features.derived_slots import DerivedSlots
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import PROVIDER_FILE, FittedState, decode
 from paddlish.runtime.buffers import aligned_empty
@@ -76,6 +77,20 @@ class SavedModel:
     @cached_property
     def reader(self) -> Reader | None:
         return self.fitted.reader() if self.fitted else None
+
+    @cached_property
+    def derived(self) -> DerivedSlots | None:
+        """The provider's derived slots, if the model reads any."""
+        derived = self.reader.feature_set.derived if self.reader else None
+        return derived if derived and not self.types.keys().isdisjoint(derived.encoders) else None
+
+    def slots_to_feed(self, slots: list[Slot]) -> list[Slot]:
+        """These, with each derived one replaced by those that it is computed from."""
+        if self.derived is None or self.reader is None:
+            return slots
+        given = {slot.name: slot for slot in slots}
+        types = self.reader.types
+        return [given.get(x) or Slot(x, types[x]) for x in self.derived.sources(given)]
 
     def merge(self, file: BinaryIO) -> None:
         """Write the model as one file, which loads with no config."""

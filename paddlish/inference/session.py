@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlish.data.chunks import Samples
+from paddlish.data.chunks import Column, Samples
 from paddlish.errors import ConfigError, OptionError
 from paddlish.inference import postprocess
 from paddlish.inference.heads import OutputHead, slots_needed, upstream
@@ -51,7 +51,9 @@ class Session:
         if reader and any(reader.types.get(slot) != saved.types[slot] for slot in slots):
             reader = None
         provider = saved.fitted.provider if saved.fitted else None
-        self.preprocessor = Preprocessor(self.predictor.slots, reader, provider)
+        self.slots, self._derived = saved.slots_to_feed(self.predictor.slots), saved.derived
+        """`slots` are what a sample gives. The provider derives the predictor's others."""
+        self.preprocessor = Preprocessor(self.slots, reader, provider)
         needed = list(upstream(outputs))
         # A step may generate, or attend to a whole sequence.
         adds_rows = any(x.scope or x.function == "block_expand_layer" for x in needed)
@@ -60,10 +62,22 @@ class Session:
 
     def batches(self, samples: Samples) -> Iterator[tuple[list[Output], int, int]]:
         """Yields each batch's outputs, and the range of its samples."""
-        predictor, start = self.predictor, 0
+        predictor, samples, start = self.predictor, self._with_derived(samples), 0
         for stop in self._batch_ends(samples):
             yield predictor.run(predictor.request_for(samples, start, stop)), start, stop
             start = stop
+
+    def run_all(self, samples: Samples) -> list[Output]:
+        """The outputs of the samples as one batch."""
+        return self.predictor.run_all(self._with_derived(samples))
+
+    def _with_derived(self, samples: Samples) -> Samples:
+        if self._derived is None:
+            return samples
+        names = [slot.name for slot in self.predictor.slots]
+        # A collator's buffers are longer than what they hold.
+        columns = {x: _first_rows(y, samples.count) for x, y in samples.columns.items()}
+        return replace(samples, columns=self._derived.add(columns, names, samples.count))
 
     def _batch_ends(self, samples: Samples) -> list[int]:
         """Batches have the config's size, or are larger if `_BATCH_VALUES` allows."""
@@ -85,6 +99,15 @@ class Session:
             stop = min(stop + max(min_size, min(within_budget, _MAX_BATCH_SIZE)), count)
             stops.append(stop)
         return stops
+
+
+def _first_rows(column: Column, count: int) -> Column:
+    offsets = []
+    for bounds in column.offsets:
+        offsets.append(bounds[: count + 1])
+        count = bounds[count]
+    weights = None if column.weights is None else column.weights[:count]
+    return Column(column.values[:count], tuple(offsets), weights)
 
 
 def label_names(saved: SavedModel, head: OutputHead) -> postprocess.Names:

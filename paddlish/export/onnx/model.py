@@ -12,6 +12,7 @@ from paddlish.engine.schedule import Cycle, plan
 from paddlish.errors import ConfigError, ResourceError
 from paddlish.export.onnx import arithmetic, image, sequence  # noqa: F401  Registers their rules.
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, live_nodes
+from paddlish.export.onnx.derived_slots import ML_OPSET, add_derived
 from paddlish.export.onnx.recurrence import scan
 from paddlish.export.onnx.translation import Translation, rule_of, unsupported
 from paddlish.graph import ops
@@ -19,6 +20,7 @@ from paddlish.graph.ir import Kind, Node, Rows, Value, topological_sort
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
+from paddlish.providers.features.derived_slots import DerivedSlots
 
 OPSET, IR_VERSION = 18, 8
 LARGEST_FILE = 2**31 - 1
@@ -31,6 +33,7 @@ def to_onnx(
     types: Mapping[str, InputType],
     parameters: Mapping[str, NDArray[Any]],
     layers: Sequence[Layer],
+    derived: DerivedSlots | None = None,
 ) -> ModelProto:
     """The graph that computes `layers`. Its inputs are just those of `types` that they need."""
     graph = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types).graph()
@@ -42,9 +45,12 @@ def to_onnx(
     _check_supported(compute_nodes)
 
     g = Translation(parameters)
-    inputs = [
-        x for name in types if name in input_nodes for x in _add_input(g, name, input_nodes[name])
-    ]
+    fed = [name for name in types if name in input_nodes]
+    sources = add_derived(g, derived, fed) if derived else []
+    inputs = [x for name in fed for x in _add_input(g, name, input_nodes[name])]
+    if derived:
+        inputs = [x for x in inputs if x.name not in derived.encoders]
+        inputs += [x for x in sources if x.name not in {each.name for each in inputs}]
     for item in plan(compute_nodes):
         if isinstance(item, Cycle):
             read = {x for node in compute_nodes if node not in item.body for x in node.inputs if x}
@@ -124,10 +130,11 @@ def _assemble(
             f"an ONNX file holds at most 2 GiB, and the parameters take {size / 2**30:.2f}; "
             "--format=npz has no such limit"
         )
+    opsets = {"": OPSET} | {x.domain: ML_OPSET for x in nodes if x.domain}
     result = helper.make_model(
         helper.make_graph(nodes, "paddlish", inputs, outputs),
         ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
         producer_name="paddlish",
         producer_version=__version__,
     )

@@ -59,12 +59,12 @@ def evaluate(
 ) -> Evaluation:
     targets = find_targets(session)
     labelled = session.preprocessor.opener.with_slots(
-        [x.slot for x in targets], list(session.saved.types)
+        [x.slot for x in targets], [*session.saved.types, *(x.name for x in session.slots)]
     )
     data = Path(data) if isinstance(data, str | os.PathLike) else data
     random, count = np.random.default_rng(0), 0
     with labelled.open(data, raw, encoding) as source:
-        keys = source.keys(session.predictor.slots)
+        keys = source.keys(session.slots)
         affordable = max(_IMPORTANCE_CELLS // len(keys) ** 2, _MIN_IMPORTANCE_SAMPLES)
         sample = _Selection(min(affordable, _IMPORTANCE_SAMPLES) if importance else 0)
         worst_rows = [_Selection(worst) for _ in targets]
@@ -94,7 +94,7 @@ def evaluate(
 
 
 def _observe(session: Session, targets: list[Target], source: Input, rows: Rows) -> list[Arrays]:
-    samples = source.encode(rows, session.predictor.slots)
+    samples = source.encode(rows, session.slots)
     truths = [target.truth(source, rows) for target in targets]
     parts: list[list[Arrays]] = [[] for _ in targets]
     for outputs, start, stop in session.batches(samples):

@@ -46,7 +46,7 @@ def fit_bins(data: TrainingData, slots: Sequence[str]) -> dict[str, Any]:
 
 
 def _commonest(ids: NDArray[Any], limit: int) -> list[int]:
-    known, counts = np.unique(ids, return_counts=True)
+    known, counts = np.unique(ids[ids >= 0], return_counts=True)
     top = np.argsort(-counts, kind="stable")[:limit]
     return sorted(known[top[counts[top] >= _MIN_COUNT]].tolist())
 
@@ -76,12 +76,12 @@ class Binner:
     """The features are the numbers, and then the categories."""
 
     def __init__(self, state: Mapping[str, Any]) -> None:
-        self._dense, self._sparse = state["dense"], _as_arrays(state["sparse"])
+        self.dense, self.sparse = state["dense"], _as_arrays(state["sparse"])
         counts = np.array(state["edge_counts"], np.int64)
-        self._edges = np.full((len(counts), MAX_BIN), np.inf, np.float32)
+        self.edges = np.full((len(counts), MAX_BIN), np.inf, np.float32)
         is_edge = np.arange(MAX_BIN - 1) < counts[:, None]
-        self._edges[:, :-1][is_edge] = array_from_json(state["edges"], "<f4")
-        self._category_slots = list(state["categories"])
+        self.edges[:, :-1][is_edge] = array_from_json(state["edges"], "<f4")
+        self.category_slots = list(state["categories"])
         categories = [ids for slot in state["categories"].values() for ids in slot]
         # One sorted list serves all columns, with the column's number above each id.
         self._columns = np.arange(len(categories), dtype=np.int64) << 32
@@ -93,14 +93,20 @@ class Binner:
         )
         self.is_category = np.arange(len(counts) + len(categories)) >= len(counts)
 
+    def bounds(self) -> NDArray[np.float32]:
+        """[features, MAX_BIN]: for each bin from 1, its largest number or its category's id."""
+        ids = np.zeros((len(self._columns), MAX_BIN), np.float32)
+        ids[self._keys >> 32, self._key_bins[:-1] - 1] = self._keys & 0xFFFFFFFF
+        return np.vstack([self.edges, ids])
+
     def bins(self, columns: Mapping[str, Column], rows: int) -> NDArray[np.uint8]:
         bins = np.empty((rows, len(self.is_category)), np.uint8)
-        numbers = _numbers(columns, self._dense, self._sparse, rows)
-        if numbers.shape[1] != len(self._edges):
-            raise ValueError(f"the trees take {len(self._edges)} numbers, not {numbers.shape[1]}")
-        BoundKernel(kernels.bin_numbers, bins, numbers, self._edges)()
-        if self._category_slots:
-            ids = np.hstack([columns[x].values.reshape(rows, -1) for x in self._category_slots])
+        numbers = _numbers(columns, self.dense, self.sparse, rows)
+        if numbers.shape[1] != len(self.edges):
+            raise ValueError(f"the trees take {len(self.edges)} numbers, not {numbers.shape[1]}")
+        BoundKernel(kernels.bin_numbers, bins, numbers, self.edges)()
+        if self.category_slots:
+            ids = np.hstack([columns[x].values.reshape(rows, -1) for x in self.category_slots])
             positions = positions_in(self._keys, ids + self._columns)
-            bins[:, len(self._edges) :] = self._key_bins[positions]
+            bins[:, len(self.edges) :] = self._key_bins[positions]
         return bins

@@ -54,8 +54,9 @@ def dense_columns(sparse: Column, ids: NDArray[Any]) -> Floats:
     """The columns `ids` of a sparse matrix. They are sorted."""
     lengths = np.diff(sparse.offsets[0])
     dense = np.zeros((len(lengths), len(ids) + 1), np.float32)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    dense[rows, positions_in(ids, sparse.values)] = 1 if sparse.weights is None else sparse.weights
+    places = np.repeat(np.arange(len(lengths)) * dense.shape[1], lengths)
+    weights = np.float32(1) if sparse.weights is None else sparse.weights
+    np.add.at(dense.ravel(), places + positions_in(ids, sparse.values), weights)
     return dense[:, :-1]
 
 

@@ -58,6 +58,10 @@ class DerivedSlots:
     def _targets(self) -> list[str]:
         return [name for name, encoder in self._read.items() if encoder.is_target]
 
+    def read_types(self) -> dict[str, InputType]:
+        """Those of the slots that are not derived."""
+        return {name: encoder.type for name, encoder in self._read.items()}
+
     def sources(self, slots: Iterable[str], is_training: bool = False) -> list[str]:
         """The slots to read for these, in order. Only training rows need the folds' group."""
         found = dict[str, None]()
@@ -84,7 +88,12 @@ class DerivedSlots:
                 encoder = self.encoders[slot]
                 for source in encoder.sources:
                     derive(source)
-                found[slot] = encoder.derive(found, folds)
+                is_empty = not count and encoder.type.type == DataType.Dense
+                found[slot] = (
+                    Column(np.empty((0, encoder.type.dim), np.float32))
+                    if is_empty
+                    else encoder.derive(found, folds)
+                )
 
         for slot in slots:
             derive(slot)
@@ -92,7 +101,7 @@ class DerivedSlots:
 
     def fit(self, read_all: ReadAll, samples: int) -> dict[str, Any]:
         """The JSON state of each. The other slots' encoders must have theirs loaded."""
-        types = {name: encoder.type for name, encoder in self._read.items()}
+        types = self.read_types()
         id_columns = {name: len(x.keys) for name, x in self._read.items() if _has_one_id_each(x)}
         if (group := self._fold.group) and id_columns.get(group) != 1:
             raise ConfigError(f"the folds' group {group!r} must be a slot of one category")

@@ -45,7 +45,7 @@ class TargetStatistics(DerivedEncoder):
 
     @property
     def type(self) -> InputType:
-        return declare(len(self._chosen) * self._table.shape[2], 0, DataType.Dense)
+        return declare(len(self.chosen) * self.table.shape[2], 0, DataType.Dense)
 
     def fit(self, data: TrainingData) -> dict[str, Any]:
         if self.input not in data.id_columns:
@@ -68,9 +68,9 @@ class TargetStatistics(DerivedEncoder):
         }
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        self._chosen, folds = np.array(state["columns"], np.int64), state["folds"]
-        self._known = array_from_json(state["keys"], "<i8")
-        sums = array_from_json(state["sums"], "<f4", folds, len(self._known), -1).astype(np.float64)
+        self.chosen, folds = np.array(state["columns"], np.int64), state["folds"]
+        self.known = array_from_json(state["keys"], "<i8")
+        sums = array_from_json(state["sums"], "<f4", folds, len(self.known), -1).astype(np.float64)
         # Row f of each has the folds other than f, and the last row has all.
         others = sums.sum(0) - np.append(sums, np.zeros_like(sums[:1]), 0)
         counts, totals = others[..., :1], others[..., 1:]
@@ -78,11 +78,11 @@ class TargetStatistics(DerivedEncoder):
         means = (totals - counts * prior) / (counts + self.smoothing)
         counts[-1] *= 1 - 1 / folds  # As large as those that training saw.
         table = np.concatenate([np.log1p(counts) / 4, means], 2, dtype=np.float32)
-        self._table = np.pad(table, ((0, 0), (0, 1), (0, 0)))
+        self.table = np.pad(table, ((0, 0), (0, 1), (0, 0)))
 
     def derive(self, columns: Mapping[str, Column], folds: Folds) -> Column:
-        keys = self._keys(columns[self.input].values.reshape(len(folds), -1), self._chosen)
-        found = self._table[folds[:, None], positions_in(self._known, keys)]
+        keys = self._keys(columns[self.input].values.reshape(len(folds), -1), self.chosen)
+        found = self.table[folds[:, None], positions_in(self.known, keys)]
         return Column(found.reshape(len(folds), -1))
 
     @staticmethod

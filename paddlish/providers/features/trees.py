@@ -63,7 +63,7 @@ class Trees(DerivedEncoder):
 
     @property
     def type(self) -> InputType:
-        return declare(len(self._baseline) + self._is_binary, 0, DataType.Dense)
+        return declare(len(self.baseline) + self.is_binary, 0, DataType.Dense)
 
     def fit(self, data: TrainingData) -> dict[str, Any]:
         binner = Binner(bins := fit_bins(data, self.inputs))
@@ -101,25 +101,25 @@ class Trees(DerivedEncoder):
         }
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        self._binner, self._is_binary = Binner(state["bins"]), bool(state["is_binary"])
-        self._baseline = np.array(state["baseline"], np.float32).ravel()
-        sizes = len(self._binner.is_category), len(self._baseline)
-        self._forests = [_forest_from_json(each, *sizes) for each in state["forests"]]
+        self.binner, self.is_binary = Binner(state["bins"]), bool(state["is_binary"])
+        self.baseline = np.array(state["baseline"], np.float32).ravel()
+        sizes = len(self.binner.is_category), len(self.baseline)
+        self.forests = [_forest_from_json(each, *sizes) for each in state["forests"]]
 
     def derive(self, columns: Mapping[str, Column], folds: Folds) -> Column:
-        bins, count = self._binner.bins(columns, len(folds)), len(self._forests)
-        scores = np.zeros((len(folds), len(self._baseline)), np.float32)
+        bins, count = self.binner.bins(columns, len(folds)), len(self.forests)
+        scores = np.zeros((len(folds), len(self.baseline)), np.float32)
         if (folds == count).all():
-            for forest in self._forests:
+            for forest in self.forests:
                 forest.add_to(scores, bins)
             scores /= count
         else:
-            for fold, forest in enumerate(self._forests):
+            for fold, forest in enumerate(self.forests):
                 own = scores[rows := np.flatnonzero(folds == fold)]
                 forest.add_to(own, bins[rows])
                 scores[rows] = own
-        scores += self._baseline
-        return Column(scores * np.array([-0.5, 0.5], np.float32) if self._is_binary else scores)
+        scores += self.baseline
+        return Column(scores * np.array([-0.5, 0.5], np.float32) if self.is_binary else scores)
 
 
 def _forest_to_json(forest: Forest) -> dict[str, str]:

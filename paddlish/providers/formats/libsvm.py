@@ -39,7 +39,7 @@ class LibsvmTable(Table):
     def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
         indices, file = merged(indices, matrices), self._text.file
         # Without labels, a sample whose features are all zero is a blank line.
-        is_bare = all(":" in line.split()[0] for line in self._text.filled if line[0] != "#")
+        is_bare = all(":" in line.split(None, 1)[0] for line in self._text.filled if line[0] != "#")
         keeps_blanks, blanks = self.expected.is_prediction and is_bare, list[int]()
         for start, text in self._text.texts(skip=_has_sizes(self._text.filled[:2])):
             bare = _IGNORED.sub("", text) if "#" in text or "q" in text else text

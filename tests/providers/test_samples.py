@@ -1,8 +1,10 @@
 """A fitted reader finds its columns in any format, and gives one row for each sample."""
 
+import gc
 import io
 import json
 import os
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -52,8 +54,8 @@ TAGGERS = {
 }
 
 
-@pytest.fixture(autouse=True, params=[1, 1 << 30], ids=["scanned", "by-python"])
-def _min_scan_length(request, monkeypatch):
+@pytest.fixture(params=[1, 1 << 30], ids=["scanned", "by-python"])
+def both_paths(request, monkeypatch):
     monkeypatch.setattr(strings, "_MIN_SCAN_LENGTH", request.param)
 
 
@@ -125,6 +127,7 @@ def test_skip_keeps_columns_out_of_the_rest(tmp_path):
         ('{"a": 1, "b": 2}\n{}\n\n{"a": 3}\n', [(1, 2), (None, None), (3, None)]),
     ],
 )
+@pytest.mark.usefixtures("both_paths")
 def test_a_row_with_no_values_is_a_sample_unless_it_trails(tmp_path, text, expected):
     reader = trained(
         tmp_path, "csv", "a,b,y\n1,2,x\n", slots={"a": "number", "b": "number", "y": "label"}
@@ -173,6 +176,7 @@ def test_a_sentence_is_never_a_header(tmp_path, model, lines):
         (pl.DataFrame({"body": ["a, b", "", "c"]}), None),
     ],
 )
+@pytest.mark.usefixtures("both_paths")
 def test_texts_are_found_in_any_table(tmp_path, model, data, name):
     provider, training, options = TEXT_MODELS[model]
     assert samples(trained(tmp_path, provider, training, **options), data, name) == [
@@ -216,6 +220,7 @@ def test_a_training_text_may_be_the_name_of_its_column(tmp_path):
         '{"tokens": ["Li", "left"]}\n{"tokens": ["#"]}\n',
     ],
 )
+@pytest.mark.usefixtures("both_paths")
 def test_a_tagger_finds_its_tokens_in_any_layout(tmp_path, model, text):
     name, data, options = TAGGERS[model]
     assert samples(trained(tmp_path, name, data, **options), text) == [["Li", "left"], ["#"]]
@@ -265,3 +270,13 @@ def test_a_blank_line_of_libsvm_is_a_sample_where_lines_have_no_labels(tmp_path)
     reader = trained(tmp_path, "libsvm", "1 1:1\n0 2:1\n")
     assert samples(reader, "1:1\n\n# a note\n\n2:3\n\n") == [{1: 1}, {}, {}, {2: 3}]
     assert samples(reader, "0 1:1\n\n0\n") == [{1: 1}, {}]
+
+
+def test_a_block_is_freed_without_a_garbage_collection(tmp_path):
+    reader = trained(tmp_path, "csv", FORMS["csv"](FRAME), slots=SLOTS)
+    gc.disable()
+    try:
+        values = [weakref.ref(x.columns["x"].values) for x in reader.blocks(FRAME, ["x"])]
+        assert [each() for each in values] == [None]
+    finally:
+        gc.enable()

@@ -82,22 +82,22 @@ class DerivedSlots:
             folds = np.full(count, self._fold.count, np.int32)
         else:
             folds = self._fold.assign(np.arange(position, position + count), columns)
-
-        def derive(slot: str) -> None:
-            if slot not in found:
-                encoder = self.encoders[slot]
-                for source in encoder.sources:
-                    derive(source)
-                is_empty = not count and encoder.type.type == DataType.Dense
-                found[slot] = (
-                    Column(np.empty((0, encoder.type.dim), np.float32))
-                    if is_empty
-                    else encoder.derive(found, folds)
-                )
-
         for slot in slots:
-            derive(slot)
+            self._derive(slot, found, folds)
         return found
+
+    def _derive(self, slot: str, found: dict[str, Column], folds: Any) -> None:
+        """A method, since a recursive closure would hold every batch until a garbage collection."""
+        if slot not in found:
+            encoder = self.encoders[slot]
+            for source in encoder.sources:
+                self._derive(source, found, folds)
+            is_empty = not len(folds) and encoder.type.type == DataType.Dense
+            found[slot] = (
+                Column(np.empty((0, encoder.type.dim), np.float32))
+                if is_empty
+                else encoder.derive(found, folds)
+            )
 
     def fit(self, read_all: ReadAll, samples: int) -> dict[str, Any]:
         """The JSON state of each. The other slots' encoders must have theirs loaded."""

@@ -227,3 +227,38 @@ def test_a_formula_is_escaped(label):
 @pytest.mark.parametrize("label", ["-1", "+1", "-0.5", "-1e-3", "-", "a=b", "1+1"])
 def test_a_plain_label_stays(label):
     assert tsv_label(label) == label
+
+
+SOFTMAX_TAGGER = """\
+data: {train_list: t.conll, test_list: null, module: paddlish, obj: conll}
+settings: {batch_size: 4, learning_rate: 0.1, learning_method: adam}
+layers:
+  words: {data: }
+  tags: {data: }
+  vectors: {embedding: words, size: 4}
+  p: {fc: vectors, size: tags.size, act: softmax}
+  cost: {classification_cost: p, label: tags}
+outputs: cost
+"""
+
+
+def test_a_softmax_tagger_has_spans_too(tmp_path):
+    (tmp_path / "t.conll").write_text("Dogs\tNOUN\nrun\tVERB\n\nrun\tNOUN\nrun\tVERB\n\n" * 20)
+    (tmp_path / "c.yaml").write_text(SOFTMAX_TAGGER)
+    model = paddlish.load(
+        paddlish.train(tmp_path / "c.yaml", save_dir=tmp_path, num_passes=2).latest
+    )
+    answer, *empty = model.predict(["Dogs run", None, float("nan")], spans=True)
+    assert [(x["type"], x["text"]) for x in answer["spans"]] == [("NOUN", "Dogs"), ("VERB", "run")]
+    assert [x["confidence"] for x in answer["spans"]] == pytest.approx(answer["probabilities"])
+    assert empty == model.predict([""], spans=True) * 2
+    assert empty[0] == {"labels": [], "probabilities": [], "spans": []}
+    (vectors,) = model.predict(["Dogs run!"], layers="vectors", tokens=True)
+    assert (vectors["tokens"], len(vectors["values"])) == (["Dogs", "run", "!"], 3)
+    assert model.evaluate(tmp_path / "t.conll")["metrics"]["accuracy"] == 0.75
+
+
+def test_a_text_beside_its_tags_is_not_split_again(load):
+    data = {"tokens": ["Ana left Oslo."], "tags": ["B-PER O B-LOC"]}
+    assert [len(x["labels"]) for x in load("tagging").predict(data)] == [3]
+    assert load("tagging").evaluate(data)["samples"] == 1

@@ -136,3 +136,29 @@ def test_the_report_draws_the_matrix_and_the_curves(from_init, tmp_path):
     assert cells[-1].startswith(f"true {HOSTILE}, predicted")
     assert sum(int(x.split()[0]) for x in texts(drawings["Calibration"], "circle")) == len(frame)
     assert not list(page.iter("img"))
+
+
+TWO_COSTS = """\
+from paddle.trainer_config_helpers import *
+define_py_data_sources2("data.npz", "data.npz", "paddlish", "numpy")
+settings(batch_size=8, learning_rate=0.1, learning_method=AdamOptimizer())
+x = data_layer("x")
+p = fc_layer(x, 1, act=SigmoidActivation(), name="p")
+estimate = fc_layer(x, 2, act=LinearActivation(), name="estimate")
+outputs(multi_binary_label_cross_entropy(p, data_layer("label")), mse_cost(estimate, data_layer("y")))
+"""
+
+
+def test_each_cost_has_its_own_result(tmp_path):
+    x = np.random.default_rng(0).normal(size=(80, 2))
+    arrays = {"x": x, "label": (x[:, :1] > 0) * 1.0, "y": 2 * x}
+    np.savez(tmp_path / "data.npz", **arrays)
+    (tmp_path / "c.py").write_text(TWO_COSTS)
+    model = paddlish.load(paddlish.train(tmp_path / "c.py", save_dir=tmp_path, num_passes=4).latest)
+    result = model.evaluate(tmp_path / "data.npz", worst=1, importance=True)
+    assert result == model.evaluate(arrays, worst=1, importance=True)
+    p, estimate = (output.values for output in model.forward(x))
+    classes, numbers = (result["outputs"][name]["metrics"] for name in ("p", "estimate"))
+    assert classes["accuracy"] == ((p > 0.5) == arrays["label"]).mean() > 0.9
+    assert numbers["mae"] == pytest.approx(np.abs(estimate - 2 * x).mean(), rel=1e-4)
+    assert "Output 'estimate'\nRegression on 80 samples" in str(result)

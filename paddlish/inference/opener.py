@@ -116,6 +116,7 @@ class InputOpener:
             elif self._sparse and self._is_matrix(data):
                 yield self.raw_input({self.keys[0]: _sparse_rows(data, self._sparse)})
             else:
+                data = self._with_sparse_rows(data) if isinstance(data, Mapping) else data
                 codec = (encoding or reader.encoding) if isinstance(data, DataFile) else None
                 table = stack.enter_context(reader.open(data, names, codec))
                 yield RawInput(table, reader.feature_set, reader.feature_set.rows(table, names))
@@ -216,6 +217,15 @@ class InputOpener:
         ):
             return self._by_name([sample])[self.keys[0]][0]
         return sample
+
+    def _with_sparse_rows(self, columns: Mapping[Key, Any]) -> dict[Key, Any]:
+        """A SciPy matrix may be one of the columns, as beside its labels."""
+        encoders = [x for x in self._raw_reader.encoders.values() if isinstance(x, Sparse)]
+        by_key, found = {x.keys[0]: x for x in encoders}, dict(columns)
+        for key in filter(by_key.__contains__, columns):
+            if self._is_matrix(columns[key]):
+                found[key] = _sparse_rows(columns[key], by_key[key])
+        return found
 
     def _is_matrix(self, data: Any) -> bool:
         """Whether it has a column for each id. In other formats, an array lists ids."""

@@ -135,6 +135,8 @@ def test_a_libsvm_model_takes_matrices_with_ids_from_0_or_1(load, tmp_path):
     lists = [pairs, list(map(dict, pairs)), [[x] for x in pairs], [{"features": x} for x in pairs]]
     for data in [dense, Csr(dense), Csr(dense[:, 1:]), *lists]:
         assert model.predict(data) == approx(wanted)
+    labelled = {"features": Csr(dense[::2, 1:]), "label": [1, 0]}
+    assert model.evaluate(labelled)["metrics"]["accuracy"] == 0.5
     with pytest.raises(DataError, match="has 5 columns, so it is not clear"):
         model.predict(Csr(dense[:, 1:-1]))
 

@@ -145,7 +145,8 @@ settings(batch_size=8, learning_rate=0.1, learning_method=AdamOptimizer())
 x = data_layer("x")
 p = fc_layer(x, 1, act=SigmoidActivation(), name="p")
 estimate = fc_layer(x, 2, act=LinearActivation(), name="estimate")
-outputs(multi_binary_label_cross_entropy(p, data_layer("label")), mse_cost(estimate, data_layer("y")))
+label, y = data_layer("label"), data_layer("y")
+outputs(multi_binary_label_cross_entropy(p, label), mse_cost(estimate, y))
 """
 
 
@@ -155,8 +156,8 @@ def test_each_cost_has_its_own_result(tmp_path):
     np.savez(tmp_path / "data.npz", **arrays)
     (tmp_path / "c.py").write_text(TWO_COSTS)
     model = paddlish.load(paddlish.train(tmp_path / "c.py", save_dir=tmp_path, num_passes=4).latest)
-    result = model.evaluate(tmp_path / "data.npz", worst=1, importance=True)
-    assert result == model.evaluate(arrays, worst=1, importance=True)
+    result = model.evaluate(tmp_path / "data.npz", importance=True)
+    assert result == model.evaluate(arrays, importance=True)
     p, estimate = (output.values for output in model.forward(x))
     classes, numbers = (result["outputs"][name]["metrics"] for name in ("p", "estimate"))
     assert classes["accuracy"] == ((p > 0.5) == arrays["label"]).mean() > 0.9

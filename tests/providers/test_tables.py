@@ -112,6 +112,7 @@ def test_columns_are_named_as_pandas_names_them(file, text):
     [
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["5.1", "3.5", "setosa"]),
         ("yes,approve\nyes,approve\nno,oppose\n", ["yes", "approve"]),
+        ("=1+1,one word\n+1-555-0100,two words\n" * 5, ["=1+1", "one word"]),
         ("?,a\n4.9,a\n3,b\n", ["?", "a"]),
         ("2024-01-31,rare\n2024-02-01,b\n", ["2024-01-31", "rare"]),
         ("pos\t\nneg\tdull film\npos\tfine film\n", ["pos", ""]),

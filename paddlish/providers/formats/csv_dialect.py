@@ -216,7 +216,9 @@ def _is_header(dialect: Dialect, follows_rows: bool) -> bool:
     names = dialect.first.cells
     rows = [x.cells for x in dialect.body if len(x.cells) >= len(names) and x.cells != names]
     columns = list(zip(names, *rows, strict=False))
-    is_repeated = any(x.cells == names for x in dialect.body)  # Or else files were joined.
+    repeats = sum(x.cells == names for x in dialect.body)  # Or else files were joined.
+    if repeats > 2 and 3 * repeats > len(dialect.body):  # Too often for a header of joined files.
+        return False
     numbered = [int(name) for name in names if name.isdecimal() and len(name) < 5]
     if any(_is_word(name) and _are_numerals(rest) for name, *rest in columns):
         return True
@@ -227,7 +229,7 @@ def _is_header(dialect: Dialect, follows_rows: bool) -> bool:
             return True
     return (
         not follows_rows
-        and not is_repeated
+        and not repeats
         and not any(
             name and (name in rest or _NUMERAL.fullmatch(name) or _is_sentence(name, rest))
             for name, *rest in columns

@@ -198,3 +198,17 @@ def test_a_matrix_of_zeros_and_ones_is_several_labels(tmp_path):
     project = paddlish.init(tmp_path / "new", tmp_path / "a.npz")
     found = [sorted(map(int, answer["labels"])) for answer in answers(project, tmp_path / "a.npz")]
     assert found == [np.flatnonzero(row > 0).tolist() for row in x]
+
+
+def test_a_target_that_may_group_thousands_needs_a_flag(tmp_path):
+    data = {"x": RNG.rand(100), "price": [f"{x:,}" for x in RNG.randint(1000, 9999, 100)]}
+    with pytest.raises(paddlish.PaddlishError, match=r"--column price=target:\. "):
+        paddlish.init(tmp_path, data)
+    paddlish.init(tmp_path, data, columns={"price": "target:."})
+    assert 1000 < train(tmp_path, passes=1).predict([{"x": 0.5}])[0]["value"] < 9999
+
+
+def test_columns_of_one_name_are_both_read(tmp_path):
+    lines = ["a,a,label", *(f"{n / 7},{n % 2},{n % 2}" for n in range(200))]
+    project = paddlish.init(tmp_path / "new", path := write_lines(tmp_path / "a.csv", lines))
+    assert [answer["label"] for answer in answers(project, path)] == ["0", "1"] * 100

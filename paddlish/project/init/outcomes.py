@@ -116,6 +116,8 @@ def _require_learnable(table: Table, schema: Schema, labels: Labels) -> None:
         problem = "" if np.ptp(labels.targets, 0).any() else "is the same in every row"
     elif count < 2:
         problem = f"has {count} class(es), {show(labels.classes)}, which are too few to learn"
+    elif schema.family == "click" and count > 2:
+        problem = f"has {count} classes, but clicks are yes or no"
     elif count > max(_MIN_SUSPECT_CLASSES, 0.8 * len(labels.ids)):
         problem = f"differs in nearly every row, as in {show(labels.classes[:2])}"
     else:

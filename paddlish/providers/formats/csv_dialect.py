@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 
 from paddlish.providers.columns import Key
 from paddlish.providers.formats.files import TextFile
-from paddlish.providers.formats.table import Expected, Layout, column_choices, name_key
+from paddlish.providers.formats.table import Expected, Layout, column_choices, name_key, unique_names
 
 _DELIMITERS = "\t;|,"
 """A comma loses ties, as fields hold commas."""
@@ -105,6 +105,8 @@ def _names(record: Record, wanted: list[Key], expected: Expected) -> bool:
     if set(record.cells).issuperset(wanted):
         return True
     cells = set(map(name_key, record.cells))
+    if len(cells) < len(record.cells):
+        cells.update(name_key(str(name)) for name in unique_names(record.cells))
     return all(not cells.isdisjoint(map(name_key, expected.names_of(key))) for key in wanted)
 
 

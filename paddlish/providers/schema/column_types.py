@@ -31,6 +31,7 @@ FEW_VALUES = 20
 TOO_VARIED = "nearly every value is different"
 
 _ZERO_PADDED = re.compile(r"^\s*0\d+\s*$", re.MULTILINE)
+_PAIRS = re.compile(r"(\s*\d+:[-+.\de]++)+\s*")
 _BOOLEANS = {"true", "false"}
 _MIN_ROWS_FOR_IDS = 10
 """In fewer rows, any column may be unique by chance."""
@@ -71,7 +72,7 @@ def check_column(profile: ColumnProfile, given: Column) -> Column:
         return _given_number(profile, given)
     if given.type == "date":
         return _given_date(profile, given)
-    if given.type == "sparse" and profile.nesting != "sparse":
+    if given.type == "sparse" and not _is_sparse(profile):
         raise ColumnError(profile.key, None, "it has no id:value pairs", {})
     if given.type in ("tokens", "tags") and not given.options and not profile.nesting:
         lists = infer_list_format(profile.counts)
@@ -91,6 +92,12 @@ def check_column(profile: ColumnProfile, given: Column) -> Column:
         plural = "categories" if given.type == "category" else "labels"
         raise ColumnError(profile.key, None, "its cells are lists", {plural: ""})
     return given
+
+
+def _is_sparse(profile: ColumnProfile) -> bool:
+    if profile.nesting:
+        return profile.nesting == "sparse"
+    return all(map(_PAIRS.fullmatch, profile.present))
 
 
 def _is_vector_text(profile: ColumnProfile) -> bool:
@@ -179,8 +186,9 @@ def _given_date(profile: ColumnProfile, given: Column) -> Column:
             return _dates(profile.key, replace(format, missing=numbers.missing))
         remedies = {"date:s": "for seconds since 1970", "date:ms": "for milliseconds"}
         raise ColumnError(profile.key, None, "its numbers are not dates as they stand", remedies)
-    format = DateFormat(order=given.options.get("order"))
-    raise _unreadable(profile, lambda texts: parse_dates(texts, format), "a date")
+    format = DateFormat(order=(order := given.options.get("order")))
+    wanted = f"a date in the order {order}" if order else "a date"
+    raise _unreadable(profile, lambda texts: parse_dates(texts, format), wanted)
 
 
 def infer_numbers(
@@ -275,6 +283,8 @@ def _are_row_numbers(profile: ColumnProfile, values: Any, count: int) -> bool:
 
 def _string_column(profile: ColumnProfile) -> Column:
     key, words = profile.key, profile.mean_words
+    if words > 2 and _is_sparse(profile):
+        return Column(key, "sparse")
     if lists := infer_list_format(profile.counts):
         return _list_column(profile, lists.separator)
     is_varied = profile.distinct > FEW_VALUES

@@ -77,7 +77,7 @@ class _Inference:
             raise table.error(None, problem)
 
     def _find(self, name: Key, flag: str) -> Key:
-        key = self._table.find(name)
+        key = self._table.find(str(name))
         if key is None and str(name).lstrip("-").isdecimal():
             key = self._table.find(int(name))
         if key is None:

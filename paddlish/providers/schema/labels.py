@@ -67,7 +67,7 @@ class Labels:
         by_rarity = np.argsort(np.bincount(self.ids), kind="stable")
         ranks = np.full(len(self), len(by_rarity))
         np.minimum.at(ranks, self.rows, np.argsort(by_rarity)[self.ids])
-        return np.append(by_rarity, -1)[ranks]
+        return np.asarray(np.append(by_rarity, -1)[ranks])
 
 
 class SpellingCoder:

@@ -32,7 +32,7 @@ _QUANTITY = re.compile(
 _PERIOD = re.compile(r"(.* )?(year|yr|quarter|month|week|day|hour|minute|time|period)( .*)?")
 _CLASS = re.compile(
     r"(.* )?(category|class|classes|cluster|digit|genre|group|intent|kind|labels?|species|status|"
-    r"tag|topic|type)"
+    r"tags?|topics?|type|genres|categories|intents)"
 )
 
 

@@ -64,10 +64,12 @@ def infer_label(profile: ColumnProfile, has_name: bool, is_text: bool) -> Column
         return Column(key, "label")  # Its lists are there because some lines have no label.
     if profile.nesting:
         return _list_label(profile)
+    if names.is_plural(key) and names.is_class(key) and _spells_lists(profile):
+        return _list_label(profile)  # In `labels`, "1,2" is no fraction.
     try:
         format, strays = infer_numbers(profile, "target")
     except ColumnError:
-        if profile.distinct > FEW_VALUES and not infer_list_format(profile.counts):
+        if profile.distinct > FEW_VALUES:
             raise
         format, strays = None, []
     if format and not is_zero_padded(profile):
@@ -80,9 +82,11 @@ def infer_label(profile: ColumnProfile, has_name: bool, is_text: bool) -> Column
         if _are_classes(profile, format, key if has_name else "", is_text):
             return Column(key, "label")
         return check_column(profile, Column(key, "target"))
-    if infer_list_format(profile.counts):
-        return _list_label(profile)
-    return Column(key, "label")
+    return _list_label(profile) if _spells_lists(profile) else Column(key, "label")
+
+
+def _spells_lists(profile: ColumnProfile) -> bool:
+    return infer_list_format(profile.counts) is not None
 
 
 def _list_label(profile: ColumnProfile) -> Column:
@@ -162,6 +166,6 @@ def _items(profile: ColumnProfile) -> set[str]:
 
 def _are_tokens(profile: ColumnProfile) -> bool:
     """Where every row has as many items, which is weak evidence."""
-    is_lists = profile.nesting or infer_list_format(profile.counts)
+    is_lists = profile.nesting or _spells_lists(profile)
     has_letters = any(item.isalpha() for item in _items(profile))
     return bool(has_letters and (is_lists or find_named([profile.key], names.TOKEN_NAMES[:2])))

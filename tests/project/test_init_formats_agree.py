@@ -111,6 +111,8 @@ def assert_same(answers, wanted, source):
         for key, value in expected.items():
             if key == "label":
                 assert float(answer[key]) == float(value), source
+            elif key == "labels":
+                assert answer[key] == value, source
             else:
                 assert answer[key] == pytest.approx(value, rel=1e-4), source
 

@@ -212,3 +212,8 @@ def test_columns_of_one_name_are_both_read(tmp_path):
     lines = ["a,a,label", *(f"{n / 7},{n % 2},{n % 2}" for n in range(200))]
     project = paddlish.init(tmp_path / "new", path := write_lines(tmp_path / "a.csv", lines))
     assert [answer["label"] for answer in answers(project, path)] == ["0", "1"] * 100
+
+
+def test_a_first_row_that_often_recurs_is_no_header(tmp_path):
+    path = write_lines(tmp_path / "a.tsv", ["yes\tso good", "no\tso bad"] * 20)
+    assert paddlish.init(tmp_path / "new", path).columns == {"label": [1], "text": [2]}

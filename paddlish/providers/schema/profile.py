@@ -44,12 +44,13 @@ _NESTED = (list, tuple, dict, np.ndarray)
 
 
 def factorize(items: Items) -> tuple[list[str], NDArray[np.int64]]:
-    """The distinct spellings, and each item's index among them."""
+    """The distinct spellings in order of appearance, and each item's index among them."""
     if isinstance(items, Strings):
         return items.unique()
     if isinstance(items, np.ndarray) and items.dtype != object:
-        values, codes = np.unique(items, return_inverse=True)
-        return as_strings(values), codes
+        values, firsts, codes = np.unique(items, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        return as_strings(values[order]), np.argsort(order)[codes]
     texts = as_strings(items)
     index = {text: code for code, text in enumerate(dict.fromkeys(texts))}
     return list(index), np.fromiter(map(index.__getitem__, texts), np.int64, len(texts))

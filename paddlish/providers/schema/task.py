@@ -41,13 +41,17 @@ def choose_label(profiles: Profiles, types: Mapping[Key, str]) -> Key:
         return named
     used = [key for key in profiles if types[key] != "skip"] or list(profiles)
     if len(used) == 2 and {types[key] for key in used} <= {"category", "text"}:
-        return min(used[::-1], key=lambda x: (profiles[x].mean_words >= 3, profiles[x].distinct))
+        return min(used[::-1], key=lambda key: _likeness_to_text(profiles[key]))
     fit = [key for key in used if _could_be_label(profiles[key], types[key])]
     named_as_class = [key for key in fit[::-1] if names.is_class(key) and not names.is_id(key)]
     for key in (used[-1], *named_as_class, used[0]):
         if key in fit:
             return key
     return min(fit or used, key=lambda key: (profiles[key].distinct, profiles[key].mean_words))
+
+
+def _likeness_to_text(profile: ColumnProfile) -> tuple[bool, int, float]:
+    return profile.mean_words >= 3, profile.distinct, profile.mean_words
 
 
 def _could_be_label(profile: ColumnProfile, column_type: str) -> bool:

@@ -73,8 +73,8 @@ def test_types(tmp_path, name, values, wanted):
     ("values", "value", "types"),
     [
         (cycle("03/04/2024", "05/06/2024", "11/01/2024"), "03/04/2024", ["date", "date"]),
-        ([*FRACTIONS[1:], "<5"], "<5", ["number"]),
-        ([*FRACTIONS[1:], "12 kg"], "12 kg", ["number"]),
+        ([*FRACTIONS[1:], "<5"], "<5", ["number", "category"]),
+        ([*FRACTIONS[1:], "12 kg"], "12 kg", ["number", "category"]),
         ([*FRACTIONS[1:], "7,25"], "7,25", ["number", "number"]),
         ([*DAYS[1:], "2024-13-45"], "2024-13-45", ["date"]),
     ],

@@ -214,6 +214,7 @@ def test_columns_of_one_name_are_both_read(tmp_path):
     assert [answer["label"] for answer in answers(project, path)] == ["0", "1"] * 100
 
 
-def test_a_first_row_that_often_recurs_is_no_header(tmp_path):
-    path = write_lines(tmp_path / "a.tsv", ["yes\tso good", "no\tso bad"] * 20)
+@pytest.mark.parametrize("labels", [("yes", "no"), ("=1+1", "+1-555-0100")])
+def test_a_first_row_that_often_recurs_is_no_header(tmp_path, labels):
+    path = write_lines(tmp_path / "a.tsv", [f"{labels[0]}\tso good", f"{labels[1]}\tso bad"] * 20)
     assert paddlish.init(tmp_path / "new", path).columns == {"label": [1], "text": [2]}

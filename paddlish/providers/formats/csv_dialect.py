@@ -10,7 +10,13 @@ from itertools import islice, pairwise
 
 from paddlish.providers.columns import Key
 from paddlish.providers.formats.files import TextFile
-from paddlish.providers.formats.table import Expected, Layout, column_choices, name_key, unique_names
+from paddlish.providers.formats.table import (
+    Expected,
+    Layout,
+    column_choices,
+    name_key,
+    unique_names,
+)
 
 _DELIMITERS = "\t;|,"
 """A comma loses ties, as fields hold commas."""

@@ -248,7 +248,8 @@ def _number_column(profile: ColumnProfile) -> Column | None:
         if profile.distinct <= FEW_VALUES:
             return Column(key, "category")
         problem = f"got {show(strays[0])} among numbers"
-        raise ColumnError(key, strays[0], problem, {"number": "to read such values as missing"})
+        remedies = {"number": "to read such values as missing", "category": ""}
+        raise ColumnError(key, strays[0], problem, remedies)
     values, counts = profile.histogram(format)
     if not len(values):
         return _skip(key, "empty")

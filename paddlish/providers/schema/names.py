@@ -20,7 +20,8 @@ _ID = re.compile(
 )
 _CODE = re.compile(r"(.* )?(code|zip|zipcode|postcode|postal|fips|sku|isbn|phone|ssn)")
 _SERIAL = re.compile(
-    r"(.* )?(no|nr|num|number|key|serial)|index|row|obs|case|record|subject|patient|sample"
+    r"(.* )?(no|nr|num|number|key|serial)|"
+    r"index|row|obs|case|record|subject|patient|sample|seq(no)?"
 )
 _QUANTITY = re.compile(
     r"(n|num|number) .+|(.* )?(age|amount|area|balance|charges?|cnt|cost|counts?|days|demand|"

@@ -37,7 +37,9 @@ from paddlish.layers.networks.ensemble import *
 from paddlish.layers.networks.image import *
 from paddlish.layers.networks.recurrent import *
 from paddlish.layers.networks.text import *
+from paddlish.layers.networks.transformer import *
 from paddlish.layers.pooling_types import *
+from paddlish.layers.sequence.attention import *
 from paddlish.layers.sequence.basic import *
 from paddlish.layers.sequence.generation import *
 from paddlish.layers.sequence.recurrent import *

@@ -187,6 +187,12 @@ def test_a_schedule_in_parts_of_the_run_counts_the_samples_of_all_ranks(three, t
     models.compare(three, tmp_path, "--shard_tables=all", tuning=Tuning(always_lazy=True))
 
 
+def test_attention_drops_the_same_weights_on_any_rank(three, tmp_path):
+    encoder = "transformer_encoder(embedding_layer(words, 4), 1, 2, dropout_rate=0.3)"
+    models.write(tmp_path, f"classify(pooling_layer({encoder}))")
+    models.compare(three, tmp_path)
+
+
 def test_an_ensemble_on_folds(three, tmp_path):
     body = """
 step = lambda: fc_layer([x, embedding_layer(item, 4)], 2, LinearActivation())

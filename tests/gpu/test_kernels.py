@@ -22,7 +22,7 @@ from paddlish.kernels.cpu import (
     selected_columns,
 )
 from paddlish.kernels.cpu.conv import direct, maxpool_backward, winograd
-from paddlish.kernels.cpu.sequence import beam_search, ctc, segment_max
+from paddlish.kernels.cpu.sequence import beam_search, ctc, positions, segment_max
 from paddlish.kernels.cuda import persistent_rnn, reductions, scatter
 from paddlish.kernels.io import collate, files, gather_batch, scan
 from paddlish.kernels.optim import dense, lazy
@@ -44,6 +44,7 @@ HOST_MODULES = [
     gather_batch,
     interpreter,
     launch_queue,
+    positions,
     ragged,
     scan,
 ]
@@ -92,6 +93,7 @@ CPU_KERNELS = [
 # The host needs a search's surviving beams, and the ids of a lookup that the model has chosen.
 SYNCHRONIZING_KERNELS = {
     "search": [beam_search.extend],
+    "cached_search": [beam_search.extend],
     "pooling": [scatter.sort],
     "sampled_classes": [scatter.sort],
 }

@@ -191,6 +191,23 @@ def search(topic):
     return beam_search(step, inputs, bos_id=0, eos_id=1, beam_size=2, max_length=3)
 
 
+@model(x=dense_vector_sequence(2 * WIDE), source=Input(dense_vector_sequence(3), own_lengths=True))
+def multi_head_attention(x, source):
+    small_step_settings()
+    own = self_attention_layer(sinusoidal_position_layer(x), 2, causal=True, dropout_rate=0.3)
+    return cross_attention_layer(position_embedding_layer(fc_layer(own, 4), 4), source, 2)
+
+
+@model(trains=False, source=dense_vector_sequence(2))
+def cached_search(source):
+    def step(source, word):
+        decoded = transformer_decoder(word, source, num_layers=1, num_heads=2, max_length=3)
+        return fc_layer(decoded, 5, act=SOFTMAX)
+
+    inputs = [StaticInput(source, is_seq=True), GeneratedInput(5, "vectors", 4)]
+    return beam_search(step, inputs, bos_id=0, eos_id=1, beam_size=2, max_length=3)
+
+
 image_model = model(([1, 1], [1]), x=Input(dense_vector(2 * 4 * 5), 4, 5))
 
 

@@ -24,6 +24,7 @@ from paddlish.engine.ops import (
 from paddlish.engine.ops.conv import conv2d, im2col, pool2d
 from paddlish.engine.ops.registry import BACKWARD, FORWARD
 from paddlish.engine.ops.sequence import (
+    attention,
     beam_search,
     crf,
     ctc,

@@ -18,6 +18,8 @@ def make_data_parallel(graph: Graph, rank: int, *, training: bool) -> None:
         op = node.op
         if isinstance(op, ops.Dropout) and training:
             node[op.row_keys] = _dropout_keys(node[op.x], node[op.row_keys])
+        elif isinstance(op, ops.Attention) and op.dropout_rate and training:
+            node[op.span_ids] = _global_indices(node[op.span_ids].rows) or node[op.span_ids]
         elif isinstance(op, ops.Multinomial | ops.NegativeSample):
             node[op.row_keys] = _global_indices(_first_input(node).rows)
         elif isinstance(op, ops.HostCallback) and not op.per_rank:

@@ -16,8 +16,12 @@ NARROW_TABLE_WIDTH = 32
 
 def unique(table: Value, ids: Sequence[Value]) -> list[Value]:
     """The unique ids in all `ids` of `table`, and then the inverse indices of each of `ids`."""
-    limit = table.rows.count or 0
-    node = Node(ops.Unique(limit, hash_ordered=table.width > NARROW_TABLE_WIDTH), list(ids))
+    return unique_below(ids, table.rows.count or 0, hash_ordered=table.width > NARROW_TABLE_WIDTH)
+
+
+def unique_below(ids: Sequence[Value], limit: int, *, hash_ordered: bool = False) -> list[Value]:
+    """The same for any ids below `limit`."""
+    node = Node(ops.Unique(limit, hash_ordered), list(ids))
     rows = Rows(is_unique=True)
     rows.height_source = node.add_output(rows, 1, Kind.IDS)
     rows.height_source.id_range = limit

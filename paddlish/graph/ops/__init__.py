@@ -42,6 +42,7 @@ from paddlish.graph.ops.selected_columns import (
     SegmentTopKError,
     SelectedColumns,
 )
+from paddlish.graph.ops.sequence.attention import Attention, Sinusoids
 from paddlish.graph.ops.sequence.beam_search import BeamResult, BeamState, BeamStep
 from paddlish.graph.ops.sequence.crf import CrfCost, CrfDecode
 from paddlish.graph.ops.sequence.ctc import CtcCost
@@ -73,6 +74,7 @@ from paddlish.graph.ops.views import Concat, Detach, Reshape, Slice, Transpose
 __all__ = [
     "Accumulate",
     "AssertInRange",
+    "Attention",
     "Batch",
     "BatchNorm",
     "BatchedMatVec",
@@ -138,6 +140,7 @@ __all__ = [
     "SegmentTopKError",
     "SelectedColumns",
     "SequenceConcat",
+    "Sinusoids",
     "Slice",
     "SmoothedCrossEntropy",
     "Softmax",

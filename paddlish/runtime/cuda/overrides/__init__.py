@@ -1,6 +1,7 @@
 """CUDA overrides: what the GPU runs in place of CPU kernels that would be slow there."""
 
 from paddlish.runtime.cuda.overrides import (
+    attention,  # noqa: F401
     dense,  # noqa: F401
     embedding,  # noqa: F401
     image,  # noqa: F401

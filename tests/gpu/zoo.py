@@ -191,11 +191,11 @@ def search(topic):
     return beam_search(step, inputs, bos_id=0, eos_id=1, beam_size=2, max_length=3)
 
 
-@model(x=dense_vector_sequence(2 * WIDE), source=Input(dense_vector_sequence(3), own_lengths=True))
+@model(x=dense_vector_sequence(WIDE), source=Input(dense_vector_sequence(3), own_lengths=True))
 def multi_head_attention(x, source):
     small_step_settings()
-    own = self_attention_layer(sinusoidal_position_layer(x), 2, causal=True, dropout_rate=0.3)
-    return cross_attention_layer(position_embedding_layer(fc_layer(own, 4), 4), source, 2)
+    own = self_attention_layer(sinusoidal_position_layer(x), 1, causal=True, dropout_rate=0.3)
+    return cross_attention_layer(position_embedding_layer(fc_layer(own, 4), 4), source, 2, 0.3)
 
 
 @model(trains=False, source=dense_vector_sequence(2))

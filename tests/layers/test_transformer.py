@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from paddlish.config.loading import load_config
+from paddlish.config.yaml_writing import check_same_model, dump_config
 from paddlish.errors import ConfigError, DataError
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *
@@ -222,6 +224,42 @@ def test_onnxruntime_agrees():
         exported.check(exported.trial.samples(lengths))
     with pytest.raises(Exception, match="max_length of 40"):
         run(exported.session, exported.types, exported.trial.samples([41]))
+
+
+def test_onnx_refuses_attention_in_a_step():
+    with pytest.raises(ConfigError, match="cannot be exported to ONNX"):
+        Exported(attentive_rnn, **PAIR)
+
+
+YAML_GENERATOR = """
+settings: {batch_size: 2}
+layers:
+  source: {data: null, size: 4}
+  encoded: {transformer_encoder: source, num_layers: 1, num_heads: 2, positions: none}
+  best:
+    beam_search:
+      - {generated: 7, embedding_name: table, embedding_size: 6}
+      - {static: encoded, is_seq: true}
+    bos_id: 0
+    eos_id: 1
+    beam_size: 2
+    step:
+      takes: [word, notes]
+      layers:
+        decoder: {transformer_decoder: word, source: notes, num_layers: 1, num_heads: 3, act: relu}
+        scores: {fc: decoder, size: 7, act: softmax}
+      returns: scores
+outputs: best
+"""
+
+
+def test_a_yaml_generator_is_saved_whole(tmp_path):
+    (tmp_path / "model.yaml").write_text(YAML_GENERATOR)
+    model = load_config(tmp_path / "model.yaml").model
+    assert model.parameters["_decoder_0_cross_attention.wkey"].shape == (4, 6)
+    assert "_encoded_positions.w0" not in model.parameters
+    (tmp_path / "dump.yaml").write_text(dump_config(model))
+    check_same_model(model, load_config(tmp_path / "dump.yaml").model)
 
 
 def test_a_sequence_beyond_the_learned_positions_is_refused():

@@ -132,10 +132,15 @@ def _product(c: Array, add: bool, a: Array, a_transposed: bool, b: Array) -> Non
         top += height
 
 
+@inline
+def _padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
 @subroutine
 def _pack(space: Array, x: Array, scale: float) -> Array:
     """scale * x, with each row padded to full vectors. No result reads the padding."""
-    packed = as_matrix(space, len(x), (x.shape[1] + LANES - 1) // LANES * LANES)
+    packed = as_matrix(space, len(x), _padded(x.shape[1]))
     for i in range(len(x)):
         for j in lanes(x.shape[1]):
             packed[i, j] = x[i, j] * scale
@@ -173,7 +178,7 @@ def _times_panel(space: Array, keys: Array, panels: Array, top: int, queries: in
     """A block of `keys` times the transpose of `queries` packed rows, from the row `top` on."""
     block = as_matrix(space, len(keys), TILE_COLUMNS)
     panel = as_matrix(panels[top // TILE_COLUMNS], keys.shape[1], TILE_COLUMNS)
-    _product(block[:, : (queries + LANES - 1) // LANES * LANES], False, keys, False, panel)
+    _product(block[:, : _padded(queries)], False, keys, False, panel)
     return block
 
 
@@ -226,7 +231,7 @@ def _attend(y: Array, log_totals: Array, head: Head, first: int, spec: Attention
     factors, score_space = stack_array(y, PER_QUERY), stack_array(y, SCORE_SPACE)
     packed = _pack(stack_array(y, QUERY_SPACE), head.q[first:][:count], 1 / math.sqrt(y.shape[1]))
     panels = _transpose(stack_array(y, QUERY_SPACE), packed)
-    padded = (count + LANES - 1) // LANES * LANES
+    padded = _padded(count)
     for j in lanes(padded):
         maxima[j], totals[j] = -math.inf, 0.0
     for first_key in range(0, _visible_keys(head, first + count, spec), KEY_BLOCK):
@@ -321,9 +326,8 @@ def _attend_gradient(
             dscores = _times_panel(dscore_space, head.v[block], dout_panels, top, height)
             if spec.causal:
                 _hide_later_keys(scores, query, first_key)
-            _softmax_gradient(
-                scores, dscores, logs[top:], means[top:][:height], head, query, first_key, spec
-            )
+            own_means = means[top:][: _padded(height)]
+            _softmax_gradient(scores, dscores, logs[top:], own_means, head, query, first_key, spec)
             _product(grad.v[block], True, scores, False, douts[top:][:height])
             _product(grad.k[block], True, dscores, False, queries[top:][:height])
             _product(grad.q[query:][:height], True, dscores, True, keys[:visible])

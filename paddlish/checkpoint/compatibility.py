@@ -13,6 +13,7 @@ from paddlish.checkpoint.io import verify
 from paddlish.checkpoint.manifest import MANIFEST, Description, Manifest
 from paddlish.config import DESCRIPTION
 from paddlish.errors import PaddlishError
+from paddlish.graph import Precision
 from paddlish.graph.lowering import Network, lower
 from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.model import Layer, Model
@@ -39,7 +40,7 @@ class Change(NamedTuple):
 
 
 def describe(
-    network: Network, schedule: Schedule, seed: int, prev_batch_state: bool
+    network: Network, schedule: Schedule, seed: int, prev_batch_state: bool, precision: Precision
 ) -> Description:
     model, settings = network.model, network.model.settings
     batching = {"batch_size": settings.batch_size, "seed": seed}
@@ -62,7 +63,7 @@ def describe(
         "optimizer": {"": settings.optimizer.saved() | _user_code(optimizer_code)},
         "ModelAverage": {"": asdict(settings.averaging)} if settings.averaging else {},
         "schedule": {"": asdict(schedule)},
-        "pass": {"": batching | {"prev_batch_state": prev_batch_state}},
+        "pass": {"": batching | {"prev_batch_state": prev_batch_state, "precision": precision}},
     }
     return json.loads(json.dumps(description))  # type: ignore[no-any-return]
 
@@ -71,17 +72,19 @@ def saved_description(folder: str, manifest: Manifest, current: Description) -> 
     """A checkpoint's description, in a form that can be compared with `current`.
 
     The version that saved it may have lowered a layer to other ops. So unless the fingerprints
-    already agree, they are taken from what this version makes of its `model.yaml`.
+    already agree, they are taken from what this version makes of its `model.yaml`. One that records
+    no precision was trained in float32.
     """
-    stored, now = manifest.model["layer"], current["layer"]
+    saved = manifest.model | {"pass": {"": {"precision": "float32"} | manifest.model["pass"][""]}}
+    stored, now = saved["layer"], current["layer"]
     in_doubt = {x for x in stored if x in now and stored[x].get(_OPS) != now[x].get(_OPS)}
     if not in_doubt:
-        return manifest.model
+        return saved
     layers = {name: dict(entry) for name, entry in stored.items()}
     for name, (layer, ops) in _lowered_again(folder, manifest).items():
         if name in in_doubt and not (_is_plugins(layer) and _OPS in stored[name]):
             layers[name][_OPS] = ops
-    return manifest.model | {"layer": layers}
+    return saved | {"layer": layers}
 
 
 def _lowered_again(folder: str, manifest: Manifest) -> dict[str, tuple[Layer, int]]:

@@ -59,7 +59,11 @@ def require_same_job(
     if fitted_state := config.readers.fitted_state:
         settings["the checksum of the vocabularies"] = zlib.crc32(fitted_state.encoded)
     model = describe(
-        network, network.model.settings.schedule, options.seed, options.prev_batch_state
+        network,
+        network.model.settings.schedule,
+        options.seed,
+        options.prev_batch_state,
+        options.precision,
     )
 
     root_settings, root_model = group.broadcast((settings, model))

@@ -20,6 +20,8 @@ from paddlish.engine.parameters import ParameterStore
 from paddlish.engine.rnn_state import RnnState
 from paddlish.graph.ir import Kind, Loop, Node, Rows, Value
 from paddlish.graph.model import Layer
+from paddlish.jit.language import Bfloat16
+from paddlish.jit.target import HAS_BFLOAT16
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer, Extent, View, Window, aligned_zeros, step_window, words
@@ -78,6 +80,12 @@ class Emitter:
         if self.gradient_sync is None:
             raise LookupError("a single-process program has no other ranks")
         return self.gradient_sync.collectives
+
+    def rounding(self, inputs: int, outputs: int) -> Bfloat16 | None:
+        """What kernels take for a product with weights of this size."""
+        if not self.options.rounds(inputs, outputs):
+            return None
+        return Bfloat16(native=HAS_BFLOAT16 and not self.options.tuning.emulate_bfloat16)
 
     # Values
 

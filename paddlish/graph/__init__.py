@@ -3,4 +3,5 @@
 from typing import Literal
 
 EmbeddingMode = Literal["training", "inference", "backward_pass_only"]
-"""It is here so that `--help` need not import NumPy."""
+Precision = Literal["float32", "bfloat16"]
+"""These are here so that `--help` need not import NumPy."""

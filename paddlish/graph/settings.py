@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from paddlish.graph import Precision
 from paddlish.graph.lr_schedule import Schedule
 from paddlish.graph.optimizer import Optimizer
 
@@ -26,6 +27,8 @@ class Settings:
     averaging: Averaging | None = None
     num_passes: int | None = None
     """The length of a run that has no `--num_passes`."""
+    precision: Precision = "float32"
+    """That of a run that has no `--precision`."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from paddlish.config.arguments import format_config_args
+from paddlish.graph import Precision
 from paddlish.graph.slots import InputType
 from paddlish.inference.archive import MERGED_MODEL
 from paddlish.inference.decoder import Decoder
@@ -28,7 +29,7 @@ from paddlish.messages import show
 from paddlish.outputs import open_output
 from paddlish.providers.formats.files import from_stream
 from paddlish.runtime.options import GpuOptions
-from paddlish.training.device import find_gpu
+from paddlish.training.device import find_gpu, log_precision
 from paddlish.training.forward import Output
 from paddlish.training.options import MAX_SEED, MAX_THREADS, DeviceOptions, OptionError
 
@@ -57,18 +58,24 @@ def load(
     A `config` does run, and replaces the saved layers: to generate, or for a model of Paddle's.
     Its `input_types` are by default the saved model's, or else its provider's. `labels` names the
     classes, in order of id. `plugins` are modules to import, for layers with code of their own.
-    Each call to the model uses up to `threads` threads. `device` takes `use_gpu` and the flags that
-    go with it.
+    Each call to the model uses up to `threads` threads. `device` takes `precision`, and `use_gpu`
+    with the flags that go with it.
     """
     for name, value, maximum in (("threads", threads, MAX_THREADS), ("seed", seed, MAX_SEED)):
         if not (isinstance(value, int | np.integer) and 1 <= value <= maximum):
             raise OptionError(f"{name} must be from 1 to {maximum}; got {show(value)}")
-    gpu = find_gpu(DeviceOptions(**device), threads)
+    options = DeviceOptions(**device)
+    gpu = find_gpu(options, threads)
+    log_precision(options.precision)
     arguments = format_config_args(config_args)
     import_plugins(plugins)
     saved = read_model(os.fspath(path), os.fspath(config), arguments, input_types)
     return TrainedModel(
-        saved if labels is None else _with_label_names(saved, labels), threads, seed, gpu
+        saved if labels is None else _with_label_names(saved, labels),
+        threads,
+        seed,
+        gpu,
+        options.precision,
     )
 
 
@@ -88,24 +95,34 @@ class TrainedModel:
     """
 
     def __init__(
-        self, saved: SavedModel, threads: int = 1, seed: int = 1, gpu: GpuOptions | None = None
+        self,
+        saved: SavedModel,
+        threads: int = 1,
+        seed: int = 1,
+        gpu: GpuOptions | None = None,
+        precision: Precision = "float32",
     ) -> None:
         self.saved = saved
         self.heads = default_heads(saved.model, saved.types)
         """The layers that `predict` reads by default."""
-        self._threads, self._seed, self._gpu = threads, seed, gpu
+        self._options: dict[str, Any] = {
+            "threads": threads,
+            "seed": seed,
+            "gpu": gpu,
+            "precision": precision,
+        }
         self._sessions: dict[tuple[tuple[str, ...], bool], Session] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (PickledModel.of(self.saved), self._threads, self._seed, self._gpu)
+        return _unpickle, (PickledModel.of(self.saved), *self._options.values())
 
     def __copy__(self) -> "TrainedModel":
-        return TrainedModel(self.saved, self._threads, self._seed, self._gpu)
+        return TrainedModel(self.saved, **self._options)
 
     def __deepcopy__(self, memo: object) -> "TrainedModel":
         """Only the parameters are copied, as the layers and the fitted state never change."""
         saved = replace(self.saved, values=aligned_copies(self.saved.values))
-        return TrainedModel(saved, self._threads, self._seed, self._gpu)
+        return TrainedModel(saved, **self._options)
 
     @property
     def inputs(self) -> dict[str, InputType]:
@@ -208,10 +225,9 @@ class TrainedModel:
         if session := self._sessions.get((names, crf_scores)):
             return session
         heads = [OutputHead(find_layer(self.saved.model, name)) for name in names] or self.heads
-        options = {"threads": self._threads, "gpu": self._gpu, "seed": self._seed}
-        session = Session(self.saved, heads, crf_scores=crf_scores, **options)
+        session = Session(self.saved, heads, crf_scores=crf_scores, **self._options)
         return self._sessions.setdefault((names, crf_scores), session)
 
 
-def _unpickle(model: PickledModel, threads: int, seed: int, gpu: GpuOptions | None) -> TrainedModel:
-    return TrainedModel(model.restore(), threads, seed, gpu)
+def _unpickle(model: PickledModel, *options: Any) -> TrainedModel:
+    return TrainedModel(model.restore(), *options)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from paddlish.data.chunks import BatchGroup, Samples
 from paddlish.data.collate.collator import collate
 from paddlish.errors import ConfigError, ModelFileError
+from paddlish.graph import Precision
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
@@ -60,6 +61,7 @@ class Predictor:
         beam_size: int = 1,
         seed: int = 1,
         gpu: GpuOptions | None = None,
+        precision: Precision = "float32",
     ) -> None:
         self._model = model
         self._outputs = model.outputs
@@ -74,7 +76,9 @@ class Predictor:
         self._network = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types)
         self._unfed = self._network.graph().unfed
         self.slots = list(self._network.slots.values())
-        self._options = EngineOptions(threads=threads, seed=seed, beam_size=beam_size, gpu=gpu)
+        self._options = EngineOptions(
+            threads=threads, seed=seed, beam_size=beam_size, precision=precision, gpu=gpu
+        )
         self._shared_executor = self._new_executor() if gpu else None
         """On a GPU, calls are serialised on one executor, so that it holds the parameters once."""
         self._numbers = count()

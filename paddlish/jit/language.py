@@ -194,6 +194,43 @@ def as_matrix(flat: Array, rows: int, columns: int) -> Array:
     return flat[: rows * columns].reshape(rows, columns)
 
 
+@dataclass(frozen=True)
+class Bfloat16:
+    """A compile-time constant: a product's factors are words of two bfloat16, kept as float32.
+
+    The even term of a sum is in the low half. Factors that are not rounded have None in its place.
+    """
+
+    native: bool
+    """Whether to use the processor's instructions. Float32 arithmetic gives the same bytes."""
+
+
+def _bfloat16_bits(x: Real) -> Real:
+    bits = np.asarray(x, np.float32).view(np.uint32)
+    nearest = np.where(np.isnan(x), bits | 1 << 22, bits + (0x7FFF + (bits >> 16 & 1)))
+    return np.where(bits & 0x7F800000, nearest, bits & 1 << 31) >> 16
+
+
+def round_pair(even: Real, odd: Real, rounding: Bfloat16) -> Real:
+    """The word of two numbers, each rounded to the nearest even. A denormal number becomes 0."""
+    return (_bfloat16_bits(even) | _bfloat16_bits(odd) << 16).view(np.float32)
+
+
+def round_row(words: Array, x: Array, rounding: Bfloat16) -> None:
+    """Fill the first `words` with those of neighbours in x. An odd last number pairs with 0."""
+    pairs = np.pad(x, (0, len(x) % 2)).reshape(-1, 2)
+    words[: len(pairs)] = round_pair(pairs[:, 0], pairs[:, 1], rounding)
+
+
+def _product(a: Array, b: Array, rounding: Bfloat16 | None) -> Array:
+    if rounding is None:
+        return a @ b
+    bits = [x.view(np.uint32) for x in (a, b)]
+    odd_a, odd_b = ((x >> 16 << 16).view(np.float32) for x in bits)
+    even_a, even_b = ((x << 16).view(np.float32) for x in bits)
+    return odd_a @ odd_b + even_a @ even_b
+
+
 # The register tile of the GEMM microkernels: MR and NR in BLIS's terms.
 TILE_ROWS = 6
 TILE_COLUMNS = 2 * LANES
@@ -208,19 +245,21 @@ def gemm_microkernel(
     b: Array,
     panel_stride: int,
     to_prefetch: Array,
+    rounding: Bfloat16 | None,
 ) -> None:
     """c[m, n] = (init if has_init else 0) + a[m, k] @ panels[k, n], for m up to TILE_ROWS.
 
     The accumulators stay in registers. `b` is the first packed panel, [k, TILE_COLUMNS], and each
     of the others lies `panel_stride` elements after the one before. Their rows are read in full
-    vectors. Meanwhile, one row of `to_prefetch` is prefetched for each panel.
+    vectors. Meanwhile, one row of `to_prefetch` is prefetched for each panel. With `rounding`,
+    `a` and `b` hold words, and k counts those.
     """
     (m, n), k = c.shape, len(b)
     shape = -(-n // TILE_COLUMNS), k, TILE_COLUMNS
     panels = np.lib.stride_tricks.as_strided(b, shape, (panel_stride * b.itemsize, *b.strides))
     left = (a.T if a_transposed else a)[:m, :k]
     right = panels.transpose(1, 0, 2).reshape(k, shape[0] * TILE_COLUMNS)[:, :n]
-    c[...] = (init[:m, :n] if has_init else 0) + left @ right
+    c[...] = (init[:m, :n] if has_init else 0) + _product(left, right, rounding)
 
 
 def indirect_gemm_microkernel(
@@ -233,6 +272,7 @@ def indirect_gemm_microkernel(
     row_offsets: Array,
     k_offsets: Array,
     k_length: int,
+    rounding: Bfloat16 | None,
 ) -> None:
     """One tile of c = init + a @ b (+ c if `add`), over flat arrays, as in indirect convolution.
 
@@ -244,7 +284,7 @@ def indirect_gemm_microkernel(
         total = init[:columns].copy()
         for a_offset, b_offset in k_offsets:
             right = as_matrix(b[b_offset:], k_length, TILE_COLUMNS)[:, :columns]
-            total += a[row + a_offset :][:k_length] @ right
+            total += _product(a[row + a_offset :][:k_length], right, rounding)
         c[c_offset:][:columns] = total + (c[c_offset:][:columns] if add else 0)
 
 

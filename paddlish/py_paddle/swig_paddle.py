@@ -21,7 +21,7 @@ from paddlish.inference.predictor import Predictor
 from paddlish.messages import show
 from paddlish.py_paddle.dataprovider_converter import Arguments
 from paddlish.runtime.buffers import aligned_empty
-from paddlish.training.device import find_gpu
+from paddlish.training.device import find_gpu, log_precision
 from paddlish.training.forward import Output
 from paddlish.training.options import FLAGS, MAX_SEED, JobOptions, OptionError
 
@@ -61,6 +61,7 @@ def initPaddle(*flags: str) -> None:
             raise OptionError(reason)
     given["seed"] = given["seed"] or 1 + time.time_ns() % MAX_SEED
     options = JobOptions(**{name: given[name] for name in FLAGS if name in given})
+    log_precision(options.precision)
     GradientMachine.flags = replace(options, use_gpu=bool(find_gpu(options, options.trainer_count)))
 
 
@@ -134,6 +135,7 @@ class GradientMachine:
             dict(zip(model.inputs, types, strict=True)),
             threads=flags.trainer_count,
             gpu=flags.gpu(),
+            precision=flags.precision,
             beam_size=flags.beam_size,
             seed=flags.seed,
         )

@@ -1,10 +1,15 @@
-"""How the engine runs a model. Only the seed and Paddle's own flags change results."""
+"""How the engine runs a model. Only the seed, precision and Paddle's own flags change results."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from paddlish.graph import Precision
+
 if TYPE_CHECKING:  # The command line imports this for --help.
     from numpy.typing import DTypeLike
+
+MIN_ROUNDED_SIZE = 32
+"""Rounding a product with fewer inputs or outputs would cost as much time as it saves."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class Tuning:
     always_lazy: bool = False
     """Update embedding tables row by row wherever that gives the dense result."""
     never_lazy: bool = False
+    emulate_bfloat16: bool = False
+    """Do without the processor's bfloat16 instructions."""
 
 
 @dataclass(frozen=True)
@@ -36,5 +43,10 @@ class EngineOptions:
     beam_size: int = 1
     """How many ids `maxid_layer` gives for each row."""
     dtype: "DTypeLike" = "float32"
+    precision: Precision = "float32"
     tuning: Tuning = Tuning()
     gpu: GpuOptions | None = None
+
+    def rounds(self, inputs: int, outputs: int) -> bool:
+        """Whether a product with weights of this size, and its gradients, round their factors."""
+        return self.precision == "bfloat16" and min(inputs, outputs) >= MIN_ROUNDED_SIZE

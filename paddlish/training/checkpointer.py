@@ -56,7 +56,11 @@ class Checkpointer:
         """Refuses a job that differs too much from the checkpoint that it continues."""
         self._job, self._options = job, job.options
         self._model = describe(
-            job.data.network, job.schedule, job.options.seed, job.options.prev_batch_state
+            job.data.network,
+            job.schedule,
+            job.options.seed,
+            job.options.prev_batch_state,
+            job.options.precision,
         )
         self._changes = self._allowed_changes()
         self._saved_at = time.monotonic()

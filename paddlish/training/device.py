@@ -4,6 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from paddlish.errors import DeviceError
+from paddlish.graph import Precision
 from paddlish.runtime.options import EngineOptions, GpuOptions
 from paddlish.training.options import DeviceOptions
 
@@ -38,6 +39,20 @@ def find_gpu(options: DeviceOptions, threads: int) -> GpuOptions | None:
     if options.log_device_placement:
         logger.info("Every layer and parameter is on the CPU")
     return None
+
+
+def log_precision(precision: Precision) -> None:
+    if precision == "float32":
+        return
+    from paddlish.jit.target import HAS_BFLOAT16
+
+    if HAS_BFLOAT16:
+        logger.info("Large products round their factors to bfloat16")
+    else:
+        logger.warning(
+            "This processor has no bfloat16 instructions (avx512_bf16), so nothing is gained: "
+            "the same numbers are computed in float32, and --precision=float32 is faster"
+        )
 
 
 def new_executor(options: EngineOptions) -> "Executor":

@@ -86,6 +86,7 @@ class Job:
                 carry_state=options.prev_batch_state,
                 beam_size=options.beam_size,
                 dtype=dtype,
+                precision=options.precision,
                 tuning=options.tuning,
                 gpu=options.gpu(),
             )

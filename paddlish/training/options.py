@@ -5,7 +5,7 @@ from typing import Literal
 
 from paddlish.checkpoint import MissingStrategy
 from paddlish.errors import OptionError as OptionError
-from paddlish.graph import EmbeddingMode
+from paddlish.graph import EmbeddingMode, Precision
 from paddlish.resources import core_count, parse_size
 from paddlish.runtime.options import GpuOptions, Tuning
 from paddlish.training.flags import JobName, flag, flags_of
@@ -26,6 +26,10 @@ class DefaultPasses(int):
     """A number of passes that the user has not chosen, so the config may give another."""
 
 
+class DefaultPrecision(str):
+    """A precision that the user has not chosen, so the config may give another."""
+
+
 def available_cores() -> int:
     return AllCores(core_count())
 
@@ -34,6 +38,12 @@ def available_cores() -> int:
 class DeviceOptions:
     """The flags that `paddlish predict` has too."""
 
+    precision: Precision = flag(  # noqa: RUF009
+        DefaultPrecision("float32"),
+        "Of the factors in large products. bfloat16 is faster on some processors.",
+        jobs=("train", "test", "time"),
+        strict=True,
+    )
     use_gpu: bool = flag(False, "Run on an NVIDIA GPU.")
     gpu_id: int = flag(
         0, "Which one, among those in CUDA_VISIBLE_DEVICES.", only_with=_ON_GPU, per_host=True
@@ -55,6 +65,11 @@ class DeviceOptions:
             declared.check(getattr(self, name))
         if self.use_gpu and self.gpu_id < 0:  # Paddle's scripts pass -1 for the CPU.
             raise OptionError(f"--gpu_id must be at least 0; got {self.gpu_id}")
+        if self.use_gpu and self.precision != "float32":
+            raise OptionError(
+                f"the precision {self.precision} is for the CPU; "
+                "leave out --use_gpu, or give --precision=float32"
+            )
 
     def gpu(self) -> GpuOptions | None:
         """The requested GPU, whether or not it exists."""

@@ -17,14 +17,14 @@ from paddlish.config.loading import Config, importing_from, load_config
 from paddlish.errors import ConfigError, OptionError
 from paddlish.paths import is_yaml
 from paddlish.training.dataset import Dataset, open_dataset
-from paddlish.training.device import find_gpu
+from paddlish.training.device import find_gpu, log_precision
 from paddlish.training.find_model import Start, find_start, models_to_test
 from paddlish.training.job import Job
 from paddlish.training.jobs import checkgrad, test, train
 from paddlish.training.jobs import time as time_steps
 from paddlish.training.logging.progress import Progress
 from paddlish.training.memory_estimate import plan_memory
-from paddlish.training.options import MAX_SEED, DefaultPasses, JobOptions
+from paddlish.training.options import MAX_SEED, DefaultPasses, DefaultPrecision, JobOptions
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 logger = logging.getLogger("paddlish")
@@ -46,7 +46,7 @@ def run_job(
         start = group.broadcast(find_start(options) if group.is_root else Start())
         options = _choose_seed(options, start, group)
         config = _load_config(options, start, given)
-        options = _choose_passes(options, config)
+        options = _choose_precision(_choose_passes(options, config), config)
         stack.enter_context(importing_from(config.folders))
         data, held_out = _open_data(options, config, group, stack)
         job = Job(options, config, shown, data, held_out, start, save_dir)
@@ -96,6 +96,13 @@ def _choose_passes(options: JobOptions, config: Config) -> JobOptions:
     if start >= end:
         raise OptionError(f"the config ends after {end} pass(es), so give --num_passes to go on")
     return replace(options, num_passes=end - start)
+
+
+def _choose_precision(options: JobOptions, config: Config) -> JobOptions:
+    if isinstance(options.precision, DefaultPrecision) and options.uses("precision"):
+        options = replace(options, precision=config.model.settings.precision)
+    log_precision(options.precision)
+    return options
 
 
 def _load_config(options: JobOptions, start: Start, data: GivenData | None) -> Config:

@@ -11,12 +11,14 @@ import paddlish
 from paddlish.kernels import trees
 from paddlish.kernels.cpu import (
     asserts,
+    bfloat16,
     elementwise,
     embedding_bag,
     finite_check,
     gather_scatter,
     labels,
     matmul,
+    matmul_pack,
     ragged,
     sampled_softmax,
     selected_columns,
@@ -78,13 +80,13 @@ HOST_KERNELS = [
     selected_columns.span_lengths,
 ]
 # On a GPU the engine uses im2col and plain GEMMs, with no packing, split-K or fused max pooling.
-CPU_MODULES = [direct, maxpool_backward, winograd]
+CPU_MODULES = [bfloat16, direct, maxpool_backward, winograd]
 CPU_KERNELS = [
     elementwise.column_sums_split_k,
     finite_check.cannot_overflow,
     embedding_bag.bag_split_k,
     matmul.gemm_split_k,
-    matmul.pack,
+    matmul_pack.pack,
     segment_max.matmul_segment_max,
     segment_max.matmul_max_bias_gradient,
     segment_max.matmul_max_input_gradient,

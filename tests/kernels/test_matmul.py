@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlish.jit.language import TILE_COLUMNS
-from paddlish.kernels.cpu import matmul
+from paddlish.kernels.cpu import matmul, matmul_pack
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, GemmSpec
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import Label, Tape
@@ -30,8 +30,8 @@ def test_every_layout_at_any_shape_and_thread_count(
     b_operand, _ = guarded(b.T if b_transposed else b)
     layout = TRANSPOSED if b_transposed else PLAIN
     if packed:
-        panels = np.full((matmul.packed_rows(k, n), TILE_COLUMNS), np.nan, np.float32)
-        run(matmul.pack, panels, b_operand, b_transposed, threads=2)
+        panels = np.full((matmul_pack.packed_rows(k, n, None), TILE_COLUMNS), np.nan, np.float32)
+        run(matmul_pack.pack, panels, b_operand, b_transposed, None, threads=2)
         b_operand, layout = panels, PACKED
 
     results = []
@@ -80,8 +80,11 @@ def test_skipping_zeros_gives_the_same_numbers(m, k, n, a_transposed, b_transpos
     a, b, addend = (random.standard_normal(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
     a[random.random(a.shape) < 0.8] = 0
     a[:, 7] = 0
-    panels, tiled = np.empty((matmul.packed_rows(k, n), TILE_COLUMNS), np.float32), addend.copy()
-    run(matmul.pack, panels, b, False)
+    panels, tiled = (
+        np.empty((matmul_pack.packed_rows(k, n, None), TILE_COLUMNS), np.float32),
+        addend.copy(),
+    )
+    run(matmul_pack.pack, panels, b, False, None)
     run(matmul.gemm, tiled, tiled, a, panels, GemmSpec(False, PACKED, has_addend))
 
     b[7] = np.nan  # Only a GEMM that skips the zeros of a never reads this.
@@ -109,8 +112,11 @@ def test_leading_rows_of_zeros_change_no_sum(zero_rows):
     run_tape(tape, 2)
     np.testing.assert_allclose(c + partial, addend + a.T.astype(float) @ b, atol=2e-4)
 
-    panels, y = np.empty((matmul.packed_rows(20, 35), TILE_COLUMNS), np.float32), np.empty_like(b)
-    run(matmul.pack, panels, addend, False)
+    panels, y = (
+        np.empty((matmul_pack.packed_rows(20, 35, None), TILE_COLUMNS), np.float32),
+        np.empty_like(b),
+    )
+    run(matmul_pack.pack, panels, addend, False, None)
     run(matmul.gemm, y, b, a, panels, GemmSpec(False, PACKED, True), threads=2)
     np.testing.assert_allclose(y, b + a.astype(float) @ addend, atol=2e-4)
 
@@ -119,8 +125,8 @@ def test_leading_rows_of_zeros_change_no_sum(zero_rows):
 def test_gemm_of_integers_with_a_large_k_is_exact(rows):
     random = np.random.default_rng(0)
     a, b = (random.integers(-9, 10, s).astype(np.float32) for s in ((rows, 2100), (2100, 150)))
-    panels = np.empty((matmul.packed_rows(*b.shape), TILE_COLUMNS), np.float32)
-    run(matmul.pack, panels, b, False)
+    panels = np.empty((matmul_pack.packed_rows(*b.shape, None), TILE_COLUMNS), np.float32)
+    run(matmul_pack.pack, panels, b, False, None)
     for b_operand, layout in ((b, PLAIN), (panels, PACKED)):
         c = np.empty((rows, 150), np.float32)
         run(matmul.gemm, c, c, a, b_operand, GemmSpec(False, layout, False))

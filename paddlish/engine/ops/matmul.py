@@ -8,8 +8,8 @@ from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.split_k import call_split_k
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS
-from paddlish.kernels.cpu import matmul
+from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, Bfloat16
+from paddlish.kernels.cpu import matmul, matmul_pack
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, GemmSpec
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
@@ -27,10 +27,10 @@ def gemm(
     if transposed and c.width <= max(1, min(matmul.MAX_DOT_COLUMNS, a.width // 8)):
         emit.call(matmul.dot_rows, c, initial, a, b, work=WORK_PER_ELEMENT // 2 * a.width * c.width)
         return
-    b_layout = TRANSPOSED if transposed else PLAIN
+    b_layout, rounding = TRANSPOSED if transposed else PLAIN, emit.rounding(a.width, c.width)
     if (emit.in_loop or b in emit.constants) and not emit.options.gpu:
-        b, b_layout = _packed(emit, b, a.width, c.width, transposed), PACKED
-    config = GemmSpec(False, b_layout, initial is not None)
+        b, b_layout = _packed(emit, b, a.width, c.width, transposed, rounding), PACKED
+    config = GemmSpec(False, b_layout, initial is not None, rounding)
     work = WORK_PER_FMA * a.width * max(c.width, TILE_COLUMNS)
     # Weights that change at every batch are not in this core's cache.
     setup = WORK_PER_ELEMENT * a.width * c.width if emit.training and not emit.in_loop else 0
@@ -42,10 +42,21 @@ def gemm(
         emit.call(matmul.gemm, c, initial or c, a, b, config, **options)
 
 
-def _packed(emit: Emitter, b: View, k: int, columns: int, transposed: bool) -> View:
+def _packed(
+    emit: Emitter, b: View, k: int, columns: int, transposed: bool, rounding: Bfloat16 | None
+) -> View:
     with emit.hoisted(b):
-        panels = emit.scratch(Rows(count=matmul.packed_rows(k, columns)), TILE_COLUMNS)
-        emit.call(matmul.pack, panels, b, transposed, work=2 * WORK_PER_ELEMENT * TILE_COLUMNS)
+        panels = emit.scratch(
+            Rows(count=matmul_pack.packed_rows(k, columns, rounding)), TILE_COLUMNS
+        )
+        emit.call(
+            matmul_pack.pack,
+            panels,
+            b,
+            transposed,
+            rounding,
+            work=2 * WORK_PER_ELEMENT * TILE_COLUMNS,
+        )
     return panels
 
 
@@ -57,7 +68,9 @@ def _gemm_split_k(emit: Emitter, max_rows: int, c: View, *operands: Any, **optio
     call_split_k(emit, matmul.gemm_split_k, c, partial, *operands, **options)
 
 
-def gemm_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> None:
+def gemm_transposed(
+    emit: Emitter, c: View, add: bool, a: View, b: View, rounding: Bfloat16 | None = None
+) -> None:
     """c (+)= a.T @ b: a sum over the rows, as a weight's gradient is."""
     if c.width == 1 and c.is_contiguous:  # A row fills the vectors, and a column does not.
         c, a, b = c.reshaped(emit.window(Rows(count=1)), a.width), b, a
@@ -69,7 +82,7 @@ def gemm_transposed(emit: Emitter, c: View, add: bool, a: View, b: View) -> None
         c,
         a,
         b,
-        GemmSpec(True, PLAIN, add),
+        GemmSpec(True, PLAIN, add, rounding),
         rows=a,
         work=work,
         setup=WORK_PER_ELEMENT * a.width * b.width,
@@ -99,5 +112,6 @@ def matmul_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul)
     if grads.requires_grad(w):
         with emit.after_loops():
             operands = (grads.of(y), emit.read(x)) if op.transposed else (emit.read(x), grads.of(y))
-            gemm_transposed(emit, *grads.output_buffer(w), *operands)
+            rounding = emit.rounding(x.width, y.width)
+            gemm_transposed(emit, *grads.output_buffer(w), *operands, rounding)
     grads.accumulate(base, grads.of(y), y.rows)

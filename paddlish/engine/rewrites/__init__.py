@@ -1,6 +1,7 @@
 """Graph optimization passes: rewrite rules that do less work for the same results."""
 
 from collections.abc import Collection
+from functools import partial
 
 from paddlish.engine.rewrites import conv_algorithm, fusion, image_layout, lookups, pooling
 from paddlish.engine.rewrites.lstm import fuse_lstm_state
@@ -28,7 +29,7 @@ def optimize_graph(graph: Graph, tables: Collection[str], options: EngineOptions
     argmax_rules = [] if options.gpu else [pooling.fuse_matmul_maxpool]
     if options.tuning.rewrites and not reads_gradients:
         rewriter.run_to_fixpoint(image_layout.sink_transpose, image_layout.merge_transposes)
-        rewriter.sweep(conv_algorithm.choose_algorithm)
+        rewriter.sweep(partial(conv_algorithm.choose_algorithm, options))
         rewriter.run_to_fixpoint(
             image_layout.sink_activation_below_maxpool, conv_algorithm.fuse_conv_maxpool
         )

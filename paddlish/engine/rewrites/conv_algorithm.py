@@ -1,6 +1,7 @@
 """Chooses each convolution's algorithm by a cost model: direct, Winograd, or im2col and GEMM.
 
-The choice follows from the model alone, never from a batch or the number of threads.
+The choice follows from the model alone, never from a batch or the number of threads. Winograd's
+method would magnify the errors of bfloat16, so it competes in float32 with the others in bfloat16.
 """
 
 from dataclasses import replace
@@ -8,7 +9,7 @@ from functools import reduce
 from itertools import pairwise, product
 from math import inf, prod
 
-from paddlish.engine.ops.conv.indirection import panels_of, regions_of, tiling_of
+from paddlish.engine.ops.conv.indirection import panels_of, regions_of, rounded_size, tiling_of
 from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
@@ -17,6 +18,7 @@ from paddlish.graph.ir import Node, Value, apply
 from paddlish.jit.language import TILE_COLUMNS
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.conv.winograd_transforms import POINTS
+from paddlish.runtime.options import EngineOptions
 
 # Measured costs of one pass, counted in the multiply-adds that take as long.
 REPACKING, PACKING = 40, 18
@@ -42,19 +44,22 @@ def _round_up(images: int, multiple: int) -> int:
     return -(-images // multiple) * multiple
 
 
-def _direct_cost(op: ops.Conv2d, images: int, *, training: bool) -> float:
+def _direct_cost(op: ops.Conv2d, images: int, options: EngineOptions, *, training: bool) -> float:
     y_axis, x_axis = (regions_of(axis, op.transposed).items() for axis in (op.y_axis, op.x_axis))
     steps = sum(
         len(y_taps) * len(x_taps) * max(images * len(lines) * len(columns), MIN_TILE_PIXELS)
         for (y_taps, lines), (x_taps, columns) in product(y_axis, x_axis)
     )
     pairs = op.input_shape[0] * _round_up(op.output_shape[0] // op.groups, LANES)
-    return pairs * (steps + training * REPACKING * op.taps)
+    terms_per_step = 2 if options.rounds(*rounded_size(op)) else 1
+    return pairs * (steps / terms_per_step + training * REPACKING * op.taps)
 
 
-def _im2col_cost(op: ops.Conv2d, images: int) -> float:
+def _im2col_cost(op: ops.Conv2d, images: int, options: EngineOptions) -> float:
     pixels, filters = images * prod(op.output_shape[1:]), _round_up(op.filters, LANES)
-    return op.channels * op.taps * (pixels * (filters + IM2COL) + PACKING * filters)
+    window = op.channels * op.taps
+    terms_per_step = 2 if options.rounds(window, op.filters) else 1
+    return window * (pixels * (filters / terms_per_step + IM2COL) + PACKING * filters)
 
 
 def _split_axis(axis: ops.ConvAxis) -> list[ops.ConvAxis]:
@@ -89,18 +94,19 @@ def _filters_of(term: ops.Conv2d, op: ops.Conv2d, w: Value) -> Value:
     return strided_copy.copy(w, width, term.x_axis.kernel_size, lines, planes, x_start=start)
 
 
-def choose_algorithm(rewriter: Rewriter, node: Node) -> Value | None:
+def choose_algorithm(options: EngineOptions, rewriter: Rewriter, node: Node) -> Value | None:
     op, graph = node.op, rewriter.graph
     if not isinstance(op, ops.Conv2d) or not node[op.w].rows.count:
         return None
     x, w, bias, y = node[op.x], node[op.w], node[op.bias], node.outputs[0]
     training = graph.is_training
     images = graph.batch_size if training else INFERENCE_BATCH_SIZE
-    direct, winograd = (f(op, images, training=training) for f in (_direct_cost, _winograd_cost))
+    direct = _direct_cost(op, images, options, training=training)
+    winograd = _winograd_cost(op, images, training=training)
     w = fn.reshape(w, *op.filter_shape)
     # A sequence may have any number of images.
     knows_batch_size = training and x.rows is graph.batch.rows
-    has_few_pixels = knows_batch_size and _im2col_cost(op, images) < min(direct, winograd)
+    has_few_pixels = knows_batch_size and _im2col_cost(op, images, options) < min(direct, winograd)
     if op.groups == 1 and not op.transposed and (op.taps == 1 or has_few_pixels):
         windows = image.unfold(x, op.y_axis, op.x_axis, op.channels)
         pixels = fn.matmul(windows, w, transposed=True)

@@ -10,9 +10,10 @@ from numba.core import cgutils
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, call_named, lowers
+from paddlish.jit.cpu.bfloat16 import multiply_adds
+from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, lowers
 from paddlish.jit.cpu.microkernel import rolled_loop
-from paddlish.jit.cpu.vectors import splat, suffix
+from paddlish.jit.cpu.vectors import splat
 from paddlish.jit.cpu.views import ViewFields
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS
 from paddlish.jit.target import LANES
@@ -31,13 +32,12 @@ def _load_pair(builder: Any, offsets: ViewFields, index: IRValue) -> list[IRValu
     return [builder.load(builder.gep(row, [WORD(side)])) for side in (0, 1)]
 
 
-def _emit_tile(builder: Any, height: int, width: int, *values: IRValue) -> None:
+def _emit_tile(builder: Any, height: int, width: int, rounding: Type, *values: IRValue) -> None:
     c, init, a, b, row_offsets, k_offsets = (
         ViewFields.of(builder, values[i]) for i in (0, 2, 4, 5, 6, 7)
     )
     columns, add, k_length = values[1], values[3], values[8]
     vector = ir.VectorType(c.data.type.pointee, width)
-    fma = f"llvm.fmuladd.{suffix(vector)}"
 
     initial = lanes.load_full(builder, init.data, vector)
     accumulators = [cgutils.alloca_once_value(builder, initial) for _ in range(height)]
@@ -49,10 +49,11 @@ def _emit_tile(builder: Any, height: int, width: int, *values: IRValue) -> None:
         with _hot_loop(builder, k_length) as k:
             b_index = builder.add(b_offset, builder.mul(k, WORD(TILE_COLUMNS)))
             b_vector = lanes.load_full(builder, builder.gep(b.data, [b_index]), vector)
-            for row, accumulator in zip(a_rows, accumulators, strict=True):
-                a_value = builder.load(builder.gep(row, [builder.add(a_offset, k)]))
-                operands = splat(builder, a_value, width), b_vector, builder.load(accumulator)
-                builder.store(call_named(builder, fma, vector, *operands), accumulator)
+            for multiply_add in multiply_adds(builder, rounding):
+                for row, accumulator in zip(a_rows, accumulators, strict=True):
+                    a_value = builder.load(builder.gep(row, [builder.add(a_offset, k)]))
+                    operands = splat(builder, a_value, width), b_vector, builder.load(accumulator)
+                    builder.store(multiply_add(*operands), accumulator)
 
     c_rows = [
         builder.gep(c.data, _load_pair(builder, row_offsets, WORD(i))[:1]) for i in range(height)
@@ -76,6 +77,7 @@ def lower_indirect_gemm_microkernel(
     row_offsets: Type,
     k_offsets: Type,
     k_length: Type,
+    rounding: Type,
 ) -> Lowering:
     def emit(_: Any, builder: Any, *values: IRValue) -> None:
         rows = ViewFields.of(builder, values[6]).shape[0]
@@ -86,8 +88,8 @@ def lower_indirect_gemm_microkernel(
                 builder.if_else(is_wide) as (wide, narrow),
             ):
                 with wide:
-                    _emit_tile(builder, height, TILE_COLUMNS, *values)
+                    _emit_tile(builder, height, TILE_COLUMNS, rounding, *values)
                 with narrow:
-                    _emit_tile(builder, height, LANES, *values)
+                    _emit_tile(builder, height, LANES, rounding, *values)
 
     return types.none, emit

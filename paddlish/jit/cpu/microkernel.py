@@ -11,8 +11,9 @@ from numba.core import cgutils
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, call_named, lowers
-from paddlish.jit.cpu.vectors import shuffle, splat, suffix
+from paddlish.jit.cpu.bfloat16 import is_native, multiply_adds
+from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, lowers
+from paddlish.jit.cpu.vectors import shuffle, splat
 from paddlish.jit.cpu.views import ViewFields, prefetch_line, signed_min
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, TRANSPOSE_TILE
 from paddlish.jit.target import LANES
@@ -41,8 +42,8 @@ def _opaque(builder: Any, pointer: IRValue) -> IRValue:
 class _TileRow:
     """Emits the tiles that cover up to TILE_ROWS rows of c, from left to right."""
 
-    def __init__(self, builder: Any, *values: IRValue) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, rounding: Type, *values: IRValue) -> None:
+        self.builder, self.rounding = builder, rounding
         self.c, self.init, self.a, self.b, self.to_prefetch = (
             ViewFields.of(builder, values[i]) for i in (0, 1, 3, 5, 7)
         )
@@ -53,11 +54,13 @@ class _TileRow:
     def emit(self, height: int) -> None:
         builder, columns = self.builder, self.c.shape[1]
         done = WORD(0)
-        if height <= PAIRED_ROWS:
-            done = self._full_tiles(height, done, panels=2)
+        # The bfloat16 instruction has a longer latency, and comes with registers for twice the sums.
+        panels = 2 if height <= PAIRED_ROWS or is_native(self.rounding) else 1
         if height == TILE_ROWS:
             prefetch_limit = builder.mul(self.to_prefetch.shape[0], WORD(TILE_COLUMNS))
-            done = self._full_tiles(height, done, limit=prefetch_limit)
+            done = self._full_tiles(height, done, panels, prefetch_limit)
+        if panels > 1:
+            done = self._full_tiles(height, done, panels)
         done = self._full_tiles(height, done)
         with builder.if_then(builder.icmp_signed("<", done, columns)):
             self._tile(height, done, 1, LANES, prefetches=False)
@@ -67,7 +70,7 @@ class _TileRow:
     ) -> IRValue:
         """Returns the column reached. A tile that fills over half of its last panel counts as full.
 
-        Each tile before column `limit` prefetches a row of `to_prefetch`.
+        Each panel before column `limit` prefetches a row of `to_prefetch`.
         """
         builder, width = self.builder, panels * TILE_COLUMNS
         stop = builder.sub(self.c.shape[1], WORD(width - LANES))
@@ -109,19 +112,20 @@ class _TileRow:
         for position in accumulators:
             prefetch_line(builder, locate(self.c, *position)[0])
         with rolled_loop(builder, b.shape[0]) as k:
-            if prefetches:
-                prefetch_line(builder, builder.gep(self.to_prefetch.row(builder, panel), [k]))
+            for p in range(panels if prefetches else 0):
+                row = self.to_prefetch.row(builder, builder.add(panel, WORD(p)))
+                term = k if self.rounding == types.none else builder.mul(k, WORD(2))
+                prefetch_line(builder, builder.gep(row, [term]))
             b_vectors = [
                 lanes.load_full(builder, builder.gep(b.row(builder, k), [offset]), vector)
                 for offset in offsets
             ]
-            for (i, p), accumulator in accumulators.items():
-                a_value = builder.load(builder.gep(a_rows[i], [builder.mul(k, self.a_k_stride)]))
-                operands = splat(builder, a_value, width), b_vectors[p], builder.load(accumulator)
-                builder.store(
-                    call_named(builder, f"llvm.fmuladd.{suffix(vector)}", vector, *operands),
-                    accumulator,
-                )
+            a_index = builder.mul(k, self.a_k_stride)
+            for multiply_add in multiply_adds(builder, self.rounding):
+                for (i, p), accumulator in accumulators.items():
+                    left = splat(builder, builder.load(builder.gep(a_rows[i], [a_index])), width)
+                    total = multiply_add(left, b_vectors[p], builder.load(accumulator))
+                    builder.store(total, accumulator)
         for position, accumulator in accumulators.items():
             address, remaining = locate(self.c, *position)
             lanes.store(builder, address, builder.load(accumulator), remaining)
@@ -137,9 +141,10 @@ def lower_gemm_microkernel(
     b: Type,
     panel_stride: Type,
     to_prefetch: Type,
+    rounding: Type,
 ) -> Lowering:
     def emit(_: Any, builder: Any, *values: IRValue) -> None:
-        row = _TileRow(builder, *values)
+        row = _TileRow(builder, rounding, *values)
         for height in range(1, TILE_ROWS + 1):
             with builder.if_then(builder.icmp_signed("==", row.c.shape[0], WORD(height))):
                 row.emit(height)

@@ -2,6 +2,7 @@
 
 Each output is one chain of multiply-adds in order of k, however the work is blocked or threaded.
 Only the shapes decide whether it is the sum of two such chains (split-K).
+Factors are rounded to bfloat16, if at all, as they are packed.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from paddlish.jit.language import (
     TILE_ROWS,
     TRANSPOSE_TILE,
     Array,
+    Bfloat16,
     BlockSize,
     Part,
     as_matrix,
@@ -24,8 +26,9 @@ from paddlish.jit.language import (
     subroutine,
     thread_bounds,
     thread_range,
-    transpose_tile,
 )
+from paddlish.kernels.cpu.bfloat16 import terms_per_word, word_count, words_along_rows
+from paddlish.kernels.cpu.matmul_pack import PANEL, pack_a, pack_plain, pack_transposed
 from paddlish.kernels.cpu.matmul_sparse import gemm_sparse, is_sparse_enough
 from paddlish.kernels.cpu.split_k import assign_splits
 
@@ -44,8 +47,7 @@ SKINNY_BLOCK_K = 32
 MIN_SPLIT_K = 256
 MAX_DOT_COLUMNS = 4
 """So few columns would leave most of a register tile empty, so `dot_rows` is faster."""
-PANEL = BlockSize(TILE_COLUMNS)
-STRIP = BlockSize(TRANSPOSE_TILE)
+ROUNDED_A_SPACE = BlockSize(TILE_ROWS * BLOCK_K // 2)
 
 PLAIN, TRANSPOSED, PACKED = range(3)
 
@@ -53,9 +55,10 @@ PLAIN, TRANSPOSED, PACKED = range(3)
 class GemmSpec(NamedTuple):
     a_transposed: bool
     b_layout: int
-    """PLAIN, TRANSPOSED, or PACKED by `pack`."""
+    """PLAIN, TRANSPOSED, or PACKED by `matmul_pack.pack`."""
     has_addend: bool
     """Whether the product is added to `addend`, which may be the output itself."""
+    rounding: Bfloat16 | None = None
 
 
 class Prefetch(NamedTuple):
@@ -66,56 +69,6 @@ class Prefetch(NamedTuple):
     a: Array
     b: Array
     """With a transposed a, some rows of the next k block of each operand."""
-
-
-def packed_rows(k: int, columns: int) -> int:
-    """The height of a packed matrix. Its width is TILE_COLUMNS."""
-    return k * -(-columns // TILE_COLUMNS)
-
-
-@subroutine
-def _pack_plain(panels: Array, b: Array) -> None:
-    k, columns = b.shape
-    full_panels = columns // TILE_COLUMNS
-    for band in range((k + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
-        for p in range(full_panels):
-            for kk in range(band * TRANSPOSE_TILE, min(k, (band + 1) * TRANSPOSE_TILE)):
-                for j in blocks(TILE_COLUMNS, PANEL):
-                    panels[p * k + kk, j] = b[kk, j + p * TILE_COLUMNS]
-    if full_panels * TILE_COLUMNS < columns:
-        for kk in range(k):
-            for j in blocks(columns - full_panels * TILE_COLUMNS, PANEL):
-                tail = b[kk, j + full_panels * TILE_COLUMNS]
-                for padded in blocks(TILE_COLUMNS, PANEL):
-                    panels[full_panels * k + kk, padded] = tail
-
-
-@subroutine
-def _pack_transposed(panels: Array, b: Array) -> None:
-    columns, k = b.shape
-    for strip in range(
-        (columns + TILE_COLUMNS - 1) // TILE_COLUMNS * TILE_COLUMNS // TRANSPOSE_TILE
-    ):
-        first = strip * TRANSPOSE_TILE
-        out = panels[first // TILE_COLUMNS * k :, first % TILE_COLUMNS :]
-        squares = k // TRANSPOSE_TILE if first + TRANSPOSE_TILE <= columns else 0
-        for square in range(squares):
-            transpose_tile(out[square * TRANSPOSE_TILE :], b[first:, square * TRANSPOSE_TILE :])
-        for kk in range(squares * TRANSPOSE_TILE, k):
-            for j in range(TRANSPOSE_TILE):
-                out[kk, j] = b[first + j, kk] if first + j < columns else 0
-
-
-@kernel
-def pack(part: Part, panels: Array, b: Array, transposed: bool) -> None:
-    """Pack b, or its transpose, into stacked panels of TILE_COLUMNS, padded with zeros."""
-    k, columns = (b.shape[1], b.shape[0]) if transposed else b.shape
-    for p in thread_range(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS):
-        first = p * TILE_COLUMNS
-        if transposed:
-            _pack_transposed(panels[p * k :], b[first : first + TILE_COLUMNS])
-        else:
-            _pack_plain(panels[p * k :], b[:, first : first + TILE_COLUMNS])
 
 
 @subroutine
@@ -147,22 +100,6 @@ def _column_parts(parts: int, rows: int, columns: int, packs: bool) -> int:
 
 
 @subroutine
-def _pack_a(strips: Array, a: Array) -> None:
-    """Pack a transposed a into contiguous strips of TILE_ROWS columns."""
-    k, rows = a.shape
-    for band in range((k + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
-        for t in range((rows + TILE_ROWS - 1) // TILE_ROWS):
-            strip = as_matrix(strips[t * (k + 1)], 1, (k + 1) * TILE_ROWS)[0]
-            for j in blocks(min(rows - t * TILE_ROWS, TRANSPOSE_TILE), STRIP):
-                for kk in range(band * TRANSPOSE_TILE, min(k, (band + 1) * TRANSPOSE_TILE)):
-                    column = a[kk, j + t * TILE_ROWS]
-                    for padded in blocks(
-                        TRANSPOSE_TILE, STRIP
-                    ):  # The next row overwrites the excess.
-                        strip[padded + kk * TILE_ROWS] = column
-
-
-@subroutine
 def _macrokernel(
     c: Array,
     addend: Array,
@@ -172,10 +109,11 @@ def _macrokernel(
     b: Array,
     step: int,
     prefetch: Prefetch,
+    rounding: Bfloat16 | None,
 ) -> None:
     """c = addend + a @ b, where `b` is the first of panels that lie `step` apart."""
     panels = c.shape[1] // TILE_COLUMNS
-    rows, k = len(c), len(b)
+    rows, k, space = len(c), len(b), stack_array(c, ROUNDED_A_SPACE)
     count = (rows + TILE_ROWS - 1) // TILE_ROWS
     for t in range(count):
         top, bottom = t * TILE_ROWS, min(rows, (t + 1) * TILE_ROWS)
@@ -184,13 +122,15 @@ def _macrokernel(
             top = rows - 4 if t == count - 1 else top
             bottom = rows - 4 if t == count - 2 else bottom
         if a_layout == PLAIN:
-            a_block, ahead = a[top:], a[bottom : bottom + TILE_ROWS * prefetch.next_a_rows]
+            a_block = words_along_rows(space, a[top:bottom], rounding)
+            ahead = a[bottom : bottom + TILE_ROWS * prefetch.next_a_rows]
         else:
             a_block = a[t * (k + 1) :] if a_layout == PACKED else a[:, top:]
             later = t * panels - len(prefetch.b)
             ahead = (prefetch.b[t * panels :] if later < 0 else prefetch.a[later:])[:panels]
+        out, transposed = c[top:bottom], a_layout != PLAIN
         gemm_microkernel(
-            c[top:bottom], addend[top:], has_addend, a_block, a_layout != PLAIN, b, step, ahead
+            out, addend[top:], has_addend, a_block, transposed, b, step, ahead, rounding
         )
 
 
@@ -205,7 +145,8 @@ def _gemm_blocked(
     c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec, k: int, packs_a: bool
 ) -> None:
     """One thread's part of a GEMM, with the operands sliced to match."""
-    rows, columns = c.shape
+    (rows, columns), rounding = c.shape, spec.rounding
+    terms, words = terms_per_word(rounding), word_count(k, rounding)
     panels = as_matrix(
         stack_array(c, PACKED_B_SPACE), BLOCK_K * BLOCK_COLUMNS // TILE_COLUMNS, TILE_COLUMNS
     )
@@ -213,9 +154,15 @@ def _gemm_blocked(
         stack_array(c, PACKED_A_SPACE), (BLOCK_K + 1) * BLOCK_ROWS // TILE_ROWS, TILE_ROWS
     )
     is_skinny = spec.b_layout == PLAIN and rows <= SKINNY_ROWS
-    block_k, block_width = SKINNY_BLOCK_K if is_skinny else BLOCK_K, BLOCK_COLUMNS
+    block_k, block_width = SKINNY_BLOCK_K if is_skinny else BLOCK_K, BLOCK_COLUMNS * terms
     # While a stays in the cache, a packed b is best read in longer blocks of k.
-    if spec.b_layout == PACKED and rows <= BLOCK_ROWS and k > BLOCK_K and not packs_a:
+    if (
+        spec.b_layout == PACKED
+        and rows <= BLOCK_ROWS
+        and k > BLOCK_K
+        and not packs_a
+        and terms == 1
+    ):
         block_k, block_width = 2 * BLOCK_K, BLOCK_COLUMNS // 2
     k_blocks = max(1, (k + block_k - 1) // block_k)
     for k_block in range(k_blocks):
@@ -224,10 +171,11 @@ def _gemm_blocked(
             (a[k_start:k_stop], TRANSPOSED) if spec.a_transposed else (a[:, k_start:k_stop], PLAIN)
         )
         if packs_a:
-            _pack_a(strips, a_block)
+            pack_a(strips, a_block, rounding)
             a_block, a_layout = strips, PACKED
         # The microkernel loads full vectors, which in place must not pass the last row.
-        in_place = is_skinny and (k - k_stop) * columns >= -columns % TILE_COLUMNS
+        in_place = is_skinny and terms == 1 and (k - k_stop) * columns >= -columns % TILE_COLUMNS
+        block_words = word_count(k_stop - k_start, rounding)
         width = columns if in_place else block_width
         count = (columns + width - 1) // width
         # A row is prefetched for the length of a k block, which covers several column blocks.
@@ -235,15 +183,16 @@ def _gemm_blocked(
         next_k_block = slice(k_stop, 2 * k_stop - k_start if spec.b_layout == PLAIN else k_stop)
         for block in range(count):
             first, last = block * width, (block + 1) * width
-            b_block, step = panels, (k_stop - k_start) * TILE_COLUMNS
+            b_block, step = panels, block_words * TILE_COLUMNS
             if in_place:
                 b_block, step = b[k_start:], TILE_COLUMNS
             elif spec.b_layout == PACKED:
-                b_block, step = b[first // TILE_COLUMNS * k + k_start :], k * TILE_COLUMNS
+                b_block = b[first // TILE_COLUMNS * words + k_start // terms :]
+                step = words * TILE_COLUMNS
             elif spec.b_layout == TRANSPOSED:
-                _pack_transposed(panels, b[first:last, k_start:k_stop])
+                pack_transposed(panels, b[first:last, k_start:k_stop], rounding)
             else:
-                _pack_plain(panels, b[k_start:k_stop, first:last])
+                pack_plain(panels, b[k_start:k_stop, first:last], rounding)
             out, has_addend = c[:, first:last], spec.has_addend or k_block > 0
             base = out if k_block else addend[:, first:]
             prefetches_rows = rows > BLOCK_ROWS or (block == 0 and spec.b_layout != PACKED)
@@ -260,9 +209,10 @@ def _gemm_blocked(
                 has_addend,
                 a_block,
                 a_layout,
-                b_block[: k_stop - k_start],
+                b_block[:block_words],
                 step,
                 prefetch,
+                rounding,
             )
 
 
@@ -281,12 +231,13 @@ def gemm(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec
     if top == bottom or first == last:
         return
     if spec.b_layout == PACKED:
-        b_block = b[first // TILE_COLUMNS * k :]
+        b_block = b[first // TILE_COLUMNS * word_count(k, spec.rounding) :]
         if not spec.a_transposed and _leading_zero_rows(a) == rows:
             k = 0
     else:
         b_block = b[first:last] if spec.b_layout == TRANSPOSED else b[:, first:last]
-    if spec.b_layout != PACKED and is_sparse_enough(a, columns):
+    is_rounded = terms_per_word(spec.rounding) > 1
+    if spec.b_layout != PACKED and not is_rounded and is_sparse_enough(a, columns):
         a_block = a[:, top:bottom] if spec.a_transposed else a[top:bottom]
         gemm_sparse(
             c[top:bottom, first:last],
@@ -299,11 +250,10 @@ def gemm(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec
         )
         return
     # Read in place, rows a power of two apart would fall into the same few sets of the cache.
-    packs_a = (
-        spec.a_transposed
-        and last - first > TILE_COLUMNS
-        and (last - first > BLOCK_COLUMNS or rows % 64 == 0 or k > MAX_K_UNPACKED_A)
+    packing_pays = last - first > TILE_COLUMNS and (
+        last - first > BLOCK_COLUMNS or rows % 64 == 0 or k > MAX_K_UNPACKED_A
     )
+    packs_a = spec.a_transposed and (packing_pays or is_rounded)
     bands = (bottom - top + BLOCK_ROWS - 1) // BLOCK_ROWS if packs_a else 1
     for band in range(bands):
         band_start, band_stop = thread_bounds(Part(band, bands), bottom - top, TILE_ROWS)
@@ -330,7 +280,9 @@ def gemm_split_k(
         k_start, k_stop = thread_bounds(Part(split, splits), k - zero_rows, TRANSPOSE_TILE)
         k_start, k_stop = k_start + zero_rows, k_stop + zero_rows
         a_block = a[k_start:k_stop] if spec.a_transposed else a[:, k_start:k_stop]
-        split_spec = GemmSpec(spec.a_transposed, PLAIN, spec.has_addend and split == 0)
+        split_spec = GemmSpec(
+            spec.a_transposed, PLAIN, spec.has_addend and split == 0, spec.rounding
+        )
         gemm(
             subpart,
             partial[: len(c)] if split else c,

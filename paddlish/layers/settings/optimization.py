@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from paddlish.errors import ConfigError
+from paddlish.graph import Precision
 from paddlish.graph.lr_schedule import RULES, Schedule
 from paddlish.graph.settings import Settings as TrainingSettings
 from paddlish.layers.core.arguments import as_list, float_arg, instance_arg, int_arg
@@ -40,6 +41,7 @@ def settings(
     gradient_clipping_threshold: float | None = None,
     *,
     num_passes: int | None = None,
+    precision: Precision = "float32",
     warmup_passes: float = 0.0,
     warmup_ratio: float = 0.0,
     decay_passes: float = 0.0,
@@ -51,9 +53,10 @@ def settings(
 ) -> None:
     """Set the batch size and how parameters are updated, wherever in the config it is called.
 
-    `num_passes` is the default of `--num_passes`. Any [schedule](training.md#schedules) can begin
-    with a warm-up. `"cosine"` and `"linear_decay"` then fall to `min_learning_rate`, by default
-    over the rest of the run. Give each length in passes, or as a ratio of the run.
+    `num_passes` and [`precision`](training.md#bfloat16) are the defaults of their flags.
+    Any [schedule](training.md#schedules) can begin with a warm-up. `"cosine"` and `"linear_decay"`
+    then fall to `min_learning_rate`, by default over the rest of the run. Give each length in
+    passes, or as a ratio of the run.
 
     The last three arguments are an older way to give `model_average`. `is_async` changes nothing on
     one machine.
@@ -62,6 +65,8 @@ def settings(
         learning_method or MomentumOptimizer(), BaseSGDOptimizer, "learning_method", "an optimizer"
     )
     method.check()
+    if precision not in get_args(Precision):
+        raise ConfigError(f"precision must be float32 or bfloat16; got {precision!r}")
     if average_window is not None or max_average_window is not None:
         if model_average is not None:
             raise ConfigError("settings takes model_average or average_window, but not both")
@@ -104,6 +109,7 @@ def settings(
         schedule,
         average.averaging if average else None,
         None if num_passes is None else int_arg(num_passes, "num_passes"),
+        precision,
     )
 
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
-from paddlish.engine.ops.conv.indirection import panels_of, plan_of, tiling_of
+from paddlish.engine.ops.conv.indirection import panels_of, plan_of, rounded_size, tiling_of
 from paddlish.engine.ops.conv.pool2d import argmax_of, bias_gradient, max_pool, row_or_zeros
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows, Value
-from paddlish.kernels.cpu import elementwise
+from paddlish.jit.language import TILE_COLUMNS, Bfloat16
+from paddlish.kernels.cpu import bfloat16, elementwise
 from paddlish.kernels.cpu.conv import (
     direct,
     maxpool_backward,
@@ -56,26 +57,57 @@ def _repack(emit: Emitter, op: ops.Conv2d, packed: View, w: View, *, unpack: boo
     emit.call(direct.repack, packed, filters, panels_of(op), unpack)
 
 
+def _rounding(emit: Emitter, op: ops.Conv2d, w: Value) -> Bfloat16 | None:
+    return emit.rounding(*rounded_size(op)) if filter_rows(w) is ONE_ROW else None
+
+
+def _paired_images(emit: Emitter, x: View, rows: Rows, rounding: Bfloat16) -> View:
+    """A filter's gradient is a sum over images, so its words hold two of those."""
+    words = emit.scratch(rows, x.width).flat()
+    emit.call(bfloat16.pair_rows, words, x, x.width, rounding)
+    return words
+
+
 def _convolve(
-    emit: Emitter, op: ops.Conv2d, y: View, add: bool, x: View, w: Value, bias: Value | None
+    emit: Emitter,
+    op: ops.Conv2d,
+    y: View,
+    add: bool,
+    images: View,
+    image_rows: Rows,
+    w: Value,
+    bias: Value | None,
 ) -> None:
+    x = flat(emit, images, image_rows)
     rows, initial = filter_rows(w), row_or_zeros(emit, bias, op.output_shape[0])
     if op.use_winograd:
         operands = x, flat(emit, emit.all_rows(w), w.rows), initial.flat(), tiling_of(op)
         emit.call(winograd.convolve, y.flat(), add, *operands, work=_work(op) // 2)
         return
+    rounding = _rounding(emit, op, w)
     with emit.hoisted(emit.all_rows(w)) if rows is ONE_ROW else nullcontext():
         packed = _new_panels(emit, op, rows)
         _repack(emit, op, packed, contiguous(emit, emit.all_rows(w), w.rows), unpack=False)
+        if rounding:
+            words = emit.scratch(rows, packed.width // 2)
+            emit.call(bfloat16.pair_rows, words.flat(), packed.flat(), TILE_COLUMNS, rounding)
+            packed = words
+    if rounding:
+        words = emit.current(emit.scratch(image_rows, images.width // 2), image_rows).flat()
+        emit.call(bfloat16.pair_neighbours, words, x, rounding)
+        inputs = "filters" if op.transposed else "channels"
+        x, op = words, replace(op, **{inputs: op.input_shape[0] // 2})
     if rows is ONE_ROW:
         packed = packed.broadcast_row(y.window)
     indirection = panels_of(op), plan_of(op, stacks_images=rows is ONE_ROW)
-    emit.call(direct.convolve, y.flat(), add, x, packed, initial, *indirection, work=_work(op))
+    emit.call(
+        direct.convolve, y.flat(), add, x, packed, initial, *indirection, rounding, work=_work(op)
+    )
 
 
 def _forward(emit: Emitter, node: Node, op: ops.Conv2d, y: View) -> None:
     x, w, bias = node[op.x], node[op.w], node[op.bias]
-    _convolve(emit, op, y, False, flat(emit, emit.all_rows(x), x.rows), w, bias)
+    _convolve(emit, op, y, False, emit.all_rows(x), x.rows, w, bias)
 
 
 def _sum_partials(emit: Emitter, partials: View) -> View:
@@ -84,13 +116,19 @@ def _sum_partials(emit: Emitter, partials: View) -> View:
     return total
 
 
-def _direct_gradient(emit: Emitter, op: ops.Conv2d, w: Value, x: View, dy: View) -> View:
+def _direct_gradient(
+    emit: Emitter, op: ops.Conv2d, w: Value, x: View, dy: View, image_rows: Rows
+) -> View:
     rows = filter_rows(w)
+    if rounding := _rounding(emit, op, w):
+        x, dy = (_paired_images(emit, images, image_rows, rounding) for images in (x, dy))
     is_split = rows is ONE_ROW and prod(op.filter_shape) <= IMAGES_PER_SPLIT * dy.width
     packed, dw = _new_panels(emit, op, TWO_ROWS if is_split else rows), emit.empty_like(w)
     emit.call(elementwise.fill, packed.flat(), 0.0)
     indirection = panels_of(op), plan_of(op, for_gradient=True)
-    emit.call(direct.filter_gradient, packed, x, dy, *indirection, rows=dy, work=_work(op))
+    emit.call(
+        direct.filter_gradient, packed, x, dy, *indirection, rounding, rows=dy, work=_work(op)
+    )
     _repack(emit, op, _sum_partials(emit, packed) if is_split else packed, dw, unpack=True)
     return dw
 
@@ -117,14 +155,14 @@ def conv2d_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2d)
     x, w, y = node[op.x], node[op.w], node.outputs[0]
     if grads.requires_grad(x):
         adjoint = replace(op, transposed=not op.transposed)
-        _convolve(
-            emit, adjoint, *grads.output_buffer(x), flat(emit, grads.all_rows(y), y.rows), w, None
-        )
+        _convolve(emit, adjoint, *grads.output_buffer(x), grads.all_rows(y), y.rows, w, None)
     if grads.requires_grad(w):
         with emit.after_loops() if filter_rows(w) is ONE_ROW else nullcontext():
             image, dy = flat(emit, emit.all_rows(x), x.rows), flat(emit, grads.all_rows(y), y.rows)
-            method = _winograd_gradient if op.use_winograd else _direct_gradient
-            grads.accumulate(w, method(emit, op, w, image, dy))
+            if op.use_winograd:
+                grads.accumulate(w, _winograd_gradient(emit, op, w, image, dy))
+            else:
+                grads.accumulate(w, _direct_gradient(emit, op, w, image, dy, y.rows))
     with emit.after_loops():
         bias_gradient(emit, grads, node[op.bias], y, op.output_shape[1])
 

@@ -31,6 +31,12 @@ def panels_of(op: ops.Conv2d) -> FilterPanels:
     return FilterPanels(op.groups, channels, filters, op.taps, op.taps, channels * op.taps)
 
 
+def rounded_size(op: ops.Conv2d) -> tuple[int, int]:
+    """The inputs and outputs that decide on bfloat16: none if a group's cannot pair into words."""
+    channels, filters = op.channels // op.groups, op.filters // op.groups
+    return (0, 0) if channels % 2 or filters % 2 else (channels, filters)
+
+
 def regions_of(
     axis: ops.ConvAxis, transposed: bool, *, by_tap: bool = False
 ) -> dict[_Pairs, _Pairs]:

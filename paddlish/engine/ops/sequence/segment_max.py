@@ -58,6 +58,7 @@ def matmul_segment_max_forward(emit: Emitter, node: Node, op: ops.MatMulSegmentM
         *rows,
         *weights,
         workspace.flat(),
+        emit.rounding(x.width, y.width),
         rows=workspace,
         work=work,
     )

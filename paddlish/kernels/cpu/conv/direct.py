@@ -11,6 +11,7 @@ from paddlish.jit.language import (
     TILE_COLUMNS,
     TILE_ROWS,
     Array,
+    Bfloat16,
     BlockSize,
     Part,
     as_matrix,
@@ -23,6 +24,7 @@ from paddlish.jit.language import (
     thread_bounds,
     thread_range,
 )
+from paddlish.kernels.cpu.bfloat16 import word_count
 from paddlish.kernels.cpu.gather_scatter import transpose
 from paddlish.kernels.cpu.split_k import assign_evenly, assign_splits
 
@@ -115,8 +117,12 @@ def convolve(
     bias: Array,
     panels: FilterPanels,
     indirection: Indirection,
+    rounding: Bfloat16 | None,
 ) -> None:
-    """y = bias + x * w, for flat images. w has a row of panels for each image."""
+    """y = bias + x * w, for flat images. w has a row of panels for each image.
+
+    With `rounding`, an input channel of x and w is the word of two.
+    """
     count, image_blocks = (
         panel_count(panels),
         (len(w) + indirection.image_block - 1) // indirection.image_block,
@@ -149,14 +155,22 @@ def convolve(
                     : _tile_height(end - top)
                 ]
                 indirect_gemm_microkernel(
-                    out, columns, start, add, source, panel, offsets, taps, length
+                    out, columns, start, add, source, panel, offsets, taps, length, rounding
                 )
                 top += len(offsets)
 
 
 @subroutine
 def _accumulate_filter_panel(
-    dw: Array, x: Array, dy: Array, columns: int, pixels: Array, taps: Array, low: int, high: int
+    dw: Array,
+    x: Array,
+    dy: Array,
+    columns: int,
+    pixels: Array,
+    taps: Array,
+    low: int,
+    high: int,
+    rounding: Bfloat16 | None,
 ) -> None:
     """A panel of dw += x.T @ dy over some pixels, for the channels from `low` to `high`."""
     rows = as_matrix(stack_array(taps, TILE_PAIRS), TILE_ROWS, 2)
@@ -174,17 +188,26 @@ def _accumulate_filter_panel(
             channel += 1
             if channel == high:
                 tap, channel = tap + 1, low
-        indirect_gemm_microkernel(dw, columns, zeros, True, x, dy, rows[:height], pixels, 1)
+        indirect_gemm_microkernel(
+            dw, columns, zeros, True, x, dy, rows[:height], pixels, 1, rounding
+        )
         remaining -= height
 
 
 @kernel
 def filter_gradient(
-    part: Part, dw: Array, x: Array, dy: Array, panels: FilterPanels, indirection: Indirection
+    part: Part,
+    dw: Array,
+    x: Array,
+    dy: Array,
+    panels: FilterPanels,
+    indirection: Indirection,
+    rounding: Bfloat16 | None,
 ) -> None:
     """dw += x.T @ dy in panels. Each row of dw is one split-K sum over the batch's pixels.
 
     Threads split the rows, then the panels and then the channels, so each sum has one order.
+    With `rounding`, x and dy begin with the words of each two images.
     """
     splits, split_part = assign_splits(part, len(dw))
     own_panels, subpart = assign_evenly(split_part, panel_count(panels))
@@ -192,7 +215,7 @@ def filter_gradient(
     pixels = as_matrix(stack_array(indirection.pixels, PIXEL_BLOCK_PAIRS), PIXEL_BLOCK, 2)
     outputs = stack_array(indirection.pixels, PIXEL_BLOCK_PAIRS)
     gathered = stack_array(dy, PIXEL_BLOCK_PANEL)
-    images = len(x) // indirection.x_size
+    images = word_count(len(x) // indirection.x_size, rounding)
     for split in splits:
         for region in range(len(indirection.regions)):
             offsets = indirection.pixels[
@@ -222,6 +245,6 @@ def filter_gradient(
                                 gathered[lane + k * TILE_COLUMNS] = value
                     panel, source = dw[split, p * panel_size(panels) :], x[group * panels.inputs :]
                     _accumulate_filter_panel(
-                        panel, source, gathered, columns, pixels[:count], taps, low, high
+                        panel, source, gathered, columns, pixels[:count], taps, low, high, rounding
                     )
                 remaining -= count

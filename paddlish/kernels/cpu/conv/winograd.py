@@ -167,7 +167,7 @@ def _gemm(c: Array, add: bool, a: Array, is_transposed: bool, b: Array, step: in
     for tile in range(_ceil_div(len(c), TILE_ROWS)):
         top = tile * TILE_ROWS
         out, left = c[top : top + TILE_ROWS], a[:, top:] if is_transposed else a[top:]
-        gemm_microkernel(out, out, add, left, is_transposed, b, step, a[:0])
+        gemm_microkernel(out, out, add, left, is_transposed, b, step, a[:0], None)
 
 
 @inline

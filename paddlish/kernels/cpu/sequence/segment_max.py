@@ -7,6 +7,7 @@ import math
 
 from paddlish.jit.language import (
     Array,
+    Bfloat16,
     BlockSize,
     Lanes,
     Part,
@@ -75,6 +76,7 @@ def matmul_segment_max(
     w_transposed: Array,
     bias: Array,
     workspace: Array,
+    rounding: Bfloat16 | None,
 ) -> None:
     """y = bias + the maxima of gather(x, index) @ w. Each row of x is projected just once.
 
@@ -91,7 +93,7 @@ def matmul_segment_max(
         for k in range(terms):
             out = projected[:, k * STRIP : k * STRIP + width]
             block = w_transposed[start : start + width, k * x_width : (k + 1) * x_width]
-            gemm(Part(0, 1), out, out, x, block, GemmSpec(False, TRANSPOSED, False))
+            gemm(Part(0, 1), out, out, x, block, GemmSpec(False, TRANSPOSED, False, rounding))
         for i in range(len(spans)):
             for j in blocks(width, WIDE):
                 best, best_row = _max_and_argmax(projected, j, spans, i, index, terms)

@@ -104,6 +104,15 @@ def test_ranks_with_different_models_are_refused(three, tmp_path):
     assert not (tmp_path / "output").exists()
 
 
+def test_ranks_with_different_precisions_are_refused(three, tmp_path):
+    precision = f"'bfloat16' if {RANK} == '2' else 'float32'"
+    config = f"import os\nsettings(4, precision={precision})\nclassify(x)"
+    models.write(tmp_path, config)
+    (error,) = errors(three.run(tmp_path, *TRAIN, status=1))
+    assert error.startswith("Error: rank 2 on ")
+    assert "precision was float32, and is now bfloat16" in error
+
+
 def test_ranks_with_different_initial_values_are_refused(three, tmp_path):
     attribute = f"ParamAttr(initial_value=[[int({RANK}), 1]] * 6)"
     models.write(tmp_path, f"import os\nclassify(fc_layer(x, 2, param_attr={attribute}))")

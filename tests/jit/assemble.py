@@ -1,6 +1,6 @@
 """Cross-compiles the microkernels and the tape interpreter, and prints their assembly.
 
-python -m tests.jit.assemble TRIPLE CPU FEATURES
+python -m tests.jit.assemble TRIPLE CPU FEATURES [PRECISION]
 """
 
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 from paddlish.jit import target
 
 
-def main(triple, cpu, features):
+def main(triple, cpu, features, precision="float32"):
     target.IS_X86, target.HAS_FAST_MASKS = triple.startswith("x86_64"), "+avx512f" in features
     target.LANES = target.lanes_of(features)
 
@@ -19,6 +19,7 @@ def main(triple, cpu, features):
     from paddlish.graph.ops import Conv2d, ConvAxis
     from paddlish.jit.cpu.backend import optimised
     from paddlish.jit.cpu.build import translate
+    from paddlish.jit.language import Bfloat16
     from paddlish.kernels.cpu import matmul
     from paddlish.kernels.cpu.conv import direct
     from paddlish.runtime import interpreter
@@ -28,14 +29,19 @@ def main(triple, cpu, features):
     matrix, words = View.of(np.zeros((1, 1), np.float32)), View.of(np.zeros((1, 1), np.int64))
     axis = ConvAxis(input_size=8, kernel_size=3, stride=1, padding=1, output_size=8)
     op, flat = Conv2d(axis, axis, channels=2, filters=2, groups=1), matrix.flat()
+    rounding = Bfloat16(native="+avx512bf16" in features) if precision == "bfloat16" else None
     calls = {
-        "gemm": (matmul.gemm, [*[matrix] * 4, matmul.GemmSpec(False, matmul.PLAIN, False)]),
+        "gemm": (
+            matmul.gemm,
+            [*[matrix] * 4, matmul.GemmSpec(False, matmul.PLAIN, False, rounding)],
+        ),
         "conv2d": (
             direct.convolve,
-            [flat, False, flat, matrix, matrix, panels_of(op), plan_of(op)],
+            [flat, False, flat, matrix, matrix, panels_of(op), plan_of(op), rounding],
         ),
-        "run_tape": (interpreter.run_tape, [words.flat(), words]),
     }
+    if not rounding:
+        calls["run_tape"] = interpreter.run_tape, [words.flat(), words]
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target_machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3)

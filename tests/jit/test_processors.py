@@ -10,15 +10,22 @@ import pytest
 
 AVX512 = "x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"
 NEON = "aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"
+ZEN_5, SAPPHIRE_RAPIDS = (
+    ("x86_64-unknown-linux-gnu", cpu, "+avx512f,+avx512bf16", "bfloat16")
+    for cpu in ("znver5", "sapphirerapids")
+)
+X86_SPILL = r"zmm.*\(%r[sb]p\)|\(%r[sb]p\).*zmm"
 
 
 @pytest.mark.parametrize(
     ("target", "multiply_add", "fmas_per_tile", "spill"),
     [
-        (AVX512, r"vfmadd\w+.*zmm", 12, r"zmm.*\(%r[sb]p\)|\(%r[sb]p\).*zmm"),
+        (AVX512, r"vfmadd\w+.*zmm", 12, X86_SPILL),
+        (ZEN_5, r"vdpbf16ps.*zmm", 12, X86_SPILL),
+        (SAPPHIRE_RAPIDS, r"vdpbf16ps.*zmm", 12, X86_SPILL),
         (NEON, r"fmla", 24, r"q\d+, \[sp"),
     ],
-    ids=["AVX-512", "Arm"],
+    ids=["AVX-512", "Zen 5 in bfloat16", "Sapphire Rapids in bfloat16", "Arm"],
 )
 def test_full_tiles_keep_their_accumulators_in_registers(
     target, multiply_add, fmas_per_tile, spill

@@ -54,7 +54,7 @@ class _TileRow:
     def emit(self, height: int) -> None:
         builder, columns = self.builder, self.c.shape[1]
         done = WORD(0)
-        # The bfloat16 instruction has a longer latency, and comes with registers for twice the sums.
+        # The bfloat16 instruction has a longer latency, and there are registers to hide it.
         panels = 2 if height <= PAIRED_ROWS or is_native(self.rounding) else 1
         if height == TILE_ROWS:
             prefetch_limit = builder.mul(self.to_prefetch.shape[0], WORD(TILE_COLUMNS))

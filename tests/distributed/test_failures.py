@@ -106,8 +106,7 @@ def test_ranks_with_different_models_are_refused(three, tmp_path):
 
 def test_ranks_with_different_precisions_are_refused(three, tmp_path):
     precision = f"'bfloat16' if {RANK} == '2' else 'float32'"
-    config = f"import os\nsettings(4, precision={precision})\nclassify(x)"
-    models.write(tmp_path, config)
+    models.write(tmp_path, f"import os\nsettings(7, precision={precision})\nclassify(x)")
     (error,) = errors(three.run(tmp_path, *TRAIN, status=1))
     assert error.startswith("Error: rank 2 on ")
     assert "precision was float32, and is now bfloat16" in error

@@ -128,7 +128,7 @@ def _product(c: Array, add: bool, a: Array, a_transposed: bool, b: Array) -> Non
         # A last tile of 1 or 2 rows is bound by FMA latency, so it takes rows from the one before.
         height = 4 if TILE_ROWS < len(c) - top < TILE_ROWS + 3 else TILE_ROWS
         tile, left = c[top : top + height], a[:, top:] if a_transposed else a[top:]
-        gemm_microkernel(tile, tile, add, left, a_transposed, b, TILE_COLUMNS, a[:0])
+        gemm_microkernel(tile, tile, add, left, a_transposed, b, TILE_COLUMNS, a[:0], None)
         top += height
 
 

@@ -23,6 +23,7 @@ from paddlish.layers.dense.embedding import *
 from paddlish.layers.dense.ids import *
 from paddlish.layers.dense.layer_norm import *
 from paddlish.layers.dense.mixed import *
+from paddlish.layers.dense.numeric import *
 from paddlish.layers.evaluators.basic import *
 from paddlish.layers.evaluators.by_type import *
 from paddlish.layers.evaluators.pairwise import *

@@ -64,6 +64,7 @@ def load_config(
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size, builder.slot_names = readers.size, readers.names
+        builder.slot_summary = readers.summary
         builder.given_entries = data.entries
         with importing_from(folders):
             _run(path, text)

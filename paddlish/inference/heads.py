@@ -11,6 +11,7 @@ from paddlish.graph.slots import DataType, InputType
 from paddlish.kernels.formulas import Logistic
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.costs.crf import viterbi_path
+from paddlish.layers.dense.numeric import Standardized
 
 Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "scores", "ctc"]
 """Raw values; label ids; the paths of a beam search; softmax probabilities; independent
@@ -114,6 +115,11 @@ def _heads_for(layer: Layer, model: Model, types: Mapping[str, InputType]) -> li
         ]
     if layer.function == "hinge_cost" and layer.inputs[0].size > 1:
         return [_head(layer.inputs[0], "scores", label)]
+    if layer.function == "mse_cost" and isinstance(target := layer.inputs[1], Standardized):
+        estimate = layer.inputs[0]
+        name, size = estimate.name + _DECODED, estimate.size
+        decoder = Layer(name, "unstandardize", layer.place, size, [estimate], target.restore)
+        return [OutputHead(decoder, label=target.inputs[0].name, cost=layer.function)]
     weighted = sum(isinstance(key, int) for key in layer.parameters)
     count = 2 if layer.function == "rank_cost" else weighted or 1
     label = label if count == 1 and layer.function != "lambda_cost" else None

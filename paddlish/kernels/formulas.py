@@ -206,6 +206,23 @@ class GreaterEqual(UnaryFormula):
         return splat(0.0, dy)
 
 
+class Clamp(UnaryFormula):
+    """y = x clamped to [low, high]."""
+
+    low: float
+    high: float
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return libm.clamp(x, self.low, self.high)
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return where((y > self.low) & (y < self.high), dy, 0.0)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Clip(x, float(self.low), float(self.high))
+
+
 # In these three, `backward` is not the derivative of `value`, on purpose.
 
 

@@ -17,6 +17,7 @@ from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
 from paddlish.paths import CommandLinePath, beside_first, find_entry, find_matches, is_yaml
+from paddlish.providers.features.numeric import Target
 from paddlish.providers.formats.memory import NamedData
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import (
@@ -63,6 +64,12 @@ class Readers:
         """For pretrained vectors that have no dictionary."""
         reader = (spec := train or test) and self.reader(spec, train)
         return reader.label_names(slot) if reader else None
+
+    def summary(self, slot: str, train: DataSource | None, test: DataSource | None) -> Any:
+        """For a `standardize_layer` that gives no numbers."""
+        reader = (spec := train or test) and self.reader(spec, train)
+        encoder = reader.encoders.get(slot) if reader else None
+        return encoder.summary if isinstance(encoder, Target) else {}
 
     def bind(self, spec: DataSource, model: Model) -> DataSource:
         """`spec` as a `DataLoader` takes it."""

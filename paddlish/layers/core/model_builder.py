@@ -35,6 +35,8 @@ class LayerOutput(Layer):
     reverse: bool | None = None
     builder_call: Call | None = None
     """For a user's own layer: what its function asked of `LayerBuilder`."""
+    learnt_arguments: dict[str, Any] = field(default_factory=dict)
+    """Those that came from the training data. A saved model has them as if they were given."""
 
     @property
     def layer_type(self) -> str:
@@ -88,6 +90,8 @@ class ModelBuilder:
         """Asks the provider of the training and test data for the size of a slot."""
         self.slot_names: Callable[..., list[str] | None] | None = None
         """Asks it, likewise, what each id of a slot stands for."""
+        self.slot_summary: Callable[..., dict[str, Any]] | None = None
+        """Asks it for the mean, deviation and bounds of a regression's target."""
         self.inputs: list[tuple[str, str]] = []
         """The names that `inputs` gave, each with its place."""
         self.outputs: list[tuple[LayerOutput | str, str]] = []

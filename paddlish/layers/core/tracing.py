@@ -18,7 +18,12 @@ from paddlish.errors import ConfigError
 from paddlish.graph.model import Call, Layer
 from paddlish.kernels.formulas import ElementwiseFormula
 from paddlish.layers.core.arguments import as_list
-from paddlish.layers.core.model_builder import ModelBuilder, current_builder, tracing_builder
+from paddlish.layers.core.model_builder import (
+    LayerOutput,
+    ModelBuilder,
+    current_builder,
+    tracing_builder,
+)
 from paddlish.layers.core.type_checks import checking_types
 from paddlish.layers.settings.optimizers import BaseSGDOptimizer
 
@@ -119,8 +124,8 @@ def traced(function: _F) -> _F:
         call = _new_call(builder, function, bound)
         with _tracing_into(builder, None) as calls, checking_types(function.__name__, bound):
             result = function(*bound.args, **bound.kwargs)
-        if function.__name__ == "data_layer":  # Its size may have come from the data.
-            call.arguments["size"] = result.size
+        if isinstance(result, LayerOutput):
+            call.arguments |= result.learnt_arguments
         if result is None or isinstance(result, Layer | list | tuple):
             call.result = snapshot(result)
             calls.append(call)

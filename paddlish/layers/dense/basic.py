@@ -38,7 +38,7 @@ def data_layer(
     data, builder = layer.output, current_builder()
     if size is None and builder.slot_size:
         size = builder.slot_size(name, builder.train_data, builder.test_data)
-    data.size = layer.int_arg(size, "size")
+    data.size = data.learnt_arguments["size"] = layer.int_arg(size, "size")
     if height is not None:
         data.height, data.width = layer.int_arg(height, "height"), layer.int_arg(width, "width")
     builder.add(data)

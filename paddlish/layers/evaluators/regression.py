@@ -1,5 +1,8 @@
 """Metrics of a regression: the root mean squared error, and the mean absolute error."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +13,7 @@ from paddlish.graph.model import MetricSpec
 from paddlish.kernels.losses import SquaredError
 from paddlish.layers.activations import AbsActivation
 from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.dense.numeric import Standardized
 from paddlish.layers.evaluators.basic import declare_evaluator, row_weights, with_weight
 
 __all__ = ["mae_evaluator", "rmse_evaluator"]
@@ -25,12 +29,8 @@ def rmse_evaluator(
 
     scikit-learn: `root_mean_squared_error`.
     """
-
-    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
-        return _column_means(name, fn.binary(SquaredError(), *_pair(x, target)), weights, 0.5)
-
-    inputs = with_weight(input, label, weight=weight)
-    declare_evaluator("rmse_evaluator", "rmse" if name is None else name, inputs, expand)
+    name, errors = "rmse" if name is None else name, partial(fn.binary, SquaredError())
+    _declare("rmse_evaluator", name, input, label, weight, errors, 0.5)
 
 
 def mae_evaluator(
@@ -44,11 +44,29 @@ def mae_evaluator(
     scikit-learn: `mean_absolute_error`.
     """
 
-    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
-        return _column_means(name, AbsActivation().apply(fn.sub(*_pair(x, target))), weights, 1)
+    def errors(x: Value, target: Value) -> Value:
+        return AbsActivation().apply(fn.sub(x, target))
 
-    inputs = with_weight(input, label, weight=weight)
-    declare_evaluator("mae_evaluator", "mae" if name is None else name, inputs, expand)
+    _declare("mae_evaluator", "mae" if name is None else name, input, label, weight, errors, 1)
+
+
+def _declare(
+    function: str,
+    name: str,
+    input: LayerOutput,
+    label: LayerOutput,
+    weight: LayerOutput | None,
+    errors: Callable[[Value, Value], Value],
+    power: float,
+) -> None:
+    """A standardized label is compared in its original units, as the model's predictions are."""
+
+    def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
+        x = label.restore(x) if isinstance(label, Standardized) else x
+        return _column_means(name, errors(*_pair(x, target)), weights, power)
+
+    original = label.parents[0] if isinstance(label, Standardized) else label
+    declare_evaluator(function, name, with_weight(input, original, weight=weight), expand)
 
 
 def _pair(x: Value, target: Value) -> tuple[Value, Value]:

@@ -12,13 +12,16 @@ class Moments:
 
     def __init__(self, width: int) -> None:
         self.count, self.mean, self._squares = np.zeros((3, width))
+        self.bounds = np.full((2, width), np.nan)
+        """The least values, and the greatest."""
 
     def add(self, rows: NDArray[np.float64], at: slice = slice(None)) -> None:
         """`at` says which columns the rows have."""
         count, mean, squares = self.count[at], self.mean[at], self._squares[at]
-        if not count.all():
-            first = np.fmax.reduce(rows, 0, initial=np.nan)
-            np.copyto(mean, first, where=(count == 0) & ~np.isnan(first))
+        low, high = self.bounds[:, at]
+        np.fmin(low, np.fmin.reduce(rows, 0, initial=np.nan), out=low)
+        np.fmax(high, np.fmax.reduce(rows, 0, initial=np.nan), out=high)
+        np.copyto(mean, high, where=(count == 0) & ~np.isnan(high))
         # Squares are summed around the running mean, so that large offsets lose no precision.
         deltas = rows - mean
         missing = np.isnan(deltas)
@@ -32,6 +35,7 @@ class Moments:
         """Adds columns that have had no values."""
         arrays = np.insert([self.count, self.mean, self._squares], [at] * width, 0, axis=1)
         self.count, self.mean, self._squares = arrays
+        self.bounds = np.insert(self.bounds, [at] * width, np.nan, axis=1)
 
     def to_json(self) -> dict[str, Any]:
         """A constant column has the deviation 1.

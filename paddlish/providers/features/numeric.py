@@ -24,6 +24,7 @@ from paddlish.providers.features.format_learner import (
     refuse_strays,
 )
 from paddlish.providers.features.moments import Moments
+from paddlish.providers.features.quantiles import QuantileScaler, RowSample, fit_quantiles
 from paddlish.providers.values.missing import marker_key
 from paddlish.providers.values.numbers import (
     Floats,
@@ -41,9 +42,12 @@ _EXAMPLE_ROWS = 64
 
 @dataclass(kw_only=True)
 class Number(FeatureEncoder):
-    """A dense vector of all its columns. A missing number is its column's mean."""
+    """A dense vector of all its columns. A missing number is its column's mean or median."""
 
-    scale: bool = True
+    scale: bool | str = True
+    """True standardizes, and "quantile" scales by quantiles."""
+    flag_missing: bool = False
+    """Whether each number that training found missing is followed by a flag for that."""
     decimal: str | dict[Key, str] | None = None
     missing: list[str | float] = field(default_factory=list)
 
@@ -51,6 +55,11 @@ class Number(FeatureEncoder):
 
     def __post_init__(self) -> None:
         check_by_column("decimal", self.decimal, ".,")
+        if self.scale not in (True, False, "quantile"):
+            raise ValueError(f"scale must be true, false or quantile, got {self.scale!r}")
+        if self.is_target and (self.scale == "quantile" or self.flag_missing):
+            raise ValueError("a target takes neither quantiles nor flag_missing")
+        self._sample = RowSample() if self.scale == "quantile" else None
         self._markers = tuple(sorted({marker_key(str(x)) for x in self.missing}))
         self._widths: list[int] = []
         """While fitting, 0 for a column that has had no values."""
@@ -60,12 +69,13 @@ class Number(FeatureEncoder):
 
     @property
     def type(self) -> InputType:
-        return declare(len(self._mean), self.sequence, DataType.Dense)
+        return declare(len(self._mean) + len(self._flagged), self.sequence, DataType.Dense)
 
     @property
     def widths(self) -> list[int]:
         """How many features each column gives."""
-        return self._widths
+        flags = np.bincount(self._flagged, minlength=len(self._mean))
+        return list((np.add.reduceat(flags, self._starts()) + self._widths).tolist())
 
     @property
     def expected_unknown(self) -> list[float] | None:
@@ -112,6 +122,8 @@ class Number(FeatureEncoder):
             self._examples.append(rows[:_EXAMPLE_ROWS].copy())
         self._rows_seen += len(rows)
         self._moments.add(rows)
+        if self._sample:
+            self._sample.add(rows)
 
     def _plain_numbers(self, items: Items, index: int) -> Floats | None:
         """None if there is a format to learn."""
@@ -128,6 +140,8 @@ class Number(FeatureEncoder):
                 rows = self._vectors(index, column)
                 if not self._widths[index] and rows.shape[1] > 1:
                     self._moments.insert(self._starts()[index], rows.shape[1] - 1)
+                    if self._sample:
+                        self._sample.insert(self._starts()[index], rows.shape[1] - 1)
                 self._widths[index] = rows.shape[1]
                 return rows if rows.size else np.full((len(rows), 1), np.nan)
             if learner := self._learners.get(index):
@@ -161,6 +175,8 @@ class Number(FeatureEncoder):
     def _add_values(self, index: int, values: Floats) -> None:
         start = self._starts()[index]
         self._moments.add(values[:, None], slice(start, start + 1))
+        if self._sample:
+            self._sample.add(values, index)
 
     def fitted_state(self) -> dict[str, Any]:
         if not self._rows_seen:
@@ -175,6 +191,14 @@ class Number(FeatureEncoder):
         state = self._moments.to_json()
         shares = 1 - np.maximum.reduceat(self._moments.count, self._starts()) / self._rows_seen
         state["missing_shares"] = shares.round(4).tolist()
+        if self.flag_missing:
+            counts = self._moments.count
+            state["flagged"] = np.flatnonzero((counts > 0) & (counts < self._rows_seen)).tolist()
+        if self._sample:
+            deviations = np.array(state["deviation"])
+            deviations[state["constant"]] = np.inf
+            features = self._sample.features(self._starts())
+            state["quantiles"] = fit_quantiles(features, deviations.tolist())
         if max(self._widths) > 1:
             state["widths"] = [width or 1 for width in self._widths]
         return state | ({"formats": formats} if formats else {})
@@ -183,6 +207,10 @@ class Number(FeatureEncoder):
         self._mean, self._deviation = np.array([state["mean"], state["deviation"]], np.float64)
         if not self.is_target:  # Training has taught the model nothing about their other values.
             self._deviation[state.get("constant", [])] = np.inf
+        self._quantiles = QuantileScaler(state["quantiles"]) if self._sample else None
+        self._flagged = np.array(state.get("flagged", []), np.intp)
+        self._order = np.r_[: len(self._mean), self._flagged].argsort(kind="stable")
+        self._is_unchanged = not self.scale and not len(self._flagged)
         self._missing_shares = state.get("missing_shares")
         self._widths = state.get("widths") or [len(self._mean) // len(self.keys)] * len(self.keys)
         for index, saved in state.get("formats", {}).items():
@@ -195,7 +223,7 @@ class Number(FeatureEncoder):
 
     def encode(self, columns: list[Ragged]) -> Column:
         items: Any = columns[0].items
-        is_bare = len(columns) == 1 and not self.scale and self._is_plain
+        is_bare = len(columns) == 1 and self._is_unchanged and self._is_plain
         if is_bare and _needs_only_cast(items, self._row_count(columns), len(self._mean)):
             rows = items.astype(np.float32, "C").reshape(len(items), -1)
             return self._column(rows, columns[0])
@@ -203,13 +231,13 @@ class Number(FeatureEncoder):
         if self.is_target:
             self._require_all(rows)
         with np.errstate(over="ignore"):
-            return self._column(self._standardized(rows).astype(np.float32, order="C"), columns[0])
+            return self._column(self._features(rows).astype(np.float32, order="C"), columns[0])
 
     def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
         columns = list(map(by_key.__getitem__, self.keys))
         if self.sequence or self.is_target:
             raise ValueError("the fields need more care")
-        is_bare = len(columns) == 1 and not self.scale and self._is_plain
+        is_bare = len(columns) == 1 and self._is_unchanged and self._is_plain
         if is_bare and type(columns[0][0]) is np.ndarray:
             return columns[0]
         try:
@@ -224,22 +252,24 @@ class Number(FeatureEncoder):
         rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
         if rows.shape[1:] != self._mean.shape:
             raise ValueError("a number is missing or spare")
-        if _all_finite(rows):
-            return np.ascontiguousarray(self._scaled(rows))
-        if (np.abs(rows) > FLOAT32_MAX).any():
+        is_complete = _all_finite(rows)
+        if not is_complete and (np.abs(rows) > FLOAT32_MAX).any():
             raise ValueError("a number is huge")
-        return np.ascontiguousarray(self._standardized(rows))
+        return np.ascontiguousarray(self._features(rows, is_complete))
 
-    def _standardized(self, rows: Floats) -> Floats:
-        if (missing := np.isnan(rows)).any():
-            rows = np.where(missing, self._mean, rows)
-        return self._scaled(rows)
-
-    def _scaled(self, rows: Floats) -> Floats:
-        if self.scale:
-            rows = rows - self._mean
-            rows /= self._deviation
-        return rows
+    def _features(self, rows: Floats, is_complete: bool = False) -> Floats:
+        if self._quantiles:
+            scaled = self._quantiles.scaled(rows)
+        else:
+            scaled = rows
+            if not is_complete and (missing := np.isnan(rows)).any():
+                scaled = np.where(missing, self._mean, rows)
+            if self.scale:
+                scaled = scaled - self._mean
+                scaled /= self._deviation
+        if not len(self._flagged):
+            return scaled
+        return np.concatenate([scaled, np.isnan(rows[:, self._flagged])], 1)[:, self._order]
 
     def _rows(self, columns: list[Ragged]) -> Floats:
         if not self._row_count(columns):
@@ -307,6 +337,20 @@ def _all_finite(values: NDArray[Any]) -> bool:
 class Target(Number):
     """The numbers that a regression should give."""
 
-    scale: bool = False
+    scale: bool | str = False
 
     is_target = True
+
+    def fitted_state(self) -> dict[str, Any]:
+        return super().fitted_state() | {"bounds": self._moments.bounds.T.tolist()}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        mean, deviation = (self._mean, self._deviation) if self.scale else (0, 1)
+        self.summary = {
+            "mean": ((self._mean - mean) / deviation).tolist(),
+            "deviation": (self._deviation / deviation).tolist(),
+        }
+        """Of the training data's encoded values, by column."""
+        if "bounds" in state:
+            self.summary["bounds"] = self._features(np.transpose(state["bounds"])).T.tolist()

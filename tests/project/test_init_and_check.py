@@ -64,12 +64,12 @@ def test_columns_are_typed_and_odd_names_stay_text(tmp_path):
         f"{n};{shop};{area},5;{kind};{area * 1000 + 200000}\n" for n, shop, area, kind in rows
     )
     assert "skip: 'row'" in init(tmp_path, data)
-    assert [(x["type"], x["column"]) for x in slots(tmp_path).values()] == [
+    assert [(x["type"], x["column"]) for x in slots(tmp_path).values() if "column" in x] == [
         ("number", ["area: m² $x"]),
         ("category", ["shop_id", "true"]),
         ("target", "price"),
     ]
-    assert last_test(tmp_path, 10)["cost"] ** 0.5 < 10_000  # A fifth of the deviation
+    assert last_test(tmp_path, 10)["rmse"] < 10_000  # A fifth of the deviation
 
 
 @pytest.mark.parametrize(

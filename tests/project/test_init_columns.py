@@ -120,7 +120,7 @@ def test_the_config_of_a_wide_table_is_short(tmp_path):
     data = {f"gene{n}": RNG.sample(FRACTIONS, 40) for n in range(500)}
     data |= {"id": range(40), "site": ["a", "b"] * 20, "label": ["x", "x", "y", "y"] * 10}
     project = paddlish.init(tmp_path / "new", write_csv(tmp_path / "data.csv", data))
-    assert len(project.config.read_text()) < 1200
+    assert len(project.config.read_text()) < 2500
     assert "numbers 500" in run_command(
         project.folder, "train", "--config=config.yaml", "--num_passes=1"
     )

@@ -64,7 +64,9 @@ def test_whole_groups(tmp_path):
     training, test = parts(tmp_path, data, split_by_group="ward")
     assert set(training.ward).isdisjoint(test.ward)
     assert (len(test), test.label.mean()) == pytest.approx((80, data["label"].mean()), rel=0.15)
-    assert "ward" not in (tmp_path / "config.yaml").read_text()
+    lines = (tmp_path / "config.yaml").read_text().splitlines()
+    assert [x.strip() for x in lines if "ward" in x] == ["groups: {type: category, column: ward}"]
+    assert any("count: 5, group: groups" in x for x in lines)
 
 
 @pytest.mark.parametrize("write", [write_csv, write_jsonl])

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from paddlish.errors import DataError, OptionError
 from paddlish.providers.columns import FieldError, Key
 from paddlish.providers.formats.detect import open_table
@@ -29,6 +31,7 @@ from paddlish.providers.schema.schema import (
 )
 from paddlish.providers.schema.task import choose_label, find_named, find_tagging, infer_label
 from paddlish.providers.values.categories import as_strings
+from paddlish.providers.values.lists import parse_lists
 
 _LABEL_TYPE_OF_TASK = {task: x for x, task in LABEL_TYPES.items()} | {"click": "label"}
 _WITH_OWN_LABEL = ("libsvm", "text")
@@ -113,7 +116,18 @@ class _Inference:
         time = None if self._time is None else self._time_column(columns[self._time])
         if self._group is not None and self._profiles[self._group].nesting:
             raise OptionError(f"--split_by_group: the column {self._group!r} holds lists")
-        return Schema(self._table.format, family, list(columns.values()), label, time, self._group)
+        sized = [replace(column, size=self._size(column)) for column in columns.values()]
+        return Schema(self._table.format, family, sized, label, time, self._group)
+
+    def _size(self, column: Column) -> int:
+        profile = self._profiles[column.key]
+        if column.type == "category":
+            return profile.distinct
+        if column.type == "vector":
+            cells = [cell for cell in profile.head if cell is not None]
+            lengths = np.diff(parse_lists(cells, column.options.get("separator")).offsets)
+            return int(lengths.max(initial=profile.max_length))
+        return profile.max_id + 1 if column.type == "sparse" else 0
 
     def _time_column(self, column: Column) -> Column:
         if column.format:

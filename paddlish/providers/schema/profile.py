@@ -85,6 +85,8 @@ class ColumnProfile:
         """A sample of the cells that are lists."""
         self.max_length = 0
         """That of its longest list."""
+        self.max_id = 0
+        """The largest in its sparse vectors."""
         self._max_distinct = max_distinct
         self._head: list[Cells] = []
         self._format: NumberFormat | None = None
@@ -101,6 +103,8 @@ class ColumnProfile:
         if nesting := _nesting(cells):
             self.nesting = nesting
             self.max_length = max(self.max_length, np.diff(parse_lists(cells).offsets).max())
+            if isinstance(cells, Ragged) and cells.weights is not None:
+                self.max_id = int(np.asarray(cells.items).max(initial=self.max_id))
             sample = take(cells, np.flatnonzero(random < _HEAD_ROWS / self.rows))
             self.lists += [cell for cell in to_list(sample) if cell is not None]
         elif not isinstance(cells, Ragged):

@@ -49,6 +49,8 @@ class Column:
     """Whether its labels are a vector with a 0 or a 1 for each class, and not a list of names."""
     has_variants: bool = False
     """Whether some category is often spelt in more than one way."""
+    size: int = 0
+    """About how many values a category has, or how wide a vector is. 0 for any other type."""
 
 
 @dataclass(frozen=True)

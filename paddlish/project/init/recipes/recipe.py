@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from paddlish.providers.schema.labels import Labels
 from paddlish.providers.schema.schema import Column, Schema
 
@@ -89,7 +87,8 @@ def embedding(name: str, slot: str, size: int, deviation: float = 0.01) -> str:
 def head(source: str, schema: Schema, labels: Labels, more: str = "") -> list[str]:
     """The output layer and the cost. `more` has further arguments of the output layer."""
     if labels.targets is not None:
-        return _regression_head(source, labels.targets, more)
+        estimate = f"estimate: {{fc: {source}, size: target.size, act: linear{more}}}"
+        return [*standard_target(is_bounded=False), estimate, *REGRESSION_COST]
     is_multilabel = schema.task == "multilabel"
     activation = "sigmoid" if is_multilabel else "softmax"
     cost = "multi_binary_label_cross_entropy" if is_multilabel else "classification_cost"
@@ -102,21 +101,18 @@ def head(source: str, schema: Schema, labels: Labels, more: str = "") -> list[st
     ]
 
 
-def _regression_head(source: str, targets: Any, more: str) -> list[str]:
-    slope, intercept = float(np.std(targets)) or 1.0, float(np.mean(targets))
-    scaling = f"slope: {_number(slope, 6)}, intercept: {_number(intercept, 8)}"
+def standard_target(is_bounded: bool) -> list[str]:
     return [
         "target: {data: }",
-        "# The network learns in deviations from the mean, and answers in the column's own units.",
-        f"standard: {{fc: {source}, size: target.size, act: linear{more}}}",
-        f"estimate: {{slope_intercept: standard, {scaling}}}",
-        "cost: {mse_cost: estimate, label: target}",
-        "rmse: {rmse_evaluator: estimate, label: target}",
+        "# The model learns in deviations from the mean, and answers in the column's own units.",
+        f"standard: {{standardize: target{', bounds: true' * is_bounded}}}",
     ]
 
 
-def _number(value: float, digits: int) -> str:
-    return np.format_float_positional(value, digits, fractional=False, trim="-")
+REGRESSION_COST = [
+    "cost: {mse_cost: estimate, label: standard}",
+    "rmse: {rmse_evaluator: estimate, label: standard}",
+]
 
 
 def data_layers(slots: Sequence[str]) -> list[str]:

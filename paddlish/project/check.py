@@ -65,6 +65,8 @@ def check_config(options: JobOptions, samples: int) -> Report:
             slots = {x: _statistics(chunk.columns[x], types[x], encoders.get(x)) for x in types}
             data[split] = {"samples": len(chunk), "slots": slots}
             for name, stats in slots.items():
+                if reader and name not in encoders:
+                    continue  # A derived slot, such as the fold, may rightly be constant.
                 problems = _slot_warnings(stats, types[name], len(chunk), name in targets)
                 if unknown := dataset.loader.unknown_labels.get(name):
                     problems.append(unknown.describe())

@@ -8,8 +8,8 @@ import paddlish
 from tests.project.tables import write_jsonl
 
 
-def project_for(folder, columns, **options):
-    project = paddlish.init(folder / "new", write_jsonl(folder / "data.jsonl", columns), **options)
+def project_for(folder, table, **options):
+    project = paddlish.init(folder / "new", write_jsonl(folder / "data.jsonl", table), **options)
     return project, yaml.safe_load(project.config.read_text())
 
 

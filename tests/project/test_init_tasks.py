@@ -69,6 +69,16 @@ def test_rows_with_no_label_are_left_out(tmp_path, labels, classes):
     train(project.folder, passes=1)
 
 
+@pytest.mark.parametrize(("factor", "is_total"), [(1, True), (1.1, False)])
+@pytest.mark.parametrize("at", [0, 50])
+def test_a_row_with_the_total_is_left_out(tmp_path, at, factor, is_total):
+    prices = RNG.uniform(1, 9, 50).round(2)
+    data = {"x": RNG.rand(51), "price": np.insert(prices, at, round(factor * prices.sum(), 2))}
+    project = paddlish.init(tmp_path / "new", write_csv(tmp_path / "data.csv", data))
+    assert sum(project.samples.values()) == 51 - is_total
+    assert ("its total is left out" in str(project)) == is_total
+
+
 @pytest.mark.parametrize(
     "write",
     [

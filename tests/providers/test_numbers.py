@@ -278,3 +278,10 @@ def test_sparse_ids_in_any_order_are_scaled_by_their_largest_magnitude(cells):
     assert column.offsets[0].tolist() == [0, 2, 2, 3]
     unused = encoder.encode([Ragged(np.array([2, 9]), np.array([0, 2]), np.float32([500, 1]))])
     assert (unused.values.tolist(), unused.weights.tolist()) == ([2], [0])
+
+
+def test_numpys_times_are_not_counted_in_ticks():
+    assert parse_numbers([1, np.timedelta64(2 * 10**9, "ns")]).tolist() == [1, 2]
+    with pytest.raises(FieldError, match="got a date") as error:
+        parse_numbers([1, np.datetime64("2024-01-31", "ns")])
+    assert error.value.position == 1

@@ -19,6 +19,7 @@ from paddlish.providers import strings
 from paddlish.providers.columns import Ragged, concatenate, take, take_rows, to_list
 from paddlish.providers.formats.detect import open_table
 from paddlish.providers.formats.writers import suffix_of, table_writer
+from paddlish.providers.values.dates import infer_date_format, parse_dates
 from tests.providers.reading import as_bytes
 
 
@@ -260,7 +261,7 @@ VALUES = {
     "price": [1.1, None],
     "day": [DAY, None],
     "time": [NOON, None],
-    "zoned": [NOON, None],
+    "zoned": ["2024-01-31T12:30:00.000000+01:00", None],
     "wait": [90.0, None],
     "tags": [["a", "b"], None],
     "vector": [[1.0, 2.0], [3.0, 4.0]],
@@ -320,6 +321,20 @@ def test_frames_give_the_same_values(convert):
     found = columns_of(convert(arrow_table()))
     found["day"][0] = np.datetime64(found["day"][0], "us").item()
     assert found == VALUES
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda x: x, pl.from_pandas, pa.table, lambda x: x.to_dict("list")]
+)
+def test_a_time_is_the_same_in_any_zone(convert):
+    def column(zone):
+        times = pd.date_range("2024-03-30", periods=40, freq="h", tz="UTC").tz_convert(zone)
+        return columns_of(convert(pd.DataFrame({"at": times})))["at"]
+
+    format = infer_date_format(dict.fromkeys(column("Asia/Kolkata"), 1))
+    wanted = np.datetime64("2024-03-30T05:30") + np.arange(40).astype("m8[h]")
+    for zone in ("Asia/Kolkata", "UTC", "Europe/Oslo", "America/St_Johns"):
+        assert (parse_dates(column(zone), format) == wanted).all()
 
 
 def test_only_a_named_index_is_a_column(file):

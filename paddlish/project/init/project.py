@@ -93,13 +93,13 @@ def _write(
         parts = {"train": ~is_held_out, "test": is_held_out}
         files = write_parts(staging, source, schema, labels, parts)
         train_labels, test_labels = labels.select(~is_held_out), labels.select(is_held_out)
-        unlabelled = len(labels.is_labelled) - len(labels)
+        unlabelled = labels.unlabelled
     else:
         other = Source(test, source.layout, expected_from(schema, labels))
         train_labels, test_labels = labels, read_test_labels(other, schema, labels.classes)
         files = write_parts(staging, source, schema, labels, {"train": None})
         files |= write_parts(staging, other, schema, test_labels, {"test": None})
-        unlabelled = sum(len(x.is_labelled) - len(x) for x in (labels, test_labels))
+        unlabelled = labels.unlabelled + test_labels.unlabelled
         method = "your test data"
 
     recipe = _RECIPES[schema.family](schema, train_labels, effort)
@@ -112,6 +112,8 @@ def _write(
     for column in sorted(schema.columns, key=lambda column: column.type):
         by_type.setdefault(column.type, []).append(column.key)
     notes = {x.key: x.note or "as asked" for x in schema.columns if x.note or x.type == "skip"}
+    if labels.has_total or test_labels.has_total:
+        notes[schema.label.key] = "the row with its total is left out"
     return Project(
         task=schema.family,
         objective=schema.task,

@@ -12,7 +12,7 @@ from pyarrow import types
 
 from paddlish.providers.columns import Cells, Key, Rows, to_list
 from paddlish.providers.formats.files import DataFile
-from paddlish.providers.formats.memory import NAME, plain_values
+from paddlish.providers.formats.memory import NAME, plain_values, zoned_texts
 from paddlish.providers.formats.table import MIN_BATCH_ROWS, Expected, Table, merged, unique_names
 
 Batches = Callable[[list[int]], Iterator[list[Any]]]
@@ -144,8 +144,9 @@ def _simplified(array: Any) -> Any:
             if kind.precision > 18
             else text.cast(pa.int64())
         )
-    if types.is_timestamp(kind):
-        return pc.local_timestamp(array) if kind.tz else array
+    if types.is_timestamp(kind) and kind.tz:
+        clocks = (x.to_numpy(zero_copy_only=False) for x in (pc.local_timestamp(array), array))
+        return pa.array(zoned_texts(*clocks), pa.large_string())
     if types.is_date(kind):
         return array.cast(pa.timestamp("ms"))
     if types.is_duration(kind):

@@ -243,8 +243,10 @@ def _from_pandas(column: Any) -> Any:
     elif isinstance(dtype, np.dtype):
         return column.to_numpy()
     elif dtype.kind == "M":
-        is_zoned = getattr(dtype, "tz", None) or "tz=" in dtype.name
-        return (column.dt.tz_localize(None) if is_zoned else column).astype("M8[us]").to_numpy()
+        if not getattr(dtype, "tz", None) and "tz=" not in dtype.name:
+            return column.astype("M8[us]").to_numpy()
+        clocks = (x.dt.tz_localize(None) for x in (column, column.dt.tz_convert("UTC")))
+        return zoned_texts(*(x.astype("M8[us]").to_numpy() for x in clocks))
     elif dtype.kind == "f":
         return column.to_numpy(np.float64, na_value=np.nan)
     elif dtype.kind in "biu" and not column.hasnans:
@@ -255,11 +257,24 @@ def _from_pandas(column: Any) -> Any:
 def _from_polars(column: Any) -> Any:
     polars, dtype = sys.modules["polars"], column.dtype
     if dtype == polars.Datetime:
-        return column.dt.replace_time_zone(None).to_numpy()
+        local = column.dt.replace_time_zone(None).to_numpy()
+        return zoned_texts(local, column.to_numpy()) if dtype.time_zone else local
     is_whole = (dtype.is_integer() or dtype == polars.Boolean) and not column.null_count()
     if is_whole or dtype.is_float() or dtype in (polars.Date, polars.Duration):
         return column.to_numpy()
     return column.to_list()
+
+
+def zoned_texts(local: NDArray[Any], utc: NDArray[Any]) -> list[str | None]:
+    """Times with a zone in ISO 8601, as a file has them, since NumPy's own times have no zone."""
+    utc, is_absent = utc.astype("M8[us]"), np.isnat(utc)
+    minutes = np.where(is_absent, 0, (local - utc).astype("m8[m]").view(np.int64))
+    unique, codes = np.unique(minutes, return_inverse=True)
+    zones = [f"{'-' if x < 0 else '+'}{abs(x) // 60:02}:{abs(x) % 60:02}" for x in unique.tolist()]
+    clocks = np.datetime_as_string(utc + minutes.astype("m8[m]"))
+    texts = np.strings.add(clocks, np.array(zones, str)[codes]).astype(object)
+    texts[is_absent] = None
+    return list(texts)
 
 
 def plain_values(values: list[Any]) -> list[Any]:
@@ -284,7 +299,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return None if value != value else value
     if isinstance(value, datetime):
-        return datetime.combine(value.date(), value.time())  # The time on the clock where it was.
+        if value.tzinfo:
+            return value.isoformat(timespec="microseconds")
+        return datetime.combine(value.date(), value.time())  # Not a subclass, such as pandas'.
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, bytes):

@@ -22,6 +22,7 @@ _MAY_BE_CLASSES = ("none", "nil", "unknown", "undefined", "missing", "not applic
 """Markers of a missing number that people also choose as the name of a class."""
 _QUARTILES = (0.25, 0.5, 0.75)
 _MIN_SPELLING_COUNT = 10
+_MIN_SUMMED = 10
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,15 @@ class Labels:
     """Where each labelled row's class `ids` start."""
     targets: NDArray[np.float64] | None = None
     """For a regression, a row of numbers in place of the classes."""
+    has_total: bool = False
+    """Whether a row was left out, as its target is the sum of the others."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def unlabelled(self) -> int:
+        return len(self.is_labelled) - len(self) - self.has_total
 
     @property
     def rows(self) -> Index:
@@ -148,8 +155,10 @@ class LabelReader:
             if self._column.is_multi_hot:
                 is_set, classes = targets[is_labelled] > 0, list(map(str, range(targets.shape[1])))
                 return Labels(is_labelled, classes, is_set.nonzero()[1], offsets_of(is_set.sum(1)))
+            if (total := _total_row(targets[:, 0], is_labelled)) is not None:
+                is_labelled[total] = False
             offsets = np.zeros(is_labelled.sum() + 1, np.int64)
-            return Labels(is_labelled, [], none, offsets, targets[is_labelled])
+            return Labels(is_labelled, [], none, offsets, targets[is_labelled], total is not None)
         if self._column.type == "label":
             counts = self._coder.result()[0]
             classes, ids = self._coder.values(_missing_labels(counts, known))
@@ -159,6 +168,19 @@ class LabelReader:
         return Labels(
             is_labelled, classes, ids, offsets_of(np.concatenate(self._lengths)[is_labelled])
         )
+
+
+def _total_row(targets: NDArray[np.float64], is_labelled: NDArray[np.bool_]) -> int | None:
+    """A spreadsheet's first or last row may add up the others, and would dwarf them."""
+    rows = np.flatnonzero(is_labelled)
+    values = targets[rows]
+    if np.count_nonzero(values) < _MIN_SUMMED:
+        return None
+    for at, others in ((-1, values[:-1]), (0, values[1:])):
+        is_sum = np.isclose(values[at], others.sum(), rtol=1e-3, atol=0)
+        if is_sum and abs(values[at]) > 2 * np.abs(others).max():
+            return int(rows[at])
+    return None
 
 
 def _sole_items(cells: Any) -> Any:

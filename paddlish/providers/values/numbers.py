@@ -100,6 +100,8 @@ def parse_number(item: Any, format: NumberFormat) -> float:
     """`parse_numbers` for one item. It raises ValueError for any that needs more care."""
     if item is None:
         return math.nan
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        raise ValueError("it is a time")
     if isinstance(item, str):
         numeral = read_numeral(item)
         value, is_bare = _value(item, numeral, format), not (numeral and numeral.unit)
@@ -135,9 +137,9 @@ def parse_plain_numbers(items: Items, decimal: str = ".") -> tuple[Floats, dict[
     return values, others
 
 
-def _seconds(durations: NDArray[Any]) -> Any:
+def _seconds(durations: NDArray[Any], position: int = 0) -> Any:
     if durations.dtype.kind == "M":
-        raise FieldError(0, "got a date in place of a number. The type date reads those.")
+        raise FieldError(position, "got a date in place of a number. The type date reads those.")
     return durations / np.timedelta64(1, "s")
 
 
@@ -186,6 +188,8 @@ def _plain_number(position: int, item: Any, decimal: str) -> float | None:
             with suppress(ValueError):
                 return float(key.replace(",", "."))
         return None
+    if isinstance(item, np.datetime64 | np.timedelta64):  # float() would count their ticks.
+        return math.nan if np.isnat(item) else float(_seconds(np.asarray(item), position))
     with suppress(ValueError, TypeError, OverflowError):
         return item.total_seconds() if hasattr(item, "total_seconds") else float(item)
     if item is None or is_missing(show(item)):  # Such as pandas' NA

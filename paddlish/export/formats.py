@@ -37,7 +37,7 @@ def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()
     heads = [OutputHead(find_layer(saved.model, name)) for name in layers] or trained.heads
     if not heads:
         raise ConfigError("the model's cost lies inside a recurrent group; name a --layer")
-    # A CRF's decoder cannot be exported, and the error must use the config's name for it.
+    # A decoder that was added for a cost takes its name from the config.
     outputs = [x.layer if x.name == x.layer.name else replace(x.layer, name=x.name) for x in heads]
     added = [layer for layer in outputs if layer not in saved.model.layers]
     model = replace(saved.model, layers=[*saved.model.layers, *added])

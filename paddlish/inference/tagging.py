@@ -16,6 +16,7 @@ from paddlish.providers.columns import Items, Key, Ragged, offsets_of, to_list
 from paddlish.providers.features.category import Category
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.sentence_tokenizer import SentenceTokenizer
+from paddlish.providers.features.subwords import Subwords
 from paddlish.providers.features.text import Text
 from paddlish.providers.formats.memory import plain_values
 from paddlish.providers.formats.table import Table, name_key
@@ -46,7 +47,7 @@ class SentenceReader:
         self, inputs: Sequence[FeatureEncoder], encoders: Iterable[FeatureEncoder]
     ) -> None:
         """`inputs` are those of the provider's `encoders` that the model reads."""
-        self._words = [x for x in inputs if isinstance(x, Category) and x.type.seq_type]
+        self._words = [x for x in inputs if isinstance(x, Category | Subwords) and x.type.seq_type]
         self._key = self._words[0].keys[0] if self._words else None
         self._tags = [x.keys[0] for x in encoders if x.is_target and x.type.seq_type]
         # Further columns, such as parts of speech, fix where the tokens are.
@@ -58,7 +59,8 @@ class SentenceReader:
 
     @cached_property
     def _tokenizer(self) -> SentenceTokenizer:
-        whole_words = (x.names for x in self._words if not (x.suffix or x.shape))
+        categories = (x for x in self._words if isinstance(x, Category))
+        whole_words = (x.names for x in categories if not (x.suffix or x.shape))
         return SentenceTokenizer(next(filter(None, whole_words), []))
 
     def has_tags(self, table: Table) -> bool:

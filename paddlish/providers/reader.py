@@ -173,7 +173,7 @@ class Reader:
         labels = [self.encoders[name] for name in targets]
         is_tagger = any(x.sequence and not getattr(x, "multiple", False) for x in labels)
         kinds = {type(self.encoders[name]) for name in inputs}
-        are_words = kinds <= {ENCODERS["category"], ENCODERS["text"]}
+        are_words = kinds <= {ENCODERS[x] for x in ("category", "text", "subwords")}
         if are_words and (is_tagger or self.format == "conll"):
             return "tokens"
         return "text" if ENCODERS["text"] in kinds else None

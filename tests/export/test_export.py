@@ -1,5 +1,6 @@
 """`paddlish export`, and the commands of its page and of the page on watching."""
 
+import json
 import os
 import re
 import shlex
@@ -7,10 +8,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import paddlish
 from tests.command import read_parameter, run_command, working_in
+from tests.export.onnx_running import arrays_of, session_of
+from tests.project.corpora import entities, write_conll
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -108,11 +112,23 @@ def test_a_failure_leaves_the_folder_as_it_was(folder, flags, status, message):
     assert (sorted(os.listdir(folder)), (folder / "model.onnx").read_bytes()) == before
 
 
-def test_a_tagger_is_refused_by_the_name_of_its_crf(tmp_path):
-    run_command(tmp_path, "init", "tags", "--task=tagging")
-    folder = tmp_path / "tags"
-    run_command(folder, "train", "--config=config.yaml", "--save_dir=output", "--num_passes=1")
-    assert "'cost' cannot be exported" in export(folder, "--format=onnx", "--output=x", status=1)
+def test_the_tagger_of_init_gives_the_tags_that_predict_does(tmp_path):
+    paddlish.init(tmp_path, write_conll(tmp_path / "in.conll", entities(80)))
+    run_command(tmp_path, "train", "--config=config.yaml", "--save_dir=output", "--num_passes=3")
+    export(tmp_path, "--format=onnx", "--output=tagger.onnx")
+    session = session_of(onnx.load(tmp_path / "tagger.onnx"))
+    model = paddlish.load(tmp_path / "output/best")
+    sentences = [[word for word, _ in sentence] for sentence in [*entities(30, seed=1), []]]
+    inputs = {}
+    for name, encoder in model.saved.reader.encoders.items():
+        if not encoder.is_target:
+            inputs |= arrays_of(name, encoder.type, encoder.encode_fast({1: sentences}))
+    tags, lengths = session.run(["cost", "cost.lengths"], inputs)
+    labels = json.loads(session.get_modelmeta().custom_metadata_map["cost.labels"])
+    expected = [tag for answer in model.predict(sentences) for tag in answer["labels"]]
+    assert [labels[tag] for tag in tags[:, 0]] == expected
+    assert len(set(expected)) == 5
+    assert lengths.tolist() == list(map(len, sentences))
 
 
 def test_a_missing_library_is_named(folder, monkeypatch):

@@ -109,6 +109,13 @@ MODELS = {
     "cells in groups": case(
         lambda x: [lstmemory_group(fc_layer(x, 8), 2), gru_group(x, 2)], x=ROWS
     ),
+    "crf decoding": case(
+        lambda x: crf_decoding_layer(x, 6, param_attr=ParamAttr(initial_std=2)), x=ROWS
+    ),
+    "nested crf decoding": case(lambda x: crf_decoding_layer(x, 6), x=NESTED),
+    "sparse dropout": case(
+        lambda a, b: [fc_layer(dropout_layer(x, 0.3), 3) for x in (a, b)], a=BAG, b=WEIGHTED
+    ),
     "group": case(group, x=ROWS, boot=ROW),
     "convolutions": case(
         lambda x: [
@@ -150,6 +157,13 @@ def test_the_id_minus_one_reads_zeros_and_is_not_counted():
 def test_cells_stay_exact_over_long_sequences():
     exported = Exported(lambda x: [simple_lstm(x, 4), simple_gru(x, 4)], x=ROWS)
     exported.check(exported.trial.samples([500, 1, 77]))
+
+
+def test_a_crf_finds_the_same_path_through_long_sequences_and_ties():
+    exported = Exported(lambda x: crf_decoding_layer(x, 6), x=ROWS)
+    exported.check([[1000 + np.array(x)] for (x,) in exported.trial.samples([2000, 1, 77])])
+    # The scores of the transitions are lost in rounding, so the last four tags are level.
+    exported.check([[[[0, 0, 1e12, 1e12, 1e12, 1e12]] * 3]])
 
 
 def test_only_the_inputs_that_are_needed_are_asked_for():
@@ -194,7 +208,6 @@ def attending(x):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda x: crf_decoding_layer(x, 6, name="odd"), "crf_decoding_layer 'odd' cannot"),
         (lambda x: sampling_id_layer(x, name="odd"), "sampling_id_layer 'odd' cannot"),
         (lambda x: batch_norm_layer(x, name="odd", use_global_stats=False), "'odd'.*mixes"),
         (attending, "'odd_.*whole sequences"),

@@ -129,7 +129,11 @@ def pooling(words, x):
 @model(bag=sparse_vector(6), id=integer_value(6))
 def bags(bag, id):
     small_step_settings(DecayedAdaGradOptimizer())
-    return [fc_layer(bag, 2), embedding_layer(bag, WIDE, combiner="sqrtn", max_norm=2.0)]
+    return [
+        fc_layer(bag, 2),
+        fc_layer(dropout_layer(bag, 0.3), 2),
+        embedding_layer(bag, WIDE, combiner="sqrtn", max_norm=2.0),
+    ]
 
 
 def _tables(count, **attributes):

@@ -5,6 +5,7 @@ import pytest
 
 from paddlish.checkpoint.initial_values import initialise
 from paddlish.errors import ConfigError
+from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.ir import apply
 from paddlish.layers.core.layer_builder import LayerBuilder
@@ -16,7 +17,7 @@ ROWS, TOKENS = dense_vector(60), dense_vector_sequence(60)
 IMAGES = Input(ROWS, height=3, width=4)
 
 
-def in_training(build, input_type=ROWS, shape=(40, 60), steps=1, **options):
+def in_training(build, input_type=ROWS, shape=(40, 60), steps=1, samples=None, **options):
     """What the layers that `build` returns give for ones, at each of some training steps."""
     seen = []
 
@@ -35,10 +36,11 @@ def in_training(build, input_type=ROWS, shape=(40, 60), steps=1, **options):
         LayerBuilder("watch", None, *(layers if isinstance(layers, list) else [layers])).finish(
             0, watch
         )
-        return sum_cost(x)
+        return sum_cost(layers if samples else x)
 
     with Trial(watched, {"x": input_type}, **options) as trial:
-        trial.learner().train(trial.batches(*[[[sample] for sample in np.ones(shape)]] * steps))
+        batch = samples or [[sample] for sample in np.ones(shape)]
+        trial.learner().train(trial.batches(*[batch] * steps))
     return np.squeeze(seen)
 
 
@@ -50,6 +52,23 @@ def test_paddles_rule_scales_in_testing_and_tensorflows_in_training():
     assert (set(paddle.flat), set(tensorflow.flat)) == ({0, 1}, {0, 1.25})
     assert (paddle.mean(), tensorflow.mean()) == pytest.approx((0.8, 1), abs=0.04)
     assert [y.mean() for y in predict(build, [[np.ones(60)]], x=ROWS)] == pytest.approx([0.8, 1])
+
+
+@pytest.mark.parametrize("input_type", [sparse_binary_vector(60), sparse_vector(60)])
+def test_a_sparse_input_loses_some_of_its_entries(input_type):
+    def build(x):
+        return LayerBuilder("dense", None, dropout_layer(x, 0.25)).finish(
+            60, lambda bag: fn.matmul(bag, fn.constant(np.eye(60)))
+        )
+
+    weight = 2 if input_type == sparse_vector(60) else 1
+    sample = [(id, 2.0) if weight == 2 else id for id in range(0, 60, 2)]
+    tested = predict(build, [[sample]], x=input_type)
+    assert np.ravel(tested) == pytest.approx([0.75 * weight, 0] * 30)
+    trained = in_training(build, input_type, samples=[[sample]] * 40)
+    assert (set(trained[:, ::2].flat), set(trained[:, 1::2].flat)) == ({0, weight}, {0})
+    assert trained[:, ::2].mean() == pytest.approx(0.75 * weight, rel=0.06)
+    assert shared_axes(trained) == []
 
 
 def shared_axes(mask):

@@ -63,6 +63,10 @@ CASES = {
         {"x": ROWS},
     ),
     "dropout": (lambda x: dropout_layer(x, 0.4), {"x": TOKENS}),
+    "sparse dropout": (
+        lambda x: embedding_layer(dropout_layer(x, 0.4), 3),
+        {"x": sparse_binary_vector_sequence(9)},
+    ),
     "mixed": (
         lambda x, y: mixed_layer(
             3,

@@ -9,7 +9,7 @@ from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
-from paddlish.graph.ir import Rows, Value, apply
+from paddlish.graph.ir import Kind, Rows, Value, apply
 from paddlish.kernels.cpu import ragged as kernels
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import LayerBuilder
@@ -33,7 +33,8 @@ def dropout_layer(
     `keep_prob` is the other way to give the rate. With `upscale_in_train`, training divides by the
     fraction kept and testing changes nothing. `noise_shape` is (samples, features), (samples,
     steps, features) or (samples, channels, height, width); a 1 broadcasts the mask along that axis,
-    and None or the axis's own length does not.
+    and None or the axis's own length does not. A sparse input takes no `noise_shape`, and stays
+    sparse.
 
     PyTorch's `nn.Dropout` is `upscale_in_train=True`.
     """
@@ -57,19 +58,22 @@ def dropout_layer(
     has_steps = len(lengths) == 3
     columns = _column_mask_indices(layer, input, lengths[2 if has_steps else 1 :])
 
+    def drop(x: Value, *keys: Value | None) -> Value:
+        op = ops.Dropout(rate, bool(upscale_in_train))
+        return apply(op, [x, *keys], x.rows, x.width) if rate else x
+
     def compute(x: Value) -> Value:
+        if x.kind is Kind.SPARSE and noise_shape is None:
+            ids, weights = ragged.sparse_parts(x)
+            kept = drop(weights or fn.constant(1.0, ids.rows), None, None)
+            return ragged.sparse(ids, kept, x.width)
         rows = _row_mask_indices(
             fn.check_dense(x, input.size).rows,
             lengths[0] == 1,
             has_steps and lengths[1] == 1,
             has_steps,
         )
-        indices = None if columns is None else fn.constant(columns)
-        return (
-            apply(ops.Dropout(rate, bool(upscale_in_train)), [x, rows, indices], x.rows, x.width)
-            if rate
-            else x
-        )
+        return drop(x, rows, None if columns is None else fn.constant(columns))
 
     layer.output.num_filters = input.num_filters
     return layer.finish(input.size, compute)

@@ -132,7 +132,8 @@ def _write(
 
 def _commands(recipe: Recipe, test_file: str, refits: bool) -> list[str]:
     train = f"paddlish train --config={CONFIG} {{}} --max_to_keep=1 {recipe.flags}".rstrip()
-    commands = [f"paddlish check --config={CONFIG}", train.format("--save_dir=output")]
+    metric = recipe.metric and f" --metric={recipe.metric}"
+    commands = [f"paddlish check --config={CONFIG}", train.format(f"--save_dir=output{metric}")]
     commands.append(f"paddlish evaluate --model=output/best {test_file}")
     if refits:
         commands.append(train.format("--config_args=all_rows=true --save_dir=final"))

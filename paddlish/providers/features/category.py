@@ -175,7 +175,7 @@ class Category(FeatureEncoder):
         """Applying it twice changes nothing more, so a known name can skip it."""
         name = normalize(name).lower() if self.lowercase else normalize(name)
         if self.shape:
-            name = re.sub(r"(.)\1+", r"\1", "".join(map(_shape, name)))
+            name = word_shape(name)
         return name[-self.suffix :].strip() if self.suffix else name
 
     def _look_up(self, columns: list[Ragged]) -> list[Ids]:
@@ -209,6 +209,11 @@ class Category(FeatureEncoder):
         if self.sequence:
             return [look_up(split_list(field, self.separator)) for field in fields]
         return look_up(fields)
+
+
+def word_shape(word: str) -> str:
+    """`McKay-9` becomes `XxXx-0`."""
+    return re.sub(r"(.)\1+", r"\1", "".join(map(_shape, word)))
 
 
 def _shape(letter: str) -> str:

@@ -19,6 +19,7 @@ from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.ids import Id, Sparse
 from paddlish.providers.features.label import Label
 from paddlish.providers.features.numeric import Number, Target
+from paddlish.providers.features.subwords import Subwords
 from paddlish.providers.features.text import Text
 from paddlish.providers.formats.table import Table, column_choices, name_key
 from paddlish.providers.options import from_options
@@ -30,6 +31,7 @@ ENCODERS: dict[str, type[FeatureEncoder]] = {
     "date": Date,
     "category": Category,
     "text": Text,
+    "subwords": Subwords,
     "id": Id,
     "sparse": Sparse,
     "label": Label,

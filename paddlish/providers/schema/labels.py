@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.providers.columns import Cells, FieldError, Items, offsets_of, row_count, to_list
-from paddlish.providers.schema.profile import factorize
 from paddlish.providers.schema.schema import Column
-from paddlish.providers.values.categories import canonical, merge_spellings
+from paddlish.providers.values.categories import canonical, factorize, merge_spellings
 from paddlish.providers.values.lists import parse_lists
 from paddlish.providers.values.numbers import is_missing, parse_numbers
 

@@ -23,7 +23,7 @@ from paddlish.providers.columns import (
 )
 from paddlish.providers.formats.table import Table
 from paddlish.providers.strings import Strings
-from paddlish.providers.values.categories import as_strings
+from paddlish.providers.values.categories import as_strings, factorize
 from paddlish.providers.values.dates import infer_date_format
 from paddlish.providers.values.lists import parse_lists
 from paddlish.providers.values.numbers import (
@@ -41,19 +41,6 @@ _MIN_DISTINCT, _DISTINCT_BUDGET = 24, 200_000
 _MAX_STRAYS = 20
 _UNSPACED_LETTER = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _NESTED = (list, tuple, dict, np.ndarray)
-
-
-def factorize(items: Items) -> tuple[list[str], NDArray[np.int64]]:
-    """The distinct spellings in order of appearance, and each item's index among them."""
-    if isinstance(items, Strings):
-        return items.unique()
-    if isinstance(items, np.ndarray) and items.dtype != object:
-        values, firsts, codes = np.unique(items, return_index=True, return_inverse=True)
-        order = np.argsort(firsts)
-        return as_strings(values[order]), np.argsort(order)[codes]
-    texts = as_strings(items)
-    index = {text: code for code, text in enumerate(dict.fromkeys(texts))}
-    return list(index), np.fromiter(map(index.__getitem__, texts), np.int64, len(texts))
 
 
 def number_format_and_strays(

@@ -13,6 +13,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paddlish.caching import cached_property
 from paddlish.messages import show
@@ -58,6 +59,19 @@ def as_strings(cells: Items) -> list[str]:
     if types == {int}:
         return list(map(str, values))
     return [x if type(x) is str else _as_string(position, x) for position, x in enumerate(values)]
+
+
+def factorize(items: Items) -> tuple[list[str], NDArray[np.int64]]:
+    """The distinct spellings in order of appearance, and each item's index among them."""
+    if isinstance(items, Strings):
+        return items.unique()
+    if isinstance(items, np.ndarray) and items.dtype != object:
+        values, firsts, codes = np.unique(items, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        return as_strings(values[order]), np.argsort(order)[codes]
+    texts = as_strings(items)
+    index = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    return list(index), np.fromiter(map(index.__getitem__, texts), np.int64, len(texts))
 
 
 def _as_string(position: int, value: Any) -> str:

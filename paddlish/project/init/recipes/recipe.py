@@ -34,6 +34,8 @@ class Recipe:
     provider: str = "table"
     flags: str = ""
     """More flags for `paddlish train`."""
+    metric: str = ""
+    """What chooses the best pass, if the test cost does not."""
     refits: bool = False
     """Whether it pays to train a second time, on the held-out rows too."""
 

@@ -12,6 +12,7 @@ import numpy as np
 from paddlish.config.arguments import format_config_args
 from paddlish.config.given_data import GivenData
 from paddlish.config.loading import isolated_config
+from paddlish.config.overrides import OverrideSpecs, format_overrides
 from paddlish.data.global_state import with_private_rng
 from paddlish.distributed.init import init_process_group
 from paddlish.messages import nearest, show
@@ -51,6 +52,7 @@ def train(
     train_data: Any = None,
     test_data: Any = None,
     config_args: str | Mapping[str, object] = "",
+    set: OverrideSpecs = (),
     callback: Callback | None = None,
     **flags: Any,
 ) -> Result:
@@ -59,12 +61,15 @@ def train(
     `train_data` and `test_data` replace the lists of a built-in provider. Each is a path, a list of
     paths, or a table in memory such as a DataFrame.
 
+    `set` replaces values of the config, as in `{"layers.hidden.size": 128}`.
+
     `callback` gets an `Event` for each line of metrics, on the calling thread, and ends training
     by returning True. The log goes to the logger named `paddlish`.
     """
     options = JobOptions(
         config=os.fspath(config),
         config_args=format_config_args(config_args),
+        set=format_overrides(set),
         **{name: _checked(name, value) for name, value in flags.items()},
     )
     for name in flags.keys() & FLAGS.keys():

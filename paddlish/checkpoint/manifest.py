@@ -100,6 +100,8 @@ class Manifest:
     state: list[StoredArray]
     """The arrays of the state file, in order."""
     files: dict[str, Checksum]
+    overrides: list[str] = field(default_factory=list)
+    """Each `--set` that the config ran with, as `PATH=VALUE`."""
 
     def encoded(self) -> bytes:
         record = {"format": FORMAT, **vars(self)}
@@ -146,4 +148,5 @@ def _decoded(record: dict[str, Any]) -> Manifest:
         record["model"],
         [build(StoredArray, entry) for entry in record["state"]],
         {name: build(Checksum, entry) for name, entry in record["files"].items()},
+        list(map(str, record.get("overrides", ()))),
     )

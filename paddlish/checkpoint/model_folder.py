@@ -155,6 +155,12 @@ def saved_config(folder: str) -> Path:
     return path
 
 
+def saved_overrides(folder: str) -> list[str]:
+    """Each `--set` that a model was trained with."""
+    manifest = read_manifest(folder) if os.path.isdir(folder) else None
+    return manifest.overrides if manifest else []
+
+
 def _checksums(folder: str) -> dict[str, Checksum]:
     manifest = read_manifest(folder)
     return manifest.files if manifest else {}

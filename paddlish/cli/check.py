@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 import click
 
 from paddlish.cli.console import open_console
+from paddlish.cli.flags import set_option
 from paddlish.cli.gflags import GflagsCommand
 from paddlish.training.options import JobOptions
 
@@ -21,6 +22,7 @@ Examples:
 @click.command(cls=GflagsCommand, short_help="Describe a config and its data.", epilog=_EXAMPLES)
 @click.option("--config", required=True, metavar="FILE", help="The config.")
 @click.option("--config_args", default="", metavar="K=V,K=V", help="Values for get_config_arg.")
+@set_option
 @click.option(
     "--samples",
     type=click.IntRange(min=1),
@@ -32,7 +34,13 @@ Examples:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
 def check(
-    ctx: click.Context, /, config: str, config_args: str, samples: int, as_json: bool
+    ctx: click.Context,
+    /,
+    config: str,
+    config_args: str,
+    overrides: tuple[str, ...],
+    samples: int,
+    as_json: bool,
 ) -> None:
     """Print a config's layers, slots and memory, and what is in its first samples.
 
@@ -41,7 +49,7 @@ def check(
     """
     from paddlish.project.check import as_text, check_config  # Too slow to import for --help.
 
-    options = JobOptions(config=config, config_args=config_args)
+    options = JobOptions(config=config, config_args=config_args, set=overrides)
     with open_console(0, options.log_period), redirect_stdout(sys.stderr):
         report = check_config(options, samples)
     click.echo(json.dumps(report, indent=1) if as_json else as_text(report))

@@ -5,8 +5,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from paddlish.training.flags import flags_of
-from paddlish.training.options import JobOptions
+from paddlish.training.flags import Flag, flags_of
+from paddlish.training.options import FLAGS, JobOptions
 
 # Flags that would change the result, with the one value that is accepted and why no other is.
 REFUSED_FLAGS: dict[str, tuple[bool | str, str]] = {
@@ -51,14 +51,24 @@ def click_options(options: type) -> list[click.Parameter]:
     return [
         click.Option(
             [f"--{flag.name}"],
-            type=click.Choice(flag.choices) if flag.choices else flag.type,
+            type=_click_type(flag),
+            multiple=flag.is_repeated,
             default=flag.default,
-            show_default=flag.default not in (None, "", -1),
+            show_default=flag.default not in (None, "", -1, ()),
             metavar=flag.metavar or _METAVARS.get(flag.type),
             help=flag.help,
         )
         for flag in flags_of(options).values()
     ]
+
+
+def _click_type(flag: Flag) -> Any:
+    return click.Choice(flag.choices) if flag.choices else str if flag.is_repeated else flag.type
+
+
+set_option = click.option(
+    "--set", "overrides", multiple=True, metavar=FLAGS["set"].metavar, help=FLAGS["set"].help
+)
 
 
 def train_options() -> list[click.Parameter]:

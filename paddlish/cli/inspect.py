@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from paddlish.cli.flags import set_option
 from paddlish.cli.output_file import output_file
 from paddlish.errors import ConfigError, DataError
 from paddlish.training.options import JobOptions
@@ -18,6 +19,7 @@ _DUMP_EXAMPLES = """\b
 Examples:
   paddlish dump_config trainer_config.py > trainer_config.yaml
   paddlish dump_config trainer_config.py hidden=256,is_predict=1
+  paddlish dump_config config.yaml --set layers.hidden.size=256
 """
 _DIAGRAM_EXAMPLES = """\b
 Examples:
@@ -26,11 +28,14 @@ Examples:
 """
 
 
-def _load(config: str, args: str) -> "Config":
+def _load(config: str, args: str, overrides: tuple[str, ...]) -> "Config":
     from paddlish.config.loading import load_config  # Too slow to import for --help.
+    from paddlish.config.overrides import Overrides
 
     with redirect_stdout(sys.stderr):  # What a config prints is no part of the result.
-        return load_config(config, args, JobOptions().config_presets)
+        return load_config(
+            config, args, JobOptions().config_presets, overrides=Overrides(overrides)
+        )
 
 
 def _input_types(config: "Config") -> dict[str, "InputType"]:
@@ -51,14 +56,15 @@ def _input_types(config: "Config") -> dict[str, "InputType"]:
 @click.argument("config")
 @click.argument("args", default="")
 @click.option("--whole", is_flag=True, hidden=True, expose_value=False)  # Always in effect.
-def dump_config(config: str, args: str) -> None:
+@set_option
+def dump_config(config: str, args: str, overrides: tuple[str, ...]) -> None:
     """Print a config as YAML that trains to the same model.
 
     ARGS are written as for --config_args, and their values become part of the YAML.
     """
     from paddlish.config import yaml_writing
 
-    loaded = _load(config, args)
+    loaded = _load(config, args, overrides)
     text = yaml_writing.dump_config(loaded.model, lambda: _input_types(loaded))
     click.echo(text.encode(), nl=False)
 
@@ -67,7 +73,8 @@ def dump_config(config: str, args: str) -> None:
 @click.argument("config")
 @click.argument("output", metavar="OUT.dot")
 @click.argument("args", default="")
-def make_diagram(config: str, output: str, args: str) -> None:
+@set_option
+def make_diagram(config: str, output: str, args: str, overrides: tuple[str, ...]) -> None:
     """Draw a config's layers, as Graphviz text.
 
     Recurrent groups are dashed clusters, memories are dashed edges, and outputs are bold. With -
@@ -76,4 +83,4 @@ def make_diagram(config: str, output: str, args: str) -> None:
     from paddlish.report.diagram import DIAGRAM, diagram_of, graphviz
 
     with output_file(output, DIAGRAM, [config]) as file:
-        file.write(graphviz(diagram_of(_load(config, args).model)).encode())
+        file.write(graphviz(diagram_of(_load(config, args, overrides).model)).encode())

@@ -1,8 +1,8 @@
-"""The `--config_args` that a config reads with `get_config_arg`."""
+"""The text of `--config_args`, which a config reads with `get_config_arg`, and of `--set`."""
 
-from collections.abc import Iterator, Mapping, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
 
-from paddlish.errors import ConfigError
+from paddlish.errors import ConfigError, OptionError
 
 
 def parse_config_args(text: str) -> dict[str, str]:
@@ -14,6 +14,20 @@ def parse_config_args(text: str) -> dict[str, str]:
             raise ConfigError(f"config arguments are written key=value,key=value; got '{item}'")
         arguments[key] = value
     return arguments
+
+
+def parse_overrides(items: Iterable[str]) -> dict[str, str]:
+    """Read each `PATH=VALUE`. A later one replaces those at its path, and below it."""
+    overrides: dict[str, str] = {}
+    for item in items:
+        path, equals, value = item.partition("=")
+        if not (equals and all(path.split("."))):
+            raise OptionError(
+                f"--set takes PATH=VALUE, as in settings.learning_rate=0.01; got '{item}'"
+            )
+        overrides = {x: y for x, y in overrides.items() if not f"{x}.".startswith(f"{path}.")}
+        overrides[path] = value
+    return overrides
 
 
 class TrackedArguments(Mapping[str, str]):

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from paddlish.config import CONFIG_MODULE, aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
 from paddlish.config.given_data import GivenData
 from paddlish.config.isolation import project_state
+from paddlish.config.overrides import Overrides
 from paddlish.config.scope import RAW_STYLE_NAMES, raw_style_message
 from paddlish.data.global_state import new_scope
 from paddlish.errors import ConfigError, ModelFileError
@@ -35,6 +37,9 @@ class Config:
     """Where to look for the modules and list files that it names, in order."""
     readers: Readers
     """Its built-in providers, and their fitted state."""
+    overrides: Overrides
+    search_space: dict[str, tuple[Any, str]]
+    """For `paddlish tune`: by path, a range and the place that gave it."""
 
 
 def load_config(
@@ -44,6 +49,7 @@ def load_config(
     embedding_mode: str | None = None,
     saved: SavedModel = None,
     data: GivenData | None = None,
+    overrides: Overrides | None = None,
 ) -> Config:
     """Run the config at `path`. `args` is written like `--config_args`, and overrides `presets`.
 
@@ -52,7 +58,8 @@ def load_config(
     """
     path = Path(path)
     given = parse_config_args(args)
-    arguments = TrackedArguments({**(presets or {}), **given})
+    overrides = overrides or Overrides()
+    arguments = TrackedArguments({**(presets or {}), **given, **overrides.config_args(given)})
     try:
         text = path.read_bytes()
     except OSError as error:
@@ -65,15 +72,16 @@ def load_config(
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size, builder.slot_names = readers.size, readers.names
         builder.slot_summary = readers.summary
-        builder.given_entries = data.entries
+        builder.given_entries, builder.on_call = data.entries, overrides.applying
         with importing_from(folders):
             _run(path, text)
         model = builder.finish()
+    overrides.finish(arguments.accessed)
     data.require_readers(model, readers)
 
     if unread := [key for key in given if key not in arguments.accessed]:
         logger.warning("%s never asks for the config argument %s", path, ", ".join(unread))
-    return Config(model, path, text, folders, readers)
+    return Config(model, path, text, folders, readers, overrides, builder.search_space)
 
 
 def _run(path: Path, text: bytes) -> None:

@@ -45,7 +45,9 @@ class CustomInput(BaseGeneratedInput):
         return self._after(*results)
 
 
-_STATEMENTS = {name: x for name, x in PRELUDE.items() if name != "get_config_arg"}
+_STATEMENTS = {
+    name: x for name, x in PRELUDE.items() if name not in ("get_config_arg", "search_space")
+}
 SECTIONS: dict[str, Factory] = {
     "data": _HELPERS["define_py_data_sources2"],
     **{name: _HELPERS[name] for name in ("settings", "inputs", "outputs")},

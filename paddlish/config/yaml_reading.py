@@ -46,10 +46,13 @@ def run_sections(sections: Mapping[Any, Node]) -> None:
         node = sections[name]
         if name == "layers":
             _run_layers(node, keys)
+        elif name == "search_space":
+            ranges = node.mapping(name).items()
+            current_builder().search_space |= {str(x): (y.plain(), y.place) for x, y in ranges}
         elif name in SECTIONS:
             _call(SECTIONS[name], _main_arguments(SECTIONS[name], node), node, keys)
         else:
-            known = [SECTION, "layers", *SECTIONS]
+            known = [SECTION, "layers", "search_space", *SECTIONS]
             raise node.error(f"there is no section '{name}'{_hint(name, known)}")
     for needed in ("settings", "outputs"):
         if not getattr(current_builder(), needed):
@@ -65,7 +68,7 @@ def _run_layers(layers: Node, keys: Keys) -> None:
             factory, given = _parse_call(node, _LAYERS)
             if vocabulary.is_named_by_key(factory) and not key.startswith("_"):
                 given.setdefault("name", Node(key, node.place, key))
-            keys[key] = result = _call(factory, given, node, keys.new_child())
+            keys[key] = result = _call(factory, given, node, keys.new_child(), key)
         except MissingPluginError as error:
             error.layer = error.layer or f"{node.place}: layer '{key}'"
             raise
@@ -127,24 +130,23 @@ def _required(factory: Factory) -> list[str]:
     ]
 
 
-def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> Any:
+def _call(
+    factory: Factory, given: dict[Any, Node], node: Node, keys: Keys, key: str | None = None
+) -> Any:
     allowed, title = vocabulary.parameters_for(factory, given), factory.__name__
     for name in given:
         if name not in allowed:
             raise given[name].error(f"{title} has no argument '{name}'{_hint(name, allowed)}")
     if missing := [name for name in _required(factory) if name not in given]:
         raise node.error(f"{title} needs {' and '.join(missing)}")
-    named = {
-        name: _value(x, allowed[name], keys, f"{name} of {title}") for name, x in given.items()
-    }
-    named |= {name: _with_origins(named[name], given[name]) for name in named.keys() & _PATHS}
+    named = {name: argument_value(factory, name, x, keys) for name, x in given.items()}
     args = []
     for name, x in signature(factory).parameters.items():
         if x.kind is x.VAR_POSITIONAL and name == vocabulary.main_parameter(factory):
             args = as_list(named.pop(name, []))
 
     builder = current_builder()
-    outer, builder.line = builder.line, node.place
+    outer, builder.line, builder.key = builder.line, node.place, key
     try:
         return factory(*args, **named)
     except ConfigError as error:
@@ -153,7 +155,13 @@ def _call(factory: Factory, given: dict[Any, Node], node: Node, keys: Keys) -> A
     except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
         raise node.error(f"{title} cannot use these arguments: {error}") from error
     finally:
-        builder.line = outer
+        builder.line, builder.key = outer, None
+
+
+def argument_value(factory: Factory, name: str, node: Node, keys: Keys) -> Any:
+    allowed = vocabulary.parameters_for(factory, [name])[name]
+    value = _value(node, allowed, keys, f"{name} of {factory.__name__}")
+    return _with_origins(value, node) if name in _PATHS else value
 
 
 def _with_origins(value: Any, node: Node) -> Any:

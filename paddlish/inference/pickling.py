@@ -12,6 +12,7 @@ from paddlish.checkpoint.parameter_file import Array
 from paddlish.config import DESCRIPTION
 from paddlish.config.description import describe_with_plugins, parse_description
 from paddlish.config.loading import importing_from, isolated_config, load_config
+from paddlish.config.overrides import Overrides
 from paddlish.config.plugins import importing
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
@@ -98,7 +99,13 @@ def _parse(description: _Description) -> Model:
 def _run_again(source: ConfigSource, fitted: FittedState | None) -> Model:
     with isolated_config(source.path):
         presets = JobOptions().config_presets
-        config = load_config(source.path, source.args, presets, saved=lambda: fitted)
+        config = load_config(
+            source.path,
+            source.args,
+            presets,
+            saved=lambda: fitted,
+            overrides=Overrides(source.overrides),
+        )
     if config.text != source.text:
         raise ModelFileError(
             f"{source.path} has changed since this model was loaded; load it again"

@@ -24,6 +24,7 @@ from paddlish.config.description import (
     parse_input_types,
 )
 from paddlish.config.loading import Config, importing_from, isolated_config, load_config
+from paddlish.config.overrides import Overrides, model_overrides
 from paddlish.config.plugins import importing
 from paddlish.data.provider import find_entries, find_provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
@@ -55,6 +56,7 @@ class ConfigSource:
     path: Path
     args: str
     text: bytes
+    overrides: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,10 +133,15 @@ def read_model(
     if config or model is None:
         with isolated_config(config):
             presets = JobOptions().config_presets
-            loaded = load_config(config, config_args, presets, saved=require_fitted)
+            overrides = Overrides(inherited=model_overrides(model_folder.saved_overrides(path)))
+            loaded = load_config(
+                config, config_args, presets, saved=require_fitted, overrides=overrides
+            )
             model, types = loaded.model, _resolve_types(loaded, types, input_types or {})
         names |= _printer_names(loaded)
-        source = ConfigSource(loaded.path.absolute(), config_args, loaded.text)
+        source = ConfigSource(
+            loaded.path.absolute(), config_args, loaded.text, (*overrides.applied,)
+        )
     model_folder.check_parameter_names(model)
     with _opened(path) as (_, read_values):
         return SavedModel(model, types, read_values(model), fitted, names, source)

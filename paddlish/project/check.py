@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddlish.config.loading import importing_from, load_config
+from paddlish.config.overrides import Overrides
 from paddlish.data.chunks import Column
 from paddlish.data.input_types import type_name
 from paddlish.errors import ConfigError, DataError, ResourceError
@@ -38,7 +39,8 @@ _MIN_SAMPLES = 20
 def check_config(options: JobOptions, samples: int) -> Report:
     random.seed(options.seed)
     np.random.seed(options.seed)
-    config = load_config(options.config, options.config_args, options.config_presets)
+    presets, overrides = options.config_presets, Overrides(options.set)
+    config = load_config(options.config, options.config_args, presets, overrides=overrides)
     model = config.model
     specs = {x: y for x, y in {"train": model.train_data, "test": model.test_data}.items() if y}
     if not specs or not model.inputs:

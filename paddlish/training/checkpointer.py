@@ -195,10 +195,9 @@ class Checkpointer:
                     files[DESCRIPTION] = new.write(DESCRIPTION, [self._model_yaml])
                 files[STATE] = new.write(STATE, state_bytes(arrays, self._job.group.gather_array))
                 header = self._options.seed, state.position, state.best, origin
-                new.write(
-                    MANIFEST,
-                    [Manifest(*header, self._model_description(), layout(arrays), files).encoded()],
-                )
+                contents = self._model_description(), layout(arrays), files
+                manifest = Manifest(*header, *contents, self._job.config.overrides.applied)
+                new.write(MANIFEST, [manifest.encoded()])
             self._saved_position, self._serial = state.position, origin.serial
         save_dir.link_and_prune(state.best)
         self._saved_at = time.monotonic()

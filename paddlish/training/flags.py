@@ -39,6 +39,10 @@ class Flag:
     def choices(self) -> tuple[str, ...]:
         return get_args(self.type) if get_origin(self.type) is Literal else ()
 
+    @property
+    def is_repeated(self) -> bool:
+        return get_origin(self.type) is tuple
+
     def check(self, value: Any) -> None:
         got = f"; got '{value}'" if isinstance(value, str) else f"; got {value}"
         if self.choices and value not in self.choices:

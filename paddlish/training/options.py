@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from paddlish.checkpoint import MissingStrategy
+from paddlish.config.arguments import parse_overrides
 from paddlish.errors import OptionError as OptionError
 from paddlish.graph import EmbeddingMode, Precision
 from paddlish.resources import core_count, parse_size
@@ -85,6 +86,11 @@ class JobOptions(DeviceOptions):
 
     config: str = flag("", "The config. By default, the one saved with the model.", metavar="FILE")
     config_args: str = flag("", "Values for get_config_arg.", metavar="K=V,K=V")
+    set: tuple[str, ...] = flag(
+        (),
+        "Replace a value of the config, as in layers.hidden.size=128. May be repeated.",
+        metavar="PATH=VALUE",
+    )
     job: JobName = flag("train", "What to do.")  # noqa: RUF009
     num_passes: int = flag(
         DefaultPasses(100),
@@ -239,6 +245,7 @@ class JobOptions(DeviceOptions):
         for name, declared in FLAGS.items():
             if declared.strict and getattr(self, name) != declared.default:
                 declared.require_job(self.job)
+        parse_overrides(self.set)
         if self.resume and self.start_pass:
             raise OptionError("--resume finds its own pass, so it cannot have a --start_pass")
         if self.save_only_one and self.max_to_keep > 1:

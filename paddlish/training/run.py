@@ -4,6 +4,7 @@ import logging
 import os
 import random
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from paddlish.checkpoint import model_folder
 from paddlish.checkpoint.save_dir import Retention, SaveDir
 from paddlish.config.given_data import GivenData
 from paddlish.config.loading import Config, importing_from, load_config
-from paddlish.errors import ConfigError, OptionError
+from paddlish.config.overrides import Overrides, model_overrides
+from paddlish.errors import ConfigError, ModelFileError, OptionError
 from paddlish.paths import is_yaml
 from paddlish.training.dataset import Dataset, open_dataset
 from paddlish.training.device import find_gpu, log_precision
@@ -120,11 +122,27 @@ def _load_config(options: JobOptions, start: Start, data: GivenData | None) -> C
     random.seed(options.seed)
     np.random.seed(options.seed)
     mode = None if options.embedding_mode == "unspecified" else options.embedding_mode
-    config = load_config(path, options.config_args, options.config_presets, mode, saved_model, data)
+    overrides = Overrides(options.set, _inherited_overrides(options, start, saved_model))
+    presets = options.config_presets
+    config = load_config(path, options.config_args, presets, mode, saved_model, data, overrides)
+    if overrides.applied:
+        logger.info("The config runs with --set %s", " --set ".join(overrides.applied))
     model_folder.check_parameter_names(config.model)
     if not config.model.inputs:
         raise ConfigError("no data layer leads to an output", str(config.path))
     return config
+
+
+def _inherited_overrides(
+    options: JobOptions, start: Start, saved_model: Callable[[], str | None]
+) -> list[str]:
+    """A run of its own keeps only those that its parameters depend on."""
+    if start.manifest:
+        return start.manifest.overrides
+    saved = []
+    with suppress(ModelFileError):  # Loading the model will say so, after any error in the config.
+        saved = model_folder.saved_overrides(folder) if (folder := saved_model()) else []
+    return model_overrides(saved) if options.config or options.config_args else saved
 
 
 def _original_of(copy: Path) -> Path:

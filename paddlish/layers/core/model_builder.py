@@ -4,7 +4,7 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -101,6 +101,14 @@ class ModelBuilder:
         """The users' `@layer` functions that are running, outermost first."""
         self.line = ""
         """The config's `file:line`, in a YAML config or while one of `callers` runs."""
+        self.key: str | None = None
+        """The key under `layers` of the call that a YAML config is about to make."""
+        self.on_call: Callable[[Any, inspect.BoundArguments], AbstractContextManager[None]] = (
+            lambda function, arguments: nullcontext()
+        )
+        """Surrounds each traced call, and may first edit its arguments."""
+        self.search_space: dict[str, tuple[Any, str]] = {}
+        """For `paddlish tune`: by path, a range and the place that gave it."""
         self._counts: Counter[str] = Counter()
 
     @property

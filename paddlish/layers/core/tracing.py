@@ -93,16 +93,17 @@ def layer(function: _F) -> _F:
         builder = tracing_builder()
         if builder is None or (bound := _bind(function, args, kwargs)) is None:
             return function(*args, **kwargs)
-        call = _new_call(builder, trace, bound)
-        outer = builder.callers, builder.line
-        builder.callers, builder.line = (*call.callers, call), call.place
-        try:
-            result = function(*args, **kwargs)
-        except ConfigError as error:
-            error.place = error.place or call.place
-            raise
-        finally:
-            builder.callers, builder.line = outer
+        with builder.on_call(trace, bound):
+            call = _new_call(builder, trace, bound)
+            outer = builder.callers, builder.line
+            builder.callers, builder.line = (*call.callers, call), call.place
+            try:
+                result = function(*bound.args, **bound.kwargs)
+            except ConfigError as error:
+                error.place = error.place or call.place
+                raise
+            finally:
+                builder.callers, builder.line = outer
         if builder.calls is not None and all(isinstance(x, Layer) for x in as_list(result)):
             call.result = snapshot(result)
             builder.calls.append(call)
@@ -119,11 +120,12 @@ def traced(function: _F) -> _F:
         builder = tracing_builder()
         if builder is None or (bound := _bind(function, args, kwargs)) is None:
             return function(*args, **kwargs)
-        if callable(step := bound.arguments.get("step")):
-            bound.arguments["step"] = TracedStep(step)
-        call = _new_call(builder, function, bound)
-        with _tracing_into(builder, None) as calls, checking_types(function.__name__, bound):
-            result = function(*bound.args, **bound.kwargs)
+        with builder.on_call(function, bound):
+            if callable(step := bound.arguments.get("step")):
+                bound.arguments["step"] = TracedStep(step)
+            call = _new_call(builder, function, bound)
+            with _tracing_into(builder, None) as calls, checking_types(function.__name__, bound):
+                result = function(*bound.args, **bound.kwargs)
         if isinstance(result, LayerOutput):
             call.arguments |= result.learnt_arguments
         if result is None or isinstance(result, Layer | list | tuple):

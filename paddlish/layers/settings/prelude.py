@@ -1,6 +1,6 @@
 """Config arguments, and the other functions that a config can call without an import."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from paddlish.errors import ConfigError
@@ -33,6 +33,17 @@ def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -
         ) from None
 
 
+def search_space(ranges: Mapping[str, Any]) -> None:
+    """Give `paddlish tune` a range such as `"1e-4..1e-1"`, or a list, for each path.
+
+    Other commands ignore it.
+    """
+    if not isinstance(ranges, Mapping):
+        raise ConfigError(f"search_space takes a mapping of paths to ranges, got {ranges!r}")
+    builder = current_builder()
+    builder.search_space |= {str(path): (x, builder.place()) for path, x in ranges.items()}
+
+
 def model_type(name: str) -> None:
     """Accepts `nn` and `recurrent_nn`; the layers themselves say which a model is."""
     if name not in ("nn", "recurrent_nn"):
@@ -56,5 +67,5 @@ PRELUDE: dict[str, Callable[..., Any]] = {
         defaults.default_num_batches_regularization,
         model_type,
     )
-} | {"get_config_arg": get_config_arg}
+} | {"get_config_arg": get_config_arg, "search_space": search_space}
 """The names that a config has without an import."""

@@ -18,6 +18,7 @@ from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
 from paddlish.paths import CommandLinePath, beside_first, find_entry, find_matches, is_yaml
 from paddlish.providers.features.numeric import Target
+from paddlish.providers.features.tfidf import Tfidf
 from paddlish.providers.formats.memory import NamedData
 from paddlish.providers.reader import Reader
 from paddlish.providers.registry import (
@@ -208,7 +209,8 @@ class Readers:
 
 
 def _changes_values(encoder: Any) -> bool:
-    return bool(encoder.names) or (encoder.type.type == DataType.Dense and encoder.scale)
+    has_vocabulary = bool(encoder.names) or isinstance(encoder, Tfidf)
+    return has_vocabulary or (encoder.type.type == DataType.Dense and encoder.scale)
 
 
 def _require_slots(reader: Reader, slots: Sequence[str]) -> None:

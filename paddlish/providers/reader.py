@@ -176,7 +176,7 @@ class Reader:
         are_words = kinds <= {ENCODERS[x] for x in ("category", "text", "subwords")}
         if are_words and (is_tagger or self.format == "conll"):
             return "tokens"
-        return "text" if ENCODERS["text"] in kinds else None
+        return "text" if kinds & {ENCODERS["text"], ENCODERS["tfidf"]} else None
 
     def _aliases(self, sole_input: str | None) -> dict[Key, list[str]]:
         """Names for the columns that had only numbers."""

@@ -21,6 +21,7 @@ from paddlish.providers.features.label import Label
 from paddlish.providers.features.numeric import Number, Target
 from paddlish.providers.features.subwords import Subwords
 from paddlish.providers.features.text import Text
+from paddlish.providers.features.tfidf import Tfidf
 from paddlish.providers.formats.table import Table, column_choices, name_key
 from paddlish.providers.options import from_options
 
@@ -32,6 +33,7 @@ ENCODERS: dict[str, type[FeatureEncoder]] = {
     "category": Category,
     "text": Text,
     "subwords": Subwords,
+    "tfidf": Tfidf,
     "id": Id,
     "sparse": Sparse,
     "label": Label,

@@ -18,6 +18,7 @@ from paddlish.providers.strings import Strings, padded, utf_8
 _KANA_AND_HAN = "\u3040-\u30ff\u3400-\u9fff"
 _STANDALONE = f"!?\u2600-\u27bf{_KANA_AND_HAN}\U0001f300-\U0001faff"
 _SEPARATORS = r"\s\0-/:-@\[-`{-\xbf\u2000-\u206f\u3000-\u303f\ufe0f"
+_BLANKS = r"\s\0-\x1f\x7f-\x9f\ufe0f"
 _ALL_LETTERS_FROM = 0x1FB00
 
 _SYLLABIC_BLOCKS = [
@@ -47,13 +48,15 @@ class Tokenizer:
     """Add each pair and triple of adjacent clusters, which stand in for words in a bag."""
     clusters: bool = True
     """False in format 1, which cut only kana and ideographs apart."""
+    punctuation: bool = False
+    """Keep each mark as a token."""
 
     def tokenize(self, text: str) -> list[str]:
         text = self._normalize(text)
         if text.isascii() or not self.clusters or not _any_unspaced().search(text):
-            return _spaced_pattern().findall(text)
+            return _spaced_pattern(self.punctuation).findall(text)
         tokens, cluster_stop, earlier = [], -1, list[int]()
-        for match in _unspaced_pattern().finditer(text):
+        for match in _unspaced_pattern(self.punctuation).finditer(text):
             tokens.append(match[0])
             if self.cluster_ngrams and match["cluster"]:
                 start, stop = match.span()
@@ -67,7 +70,7 @@ class Tokenizer:
         parts = [utf_8(self._normalize(text)) for text in texts]
         text = padded(b" ".join(parts))
         starts, stops = np.empty((2, len(text)), np.int64)
-        classes = _character_classes(self.clusters)
+        classes = _character_classes(self.clusters, self.punctuation)
         count = BoundKernel(
             kernels.find_tokens, starts, stops, text, classes, self.cluster_ngrams
         )()
@@ -101,14 +104,15 @@ def cluster_pattern() -> str:
     return f"[{_unspaced()}](?:[{_marks()}]|(?<=[{_BINDS_NEXT}])[{_unspaced()}])*"
 
 
-def _word_or_standalone(others: str) -> str:
+def _word_or_standalone(others: str, punctuation: bool) -> str:
     letter = f"[^{_SEPARATORS}{_STANDALONE}{others}]"
-    return f"{letter}+(?:'{letter}+)*|[{_STANDALONE}]"
+    single = f"[^{_BLANKS}]" if punctuation else f"[{_STANDALONE}]"
+    return f"{letter}+(?:'{letter}+)*|{single}"
 
 
 @cache
-def _spaced_pattern() -> re.Pattern[str]:
-    return re.compile(_word_or_standalone(""))
+def _spaced_pattern(punctuation: bool) -> re.Pattern[str]:
+    return re.compile(_word_or_standalone("", punctuation))
 
 
 @cache
@@ -117,13 +121,14 @@ def _any_unspaced() -> re.Pattern[str]:
 
 
 @cache
-def _unspaced_pattern() -> re.Pattern[str]:
+def _unspaced_pattern(punctuation: bool) -> re.Pattern[str]:
     cluster = f"(?=(?P<ideograph>[{_IDEOGRAPHS}])?){cluster_pattern()}"
-    return re.compile(f"(?P<cluster>{cluster})|{_word_or_standalone(_unspaced() + _syllabic('P'))}")
+    spaced = _word_or_standalone(_unspaced() + _syllabic("P"), punctuation)
+    return re.compile(f"(?P<cluster>{cluster})|{spaced}")
 
 
 @cache
-def _character_classes(clusters: bool) -> NDArray[np.uint8]:
+def _character_classes(clusters: bool, punctuation: bool) -> NDArray[np.uint8]:
     points = np.arange(_ALL_LETTERS_FROM + 1, dtype="<u4")
     characters = points.tobytes().decode("utf-32-le", "surrogatepass")
     classes = np.full(len(points), kernels.LETTER, np.uint8)
@@ -131,10 +136,11 @@ def _character_classes(clusters: bool) -> NDArray[np.uint8]:
     def ranges(members: str) -> list[slice]:
         return [slice(*match.span()) for match in re.finditer(f"[{members}]+", characters)]
 
-    kinds = [(kernels.SEPARATOR, _SEPARATORS), (kernels.STANDALONE, _STANDALONE)]
+    mark = kernels.STANDALONE if punctuation else kernels.SEPARATOR
+    kinds = [(mark, _SEPARATORS), (kernels.SEPARATOR, _BLANKS), (kernels.STANDALONE, _STANDALONE)]
     bits = []
     if clusters:
-        kinds += [(kernels.SEPARATOR, _syllabic("P")), (kernels.UNSPACED, _unspaced())]
+        kinds += [(mark, _syllabic("P")), (kernels.UNSPACED, _unspaced())]
         bits = [(kernels.MARK, _marks()), (kernels.BINDS_NEXT, _BINDS_NEXT)]
         bits += [(kernels.IDEOGRAPH, _IDEOGRAPHS)]
     for char_class, members in kinds:

@@ -80,9 +80,9 @@ def hinge_cost(
 ) -> LayerOutput:
     """The sum of max(0, 1 - x) at the label and of max(0, 1 + x) elsewhere, each `squared` or not.
 
-    The label is an id. An input of size 1 takes the ids 0 and 1. `class_weight` scales a sample's
-    cost by its label, and the layer `weight` by sample. The model predicts scores, which are not
-    probabilities.
+    The label is an id, or several as a vector of 0 and 1. An input of size 1 takes the ids 0 and 1.
+    `class_weight` scales a sample's cost by its id, and the layer `weight` by sample. The model
+    predicts scores, which are not probabilities.
 
     The one-versus-rest loss of a linear SVM, as in scikit-learn's `LinearSVC`.
     """
@@ -91,7 +91,8 @@ def hinge_cost(
     weights = class_weights(layer, class_weight, max(input.size, 2))
 
     def compute(x: Value, target: Value) -> Value:
-        fn.check_kind(target, Kind.IDS, role="its label")
+        if class_weight is not None:
+            fn.check_kind(target, Kind.IDS, role="its label, given a class_weight,")
         sign = fn.affine(_targets(target, fn.check_dense(x)), -2, 1)
         hinge = ReluActivation().apply(fn.affine(fn.mul(x, sign), 1, 1))
         cost = fn.row_sum(SquareActivation().apply(hinge) if squared else hinge)

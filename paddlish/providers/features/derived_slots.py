@@ -14,6 +14,7 @@ from paddlish.providers.features.category import Category
 from paddlish.providers.features.derived import DerivedEncoder, Fold, TrainingData
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.target_statistics import TargetStatistics
+from paddlish.providers.features.term_statistics import NaiveBayes, Reweighted
 from paddlish.providers.features.trees import Trees
 from paddlish.providers.options import from_options
 
@@ -25,6 +26,8 @@ DERIVED: dict[str, type[DerivedEncoder]] = {
     "fold": Fold,
     "statistics": TargetStatistics,
     "trees": Trees,
+    "naive_bayes": NaiveBayes,
+    "reweighted": Reweighted,
 }
 _MAX_ROWS = 1_000_000
 _MAX_BYTES = 1 << 28

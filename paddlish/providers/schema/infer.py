@@ -112,6 +112,8 @@ class _Inference:
         else:
             columns = self._table_columns()
             family = self._family(columns)
+        for key in (x.key for x in list(columns.values()) if x.type in ("text", "tokens")):
+            columns[key] = replace(columns[key], mean_length=self._profiles[key].mean_length)
         label = next(column for column in columns.values() if column.type in LABEL_TYPES)
         time = None if self._time is None else self._time_column(columns[self._time])
         if self._group is not None and self._profiles[self._group].nesting:

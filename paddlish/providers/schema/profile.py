@@ -171,6 +171,13 @@ class ColumnProfile:
     def missing_share(self) -> float:
         return 1 - sum(self.present.values()) / max(self.counts.total(), 1)
 
+    @property
+    def mean_length(self) -> float:
+        if self.lists:
+            return sum(map(len, map(str, self.lists))) / len(self.lists)
+        characters = sum(len(text) * count for text, count in self.counts.items())
+        return characters / max(self.counts.total(), 1)
+
     @cached_property
     def mean_words(self) -> float:
         return _mean_words(self.present)

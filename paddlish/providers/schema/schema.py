@@ -51,6 +51,8 @@ class Column:
     """Whether some category is often spelt in more than one way."""
     size: int = 0
     """About how many values a category has, or how wide a vector is. 0 for any other type."""
+    mean_length: float = 0
+    """Of a text, in characters."""
 
 
 @dataclass(frozen=True)

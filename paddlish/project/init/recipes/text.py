@@ -1,6 +1,9 @@
-"""Texts: a linear model of a bag of words and word pairs."""
+"""Texts: linear SVMs and naive Bayes on TF-IDF features, in a blend fitted out of fold."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from paddlish.project.init.recipes.recipe import (
     EARLY_STOPPING,
@@ -9,6 +12,7 @@ from paddlish.project.init.recipes.recipe import (
     adam_settings,
     bag_learning_rate,
     bag_model,
+    data_layers,
     is_linear,
     label_slot,
     slot_for,
@@ -16,8 +20,19 @@ from paddlish.project.init.recipes.recipe import (
 from paddlish.providers.schema.labels import Labels
 from paddlish.providers.schema.schema import Schema
 
-_MIN_SAMPLES_FOR_BIGRAMS = 2000
-"""With fewer, most bigrams occur once."""
+_MAX_FEATURES = {"fast": 1_000_000, "balanced": 1_000_000, "best": 2_000_000}
+_MAX_WEIGHTS = {"fast": 8_000_000, "balanced": 16_000_000, "best": 64_000_000}
+_MIN_FEATURES = 15_000
+"""If a weight for each class leaves room for fewer, an embedding does better."""
+_MAX_SCORES = 1 << 28
+"""Naive Bayes gives every sample a score for each class, which the data's cache holds."""
+_MAX_CHARACTERS_FOR_LETTERS = {"fast": 1e6, "balanced": 2e7, "best": 2e8}
+_LONG_TEXT = 500
+"""Characters. In longer texts runs of letters take ten times as long as words, and add little."""
+_LARGE_CORPUS = 100_000
+_EMBEDDING_SIZE = 64
+_RATE = 0.3
+"""SGD's step for each sample. With rows of length 1, 0.5 would just close a sample's margin."""
 
 
 def is_labelled_lines(schema: Schema) -> bool:
@@ -28,21 +43,124 @@ def is_labelled_lines(schema: Schema) -> bool:
 
 
 def text_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
-    (text,) = schema.features
-    words: dict[str, Any] = {"bag": True}
-    if len(labels) >= _MIN_SAMPLES_FOR_BIGRAMS:
-        words |= {"ngrams": 2, "buckets": 1 << (20 if is_linear(labels) else 18)}
-    layers = bag_model("words", schema, labels)
-    settings, reason = (
-        adam_settings(len(labels), bag_learning_rate(schema, labels)),
-        "a bag of words",
+    (text,), outputs = schema.features, _outputs(labels)
+    words: dict[str, Any] = {"type": "tfidf"}
+    is_short = text.mean_length <= _LONG_TEXT or effort == "best"
+    if is_short and text.mean_length * len(labels) <= _MAX_CHARACTERS_FOR_LETTERS[effort]:
+        words["letters"] = [2, 5]
+    features = "words and word pairs" if len(words) == 1 else "words, word pairs and letter runs"
+
+    folds = 3 if outputs > 20 or len(labels) > _LARGE_CORPUS else 5
+    folds *= 2 if effort == "best" else 1
+    is_too_wide = (
+        _MAX_WEIGHTS[effort] // (folds * outputs) < _MIN_FEATURES
+        or len(labels) * outputs > _MAX_SCORES
     )
+    if effort == "fast" or is_too_wide:
+        width = outputs if is_linear(labels) else _EMBEDDING_SIZE
+        recipe = _single_model(schema, labels, features)
+    else:
+        width, recipe = folds * outputs, _blend(schema, labels, features, folds)
+    words["max_size"] = round(min(_MAX_WEIGHTS[effort] // width, _MAX_FEATURES[effort]), -3)
+
     if not is_labelled_lines(schema):
-        slots = {"words": slot_for(text, **words)} | label_slot(schema)
-        return Recipe({"slots": slots}, layers, settings, reason, flags=EARLY_STOPPING)
+        slots = {"words": slot_for(text, **words)} | label_slot(schema) | recipe.args
+        return replace(recipe, args={"slots": slots})
     args: dict[str, Any] = {"words": words}
     if schema.task == "multilabel":
         args["label"] = {"multiple": True}
     if isinstance(text.key, str) and schema.format != "text":
         args |= {"column": text.key, "label_column": schema.label.key}
-    return Recipe(args, layers, settings, reason, "text", EARLY_STOPPING)
+    return replace(
+        recipe, args=args | ({"slots": recipe.args} if recipe.args else {}), provider="text"
+    )
+
+
+def _outputs(labels: Labels) -> int:
+    return len(labels.classes) if labels.targets is None else labels.targets.shape[1]
+
+
+def _single_model(schema: Schema, labels: Labels, features: str) -> Recipe:
+    """A linear model, through an embedding if there are many classes."""
+    settings = adam_settings(len(labels), bag_learning_rate(schema, labels))
+    if len(labels) > _LARGE_CORPUS:
+        settings |= {"num_passes": 2, "learning_rate_schedule": "linear_decay"}
+    kind = "a linear model" if is_linear(labels) else "an embedding bag, for many classes,"
+    layers = bag_model("words", schema, labels)
+    return Recipe({}, layers, settings, f"{kind} on TF-IDF of {features}", flags=EARLY_STOPPING)
+
+
+def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
+    """Its `args` are the derived slots."""
+    passes = 6 if len(labels) <= _LARGE_CORPUS else 3
+    settings = {
+        "num_passes": passes,
+        "batch_size": 8 if len(labels) <= _LARGE_CORPUS else 32,
+        "learning_rate": _RATE if len(labels) <= _LARGE_CORPUS else _RATE / 3,
+        "learning_rate_schedule": "linear_decay",
+    }
+    # The blend has few weights, so it takes as many steps in all, however many samples there are.
+    blend_rate = float(f"{min(1500 / (passes * len(labels)), 0.1):.1g}")
+    slots: dict[str, Any] = {
+        "fold": {"type": "fold", "count": folds},
+        "terms": {"type": "reweighted", "input": "words"},
+    }
+    if schema.task == "regression":
+        layers = [*data_layers([*slots, "target"]), *_regression(labels.targets, blend_rate)]
+        models = "linear models"
+        settings["learning_rate"] /= 3
+    else:
+        slots["bayes"] = {"type": "naive_bayes", "input": "words"}
+        layers = [*data_layers([*slots, "label"]), *_classifier(schema, blend_rate)]
+        models = "linear SVMs and naive Bayes"
+    reason = f"{folds} {models} on TF-IDF of {features}, calibrated on held-out folds"
+    refits, flags = len(labels) <= _LARGE_CORPUS, f"--saving_period={passes}"
+    return Recipe(slots, layers, settings, reason, flags=flags, refits=refits)
+
+
+def _members(size: str, cost: str) -> list[str]:
+    return [
+        "# Each member leaves out one fold, on which the blend learns how far to trust it.",
+        "members:",
+        "  ensemble:",
+        "    layers:",
+        f"      scores: {{fc: terms, size: {size}, act: linear, param_attr: {{initial_std: 0}},",
+        "        bias_attr: {learning_rate: 0.02}, layer_attr: {error_clipping_threshold: 4}}",
+        f"      loss: {{{cost}}}",
+        "    returns: scores",
+        "  fold: fold",
+    ]
+
+
+def _blend_layer(name: str, inputs: str, act: str, rate: float, start: float) -> list[str]:
+    rate_text = np.format_float_positional(rate)
+    return [
+        f"{name}: {{blend: {inputs}, act: {act}, bias_attr: {{learning_rate: {rate_text}}},",
+        f"  param_attr: {{learning_rate: {rate_text}, initial_mean: {start},"
+        " gradient_clipping_threshold: 4}}",
+    ]
+
+
+def _classifier(schema: Schema, rate: float) -> list[str]:
+    is_multilabel = schema.task == "multilabel"
+    act = "sigmoid" if is_multilabel else "softmax"
+    cost = "multi_binary_label_cross_entropy" if is_multilabel else "classification_cost"
+    return [
+        *_members("label.size", "hinge_cost: scores, label: label"),
+        *_blend_layer("probabilities", "[members, bayes]", act, rate, 1),
+        f"cost: {{{cost}: probabilities, label: label}}",
+        *["f1: {f1_evaluator: probabilities, label: label}"] * is_multilabel,
+    ]
+
+
+def _regression(targets: Any, rate: float) -> list[str]:
+    deviation, mean = float(np.std(targets)) or 1.0, float(np.mean(targets))
+    standardize = f"slope: {1 / deviation:.8e}, intercept: {-mean / deviation:.8e}"
+    return [
+        f"standard: {{slope_intercept: target, {standardize}}}",
+        *_members("target.size", "mse_cost: scores, label: standard"),
+        *_blend_layer("blended", "members", "linear", rate / 4, 0),
+        f"estimate: {{slope_intercept: blended, slope: {deviation:.8e}, intercept: {mean:.8e}}}",
+        f"cost: {{mse_cost: estimate, label: target, coeff: {deviation**-2:.2e}}}",
+        "rmse: {rmse_evaluator: estimate, label: target}",
+    ]

@@ -45,6 +45,8 @@ def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()
     for head in heads:
         if names := trained.label_names(head):
             result.metadata_props.add(key=f"{head.name}.labels", value=json.dumps(list(names)))
+        if head.decoding == "multilabel":
+            result.metadata_props.add(key=f"{head.name}.threshold", value=repr(head.threshold))
     if saved.fitted:
         result.metadata_props.add(key="provider", value=saved.fitted.encoded.decode())
     file.write(result.SerializeToString())

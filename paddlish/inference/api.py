@@ -12,7 +12,7 @@ from paddlish.graph import Precision
 from paddlish.graph.slots import InputType
 from paddlish.inference.archive import MERGED_MODEL
 from paddlish.inference.decoder import Decoder
-from paddlish.inference.heads import OutputHead, default_heads
+from paddlish.inference.heads import OutputHead, default_heads, with_threshold
 from paddlish.inference.inputs import INPUT
 from paddlish.inference.pickling import PickledModel, aligned_copies
 from paddlish.inference.postprocess import Names, ResultTree
@@ -103,7 +103,8 @@ class TrainedModel:
         precision: Precision = "float32",
     ) -> None:
         self.saved = saved
-        self.heads = default_heads(saved.model, saved.types)
+        heads = default_heads(saved.model, saved.types)
+        self.heads = [with_threshold(head, saved.model, saved.values) for head in heads]
         """The layers that `predict` reads by default."""
         self._options: dict[str, Any] = {
             "threads": threads,

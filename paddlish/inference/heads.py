@@ -1,9 +1,9 @@
 """Output heads: which layers give a model's predictions, and how each is decoded."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from paddlish.graph import functional as fn
 from paddlish.graph.model import Layer, Model
@@ -11,6 +11,7 @@ from paddlish.graph.slots import DataType, InputType
 from paddlish.kernels.formulas import Logistic
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.costs.crf import viterbi_path
+from paddlish.layers.costs.threshold import THRESHOLD, threshold_name
 from paddlish.layers.dense.numeric import Standardized
 
 Decoding = Literal["values", "label_ids", "beam", "multiclass", "multilabel", "scores", "ctc"]
@@ -35,6 +36,8 @@ class OutputHead:
     """The parameter of a CRF. The scores that it decodes are the layer's input."""
     cost: str = ""
     """The function of the cost, where `decoding` does not say what the values are."""
+    threshold: float = THRESHOLD
+    """Of several labels, those are predicted whose probability is above it."""
 
     @property
     def num_classes(self) -> int:
@@ -60,6 +63,12 @@ def default_heads(model: Model, types: Mapping[str, InputType]) -> list[OutputHe
             for head in _heads_for(layer, model, types):
                 heads.setdefault(head.layer.name, head)
     return list(heads.values())
+
+
+def with_threshold(head: OutputHead, model: Model, values: Mapping[str, Any]) -> OutputHead:
+    """With the threshold that the model has learnt for it, if any, among its parameter `values`."""
+    name = threshold_name(model.layers, head.layer)
+    return replace(head, threshold=values[name].item()) if name else head
 
 
 def upstream(layers: Iterable[Layer]) -> Iterator[Layer]:

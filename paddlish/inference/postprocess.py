@@ -22,7 +22,6 @@ _PLURALS = {
     "id": "ids",
     "token": "tokens",
 }
-THRESHOLD = 0.5
 
 
 class ResultColumn(NamedTuple):
@@ -114,7 +113,7 @@ def decode(
     elif head.blank is not None and values is not None:
         ranks = [[_ctc_greedy_decode(values, levels, names, head.blank)]]
     elif decoding == "multilabel" and values is not None and top_k is None:
-        ranks = [_above_threshold(values, levels, names)]
+        ranks = [_above_threshold(values, levels, names, head.threshold)]
     elif decoding in ("multiclass", "multilabel", "scores") and values is not None:
         quantity = "score" if decoding == "scores" else "probability"
         ranks = _top_k(values, quantity, levels, names, top_k or 1)
@@ -164,10 +163,10 @@ def _top_k(
 
 
 def _above_threshold(
-    values: NDArray[Any], levels: tuple[Spans, ...], names: Names
+    values: NDArray[Any], levels: tuple[Spans, ...], names: Names, threshold: float
 ) -> list[ResultColumn]:
     """Every class whose probability is above the threshold, in descending order."""
-    rows, ids = np.nonzero(values > THRESHOLD)
+    rows, ids = np.nonzero(values > threshold)
     ids = ids[np.lexsort((-values[rows, ids], rows))]
     levels = (*levels, _spans(np.bincount(rows, minlength=len(values))))
     return [

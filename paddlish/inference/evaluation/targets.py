@@ -19,8 +19,9 @@ from paddlish.inference.evaluation.tasks import (
 )
 from paddlish.inference.heads import OutputHead
 from paddlish.inference.inputs import Input, RawInput
-from paddlish.inference.postprocess import THRESHOLD, Names
+from paddlish.inference.postprocess import Names
 from paddlish.inference.session import Session
+from paddlish.layers.costs.threshold import THRESHOLD
 from paddlish.providers.columns import Ragged, Rows, offsets_of, take
 from paddlish.providers.features.label import Label
 from paddlish.providers.values.categories import as_strings, canonical
@@ -125,6 +126,6 @@ def _task_of(head: OutputHead, slot: Slot, names: Names) -> Task | None:
     if head.decoding in ("multiclass", "scores", "label_ids") and kind == DataType.Index:
         return classifier(labels, head.decoding == "multiclass") if size > 1 else None
     if head.decoding == "multilabel" and kind != DataType.Index and not slot.type.seq_type:
-        return MultiLabel(labels)
+        return MultiLabel(labels, head.threshold)
     is_value = head.decoding in ("values", "label_ids") and kind == DataType.Dense
     return Regression() if is_value and slot.type.dim == size else None

@@ -23,8 +23,8 @@ from paddlish.inference.evaluation.metrics import (
     Occurrences,
     Ranking,
 )
-from paddlish.inference.postprocess import THRESHOLD
 from paddlish.inference.spans import Spans, TagScheme
+from paddlish.layers.costs.threshold import THRESHOLD
 from paddlish.messages import show
 
 Arrays = dict[str, NDArray[Any]]
@@ -278,11 +278,15 @@ class MultiLabel(Task):
     name = "multilabel"
     baseline = "always answers with the labels that most samples have, at their frequencies"
 
+    def __init__(self, labels: Sequence[Label], threshold: float = THRESHOLD) -> None:
+        super().__init__(labels)
+        self._threshold = threshold
+
     def observe(self, answers: NDArray[Any], truth: Column) -> Arrays:
         is_true = np.zeros((len(answers), len(self.labels)), bool)
         is_true[_sample_of_rows(np.diff(truth.offsets[0])), truth.values.astype(int)] = True
         likelihoods = np.where(is_true[:, : self.known], answers, 1 - answers.astype(np.float64))
-        is_chosen = answers > THRESHOLD
+        is_chosen = answers > self._threshold
         return {
             "truth": np.nonzero(is_true)[1],
             "truth_sizes": is_true.sum(1),

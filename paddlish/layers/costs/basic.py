@@ -10,8 +10,9 @@ from paddlish.graph.ir import Kind, Value, apply
 from paddlish.kernels import formulas, losses
 from paddlish.layers.activations import LogActivation, SoftmaxActivation, SquareActivation
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
+from paddlish.layers.core.layer_builder import BiasAttr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
+from paddlish.layers.costs.threshold import create_threshold, threshold_cost
 from paddlish.layers.evaluators.basic import classification_error_evaluator
 
 __all__ = [
@@ -206,20 +207,26 @@ def multi_binary_label_cross_entropy(
     layer_attr: LayerAttr = None,
     *,
     weight: LayerOutput | None = None,
+    threshold_attr: BiasAttr = None,
 ) -> LayerOutput:
     """The sum of -ln x over the columns that are on, and of -ln(1 - x) over the rest.
 
     The label is a sparse set, one id, or a dense row in which a column is on if above 0.5.
     `binary_cross_entropy_with_logits` is the more precise, and takes soft targets.
 
+    A label is predicted if x is above 0.5. With a `threshold_attr` (True or a `ParamAttr`), the
+    model learns the threshold that gives the best micro F1, for prediction and `f1_evaluator`. Then
+    x should be calibrated, as a `blend_layer` of out-of-fold scores is.
+
     Multi-label binary cross entropy. PyTorch: `nn.BCELoss(reduction="sum")`.
     """
     layer = LayerBuilder("multi_binary_label_cross_entropy", name, input, label)
+    threshold = create_threshold(layer, threshold_attr)
 
     def compute(p: Value, target: Value) -> Value:
-        return _by_column(
-            losses.BinaryCrossEntropy(), selected_columns.as_dense(p, label.size), target
-        )
+        p = selected_columns.as_dense(p, label.size)
+        cost = _by_column(losses.BinaryCrossEntropy(), p, target)
+        return fn.add(cost, threshold_cost(p, target, threshold)) if threshold else cost
 
     return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
 

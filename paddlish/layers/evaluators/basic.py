@@ -16,6 +16,7 @@ from paddlish.kernels.losses import SquaredError
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
+from paddlish.layers.costs.threshold import THRESHOLD, is_above, threshold_name
 
 __all__ = [
     "classification_error_evaluator",
@@ -24,8 +25,6 @@ __all__ = [
     "precision_recall_evaluator",
     "sum_evaluator",
 ]
-
-THRESHOLD = 0.5
 
 
 def declare_evaluator(
@@ -167,16 +166,20 @@ def f1_evaluator(
     """`micro_f1`, which pools all classes, and `macro_f1`, the mean of each class's own F1.
 
     For an id label the largest column is predicted, and the mean is over the classes that occur or
-    are predicted. For several labels each column from 0.5 up is predicted, the mean is over all of
-    them, and 0 / 0 counts as 0. A `name` replaces `f1` in the log.
+    are predicted. For several labels each column from 0.5 up is predicted, or above the threshold
+    that the cost learns; the mean is over all of them, and 0 / 0 counts as 0. A `name` replaces
+    `f1` in the log.
 
     scikit-learn: `f1_score` with `average="micro"` and `"macro"`.
     """
+    builder = current_builder()
 
     def expand(name: str, x: Value, target: Value, weights: Value | None = None) -> MetricSpec:
         single_label = target.kind is Kind.IDS
         if single_label and x.width == 1:
             x = fn.concat([fn.affine(x, -1, 1), x])
+        elif not single_label and (threshold := threshold_name(builder.layers, input)):
+            x = is_above(selected_columns.as_dense(x, target.width), builder.parameters[threshold])
         totals, counts_of = _counts(x, target, row_weights(weights, x))
 
         def report(sums: NDArray[np.float64]) -> str:

@@ -15,7 +15,8 @@ from paddlish.graph.model import MetricSpec
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput
-from paddlish.layers.evaluators.basic import THRESHOLD, classification_errors, declare_evaluator
+from paddlish.layers.costs.threshold import THRESHOLD
+from paddlish.layers.evaluators.basic import classification_errors, declare_evaluator
 
 __all__ = [
     "classification_error_printer_evaluator",

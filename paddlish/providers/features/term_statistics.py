@@ -1,4 +1,4 @@
-"""The slot types `naive_bayes` and `reweighted`: a sparse slot, as the other folds' labels see it."""
+"""The slot types `naive_bayes` and `reweighted`: out-of-fold statistics of a sparse slot."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,14 +58,13 @@ class Tfidf(FeatureEncoder):
         texts = to_list(fields)
         if set(map(type, texts)) != {str}:
             texts = list(map(self._as_text, texts))
-        elif self.separator:
+        if self.separator:
             texts = [text.replace(self.separator, " ") for text in texts]
         return self._tokenizer.tokenize_many(texts)
 
     def _as_text(self, field: Any) -> str:
         is_tokens = isinstance(field, list | tuple | np.ndarray)
-        text = " ".join(as_strings(list(field) if is_tokens else [field]))
-        return text.replace(self.separator, " ") if self.separator else text
+        return " ".join(as_strings(list(field) if is_tokens else [field]))
 
     def partial_fit(self, columns: list[Ragged]) -> None:
         found = self._count(columns[0])
@@ -99,15 +97,13 @@ class Tfidf(FeatureEncoder):
         return Column(found.keys[:size].copy(), (found.offsets,), found.counts[:size].copy())
 
     def encode_fast(self, by_key: Mapping[Key, list[Any]]) -> Any:
-        if len(fields := by_key[self.keys[0]]) > 1:
-            raise ValueError("there are several texts")
+        if len(fields := by_key[self.keys[0]]) != 1:
+            raise ValueError("only one text gains by it")
         column: Any = self.encode([self.split(fields)])
-        pairs = list(zip(column.values.tolist(), column.weights.tolist(), strict=True))
-        return [pairs[start:stop] for start, stop in pairwise(column.offsets[0].tolist())]
+        return [list(zip(column.values.tolist(), column.weights.tolist(), strict=True))]
 
     def _count(self, column: Ragged) -> kernels.Counts:
-        words, offsets = column.items, column.offsets
-        assert isinstance(words, Strings)
+        words, offsets = cast(Strings, column.items), column.offsets
         # Upper bounds on the n-grams up to the end of each sample.
         runs = self._longest - self._shortest + 1 if self.letters else 0
         bounds = np.zeros(len(words) + 1, np.int64)

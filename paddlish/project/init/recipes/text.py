@@ -100,7 +100,7 @@ def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
         "learning_rate_schedule": "linear_decay",
     }
     # The blend has few weights, so it takes as many steps in all, however many samples there are.
-    blend_rate = float(f"{min(1500 / (passes * len(labels)), 0.1):.1g}")
+    blend_rate = min(1500 / (passes * len(labels)), 0.1)
     slots: dict[str, Any] = {
         "fold": {"type": "fold", "count": folds},
         "terms": {"type": "reweighted", "input": "words"},
@@ -111,7 +111,7 @@ def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
         settings["learning_rate"] /= 3
     else:
         slots["bayes"] = {"type": "naive_bayes", "input": "words"}
-        layers = [*data_layers([*slots, "label"]), *_classifier(schema, blend_rate)]
+        layers = [*data_layers([*slots, "label"]), *_classifier(schema, labels, blend_rate)]
         models = "linear SVMs and naive Bayes"
     reason = f"{folds} {models} on TF-IDF of {features}, calibrated on held-out folds"
     refits, flags = len(labels) <= _LARGE_CORPUS, f"--saving_period={passes}"
@@ -133,23 +133,32 @@ def _members(size: str, cost: str) -> list[str]:
 
 
 def _blend_layer(name: str, inputs: str, act: str, rate: float, start: float) -> list[str]:
-    rate_text = np.format_float_positional(rate)
+    weights = f"{_rate(rate)}, initial_mean: {start}, gradient_clipping_threshold: 4"
     return [
-        f"{name}: {{blend: {inputs}, act: {act}, bias_attr: {{learning_rate: {rate_text}}},",
-        f"  param_attr: {{learning_rate: {rate_text}, initial_mean: {start},"
-        " gradient_clipping_threshold: 4}}",
+        f"{name}: {{blend: {inputs}, act: {act}, bias_attr: {{{_rate(rate)}}},",
+        f"  param_attr: {{{weights}}}}}",
     ]
 
 
-def _classifier(schema: Schema, rate: float) -> list[str]:
-    is_multilabel = schema.task == "multilabel"
-    act = "sigmoid" if is_multilabel else "softmax"
-    cost = "multi_binary_label_cross_entropy" if is_multilabel else "classification_cost"
+def _rate(rate: float) -> str:
+    return f"learning_rate: {np.format_float_positional(rate, 1, fractional=False, trim='-')}"
+
+
+def _classifier(schema: Schema, labels: Labels, rate: float) -> list[str]:
+    members = _members("label.size", "hinge_cost: scores, label: label")
+    if schema.task != "multilabel":
+        return [
+            *members,
+            *_blend_layer("probabilities", "[members, bayes]", "softmax", rate, 1),
+            "cost: {classification_cost: probabilities, label: label}",
+        ]
+    threshold_rate = rate / 4 / max(len(labels.ids) / len(labels), 1)
     return [
-        *_members("label.size", "hinge_cost: scores, label: label"),
-        *_blend_layer("probabilities", "[members, bayes]", act, rate, 1),
-        f"cost: {{{cost}: probabilities, label: label}}",
-        *["f1: {f1_evaluator: probabilities, label: label}"] * is_multilabel,
+        *members,
+        *_blend_layer("probabilities", "[members, bayes]", "sigmoid", rate, 1),
+        "cost: {multi_binary_label_cross_entropy: probabilities, label: label,",
+        f"  threshold_attr: {{{_rate(threshold_rate)}}}}}",
+        "f1: {f1_evaluator: probabilities, label: label}",
     ]
 
 

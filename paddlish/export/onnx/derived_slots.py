@@ -18,6 +18,7 @@ from paddlish.kernels.trees import CHILD, FEATURE, HIGH, LOW
 from paddlish.providers.features.derived import DerivedEncoder, Fold
 from paddlish.providers.features.derived_slots import DerivedSlots
 from paddlish.providers.features.target_statistics import TargetStatistics
+from paddlish.providers.features.term_statistics import NaiveBayes, Reweighted
 from paddlish.providers.features.trees import Trees
 
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3
@@ -30,11 +31,12 @@ def add_derived(g: Translation, derived: DerivedSlots, fed: Sequence[str]) -> li
     types, sources = derived.read_types(), derived.sources(fed)
     first = f"{sources[0]}.lengths" if types[sources[0]].depth else sources[0]
     batch_size = g.height(first)
+    every_type = types | {name: encoder.type for name, encoder in derived.encoders.items()}
     for name, encoder in derived.encoders.items():
         g.prefix = name
-        g.nodes.append(
-            helper.make_node("Identity", [_derive(encoder, g, types, batch_size)], [name])
-        )
+        found = _derive(encoder, g, every_type, batch_size)
+        for suffix, x in found.items() if isinstance(found, dict) else [("", found)]:
+            g.nodes.append(helper.make_node("Identity", [x], [name + suffix]))
     return [
         x
         for name in derived.sources(filter(derived.encoders.get, fed))
@@ -55,8 +57,10 @@ def _inputs(name: str, input_type: InputType) -> Iterator[ValueInfoProto]:
 
 
 @singledispatch
-def _derive(encoder: DerivedEncoder, g: Translation, types: Types, batch_size: Tensor) -> Tensor:
-    """For rows that are not those of training."""
+def _derive(
+    encoder: DerivedEncoder, g: Translation, types: Types, batch_size: Tensor
+) -> Tensor | dict[str, Tensor]:
+    """For rows that are not those of training. A sparse slot has a tensor for each suffix."""
     raise TypeError(f"{type(encoder).__name__} has no ONNX form")
 
 
@@ -82,6 +86,30 @@ def _trees_onnx(encoder: Trees, g: Translation, types: Types, batch_size: Tensor
     features = g.Concat(*binner.dense, *sparse, *ids, axis=1)
     scores = g.TreeEnsembleRegressor(features, domain=ML_DOMAIN, **_tree_attributes(encoder))
     return g.Mul(scores, [-0.5, 0.5]) if encoder.is_binary else scores
+
+
+@_derive.register
+def _naive_bayes_onnx(
+    encoder: NaiveBayes, g: Translation, types: Types, batch_size: Tensor
+) -> Tensor:
+    slot = encoder.input
+    weights = g.Unsqueeze(_weights(g, slot, types[slot]), [1])
+    zeros = g.Expand([0.0], g.shape(batch_size, encoder.type.dim))
+    products = g.Mul(g.Gather(encoder.table(), slot), weights)
+    return g.ScatterND(zeros, _rows(g, slot), products, reduction="add")
+
+
+@_derive.register
+def _reweighted_onnx(
+    encoder: Reweighted, g: Translation, types: Types, batch_size: Tensor
+) -> dict[str, Tensor]:
+    slot, rows = encoder.input, _rows(g, encoder.input)
+    weights = g.Mul(_weights(g, slot, types[slot]), g.Gather(encoder.scales[-1], slot))
+    squares = g.ScatterND(
+        g.Expand([1e-30], batch_size), rows, g.Mul(weights, weights), reduction="add"
+    )
+    weights = g.Div(weights, g.GatherND(g.Sqrt(squares), rows))
+    return {"": slot, ".lengths": f"{slot}.lengths", ".weights": weights}
 
 
 def _tree_attributes(encoder: Trees) -> dict[str, Any]:
@@ -124,9 +152,17 @@ def _positions_in(g: Translation, known: NDArray[Any], ids: Tensor) -> Tensor:
 def _dense_columns(
     g: Translation, slot: str, input_type: InputType, known: NDArray[Any], batch_size: Tensor
 ) -> Tensor:
-    rows, _ = g.segment_positions(g.spans(g.Unsqueeze(f"{slot}.lengths", [1])))
-    places = g.Concat(rows, g.Unsqueeze(_positions_in(g, known, slot), [1]), axis=1)
-    is_weighted = input_type.type == DataType.SparseValue
-    weights = f"{slot}.weights" if is_weighted else g.Expand([1.0], g.height(slot))
+    places = g.Concat(_rows(g, slot), g.Unsqueeze(_positions_in(g, known, slot), [1]), axis=1)
+    weights = _weights(g, slot, input_type)
     zeros = g.Expand([0.0], g.shape(batch_size, len(known) + 1))
     return g.columns(g.ScatterND(zeros, places, weights, reduction="add"), 0, len(known))
+
+
+def _rows(g: Translation, slot: str) -> Tensor:
+    """A column with the sample of each entry of a sparse slot."""
+    return g.segment_positions(g.spans(g.Unsqueeze(f"{slot}.lengths", [1])))[0]
+
+
+def _weights(g: Translation, slot: str, input_type: InputType) -> Tensor:
+    is_weighted = input_type.type == DataType.SparseValue
+    return f"{slot}.weights" if is_weighted else g.Expand([1.0], g.height(slot))

@@ -47,10 +47,9 @@ def to_onnx(
     g = Translation(parameters)
     fed = [name for name in types if name in input_nodes]
     sources = add_derived(g, derived, fed) if derived else []
-    inputs = [x for name in fed for x in _add_input(g, name, input_nodes[name])]
-    if derived:
-        inputs = [x for x in inputs if x.name not in derived.encoders]
-        inputs += [x for x in sources if x.name not in {each.name for each in inputs}]
+    computed = derived.encoders if derived else {}
+    inputs = [x for y in fed for x in _add_input(g, y, input_nodes[y]) if y not in computed]
+    inputs += [x for x in sources if x.name not in {each.name for each in inputs}]
     for item in plan(compute_nodes):
         if isinstance(item, Cycle):
             read = {x for node in compute_nodes if node not in item.body for x in node.inputs if x}

@@ -98,11 +98,12 @@ class NaiveBayes(_TermStatistics):
         rows = _sparse_rows(columns[self.input])
         scores = np.zeros((len(folds), self._shape[1]), np.float32)
         for fold in set(folds.tolist()):
-            BoundKernel(kernels.add_products, scores, rows, self._table(fold), folds, fold)()
+            BoundKernel(kernels.add_products, scores, rows, self.table(fold), folds, fold)()
         return Column(scores)
 
-    def _table(self, fold: int) -> Floats:
-        """From the other folds. Prediction needs only the table of them all."""
+    def table(self, fold: int | None = None) -> Floats:
+        """[ids, classes], from the other folds. Prediction needs only the table of them all."""
+        fold = self._fold_count if fold is None else fold
         if fold not in self._tables:
             table, others = np.zeros(self._shape, np.float32), self._folds != fold
             np.add.at(table.ravel(), self._cells[others], self._values[others])
@@ -126,7 +127,7 @@ class Reweighted(_TermStatistics):
 
     @property
     def type(self) -> InputType:
-        return declare(self._scales.shape[1], 0, DataType.SparseValue)
+        return declare(self.scales.shape[1], 0, DataType.SparseValue)
 
     def fit(self, data: TrainingData) -> dict[str, Any]:
         counts = self._sums(data, weighted=False)
@@ -136,12 +137,12 @@ class Reweighted(_TermStatistics):
 
     def load_state(self, state: Mapping[str, Any]) -> None:
         scales = array_from_json(state["scales"], "<f2", state["folds"] + 1, -1)
-        self._scales = scales.astype(np.float32)
+        self.scales = scales.astype(np.float32)
 
     def derive(self, columns: Mapping[str, Column], folds: Folds) -> Column:
         rows = _sparse_rows(column := columns[self.input])
         weights = np.empty_like(rows.weights)
-        BoundKernel(kernels.rescale, weights, rows, self._scales, folds)()
+        BoundKernel(kernels.rescale, weights, rows, self.scales, folds)()
         return Column(column.values, column.offsets, weights)
 
 

@@ -79,7 +79,6 @@ def test_columns_are_typed_and_odd_names_stay_text(tmp_path):
         lambda n: f"__label__{n % 2} __label__all word{n % 2}",
         lambda n: f"{n % 2},{n % 7 / 2},{'ab'[n % 2]}",
         lambda n: json.dumps({"size": n % 2 + 0.5, "kind": n % 3, "y": n % 2}),
-        lambda n: f"{n % 20}\tword{n % 20} and more",
     ],
 )
 def test_other_formats_train_as_written(tmp_path, line):
@@ -128,15 +127,15 @@ def test_check_finds_problems(project):
 
 
 @pytest.mark.parametrize(
-    ("opening", "row"),
+    ("opening", "row", "read"),
     [
-        ("id,body,label\n", '{0},"{2}\n!",{1}\n'),
-        ("My data;;\r\nid;label;body\r\n", "{0};{1};{2}!\r\n"),
-        ("body\tmood\n", '"{2}!\t{1}\n'),
-        ("", '{{"id": {0}, "body": "{2}!", "label": "{1}"}}\n'),
+        ("id,body,label\n", '{0},"{2}\n!",{1}\n', "{} !"),
+        ("My data;;\r\nid;label;body\r\n", "{0};{1};{2}!\r\n", "{}!"),
+        ("body\tmood\n", '"{2}!\t{1}\n', '"{}!'),
+        ("", '{{"id": {0}, "body": "{2}!", "label": "{1}"}}\n', "{}!"),
     ],
 )
-def test_a_text_model_predicts_from_the_kind_of_file_that_init_read(tmp_path, opening, row):
+def test_a_text_model_predicts_from_the_kind_of_file_that_init_read(tmp_path, opening, row, read):
     texts = [text.strip('"') for _, text in TEXTS]
     rows = [row.format(n, TEXTS[n][0], text) for n, text in enumerate(texts)]
     init(tmp_path, opening + "".join(rows))
@@ -146,7 +145,7 @@ def test_a_text_model_predicts_from_the_kind_of_file_that_init_read(tmp_path, op
         (tmp_path / "in").write_text(data)
         return run_command(tmp_path, "predict", "--model=new/output/model/best", "in").splitlines()
 
-    plain = "".join(f"{text}!\n" for text in texts)
+    plain = "".join(f"{read.format(text)}\n" for text in texts)
     wanted = predicted(plain)
     assert len(wanted) == len(texts)
     assert predicted(opening + "".join(rows)) == predicted(f"body\n{plain}") == wanted

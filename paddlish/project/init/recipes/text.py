@@ -7,6 +7,7 @@ import numpy as np
 
 from paddlish.project.init.recipes.recipe import (
     EARLY_STOPPING,
+    REGRESSION_COST,
     Effort,
     Recipe,
     adam_settings,
@@ -16,6 +17,7 @@ from paddlish.project.init.recipes.recipe import (
     is_linear,
     label_slot,
     slot_for,
+    standard_target,
 )
 from paddlish.providers.schema.labels import Labels
 from paddlish.providers.schema.schema import Schema
@@ -106,7 +108,7 @@ def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
         "terms": {"type": "reweighted", "input": "words"},
     }
     if schema.task == "regression":
-        layers = [*data_layers([*slots, "target"]), *_regression(labels.targets, blend_rate)]
+        layers = [*data_layers([*slots]), *_regression(blend_rate)]
         models = "linear models"
         settings["learning_rate"] /= 3
     else:
@@ -141,16 +143,22 @@ def _blend_layer(name: str, inputs: str, act: str, rate: float, start: float) ->
 
 
 def _rate(rate: float) -> str:
-    return f"learning_rate: {np.format_float_positional(rate, 1, fractional=False, trim='-')}"
+    return f"learning_rate: {_rounded(rate)}"
+
+
+def _rounded(value: float) -> str:
+    return np.format_float_positional(value, 1, fractional=False, trim="-")
 
 
 def _classifier(schema: Schema, labels: Labels, rate: float) -> list[str]:
     members = _members("label.size", "hinge_cost: scores, label: label")
     if schema.task != "multilabel":
+        # As in Platt scaling: n samples cannot show an error rate below about 1 / n.
+        smoothing = f"label_smoothing: {_rounded(1 / (len(labels) + 2))}"
         return [
             *members,
             *_blend_layer("probabilities", "[members, bayes]", "softmax", rate, 1),
-            "cost: {classification_cost: probabilities, label: label}",
+            f"cost: {{classification_cost: probabilities, label: label, {smoothing}}}",
         ]
     threshold_rate = rate / 4 / max(len(labels.ids) / len(labels), 1)
     return [
@@ -162,14 +170,10 @@ def _classifier(schema: Schema, labels: Labels, rate: float) -> list[str]:
     ]
 
 
-def _regression(targets: Any, rate: float) -> list[str]:
-    deviation, mean = float(np.std(targets)) or 1.0, float(np.mean(targets))
-    standardize = f"slope: {1 / deviation:.8e}, intercept: {-mean / deviation:.8e}"
+def _regression(rate: float) -> list[str]:
     return [
-        f"standard: {{slope_intercept: target, {standardize}}}",
-        *_members("target.size", "mse_cost: scores, label: standard"),
-        *_blend_layer("blended", "members", "linear", rate / 4, 0),
-        f"estimate: {{slope_intercept: blended, slope: {deviation:.8e}, intercept: {mean:.8e}}}",
-        f"cost: {{mse_cost: estimate, label: target, coeff: {deviation**-2:.2e}}}",
-        "rmse: {rmse_evaluator: estimate, label: target}",
+        *standard_target(is_bounded=True),
+        *_members("standard.size", "mse_cost: scores, label: standard"),
+        *_blend_layer("estimate", "members", "linear", rate / 4, 0),
+        *REGRESSION_COST,
     ]

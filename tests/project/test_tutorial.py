@@ -116,5 +116,5 @@ def test_the_page_on_python(tickets, capsys):
     with working_in(tickets):
         exec(code, {})
     *_, last_event, error, answer = capsys.readouterr().out.splitlines()
-    assert 0 < int(last_event.split()[1]) < 29
+    assert int(last_event.split()[1]) < 5  # The config has 6 passes.
     assert (error, answer.split()[0]) == ("0.0", "billing")

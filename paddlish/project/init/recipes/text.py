@@ -95,7 +95,7 @@ def _single_model(schema: Schema, labels: Labels, features: str) -> Recipe:
 def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
     """Its `args` are the derived slots."""
     passes = 6 if len(labels) <= _LARGE_CORPUS else 3
-    settings = {
+    settings: dict[str, Any] = {
         "num_passes": passes,
         "batch_size": 8 if len(labels) <= _LARGE_CORPUS else 32,
         "learning_rate": _RATE if len(labels) <= _LARGE_CORPUS else _RATE / 3,

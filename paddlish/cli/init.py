@@ -34,6 +34,7 @@ Examples:
     help="How much training time to spend on a better model.",
 )
 @click.option("--label", metavar="COLUMN", help="The column to predict, by name or from 1.")
+@click.option("--weight", metavar="COLUMN", help="The column that says how much each row counts.")
 @click.option(
     "--column",
     "columns",

@@ -147,7 +147,8 @@ class Reader:
         """What these slots want of a table."""
         features, is_fitted = self.feature_set, hasattr(self, "types")
         targets = list(filter(self.is_target, self.encoders))
-        inputs = [name for name in slots if name not in targets]
+        for_training = [*targets, *features.derived.weight_slots]
+        inputs = [name for name in slots if name not in for_training]
         needed = [
             x for x in features.keys(slots) if x != REST and (self.facts or isinstance(x, str))
         ]
@@ -156,7 +157,7 @@ class Reader:
             format=self.format or self.facts.get("format"),
             columns=self.all_columns(),
             needed=needed,
-            targets=set(features.keys(targets)) - set(features.keys(inputs)),
+            targets=set(features.keys(for_training)) - set(features.keys(inputs)),
             lists=set(features.keys(x for x, y in self.encoders.items() if y.sequence)),
             labels=[x for name in targets if is_fitted for x in self.label_names(name) or ()],
             aliases=self._aliases(sole_input),

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 import paddlish
+from paddlish.errors import PaddlishError
 from tests.project.tables import write_jsonl
 
 
@@ -83,3 +84,28 @@ def test_the_best_effort_has_more_folds_and_trains(tmp_path):
     assert config["data"]["args"]["slots"]["fold"]["count"] == 10
     answers = trained(project, num_passes=3).predict([{"x": 1}, {"x": 12}])
     assert [x["label"] for x in answers] == ["a", "b"]
+
+
+@pytest.mark.parametrize("effort", ["fast", "balanced"])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_weights_decide_between_rows_that_disagree(tmp_path, task, effort):
+    """Every kind has both labels equally often, so only the weights tell them apart."""
+    kinds, labels = np.arange(480) // 2 % 6, np.arange(480) % 2
+    columns = {"kind": [f"k{x}" for x in kinds], "y": labels.tolist()}
+    columns["times"] = np.where(labels == kinds % 2, 4000, 1000).tolist()
+    test = write_jsonl(tmp_path / "test.jsonl", columns)
+    project, _ = project_for(tmp_path, columns, weight="times", task=task, effort=effort, test=test)
+    model, rows = trained(project, num_passes=20), [{"kind": "k0"}, {"kind": "k3"}]
+    if task == "regression":
+        found = [x["value"] for x in model.predict(rows)]
+    else:
+        found = [abs(1 - int(x["label"]) - x["probability"]) for x in model.predict(rows)]
+    assert found == pytest.approx([0.2, 0.8], abs=0.06)
+
+
+@pytest.mark.parametrize(("weight", "problem"), [(-1, "negative"), (None, "missing")])
+def test_a_bad_weight_is_located(tmp_path, weight, problem):
+    columns = {"x": [n / 3 for n in range(40)], "label": ["a", "b"] * 20, "w": [1.5] * 40}
+    columns["w"][6] = weight
+    with pytest.raises(PaddlishError, match=f"line 7, column 'w': the weight is {problem}"):
+        project_for(tmp_path, columns, weight="w")

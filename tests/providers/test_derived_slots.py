@@ -174,3 +174,24 @@ def test_a_saved_tree_that_leads_out_of_bounds_is_refused(field, value):
 def test_mistakes_name_the_slot(slots, message):
     with pytest.raises(ConfigError, match=message):
         fitted(points(0, 40) | {"y": np.arange(40) % 2}, numbers=NUMBERS, **slots)
+
+
+@pytest.mark.parametrize("target", ["label", "target"])
+def test_trees_and_statistics_follow_the_weights(target):
+    kinds, labels = np.arange(2400) // 2 % 6, np.arange(2400) % 2
+    data = {"kind": kinds, "y": labels, "w": np.where(labels == kinds % 2, 90, 10)}
+    data["w"][kinds == 5] = np.where(labels[kinds == 5], 100, 0)
+    derived = {
+        "means": {"type": "statistics", "input": "kind", "smoothing": 0.01},
+        "trees": {"type": "trees", "inputs": ["kind"]},
+    }
+    state = fitted(data, kind="category", y=target, w="weight", **derived)
+    assert slot_of(state, data, "w").mean() == pytest.approx(1)
+    new, wanted = {"kind": np.arange(6)}, np.array([0.1, 0.9, 0.1, 0.9, 0.1, 1])
+    means, scores = slot_of(state, new, "means")[:, 1], slot_of(state, new, "trees")[:, -1]
+    if target == "label":
+        assert means == pytest.approx(wanted - wanted.mean(), abs=1e-3)
+        assert 1 / (1 + np.exp(-2 * scores)) == pytest.approx(wanted, abs=0.04)
+    else:
+        assert means / 2 == pytest.approx(wanted - wanted.mean(), abs=1e-3)
+        assert 0.5 + scores / 2 == pytest.approx(wanted, abs=0.04)

@@ -33,13 +33,14 @@ def ensemble(
     fold: LayerOutput | None = None,
     label: LayerOutput | None = None,
     name: str | None = None,
+    weight: LayerOutput | None = None,
 ) -> LayerOutput:
     """The mean of `count` members, each of which is the layer that one call of `step()` returns.
 
     A member's layers are named `NAME.0.LAYER` and so on. They may read any earlier layer. Members
     learn from the costs that `step` makes. With a `label`, they give linear scores, and get the
     cost that suits it: softmax cross entropy for an id, binary cross entropy for a set, or squared
-    error for numbers. No gradient passes back through the mean.
+    error for numbers, times each sample's `weight`. No gradient passes back through the mean.
 
     `fold` is an id from 0 to k for each sample, as the slot type `fold` gives. Member i does not
     learn from fold i % k, and only such members answer for that fold's samples. So later layers
@@ -53,6 +54,7 @@ def ensemble(
         not builder.member and not builder.scope.suffix,
         "cannot stand inside a recurrent group or another ensemble",
     )
+    layer.require(not weight or bool(label), "has a weight, so it needs a label")
     folds = check_layer(fold, layer.output).size - 1 if fold else 1
     layer.require(not fold or folds > 1, f"needs a fold of size 3 or more, got {folds + 1}")
     layer.require(bool(fold) or count is not None, "needs a count or a fold")
@@ -63,7 +65,8 @@ def ensemble(
 
     first = len(builder.layers)
     for index in range(count):
-        layer.add_inputs(_member(layer, index, step, fold, ~is_held_out[:, [index]], label))
+        learns_from = ~is_held_out[:, [index]]
+        layer.add_inputs(_member(layer, index, step, fold, learns_from, label, weight))
     size, members = layer.common_size(*layer.inputs), list(layer.inputs)
     answers = is_held_out | ~is_held_out.any(1, keepdims=True)
 
@@ -90,13 +93,14 @@ def _member(
     fold: LayerOutput | None,
     learns_from: NDArray[np.bool_],
     label: LayerOutput | None,
+    weight: LayerOutput | None,
 ) -> LayerOutput:
     builder = current_builder()
     builder.member = member = Member(f"{owner.output.name}.{index}.", None)
     try:
         if fold:
-            weight = LayerBuilder("fold_weight", None, fold)
-            member.weight = weight.finish(1, lambda ids: _row_for_fold(learns_from, ids))
+            mask = LayerBuilder("fold_weight", None, fold)
+            member.weight = mask.finish(1, lambda ids: _row_for_fold(learns_from, ids))
         first = len(builder.layers)
         scores = check_layer(step(), owner.output)
         owner.require(not scores.is_cost, "needs its step to return scores, and not a cost")
@@ -105,7 +109,8 @@ def _member(
                 isinstance(scores.activation, LinearActivation),
                 f"has a label, so it needs linear scores, but {scores} has {scores.activation}",
             )
-            LayerBuilder("member_cost", None, scores, label).finish_cost(_cost_for_label)
+            cost = LayerBuilder("member_cost", None, scores, label)
+            cost.finish_cost(_cost_for_label, weight=weight)
         has_cost = any(x.is_cost for x in builder.layers[first:])
         owner.require(has_cost, "needs a label, or a step that makes a cost")
         return scores

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from paddlish.messages import LocatedError, show
 from paddlish.providers.columns import FieldError, Key, Rows
+from paddlish.providers.features.numeric import check_weights
 from paddlish.providers.formats.table import Table
 from paddlish.providers.schema.infer import Source
 from paddlish.providers.schema.labels import (
@@ -65,6 +66,7 @@ def read_outcomes(source: Source, schema: Schema) -> Outcomes:
                     raise _located(table, rows, time.key, error) from None
         labels = reader.result()
         _require_learnable(table, schema, labels)
+    _require_weights(source, schema, labels)
     kept = labels.is_labelled
     return Outcomes(
         labels,
@@ -81,7 +83,23 @@ def read_test_labels(source: Source, schema: Schema, classes: Collection[str]) -
             _add_labels(reader, table, rows, schema)
         if not len(labels := reader.result(classes)):
             raise table.error(None, "it has no labelled sample to test on")
+    _require_weights(source, schema, labels)
     return labels
+
+
+def _require_weights(source: Source, schema: Schema, labels: Labels) -> None:
+    """A row with no label is left out, and so needs none."""
+    if not (column := schema.weight):
+        return
+    start = 0
+    with source.open() as table:
+        for rows in table.rows([column.key]):
+            is_labelled = labels.is_labelled[start : (start := start + len(rows.lines))]
+            try:
+                weights = parse_numbers(rows.cells[column.key], column.format)
+                check_weights(np.where(is_labelled, weights, 0))
+            except FieldError as error:
+                raise _located(table, rows, column.key, error) from None
 
 
 def _label_keys(schema: Schema) -> list[Key]:

@@ -48,6 +48,7 @@ def init(
     task: str | None = None,
     effort: Effort = "balanced",
     label: Key | None = None,
+    weight: Key | None = None,
     columns: Mapping[Key, str] | None = None,
     split_by_time: Key | None = None,
     split_by_group: Key | None = None,
@@ -59,7 +60,7 @@ def init(
     `data` and `test` are paths, or tables in memory such as data frames. With no `data`, some is
     made up for the `task`. `columns` maps columns to types, as in `{"day": "date:dmy"}`.
     """
-    overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group)
+    overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group, weight)
     if sum(x is not None for x in (test, split_by_time, split_by_group)) > 1:
         raise OptionError("give just one of --test, --split_by_time and --split_by_group")
     if effort not in get_args(Effort):

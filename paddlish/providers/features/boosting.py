@@ -51,12 +51,16 @@ class Problem:
     targets: Floats
     """[rows, outputs]: numbers of about unit variance, or else 0 and 1."""
     loss: Loss
+    weights: Floats | None = None
+    """[rows, 1], with a mean of about 1."""
 
     def baseline(self) -> Any:
         """The best constant scores."""
+        weights = np.ones((len(self.targets), 1)) if self.weights is None else self.weights
+        sums, total = (weights * self.targets).sum(0, np.float64), weights.sum(dtype=np.float64)
         if self.loss == "squared":
-            return self.targets.mean(0)
-        p = (self.targets.sum(0) + 0.5) / (len(self.targets) + 1)
+            return (sums / (total or 1)).astype(np.float32)
+        p = (sums + 0.5) / (total + 1)
         return np.log(p if self.loss == "softmax" else p / (1 - p), dtype=np.float32)
 
     def means(self, scores: Floats) -> Any:
@@ -68,12 +72,12 @@ class Problem:
         powers = np.exp(scores.clip(-40, 40))
         return powers / (powers @ np.ones((scores.shape[1], 1), np.float32))
 
-    def total_loss(self, scores: Floats, targets: Floats) -> float:
+    def losses(self, scores: Floats, targets: Floats) -> Any:
         if self.loss == "squared":
-            return float(np.square(scores - targets).sum())
+            return np.square(scores - targets)
         if self.loss == "logistic":
-            return float((np.logaddexp(0, scores) - targets * scores).sum())
-        return -float((targets * np.log(self.means(scores))).sum())
+            return np.logaddexp(0, scores) - targets * scores
+        return -targets * np.log(self.means(scores))
 
 
 class _Booster:
@@ -85,6 +89,7 @@ class _Booster:
         self._problem, self._random = problem, np.random.default_rng(seed)
         order, self._count = np.argsort(held_out, kind="stable"), int((~held_out).sum())
         bins, self._targets = problem.bins[order], problem.targets[order]
+        self._weights = None if problem.weights is None else problem.weights[order]
         self._scores = np.tile(problem.baseline(), (len(order), 1))
         self._sizes = bins.max(0).astype(np.int64) + 1
         outputs, leaves = self._targets.shape[1], options.max_leaves
@@ -130,7 +135,10 @@ class _Booster:
             size = self._grow()
             self._apply()
             self._trees.append((self._tree.nodes[:size].copy(), self._tree.values[:size].copy()))
-        return self._problem.total_loss(self._scores[self._count :], self._targets[self._count :])
+        losses = self._problem.losses(self._scores[self._count :], self._targets[self._count :])
+        if self._weights is not None:
+            losses *= self._weights[self._count :]
+        return float(losses.sum())
 
     def forest(self, rounds: int) -> Forest:
         nodes, values = zip(*self._trees[:rounds], strict=True)
@@ -140,8 +148,12 @@ class _Booster:
         _, gradients, hessians, statistics = self._data
         means, outputs = self._problem.means(self._scores[: self._count]), gradients.shape[1]
         np.subtract(means, self._targets[: self._count], out=gradients)
-        if self._problem.loss != "squared":
+        if is_curved := self._problem.loss != "squared":
             np.maximum(means - means * means, 1e-6, out=hessians)
+        if self._weights is not None:
+            gradients *= (weights := self._weights[: self._count])
+            np.multiply(hessians if is_curved else 1, weights, out=hessians)
+        if is_curved or self._weights is not None:
             statistics[:, 0] = (
                 hessians[:, 0] if outputs == 1 else np.einsum("ij->i", hessians) / outputs
             )

@@ -31,6 +31,8 @@ class TrainingData:
     target: str
     folds: Folds
     fold_count: int
+    weights: Floats | None = None
+    """[rows, 1], if a slot gives them."""
 
     def targets(self) -> tuple[Floats, Loss]:
         """Standardized numbers, or 0 and 1 for each class. Two classes make one column."""

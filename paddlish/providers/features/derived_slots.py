@@ -13,6 +13,7 @@ from paddlish.messages import choices
 from paddlish.providers.features.category import Category
 from paddlish.providers.features.derived import DerivedEncoder, Fold, TrainingData
 from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.features.numeric import Weight
 from paddlish.providers.features.target_statistics import TargetStatistics
 from paddlish.providers.features.term_statistics import NaiveBayes, Reweighted
 from paddlish.providers.features.trees import Trees
@@ -39,12 +40,17 @@ class DerivedSlots:
         """`slots` has the options of the derived slots, and `read` the encoders of the others."""
         self.encoders: dict[str, DerivedEncoder] = {}
         self._read = read
+        self.weight_slots = [name for name, x in read.items() if isinstance(x, Weight)]
+        if len(self.weight_slots) > 1:
+            raise ConfigError("a row has one weight, so a provider has one slot of that type")
         for name, spec in slots.items():
             options = dict(spec) if isinstance(spec, dict) else {"type": spec}
             slot_type = options.pop("type")
             owner = f"the {slot_type} slot {name!r}"
             encoder = from_options(DERIVED[slot_type], options, owner)
-            inputs = [x for x in [*read, *self.encoders] if x not in self._targets]
+            inputs = [
+                x for x in [*read, *self.encoders] if x not in self._targets + self.weight_slots
+            ]
             for source in [*encoder.sources, *filter(None, [options.get("group")])]:
                 if source not in inputs:
                     problem = f"{owner} reads {source!r}, which is no input slot before it"
@@ -116,10 +122,14 @@ class DerivedSlots:
             raise ConfigError(
                 f"the slot {next(iter(fitted))!r} cannot learn from a tag for each token"
             )
-        sample = concatenate(list(self._sample(read_all, [*fitted, target], samples)))
+        slots = [*fitted, target, *self.weight_slots]
+        sample = concatenate(list(self._sample(read_all, slots, samples)))
         columns, folds = dict(sample.columns), sample.origins.astype(np.int32)
+        weights = next((columns[x].values for x in self.weight_slots), None)
         for name, encoder in fitted.items():
-            data = TrainingData(columns, types, id_columns, target, folds, self._fold.count)
+            data = TrainingData(
+                columns, types, id_columns, target, folds, self._fold.count, weights
+            )
             try:
                 state[name] = encoder.fit(data)
             except ValueError as error:

@@ -18,7 +18,7 @@ from paddlish.providers.features.derived_slots import DERIVED, DerivedSlots
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.ids import Id, Sparse
 from paddlish.providers.features.label import Label
-from paddlish.providers.features.numeric import Number, Target
+from paddlish.providers.features.numeric import Number, Target, Weight
 from paddlish.providers.features.subwords import Subwords
 from paddlish.providers.features.text import Text
 from paddlish.providers.features.tfidf import Tfidf
@@ -38,6 +38,7 @@ ENCODERS: dict[str, type[FeatureEncoder]] = {
     "sparse": Sparse,
     "label": Label,
     "target": Target,
+    "weight": Weight,
 }
 REST = "*"
 """As a slot's column: all those that no other slot reads."""

@@ -1,4 +1,4 @@
-"""Feature encoders for numbers: standardized dense vectors, and the targets of a regression."""
+"""Feature encoders for numbers: standardized dense vectors, targets and sample weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -354,3 +354,40 @@ class Target(Number):
         """Of the training data's encoded values, by column."""
         if "bounds" in state:
             self.summary["bounds"] = self._features(np.transpose(state["bounds"])).T.tolist()
+
+
+@dataclass(kw_only=True)
+class Weight(Number):
+    """How much each row counts in training. Only their ratios matter, so the mean becomes 1."""
+
+    scale: bool | str = False
+
+    multi_column = takes_matrix = False
+
+    def __post_init__(self) -> None:
+        if self.scale or self.flag_missing or self.sequence:
+            raise ValueError("a weight takes none of scale, flag_missing and sequence")
+        super().__post_init__()
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self._is_unchanged = False
+
+    def fitted_state(self) -> dict[str, Any]:
+        state = super().fitted_state()
+        if len(state["mean"]) > 1:
+            raise ValueError("a row has one weight, and not a list")
+        if not self._moments.bounds.max() > 0:
+            raise ValueError("no weight is above zero")
+        return state
+
+    def _features(self, rows: Floats, is_complete: bool = False) -> Floats:
+        check_weights(rows)
+        scaled: Floats = rows / self._mean
+        return scaled
+
+
+def check_weights(weights: Floats) -> None:
+    if (is_bad := ~(weights.ravel() >= 0)).any():
+        weight = weights.flat[row := int(is_bad.argmax())]
+        raise FieldError(row, f"the weight is {'missing' if np.isnan(weight) else 'negative'}")

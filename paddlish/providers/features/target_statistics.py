@@ -56,9 +56,10 @@ class TargetStatistics(DerivedEncoder):
         commonest = np.sort(np.argsort(-targets.sum(0), kind="stable")[:_MAX_CLASSES])
         known, positions = np.unique(self._keys(ids, chosen), return_inverse=True)
         cells = (data.folds[:, None] * len(known) + positions.reshape(len(ids), -1)).ravel()
+        weights = np.ones(len(ids)) if data.weights is None else data.weights[:, 0]
         sums = [
-            np.bincount(cells, np.repeat(weights, len(chosen)), data.fold_count * len(known))
-            for weights in (np.ones(len(ids)), *targets.T[commonest])
+            np.bincount(cells, np.repeat(terms, len(chosen)), data.fold_count * len(known))
+            for terms in (weights, *(weights * targets.T[commonest]))
         ]
         return {
             "columns": chosen.tolist(),

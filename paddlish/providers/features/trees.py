@@ -72,9 +72,8 @@ class Trees(DerivedEncoder):
                 f"trees take 1 to {_MAX_FEATURES} columns, got {len(binner.is_category)}"
             )
         targets, loss = data.targets()
-        problem = Problem(
-            binner.bins(data.columns, len(targets)), binner.is_category, targets, loss
-        )
+        binned = binner.bins(data.columns, len(targets))
+        problem = Problem(binned, binner.is_category, targets, loss, data.weights)
         options = TreeOptions(
             max_leaves=self.leaves,
             max_depth=self.leaves.bit_length() + 2,

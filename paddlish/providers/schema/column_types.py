@@ -70,6 +70,12 @@ def check_column(profile: ColumnProfile, given: Column) -> Column:
             vector = check_column(profile, replace(given, type="vector"))
             return vector if given.type == "number" else replace(vector, type="target")
         return _given_number(profile, given)
+    if given.type == "weight":
+        if profile.nesting:
+            raise ColumnError(
+                profile.key, None, "its cells are lists, but a weight is one number", {}
+            )
+        return _given_number(profile, given)
     if given.type == "date":
         return _given_date(profile, given)
     if given.type == "sparse" and not _is_sparse(profile):

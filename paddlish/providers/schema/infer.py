@@ -68,6 +68,7 @@ class _Inference:
             if self._given.setdefault(key, parse_column(key, spec)) != parse_column(key, spec):
                 raise OptionError(f"--column gives two types to the column {key!r}")
         self._label = self._given_label(overrides.label)
+        self._weight = self._given_weight(overrides.weight)
         self._time, self._group = (
             None if name is None else self._find(name, f"--split_by_{flag}")
             for flag, name in (("time", overrides.time), ("group", overrides.group))
@@ -103,6 +104,21 @@ class _Inference:
                 raise OptionError(
                     f"--task={self._task} cannot predict a column of type {given.type}"
                 )
+        return keys[0] if keys else None
+
+    def _given_weight(self, name: Key | None) -> Key | None:
+        if name is not None:
+            key = self._find(name, "--weight")
+            given = self._given.setdefault(key, Column(key, "weight"))
+            if given.type != "weight" or key == self._label:
+                raise OptionError(f"the weight {key!r} cannot also be the label, or have a type")
+        keys = [key for key, column in self._given.items() if column.type == "weight"]
+        if len(keys) > 1:
+            raise OptionError(f"a row has one weight, but both {keys[0]!r} and {keys[1]!r} are")
+        if keys and self._task in ("text", "tagging"):
+            raise OptionError(
+                f"only the model for tables takes weights, so not --task={self._task}"
+            )
         return keys[0] if keys else None
 
     def schema(self) -> Schema:
@@ -205,7 +221,7 @@ class _Inference:
         label = self._choose_label(columns)
         if label not in self._given:
             errors.pop(label, None)
-        others = {key: x for key, x in columns.items() if key != label}
+        others = {key: x for key, x in columns.items() if key not in (label, self._weight)}
         self._skip_unusable(others, self._profiles[label])
         self._choose_text(others)
         for key in errors:
@@ -292,7 +308,7 @@ class _Inference:
         types = [x.type for x in columns.values() if x is not label and x.type != "skip"]
         if self._task in ("tabular", "click"):
             return "click" if self._task == "click" else "tabular"
-        if types in (["text"], ["tokens"]):
+        if types in (["text"], ["tokens"]):  # Not so with a weight.
             return "text"
         is_binary = label.type == "label" and self._profiles[label.key].distinct == 2
         return "click" if is_binary and find_named([label.key], names.CLICK_NAMES) else "tabular"

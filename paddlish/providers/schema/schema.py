@@ -19,13 +19,14 @@ LABEL_TYPES: dict[str, Task] = {
     "tags": "tagging",
 }
 FEATURE_TYPES = ("number", "category", "text", "date", "vector", "categories", "tokens", "sparse")
-COLUMN_TYPES = (*FEATURE_TYPES, *LABEL_TYPES, "skip")
+COLUMN_TYPES = (*FEATURE_TYPES, *LABEL_TYPES, "weight", "skip")
 TASKS = ("classification", "multilabel", "regression", "tagging", "text", "tabular", "click")
 
 _DECIMAL = {mark: {"decimal": mark} for mark in ".,"}
 _VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
     "number": _DECIMAL,
     "target": _DECIMAL,
+    "weight": _DECIMAL,
     "category": {"exact": {"exact": True}},
     "date": {order: {"order": order} for order in ("dmy", "mdy", "ymd")}
     | {unit: {"epoch": unit} for unit in ("s", "ms", "us", "ns")},
@@ -75,6 +76,11 @@ class Schema:
     def features(self) -> list[Column]:
         return self.of_type(*FEATURE_TYPES)
 
+    @property
+    def weight(self) -> Column | None:
+        """The column that says how much each row counts."""
+        return next(iter(self.of_type("weight")), None)
+
     def of_type(self, *types: str) -> list[Column]:
         return [column for column in self.columns if column.type in types]
 
@@ -88,6 +94,7 @@ class Overrides:
     columns: Mapping[Key, str] = field(default_factory=dict)
     time: Key | None = None
     group: Key | None = None
+    weight: Key | None = None
 
     def __post_init__(self) -> None:
         if self.task is not None and self.task not in TASKS:

@@ -1,7 +1,8 @@
 """What a recipe gives, and the parts that recipes share."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from paddlish.providers.schema.labels import Labels
@@ -115,6 +116,16 @@ REGRESSION_COST = [
     "cost: {mse_cost: estimate, label: standard}",
     "rmse: {rmse_evaluator: estimate, label: standard}",
 ]
+
+
+def weighted(recipe: Recipe, weight: Column) -> Recipe:
+    """Gives the rows' weights to each cost, evaluator and ensemble: whatever takes the label."""
+    layers = data_layers(["weight"])
+    for line in recipe.layers:
+        layers.append(re.sub(r", label: \w+", r"\g<0>, weight: weight", line))
+        layers += ["  weight: weight"] * line.startswith("  label: ")
+    slots = {"weight": slot_for(weight)} | recipe.args["slots"]
+    return replace(recipe, layers=layers, args=recipe.args | {"slots": slots})
 
 
 def data_layers(slots: Sequence[str]) -> list[str]:

@@ -18,6 +18,7 @@ from paddlish.project.init.recipes.recipe import (
     head,
     is_linear,
     standard_target,
+    weighted,
 )
 from paddlish.project.init.recipes.table_slots import MAX_IDS, Input, provider_options, table_inputs
 from paddlish.providers.schema.labels import Labels
@@ -64,8 +65,10 @@ def table_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     is_huge = any(x.size > 2 * MAX_IDS for x in inputs)
     if effort == "fast" or is_huge:
         why = "as --effort=fast asks" if effort == "fast" else "as there are millions of features"
-        return _one_model(schema, labels, inputs, why)
-    return _blend(schema, labels, inputs, _BUDGETS[effort])
+        recipe = _one_model(schema, labels, inputs, why)
+    else:
+        recipe = _blend(schema, labels, inputs, _BUDGETS[effort])
+    return weighted(recipe, schema.weight) if schema.weight else recipe
 
 
 def _one_model(schema: Schema, labels: Labels, inputs: Sequence[Input], why: str) -> Recipe:

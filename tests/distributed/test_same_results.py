@@ -187,9 +187,10 @@ def test_a_schedule_in_parts_of_the_run_counts_the_samples_of_all_ranks(three, t
     models.compare(three, tmp_path, "--shard_tables=all", tuning=Tuning(always_lazy=True))
 
 
-def test_attention_drops_the_same_weights_on_any_rank(three, tmp_path):
+@pytest.mark.parametrize("pooling", ["pooling_layer", "first_seq"])
+def test_attention_drops_the_same_weights_on_any_rank(three, tmp_path, pooling):
     encoder = "transformer_encoder(embedding_layer(words, 4), 1, 2, dropout_rate=0.3)"
-    models.write(tmp_path, f"classify(pooling_layer({encoder}))")
+    models.write(tmp_path, f"classify({pooling}({encoder}))")
     models.compare(three, tmp_path)
 
 

@@ -107,7 +107,7 @@ def random_model(seed):
         pooling_types = MaxPooling, MaxPooling, AvgPooling, SumPooling
         pooled = [
             pooling_layer(tokens[-1], pick(*pooling_types)()),
-            pick(pooling_layer, last_seq)(pick(*tokens)),
+            pick(pooling_layer, last_seq, first_seq)(pick(*tokens)),
         ]
         pooled += [make() for make in pick([], [nested], [image])]
         if pick(False, False, True):
@@ -198,6 +198,30 @@ def test_a_few_outputs_are_pooled_in_place_of_wide_rows():
         lambda words: fc_layer(pooling_layer(embedding_layer(words, 32), AvgPooling()), 2)
     )
     assert [node.outputs[0].width for node in nodes if isinstance(node.op, ops.EmbeddingBag)] == [2]
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+@pytest.mark.parametrize(
+    ("end", "products"), [(first_seq, 6 + 2), (last_seq, 6 + 3)], ids=["first", "last"]
+)
+def test_the_last_block_computes_only_the_row_that_is_read(end, products, norm_first):
+    def build(words):
+        vectors = embedding_layer(words, 4)
+        return end(transformer_encoder(vectors, 2, 2, 6, norm_first=norm_first, dropout_rate=0.3))
+
+    check_gradients(build, words=INPUTS["words"])
+    nodes = [node for node in rewritten(build) if isinstance(node.op, ops.MatMul)]
+    tokens = nodes[0].outputs[0].rows
+    assert len(nodes) == 12 + 1  # The cost has one.
+    assert sum(node.outputs[0].rows is tokens for node in nodes) == products
+
+
+def test_the_ends_of_inner_sequences_are_computed_alone():
+    def build(sentences):
+        rows = layer_norm_layer(fc_layer(embedding_layer(sentences, 4), 3, SigmoidActivation()))
+        return last_seq(rows, agg_level=AggregateLevel.EACH_SEQUENCE)
+
+    check_gradients(build, sentences=INPUTS["sentences"])
 
 
 def test_only_the_recurrent_matmul_runs_step_by_step():

@@ -7,6 +7,7 @@ from paddlish.engine.rewrites import conv_algorithm, fusion, image_layout, looku
 from paddlish.engine.rewrites.lstm import fuse_lstm_state
 from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.engine.rewrites.rnn_state import make_stateful
+from paddlish.engine.rewrites.span_ends import hoist_span_ends
 from paddlish.engine.rewrites.sparse_gradients import read_row_wise
 from paddlish.graph import ops
 from paddlish.graph.lowering import Graph
@@ -35,6 +36,7 @@ def optimize_graph(graph: Graph, tables: Collection[str], options: EngineOptions
         )
         if not options.gpu:
             rewriter.run_to_fixpoint(image_layout.separate_pooling, image_layout.merge_transposes)
+        rewriter.sweep(hoist_span_ends)
         rewriter.run_to_fixpoint(pooling.fuse_scale_into_bag, pooling.fuse_gather_into_pooling)
         rewriter.sweep(pooling.hoist_matmul_above_bag)
         rewriter.sweep(lookups.deduplicate_lookups)

@@ -107,6 +107,8 @@ def _dropout_keys(x: Value, keys: Value | None) -> Value | None:
         samples := _global_indices(_first_input(source.node).rows)
     ):
         return ragged.gather(samples, keys)
+    if source.op == ops.IndexOp(kernels.row_numbers) and (rows := _global_indices(source.rows)):
+        return ragged.gather(rows, keys)
     return keys
 
 

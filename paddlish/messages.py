@@ -1,6 +1,5 @@
 """Building blocks of error messages: short reprs, spelling hints, failures in user code."""
 
-import difflib
 import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from paddlish.errors import DataError
+from paddlish.spelling import nearest as nearest
 from paddlish.user_code import describe_exception
 
 USER_ERRORS = (Exception, SystemExit)
@@ -27,15 +27,6 @@ def show(value: object) -> str:
         return reprlib.repr(value)
     except ValueError:  # Python refuses to print an int of thousands of digits
         return "a huge number"
-
-
-def nearest(name: str, known: Iterable[object]) -> str | None:
-    """The one of `known` that `name` is most likely a misspelling of."""
-    by_lowercase = {
-        candidate.lower(): candidate for candidate in known if isinstance(candidate, str)
-    }
-    matches = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
-    return by_lowercase[matches[0]] if matches else None
 
 
 def choices(wrong: object, known: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """Inspects users' code: its signatures, and its exceptions in terms of its own lines."""
 
-import difflib
 import inspect
 import re
 import sys
@@ -8,6 +7,8 @@ import traceback
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+from paddlish.spelling import nearest
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -161,12 +162,12 @@ def describe_exception(error: BaseException) -> str:
             lines.append(f"    {frame.line}")
     if frames and (rewritten := python3_form(frames[-1].line or "", headline)):
         lines += ["This looks like Python 2. In Python 3, write:", f"    {rewritten}"]
-    elif isinstance(error, NameError) and (guess := _close_names(error)):
-        lines.append(f"Did you mean {guess[0]}?")
+    elif isinstance(error, NameError) and (guess := _close_name(error)):
+        lines.append(f"Did you mean {guess}?")
     return "\n".join(lines)
 
 
-def _close_names(error: NameError) -> list[str]:
+def _close_name(error: NameError) -> str | None:
     frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
     known = [*frame.f_globals, *frame.f_locals]
-    return difflib.get_close_matches(error.name or "", known, n=1, cutoff=0.8)
+    return nearest(error.name or "", known)

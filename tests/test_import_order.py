@@ -19,6 +19,7 @@ FOUNDATIONS = [
     "outputs",
     "paths",
     "resources",
+    "spelling",
     "user_code",
 ]
 FOLDERS = [

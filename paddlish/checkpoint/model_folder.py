@@ -11,6 +11,7 @@ from paddlish.checkpoint import MissingStrategy
 from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.io import Checksum, DamageError, SyncedFolder, verify, wrap_os_errors
 from paddlish.checkpoint.manifest import MANIFEST, read_manifest
+from paddlish.checkpoint.missing import describe_absent, describe_other_folder, may_be_model
 from paddlish.checkpoint.parameter_file import Array, parameter_bytes, read_parameter
 from paddlish.checkpoint.shards import GlobalArray
 from paddlish.checkpoint.state_file import STATE
@@ -107,6 +108,7 @@ def load_parameters(
         except ModelFileError as error:
             if resolve_link(folder) != target:
                 continue
+            _require_folder(folder)  # Names the link, if its target is gone.
             if isinstance(error, DamageError):
                 advice = f"to load the files as they stand, delete {Path(target, MANIFEST)}"
                 raise DamageError(f"{error}; {advice}") from error
@@ -136,12 +138,15 @@ def _load(
             logger.info("%s is missing, and starts at zero", path)
             values[name].fill(0)
         else:
+            require_model(folder, model)
             raise ModelFileError(_describe_missing(folder, name))
 
 
 def saved_config(folder: str) -> Path:
     """The copy of the config that was saved with a model."""
     _require_folder(folder)
+    if not may_be_model(folder):
+        raise ModelFileError(describe_other_folder(folder))
     pointer = Path(folder, _CONFIG_POINTER)
     with wrap_os_errors(f"without --config, the config is found through {pointer}"):
         path = Path(folder, Path(os.fsdecode(pointer.read_bytes().strip())).name)
@@ -175,13 +180,17 @@ def resolve_link(folder: str) -> str:
 def _require_folder(folder: str) -> None:
     if os.path.isdir(folder):
         return
-    hint = ", as only a run with test data makes it" if Path(folder).name == "best" else ""
-    raise ModelFileError(f"there is no model folder {folder}{hint}")
+    raise ModelFileError(f"there is no model folder {folder}; {describe_absent(folder)}")
+
+
+def require_model(folder: str, model: Model) -> None:
+    """Bare parameter files count as a model. A folder with none of them is something else."""
+    _require_folder(folder)
+    if not may_be_model(folder) and not any(Path(folder, x).is_file() for x in model.parameters):
+        raise ModelFileError(describe_other_folder(folder))
 
 
 def _describe_missing(folder: str, name: str) -> str:
-    if passes := pass_folders(folder):
-        return f"{folder} holds several models; name one of them, such as {passes[-1]}"
     return (
         f"{folder} has no file for parameter '{name}', so it was saved by another model; "
         "to train on with that parameter new, add --load_missing_parameter_strategy=rand (or zero)"

@@ -1,11 +1,12 @@
 """A Click command that reads its flags as gflags does."""
 
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import click
+
+from paddlish.spelling import nearest
 
 
 class FlagFileError(click.UsageError):
@@ -96,6 +97,6 @@ def _next_value(ctx: click.Context, name: str, remaining: Iterator[str]) -> str:
 
 def _describe_unknown(written: str, names: Sequence[str]) -> str:
     message = f"unknown command line flag '{written}'"
-    if nearest := get_close_matches(written, names, n=1):
-        return f"{message}; did you mean --{nearest[0]}?"
+    if guess := nearest(written, names):
+        return f"{message}; did you mean --{guess}?"
     return message

@@ -22,6 +22,7 @@ from paddlish.cli.predict import merge_model, predict
 from paddlish.cli.train import train
 from paddlish.distributed.launchers import abandon_job, launch
 from paddlish.errors import PaddlishError, describe_error
+from paddlish.spelling import nearest
 from paddlish.training.signals import SIGNALLED, Stopped
 
 _EXAMPLES = """\b
@@ -49,6 +50,7 @@ class _Group(click.Group):
                 click.echo(f"Error: {describe_error(error)}", err=True)
                 ctx.exit(1)
             except click.UsageError as error:
+                _drop_far_suggestions(error)
                 if ctx.invoked_subcommand != train.name:
                     raise
                 if isinstance(error, FlagFileError):
@@ -60,6 +62,13 @@ class _Group(click.Group):
         except BrokenPipeError:
             _discard_output()
             ctx.exit(SIGNALLED + signal.SIGPIPE)
+
+
+def _drop_far_suggestions(error: Any) -> None:
+    """Click offers any option or command that shares some letters with an unknown one."""
+    if offered := getattr(error, "possibilities", None):
+        typed = getattr(error, "option_name", None) or error.command_name
+        error.possibilities = list(filter(None, [nearest(typed, offered)]))
 
 
 def _discard_output() -> None:

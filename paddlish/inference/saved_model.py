@@ -15,6 +15,7 @@ import numpy as np
 from paddlish.checkpoint import model_folder
 from paddlish.checkpoint.io import Checksum, wrap_os_errors
 from paddlish.checkpoint.manifest import read_manifest
+from paddlish.checkpoint.missing import describe_absent, describe_other_folder, may_be_model
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.config import DESCRIPTION
 from paddlish.config.description import (
@@ -175,8 +176,7 @@ def _opened(path: str) -> Iterator[tuple[_Texts, _ReadValues]]:
                 lambda model: {name: archive.values(x) for name, x in model.parameters.items()},
             )
     else:
-        hint = ", as only a run with test data makes it" * (Path(path).name == "best")
-        raise ModelFileError(f"there is no model folder or file {path}{hint}")
+        raise ModelFileError(f"there is no model folder or file {path}; {describe_absent(path)}")
 
 
 def _folder_texts(folder: str) -> _Texts:
@@ -194,7 +194,8 @@ def _folder_texts(folder: str) -> _Texts:
 
 def _folder_values(folder: str, model: Model) -> dict[str, Array]:
     for name in model.parameters:
-        if not Path(folder, name).exists() and not model_folder.pass_folders(folder):
+        if not Path(folder, name).exists():
+            model_folder.require_model(folder, model)
             raise ModelFileError(
                 f"{folder} has no file for parameter '{name}'; "
                 "a config must give its layers the names that they had in training"
@@ -217,10 +218,8 @@ def _parse_names(text: bytes, path: str) -> dict[str, list[str]]:
 def _missing_description_message(path: str) -> str:
     if not os.path.isdir(path):
         return f"{path} has no {DESCRIPTION}, so merge_model did not write it"
-    if passes := model_folder.pass_folders(path):
-        best = os.path.join(path, "best")
-        one = best if os.path.isdir(best) else passes[-1]
-        return f"{path} holds several models; name one of them, such as {one}"
+    if not may_be_model(path):
+        return describe_other_folder(path)
     copy = ""
     with suppress(ModelFileError):
         copy = f". Its own copy is {model_folder.saved_config(path)}, which is code that will run"

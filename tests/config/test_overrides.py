@@ -158,7 +158,7 @@ def test_a_wrong_flag_is_a_usage_error(project):
 
 
 SET = "--set", "settings.learning_rate=0.5", "--set=layers.out.bias_attr.initial_std=1"
-SIGMOID = "--set=layers.out.act=sigmoid"
+RELU = "--set=layers.hidden.act=relu"
 
 
 def test_a_resumed_run_keeps_them(project):
@@ -175,7 +175,8 @@ def test_a_resumed_run_keeps_them(project):
 
 
 def test_whatever_loads_the_model_with_a_config_keeps_its_layers(project):
-    trained = logged_metrics(project.run(SIGMOID, "--set=data.test_list=['7']"))[-1]
+    project.edit("config.py", "fc_layer(x, 2", "fc_layer(fc_layer(x, 4, name='hidden'), 2")
+    trained = logged_metrics(project.run(RELU, "--set=data.test_list=['7']"))[-1]
     test = "train", "--job=test", "--init_model_path=out/best"
     (own,) = logged_metrics(run_command(project.folder, *test))
     assert (own["samples"], own["AvgCost"]) == (7, trained["cost"])
@@ -186,7 +187,7 @@ def test_whatever_loads_the_model_with_a_config_keeps_its_layers(project):
     with working_in(project.folder):
         saved, again = paddlish.load("out/best"), paddlish.load("out/best", config="config.py")
         expected = saved.predict([[[1, 2, 3]]])
-        assert saved.forward([[[1, 2, 3]]])[0].values.sum() != pytest.approx(1)
+        assert saved.forward([[[1, 2, 3]], [[-1, -2, -3]]], layers="hidden")[0].values.min() == 0
         assert again.predict([[[1, 2, 3]]]) == expected
         assert pickle.loads(pickle.dumps(again)).predict([[[1, 2, 3]]]) == expected
 

@@ -36,6 +36,7 @@ from paddlish.layers.image.normalization import *
 from paddlish.layers.image.pooling import *
 from paddlish.layers.networks.ensemble import *
 from paddlish.layers.networks.image import *
+from paddlish.layers.networks.pretrained import *
 from paddlish.layers.networks.recurrent import *
 from paddlish.layers.networks.text import *
 from paddlish.layers.networks.transformer import *

@@ -26,6 +26,7 @@ FOLDERS = [
     "jit",
     "kernels",
     "graph",
+    "pretrained",
     "layers",
     "data",
     "providers",

@@ -121,6 +121,7 @@ def _parse(
     text: bytes | str, path: str, extensions: Mapping[str, Factory]
 ) -> tuple[Model, dict[str, InputType]]:
     with building({}, path) as builder, plugins.without_imports(extensions):
+        builder.saved_architecture = _refuse_to_fetch
         sections = _sections(text, path)
         declared = sections.pop("input_types")
         slots = declared.mapping("input_types")
@@ -135,6 +136,10 @@ def _parse(
             raise ConfigError(f"parameter '{name}' would lie outside the model's folder", path)
     model = replace(model, evaluators=[], train_data=None, test_data=None)
     return model, _input_types(declared)
+
+
+def _refuse_to_fetch(name: str) -> None:
+    raise ConfigError(f"the pretrained encoder {name!r} has no architecture")
 
 
 def _input_types(declared: Node) -> dict[str, InputType]:

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from paddlish.config import CONFIG_MODULE, aliases
+from paddlish.config import CONFIG_MODULE, DESCRIPTION, aliases
 from paddlish.config.arguments import TrackedArguments, parse_config_args
 from paddlish.config.given_data import GivenData
 from paddlish.config.isolation import project_state
@@ -50,11 +51,13 @@ def load_config(
     saved: SavedModel = None,
     data: GivenData | None = None,
     overrides: Overrides | None = None,
+    description: bytes | None = None,
 ) -> Config:
     """Run the config at `path`. `args` is written like `--config_args`, and overrides `presets`.
 
     A built-in provider takes its vocabulary from the `saved` model, if there is one. It reads
-    any `data` in place of the config's lists.
+    any `data` in place of the config's lists. A pretrained encoder takes its architecture from the
+    saved model's `description`, which by default is read from its folder.
     """
     path = Path(path)
     given = parse_config_args(args)
@@ -73,6 +76,7 @@ def load_config(
         builder.slot_size, builder.slot_names = readers.size, readers.names
         builder.slot_summary = readers.summary
         builder.given_entries, builder.on_call = data.entries, overrides.applying
+        builder.saved_architecture = partial(_saved_architecture, saved, description)
         with importing_from(folders):
             _run(path, text)
         model = builder.finish()
@@ -82,6 +86,24 @@ def load_config(
     if unread := [key for key in given if key not in arguments.accessed]:
         logger.warning("%s never asks for the config argument %s", path, ", ".join(unread))
     return Config(model, path, text, folders, readers, overrides, builder.search_space)
+
+
+def _saved_architecture(saved: SavedModel, description: bytes | None, name: str) -> Any:
+    from paddlish.config.yaml_arguments import escape_dollars
+    from paddlish.config.yaml_text import parse
+
+    if description is None:
+        folder = saved() if callable(saved) else saved
+        if not (isinstance(folder, str) and Path(folder, DESCRIPTION).is_file()):
+            return None
+        description = Path(folder, DESCRIPTION).read_bytes()
+    pending = [parse(description, DESCRIPTION).plain()] if description else []
+    while pending:
+        if isinstance(call := pending.pop(), dict):
+            if call.get("name_or_folder") == escape_dollars(name):
+                return call.get("architecture")
+            pending += call.values()
+    return None
 
 
 def _run(path: Path, text: bytes) -> None:

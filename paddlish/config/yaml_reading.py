@@ -32,6 +32,7 @@ _LAYERS = frozenset([LayerOutput])
 _BOOLEANS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _MAX_NAMES_IN_HINT = 20
 _PATHS = {"train_list", "test_list", "args", "initial_value", "dictionary", "dict_file"}
+_PATHS |= {"name_or_folder"}
 """The arguments that may name files to read."""
 
 

@@ -136,7 +136,12 @@ def read_model(
             presets = JobOptions().config_presets
             overrides = Overrides(inherited=model_overrides(model_folder.saved_overrides(path)))
             loaded = load_config(
-                config, config_args, presets, saved=require_fitted, overrides=overrides
+                config,
+                config_args,
+                presets,
+                saved=require_fitted,
+                overrides=overrides,
+                description=texts.get(DESCRIPTION, b""),
             )
             model, types = loaded.model, _resolve_types(loaded, types, input_types or {})
         names |= _printer_names(loaded)

@@ -16,7 +16,14 @@ from paddlish.graph.model import Model
 from paddlish.graph.settings import BUILT_IN_MODULE, DataSource
 from paddlish.graph.slots import DataType
 from paddlish.messages import USER_ERRORS, choices, user_error
-from paddlish.paths import CommandLinePath, beside_first, find_entry, find_matches, is_yaml
+from paddlish.paths import (
+    CommandLinePath,
+    beside_first,
+    find_entry,
+    find_file,
+    find_matches,
+    is_yaml,
+)
 from paddlish.providers.features.numeric import Target
 from paddlish.providers.features.tfidf import Tfidf
 from paddlish.providers.formats.memory import NamedData
@@ -143,7 +150,8 @@ class Readers:
         if spec.module != BUILT_IN_MODULE:
             raise ConfigError("a built-in provider for the test data needs one for training too")
         name, options = str(spec.obj), _as_json_data(spec.args)
-        reader, files = make_reader(name, options), self._files(spec)
+        reader = make_reader(name, self._with_tokenizers_found(options, spec.args))
+        files = self._files(spec)
         try:
             fitted = FittedState(name, options, reader.fit(list(map(self._source, files))))
         except ConfigError:
@@ -155,6 +163,16 @@ class Readers:
         )
         logger.info("Sizes learnt from %d samples: %s", fitted.state["samples"], sizes)
         return fitted
+
+    def _with_tokenizers_found(self, options: Any, given: Any) -> Any:
+        """A slot's `tokenizer` may be a folder. `given` knows if the command line named it."""
+        if not isinstance(options, dict):
+            return options
+        found = {x: self._with_tokenizers_found(y, given.get(x, y)) for x, y in options.items()}
+        name = given.get("tokenizer")
+        if isinstance(name, str) and (path := find_file(name, self._folders)).is_dir():
+            found["tokenizer"] = str(path)
+        return found
 
     def _compatible_options(self, spec: DataSource, fitted: FittedState) -> dict[str, Any]:
         """The options of `spec`, which may differ from those of training in layout alone."""

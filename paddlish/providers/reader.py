@@ -14,6 +14,7 @@ from paddlish.messages import LocatedError
 from paddlish.providers.columns import Key, Rows
 from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.feature_set import ENCODERS, REST, FeatureSet
+from paddlish.providers.features.pretrained_text import CutCounter, PretrainedText
 from paddlish.providers.formats.detect import open_table
 from paddlish.providers.formats.files import DataFile, open_data_file
 from paddlish.providers.formats.table import Expected, Layout, Table
@@ -132,7 +133,7 @@ class Reader:
         self, source: Any, slots: Sequence[str], is_training: bool = False
     ) -> Iterator[Block]:
         """The rows of a training source have folds, whether they are read to train or to test."""
-        features, position = self.feature_set, 0
+        features, position, cuts = self.feature_set, 0, CutCounter()
         read = features.derived.sources(slots, is_training)
         with self.open(source, read) as table:
             for rows in features.rows(table, read):
@@ -140,8 +141,10 @@ class Reader:
                 columns = features.derived.add(
                     block.columns, slots, count, position if is_training else None
                 )
+                cuts.add(block.columns)
                 yield replace(block, columns=columns)
                 position += count
+            cuts.report(table.name, position)
 
     def expected(self, slots: Sequence[str]) -> Expected:
         """What these slots want of a table."""
@@ -173,7 +176,8 @@ class Reader:
             return None
         labels = [self.encoders[name] for name in targets]
         is_tagger = any(x.sequence and not getattr(x, "multiple", False) for x in labels)
-        kinds = {type(self.encoders[name]) for name in inputs}
+        types = (type(self.encoders[name]) for name in inputs)
+        kinds = {ENCODERS["text"] if x is PretrainedText else x for x in types}
         are_words = kinds <= {ENCODERS[x] for x in ("category", "text", "subwords")}
         if are_words and (is_tagger or self.format == "conll"):
             return "tokens"

@@ -10,7 +10,7 @@ from onnx import ModelProto, ValueInfoProto, helper
 from paddlish import __version__
 from paddlish.engine.schedule import Cycle, plan
 from paddlish.errors import ConfigError, ResourceError
-from paddlish.export.onnx import arithmetic, attention, crf, image, sequence  # noqa: F401  Rules.
+from paddlish.export.onnx import arithmetic, attention, crf, image, sequence, windows  # noqa: F401  Their rules.
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, live_nodes
 from paddlish.export.onnx.derived_slots import ML_OPSET, add_derived
 from paddlish.export.onnx.recurrence import scan

@@ -75,7 +75,11 @@ def positions(rows: Rows) -> Value:
     return rows.cached("positions", make)
 
 
-def learned_positions(table: Value, rows: Rows) -> Value:
+def learned_positions(
+    table: Value,
+    rows: Rows,
+    remedy: str = "raise that, shorten the sequence, or use sinusoidal positions",
+) -> Value:
     """The table's row for each position. A longer sequence is an error."""
     limit = table.rows.count or 0
     if rows.search:
@@ -85,10 +89,7 @@ def learned_positions(table: Value, rows: Rows) -> Value:
                 f"has {limit} positions, but its beam_search has a max_length of {state.max_length}"
             )
         return ragged.gather(table, positions(rows))
-    message = (
-        f"got a sequence of more than its max_length of {limit} tokens; raise that, shorten the "
-        "sequence, or use sinusoidal positions"
-    )
+    message = f"got a sequence of more than its max_length of {limit} tokens; {remedy}"
     spans = ragged.sequence_spans(rows)
     check = ragged.index_op(
         kernels.assert_max_length, [spans], spans.rows, 0, limit, error_message=message

@@ -92,6 +92,8 @@ class ModelBuilder:
         """Asks it, likewise, what each id of a slot stands for."""
         self.slot_summary: Callable[..., dict[str, Any]] | None = None
         """Asks it for the mean, deviation and bounds of a regression's target."""
+        self.saved_architecture: Callable[[str], Mapping[str, Any] | None] = lambda name: None
+        """That of a pretrained encoder, as the model that the run starts from recorded it."""
         self.inputs: list[tuple[str, str]] = []
         """The names that `inputs` gave, each with its place."""
         self.outputs: list[tuple[LayerOutput | str, str]] = []

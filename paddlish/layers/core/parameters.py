@@ -32,7 +32,7 @@ class ParameterRegistry:
 
     def __init__(self, locate: Callable[[Any], Path]) -> None:
         """`locate` finds a file that the config names."""
-        self._locate = locate
+        self.locate = locate
         self.defaults = Defaults()
         self._parameters: dict[str, Parameter] = {}
         self._unset_fields: list[tuple[Parameter, str]] = []
@@ -59,7 +59,7 @@ class ParameterRegistry:
         parameter.mean, parameter.spread, parameter.uniform = self._initializer(attr, shape[0], std)
         parameter.stream = None if attr.seed is None else f"@{attr.seed}"
         if attr.initial_value is not None:
-            parameter.pretrained = pretrained_initializer(name, shape, attr, self._locate, place)
+            parameter.pretrained = pretrained_initializer(name, shape, attr, self.locate, place)
         parameter.l1_rate = attr.l1_rate or 0.0
         parameter.learning_rate = 1.0 if attr.learning_rate is None else attr.learning_rate
         overrides = {
@@ -75,6 +75,9 @@ class ParameterRegistry:
                 setattr(parameter, key, value)
         self._parameters[name], self._places[name] = parameter, place
         return parameter
+
+    def names(self) -> list[str]:
+        return list(self._parameters)
 
     def __contains__(self, name: str) -> bool:
         return name in self._parameters

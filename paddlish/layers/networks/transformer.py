@@ -148,16 +148,7 @@ class _Stack:
         return replace(self.attr, name=f"{self.prefix}_{suffix}")
 
     def _vector(self, suffix: str, start: float = 0.0) -> ParamAttr:
-        """A bias or a gain. It is updated as the matrices are, but has no decay of theirs."""
-        return replace(
-            self._matrix(suffix),
-            initial_mean=start,
-            initial_std=0.0,
-            initial_min=None,
-            initial_max=None,
-            l1_rate=None,
-            l2_rate=None,
-        )
+        return vector_attr(self._matrix(suffix), start)
 
     def _add_positions(self, x: LayerOutput) -> LayerOutput:
         name = f"{self.name}_positions"
@@ -195,6 +186,19 @@ class _Stack:
 
         size, act = self.feed_forward_size or 4 * x.size, self.act or GeluActivation()
         return dense(dense(x, size, act, f"{part}_in"), x.size, LinearActivation(), f"{part}_out")
+
+
+def vector_attr(matrix: ParamAttr, start: float = 0.0) -> ParamAttr:
+    """For a bias or a gain. It is updated as the matrix is, but has none of its decay."""
+    return replace(
+        matrix,
+        initial_mean=start,
+        initial_std=0.0,
+        initial_min=None,
+        initial_max=None,
+        l1_rate=None,
+        l2_rate=None,
+    )
 
 
 def _name_outside_search(name: str) -> str:

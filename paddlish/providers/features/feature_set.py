@@ -19,6 +19,7 @@ from paddlish.providers.features.encoder import FeatureEncoder
 from paddlish.providers.features.ids import Id, Sparse
 from paddlish.providers.features.label import Label
 from paddlish.providers.features.numeric import Number, Target, Weight
+from paddlish.providers.features.pretrained_text import PretrainedText
 from paddlish.providers.features.subwords import Subwords
 from paddlish.providers.features.text import Text
 from paddlish.providers.features.tfidf import Tfidf
@@ -160,7 +161,8 @@ def _make_encoder(name: str, spec: Any) -> FeatureEncoder:
     if not isinstance(slot_type, str) or slot_type not in ENCODERS:
         known = choices(slot_type, [*ENCODERS, *DERIVED])
         raise ConfigError(f"slot {name!r} cannot have the type {slot_type!r}; {known}")
-    return from_options(ENCODERS[slot_type], options, f"the {slot_type} slot {name!r}")
+    cls = PretrainedText if slot_type == "text" and "tokenizer" in options else ENCODERS[slot_type]
+    return from_options(cls, options, f"the {slot_type} slot {name!r}")
 
 
 def _resolved(key: Key, columns: Sequence[Key], aliases: Mapping[str, Key], owner: str) -> Key:

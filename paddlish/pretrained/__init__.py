@@ -1,0 +1,1 @@
+"""Reads Hugging Face models: their files, architectures, weights and tokenizers."""

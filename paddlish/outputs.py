@@ -1,6 +1,7 @@
 """Writes to a path that the user names: atomically, and never over a file of another kind."""
 
 import errno
+import fcntl
 import os
 import re
 import shutil
@@ -131,12 +132,31 @@ def _writing(path: StrPath) -> Iterator[None]:
 
 
 def sync(path: Path) -> None:
-    """Wait until a file's contents, or a folder's entries, are on the disk."""
+    """Wait until a file's contents, or a folder's entries, would outlast a power cut."""
+    fsync(path)
+    flush_drive(path)
+
+
+def fsync(path: Path) -> None:
+    """Like `sync`, but on macOS the data stays in the drive's cache until `flush_drive`."""
+    with _syncing(path) as descriptor:
+        os.fsync(descriptor)
+
+
+def flush_drive(path: Path) -> None:
+    """Empty the cache of the drive that holds `path`. It is slow, but serves every file there."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with _syncing(path) as descriptor:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+@contextmanager
+def _syncing(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network mounts cannot sync.
+        yield descriptor
+    except OSError as error:  # Some network mounts cannot sync.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):
             raise
     finally:
         os.close(descriptor)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from paddlish.checkpoint.checksums import crc32_of_bytes, crc32_of_file
 from paddlish.errors import ModelFileError
-from paddlish.outputs import sync
+from paddlish.outputs import flush_drive, fsync
 
 Bytes = bytes | memoryview
 
@@ -59,6 +59,7 @@ class SyncedFolder:
                 self._start_sync(self._path)
                 for pending in self._syncs:
                     pending.result()
+                flush_drive(self._path)
 
     def write(self, name: str, pieces: Iterable[Bytes]) -> Checksum:
         checksum, synced = Checksum(), 0
@@ -73,7 +74,7 @@ class SyncedFolder:
         return checksum
 
     def _start_sync(self, path: Path) -> None:
-        self._syncs.append(self._pool.submit(sync, path))
+        self._syncs.append(self._pool.submit(fsync, path))
 
 
 def verify(path: Path, expected: Checksum) -> None:

@@ -1,6 +1,7 @@
 """Damaged checkpoints and failing disks get a clear message, and nothing is lost."""
 
 import errno
+import fcntl
 import json
 import os
 import random
@@ -158,6 +159,40 @@ def test_checkpoint_is_on_the_disk_before_it_appears(project, monkeypatch):
     hidden = {(path.stat().st_ino, False) for path in (folder, *folder.iterdir())}
     assert set(synced[:-1]) == hidden
     assert synced[-1] == (folder.parent.stat().st_ino, True)
+
+
+@pytest.fixture
+def on_full_fsync(monkeypatch):
+    """Takes a function to call for macOS's F_FULLFSYNC, which other systems lack."""
+    original, code = fcntl.fcntl, 51
+
+    def install(flush):
+        def control(file, command, *rest):
+            return flush(file) if command == code else original(file, command, *rest)
+
+        monkeypatch.setattr(fcntl, "F_FULLFSYNC", code, raising=False)
+        monkeypatch.setattr(fcntl, "fcntl", control)
+
+    return install
+
+
+def test_macos_flushes_the_drive_before_and_after_the_rename(project, monkeypatch, on_full_fsync):
+    events = []
+    monkeypatch.setattr(os, "fsync", lambda _: events.append("fsync"))
+    on_full_fsync(lambda _: events.append(f"flush with {project.models()}"))
+    project.run()
+    assert events[-3:] == ["flush with []", "fsync", "flush with ['pass-00000']"]
+    assert set(events[:-3]) == {"fsync"}
+
+
+@pytest.mark.parametrize(("code", "status"), [("ENOTSUP", 0), ("ENOTTY", 0), ("EIO", 1)])
+def test_a_flush_may_be_unsupported_but_may_not_fail(project, on_full_fsync, code, status):
+    def fail(_):
+        raise OSError(getattr(errno, code), code)
+
+    on_full_fsync(fail)
+    project.run(status=status)
+    assert project.models() == ([] if status else ["pass-00000"])
 
 
 def test_failed_sync_fails_the_save(project, monkeypatch):

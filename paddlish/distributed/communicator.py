@@ -8,6 +8,7 @@ import os
 import pickle
 import time
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -20,8 +21,10 @@ _T = TypeVar("_T")
 Array = NDArray[Any]
 
 FAILURE, HEARTBEAT, SHUTDOWN = range(3)
-"""The tags of the only point-to-point messages."""
+"""The tags of the point-to-point messages on `mpi_comm`."""
 
+MAX_MESSAGE_BYTES = 1 << 30
+"""Larger arrays go in pieces, as Open MPI takes counts and offsets only below 2**31."""
 _INLINE_BYTES = 128
 """A pickled item that is no larger, as most are, takes a single all_gather."""
 _SPIN_SECONDS = 0.02
@@ -58,11 +61,12 @@ class Communicator:
 
     def all_reduce(self, array: Array) -> None:
         self._count_traffic(2 * array.nbytes * (self.size - 1) // self.size)
-        self.wait([self._collective_comm.Iallreduce(MPI.IN_PLACE, array)], small=array.size < 4096)
+        requests = [self._collective_comm.Iallreduce(MPI.IN_PLACE, x) for x in _pieces(array)]
+        self.wait(requests, small=array.size < 4096)
 
-    def all_reduce_async(self, array: Array, total: Array) -> MPI.Request:
+    def all_reduce_async(self, array: Array, total: Array) -> list[MPI.Request]:
         self._count_traffic(2 * array.nbytes * (self.size - 1) // self.size)
-        return self._collective_comm.Iallreduce(array, total)
+        return list(map(self._collective_comm.Iallreduce, _pieces(array), _pieces(total)))
 
     def all_to_all_counts(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         """Send each rank its row of `counts`, and receive a row from each."""
@@ -76,31 +80,45 @@ class Communicator:
     ) -> Array:
         """Send rank i the next `send_counts[i]` of `rows`, and receive `recv_counts[i]` from it."""
         received = _empty_rows(rows, recv_counts.sum()) if out is None else out
-        width = _row_size(rows)
-        self._count_traffic((len(rows) - int(send_counts[self.rank])) * width * rows.itemsize)
-        self.wait(
-            [
-                self._collective_comm.Ialltoallv(
-                    [rows, send_counts * width], [received, recv_counts * width]
-                )
-            ]
-        )
+        sent_rows = len(rows) - int(send_counts[self.rank])
+        self._count_traffic(sent_rows * _row_size(rows) * rows.itemsize)
+        # No rank knows whether another has too much for a collective, so none is ever used.
+        self._exchange(_split(rows, send_counts), _split(received, recv_counts))
         return received
 
     def all_gather_rows(self, rows: Array, counts: Array, out: Array | None = None) -> Array:
         """The rows of all ranks, which have `counts` each, concatenated."""
         gathered = _empty_rows(rows, counts.sum()) if out is None else out
         self._count_traffic(rows.nbytes * (self.size - 1))
-        self.wait([self._collective_comm.Iallgatherv(rows, [gathered, counts * _row_size(rows)])])
+        if _fit_one_message(rows, counts):
+            target = [gathered, counts * _row_size(rows)]
+            self.wait([self._collective_comm.Iallgatherv(rows, target)])
+        else:
+            self._exchange([rows] * self.size, _split(gathered, counts))
         return gathered
 
     def gather_rows(self, rows: Array, counts: Array) -> Array:
         """Like `all_gather_rows` on rank 0. The others get no rows."""
         gathered = _empty_rows(rows, 0 if self.rank else counts.sum())
-        target = None if self.rank else [gathered, counts * _row_size(rows)]
         self._count_traffic(rows.nbytes if self.rank else 0)
-        self.wait([self._collective_comm.Igatherv(rows, target)])
+        if _fit_one_message(rows, counts):
+            target = None if self.rank else [gathered, counts * _row_size(rows)]
+            self.wait([self._collective_comm.Igatherv(rows, target)])
+        else:
+            self._exchange([rows], [] if self.rank else _split(gathered, counts))
         return gathered
+
+    def _exchange(self, sent: Sequence[Array], received: Sequence[Array]) -> None:
+        """Send `sent[i]` to rank i, and fill `received[i]` from it."""
+        comm = self._collective_comm
+        self.wait(
+            [
+                start(piece, rank, 0)
+                for start, arrays in ((comm.Irecv, received), (comm.Isend, sent))
+                for rank, array in enumerate(arrays)
+                for piece in _pieces(array)
+            ]
+        )
 
     # Objects
 
@@ -178,6 +196,22 @@ class Communicator:
         MPI.COMM_WORLD.Abort(status)
         time.sleep(_REGROUP_SECONDS)  # MPICH only asks its launcher.
         os._exit(status)
+
+
+def _pieces(array: Array) -> list[Array]:
+    """Views of a contiguous array that each fit in a message."""
+    if array.nbytes <= MAX_MESSAGE_BYTES:
+        return [array]
+    flat, size = np.frombuffer(array.data, array.dtype), MAX_MESSAGE_BYTES // array.itemsize
+    return [flat[start : start + size] for start in range(0, len(flat), size)]
+
+
+def _fit_one_message(rows: Array, counts: Array) -> bool:
+    return int(counts.sum()) * _row_size(rows) * rows.itemsize <= MAX_MESSAGE_BYTES
+
+
+def _split(rows: Array, counts: Array) -> list[Array]:
+    return [rows[start:stop] for start, stop in pairwise([0, *accumulate(counts.tolist())])]
 
 
 def _empty_rows(rows: Array, count: int) -> Array:

@@ -63,7 +63,7 @@ class GradientBuckets:
             tape.call_host(self._finish, *self._flats)
 
     def _start(self, total: NDArray[Any], flat: NDArray[Any]) -> None:
-        self._requests.append(self._comm.all_reduce_async(flat, total))
+        self._requests += self._comm.all_reduce_async(flat, total)
         MPI.Request.Testall(self._requests)
         self._progress_thread.start()
 

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from paddlish.distributed.hosts import Host
 from paddlish.distributed.launchers import GRACEFUL_STOP
-from paddlish.errors import PaddlishError
+from paddlish.errors import OptionError, PaddlishError
 from paddlish.training.options import JobOptions
 from paddlish.training.signals import SIGNALLED
 
@@ -26,6 +27,14 @@ _NO_RESTART_STATUSES = (0, 2, SIGNALLED + signal.SIGINT, SIGNALLED + signal.SIGT
 _MAX_BACKOFF_SECONDS = 30
 _SET_PARENT_DEATH_SIGNAL = 1
 """An option of Linux's prctl."""
+
+# What Open MPI's host file reads as one name. It would call ssh for the host `first.last` given
+# `first.last@host`, and for `7` given `007`.
+_OPEN_MPI_NAME = re.compile(r"(?!0\d+$)(?:[\w@-]+|(?:(?!_)[\w-]+@)?(?!_)[\w.-]+)")
+_OPEN_MPI_KEYWORD = re.compile(
+    r"(?:cpu|count|slots)(?:[-_]max)?|max[-_](?:cpu|count|slots)|rank|slot|user[-_]?name|port"
+    r"|boards|sockets(?:[-_]per[-_]board)?|cores(?:[-_]per[-_]socket)?"
+)
 
 
 class Launcher:
@@ -112,10 +121,21 @@ def _hydra(hosts: Sequence[Host], file: str) -> tuple[list[str], list[str], dict
 
 
 def _open_mpi(hosts: Sequence[Host], file: str) -> tuple[list[str], list[str], dict[str, str]]:
-    lines = [(f"{x.user}@" if x.user else "") + f"{x.name} slots={x.ranks}" for x in hosts]
+    lines = [f"{_open_mpi_name(host)} slots={host.ranks}" for host in hosts]
     flags = ["--hostfile", file, "--bind-to", "none"]  # It would give each rank a single core.
     port = next((host.port for host in hosts if host.port), None)
     return lines, [*flags, *(["--mca", "plm_rsh_args", f"-p {port}"] if port else [])], {}
+
+
+def _open_mpi_name(host: Host) -> str:
+    name = f"{host.user}@{host.name}" if host.user else host.name
+    if _OPEN_MPI_NAME.fullmatch(name) and not _OPEN_MPI_KEYWORD.fullmatch(name):
+        return name
+    user = f" and `User {host.user}`" if host.user else ""
+    raise OptionError(
+        f"Open MPI would misread the host {name}. In ~/.ssh/config, give it a plain name, such as "
+        f"`Host node1` with `HostName {host.name}`{user}, and use that"
+    )
 
 
 def _end_with_parent() -> None:

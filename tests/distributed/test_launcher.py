@@ -74,6 +74,26 @@ def test_open_mpi_has_its_own_spelling(launch, monkeypatch):
     assert [words[0], *words[2:4]] == ["--hostfile", "--bind-to", "none"]
 
 
+@pytest.mark.parametrize(
+    "host", ["first.last@a", "first.last@10.0.0.1", "_me@a.test", "me@_a.test", "007", "port"]
+)
+def test_a_host_that_open_mpi_would_misread_is_refused(host, launch, monkeypatch):
+    monkeypatch.setenv("BRAND", "Open MPI")
+    log, calls = launch(f"--hosts=b,{host}", *JOB, status=2)
+    assert f"would misread the host {host}. In ~/.ssh/config" in log
+    assert not calls
+
+
+def test_hosts_that_the_launcher_reads_rightly_are_passed_on(launch, monkeypatch):
+    monkeypatch.setenv("PLAN", "0 0")
+    _, [(_, lines, _)] = launch("--hosts=first.last@a", *JOB)
+    assert lines == "a:1 user=first.last\n"
+    monkeypatch.setenv("BRAND", "Open MPI")
+    hosts = "me-2@a_1.test", "_me@b", "me@port", "me@10.0.0.1", "70"
+    _, [_, (_, lines, _)] = launch(f"--hosts={','.join(hosts)}", *JOB)
+    assert lines == "".join(f"{host} slots=1\n" for host in hosts)
+
+
 @pytest.mark.parametrize(("brand", "passed"), [("HYDRA", "SIGTERM"), ("Open MPI", "SIGUSR2")])
 def test_a_stop_is_forwarded_so_that_ranks_can_save(brand, passed, launch, project, monkeypatch):
     monkeypatch.setenv("BRAND", brand)

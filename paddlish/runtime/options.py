@@ -32,6 +32,8 @@ class GpuOptions:
     allow_growth: bool = True
     memory_fraction: float | None = None
     log_placement: bool = False
+    soft_placement: bool = False
+    """Whether a layer runs on the host if one of its kernels cannot be built for the GPU."""
 
 
 @dataclass(frozen=True)

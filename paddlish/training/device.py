@@ -20,7 +20,8 @@ def find_gpu(options: DeviceOptions, threads: int) -> GpuOptions | None:
         from paddlish.runtime.cuda.executor import find_driver
 
         try:
-            name = find_driver(gpu.device_id).name
+            driver = find_driver(gpu.device_id)
+            driver.probe()
         except DeviceError as error:
             if not options.allow_soft_placement:
                 raise DeviceError(
@@ -28,7 +29,7 @@ def find_gpu(options: DeviceOptions, threads: int) -> GpuOptions | None:
                 ) from None
             logger.warning("Running on the CPU, since %s", error)
         else:
-            logger.info("Using GPU %d, %s", gpu.device_id, name)
+            logger.info("Using GPU %d, %s", gpu.device_id, driver.name)
             if threads > 1:
                 logger.info(
                     "A process drives one GPU, so --trainer_count=%d is taken as 1; "

@@ -77,7 +77,13 @@ class DeviceOptions:
         if not self.use_gpu:
             return None
         fraction = None if self.gpu_memory_fraction == 1 else self.gpu_memory_fraction
-        return GpuOptions(self.gpu_id, self.allow_growth, fraction, self.log_device_placement)
+        return GpuOptions(
+            self.gpu_id,
+            self.allow_growth,
+            fraction,
+            self.log_device_placement,
+            self.allow_soft_placement,
+        )
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,20 @@ All threads of a launch are one NumPy vector. Those with the lowest program coun
 threads that diverge at a branch reconverge after it.
 """
 
+import ctypes
 import functools
+import hashlib
 import operator
 import re
+import struct
+from typing import NamedTuple
 
 import numpy as np
 
-from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP
-from paddlish.runtime.cuda.simulator import MEMORY, SimulatedDevice, SimulatedDriver
+from paddlish.jit import cache
+from paddlish.jit.cuda.retarget import BLOCK_THREADS, BLOCK_WARPS, WARP
+from paddlish.jit.intrinsics import words_at
+from paddlish.runtime.cuda.simulator import MEMORY, SimulatedDevice
 
 _TYPE_PREFIXES = {"s": "int", "u": "uint", "b": "uint", "f": "float"}
 _REGISTERS = {"p": bool, "rs": np.uint16, "r": np.uint32, "f": np.uint32, "temp": np.uint32}
@@ -278,33 +284,62 @@ class Threads:
         self.parameters[result[1:-1]] = callee.run(name, given)
 
 
-class PtxDevice(SimulatedDevice):
-    def __init__(self, compile_variant):
-        super().__init__()
-        self._compile = compile_variant
-        self.vector_float64 = set()
-        """The variants in which the lanes of a warp did float64 arithmetic on differing values."""
+class Program(NamedTuple):
+    name: str
+    ptx: str
+    block: tuple[int, int]
 
-    def run_kernel(self, variant, grid, words, fault):
-        self._variant = variant
-        shape = *grid[:2], *variant.block[::-1]
+
+def ptx_key(cubin):
+    """Where the tests keep a cubin's PTX in the kernel cache."""
+    return f"ptx_{hashlib.sha256(cubin).hexdigest()[:24]}"
+
+
+def _cubin_at(address):
+    """An ELF file's size is that of whichever of its two tables of headers ends last."""
+    header = ctypes.string_at(address, 64)
+    assert header.startswith(b"\x7fELF")
+    programs, sections = struct.unpack_from("<QQ", header, 32)
+    program_size, program_count, section_size, section_count = struct.unpack_from("<4H", header, 54)
+    size = max(programs + program_size * program_count, sections + section_size * section_count)
+    return ctypes.string_at(address, size)
+
+
+class PtxDevice(SimulatedDevice):
+    """An H100 by default. It loads real cubins, and runs the PTX that they were linked from."""
+
+    def __init__(self, capability=(9, 0), multiprocessors=132):
+        super().__init__()
+        self.capability, self.multiprocessors = capability, multiprocessors
+        self.grids = []
+        self.vector_float64 = set()
+        """The PTX in which the lanes of a warp did float64 arithmetic on differing values."""
+
+    def cuModuleLoadData(self, result, image):
+        ptx = cache.read_cached(ptx_key(_cubin_at(image))).decode()
+        assert ".target sm_{}{}".format(*self.capability) in ptx
+        (name,), (threads,) = re.findall(r"\.entry (\w+)", ptx), re.findall(r"\.maxntid (\d+)", ptx)
+        block = {BLOCK_THREADS: (BLOCK_THREADS, 1), WARP * BLOCK_WARPS: (WARP, BLOCK_WARPS)}
+        words_at(result, 1)[0] = self.new_handle(Program(name, ptx, block[int(threads)]))
+
+    def cuModuleGetFunction(self, result, module, name):
+        assert ctypes.string_at(name).decode() == self.objects[module].name
+        super().cuModuleGetFunction(result, module, name)
+
+    def run_kernel(self, program, grid, words, fault):
+        self._program = program
+        self.grids.append((program.name, grid))
+        shape = *grid[:2], *program.block[::-1]
         x, y, warp, thread = (a.ravel() for a in np.indices(shape, np.uint32))
         for z in range(grid[2]):
             registers = {"%tid.x": thread, "%ctaid.x": x, "%ctaid.y": y, "%tid.y": warp}
-            registers["%ntid.y"] = np.full_like(x, variant.block[1])
+            registers["%ntid.y"] = np.full_like(x, program.block[1])
             registers |= {"%ctaid.z": np.full_like(x, z), "%nctaid.y": np.full_like(x, grid[1])}
-            threads = Threads(self, self._compile(variant), registers, np.ones(len(x), bool))
+            threads = Threads(self, program.ptx, registers, np.ones(len(x), bool))
             with np.errstate(all="ignore"):
                 threads.run(None, [np.full(len(x), at, np.uint64) for at in (words, fault)])
 
     def note_float64(self, bits, active):
-        if self._variant.group_size == WARP:
-            warps = bits.reshape(-1, WARP)[active.reshape(-1, WARP).all(1)]
-            if (warps != warps[:, :1]).any():
-                self.vector_float64.add(self._variant)
-
-
-class PtxDriver(SimulatedDriver):
-    def __init__(self, compile_variant):
-        super().__init__(0)
-        self.device = PtxDevice(compile_variant)
+        warps = bits.reshape(-1, WARP)[active.reshape(-1, WARP).all(1)]
+        if (warps != warps[:, :1]).any():
+            self.vector_float64.add(self._program.ptx)

@@ -124,6 +124,13 @@ def test_a_missing_package_is_named(project, monkeypatch):
     assert "nvmath-python is missing; install it with `pip" in project.run(GPU, status=1)
 
 
+def test_a_package_that_fails_on_import_is_named(project, monkeypatch):
+    monkeypatch.delenv("NUMBA_ENABLE_CUDASIM", raising=False)
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
+    assert "cuda.bindings.driver fails on import (" in project.run(GPU, status=1)
+    assert "Running on the CPU" in project.run(GPU, "--allow_soft_placement")
+
+
 def test_a_gpu_that_is_not_there(project, simulator, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     log = project.run(GPU, "--gpu_id=1", status=1)

@@ -28,7 +28,7 @@ class Model:
     lengths: tuple = SHORT
     trains: bool = True
     options: dict = field(default_factory=dict)
-    fix_sample: object = None
+    fix_sample: object = list
     """Turns a random sample into one that the model accepts."""
 
 
@@ -279,6 +279,15 @@ def ranking(x, grade):
     return lambda_cost(fc_layer(x, 1, act=LINEAR), relevance, NDCG_num=2)
 
 
+def _wide_and_shallow(x):
+    small_step_settings()
+    return sum_cost(fc_layer(x, WIDE, act=ReluActivation()))
+
+
+LARGE_MODELS = {"large_batch": Model(_wide_and_shallow, {"x": dense_vector_sequence(2)}, ([7000],))}
+"""For a GPU of real size. They would take the simulator too long."""
+
+
 def results(trial, model):
     """The metrics of some steps, the parameters and state that they leave, and predictions."""
     drawn = (trial.samples(lengths, seed) for seed, lengths in enumerate(model.lengths))
@@ -300,7 +309,7 @@ def results(trial, model):
 
 
 def compare(name, dtype, driver=None):
-    model = MODELS[name]
+    model = (MODELS | LARGE_MODELS)[name]
     options = {"dtype": dtype, **model.options}
     with (
         Trial(model.build, model.inputs, **options) as cpu,

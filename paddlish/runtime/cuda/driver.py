@@ -2,7 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from paddlish.errors import DeviceError
+from paddlish.jit.abi import ArrayType, Signature
 from paddlish.jit.cuda import binaries
-from paddlish.jit.cuda.retarget import Variant
+from paddlish.jit.cuda.retarget import WARP, Variant
 from paddlish.jit.intrinsics import call_c
+from paddlish.kernels.cpu.elementwise import copy
 from paddlish.runtime.buffers import address_of, words
 
 OUT_OF_MEMORY, NO_DEVICE = 2, 100
@@ -27,7 +30,8 @@ class Driver:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        self._start()
+        self._load_libraries()
+        self._initialize()
         count = self.query("cuDeviceGetCount")
         if number >= count:
             raise DeviceError(f"there is no GPU {number}, as CUDA sees {count}{_visible()}")
@@ -46,24 +50,26 @@ class Driver:
                 "and paddlish needs {}.{} or later".format(*MIN_CAPABILITY)
             )
 
-    def _start(self) -> None:
-        """Load the libraries through Python, whose errors say more than a status code."""
+    def _load_libraries(self) -> None:
+        """Load them through Python, whose errors say more than a status code."""
         for module, package in (("numba_cuda", "numba-cuda"), ("nvmath", "nvmath-python")):
             if find_spec(module) is None:
                 raise DeviceError(f"{package} is missing; {INSTALL}")
         try:
-            (status,) = import_module("cuda.bindings.driver").cuInit(0)
+            _import("cuda.bindings.driver").cuInit(0)
         except RuntimeError:
             raise DeviceError("NVIDIA's driver (libcuda.so.1) is not installed") from None
-        if status == NO_DEVICE:
+        try:
+            _import("nvmath.bindings.cublas").get_property(0)
+        except RuntimeError:
+            raise DeviceError(f"cuBLAS is missing; {INSTALL}") from None
+
+    def _initialize(self) -> None:
+        if (status := call_c(self.address("cuInit"), (0,))) == NO_DEVICE:
             raise DeviceError(f"NVIDIA's driver sees no GPU{_visible()}")
         self.check("cuInit", status)
         if (version := self.query("cuDriverGetVersion")) < 12000:
             raise DeviceError(f"NVIDIA's driver is for CUDA {version // 1000}, and not 12 or later")
-        try:
-            import_module("nvmath.bindings.cublas").get_property(0)
-        except RuntimeError:
-            raise DeviceError(f"cuBLAS is missing; {INSTALL}") from None
 
     def address(self, name: str) -> int:
         capsule = binding(name)
@@ -119,6 +125,34 @@ class Driver:
 
     def cubins(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
         return binaries.binaries(variants, self.capability)
+
+    def load(self, variants: Iterable[Variant], stack: ExitStack) -> Iterator[tuple[Variant, int]]:
+        """Each variant with its function's handle, which is valid until `stack` is closed."""
+        for variant, cubin in self.cubins(variants).items():
+            code = np.frombuffer(cubin, np.uint8)
+            name = np.frombuffer(binaries.entry_name(variant).encode() + b"\0", np.uint8)
+            try:
+                module = self.query("cuModuleLoadData", address_of(code))
+                stack.callback(self, "cuModuleUnload", module)
+                function = self.query("cuModuleGetFunction", module, address_of(name))
+            except DeviceError as error:
+                raise binaries.KernelError(variant, "load", self.capability, str(error)) from None
+            yield variant, function
+
+    def probe(self) -> None:
+        """Fail now, before a job depends on this GPU, unless a kernel compiles, links and loads."""
+        matrix = ArrayType("float32", 2)
+        with ExitStack() as stack:
+            self.open()
+            stack.callback(self.close)
+            list(self.load([Variant(Signature(copy, (matrix, matrix, bool)), WARP)], stack))
+
+
+def _import(module: str) -> Any:
+    try:
+        return import_module(module)
+    except Exception as error:  # NVIDIA's packages fail in many ways if their versions do not fit.
+        raise DeviceError(f"{module} fails on import ({error}); {INSTALL}") from None
 
 
 def binding(name: str) -> Any:

@@ -21,7 +21,7 @@ from paddlish.runtime.buffers import Buffer
 from paddlish.runtime.cuda import launch_queue
 from paddlish.runtime.cuda.allocator import Allocator
 from paddlish.runtime.cuda.driver import Driver
-from paddlish.runtime.cuda.lowering import LoweredTape
+from paddlish.runtime.cuda.lowering import LayerError, LoweredTape
 from paddlish.runtime.cuda.memory import DeviceCopy, DeviceMemory
 from paddlish.runtime.cuda.stream import Stream
 from paddlish.runtime.executor import Executor, LinkedTape
@@ -47,6 +47,7 @@ class CudaExecutor(Executor):
         self._lock = threading.RLock()
         self._is_inherited = False
         self._logged: set[str] = set()
+        self._failed_layers: set[str] = set()
         self._resources = stack = ExitStack()
         self.driver.open()
         stack.callback(self.driver.close)
@@ -84,10 +85,25 @@ class CudaExecutor(Executor):
 
     def link(self, tape: Tape) -> "CudaTape":
         with self.device_context():
-            lowered = LoweredTape(tape, self.memory)
+            lowered = self._lower(tape)
             if self._gpu.log_placement:
                 self._log_placement(tape, lowered)
             return CudaTape(self, lowered, *self._prepare(lowered.tape))
+
+    def _lower(self, tape: Tape) -> LoweredTape:
+        while True:
+            try:
+                return LoweredTape(
+                    replace(tape, host_layers=tape.host_layers | self._failed_layers), self.memory
+                )
+            except LayerError as error:
+                if not self._gpu.soft_placement:
+                    raise DeviceError(
+                        f"in layer '{error.layers[0]}', {error}. "
+                        "--allow_soft_placement would run the layer on the CPU"
+                    ) from None
+                logger.warning("Running %s on the CPU, since %s", ", ".join(error.layers), error)
+                self._failed_layers.update(error.layers)
 
     def keep_on_device(self, arrays: Iterable[NDArray[Any]]) -> None:
         for array in arrays:

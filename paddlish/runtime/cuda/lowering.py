@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from paddlish.errors import DeviceError
 from paddlish.jit.abi import words_of
 from paddlish.jit.cuda.access_analysis import effects_of
+from paddlish.jit.cuda.binaries import KernelError
 from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, Variant, without_blocks
 from paddlish.kernels.cpu import matmul
 from paddlish.runtime import control_flow
@@ -26,6 +28,14 @@ from paddlish.runtime.tape import Call, Item, Label, Tape, flattened
 SNAPSHOTS = 4096
 """How many batches may pass before the host checks whether a kernel has failed."""
 MAX_SPLITS = 1024
+
+
+class LayerError(DeviceError):
+    """These layers need a kernel that cannot be built for the GPU. Nothing has been allocated."""
+
+    def __init__(self, message: str, layers: list[str]) -> None:
+        super().__init__(message)
+        self.layers = layers
 
 
 class LoweredTape:
@@ -60,9 +70,17 @@ class LoweredTape:
         self._has_snapshot = False
         for item in recorded.code:
             self._lower(item)
+        self._load_kernels()
         self._merge_launches(allocate(self.tape, self._new_block, placement.on_device))
-        functions = memory.stream.functions(variant for _, variant, _ in self._launches.values())
-        for _, variant, config_words in self._launches.values():
+
+    def _load_kernels(self) -> None:
+        launches = self._launches.values()
+        try:
+            functions = self.memory.stream.functions(variant for _, variant, _ in launches)
+        except KernelError as error:
+            owners = (call.owner for call, variant, _ in launches if variant == error.variant)
+            raise LayerError(str(error), list(dict.fromkeys(owners))) from error
+        for _, variant, config_words in launches:
             config_words[launch_queue.KERNEL_HANDLE] = functions[variant]
 
     def _new_block(self) -> MemoryBlock:

@@ -19,10 +19,18 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from paddlish.jit.cuda import simulation
+from paddlish.jit.cuda.binaries import cache_keys
 from paddlish.jit.cuda.retarget import Variant
 from paddlish.jit.intrinsics import words_at
 from paddlish.runtime.buffers import address_of
-from paddlish.runtime.cuda.driver import MAJOR, MINOR, MULTIPROCESSORS, OUT_OF_MEMORY, Driver
+from paddlish.runtime.cuda.driver import (
+    MAJOR,
+    MINOR,
+    MULTIPROCESSORS,
+    NO_DEVICE,
+    OUT_OF_MEMORY,
+    Driver,
+)
 
 DEVICE_COUNT, MEMORY = 8, 1 << 32
 _RAISED = 999
@@ -32,11 +40,14 @@ _FIRST_ADDRESS = 1 << 60
 _Work = Callable[[], object]
 
 
-class SimulatedDriver(Driver):
-    max_warps = 4
+class StandInDriver(Driver):
+    """The real driver's code, with a device's Python methods in place of NVIDIA's C functions."""
 
-    def _start(self) -> None:
-        self.device = SimulatedDevice()
+    def __init__(self, number: int, device: "SimulatedDevice") -> None:
+        self.device = device
+        super().__init__(number)
+
+    def _load_libraries(self) -> None:
         self._callbacks: dict[str, Any] = {}
         self._raised: BaseException | None = None
 
@@ -61,10 +72,25 @@ class SimulatedDriver(Driver):
             raise error
         super().check(name, status)
 
+
+class SimulatedDriver(StandInDriver):
+    """A tiny GPU, so that small models take the paths of large ones. It runs no compiler."""
+
+    max_warps = 4
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number, SimulatedDevice())
+
     def cubins(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
-        return {
-            variant: np.int64(self.device.new_handle(variant)).tobytes() for variant in variants
-        }
+        """A kernel's code is its cache key, so a key that two kernels share gives wrong results."""
+        keys = cache_keys(variants, self.capability)
+        self.device.programs |= {key.encode(): variant for variant, key in keys.items()}
+        return {variant: key.encode() + b"\0" for variant, key in keys.items()}
+
+
+def _device_count() -> int:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return DEVICE_COUNT if visible is None else len(visible.replace(",", " ").split())
 
 
 def _store(address: int, value: int) -> None:
@@ -99,7 +125,10 @@ class _Stream:
 class SimulatedDevice:
     """Each public method with a C name takes that function's arguments."""
 
+    capability, multiprocessors = (8, 0), 1
+
     def __init__(self) -> None:
+        self.programs: dict[bytes, Variant] = {}
         self.objects: dict[int, Any] = {}
         """The object behind each handle."""
         self.memory: dict[int, NDArray[np.uint8]] = {}
@@ -130,9 +159,14 @@ class SimulatedDevice:
 
     # Device and context
 
+    def cuInit(self, flags: int) -> int:
+        return 0 if _device_count() else NO_DEVICE
+
+    def cuDriverGetVersion(self, result: int) -> None:
+        _store(result, 12000)
+
     def cuDeviceGetCount(self, result: int) -> None:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        _store(result, DEVICE_COUNT if visible is None else len(visible.replace(",", " ").split()))
+        _store(result, _device_count())
 
     def cuDeviceGet(self, result: int, number: int) -> None:
         _store(result, number)
@@ -142,7 +176,10 @@ class SimulatedDevice:
         ctypes.memmove(result, name, len(name))
 
     def cuDeviceGetAttribute(self, result: int, attribute: int, device: int) -> None:
-        _store(result, {MAJOR: 8, MINOR: 0, MULTIPROCESSORS: 1}[attribute])
+        major, minor = self.capability
+        _store(
+            result, {MAJOR: major, MINOR: minor, MULTIPROCESSORS: self.multiprocessors}[attribute]
+        )
 
     def cuDevicePrimaryCtxRetain(self, result: int, device: int) -> None:
         _store(result, 1)
@@ -232,7 +269,7 @@ class SimulatedDevice:
     # Kernels
 
     def cuModuleLoadData(self, result: int, image: int) -> None:
-        _store(result, words_at(image, 1)[0])
+        _store(result, self.new_handle(self.programs[ctypes.string_at(image)]))
 
     def cuModuleGetFunction(self, result: int, module: int, name: int) -> None:
         _store(result, module)
@@ -251,17 +288,21 @@ class SimulatedDevice:
         parameters: int,
         extra: int,
     ) -> None:
-        expected = *self.objects[function].block, 1, 0, 0
-        if (threads, block_y, block_z, shared_bytes, extra) != expected:
+        if (threads, block_y, block_z, shared_bytes, extra) != (
+            *self.objects[function].block,
+            1,
+            0,
+            0,
+        ):
             raise ValueError("each kernel is compiled for blocks of one shape")
+        if not (0 < blocks < 2**31 and 0 < splits < 2**16 and 0 < merged < 2**16):
+            raise ValueError(f"CUDA takes no grid of {blocks} x {splits} x {merged} blocks")
         words_address, fault = (int(words_at(int(at), 1)[0]) for at in words_at(parameters, 2))
         launch = self.objects[function], (blocks, splits, merged), words_address, fault
         self.objects[stream].add(lambda: self.run_kernel(*launch))
 
-    def run_kernel(
-        self, variant: Variant, grid: tuple[int, int, int], words: int, fault: int
-    ) -> None:
-        simulation.launch(variant, grid, words, fault, self.elements)
+    def run_kernel(self, program: Any, grid: tuple[int, int, int], words: int, fault: int) -> None:
+        simulation.launch(program, grid, words, fault, self.elements)
 
     # cuBLAS
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.jit.call import BoundKernel
-from paddlish.jit.cuda.binaries import entry_name
 from paddlish.jit.cuda.retarget import NO_FAULT, Variant
 from paddlish.runtime.buffers import View, address_of, words
 from paddlish.runtime.cuda import launch_queue
@@ -78,13 +77,7 @@ class Stream:
 
     def functions(self, variants: Iterable[Variant]) -> dict[Variant, int]:
         missing = [variant for variant in dict.fromkeys(variants) if variant not in self._functions]
-        for variant, cubin in self._driver.cubins(missing).items():
-            code = np.frombuffer(cubin, np.uint8)
-            name = np.frombuffer(entry_name(variant).encode() + b"\0", np.uint8)
-            module = self._create("cuModuleLoadData", "cuModuleUnload", address_of(code))
-            self._functions[variant] = self._driver.query(
-                "cuModuleGetFunction", module, address_of(name)
-            )
+        self._functions.update(self._driver.load(missing, self._stack))
         return self._functions
 
     def wait(self) -> None:

@@ -76,7 +76,7 @@ def classify(*features):
 
 _SLOTS = ("x", "image", "words", "text", "item", "tags", "label", "number")
 _RESULTS = re.compile(
-    r"\] +((?:Batch|Pass|Test|Averaged|layer|\S+ +avg_abs_val)[= ].*(?:\n[^IW\n].*)*)"
+    r"\] +((?:Batch|Pass|Test(?! data:)|Averaged|layer|\S+ +avg_abs_val)[= ].*(?:\n[^IW\n].*)*)"
 )
 
 

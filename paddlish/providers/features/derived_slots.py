@@ -125,7 +125,7 @@ class DerivedSlots:
         slots = [*fitted, target, *self.weight_slots]
         sample = concatenate(list(self._sample(read_all, slots, samples)))
         columns, folds = dict(sample.columns), sample.origins.astype(np.int32)
-        weights = next((columns[x].values for x in self.weight_slots), None)
+        weights = next((columns[x].values.astype("f4") for x in self.weight_slots), None)
         for name, encoder in fitted.items():
             data = TrainingData(
                 columns, types, id_columns, target, folds, self._fold.count, weights

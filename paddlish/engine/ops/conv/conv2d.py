@@ -95,8 +95,8 @@ def _convolve(
     if rounding:
         words = emit.current(emit.scratch(image_rows, images.width // 2), image_rows).flat()
         emit.call(bfloat16.pair_neighbours, words, x, rounding)
-        inputs = "filters" if op.transposed else "channels"
-        x, op = words, replace(op, **{inputs: op.input_shape[0] // 2})
+        pairs = op.input_shape[0] // 2
+        x, op = words, replace(op, filters=pairs) if op.transposed else replace(op, channels=pairs)
     if rows is ONE_ROW:
         packed = packed.broadcast_row(y.window)
     indirection = panels_of(op), plan_of(op, stacks_images=rows is ONE_ROW)

@@ -195,15 +195,21 @@ def _find_split(
             # With values missing, the last threshold parts them from all the others.
             stop = high + (has_missing | (is_category != 0))
             step = 1.0 if is_category else max((stop - low) / options.thresholds, 1.0)
-            position, at, below = low + uniform(key, i) * step, low, splat(0.0, total)
-            while position < stop:
-                last = int(position)
-                position += step
+            position, below = low + uniform(key, i) * step, splat(0.0, total)
+            # One more lies at a random row, and so is mostly beside a common value such as zero.
+            mass = uniform(key, len(work.features) + i) * (hessian - sums[0])
+            for last in range(low, stop):
+                if position >= stop and mass < 0:
+                    break
                 if is_category:
                     below = splat(0.0, total)
-                while at <= last:
-                    below += sums[j + at * size]
-                    at += 1
+                below += sums[j + last * size]
+                has_row = 0 <= mass < sums[last * size]
+                mass -= sums[last * size]
+                if position < last + 1:
+                    position += step
+                elif not has_row:
+                    continue
                 for with_missing in range(1 + (has_missing & (is_category == 0))):
                     first = below + sums[j] if with_missing else below
                     score = _score(first, total - first, is_hessian, least, options.l2)

@@ -18,6 +18,7 @@ from paddlish.providers.features.derived import (
     positions_in,
 )
 
+_ROWS_PER_BIN, _MIN_BINS = 12, 48
 _MAX_CATEGORY_BINS = 64
 _MAX_SPARSE_COLUMNS = 256
 _MIN_COUNT = 5
@@ -39,10 +40,16 @@ def fit_bins(data: TrainingData, slots: Sequence[str]) -> dict[str, Any]:
         else:
             state["dense"].append(slot)
     numbers = _numbers(data.columns, state["dense"], _as_arrays(state["sparse"]), len(data.folds))
-    edges = list(map(_edges, numbers.T))
+    count = bin_count(len(numbers))
+    edges = [_edges(column, count) for column in numbers.T]
     state["edge_counts"] = list(map(len, edges))
     state["edges"] = array_to_json(np.concatenate([[], *edges]), "<f4")
     return state
+
+
+def bin_count(rows: int) -> int:
+    """For each number. In a small table, searching the bins takes longer than filling them."""
+    return min(max(rows // _ROWS_PER_BIN, _MIN_BINS), MAX_BIN)
 
 
 def _commonest(ids: NDArray[Any], limit: int) -> list[int]:
@@ -51,11 +58,11 @@ def _commonest(ids: NDArray[Any], limit: int) -> list[int]:
     return sorted(known[top[counts[top] >= _MIN_COUNT]].tolist())
 
 
-def _edges(column: NDArray[Any]) -> NDArray[Any]:
+def _edges(column: NDArray[Any], count: int) -> NDArray[Any]:
     """Midpoints between the distinct values, or between quantiles if there are too many."""
     values = np.sort(column[~np.isnan(column)])
-    if len(points := np.unique(values)) > MAX_BIN:
-        points = np.unique(values[np.linspace(0, len(values) - 1, MAX_BIN).astype(int)])
+    if len(points := np.unique(values)) > count:
+        points = np.unique(values[np.linspace(0, len(values) - 1, count).astype(int)])
     middles = points[:-1] / 2 + points[1:] / 2
     return np.where(middles < points[1:], middles, points[:-1])
 

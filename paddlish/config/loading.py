@@ -52,12 +52,14 @@ def load_config(
     data: GivenData | None = None,
     overrides: Overrides | None = None,
     description: bytes | None = None,
+    sizes_only: bool = False,
 ) -> Config:
     """Run the config at `path`. `args` is written like `--config_args`, and overrides `presets`.
 
     A built-in provider takes its vocabulary from the `saved` model, if there is one. It reads
     any `data` in place of the config's lists. A pretrained encoder takes its architecture from the
     saved model's `description`, which by default is read from its folder.
+    `sizes_only` says that the model will not be run.
     """
     path = Path(path)
     given = parse_config_args(args)
@@ -70,7 +72,7 @@ def load_config(
 
     folders = project_folders(path)
     data = data or GivenData()
-    readers = Readers(path, saved, data.in_memory)
+    readers = Readers(path, saved, data.in_memory, sizes_only)
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size, builder.slot_names = readers.size, readers.names

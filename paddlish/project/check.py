@@ -17,6 +17,7 @@ from paddlish.graph.ir import topological_sort
 from paddlish.graph.lowering import Network
 from paddlish.graph.model import Evaluator, Layer, Model, Parameter
 from paddlish.graph.slots import DataType, InputType
+from paddlish.layers.dense.numeric import Standardized
 from paddlish.project.leakage import leaking_columns, overlap
 from paddlish.providers.features.category import UNKNOWN, Category
 from paddlish.providers.features.encoder import FeatureEncoder
@@ -40,7 +41,9 @@ def check_config(options: JobOptions, samples: int) -> Report:
     random.seed(options.seed)
     np.random.seed(options.seed)
     presets, overrides = options.config_presets, Overrides(options.set)
-    config = load_config(options.config, options.config_args, presets, overrides=overrides)
+    config = load_config(
+        options.config, options.config_args, presets, overrides=overrides, sizes_only=True
+    )
     model = config.model
     specs = {x: y for x, y in {"train": model.train_data, "test": model.test_data}.items() if y}
     if not specs or not model.inputs:
@@ -107,9 +110,11 @@ def check_config(options: JobOptions, samples: int) -> Report:
 def _targets(model: Model) -> list[str]:
     """The data layers that costs read and no other layer computes with, labels before weights."""
     read = [x for layer in model.layers if layer.is_cost for x in layer.inputs[1:]]
+    read = [x.inputs[0] if isinstance(x, Standardized) else x for x in read]
     computed_with = {
         x
         for layer in model.layers
+        if not isinstance(layer, Standardized)
         for x in layer.inputs[: 1 if layer.is_cost or "crf" in layer.function else None]
     }
     return list(dict.fromkeys(x.name for x in read if not x.expand and x not in computed_with))
@@ -203,7 +208,7 @@ def _slot_warnings(
     stats: Report, input_type: InputType, samples: int, is_target: bool
 ) -> list[str]:
     problems = []
-    if stats.get("empty", 0) > 0.05:
+    if stats.get("empty", 0) > 0.05 and not (is_target and input_type.is_sparse):
         problems.append(f"{stats['empty']:.0%} of the samples are empty")
     of_columns = {f" of column {x!r}": y for x, y in stats.get("unknown_by_column", {}).items()}
     for which, share in {"": stats.get("unknown", 0), **of_columns}.items():

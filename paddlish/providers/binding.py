@@ -46,10 +46,14 @@ class Readers:
     """Gets the fitted state once, on demand: from the `saved` model if any, or from the data."""
 
     def __init__(
-        self, config: Path, saved: SavedModel = None, in_memory: Mapping[str, Any] | None = None
+        self,
+        config: Path,
+        saved: SavedModel = None,
+        in_memory: Mapping[str, Any] | None = None,
+        sizes_only: bool = False,
     ) -> None:
-        """`in_memory` has the tables that some entries stand for."""
-        self.in_memory = in_memory or {}
+        """`in_memory` has the tables that some entries stand for. See also `Reader.fit`."""
+        self.in_memory, self._sizes_only = in_memory or {}, sizes_only
         self._config, self._find_saved = config, saved
         self._folders = beside_first(config)
         self._saved: str | None = None
@@ -153,7 +157,8 @@ class Readers:
         reader = make_reader(name, self._with_tokenizers_found(options, spec.args))
         files = self._files(spec)
         try:
-            fitted = FittedState(name, options, reader.fit(list(map(self._source, files))))
+            state = reader.fit(list(map(self._source, files)), self._sizes_only)
+            fitted = FittedState(name, options, state)
         except ConfigError:
             raise
         except USER_ERRORS as error:

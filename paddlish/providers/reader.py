@@ -81,8 +81,11 @@ class Reader:
     def encoders(self) -> dict[str, FeatureEncoder]:
         return self.feature_set.encoders
 
-    def fit(self, sources: Sequence[Any]) -> dict[str, Any]:
-        """Fit the encoders to the training data. Returns the JSON state for `load_state`."""
+    def fit(self, sources: Sequence[Any], sizes_only: bool = False) -> dict[str, Any]:
+        """Fit the encoders to the training data. Returns the JSON state for `load_state`.
+
+        With `sizes_only`, trees are hardly trained, as that is slow and changes no slot's size.
+        """
         self._set_facts(None)
         with self.open(sources[0], list(self.encoders)) as table:
             facts, names = self._describe(table), [table.name]
@@ -102,6 +105,7 @@ class Reader:
             state |= derived.fit(
                 lambda slots: ((x.columns for x in self.blocks(each, slots)) for each in sources),
                 count,
+                sizes_only,
             )
         return {"samples": count, "facts": facts, "slots": state}
 

@@ -108,7 +108,7 @@ class DerivedSlots:
                 else encoder.derive(found, folds)
             )
 
-    def fit(self, read_all: ReadAll, samples: int) -> dict[str, Any]:
+    def fit(self, read_all: ReadAll, samples: int, sizes_only: bool) -> dict[str, Any]:
         """The JSON state of each. The other slots' encoders must have theirs loaded."""
         types = self.read_types()
         id_columns = {name: len(x.keys) for name, x in self._read.items() if _has_one_id_each(x)}
@@ -130,6 +130,8 @@ class DerivedSlots:
             data = TrainingData(
                 columns, types, id_columns, target, folds, self._fold.count, weights
             )
+            if sizes_only and isinstance(encoder, Trees):
+                encoder.rounds = 1
             try:
                 state[name] = encoder.fit(data)
             except ValueError as error:

@@ -90,8 +90,9 @@ class Trees(DerivedEncoder):
             else self.rounds,
         )
         forests = fit_forests(problem, data.folds, data.fold_count, options, rounds)
-        sizes = len(forests), len(forests[0].roots) - 1, len(targets)
-        logger.info("Boosted %d forests of %d trees on %d samples", *sizes)
+        if rounds > 1:
+            sizes = len(forests), len(forests[0].roots) - 1, len(targets)
+            logger.info("Boosted %d forests of %d trees on %d samples", *sizes)
         return {
             "bins": bins,
             "baseline": problem.baseline().tolist(),

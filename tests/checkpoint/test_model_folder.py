@@ -57,7 +57,7 @@ def test_missing_parameter_strategies(project):
 
 def test_save_dir_given_for_a_model_gets_a_hint(project):
     project.run()
-    assert "such as out/pass-00000" in project.run("--init_model_path=out", status=1)
+    assert "such as out/best" in project.run("--init_model_path=out", status=1)
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ def test_a_model_keeps_its_own_vocabulary(examples):
 
 def test_an_unknown_test_label_is_named_with_its_line(examples):
     examples.write("test.tsv", ["food\tsoup", "music\tdrums"])
-    assert re.search(r"test.tsv, line 2.*'music'", examples.run(BAG, "--num_passes=1", status=1))
+    log = examples.run(BAG, "--num_passes=1")
+    assert "counts as an error: 'music' (test.tsv, line 2" in log
 
 
 def test_the_quick_start_learns_from_real_docstrings(examples, monkeypatch):

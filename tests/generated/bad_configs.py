@@ -17,6 +17,7 @@ from pathlib import Path
 from paddlish import trainer_config_helpers as helpers
 from tests.generated.bad_samples import STEMS, SUFFIXES
 from tests.generated.trials import REACHED, Trial
+from tests.pretrained.checkpoints import shared_checkpoint
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
 PLACE = r"config\.py|sample \d|pass \d+, batch|[Ll]ayer '|provider '|parameter '|rows differ: '"
@@ -64,6 +65,14 @@ MORE_CALLS = [
     "outputs(sum_cost(mixed_layer(input=conv_projection(image, 3, 2, num_channels=2))))",
     "outputs(sum_cost(mixed_layer(input=conv_operator(image, fc_layer(out, 36), 3, 2, 2))))",
     "outputs(warp_ctc_layer(seq_concat_layer(steps, steps), words, blank=3))",
+    "outputs(binary_cross_entropy_with_logits(fc_layer(out, 3, act=LinearActivation()), out))",
+    "outputs(hinge_cost(fc_layer(out, 3, act=LinearActivation()), label))",
+    "outputs(sum_cost(fc_layer(standardize_layer(out, [0] * 3, [2] * 3), 2)))",
+    "ensemble(lambda: fc_layer(image, 3, act=LinearActivation()), 2, label=label)",
+    "f1_evaluator(out, label)",
+    "roc_auc_evaluator(fc_layer(out, 3, act=SoftmaxActivation()), label)",
+    "mae_evaluator(out, out)",
+    "rmse_evaluator(out, out)",
     "pnpair_evaluator(out, label, query)",
     "classification_error_printer_evaluator(out, label)",
     "gradient_printer_evaluator(out)",
@@ -107,9 +116,22 @@ def projects():
     ]
     case = {"inputs": MORE_INPUTS, "train": _samples(random.Random(0), MORE_INPUTS)}
     listed = [*recorded, *(Project("more", PREAMBLE + call, case) for call in MORE_CALLS)]
+    listed.append(_encoder_project())
     called = {function for project in listed for function in project.callees()}
     calls = (_plain_call(x) for x in public_functions() if x not in called)
     return [*listed, *(Project("more", PREAMBLE + call, case) for call in calls)]
+
+
+def _encoder_project():
+    bert = shared_checkpoint()
+    inputs = [
+        *MORE_INPUTS[:2],
+        ["words", "integer_value_sequence", len(bert.tokens)],
+        MORE_INPUTS[3],
+    ]
+    config = PREAMBLE.replace('"words", 3', f'"words", {len(bert.tokens)}')
+    config += f"outputs(sum_cost(pretrained_encoder(words, {str(bert.folder)!r})))"
+    return Project("more", config, {"inputs": inputs, "train": _samples(random.Random(0), inputs)})
 
 
 def public_functions():

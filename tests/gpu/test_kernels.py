@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import paddlish
-from paddlish.kernels import trees
+from paddlish.kernels import term_statistics, trees
 from paddlish.kernels.cpu import (
     asserts,
     bfloat16,
@@ -24,9 +24,9 @@ from paddlish.kernels.cpu import (
     selected_columns,
 )
 from paddlish.kernels.cpu.conv import direct, maxpool_backward, winograd
-from paddlish.kernels.cpu.sequence import beam_search, ctc, positions, segment_max
+from paddlish.kernels.cpu.sequence import beam_search, ctc, positions, segment_max, windows
 from paddlish.kernels.cuda import persistent_rnn, reductions, scatter
-from paddlish.kernels.io import collate, files, gather_batch, scan
+from paddlish.kernels.io import collate, files, gather_batch, ngrams, scan
 from paddlish.kernels.optim import dense, lazy
 from paddlish.runtime import control_flow, interpreter
 from paddlish.runtime.cuda import executor, launch_queue
@@ -38,7 +38,6 @@ from tests.gpu import zoo
 PACKAGE = Path(paddlish.__file__).parent
 # These control the tape, read the data or index a batch, so they depend on no parameter.
 HOST_MODULES = [
-    trees,
     beam_search,
     collate,
     control_flow,
@@ -46,9 +45,13 @@ HOST_MODULES = [
     gather_batch,
     interpreter,
     launch_queue,
+    ngrams,
     positions,
     ragged,
     scan,
+    term_statistics,
+    trees,
+    windows,
 ]
 HOST_KERNELS = [
     asserts.assert_height,

@@ -12,6 +12,7 @@ from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
 from tests.gpu.devices import GpuTrial, saved
 from tests.harness import Input, Trial, trainable
+from tests.pretrained.checkpoints import shared_checkpoint
 
 WIDE = 37
 """More than a warp, with a ragged end."""
@@ -69,6 +70,24 @@ def stacked(x, fold, label):
     small_step_settings()
     mean = ensemble(lambda: fc_layer(x, 4, act=LINEAR), fold=fold, label=label)
     return cross_entropy(blend_layer([mean, fc_layer(x, 4)], act=SOFTMAX), label)
+
+
+@model(x=dense_vector(5), label=integer_value(WIDE))
+def smoothed_labels(x, label):
+    small_step_settings(AdamWOptimizer())
+    hidden = layer_norm_layer(fc_layer(x, WIDE, act=GeluActivation()))
+    return classification_cost(fc_layer(hidden, WIDE, act=SOFTMAX), label, label_smoothing=0.1)
+
+
+@model(
+    ([9, 3],),
+    fix_sample=lambda sample: [[[2], *sample[0], [3]]],
+    words=integer_value_sub_sequence(len(shared_checkpoint().tokens)),
+)
+def encoder_in_windows(words):
+    small_step_settings()
+    encoded = pretrained_encoder(words, shared_checkpoint().folder, "word", window=8)
+    return sum_cost(fc_layer(encoded, 1, act=TANH))
 
 
 @model(a=dense_vector(WIDE), b=dense_vector(WIDE))

@@ -69,7 +69,7 @@ def test_a_copy_keeps_the_config_and_the_options(project, make):
 
     twin, samples = make(model), [[[0, 0, 0]]] * 40
     assert twin.predict(samples) == model.predict(samples) != other_seed.predict(samples)
-    assert (twin.labels, twin.inputs, twin._threads) == (["no", "yes"], model.inputs, 2)
+    assert (twin.labels, twin.inputs, twin._options["threads"]) == (["no", "yes"], model.inputs, 2)
 
 
 def test_a_spawned_worker_predicts_the_same(project, text_model):

@@ -139,7 +139,7 @@ def test_flags_apply_to_a_machine_made_earlier(trained):
 
 def test_loading_again_replaces_the_values_unless_it_fails(trained, tmp_path):
     machine, batch = machine_of(trained.folder), CONVERTER([[x] for x in X])
-    with pytest.raises(ModelFileError, match="no file for parameter"):
+    with pytest.raises(ModelFileError, match="there is no model in"):
         machine.loadParameters(tmp_path)
     np.testing.assert_allclose(machine.forwardTest(batch)[1]["value"], probabilities(trained), 1e-5)
     swig_paddle.initPaddle("--load_missing_parameter_strategy=zero")

@@ -268,7 +268,8 @@ def test_a_stack_of_layers_changes_its_layout_only_at_the_ends():
 def test_the_vgg_networks_have_their_parameters(network, numbers):
     with building({}, __file__) as builder:
         assert network(data_layer("x", 3 * 32 * 32), 3, 10).size == 10
-    assert sum(p.size for p in builder.parameters.finish().values()) == numbers
+    parameters = builder.parameters.finish(spare_biases=False)
+    assert sum(p.size for p in parameters.values()) == numbers
 
 
 MISTAKES = {

@@ -1,8 +1,13 @@
 """Tiny random checkpoints in the files and names of each family, and what they compute."""
 
+import atexit
 import json
 import math
+import shutil
 import string
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -132,3 +137,11 @@ class Checkpoint:
             gelu = z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2
             x = norm(x + linear(gelu, down), second_norm)
         return x
+
+
+@cache
+def shared_checkpoint():
+    """For tables of cases, which are made before any fixture. It must not be changed."""
+    folder = tempfile.mkdtemp(prefix="paddlish-test-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Checkpoint(Path(folder))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, TextIO
 
 from paddlish.training.logging.progress import Advance, Progress, Total, mean_cost
@@ -14,6 +15,8 @@ from paddlish.training.logging.progress import Advance, Progress, Total, mean_co
 if TYPE_CHECKING:
     from paddlish.training.logging.events import Event
     from paddlish.training.metrics import Metrics
+
+_NOTICE_SECONDS = 60
 
 
 class Console(Progress):
@@ -46,7 +49,10 @@ class Console(Progress):
 
 
 class Dots(Console):
-    """A dot for every `dot_period` training batches, except one that has a log line."""
+    """A dot for every `dot_period` training batches, except one that has a log line.
+
+    In a long pass, a line each minute gives the time left.
+    """
 
     def __init__(self, stream: TextIO, dot_period: int, log_period: int) -> None:
         super().__init__(stream)
@@ -62,16 +68,24 @@ class Dots(Console):
     def track_pass(
         self, label: str, total: Total, *, training: bool, before: Metrics | None = None
     ) -> Iterator[Advance]:
-        shown = before.batches if before else 0
+        shown, first = (before.batches, before.size) if before else (0, 0)
+        began = noticed = time.monotonic()
 
         def advance(metrics: Metrics) -> None:
-            nonlocal shown
+            nonlocal shown, noticed
             last = metrics.batches - (metrics.batches % self._log_period == 0)
             dots = last // self._dot_period - shown // self._dot_period
             shown = metrics.batches
             if training and dots:
                 self._write("." * dots)
                 self._after_dots = True
+            if (now := time.monotonic()) - noticed >= _NOTICE_SECONDS:
+                noticed, done = now, metrics.size
+                if (size := total()) and first < done < size:
+                    left = timedelta(seconds=round((now - began) * (size - done) / (done - first)))
+                    logging.getLogger("paddlish").info(
+                        "%s has done %d of %d samples, with about %s left", label, done, size, left
+                    )
 
         try:
             yield advance

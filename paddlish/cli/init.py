@@ -9,11 +9,13 @@ import click
 from paddlish.errors import OptionError
 
 _TASKS = ("classification", "multilabel", "regression", "tagging", "text", "tabular", "click")
+_DEFAULT_ENCODER = "default"
 _FILE = click.Path(exists=True, dir_okay=False)
 
 _EXAMPLES = """\b
 Examples:
   paddlish init reviews --from reviews.tsv
+  paddlish init reviews --from reviews.tsv --encoder
   paddlish init churn --from customers.csv --label churned --column zip=category
   paddlish init sales --from sales.parquet --task regression --split_by_time day
   paddlish init ner --from train.conll --test dev.conll
@@ -33,6 +35,14 @@ Examples:
     show_default=True,
     help="How much training time to spend on a better model.",
 )
+@click.option(
+    "--encoder",
+    is_flag=False,
+    flag_value=_DEFAULT_ENCODER,
+    metavar="[NAME]",
+    help="Fine-tune a pretrained encoder on the text: a model on the Hugging Face Hub or in a "
+    "folder, or by default a small one. It is downloaded.",
+)
 @click.option("--label", metavar="COLUMN", help="The column to predict, by name or from 1.")
 @click.option("--weight", metavar="COLUMN", help="The column that says how much each row counts.")
 @click.option(
@@ -48,7 +58,7 @@ Examples:
 @click.option("--header/--no-header", default=None, help="Whether the first row names the columns.")
 @click.option("--encoding", default="utf-8", show_default=True, help="That of your files.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def init(columns: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def init(columns: tuple[str, ...], as_json: bool, encoder: str | None, **flags: Any) -> None:
     """Write a config and a split of your data into DIR, ready to train.
 
     The file may be CSV, TSV, JSON Lines, Parquet, Arrow, NumPy, CoNLL, libsvm or in fastText's
@@ -64,7 +74,8 @@ def init(columns: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         if types.setdefault(name, column_type) != column_type:
             raise click.UsageError(f"--column gives two types to the column {name!r}")
     try:
-        made = project.init(columns=types, **flags)
+        chosen = False if encoder is None else encoder == _DEFAULT_ENCODER or encoder
+        made = project.init(columns=types, encoder=chosen, **flags)
     except OptionError as error:
         raise click.UsageError(str(error)) from None
     click.echo(json.dumps(dataclasses.asdict(made), indent=1) if as_json else str(made))

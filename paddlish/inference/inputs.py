@@ -16,6 +16,7 @@ from paddlish.graph.slots import DataType, Slot
 from paddlish.messages import show
 from paddlish.providers.columns import Key, Ragged, Rows, take, to_list, to_ragged
 from paddlish.providers.features.feature_set import FeatureSet
+from paddlish.providers.features.pretrained_text import CutCounter
 from paddlish.providers.formats.table import Table
 
 INPUT = "the input"
@@ -56,12 +57,14 @@ class RawInput(Input):
     def __init__(self, table: Table, features: FeatureSet, batches: Iterable[Rows]) -> None:
         super().__init__(table.name, table.unit, batches)
         self.table, self.encoders, self._features = table, features.encoders, features
+        self.cuts = CutCounter()
 
     def keys(self, slots: Sequence[Slot]) -> list[Key]:
         return self._features.keys(slot.name for slot in slots)
 
     def encode(self, rows: Rows, slots: Sequence[Slot]) -> Samples:
         block = self._features.encode(self.table, rows, [slot.name for slot in slots])
+        self.cuts.add(block.columns, len(rows.lines))
         chunk = block_to_chunk(block, slots, self.name, int(rows.lines[0]) - 1)
         return Samples(len(chunk), chunk.columns, self.origin(rows))
 

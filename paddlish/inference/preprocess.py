@@ -102,6 +102,7 @@ class Preprocessor:
                 monitor.observe(rows)
                 yield _with_text(collated, sentences)
             monitor.finish()
+            source.cuts.report(source.name)
 
     def whole(self, data: Any, raw: bool | None) -> Samples:
         """All the `chunks` as one."""
@@ -135,6 +136,7 @@ class Preprocessor:
         if collated is None:
             source = self.opener.raw_input(cells)
             collated = source.encode(next(iter(source.batches)), self._slots)
+            source.cuts.report(source.name)
         if count >= MIN_ROWS:
             self._calls += 1
             is_due = self._calls <= _CHECK_PERIOD or not self._calls % _CHECK_PERIOD

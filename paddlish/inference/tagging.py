@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from paddlish.inference.spans import Floats, Ints, TagScheme
 from paddlish.providers.columns import Items, Key, Ragged, offsets_of, to_list
 from paddlish.providers.features.category import Category
 from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.features.pretrained_text import PretrainedText
 from paddlish.providers.features.sentence_tokenizer import SentenceTokenizer
 from paddlish.providers.features.subwords import Subwords
 from paddlish.providers.features.text import Text
@@ -47,7 +48,8 @@ class SentenceReader:
         self, inputs: Sequence[FeatureEncoder], encoders: Iterable[FeatureEncoder]
     ) -> None:
         """`inputs` are those of the provider's `encoders` that the model reads."""
-        self._words = [x for x in inputs if isinstance(x, Category | Subwords) and x.type.seq_type]
+        kinds = Category, PretrainedText, Subwords
+        self._words = [x for x in inputs if isinstance(x, kinds) and x.sequence and x.type.seq_type]
         self._key = self._words[0].keys[0] if self._words else None
         self._tags = [x.keys[0] for x in encoders if x.is_target and x.type.seq_type]
         # Further columns, such as parts of speech, fix where the tokens are.
@@ -61,7 +63,8 @@ class SentenceReader:
     def _tokenizer(self) -> SentenceTokenizer:
         categories = (x for x in self._words if isinstance(x, Category))
         whole_words = (x.names for x in categories if not (x.suffix or x.shape))
-        return SentenceTokenizer(next(filter(None, whole_words), []))
+        counted = (x.words for x in self._words if isinstance(x, PretrainedText))
+        return SentenceTokenizer(next(filter(None, chain(whole_words, counted)), []))
 
     def has_tags(self, table: Table) -> bool:
         """Then its texts are tokens already, which must stay in step with the tags."""

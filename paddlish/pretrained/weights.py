@@ -48,6 +48,10 @@ class Weights:
         first = self._first_position if part == "embeddings.wpositions" else 0
         self._copy(file, key, out, is_table=part in _TABLES, first=first)
 
+    def download(self) -> None:
+        for file in {file for file, _ in self._locations.values()}:
+            self._files.weights(file)
+
     def fill_dense(self, path: str, kind: str, out: NDArray[Any]) -> None:
         """The `weight` or the `bias` of the Dense module of sentence-transformers in `path`."""
         self._copy(f"{path}/{WEIGHTS}", f"linear.{kind}", out)

@@ -145,10 +145,10 @@ class Reader:
                 columns = features.derived.add(
                     block.columns, slots, count, position if is_training else None
                 )
-                cuts.add(block.columns)
+                cuts.add(block.columns, count)
                 yield replace(block, columns=columns)
                 position += count
-            cuts.report(table.name, position)
+            cuts.report(table.name)
 
     def expected(self, slots: Sequence[str]) -> Expected:
         """What these slots want of a table."""

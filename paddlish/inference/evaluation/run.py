@@ -83,6 +83,8 @@ def evaluate(
             raise DataError(f"{source.name} has no samples to evaluate")
         if monitor:
             monitor.finish()
+        if isinstance(source, RawInput):
+            source.cuts.report(source.name)
         results = [_result(x, source, keys, y) for x, y in zip(targets, worst_rows, strict=True)]
         if importance:
             ranks = _importances(session, targets, source, Rows(sample.cells, sample.lines), keys)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paddlish.config.yaml_arguments import escape_dollars
-from paddlish.project.init.recipes.recipe import Recipe
+from paddlish.project.init.recipes.recipe import Argument, Recipe
 
 _WIDTH = 88
 _PLAIN_STRING = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|nan|inf)$)[A-Za-z]\w+", re.ASCII)
@@ -20,8 +20,9 @@ def config_text(recipe: Recipe, files: Sequence[str]) -> str:
         else:
             args += f"    {name}: {_flow(value)}\n"
     layers = "".join(f"  {line}\n" for line in recipe.layers)
+    own = "".join(f",\n  {name}: {_flow(x)}" for name, x in recipe.config_args.items())
     return f"""\
-config_args: {{train: {files[0]}, test: {files[1]}, all_rows: false}}
+config_args: {{train: {files[0]}, test: {files[1]}, all_rows: false{own}}}
 
 data:
   train_list: {{if: $all_rows, then: [$train, $test], else: $train}}
@@ -55,6 +56,8 @@ def _flow(value: Any) -> str:
         return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
+    if isinstance(value, Argument):
+        return f"${value.name}"
     if not isinstance(value, str):
         return json.dumps(value)
     if _PLAIN_STRING.fullmatch(value):

@@ -17,6 +17,12 @@ from paddlish.messages import choices
 from paddlish.project.init import split
 from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import Outcomes, read_outcomes, read_test_labels
+from paddlish.project.init.recipes.encoder import (
+    ENCODER_HINT,
+    choose_encoder,
+    encoder_recipe,
+    suggests_encoder,
+)
 from paddlish.project.init.recipes.recipe import Effort, Recipe
 from paddlish.project.init.recipes.table import table_recipe
 from paddlish.project.init.recipes.tagging import tagging_recipe
@@ -47,6 +53,7 @@ def init(
     test: Any = None,
     task: str | None = None,
     effort: Effort = "balanced",
+    encoder: bool | str | os.PathLike[str] = False,
     label: Key | None = None,
     weight: Key | None = None,
     columns: Mapping[Key, str] | None = None,
@@ -59,6 +66,7 @@ def init(
 
     `data` and `test` are paths, or tables in memory such as data frames. With no `data`, some is
     made up for the `task`. `columns` maps columns to types, as in `{"day": "date:dmy"}`.
+    `encoder` is a pretrained model's name or folder, or True for the default one.
     """
     overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group, weight)
     if sum(x is not None for x in (test, split_by_time, split_by_group)) > 1:
@@ -78,13 +86,19 @@ def init(
             data = staging / "sample"
             data.write_text(synthetic_data(task or "text"), encoding)
         source = Source(data, Layout(encoding=encoding, header=header))
-        project = _write(os.fspath(folder), staging, source, test, overrides, effort)
+        project = _write(os.fspath(folder), staging, source, test, overrides, effort, encoder)
         _publish(staging, Path(folder), [project.files[x] for x in ("train", "test", "config")])
     return project
 
 
 def _write(
-    folder: str, staging: Path, source: Source, test: Any, overrides: Overrides, effort: Effort
+    folder: str,
+    staging: Path,
+    source: Source,
+    test: Any,
+    overrides: Overrides,
+    effort: Effort,
+    encoder: bool | str | os.PathLike[str],
 ) -> Project:
     schema = infer_schema(source, overrides)
     outcomes = read_outcomes(source, schema)
@@ -103,7 +117,12 @@ def _write(
         unlabelled = labels.unlabelled + test_labels.unlabelled
         method = "your test data"
 
-    recipe = _RECIPES[schema.family](schema, train_labels, effort)
+    if encoder is False or encoder is None:
+        recipe = _RECIPES[schema.family](schema, train_labels, effort)
+    else:
+        name = None if encoder is True else os.fspath(encoder)
+        chosen = choose_encoder(name, source, schema, effort)
+        recipe = encoder_recipe(schema, train_labels, effort, chosen)
     recipe = replace(recipe, args=layout_options(schema, staging / files["train"]) | recipe.args)
     commands = _commands(recipe, files["test"], recipe.refits and test is None)
     text = config_text(recipe, [files["train"], files["test"]])
@@ -116,7 +135,7 @@ def _write(
     if labels.has_total or test_labels.has_total:
         notes[schema.label.key] = "the row with its total is left out"
     return Project(
-        task=schema.family,
+        task="text" if encoder and schema.task != "tagging" else schema.family,
         objective=schema.task,
         folder=folder,
         files={"config": CONFIG, **files},
@@ -128,6 +147,7 @@ def _write(
         recipe=recipe.reason,
         samples={"train": len(train_labels), "test": len(test_labels), "unlabelled": unlabelled},
         commands=[f"cd {shlex.quote(folder)}", *commands],
+        hint=ENCODER_HINT if not encoder and suggests_encoder(schema, train_labels) else "",
     )
 
 

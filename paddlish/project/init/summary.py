@@ -32,6 +32,8 @@ class Project:
     samples: dict[str, int]
     """How many are in `train` and in `test`, and how many were left out as `unlabelled`."""
     commands: list[str]
+    hint: str = ""
+    """Of a flag that would probably give a better model."""
 
     @property
     def config(self) -> Path:
@@ -64,6 +66,7 @@ class Project:
                 f"training data lacks them: {show(list(self.new_classes))}"
             )
         lines.append(f"  model: {self.recipe}")
+        lines += [f"  hint: {self.hint}"] * bool(self.hint)
         return "\n".join([*lines, "Next:", *(f"  {command}" for command in self.commands)])
 
 

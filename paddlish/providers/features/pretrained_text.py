@@ -19,10 +19,12 @@ from paddlish.pretrained.files import open_model
 from paddlish.pretrained.tokenizer import SubwordTokenizer, load_tokenizer, read_tokenizer
 from paddlish.providers.columns import Items, Key, Ragged, offsets_of, to_list
 from paddlish.providers.features.encoder import FeatureEncoder
+from paddlish.providers.features.vocabulary import TokenCounter
 from paddlish.providers.values.categories import as_strings
 
 _MIN_LENGTH = 8
 """Room for the special tokens of a pair, and for something of each text."""
+_MAX_WORDS = 50_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -38,18 +40,20 @@ class CutCounter:
     """Counts the samples of one input that were cut, for the log."""
 
     def __init__(self) -> None:
+        self._samples = 0
         self._counts: Counter[tuple[str, int]] = Counter()
 
-    def add(self, columns: Mapping[str, Any]) -> None:
+    def add(self, columns: Mapping[str, Any], samples: int) -> None:
+        self._samples += samples
         for slot, column in columns.items():
             if isinstance(column, CutTexts) and column.count:
                 self._counts[slot, column.length] += column.count
 
-    def report(self, origin: str, samples: int) -> None:
+    def report(self, origin: str) -> None:
         for (slot, length), count in self._counts.items():
             logging.getLogger("paddlish").warning(
                 "%s: %d of %d texts were cut to %d tokens, the max_length of slot %r",
-                *(origin, count, samples, length, slot),
+                *(origin, count, self._samples, length, slot),
             )
 
 
@@ -73,6 +77,7 @@ class PretrainedText(FeatureEncoder):
             raise ValueError(f"max_length must be at least {_MIN_LENGTH}, got {self.max_length}")
         if self.separator and not self.sequence:
             raise ValueError("a separator parts words, so it needs the option sequence")
+        self._counter = TokenCounter()
 
     @property
     def type(self) -> InputType:
@@ -82,6 +87,8 @@ class PretrainedText(FeatureEncoder):
     def partial_fit(self, columns: list[Ragged]) -> None:
         if len(columns) > 2:
             raise ConfigError(f"a tokenizer reads one text or a pair, but got {self.keys}")
+        if self.sequence:
+            self._counter.add(columns[0].items)
 
     def fitted_state(self) -> dict[str, Any]:
         files = open_model(self.tokenizer)
@@ -92,11 +99,14 @@ class PretrainedText(FeatureEncoder):
                 f"{architecture.positions} positions"
             )
         length = self.max_length or architecture.max_length
-        return {"size": architecture.vocabulary_size, "max_length": length, "tokenizer": text}
+        state = {"size": architecture.vocabulary_size, "max_length": length, "tokenizer": text}
+        return state | {"words": [x for x, _ in self._counter.counts().most_common(_MAX_WORDS)]}
 
     def load_state(self, state: dict[str, Any]) -> None:
         self._size, self._length = state["size"], state["max_length"]
         self._text = state["tokenizer"]
+        self.words: list[str] = state["words"]
+        """Those of the training data, which show how to cut a raw sentence into more."""
 
     def split(self, fields: Items | Ragged) -> Ragged:
         if isinstance(fields, Ragged) and not self.sequence:
@@ -122,7 +132,7 @@ class PretrainedText(FeatureEncoder):
     def _texts(self, columns: list[Ragged]) -> tuple[list[Any], int]:
         """Each sample's ids, and how many samples were cut."""
         tokenizer = load_tokenizer(self._text)
-        texts = [tokenizer.encode(_plain_texts(column.items)) for column in columns]
+        texts = [tokenizer.encode(plain_texts(column.items)) for column in columns]
         if len(texts) == 1:
             room = self._length - 2
             samples = [[tokenizer.first, *ids[:room], tokenizer.last] for ids in texts[0]]
@@ -132,7 +142,7 @@ class PretrainedText(FeatureEncoder):
         return [_joined(tokenizer, a, b, room) for a, b in pairs], cut
 
     def _words(self, column: Ragged) -> tuple[list[Any], int]:
-        tokenizer, words = load_tokenizer(self._text), _plain_texts(column.items)
+        tokenizer, words = load_tokenizer(self._text), plain_texts(column.items)
         unique = list(dict.fromkeys(words))
         # RoBERTa has other tokens for a word after a space than for the rest of one.
         by_word = dict(zip(unique, tokenizer.encode([f" {x}" for x in unique]), strict=True))
@@ -149,7 +159,7 @@ def _joined(tokenizer: SubwordTokenizer, a: list[int], b: list[int], room: int) 
     return parts if tokenizer.marks_second_text else [parts[0] + parts[1]]
 
 
-def _plain_texts(items: Items) -> list[str]:
+def plain_texts(items: Items) -> list[str]:
     """A list stands for its words. JSON can hold half a character, which UTF-8 cannot."""
     fields = [
         " ".join(as_strings(list(x))) if isinstance(x, list | tuple | np.ndarray) else x

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from paddlish.providers.schema.labels import Labels
@@ -39,6 +39,15 @@ class Recipe:
     """What chooses the best pass, if the test cost does not."""
     refits: bool = False
     """Whether it pays to train a second time, on the held-out rows too."""
+    config_args: dict[str, str] = field(default_factory=dict)
+    """The defaults of its own config arguments."""
+
+
+@dataclass(frozen=True)
+class Argument:
+    """Stands for a config argument among a recipe's options."""
+
+    name: str
 
 
 EARLY_STOPPING = "--early_stopping=3"

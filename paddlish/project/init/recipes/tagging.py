@@ -56,7 +56,7 @@ def tagging_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     (tokens,) = schema.features
     slot = {"type": "category", "column": tokens.key, "sequence": True, **tokens.options}
     common = {"shapes": slot | {"shape": True, "min_count": 2}, "tags": slot_for(schema.label)}
-    metric, evaluator = _metric(labels)
+    metric, evaluator = tagging_metric(labels)
     if effort == "fast":
         slots = {
             "words": slot | {"lowercase": True, "min_count": 2},
@@ -92,7 +92,7 @@ def tagging_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     )
 
 
-def _metric(labels: Labels) -> tuple[str, str]:
+def tagging_metric(labels: Labels) -> tuple[str, str]:
     """As `--metric` names it, and its evaluator."""
     if not (chunks := chunk_arguments(labels.classes)):
         return "min:error", "error: {sum_evaluator: decoded}"

@@ -36,6 +36,7 @@ Examples:
 _MERGE_EXAMPLES = """\b
 Examples:
   paddlish merge_model --model=output/best --output=model.zip
+  paddlish merge_model --model=output/best --output=small.zip --quantize --compare=test.csv
   paddlish merge_model --model=old/pass-00009 --config=trainer_config.py --output=model.zip
 """
 
@@ -207,15 +208,29 @@ def predict(
     metavar="FILE",
     help="The file to write, or - for stdout.",
 )
-def merge_model(output: str, **model_flags: Any) -> None:
+@click.option("--quantize", is_flag=True, help="Store large parameters in int8, to predict faster.")
+@click.option(
+    "--compare",
+    type=click.Path(allow_dash=True, readable=False),
+    metavar="FILE",
+    help="With --quantize, report how much the answers for these samples change.",
+)
+def merge_model(output: str, quantize: bool, compare: str | None, **model_flags: Any) -> None:
     """Write a model's layers, parameters, vocabulary and labels as one ZIP file.
 
     It has no code and no training state, and `predict` needs nothing else.
     """
     from paddlish.inference.archive import MERGED_MODEL  # Too slow to import for --help.
+    from paddlish.providers.formats.files import from_stream
 
+    if compare is not None and not quantize:
+        raise click.UsageError("--compare needs --quantize")
     with (
         output_file(output, MERGED_MODEL, [model_flags["model"]]) as file,
-        open_model(**model_flags) as model,
+        open_model(threads=available_cores(), **model_flags) as model,
     ):
-        model.saved.merge(file)
+        if compare is not None:
+            stream: Any
+            with click.open_file(compare, "rb") as stream:
+                print(model.quantization_changes(from_stream(stream, input_name(compare))))
+        (model.saved.quantized() if quantize else model.saved).merge(file)

@@ -19,6 +19,7 @@ from paddlish.engine.ops.views import contiguous
 from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.engine.rewrites import optimize_graph
 from paddlish.engine.rewrites.data_parallel import make_data_parallel
+from paddlish.engine.rewrites.int8 import use_int8_products
 from paddlish.engine.schedule import Cycle, Plan, lookup_branches, loop_depths, plan
 from paddlish.graph import ops
 from paddlish.graph.ir import Loop, Node, topological_sort
@@ -66,6 +67,7 @@ class Program:
         optimize_graph(
             graph, tables.union(gradient_sync.row_wise if gradient_sync else ()), executor.options
         )
+        use_int8_products(graph, stores)
         if gradient_sync:
             make_data_parallel(graph, gradient_sync.collectives.rank, training=update is not None)
         nodes = graph.nodes()
@@ -124,7 +126,8 @@ class Program:
         emit.call(control_flow.always, jump=next_batch)
         emit.tape.place(done)
         self.constants.prepend_to(emit.tape)
-        _name_parameters(emit.tape, graph, stores)
+        if executor.options.gpu:
+            _name_parameters(emit.tape, graph, stores)
         self._tape = executor.link(emit.tape)
 
     def run(self, batches: BatchGroup) -> dict[object, Any]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from paddlish.config.arguments import format_config_args
+from paddlish.errors import DataError
 from paddlish.graph import Precision
 from paddlish.graph.slots import InputType
 from paddlish.inference.archive import MERGED_MODEL
@@ -17,6 +18,7 @@ from paddlish.inference.inputs import INPUT
 from paddlish.inference.pickling import PickledModel, aligned_copies
 from paddlish.inference.postprocess import Names, ResultTree
 from paddlish.inference.predictor import find_layer
+from paddlish.inference.quantization import Changes, QuantizedValues
 from paddlish.inference.saved_model import (
     Plugins,
     SavedModel,
@@ -51,6 +53,7 @@ def load(
     plugins: Plugins = (),
     threads: int = 1,
     seed: int = 1,
+    quantize: bool = False,
     **device: Any,
 ) -> "TrainedModel":
     """Load a model's folder, or a file from `merge_model`. That runs no code.
@@ -58,8 +61,8 @@ def load(
     A `config` does run, and replaces the saved layers: to generate, or for a model of Paddle's.
     Its `input_types` are by default the saved model's, or else its provider's. `labels` names the
     classes, in order of id. `plugins` are modules to import, for layers with code of their own.
-    Each call to the model uses up to `threads` threads. `device` takes `precision`, and `use_gpu`
-    with the flags that go with it.
+    Each call to the model uses up to `threads` threads. `quantize` holds large parameters in int8.
+    `device` takes `precision`, and `use_gpu` with the flags that go with it.
     """
     for name, value, maximum in (("threads", threads, MAX_THREADS), ("seed", seed, MAX_SEED)):
         if not (isinstance(value, int | np.integer) and 1 <= value <= maximum):
@@ -70,6 +73,8 @@ def load(
     arguments = format_config_args(config_args)
     import_plugins(plugins)
     saved = read_model(os.fspath(path), os.fspath(config), arguments, input_types)
+    if quantize:
+        saved = saved.quantized()
     return TrainedModel(
         saved if labels is None else _with_label_names(saved, labels),
         threads,
@@ -102,6 +107,8 @@ class TrainedModel:
         gpu: GpuOptions | None = None,
         precision: Precision = "float32",
     ) -> None:
+        if gpu and isinstance(saved.values, QuantizedValues):
+            raise OptionError("a quantized model is for the CPU; leave out --use_gpu")
         self.saved = saved
         heads = default_heads(saved.model, saved.types)
         self.heads = [with_threshold(head, saved.model, saved.values) for head in heads]
@@ -209,6 +216,19 @@ class TrainedModel:
 
         check_count("--worst", worst, 0)
         return evaluate(self._session(None), data, raw, encoding, worst, importance)
+
+    def quantization_changes(self, samples: Data, *, raw: bool | None = None) -> Changes:
+        """How `quantize=True` would change what `predict` gives for these samples."""
+        if isinstance(self.saved.values, QuantizedValues):
+            raise OptionError("the model is quantized already, so there is nothing to compare")
+        quantized = TrainedModel(self.saved.quantized(), **self._options)
+        sessions = self._session(None), quantized._session(None)
+        before, after = (Decoder(session, None, False, False).records for session in sessions)
+        chunks = sessions[0].preprocessor.chunks(samples, raw)
+        changes = Changes.between(x for y in chunks for x in zip(before(y), after(y), strict=True))
+        if not changes.samples:
+            raise DataError("there are no samples to compare")
+        return changes
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, as `merge_model` does."""

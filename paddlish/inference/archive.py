@@ -4,18 +4,22 @@ Nothing is extracted or decompressed, so an untrusted archive takes no more memo
 """
 
 import os
+import struct
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from paddlish.checkpoint.io import PIECE_BYTES, wrap_os_errors
-from paddlish.checkpoint.parameter_file import Array, is_finite, parameter_bytes
+from paddlish.checkpoint.io import PIECE_BYTES, Bytes, wrap_os_errors
+from paddlish.checkpoint.parameter_file import Array, finite_bytes, is_finite, parameter_bytes
 from paddlish.config import DESCRIPTION
+from paddlish.engine.int8 import Int8Matrix
 from paddlish.errors import ModelFileError
 from paddlish.graph.model import Parameter
+from paddlish.inference.quantization import Stored, as_stored
 from paddlish.outputs import OutputKind
 from paddlish.providers.registry import PROVIDER_FILE
 from paddlish.runtime.buffers import aligned_empty
@@ -23,14 +27,16 @@ from paddlish.runtime.buffers import aligned_empty
 NAMES_FILE = "labels.json"
 TEXTS = (DESCRIPTION, PROVIDER_FILE, NAMES_FILE)
 
-_PARAMETERS = "parameters/"
+_PARAMETERS, _QUANTIZED = _FOLDERS = "parameters/", "quantized/"
+_SCALES_SHAPE = struct.Struct("<QQ")
+"""It begins a quantized parameter. The float32 scales follow, and then the int8 codes."""
 _FILE_MODE = 0o100644 << 16
 _ZIP_ERRORS = (zipfile.BadZipFile, EOFError, ValueError, RuntimeError)
 
 
 def _is_merged_model(file: BinaryIO) -> bool:
     names = member_names(file)
-    return DESCRIPTION in names and all(x in TEXTS or x.startswith(_PARAMETERS) for x in names)
+    return DESCRIPTION in names and all(x in TEXTS or x.startswith(_FOLDERS) for x in names)
 
 
 def member_names(file: BinaryIO) -> list[str]:
@@ -45,10 +51,17 @@ MERGED_MODEL = OutputKind("merged model", _is_merged_model, needs_seek=True)
 
 def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[str, Array]) -> None:
     """The same model always gives the same bytes."""
-    members = {name: iter([text]) for name, text in texts.items()} | {
-        _PARAMETERS + name: parameter_bytes(name, array.size, [array])
-        for name, array in values.items()
-    }
+    members: dict[str, Iterable[Bytes]] = {name: [text] for name, text in texts.items()}
+    for name, x in as_stored(values).items():
+        if isinstance(x, Int8Matrix):
+            scales = finite_bytes(f"parameter '{name}'", x.scales)
+            members[_QUANTIZED + name] = [
+                _SCALES_SHAPE.pack(*x.scales.shape),
+                *scales,
+                x.codes.data,
+            ]
+        else:
+            members[_PARAMETERS + name] = parameter_bytes(name, x.size, [x])
     with zipfile.ZipFile(file, "w") as archive:
         for name, pieces in members.items():
             info = zipfile.ZipInfo(name)
@@ -68,25 +81,41 @@ class Archive:
     def text(self, name: str) -> bytes | None:
         return self._file.read(name) if name in self._members else None
 
-    def values(self, parameter: Parameter) -> Array:
-        name = parameter.name
-        header = next(parameter_bytes(name, parameter.size, []))
-        if (info := self._members.get(_PARAMETERS + name)) is None:
+    def values(self, parameter: Parameter) -> Stored:
+        name, (rows, columns) = parameter.name, parameter.shape
+        wrong_size = ModelFileError(
+            f"{self._path}: parameter '{name}' does not hold {rows} x {columns} values"
+        )
+        values: Stored
+        if info := self._members.get(_QUANTIZED + name):
+            with self._file.open(info) as member:
+                shapes = {_SCALES_SHAPE.pack(*x): x for x in ((rows, 1), (1, columns))}
+                shape = shapes.get(member.read(_SCALES_SHAPE.size))
+                if not shape or info.file_size != member.tell() + 4 * max(shape) + parameter.size:
+                    raise wrong_size
+                floats = _read_array(member, shape, np.float32)
+                values = Int8Matrix(_read_array(member, parameter.shape, np.int8), floats)
+        elif info := self._members.get(_PARAMETERS + name):
+            header = next(parameter_bytes(name, parameter.size, []))
+            with self._file.open(info) as member:
+                size = len(header) + 4 * parameter.size
+                if info.file_size != size or member.read(len(header)) != header:
+                    raise wrong_size
+                values = floats = _read_array(member, parameter.shape, np.float32)
+        else:
             raise ModelFileError(f"{self._path} has no values for parameter '{name}'")
-        with self._file.open(info) as member:
-            size = len(header) + 4 * parameter.size
-            if info.file_size != size or member.read(len(header)) != header:
-                rows, columns = parameter.shape
-                raise ModelFileError(
-                    f"{self._path}: parameter '{name}' does not hold {rows} x {columns} values"
-                )
-            values = aligned_empty(parameter.shape, np.float32)
-            raw = values.reshape(-1).view(np.uint8).data
-            for start in range(0, len(raw), PIECE_BYTES):
-                raw[start : start + PIECE_BYTES] = member.read(PIECE_BYTES)
-        if not is_finite(values):
+        if not is_finite(floats):
             raise ModelFileError(f"{self._path}: parameter '{name}' is not finite")
         return values
+
+
+def _read_array(member: IO[bytes], shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
+    values = aligned_empty(shape, dtype)
+    raw = values.reshape(-1).view(np.uint8).data
+    for start in range(0, len(raw), PIECE_BYTES):
+        piece = raw[start : start + PIECE_BYTES]
+        piece[:] = member.read(len(piece))
+    return values
 
 
 @contextmanager

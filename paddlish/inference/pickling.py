@@ -17,6 +17,7 @@ from paddlish.config.plugins import importing
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType
+from paddlish.inference.quantization import as_stored, from_stored
 from paddlish.inference.saved_model import ConfigSource, SavedModel
 from paddlish.providers.registry import FittedState
 from paddlish.runtime.buffers import aligned_empty
@@ -36,7 +37,7 @@ class _Description:
 class PickledModel:
     layers: _Description | ConfigSource
     types: dict[str, InputType]
-    values: dict[str, Array]
+    values: Mapping[str, Array]
     fitted: FittedState | None
     names: dict[str, list[str]]
 
@@ -49,8 +50,9 @@ class PickledModel:
             model, config = _parse(self.layers), None
         else:
             model, config = _run_again(self.layers, self.fitted), self.layers
+        stored = as_stored(self.values)
         for name, parameter in model.parameters.items():
-            if name not in self.values or self.values[name].shape != parameter.shape:
+            if name not in stored or stored[name].shape != parameter.shape:
                 raise ModelFileError(
                     f"the code that defines parameter '{name}' has changed since this model was "
                     "loaded; load it again"
@@ -59,11 +61,14 @@ class PickledModel:
         return SavedModel(model, self.types, values, self.fitted, self.names, config)
 
 
-def aligned_copies(values: Mapping[str, Array]) -> dict[str, Array]:
-    copies = {name: aligned_empty(array.shape, np.float32) for name, array in values.items()}
+def aligned_copies(values: Mapping[str, Array]) -> Mapping[str, Array]:
+    """Quantized parameters cannot be changed, so they are shared."""
+    copies = dict(as_stored(values))
     for name, array in copies.items():
-        array[...] = values[name]
-    return copies
+        if isinstance(array, np.ndarray):
+            copies[name] = copy = aligned_empty(array.shape, np.float32)
+            copy[...] = array
+    return from_stored(copies)
 
 
 def _layers_of(saved: SavedModel) -> _Description | ConfigSource:

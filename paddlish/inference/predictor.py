@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from paddlish.data.chunks import BatchGroup, Samples
 from paddlish.data.collate.collator import collate
+from paddlish.engine.int8 import Int8Matrix
 from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph import Precision
 from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
+from paddlish.inference.quantization import Stored, as_stored
 from paddlish.messages import nearest
 from paddlish.runtime.executor import Executor
 from paddlish.runtime.options import EngineOptions, GpuOptions
@@ -70,8 +72,9 @@ class Predictor:
                 raise ConfigError(
                     f"{find_layer(model, name)} is not a data layer, so it cannot be fed"
                 )
+        stored = as_stored(values)
         self._values = {
-            name: _checked(name, values, x.shape) for name, x in model.parameters.items()
+            name: _checked(name, stored, x.shape) for name, x in model.parameters.items()
         }
         self._network = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types)
         self._unfed = self._network.graph().unfed
@@ -164,11 +167,10 @@ def find_layer(model: Model, name: str) -> Layer:
     return layers[name]
 
 
-def _checked(
-    name: str, values: Mapping[str, NDArray[Any]], shape: tuple[int, int]
-) -> NDArray[np.float32]:
+def _checked(name: str, values: Mapping[str, Stored], shape: tuple[int, int]) -> Stored:
     """Kernels check no bounds, so a parameter must have the config's shape."""
-    if name not in values or np.shape(values[name]) != shape:
-        got = f"the shape {np.shape(values[name])}" if name in values else "none"
+    given: Any = values.get(name)
+    if np.shape(given) != shape:
+        got = "none" if given is None else f"the shape {np.shape(given)}"
         raise ModelFileError(f"parameter '{name}' needs values of the shape {shape}, got {got}")
-    return np.ascontiguousarray(values[name], np.float32)
+    return given if isinstance(given, Int8Matrix) else np.ascontiguousarray(given, np.float32)

@@ -33,6 +33,7 @@ from paddlish.graph.model import Model
 from paddlish.graph.slots import InputType, Slot
 from paddlish.inference.archive import NAMES_FILE, TEXTS, open_archive, write_archive
 from paddlish.inference.heads import default_heads, slots_needed
+from paddlish.inference.quantization import from_stored, quantize
 from paddlish.messages import choices, show
 from paddlish.paths import find_file
 from paddlish.providers.features.derived_slots import DerivedSlots
@@ -47,7 +48,7 @@ Plugins = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 """Modules, by name or by the path of their file."""
 
 _Texts = dict[str, bytes]
-_ReadValues = Callable[[Model], dict[str, Array]]
+_ReadValues = Callable[[Model], Mapping[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class SavedModel:
     model: Model
     types: dict[str, InputType]
     """In slot order. With a config, only those that its output heads need are sure to be here."""
-    values: dict[str, Array]
+    values: Mapping[str, Array]
     fitted: FittedState | None
     """The state that a built-in provider fitted to the training data."""
     names: dict[str, list[str]]
@@ -94,6 +95,9 @@ class SavedModel:
         given = {slot.name: slot for slot in slots}
         types = self.reader.types
         return [given.get(x) or Slot(x, types[x]) for x in self.derived.sources(given)]
+
+    def quantized(self) -> "SavedModel":
+        return replace(self, values=quantize(self.model, self.types, self.values))
 
     def merge(self, file: BinaryIO) -> None:
         """Write the model as one file, which loads with no config."""
@@ -178,7 +182,9 @@ def _opened(path: str) -> Iterator[tuple[_Texts, _ReadValues]]:
         with open_archive(path) as archive:
             yield (
                 {name: text for name in TEXTS if (text := archive.text(name)) is not None},
-                lambda model: {name: archive.values(x) for name, x in model.parameters.items()},
+                lambda model: from_stored(
+                    {x: archive.values(y) for x, y in model.parameters.items()}
+                ),
             )
     else:
         raise ModelFileError(f"there is no model folder or file {path}; {describe_absent(path)}")

@@ -222,9 +222,19 @@ def round_row(words: Array, x: Array, rounding: Bfloat16) -> None:
     words[: len(pairs)] = round_pair(pairs[:, 0], pairs[:, 1], rounding)
 
 
-def _product(a: Array, b: Array, rounding: Bfloat16 | None) -> Array:
+@dataclass(frozen=True)
+class Int8:
+    """Likewise for int32 words of four bytes: unsigned on the left, and signed on the right."""
+
+    native: bool
+    """Whether to use VNNI. Other instructions give the same sums."""
+
+
+def _product(a: Array, b: Array, rounding: Bfloat16 | Int8 | None) -> Array:
     if rounding is None:
         return a @ b
+    if isinstance(rounding, Int8):
+        return sum((a >> shift & 255) @ (b << 24 - shift >> 24) for shift in range(0, 32, 8))
     bits = [x.view(np.uint32) for x in (a, b)]
     odd_a, odd_b = ((x >> 16 << 16).view(np.float32) for x in bits)
     even_a, even_b = ((x << 16).view(np.float32) for x in bits)
@@ -245,7 +255,7 @@ def gemm_microkernel(
     b: Array,
     panel_stride: int,
     to_prefetch: Array,
-    rounding: Bfloat16 | None,
+    rounding: Bfloat16 | Int8 | None,
 ) -> None:
     """c[m, n] = (init if has_init else 0) + a[m, k] @ panels[k, n], for m up to TILE_ROWS.
 

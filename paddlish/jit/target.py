@@ -20,6 +20,7 @@ def lanes_of(features: str) -> int:
 
 HAS_FAST_MASKS = "+avx512f" in CPU_FEATURES
 HAS_BFLOAT16 = HAS_FAST_MASKS and "+avx512bf16" in CPU_FEATURES
+HAS_VNNI = ("+avx512vnni" if HAS_FAST_MASKS else "+avxvnni") in CPU_FEATURES.split(",")
 LANES = lanes_of(CPU_FEATURES)
 """The float32 numbers that one step of a vector loop covers."""
 

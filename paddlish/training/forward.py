@@ -1,14 +1,17 @@
 """The forward pass on its own, and its layers' outputs. Evaluation and prediction both use it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.engine.collectives import GradientSync
+from paddlish.engine.int8 import Int8Matrix
 from paddlish.engine.parameters import ParameterStore
 from paddlish.engine.program import Program
+from paddlish.engine.rewrites.sparse_gradients import table_lookups
 from paddlish.graph import functional, ops
 from paddlish.graph.functional import ragged
 from paddlish.graph.ir import Kind, Op, Rows, Value
@@ -55,6 +58,11 @@ class ForwardPass:
             name: FrozenParameter(v) if isinstance(v, np.ndarray) else v
             for name, v in values.items()
         }
+        quantized = {
+            name: x for name, x in stores.items() if isinstance(x, Int8Matrix) and x.by_row
+        }
+        for name in quantized.keys() & table_lookups(graph) if quantized else ():
+            stores[name] = replace(quantized[name], is_row_wise=True)
         self.program = Program(graph, stores, executor, gradient_sync=gradient_sync)
 
     def outputs(self, *, copy: bool = False) -> list[Output]:

@@ -1,15 +1,17 @@
 """Lowering of matrix products to GEMM kernels: weight packing and split-K."""
 
-from typing import Any
+from typing import Any, cast
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
+from paddlish.engine.int8 import Int8Matrix
 from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.split_k import call_split_k
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
-from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, Bfloat16
-from paddlish.kernels.cpu import matmul, matmul_pack
+from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, Bfloat16, Int8
+from paddlish.jit.target import HAS_VNNI
+from paddlish.kernels.cpu import matmul, matmul_int8, matmul_pack
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, GemmSpec
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
@@ -115,3 +117,16 @@ def matmul_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.MatMul)
             rounding = emit.rounding(x.width, y.width)
             gemm_transposed(emit, *grads.output_buffer(w), *operands, rounding)
     grads.accumulate(base, grads.of(y), y.rows)
+
+
+@forward(ops.Int8MatMul)
+def int8_matmul_forward(emit: Emitter, node: Node, op: ops.Int8MatMul) -> None:
+    x, base, y = node[op.x], node[op.base], node.outputs[0]
+    initial, out = base and emit.broadcast(base, y.rows), emit.write(y)
+    weights = cast(Int8Matrix, emit.stores[op.parameter.name]).packed
+    emit.call(
+        matmul_int8.gemm_int8,
+        *(out, initial, emit.read(x), weights, Int8(native=HAS_VNNI)),
+        work=WORK_PER_FMA // 4 * x.width * y.width,
+        overwrite=initial and (initial, out),
+    )

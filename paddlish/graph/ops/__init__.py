@@ -33,7 +33,7 @@ from paddlish.graph.ops.gather_scatter import (
 )
 from paddlish.graph.ops.labels import Equal, Multinomial, ToDense
 from paddlish.graph.ops.layer_norm import LayerNorm
-from paddlish.graph.ops.matmul import MatMul
+from paddlish.graph.ops.matmul import Int8MatMul, MatMul
 from paddlish.graph.ops.ragged import IndexOp, Sparse, Unique
 from paddlish.graph.ops.sampled_softmax import NegativeSample, SampledDot
 from paddlish.graph.ops.selected_columns import (
@@ -114,6 +114,7 @@ __all__ = [
     "HostCallback",
     "IndexOp",
     "Input",
+    "Int8MatMul",
     "LambdaRank",
     "LayerNorm",
     "LoadState",

@@ -3,18 +3,17 @@
 The intrinsics are declared with integers, as llvmlite has no bfloat type. LLVM converts them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import lower_constant
-from numba.extending import models, register_model, typeof_impl
 
 from paddlish.jit import language
-from paddlish.jit.cpu import lanes
+from paddlish.jit.cpu import int8, lanes
 from paddlish.jit.cpu.lowering import INT, IRValue, Lowering, Type, call_named, lowers
+from paddlish.jit.cpu.rounding import MultiplyAdd, by_register, is_native, joined, pieces_of
 from paddlish.jit.cpu.vectors import Vector, shuffle, suffix
 from paddlish.jit.cpu.views import ViewFields
 from paddlish.jit.target import LANES
@@ -23,44 +22,16 @@ HALF = ir.IntType(16)
 _SIGN, _EXPONENT, _QUIET_NAN, _HIGH_HALF = 1 << 31, 0x7F800000, 1 << 22, 0xFFFF0000
 
 
-class Bfloat16Type(types.Dummy):  # type: ignore[misc]
-    def __init__(self, native: bool) -> None:
-        self.native = native
-        super().__init__(f"bfloat16(native={native})")
-
-
-register_model(Bfloat16Type)(models.OpaqueModel)
-typeof_impl.register(language.Bfloat16)(lambda rounding, _: Bfloat16Type(rounding.native))
-lower_constant(Bfloat16Type)(lambda context, *_: context.get_dummy_value())
-
-
-def is_native(rounding: Type) -> bool:
-    return isinstance(rounding, Bfloat16Type) and rounding.native
-
-
-def _pieces(builder: Any, x: IRValue) -> list[IRValue]:
-    """The parts of a vector that each fill a register."""
-    return [shuffle(builder, x, x, range(at, at + LANES)) for at in range(0, x.type.count, LANES)]
-
-
-def _joined(builder: Any, pieces: list[IRValue]) -> IRValue:
-    while len(pieces) > 1:
-        indices = range(2 * pieces[0].type.count)
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [shuffle(builder, low, high, indices) for low, high in pairs]
-    return pieces[0]
-
-
 def _rounded(builder: Any, x: IRValue, rounding: Type) -> IRValue:
     """The bits of each number as a bfloat16. `x` fills one register, or an even number."""
     integers, halves = (ir.VectorType(element, x.type.count) for element in (INT, HALF))
     if is_native(rounding):
-        pieces = _pieces(builder, x)
+        pieces = pieces_of(builder, x)
         if len(pieces) == 1:
             return call_named(builder, "llvm.x86.avx512bf16.cvtneps2bf16.512", halves, x)
         name, result = "llvm.x86.avx512bf16.cvtne2ps2bf16.512", ir.VectorType(HALF, 2 * LANES)
         pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        return _joined(builder, [call_named(builder, name, result, b, a) for a, b in pairs])
+        return joined(builder, [call_named(builder, name, result, b, a) for a, b in pairs])
     bits = builder.bitcast(x, integers)
     is_odd = builder.and_(builder.lshr(bits, integers(16)), integers(1))
     nearest = builder.add(builder.add(bits, integers(0x7FFF)), is_odd)
@@ -74,7 +45,7 @@ def _rounded(builder: Any, x: IRValue, rounding: Type) -> IRValue:
 @lowers(language.round_pair)
 def lower_round_pair(even: Type, odd: Type, rounding: Type) -> Lowering:
     def emit(context: Any, builder: Any, low: IRValue, high: IRValue, _: IRValue) -> IRValue:
-        both = _joined(builder, [low, context.cast(builder, high, odd, even)])
+        both = joined(builder, [low, context.cast(builder, high, odd, even)])
         halves = _rounded(builder, both, rounding)
         order = [j + side for j in range(even.count) for side in (0, even.count)]
         return builder.bitcast(shuffle(builder, halves, halves, order), low.type)
@@ -102,10 +73,8 @@ def lower_round_row(words: Type, x: Type, rounding: Type) -> Lowering:
     return (types.none, emit) if x.dtype == types.float32 else None
 
 
-def multiply_adds(
-    builder: Any, rounding: Type
-) -> Iterator[Callable[[IRValue, IRValue, IRValue], IRValue]]:
-    """The functions of (a, b, total) that, one after the other, add a * b to the total.
+def multiply_adds(builder: Any, rounding: Type) -> Iterator[MultiplyAdd]:
+    """The steps that, one after the other, add a * b to the total.
 
     A tile takes all its sums through one before the next, so that its factors fit in registers.
     """
@@ -117,9 +86,7 @@ def multiply_adds(
         return builder.bitcast(x, ir.VectorType(INT, x.type.count))
 
     def dot(a: IRValue, b: IRValue, total: IRValue) -> IRValue:
-        terms = zip(*(_pieces(builder, x) for x in (total, bits(a), bits(b))), strict=True)
-        name = "llvm.x86.avx512bf16.dpbf16ps.512"
-        return _joined(builder, [call_named(builder, name, x[0].type, *x) for x in terms])
+        return by_register(builder, "llvm.x86.avx512bf16.dpbf16ps.512", total, bits(a), bits(b))
 
     def odd(x: IRValue) -> IRValue:
         return builder.bitcast(builder.and_(word := bits(x), word.type(_HIGH_HALF)), x.type)
@@ -129,6 +96,8 @@ def multiply_adds(
 
     if rounding == types.none:
         yield fused
+    elif rounding.is_int8:
+        yield from int8.multiply_adds(builder, rounding.native)
     elif is_native(rounding):
         yield dot
     else:  # The instruction's own order. Its products are exact in float32.

@@ -11,8 +11,9 @@ from numba.core import cgutils
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
-from paddlish.jit.cpu.bfloat16 import is_native, multiply_adds
+from paddlish.jit.cpu.bfloat16 import multiply_adds
 from paddlish.jit.cpu.lowering import WORD, IRValue, Lowering, Type, lowers
+from paddlish.jit.cpu.rounding import is_native
 from paddlish.jit.cpu.vectors import shuffle, splat
 from paddlish.jit.cpu.views import ViewFields, prefetch_line, signed_min
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, TRANSPOSE_TILE
@@ -54,8 +55,8 @@ class _TileRow:
     def emit(self, height: int) -> None:
         builder, columns = self.builder, self.c.shape[1]
         done = WORD(0)
-        # The bfloat16 instruction has a longer latency, and there are registers to hide it.
-        panels = 2 if height <= PAIRED_ROWS or is_native(self.rounding) else 1
+        # Dot instructions have a longer latency, and AVX-512 has the registers to hide it.
+        panels = 2 if height <= PAIRED_ROWS or (is_native(self.rounding) and LANES == 16) else 1
         if height == TILE_ROWS:
             prefetch_limit = builder.mul(self.to_prefetch.shape[0], WORD(TILE_COLUMNS))
             done = self._full_tiles(height, done, panels, prefetch_limit)

@@ -99,6 +99,19 @@ def _column_parts(parts: int, rows: int, columns: int, packs: bool) -> int:
     return best
 
 
+@inline
+def thread_block(part: Part, rows: int, columns: int, packs: bool) -> tuple[int, int, int, int]:
+    """The [top, bottom) rows and [first, last) columns of the output that this thread computes."""
+    column_parts = _column_parts(part.total, rows, columns, packs)
+    top, bottom = thread_bounds(
+        Part(part.number // column_parts, part.total // column_parts), rows, 1
+    )
+    first, last = thread_bounds(
+        Part(part.number % column_parts, column_parts), columns, TILE_COLUMNS
+    )
+    return top, bottom, first, last
+
+
 @subroutine
 def _macrokernel(
     c: Array,
@@ -221,13 +234,7 @@ def gemm(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec
     """c[M, N] = addend + a[M, K] @ b[K, N]."""
     rows, columns = c.shape
     k = a.shape[0] if spec.a_transposed else a.shape[1]
-    column_parts = _column_parts(part.total, rows, columns, spec.b_layout != PACKED)
-    top, bottom = thread_bounds(
-        Part(part.number // column_parts, part.total // column_parts), rows, 1
-    )
-    first, last = thread_bounds(
-        Part(part.number % column_parts, column_parts), columns, TILE_COLUMNS
-    )
+    top, bottom, first, last = thread_block(part, rows, columns, spec.b_layout != PACKED)
     if top == bottom or first == last:
         return
     if spec.b_layout == PACKED:

@@ -19,6 +19,7 @@ from paddlish.cli.gflags import FlagFileError
 from paddlish.cli.init import init
 from paddlish.cli.inspect import dump_config, make_diagram
 from paddlish.cli.predict import merge_model, predict
+from paddlish.cli.serve import serve
 from paddlish.cli.train import train
 from paddlish.distributed.launchers import abandon_job, launch
 from paddlish.errors import PaddlishError, describe_error
@@ -88,6 +89,7 @@ def _discard_output() -> None:
         cluster,
         evaluate,
         predict,
+        serve,
         merge_model,
         export,
         report,

@@ -84,7 +84,7 @@ def model_options(command: _F) -> _F:
 
 def input_options(command: _F) -> _F:
     """The flags of a command that runs a model on a file. It gets `--input` as `raw`."""
-    options = [
+    options: list[Callable[[_F], _F]] = [
         click.option(
             "--input",
             "raw",
@@ -97,6 +97,16 @@ def input_options(command: _F) -> _F:
             metavar="NAME",
             help="Of the input.  [default: that of the training data if raw, and else utf-8]",
         ),
+        runtime_options,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def runtime_options(command: _F) -> _F:
+    """The flags of a command that runs a model."""
+    options = [
         click.option(
             "--trainer_count",
             "threads",

@@ -138,6 +138,11 @@ class TrainedModel:
         return {slot.name: slot.type for slot in self._session(None).slots}
 
     @property
+    def columns(self) -> list[str | int] | None:
+        """What a raw sample needs, in order, if the model has a built-in provider."""
+        return list(self._session(None).preprocessor.opener.keys) or None
+
+    @property
     def labels(self) -> list[str] | None:
         """The names of the first output head's classes, in order of id, if they are known."""
         return next((list(x) for x in map(self.label_names, self.heads[:1]) if x), None)
@@ -234,6 +239,10 @@ class TrainedModel:
         """Write the model as one file, as `merge_model` does."""
         with open_output(path, MERGED_MODEL) as file:
             self.saved.merge(file)
+
+    def is_raw(self, samples: list[Any], layers: Layers = None, raw: bool | None = None) -> bool:
+        """Whether `predict` reads these as raw samples, and not as the values of slots."""
+        return self._session(layers).preprocessor.opener.is_raw(samples, raw)
 
     def label_names(self, head: OutputHead) -> Names:
         """The name of each id that `head` outputs, if known."""

@@ -11,7 +11,7 @@ from paddlish.data.collate.blocks import Block
 from paddlish.data.collate.unknown_labels import MarkedLabels
 from paddlish.errors import ConfigError
 from paddlish.messages import LocatedError, choices, show
-from paddlish.providers.columns import AmbiguousValue, FieldError, Key, Ragged, Rows
+from paddlish.providers.columns import AmbiguousValue, FieldError, Key, Ragged, Rows, take
 from paddlish.providers.features.category import Category
 from paddlish.providers.features.dates import Date
 from paddlish.providers.features.derived_slots import DERIVED, DerivedSlots
@@ -140,13 +140,26 @@ class FeatureSet:
                 return use([encoder.split(matrix)])
             columns = list(map(encoder.split, matrix.T))
         else:
-            columns = [encoder.split(rows.cells[key]) for key in encoder.keys]
+            columns = [_split(encoder, table, rows, key) for key in encoder.keys]
         try:
             return use(columns)
         except FieldError as error:
             key, items = encoder.keys[error.column], columns[error.column]
             location = _locate(table, rows, key, items, error.position)
             raise LocatedError(f"{location}: {error.problem}") from None
+
+
+def _split(encoder: FeatureEncoder, table: Table, rows: Rows, key: Key) -> Ragged:
+    try:
+        return encoder.split(rows.cells[key])
+    except FieldError:
+        for row, line in enumerate(rows.lines):  # There are no offsets yet to tell which it was.
+            try:
+                encoder.split(take(rows.cells[key], [row]))
+            except FieldError as error:
+                location = f"{table.name}, {table.unit} {line}, column {key!r}"
+                raise LocatedError(f"{location}: {error.problem}") from None
+        raise
 
 
 def _locate(table: Table, rows: Rows, key: Key, column: Ragged, position: int) -> str:

@@ -1,0 +1,1 @@
+"""`paddlish serve`: a model that answers JSON over HTTP."""

@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from paddlish.api import Result, train
+    from paddlish.api import Result, train, tune
     from paddlish.errors import PaddlishError
+    from paddlish.estimators import Classifier as Classifier
+    from paddlish.estimators import Regressor as Regressor
     from paddlish.inference.api import TrainedModel, load
     from paddlish.inference.evaluation.result import Evaluation
     from paddlish.project.init.project import init
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from paddlish.training.logging.events import Event
 
 __version__ = "0.1.0"
+# The estimators are left out, as `from paddlish import *` must not need their extra.
 __all__ = [
     "Evaluation",
     "Event",
@@ -28,19 +31,23 @@ __all__ = [
     "install_aliases",
     "load",
     "train",
+    "tune",
 ]
 
 # Each name is imported when it is first used, so that `import paddlish` stays instant.
 _LAZY_IMPORTS = {
+    "Classifier": "estimators",
     "Evaluation": "inference.evaluation.result",
     "Event": "training.logging.events",
     "PaddlishError": "errors",
     "Project": "project.init.summary",
+    "Regressor": "estimators",
     "Result": "api",
     "TrainedModel": "inference.api",
     "init": "project.init.project",
     "load": "inference.api",
     "train": "api",
+    "tune": "api",
 }
 
 

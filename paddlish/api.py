@@ -1,7 +1,9 @@
-"""`paddlish.train`: a job of the trainer as a function call."""
+"""`paddlish.train` and `paddlish.tune`: the commands as function calls."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -15,7 +17,10 @@ from paddlish.config.loading import isolated_config
 from paddlish.config.overrides import OverrideSpecs, format_overrides
 from paddlish.data.global_state import with_private_rng
 from paddlish.distributed.init import init_process_group
+from paddlish.extras import require_extra
 from paddlish.messages import nearest, show
+from paddlish.search.options import TRAINING_FLAGS, SearchOptions
+from paddlish.search.results import SearchResult
 from paddlish.training.logging.events import Event
 from paddlish.training.logging.progress import Progress
 from paddlish.training.options import FLAGS, JobOptions, OptionError
@@ -24,7 +29,9 @@ from paddlish.training.run import run_job
 Callback = Callable[[Event], object]
 """Training saves and ends once it returns True."""
 
-_FLAG_TYPES: dict[str, Any] = {field.name: field.type for field in fields(JobOptions)}
+_FLAG_TYPES: dict[str, Any] = {
+    x.name: x.type for x in (*fields(JobOptions), *fields(SearchOptions))
+}
 _ALSO_ACCEPTED: dict[type, type] = {int: Integral, float: Real, str: os.PathLike}
 
 
@@ -44,6 +51,16 @@ class Result:
     @property
     def tests(self) -> list[Event]:
         return [event for event in self.events if event.kind == "test"]
+
+    def __repr__(self) -> str:
+        lines = [f"Result of {len(self.passes)} pass(es)"]
+        for event in (*self.passes[-1:], *self.tests[-1:]):
+            figures = {"cost": event.cost} | event.figures
+            lines.append(
+                f"last {event.kind}: {', '.join(f'{x}={y:.4g}' for x, y in figures.items())}"
+            )
+        lines += [f"{x}: {path}" for x in ("best", "latest") if (path := getattr(self, x))]
+        return "\n  ".join(lines)
 
 
 def train(
@@ -70,7 +87,7 @@ def train(
         config=os.fspath(config),
         config_args=format_config_args(config_args),
         set=format_overrides(set),
-        **{name: _checked(name, value) for name, value in flags.items()},
+        **_checked_flags(flags, [x.name for x in fields(JobOptions)]),
     )
     for name in flags.keys() & FLAGS.keys():
         FLAGS[name].require_job(options.job)
@@ -80,16 +97,47 @@ def train(
         raise OptionError(f"--job={options.job} reads no test_data")
     data = GivenData.of(train_data, test_data)
     recorder = _EventRecorder(callback and with_private_rng(callback, options.seed))
-    with isolated_config(options.config):
+    with isolated_config(options.config), closing(recorder):
         with init_process_group(options) as group:
             run_job(options, recorder, group, data)
         return Result(recorder.events, _saved(options, "best"), _saved(options, "latest"))
 
 
-def _checked(name: str, value: Any) -> Any:
-    if name not in _FLAG_TYPES:
-        guess = nearest(name, _FLAG_TYPES)
+def tune(
+    config: str | os.PathLike[str],
+    *,
+    search: OverrideSpecs = (),
+    train_data: Any = None,
+    test_data: Any = None,
+    config_args: str | Mapping[str, object] = "",
+    set: OverrideSpecs = (),
+    **flags: Any,
+) -> SearchResult:
+    """Do what `paddlish tune --config=...` does. Each of its flags is a keyword.
+
+    `search` has a range for each path, as in `{"settings.learning_rate": "1e-4..0.1"}`. The other
+    arguments are those of `train`.
+    """
+    require_extra("tune", "optuna", "a search")
+    from paddlish.search.run import run_search
+    from paddlish.search.space import given_space
+
+    own = [x.name for x in fields(SearchOptions)]
+    flags = _checked_flags(flags, [*own, *TRAINING_FLAGS])
+    options = SearchOptions(**{name: flags.pop(name) for name in own if name in flags})
+    arguments, overrides = format_config_args(config_args), format_overrides(set)
+    training = JobOptions(config=os.fspath(config), config_args=arguments, set=overrides, **flags)
+    return run_search(options, training, given_space(search), GivenData.of(train_data, test_data))
+
+
+def _checked_flags(flags: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+    for name in flags.keys() - known:
+        guess = nearest(name, known)
         raise OptionError(f"there is no flag '{name}'" + f"; did you mean '{guess}'?" * bool(guess))
+    return {name: _checked(name, value) for name, value in flags.items()}
+
+
+def _checked(name: str, value: Any) -> Any:
     flag_type = _FLAG_TYPES[name]
     if get_origin(flag_type) is Literal:
         return value  # `JobOptions` checks the choices.
@@ -107,12 +155,28 @@ def _saved(options: JobOptions, link: str) -> Path | None:
 
 
 class _EventRecorder(Progress):
+    """In a notebook, it also shows a bar for the passes."""
+
     def __init__(self, callback: Callback | None) -> None:
         self._callback = callback
         self.events: list[Event] = []
+        self._bar: Any = None
+
+    def on_start(self, first_pass: int, end: int) -> None:
+        if "ipykernel" in sys.modules:
+            from tqdm import tqdm
+
+            self._bar = tqdm(initial=first_pass, total=end, unit="pass", file=sys.stdout)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
     def on_event(self, event: Event) -> None:
         self.events.append(event)
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"{event.kind} cost={event.cost:.4g}", refresh=False)
+            self._bar.update(event.kind == "pass")
         answer = self._callback(event) if self._callback else None
         if answer is True or answer is np.True_:
             self.stop_requested = True

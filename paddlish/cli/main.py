@@ -21,6 +21,7 @@ from paddlish.cli.inspect import dump_config, make_diagram
 from paddlish.cli.predict import merge_model, predict
 from paddlish.cli.serve import serve
 from paddlish.cli.train import train
+from paddlish.cli.tune import tune
 from paddlish.distributed.launchers import abandon_job, launch
 from paddlish.errors import PaddlishError, describe_error
 from paddlish.spelling import nearest
@@ -86,6 +87,7 @@ def _discard_output() -> None:
         init,
         check,
         train,
+        tune,
         cluster,
         evaluate,
         predict,

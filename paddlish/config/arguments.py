@@ -16,14 +16,14 @@ def parse_config_args(text: str) -> dict[str, str]:
     return arguments
 
 
-def parse_overrides(items: Iterable[str]) -> dict[str, str]:
+def parse_overrides(items: Iterable[str], flag: str = "--set") -> dict[str, str]:
     """Read each `PATH=VALUE`. A later one replaces those at its path, and below it."""
     overrides: dict[str, str] = {}
     for item in items:
         path, equals, value = item.partition("=")
         if not (equals and all(path.split("."))):
             raise OptionError(
-                f"--set takes PATH=VALUE, as in settings.learning_rate=0.01; got '{item}'"
+                f"{flag} takes PATH=VALUE, as in settings.learning_rate=0.01; got '{item}'"
             )
         overrides = {x: y for x, y in overrides.items() if not f"{x}.".startswith(f"{path}.")}
         overrides[path] = value

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from paddlish.data.cache import DataCache
 from paddlish.errors import OptionError
 from paddlish.graph.model import Model
 from paddlish.paths import CommandLinePath
@@ -19,6 +20,7 @@ class GivenData:
     """For training and for testing. None keeps the config's list, and no entries removes it."""
     in_memory: Mapping[str, Any] = field(default_factory=dict)
     """The tables, by the entries that stand for them."""
+    cache: DataCache | None = None
 
     @staticmethod
     def of(train_data: Any, test_data: Any) -> "GivenData":

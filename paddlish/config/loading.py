@@ -72,7 +72,7 @@ def load_config(
 
     folders = project_folders(path)
     data = data or GivenData()
-    readers = Readers(path, saved, data.in_memory, sizes_only)
+    readers = Readers(path, saved, data.in_memory, sizes_only, data.cache)
     aliases.install()
     with _as_config_error(path), building(arguments, str(path), embedding_mode) as builder:
         builder.slot_size, builder.slot_names = readers.size, readers.names

@@ -47,11 +47,12 @@ class Int8Matrix:
 
     @property
     def by_row(self) -> bool:
-        return self.scales.shape[1] == 1
+        return bool(self.scales.shape[1] == 1)
 
     def dequantized(self) -> NDArray[np.float32]:
         values = aligned_empty(self.codes.shape, np.float32)
-        return np.multiply(self.codes, self.scales, out=values)
+        np.multiply(self.codes, self.scales, out=values)
+        return values
 
     @cached_property
     def values(self) -> NDArray[np.float32]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from paddlish.data.cache import DataCache
 from paddlish.data.collate.blocks import Block
 from paddlish.data.provider import CacheType, Provider, list_entries, provider
 from paddlish.errors import ConfigError, DataError, ModelFileError
@@ -27,7 +28,7 @@ from paddlish.paths import (
 from paddlish.providers.features.numeric import Target
 from paddlish.providers.features.tfidf import Tfidf
 from paddlish.providers.formats.memory import NamedData
-from paddlish.providers.reader import Reader
+from paddlish.providers.reader import Reader, RowSubset
 from paddlish.providers.registry import (
     PROVIDER_FILE,
     FittedState,
@@ -51,9 +52,11 @@ class Readers:
         saved: SavedModel = None,
         in_memory: Mapping[str, Any] | None = None,
         sizes_only: bool = False,
+        cache: DataCache | None = None,
     ) -> None:
         """`in_memory` has the tables that some entries stand for. See also `Reader.fit`."""
         self.in_memory, self._sizes_only = in_memory or {}, sizes_only
+        self.cache = cache
         self._config, self._find_saved = config, saved
         self._folders = beside_first(config)
         self._saved: str | None = None
@@ -109,11 +112,20 @@ class Readers:
             if (key := repr((spec.obj, spec.args))) not in self._readers:
                 if isinstance(find(spec.obj), Provider):
                     return None
-                self.fitted_state = self.fitted_state or self._load() or self._fit(train or spec)
-                self._readers[key] = self.fitted_state.reader(
-                    self._compatible_options(spec, self.fitted_state)
+                cache, source = self.cache or DataCache(), train or spec
+                fitted = self.fitted_state = self.fitted_state or cache.get(
+                    "fitted state", source, lambda: self._load() or self._fit(source)
+                )
+                self._readers[key] = cache.get(
+                    "reader",
+                    (source, key),
+                    lambda: fitted.reader(self._compatible_options(spec, fitted)),
                 )
         return self._readers[key]
+
+    def sources(self, spec: DataSource) -> list[Any]:
+        """What a built-in provider reads: paths, or tables in memory."""
+        return list(map(self._source, self._files(spec)))
 
     def require_same(self, folder: str) -> None:
         """Ids mean nothing to a model that was trained with another vocabulary."""
@@ -155,9 +167,9 @@ class Readers:
             raise ConfigError("a built-in provider for the test data needs one for training too")
         name, options = str(spec.obj), _as_json_data(spec.args)
         reader = make_reader(name, self._with_tokenizers_found(options, spec.args))
-        files = self._files(spec)
+        sources = self.sources(spec)
         try:
-            state = reader.fit(list(map(self._source, files)), self._sizes_only)
+            state = reader.fit(sources, self._sizes_only)
             fitted = FittedState(name, options, state)
         except ConfigError:
             raise
@@ -211,8 +223,11 @@ class Readers:
 
         return replace(spec, args=found(spec.args))
 
-    def _source(self, entry: str) -> str | NamedData:
-        return NamedData(entry, self.in_memory[entry]) if entry in self.in_memory else entry
+    def _source(self, entry: str) -> str | NamedData | RowSubset:
+        if entry not in self.in_memory:
+            return entry
+        data = self.in_memory[entry]
+        return data if isinstance(data, RowSubset) else NamedData(entry, data)
 
     def _training_files(self, model: Model) -> set[str]:
         with suppress(DataError, ConfigError):  # A test can do without the list of them.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from paddlish.data.collate.blocks import Block
 from paddlish.errors import ConfigError
@@ -17,13 +17,20 @@ from paddlish.providers.features.feature_set import ENCODERS, REST, FeatureSet
 from paddlish.providers.features.pretrained_text import CutCounter, PretrainedText
 from paddlish.providers.formats.detect import open_table
 from paddlish.providers.formats.files import DataFile, open_data_file
-from paddlish.providers.formats.table import Expected, Layout, Table
+from paddlish.providers.formats.table import Expected, Layout, RowFilter, Table
 
 __all__ = ["Reader", "Rows"]
 
 _USUAL_NAMES = {"text": ("text",), "tokens": ("tokens", "words", "text", "sentence")}
 """What the sole input is called in a table, where training gave it no name."""
 _USUAL_TARGET_NAMES = {"text": ("label",), "tokens": ("tags", "ner_tags", "labels")}
+
+
+class RowSubset(NamedTuple):
+    """Some of the rows of a source, such as one fold."""
+
+    source: Any
+    keeps: RowFilter
 
 
 @dataclass(kw_only=True)
@@ -126,12 +133,20 @@ class Reader:
         self, source: Any, slots: Sequence[str], encoding: str | None = None
     ) -> AbstractContextManager[Table]:
         """A path, a `DataFile` or data in memory, as a table that these slots can read."""
+        if isinstance(source, RowSubset):
+            return self._open_subset(source, slots)
         layout = replace(self._layout(), encoding=encoding or self.encoding)
         if encoding and isinstance(source, DataFile):
             source = replace(source, encoding=encoding)
         if type(self).rows is Reader.rows or not isinstance(source, str | PathLike | DataFile):
             return open_table(source, layout, self.expected(slots))
         return self._open_own_format(source, layout)
+
+    @contextmanager
+    def _open_subset(self, subset: RowSubset, slots: Sequence[str]) -> Iterator[Table]:
+        with self.open(subset.source, slots) as table:
+            table.keeps = subset.keeps
+            yield table
 
     def blocks(
         self, source: Any, slots: Sequence[str], is_training: bool = False

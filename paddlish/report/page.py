@@ -16,9 +16,10 @@ from paddlish.export.embeddings import choose_table, embedding_tables
 from paddlish.inference.api import TrainedModel
 from paddlish.inference.saved_model import read_model
 from paddlish.outputs import OutputKind, starts_with
-from paddlish.report import curves, evaluation, layout, weights
+from paddlish.report import curves, evaluation, layout, markup, weights
 from paddlish.report.diagram import diagram_of
-from paddlish.report.markup import Markup, tag
+from paddlish.report.markup import Markup, row, tag
+from paddlish.search.results import Trial, read_trials
 from paddlish.training.options import OptionError
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
@@ -47,6 +48,8 @@ def render_page(
 
     title = " · ".join(names)
     body = [tag("header", tag("p", f"paddlish {__version__}"), tag("h1", title))]
+    if trials := read_trials(names[0]):
+        body += [tag("h2", "Trials", tag("small", "the best first")), _trials_table(trials)]
     if runs:
         legend = tag("small", "bold lines are tests, and faint ones training")
         body += [tag("div.card", curves.summary(runs)), tag("h2", "Curves", legend)]
@@ -60,6 +63,17 @@ def render_page(
             logging.getLogger("paddlish").warning("The report leaves the model out. %s", error)
     style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
     return _HEAD + tag("title", title) + tag("style", style) + tag("main", *body) + "\n"
+
+
+def _trials_table(trials: Sequence[Trial]) -> Markup:
+    paths, rows = list(dict.fromkeys(path for x in trials for path in x.values)), []
+    for x in trials:
+        score = "" if x.score is None else f"{x.score:.4g}"
+        values = (x.values.get(path, "as written") for path in paths)
+        state = tag("span", x.state, title=x.error)
+        rows.append(row("trial", str(x.number), state, score, f"{x.seconds:.1f}", *values))
+    headings = ["Trial", "State", trials[0].metric, "Seconds", *paths]
+    return tag("div.card", markup.table("runs", headings, rows))
 
 
 def _is_run(path: str) -> bool:

@@ -127,7 +127,8 @@ def open_dataset(
     bound = config.readers.bind(spec, model)
     # The libraries that hold tables in memory have threads, which do not survive a fork.
     may_fork = config.readers.in_memory.keys().isdisjoint(bound.files)
-    loader = DataLoader(
+    new_loader = partial(
+        DataLoader,
         bound,
         model.inputs,
         is_train=is_train,
@@ -135,7 +136,11 @@ def open_dataset(
         never_shuffle=options.job == "test",
         workers=options.data_workers if may_fork else 0,
     )
-    stack.enter_context(closing(loader))
+    if cache := config.readers.cache:
+        description = model.train_data, spec, model.inputs
+        loader = cache.get("training data" if is_train else "test data", description, new_loader)
+    else:
+        loader = stack.enter_context(closing(new_loader()))
     if group.is_root:
         _log_entries("Training" if is_train else "Test", loader.entries)
         if spec.module != BUILT_IN_MODULE and not is_yaml(config.path):

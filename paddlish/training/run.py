@@ -4,8 +4,8 @@ import logging
 import os
 import random
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,10 +41,22 @@ def run_job(
     given: GivenData | None = None,
 ) -> None:
     """Run `options.job` as one rank of `group`. Its log goes to the logger named `paddlish`."""
+    with open_job(options, progress, group, given) as job:
+        _JOBS[options.job](job)
+
+
+@contextmanager
+def open_job(
+    options: JobOptions,
+    progress: Progress | None = None,
+    group: ProcessGroup = SINGLE_PROCESS,
+    given: GivenData | None = None,
+    saves: bool = True,
+) -> Iterator[Job]:
     options = _choose_device(group.adjust_options(options), group)
     shown = progress if progress and group.is_root else Progress()
     with ExitStack() as stack:
-        save_dir = _open_save_dir(options, stack) if group.is_root else None
+        save_dir = _open_save_dir(options, stack) if group.is_root and saves else None
         start = group.broadcast(find_start(options) if group.is_root else Start())
         options = _choose_seed(options, start, group)
         config = _load_config(options, start, given)
@@ -56,7 +68,7 @@ def run_job(
             options, config, [x.loader for x in job.datasets], [x.network for x in job.datasets]
         )
         plan_memory(job)
-        _JOBS[options.job](job)
+        yield job
 
 
 def _choose_device(options: JobOptions, group: ProcessGroup) -> JobOptions:

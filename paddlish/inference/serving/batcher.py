@@ -115,7 +115,7 @@ class Batcher:
     def _predict(self, group: list[_Request]) -> list[Results | Exception]:
         """A group that fails is halved, until each error is with the request that caused it."""
         options, started = group[0].options, time.perf_counter()
-        predict = partial(self._model_for(options.layers).predict, **options._asdict())
+        predict: Any = partial(self._model_for(options.layers).predict, **options._asdict())
         try:
             results = predict([sample for request in group for sample in request.samples])
         except Exception as error:
@@ -133,7 +133,7 @@ class Batcher:
         return self._predict(group[:half]) + self._predict(group[half:])
 
 
-def _structure(sample: Any) -> Hashable:
+def _structure(sample: Any) -> Any:
     """A dict's keys, with those of any dict in it; or else its type."""
     if type(sample) is not dict:
         return type(sample)

@@ -288,10 +288,10 @@ class AdamWOptimizer(AdamOptimizer):
         weight_decay: float = 0.01,
     ) -> None:
         super().__init__(beta1, beta2, epsilon)
-        self._weight_decay = float_arg(weight_decay, "weight_decay", minimum=0)
+        self.weight_decay = float_arg(weight_decay, "weight_decay", minimum=0)
 
     def parameter_defaults(self) -> dict[str, float]:
-        return {"l2_rate": self._weight_decay}
+        return {"l2_rate": self.weight_decay}
 
 
 @inline

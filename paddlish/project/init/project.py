@@ -8,25 +8,17 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from paddlish.errors import OptionError, PaddlishError
-from paddlish.messages import choices
 from paddlish.project.init import split
 from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import Outcomes, read_outcomes, read_test_labels
-from paddlish.project.init.recipes.encoder import (
-    ENCODER_HINT,
-    choose_encoder,
-    encoder_recipe,
-    suggests_encoder,
-)
+from paddlish.project.init.recipes.choose import choose_recipe
+from paddlish.project.init.recipes.encoder import ENCODER_HINT, suggests_encoder
 from paddlish.project.init.recipes.recipe import Effort, Recipe
-from paddlish.project.init.recipes.table import table_recipe
-from paddlish.project.init.recipes.tagging import tagging_recipe
-from paddlish.project.init.recipes.text import text_recipe
 from paddlish.project.init.samples import synthetic_data
 from paddlish.project.init.split_files import expected_from, layout_options, write_parts
 from paddlish.project.init.summary import Project
@@ -38,12 +30,6 @@ from paddlish.providers.schema.schema import Overrides, Schema
 from paddlish.providers.values.categories import SpellingIndex
 
 CONFIG = "config.yaml"
-_RECIPES = {
-    "tabular": table_recipe,
-    "click": table_recipe,
-    "text": text_recipe,
-    "tagging": tagging_recipe,
-}
 
 
 def init(
@@ -71,8 +57,6 @@ def init(
     overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group, weight)
     if sum(x is not None for x in (test, split_by_time, split_by_group)) > 1:
         raise OptionError("give just one of --test, --split_by_time and --split_by_group")
-    if effort not in get_args(Effort):
-        raise OptionError(f"there is no effort {effort!r}; {choices(effort, get_args(Effort))}")
     if data is None and test is not None:
         raise OptionError("--test needs --from")
     try:
@@ -117,12 +101,7 @@ def _write(
         unlabelled = labels.unlabelled + test_labels.unlabelled
         method = "your test data"
 
-    if encoder is False or encoder is None:
-        recipe = _RECIPES[schema.family](schema, train_labels, effort)
-    else:
-        name = None if encoder is True else os.fspath(encoder)
-        chosen = choose_encoder(name, source, schema, effort)
-        recipe = encoder_recipe(schema, train_labels, effort, chosen)
+    recipe = choose_recipe(source, schema, train_labels, effort, encoder)
     recipe = replace(recipe, args=layout_options(schema, staging / files["train"]) | recipe.args)
     commands = _commands(recipe, files["test"], recipe.refits and test is None)
     text = config_text(recipe, [files["train"], files["test"]])
@@ -152,7 +131,8 @@ def _write(
 
 
 def _commands(recipe: Recipe, test_file: str, refits: bool) -> list[str]:
-    train = f"paddlish train --config={CONFIG} {{}} --max_to_keep=1 {recipe.flags}".rstrip()
+    flags = "".join(f" --{name}={value}" for name, value in recipe.flags.items())
+    train = f"paddlish train --config={CONFIG} {{}} --max_to_keep=1{flags}"
     metric = recipe.metric and f" --metric={recipe.metric}"
     commands = [f"paddlish check --config={CONFIG}", train.format(f"--save_dir=output{metric}")]
     commands.append(f"paddlish evaluate --model=output/best {test_file}")

@@ -3,17 +3,21 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paddlish.caching import cached_property
 from paddlish.messages import LocatedError, choices, show
-from paddlish.providers.columns import Key, Rows
+from paddlish.providers.columns import Key, Rows, take_rows
 from paddlish.providers.strings import Index
 from paddlish.providers.values.categories import canonical
+
+RowFilter = Callable[[Index], NDArray[np.bool_]]
+"""Given the positions of consecutive rows, says which of them to keep."""
 
 MIN_BATCH_ROWS = 256
 """Each column of a batch has a fixed cost, so even a very wide table gives this many rows."""
@@ -118,6 +122,7 @@ class Table(ABC):
 
     def __init__(self, name: str, expected: Expected) -> None:
         self.name, self.expected = name, expected
+        self.keeps: RowFilter | None = None
 
     @abstractmethod
     def _read(self, indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> Iterator[Rows]:
@@ -134,7 +139,8 @@ class Table(ABC):
         if not self.columns:
             return iter(())
         groups = {name: self._indices(keys) for name, keys in (matrices or {}).items()}
-        return (rows for rows in self._read(self._indices(columns), groups) if len(rows.lines))
+        batches = (x for x in self._read(self._indices(columns), groups) if len(x.lines))
+        return _filtered(batches, self.keeps) if self.keeps else batches
 
     @property
     def first_columns(self) -> list[Key]:
@@ -231,3 +237,11 @@ def merged(indices: dict[Key, int], matrices: dict[str, dict[Key, int]]) -> dict
 
 def matrix_indices(matrices: dict[str, dict[Key, int]]) -> dict[str, Index]:
     return {name: np.array(list(group.values())) for name, group in matrices.items()}
+
+
+def _filtered(batches: Iterator[Rows], keeps: RowFilter) -> Iterator[Rows]:
+    start = 0
+    for rows in batches:
+        is_kept = keeps(np.arange(start, start := start + len(rows.lines)))
+        if is_kept.any():
+            yield take_rows(rows, np.flatnonzero(is_kept))

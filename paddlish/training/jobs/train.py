@@ -93,6 +93,7 @@ class _Trainer:
 
     def train(self) -> None:
         state = self._state
+        self._job.progress.on_start(state.position.next_pass, self._end)
         if state.position.test_owed:
             self._test_and_save()
         if state.position.next_pass >= self._end:

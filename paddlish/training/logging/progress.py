@@ -30,6 +30,9 @@ class Progress:
         """Lasts for a pass, or what is left of it after `before`. A test may run inside one."""
         yield lambda so_far: None
 
+    def on_start(self, first_pass: int, end: int) -> None:
+        """Training is about to run from `first_pass` up to the pass `end`."""
+
     def on_event(self, event: Event) -> None:
         """The log has a new line of metrics."""
 

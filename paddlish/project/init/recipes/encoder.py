@@ -165,7 +165,7 @@ def encoder_recipe(schema: Schema, labels: Labels, effort: Effort, encoder: Enco
         f"{f' above its lowest {frozen} layers' * bool(frozen)} for {passes} pass(es)",
         provider,
         # The rate falls to 0, so the last pass is the best, though its test cost is seldom least.
-        flags=f"--saving_period={passes}" + " --precision=bfloat16" * HAS_BFLOAT16,
+        flags={"saving_period": passes} | ({"precision": "bfloat16"} if HAS_BFLOAT16 else {}),
         metric=metric,
         refits=len(labels) < _SMALL_DATA or effort == "best",
         config_args={"encoder": encoder.name},

@@ -33,7 +33,7 @@ class Recipe:
     reason: str
     """What the model is, and why it suits the data, in a line."""
     provider: str = "table"
-    flags: str = ""
+    flags: dict[str, Any] = field(default_factory=dict)
     """More flags for `paddlish train`."""
     metric: str = ""
     """What chooses the best pass, if the test cost does not."""
@@ -50,7 +50,7 @@ class Argument:
     name: str
 
 
-EARLY_STOPPING = "--early_stopping=3"
+EARLY_STOPPING = {"early_stopping": 3}
 
 
 def adam_settings(samples: int, learning_rate: float) -> dict[str, Any]:

@@ -39,11 +39,13 @@ class _Budget:
     """The most rows times columns times rounds."""
     tree_rate: float
     max_refit_rows: int
+    max_shallow_rows: int
+    """Up to here, two hidden layers did as well as three on 39 tables."""
 
 
 _BUDGETS = {
-    "balanced": _Budget(5, 128, 30, 1200, 2e11, 4e9, 0.06, 10_000),
-    "best": _Budget(10, 256, 60, 2400, 2e12, 2e10, 0.03, 200_000),
+    "balanced": _Budget(5, 128, 30, 1200, 2e11, 4e9, 0.06, 10_000, 6000),
+    "best": _Budget(10, 256, 60, 2400, 2e12, 2e10, 0.03, 200_000, 0),
 }
 _MAX_PASSES = 3
 _BATCH_SIZES = {200: 16, 1000: 32, 4000: 64, 40_000: 128, 200_000: 256, math.inf: 512}
@@ -103,21 +105,22 @@ def _blend(schema: Schema, labels: Labels, inputs: Sequence[Input], budget: _Bud
     sparse = [x for x in inputs if not x.is_dense]
     models = {"trees": "boosted trees"} if "trees" in derived else {}
     models["networks"] = f"{derived['fold']['count']} networks"
-    layers += _ensemble("networks", schema, *_network(list(dense), sparse, budget.width))
+    depth = 2 if rows <= budget.max_shallow_rows else 3
+    layers += _ensemble("networks", schema, *_network(list(dense), sparse, budget.width, depth))
     if is_linear(labels):
         models["linear"] = "linear models"
         layers += _ensemble("linear", schema, *_linear(list(dense), sparse))
     layers += _blended_head(schema, list(models))
 
     first_layer = sum(dense.values()) + min(sum(x.size for x in sparse), _MAX_DIRECT_IDS // 4)
-    weights = budget.width * (first_layer + 2 * budget.width + len(labels.classes))
+    weights = budget.width * (first_layer + (depth - 1) * budget.width + len(labels.classes))
     settings = _settings(rows, weights, budget)
     return Recipe(
         provider_options(schema, inputs, derived),
         layers,
         settings,
         _reason(list(models.values()), "trees" in derived),
-        flags=f"--saving_period={settings['num_passes']}" if rows < _LONG_PASS else "",
+        flags={"saving_period": settings["num_passes"]} if rows < _LONG_PASS else {},
         refits=rows <= budget.max_refit_rows,
     )
 
@@ -165,12 +168,14 @@ def _tree_slots(
     return slots | {"trees": trees}
 
 
-def _network(dense: list[str], sparse: Sequence[Input], width: int) -> tuple[list[str], list[str]]:
+def _network(
+    dense: list[str], sparse: Sequence[Input], width: int, depth: int
+) -> tuple[list[str], list[str]]:
     """Its layers, and those that give its scores."""
     large = [x for x in sparse if x.size > _MAX_DIRECT_IDS or x.is_one_id]
     names = [*dense, *(f"embedded_{x.name}" if x in large else x.name for x in sparse)]
     layers, source = [_embedded(x, _EMBEDDING_SIZE) for x in large], _listed(names)
-    for name in ("first", "second", "third"):
+    for name in ("first", "second", "third")[:depth]:
         layers.append(f"{name}: {{fc: {source}, size: {width}, act: relu}}")
         source = name
     return layers, [source]

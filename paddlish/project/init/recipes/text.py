@@ -116,7 +116,7 @@ def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
         layers = [*data_layers([*slots, "label"]), *_classifier(schema, labels, blend_rate)]
         models = "linear SVMs and naive Bayes"
     reason = f"{folds} {models} on TF-IDF of {features}, calibrated on held-out folds"
-    refits, flags = len(labels) <= _LARGE_CORPUS, f"--saving_period={passes}"
+    refits, flags = len(labels) <= _LARGE_CORPUS, {"saving_period": passes}
     return Recipe(slots, layers, settings, reason, flags=flags, refits=refits)
 
 

@@ -4,11 +4,10 @@ import argparse
 from pathlib import Path
 
 import torch
+from baselines.running import keep_freed_memory, run_passes
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
-
-from baselines.running import keep_freed_memory, run_passes
 
 
 class Classifier(nn.Module):
@@ -47,7 +46,9 @@ class Classifier(nn.Module):
         x = self.encoder.embeddings(ids.take(slots)[None], position_ids=positions[None])[0]
         for block in self.encoder.encoder.layer:
             projections = (getattr(block.attention.self, n) for n in ("query", "key", "value"))
-            heads = (padded(f(x)).unflatten(2, (config.num_attention_heads, -1)) for f in projections)
+            heads = (
+                padded(f(x)).unflatten(2, (config.num_attention_heads, -1)) for f in projections
+            )
             attended = functional.scaled_dot_product_attention(
                 *(each.transpose(1, 2) for each in heads),
                 attn_mask=mask[:, None, None],

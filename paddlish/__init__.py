@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from paddlish.api import Result, train, tune
     from paddlish.errors import PaddlishError
-    from paddlish.estimators import Classifier as Classifier
-    from paddlish.estimators import Regressor as Regressor
+    from paddlish.estimators.classes import Classifier as Classifier
+    from paddlish.estimators.classes import Regressor as Regressor
     from paddlish.inference.api import TrainedModel, load
     from paddlish.inference.evaluation.result import Evaluation
     from paddlish.project.init.project import init
@@ -36,12 +36,12 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `import paddlish` stays instant.
 _LAZY_IMPORTS = {
-    "Classifier": "estimators",
+    "Classifier": "estimators.classes",
     "Evaluation": "inference.evaluation.result",
     "Event": "training.logging.events",
     "PaddlishError": "errors",
     "Project": "project.init.summary",
-    "Regressor": "estimators",
+    "Regressor": "estimators.classes",
     "Result": "api",
     "TrainedModel": "inference.api",
     "init": "project.init.project",

@@ -17,9 +17,8 @@ from paddlish.config.loading import isolated_config
 from paddlish.config.overrides import OverrideSpecs, format_overrides
 from paddlish.data.global_state import with_private_rng
 from paddlish.distributed.init import init_process_group
-from paddlish.extras import require_extra
 from paddlish.messages import nearest, show
-from paddlish.search.options import TRAINING_FLAGS, SearchOptions
+from paddlish.search.options import TRAINING_FLAGS, SearchOptions, split_flags
 from paddlish.search.results import SearchResult
 from paddlish.training.logging.events import Event
 from paddlish.training.logging.progress import Progress
@@ -118,16 +117,12 @@ def tune(
     `search` has a range for each path, as in `{"settings.learning_rate": "1e-4..0.1"}`. The other
     arguments are those of `train`.
     """
-    require_extra("tune", "optuna", "a search")
-    from paddlish.search.run import run_search
-    from paddlish.search.space import given_space
+    flags = _checked_flags(flags, [*(x.name for x in fields(SearchOptions)), *TRAINING_FLAGS])
+    flags |= {"config_args": format_config_args(config_args), "set": format_overrides(set)}
+    options, training = split_flags(flags | {"config": os.fspath(config)})
+    from paddlish.search.run import run_search  # It needs Optuna.
 
-    own = [x.name for x in fields(SearchOptions)]
-    flags = _checked_flags(flags, [*own, *TRAINING_FLAGS])
-    options = SearchOptions(**{name: flags.pop(name) for name in own if name in flags})
-    arguments, overrides = format_config_args(config_args), format_overrides(set)
-    training = JobOptions(config=os.fspath(config), config_args=arguments, set=overrides, **flags)
-    return run_search(options, training, given_space(search), GivenData.of(train_data, test_data))
+    return run_search(options, training, search, GivenData.of(train_data, test_data))
 
 
 def _checked_flags(flags: Mapping[str, Any], known: list[str]) -> dict[str, Any]:

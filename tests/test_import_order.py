@@ -37,6 +37,7 @@ FOLDERS = [
     "optim",
     "training",
     "distributed",
+    "search",
     "inference",
     "export",
     "report",
@@ -44,7 +45,16 @@ FOLDERS = [
     "cli",
 ]
 # These gather public names for users, most under the paths that Paddle gave them.
-FACADES = ["__main__", "api", "extend", "py_paddle", "trainer", "trainer_config_helpers", "utils"]
+FACADES = [
+    "__main__",
+    "api",
+    "estimators",
+    "extend",
+    "py_paddle",
+    "trainer",
+    "trainer_config_helpers",
+    "utils",
+]
 LEVELS = {
     name: level
     for level, names in enumerate([FOUNDATIONS, *([x] for x in FOLDERS), FACADES])

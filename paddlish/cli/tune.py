@@ -9,8 +9,9 @@ import click
 from paddlish.cli.console import open_console
 from paddlish.cli.flags import click_options, given_flags
 from paddlish.cli.gflags import GflagsCommand
+from paddlish.cli.importing import frozen_imports
 from paddlish.errors import OptionError
-from paddlish.search.options import TRAINING_FLAGS, SearchOptions
+from paddlish.search.options import TRAINING_FLAGS, SearchOptions, split_flags
 from paddlish.training.options import JobOptions
 
 _EXAMPLES = """\b
@@ -37,20 +38,23 @@ Examples:
     help="A path as in --set, and a range such as 1e-4..0.1 or [relu,gelu]. May be repeated.",
 )
 @click.pass_context
-def tune(ctx: click.Context, /, **_: Any) -> None:
+def tune(ctx: click.Context, /, search: tuple[str, ...], **_: Any) -> None:
     """Train a config many times with other settings, and keep the best model.
 
     The ranges are those of --search, or else the config's search_space, or else around its own
     values. The same command continues a search that was stopped.
     """
-    from paddlish.api import tune as run  # Too slow to import for --help.
-
-    flags = given_flags(ctx)
+    flags = {name: x for name, x in given_flags(ctx).items() if name != "search"}
     if "config" not in flags:
         raise click.UsageError("name a config, as in --config=config.yaml")
     try:
+        options, training = split_flags(flags)
+        with frozen_imports():
+            from paddlish.config.given_data import GivenData
+            from paddlish.search.run import run_search
+
         with open_console(0, 1), redirect_stdout(sys.stderr):
-            result = run(**flags)
+            result = run_search(options, training, search, GivenData())
     except OptionError as error:
         raise click.UsageError(str(error)) from error
     click.echo(result)

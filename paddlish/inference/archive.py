@@ -1,6 +1,7 @@
 """A model as one file: a ZIP archive of its description and its parameter files, uncompressed.
 
-Nothing is extracted or decompressed, so an untrusted archive takes no more memory than its size.
+Nothing is extracted or decompressed, so an untrusted archive takes at most 32 times its size in
+memory, which is when a sparse parameter is all zeros.
 """
 
 import os
@@ -27,7 +28,10 @@ from paddlish.runtime.buffers import aligned_empty
 NAMES_FILE = "labels.json"
 TEXTS = (DESCRIPTION, PROVIDER_FILE, NAMES_FILE)
 
-_PARAMETERS, _QUANTIZED = _FOLDERS = "parameters/", "quantized/"
+_PARAMETERS, _QUANTIZED, _SPARSE = _FOLDERS = "parameters/", "quantized/", "sparse/"
+_MAX_SPARSE_DENSITY, _MIN_SPARSE_SIZE = 0.75, 1 << 16
+_SPARSE_PIECE = 1 << 20
+"""For each run of this many values: a bit for each, set if it is not zero, and then those values."""
 _SCALES_SHAPE = struct.Struct("<QQ")
 """It begins a quantized parameter. The float32 scales follow, and then the int8 codes."""
 _FILE_MODE = 0o100644 << 16
@@ -60,6 +64,8 @@ def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[st
                 *scales,
                 x.codes.data,
             ]
+        elif x.size >= _MIN_SPARSE_SIZE and np.count_nonzero(x) <= _MAX_SPARSE_DENSITY * x.size:
+            members[_SPARSE + name] = _sparse_bytes(name, x)
         else:
             members[_PARAMETERS + name] = parameter_bytes(name, x.size, [x])
     with zipfile.ZipFile(file, "w") as archive:
@@ -68,6 +74,15 @@ def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[st
             info.external_attr = _FILE_MODE
             with archive.open(info, "w", force_zip64=True) as member:
                 member.writelines(pieces)
+
+
+def _sparse_bytes(name: str, values: Array) -> Iterator[Bytes]:
+    flat = values.ravel()
+    for start in range(0, len(flat), _SPARSE_PIECE):
+        piece = np.asarray(flat[start : start + _SPARSE_PIECE], "<f4")
+        is_set = piece.view(np.uint32) != 0
+        yield np.packbits(is_set).data
+        yield from finite_bytes(f"parameter '{name}'", piece.compress(is_set))
 
 
 class Archive:
@@ -95,6 +110,13 @@ class Archive:
                     raise wrong_size
                 floats = _read_array(member, shape, np.float32)
                 values = Int8Matrix(_read_array(member, parameter.shape, np.int8), floats)
+        elif info := self._members.get(_SPARSE + name):
+            with self._file.open(info) as member:
+                if 8 * info.file_size < parameter.size:
+                    raise wrong_size
+                values = floats = _read_sparse(member, parameter.shape)
+                if member.read(1):
+                    raise wrong_size
         elif info := self._members.get(_PARAMETERS + name):
             header = next(parameter_bytes(name, parameter.size, []))
             with self._file.open(info) as member:
@@ -115,6 +137,17 @@ def _read_array(member: IO[bytes], shape: tuple[int, int], dtype: DTypeLike) -> 
     for start in range(0, len(raw), PIECE_BYTES):
         piece = raw[start : start + PIECE_BYTES]
         piece[:] = member.read(len(piece))
+    return values
+
+
+def _read_sparse(member: IO[bytes], shape: tuple[int, int]) -> NDArray[Any]:
+    values = aligned_empty(shape, np.float32)
+    for start in range(0, values.size, _SPARSE_PIECE):
+        piece = values.reshape(-1)[start : start + _SPARSE_PIECE]
+        bits = _read_array(member, (1, -(-len(piece) // 8)), np.uint8)
+        places = np.unpackbits(bits, count=len(piece)).view(np.bool_).nonzero()[0]
+        piece[:] = 0
+        piece[places] = _read_array(member, (1, len(places)), np.float32)[0]
     return values
 
 

@@ -1,9 +1,13 @@
 """The flags of `paddlish tune`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from paddlish.errors import OptionError
+from paddlish.extras import require_extra
 from paddlish.training.flags import flag, flags_of
+from paddlish.training.options import JobOptions
 
 DEFAULT_TRIALS = 30
 TRAINING_FLAGS = (
@@ -47,3 +51,10 @@ class SearchOptions:
             declared.check(getattr(self, name))
         if self.folds == 1:
             raise OptionError("--folds needs at least 2")
+
+
+def split_flags(flags: Mapping[str, Any]) -> tuple[SearchOptions, JobOptions]:
+    """Those of the search, and those of each trial."""
+    require_extra("tune", "optuna", "a search")
+    own = {name: x for name, x in flags.items() if name not in TRAINING_FLAGS}
+    return SearchOptions(**own), JobOptions(**{x: flags[x] for x in flags.keys() - own.keys()})

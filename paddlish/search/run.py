@@ -19,11 +19,12 @@ from paddlish.checkpoint.locking import locked
 from paddlish.config.arguments import parse_overrides
 from paddlish.config.given_data import GivenData
 from paddlish.config.loading import isolated_config
+from paddlish.config.overrides import OverrideSpecs
 from paddlish.data.cache import DataCache
 from paddlish.errors import OptionError, PaddlishError, describe_error
 from paddlish.search.options import TRAINING_FLAGS, SearchOptions
 from paddlish.search.results import BEST_FLAGS, TRIALS, SearchResult, Trial, trials_text
-from paddlish.search.space import Space, space_of
+from paddlish.search.space import given_space, space_of
 from paddlish.search.study import Search
 from paddlish.search.trial import Objective, fold_splits
 from paddlish.training.options import FLAGS, DefaultPasses, DefaultPrecision, JobOptions
@@ -33,9 +34,10 @@ logger = logging.getLogger("paddlish")
 
 
 def run_search(
-    options: SearchOptions, training: JobOptions, space: Space, data: GivenData
+    options: SearchOptions, training: JobOptions, ranges: OverrideSpecs, data: GivenData
 ) -> SearchResult:
-    """An empty `space` stands for that of the config."""
+    """With no `ranges`, it takes those of the config."""
+    space = given_space(ranges)
     deadline = time.monotonic() + (options.seconds or math.inf)
     if not training.seed:
         raise OptionError("tune compares trials that have one seed, so --seed cannot be 0")
@@ -53,7 +55,7 @@ def run_search(
         space = space or space_of(config, fixed)
         # A wrong path is an error now, and not a failure of every trial.
         with objective.open([f"{x}={y.first}" for x, y in space.items()], objective.splits[0]):
-            ranges = [f"{path}={x}" for path, x in space.items()]
+            lines = [f"{path}={x}" for path, x in space.items()]
         if options.folds:
             objective.close()
             objective = Objective(each, fold_splits(config, options.folds))
@@ -65,10 +67,10 @@ def run_search(
             stack.enter_context(locked(options.save_dir))
         search = Search(options, objective, space, metric)
         flags = _flags(training, "config", "trainer_count")
-        facts = {"config": zlib.crc32(config.text), "flags": flags, "ranges": ranges, "data": sizes}
+        facts = {"config": zlib.crc32(config.text), "flags": flags, "ranges": lines, "data": sizes}
         search.start(facts)
         logger.info("Searching for the %s %s, over:", metric.direction, metric.name)
-        for line in ranges:
+        for line in lines:
             logger.info("  %s", line)
         _run_workers(search, int(workers), deadline)
         objective.close()

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 
 def test_the_convnet_tells_where_a_stripe_is(examples):
@@ -37,7 +38,8 @@ def score(examples, truth, result):
     return subprocess.check_output(command, cwd=examples.folder, text=True).split()
 
 
-def test_the_beam_search_spells_out_what_the_decoder_learnt(examples, rng):
+@pytest.mark.parametrize(("config", "passes"), [("encoder_decoder", 2), ("transformer", 5)])
+def test_the_beam_search_spells_out_what_the_decoder_learnt(examples, rng, config, passes):
     sounds = {"a": "AE", "b": "B", "x": "K S"}
 
     def entries(count):
@@ -48,15 +50,13 @@ def test_the_beam_search_spells_out_what_the_decoder_learnt(examples, rng):
     examples.write("data/cmudict/phonemes.txt", ["<start>", "<end>", "AE", "B", "K", "S"])
     examples.write("data/cmudict/train.txt", entries(1280))
     examples.write("data/cmudict/test.txt", entries(70))
-    examples.train("encoder_decoder", 2)
-    examples.predict("encoder_decoder")
+    examples.train(config, passes)
+    examples.predict(config)
     printed = score(examples, "data/cmudict/test.txt", "output/pronunciations.txt")
     assert printed == ["words=70", "word_error=0.0000", "phoneme_error=0.0000"]
 
     examples.write("words.txt", ["ab", "", "x2"])
-    assert "words.txt:3: expected" in examples.predict(
-        "encoder_decoder", "predict=words.txt", status=1
-    )
+    assert "words.txt:3: expected" in examples.predict(config, "predict=words.txt", status=1)
 
 
 def test_pronunciations_are_scored_by_the_edits_of_the_best_result(examples):

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from click.testing import CliRunner
 from paddlish.cli.main import main
 from tests.command import NUMBER, working_in, write_parameter
 from tests.scratch_project import Project
+from tests.server import running_server
 
 DOCS = Path(__file__).parents[2] / "docs"
 GENERATOR = """\
@@ -50,11 +52,22 @@ def run(line, folder):
 
 def follow(page, folder):
     """Returns the folder that the page ends in."""
+    with ExitStack() as servers:
+        return _follow(page, folder, servers)
+
+
+def _follow(page, folder, servers):
+    port = None
     for step in re.split(r"(?m)^\$ ", "".join(blocks(page, "console")))[1:]:
         line, _, shown = step.partition("\n")
         if line.startswith("cd "):
             folder /= line.removeprefix("cd ")
             continue
+        if line.startswith("paddlish serve "):
+            port = servers.enter_context(running_server(folder, *shlex.split(line)[2:-1])).port
+            continue
+        if line.startswith("curl "):  # Its own proxy settings must not take it off this machine.
+            line = f"{line.replace('localhost:8000', f'127.0.0.1:{port}')} --noproxy '*'; echo"
         printed = run(line, folder)
         if shown:
             assert NUMBER.sub("#", printed) == NUMBER.sub("#", shown), printed
@@ -109,6 +122,18 @@ def test_the_page_on_evaluation(tickets):
     with working_in(tickets):
         exec(code, {})
     assert "Confusion matrix" in (tickets / "report.html").read_text()
+
+
+def test_the_page_on_tuning(tickets):
+    follow("tuning.md", tickets)
+    assert (tickets / "search.html").read_text().count('<tr class="trial">') == 6
+
+
+def test_the_page_on_estimators(tmp_path, capsys):
+    (code,) = blocks("scikit-learn.md", "python")
+    with working_in(tmp_path):
+        exec(code, {})
+    assert float(capsys.readouterr().out) > 0.9
 
 
 def test_the_page_on_python(tickets, capsys):

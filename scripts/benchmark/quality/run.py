@@ -35,12 +35,12 @@ def paddlish(folder: Path, *words: str) -> list[str]:
     return done.stdout.splitlines()
 
 
-def guesses_of_paddlish(files: Files, effort: str, seed: int) -> list[Any]:
+def guesses_of_paddlish(files: Files, init_flags: list[str], seed: int) -> list[Any]:
     """Only `predict` sees the test file, which has no labels."""
     kind, label = files.task.kind, files.task.label
     with tempfile.TemporaryDirectory() as scratch:
         folder, flags = Path(scratch), [f"--label={label}"] if label else []
-        flags += f"--from={files.train}", f"--effort={effort}", "--json"
+        flags += f"--from={files.train}", *init_flags, "--json"
         summary = json.loads("".join(paddlish(folder, "init", ".", *flags)))
         commands = [shlex.split(x)[1:] for x in summary["commands"] if x.startswith("paddlish ")]
         for words in commands:
@@ -55,12 +55,12 @@ def guesses_of_paddlish(files: Files, effort: str, seed: int) -> list[Any]:
     return [each[{"regression": "value", "text": "label"}.get(kind, "labels")] for each in answers]
 
 
-def measure(files: Files, effort: str, seeds: int) -> Result:
+def measure(files: Files, init_flags: list[str], seeds: int) -> Result:
     def seconds() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     start = seconds()
-    guesses = [guesses_of_paddlish(files, effort, seed) for seed in range(1, seeds + 1)]
+    guesses = [guesses_of_paddlish(files, init_flags, seed) for seed in range(1, seeds + 1)]
     errors = [error(files.task.kind, files.answers, each) for each in guesses]
     return Result(mean(errors), (seconds() - start) / seeds)
 
@@ -83,17 +83,19 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", help=f"names, or {', '.join(PEERS)}; by default all")
     parser.add_argument("--data", type=Path, default=Path("data/quality"))
     parser.add_argument("--effort", default="balanced")
+    parser.add_argument("--encoder", action="store_true", help="for texts and tagging")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     if unknown := set(options.tasks) - {*TASKS, *PEERS}:
         parser.error(f"there is no task {min(unknown)}")
+    init_flags = [f"--effort={options.effort}", *["--encoder"] * options.encoder]
     ratios: dict[tuple[str, str], list[Result]] = defaultdict(list)
     print("| Task | Error | paddlish | Peers | Ratio |\n|---|---|--:|---|--:|")
     for name, task in TASKS.items():
         if options.tasks and not {name, task.family} & set(options.tasks):
             continue
         files = files_of(task, options.data / name)
-        peers, ours = measure_peers(files), measure(files, options.effort, options.seeds)
+        peers, ours = measure_peers(files), measure(files, init_flags, options.seeds)
         best = min(result.error for result in peers.values())
         for who, result in {"paddlish": ours, **peers}.items():
             ratios[task.family, who].append(Result(result.error / best, result.seconds))

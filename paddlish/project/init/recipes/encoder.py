@@ -167,7 +167,7 @@ def encoder_recipe(schema: Schema, labels: Labels, effort: Effort, encoder: Enco
         # The rate falls to 0, so the last pass is the best, though its test cost is seldom least.
         flags={"saving_period": passes} | ({"precision": "bfloat16"} if HAS_BFLOAT16 else {}),
         metric=metric,
-        refits=len(labels) < _SMALL_DATA or effort == "best",
+        refits=len(labels) < (_SMALL_DATA if is_tagger else _MOST_HELPED) or effort == "best",
         config_args={"encoder": encoder.name},
     )
     return weighted(recipe, schema.weight) if schema.weight else recipe

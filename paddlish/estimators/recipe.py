@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from paddlish.api import train
+from paddlish.errors import DataError
+from paddlish.messages import show
 from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import read_outcomes
 from paddlish.project.init.recipes.choose import choose_recipe
@@ -30,13 +32,15 @@ def train_recipe(
     source = Source(table)
     schema = infer_schema(source, overrides)
     outcomes = read_outcomes(source, schema)
+    if outcomes.labels.unlabelled:
+        row = int(outcomes.labels.is_labelled.argmin())
+        label = show(take(table[str(schema.label.key)], [row])[0])
+        raise DataError(f"row {row + 1} has the label {label}, which is read as missing; rename it")
     recipe = choose_recipe(source, outcomes.refine(schema), outcomes.labels, effort, encoder)
     (config := folder / "config.yaml").write_text(config_text(recipe, ["none", "none"]), "utf-8")
     flags = recipe.flags | flags | {"save_dir": folder / "output", "max_to_keep": 1}
-    is_held_out = np.zeros(len(outcomes.labels.is_labelled), np.bool_)
-    if "early_stopping" in flags:
-        is_held_out[outcomes.labels.is_labelled] = stratified_split(outcomes.labels)
-    if not is_held_out.any():
+    is_held_out = stratified_split(outcomes.labels)
+    if "early_stopping" not in flags or not is_held_out.any():
         flags |= {"early_stopping": 0, "saving_period": recipe.settings["num_passes"]}
         return train(config, train_data=table, test_data=[], **flags).latest
     training, test = (

@@ -8,31 +8,27 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-
-from paddlish.api import train
-from paddlish.errors import DataError, OptionError
-from paddlish.extras import require_extra
-from paddlish.inference.api import load
-from paddlish.messages import show
-from paddlish.project.init.in_memory import train_recipe
-from paddlish.project.init.recipes.recipe import Effort
-from paddlish.providers.formats.memory import library_of, memory_table, to_cells
-from paddlish.providers.formats.table import Expected
-from paddlish.providers.schema.schema import Overrides
-from paddlish.training.options import MAX_SEED, available_cores
-
-require_extra("sklearn", "sklearn", "an estimator")
-
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils import (  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import (
     _safe_indexing,
     check_array,
     check_consistent_length,
     check_random_state,
     column_or_1d,
 )
-from sklearn.utils.multiclass import check_classification_targets, type_of_target  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from paddlish.api import train
+from paddlish.errors import DataError, OptionError
+from paddlish.estimators.recipe import train_recipe
+from paddlish.inference.api import load
+from paddlish.messages import show
+from paddlish.project.init.recipes.recipe import Effort
+from paddlish.providers.formats.memory import library_of, memory_table, to_cells
+from paddlish.providers.formats.table import Expected
+from paddlish.providers.schema.schema import Overrides
+from paddlish.training.options import MAX_SEED, available_cores
 
 Table = dict[str, Any]
 
@@ -182,8 +178,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         ):
             del self.model_
             raise ValueError(
-                f"the classes {show(sorted(learnt ^ self._indices.keys()))} are read as missing, "
-                "or as another class; rename them"
+                f"the classes {show(sorted(learnt ^ self._indices.keys()))} are read as others; rename them"
             )
         return self
 

@@ -79,15 +79,15 @@ def test_probabilities_follow_the_order_of_the_classes():
     assert_array_equal(model.predict_proba([[0], [1], [2]]).argmax(1), [2, 1, 0])
 
 
-@pytest.mark.parametrize("classes", [["a", "A"], ["?", "no"], ["None", "some"]])
+@pytest.mark.parametrize("classes", [["a", "A"], ["None", "some"]])
 def test_classes_that_look_alike_stay_apart(classes):
     model = Classifier().fit(np.repeat([[0.0], [1]], 50, 0), np.repeat(classes, 50))
     assert list(model.predict([[0], [1]])) == classes
 
 
 def test_a_class_that_would_be_read_as_missing_is_refused():
-    with pytest.raises(ValueError, match=r"classes \[''\] are read as missing"):
-        Classifier().fit(np.arange(90.0)[:, None] % 3, ["a", "b", ""] * 30)
+    with pytest.raises(ValueError, match=r"row 3 has the label '\?', which is read as missing"):
+        Classifier().fit(np.arange(90.0)[:, None] % 3, ["a", "b", "?"] * 30)
 
 
 def test_a_sparse_matrix_is_learnt():

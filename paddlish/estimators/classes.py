@@ -177,9 +177,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             self._is_multilabel or len(learnt) == len(self.classes_)
         ):
             del self.model_
-            raise ValueError(
-                f"the classes {show(sorted(learnt ^ self._indices.keys()))} are read as others; rename them"
-            )
+            lost = sorted(learnt ^ self._indices.keys())
+            raise ValueError(f"the classes {show(lost)} are read as others; rename them")
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -31,7 +31,7 @@ TEXTS = (DESCRIPTION, PROVIDER_FILE, NAMES_FILE)
 _PARAMETERS, _QUANTIZED, _SPARSE = _FOLDERS = "parameters/", "quantized/", "sparse/"
 _MAX_SPARSE_DENSITY, _MIN_SPARSE_SIZE = 0.75, 1 << 16
 _SPARSE_PIECE = 1 << 20
-"""For each run of this many values: a bit for each, set if it is not zero, and then those values."""
+"""For each run of this many values: a bit for each, set if it is not zero, and then those."""
 _SCALES_SHAPE = struct.Struct("<QQ")
 """It begins a quantized parameter. The float32 scales follow, and then the int8 codes."""
 _FILE_MODE = 0o100644 << 16

@@ -2,12 +2,11 @@
 
 # ruff: noqa: F401, F403
 
-import pickle as cPickle
-from builtins import range as xrange
-
 from paddlish.layers import layer_math
+from paddlish.layers import unsupported as _unsupported
 from paddlish.layers.activations import *
 from paddlish.layers.core.attributes import *
+from paddlish.layers.core.layer_types import *
 from paddlish.layers.core.tracing import trace_calls as _trace_calls
 from paddlish.layers.costs.basic import *
 from paddlish.layers.costs.crf import *
@@ -18,12 +17,14 @@ from paddlish.layers.costs.sampled import *
 from paddlish.layers.dense.arithmetic import *
 from paddlish.layers.dense.basic import *
 from paddlish.layers.dense.bilinear import *
+from paddlish.layers.dense.distances import *
 from paddlish.layers.dense.dropout import *
 from paddlish.layers.dense.embedding import *
 from paddlish.layers.dense.ids import *
 from paddlish.layers.dense.layer_norm import *
 from paddlish.layers.dense.mixed import *
 from paddlish.layers.dense.numeric import *
+from paddlish.layers.dense.pointwise import *
 from paddlish.layers.evaluators.basic import *
 from paddlish.layers.evaluators.by_type import *
 from paddlish.layers.evaluators.pairwise import *
@@ -34,6 +35,7 @@ from paddlish.layers.image.convolution import *
 from paddlish.layers.image.geometry import *
 from paddlish.layers.image.normalization import *
 from paddlish.layers.image.pooling import *
+from paddlish.layers.networks.attention import *
 from paddlish.layers.networks.ensemble import *
 from paddlish.layers.networks.image import *
 from paddlish.layers.networks.pretrained import *
@@ -46,8 +48,11 @@ from paddlish.layers.sequence.basic import *
 from paddlish.layers.sequence.generation import *
 from paddlish.layers.sequence.recurrent import *
 from paddlish.layers.sequence.recurrent_group import *
+from paddlish.layers.sequence.slices import *
 from paddlish.layers.settings.data_sources import *
 from paddlish.layers.settings.optimization import *
 from paddlish.layers.settings.optimizers import *
+from paddlish.trainer.python2 import cPickle, xrange
 
 _trace_calls(globals())
+globals().update({name: _unsupported.Unsupported(name) for name in _unsupported.REASONS})

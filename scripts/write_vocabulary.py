@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 
 from paddlish import trainer_config_helpers
-from paddlish.layers import PRELUDE, layer_math
+from paddlish.layers import PRELUDE, layer_math, unsupported
 from paddlish.trainer import PyDataProvider2
 
 PAGE = Path(__file__).parents[1] / "docs" / "vocabulary.md"
@@ -53,9 +53,13 @@ A PyTorch name marks the nearest counterpart; its defaults and weight layout may
 """
 
 
+PYTHON_2 = ("cPickle", "xrange")
+
+
 def config_names():
     names = {name: x for name, x in vars(trainer_config_helpers).items() if name[0] != "_"}
-    del names["layer_math"]
+    for name in ("layer_math", *unsupported.REASONS):
+        del names[name]
     math_names = {f"layer_math.{name}": getattr(layer_math, name) for name in layer_math.__all__}
     return names | PRELUDE | math_names
 
@@ -136,13 +140,16 @@ def summary(module, members):
 def part(title, statement, names):
     modules, borrowed = defaultdict(lambda: defaultdict(list)), []
     for name, value in names.items():
-        if getattr(value, "__module__", "").startswith("paddlish."):
-            module = "paddlish.layers.dense.basic" if name == "LayerOutput" else value.__module__
+        if getattr(value, "__module__", "").startswith("paddlish.") and name not in PYTHON_2:
+            is_reference = name in ("LayerOutput", "LayerType")
+            module = "paddlish.layers.dense.basic" if is_reference else value.__module__
             modules[module][value].append(name)
         else:
             borrowed.append(f"`{name}`")
     yield f"## {title}\n\n```python\n{statement}\n```"
     yield f"From the standard library: {', '.join(borrowed)}."
+    if refused := [f"`{name}`" for name in unsupported.REASONS if "config" in statement]:
+        yield textwrap.fill(f"Refused when called: {', '.join(refused)}.", WIDTH)
 
     sections = {section: {} for section in HEADINGS}
     for module in sorted(modules, key=lambda module: (not module.endswith(".basic"), module)):

@@ -1,11 +1,16 @@
 """Parameter initialisation, for a new model or for a parameter that a saved one lacks."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, pieces_to_fill
 from paddlish.graph.model import Parameter
 
 _CHUNK = 1 << 16  # Small enough to be scaled while still in cache.
+
+_NEARLY_ZERO = 1e-30
 
 
 def generator_for(seed: int, name: str) -> "np.random.Generator":
@@ -34,3 +39,13 @@ def _fill_random(parameter: Parameter, seed: int, out: GlobalArray) -> None:
         for start in range(0, flat.size, _CHUNK):
             part = flat[start : start + _CHUNK]
             part[:] = draw(part.size, np.float32) * np.float32(scale) + np.float32(shift)
+
+
+def prune(parameter: Parameter, values: NDArray[Any]) -> None:
+    """Zero all but the largest magnitudes. Of equal ones, the first are kept."""
+    flat = values.reshape(-1)
+    order = np.argsort(-np.abs(flat), kind="stable")
+    kept, pruned = np.split(order, [int(round(flat.size * (1 - parameter.sparsity), 6))])
+    flat[pruned] = 0
+    # A zero gets no gradient, so one that is kept starts just above it.
+    flat[kept[flat[kept] == 0]] = _NEARLY_ZERO

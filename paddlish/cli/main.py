@@ -19,6 +19,7 @@ from paddlish.cli.gflags import FlagFileError
 from paddlish.cli.init import init
 from paddlish.cli.inspect import dump_config, make_diagram
 from paddlish.cli.predict import merge_model, predict
+from paddlish.cli.run import run, usage
 from paddlish.cli.serve import serve
 from paddlish.cli.train import train
 from paddlish.cli.tune import tune
@@ -97,6 +98,8 @@ def _discard_output() -> None:
         report,
         dump_config,
         make_diagram,
+        run,
+        usage,
         completion,
     ],
     epilog=_EXAMPLES,

@@ -7,9 +7,16 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
-from paddlish.config.scope import OTHER_APIS, RAW_STYLE_NAMES, other_api_message, raw_style_message
+from paddlish.config.scope import (
+    OTHER_APIS,
+    RAW_STYLE_NAMES,
+    REPLACED_MODULES,
+    other_api_message,
+    raw_style_message,
+    replaced_module_message,
+)
 
 ALIAS_PATH = Path(__file__).with_name("alias_path")
 
@@ -24,6 +31,14 @@ _HELPER_MODULES = (
     "optimizers",
     "poolings",
 )
+_UTILITIES = (
+    "dump_config",
+    "image_util",
+    "make_model_diagram",
+    "plotcurve",
+    "preprocess_img",
+    "preprocess_util",
+)
 _PACKAGES = (
     "paddle",
     "paddle.trainer",
@@ -37,7 +52,7 @@ _TARGETS = {
     "paddle.trainer_config_helpers": _HELPERS,
     "paddle.trainer_config_helpers.layer_math": f"{_HELPERS}:layer_math",
     **{f"paddle.trainer_config_helpers.{name}": _HELPERS for name in _HELPER_MODULES},
-    "paddle.utils.image_util": "paddlish.utils.image_util",
+    **{f"paddle.utils.{name}": f"paddlish.utils.{name}" for name in _UTILITIES},
     "py_paddle": "paddlish.py_paddle",
     "py_paddle.dataprovider_converter": "paddlish.py_paddle.dataprovider_converter",
     "py_paddle.swig_paddle": "paddlish.py_paddle.swig_paddle",
@@ -53,8 +68,15 @@ class _AliasImporter(MetaPathFinder, Loader):
         if fullname in OTHER_APIS and not path:  # A real package, already in use, has a path.
             raise ImportError(other_api_message(fullname))
         if fullname in _TARGETS or fullname in _PACKAGES:
-            return ModuleSpec(fullname, self, is_package=fullname in _PACKAGES)
+            # `python -m` takes the origin as the program's name.
+            return ModuleSpec(fullname, self, origin=fullname, is_package=fullname in _PACKAGES)
+        if fullname in REPLACED_MODULES and not path:
+            raise ImportError(replaced_module_message(fullname))
         return None
+
+    def get_code(self, fullname: str) -> CodeType:
+        """For `python -m`."""
+        return compile(f"from {_TARGETS[fullname]} import main; main()", fullname, "exec")
 
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ not in _TARGETS:

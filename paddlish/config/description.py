@@ -23,7 +23,16 @@ from paddlish.layers.core.tracing import is_extension
 FORMAT = 1
 
 # Omit what names a file or holds user data. The order of the input types replaces `inputs`.
-_OMITTED = {"define_py_data_sources2", "initial_value", "dictionary", "inputs", "Inputs", "top_k"}
+_OMITTED = {
+    "define_py_data_sources2",
+    "initial_value",
+    "initializer",
+    "update_hooks",
+    "dictionary",
+    "inputs",
+    "Inputs",
+    "top_k",
+}
 _OMITTED |= {"evaluator", *(name for name in FUNCTIONS if "evaluator" in name)}
 
 

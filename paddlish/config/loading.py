@@ -20,12 +20,16 @@ from paddlish.errors import ConfigError, ModelFileError
 from paddlish.graph.model import Model
 from paddlish.layers import PRELUDE
 from paddlish.layers.core.model_builder import building
+from paddlish.layers.core.tracing import traced
+from paddlish.layers.settings.optimization import settings
 from paddlish.messages import LocatedError
 from paddlish.paths import is_yaml, project_folders
 from paddlish.providers.binding import Readers, SavedModel
 from paddlish.user_code import describe_exception, format_location, user_frames
 
 logger = logging.getLogger("paddlish")
+
+_PREDICTION_BATCH_SIZE = 128
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,14 @@ def load_config(
     overrides: Overrides | None = None,
     description: bytes | None = None,
     sizes_only: bool = False,
+    trains: bool = True,
 ) -> Config:
     """Run the config at `path`. `args` is written like `--config_args`, and overrides `presets`.
 
     A built-in provider takes its vocabulary from the `saved` model, if there is one. It reads
     any `data` in place of the config's lists. A pretrained encoder takes its architecture from the
     saved model's `description`, which by default is read from its folder.
-    `sizes_only` says that the model will not be run.
+    `sizes_only` says that the model will not be run. Unless it `trains`, it needs no `settings`.
     """
     path = Path(path)
     given = parse_config_args(args)
@@ -81,6 +86,8 @@ def load_config(
         builder.saved_architecture = partial(_saved_architecture, saved, description)
         with importing_from(folders):
             _run(path, text)
+        if not (trains or builder.settings):
+            traced(settings)(batch_size=_PREDICTION_BATCH_SIZE)
         model = builder.finish()
     overrides.finish(arguments.accessed)
     data.require_readers(model, readers)

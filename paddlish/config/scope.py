@@ -8,6 +8,15 @@ OTHER_APIS = {
     "paddle.trainer.recurrent_units": "part of the raw Layer(...) style",
 }
 
+REPLACED_MODULES = {
+    "paddle.utils.image_multiproc": "paddle.utils.image_util, with --data_workers",
+    "paddle.utils.merge_model": "paddlish merge_model",
+    "paddle.utils.dump_v2_config": "paddlish dump_config",
+    "paddle.utils.predefined_net": "the networks of paddle.trainer_config_helpers",
+    "paddle.utils.show_pb": "paddlish dump_config",
+    "paddle.utils.torch2paddle": "ParamAttr(initial_value=...)",
+    "py_paddle.util": "py_paddle.DataProviderConverter",
+}
 # fmt: off
 RAW_STYLE_NAMES = frozenset({
     "Bias", "Evaluator", "FullMatrixProjection", "Input", "Layer", "Memory", "Parameter",
@@ -22,6 +31,10 @@ def other_api_message(module: str) -> str:
         "it runs v1 configs, written with paddle.trainer_config_helpers, "
         "and providers written with paddle.trainer.PyDataProvider2"
     )
+
+
+def replaced_module_message(module: str) -> str:
+    return f"paddlish has no {module}; use {REPLACED_MODULES[module]}"
 
 
 def raw_style_message(name: str) -> str:

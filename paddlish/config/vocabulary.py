@@ -46,7 +46,9 @@ class CustomInput(BaseGeneratedInput):
 
 
 _STATEMENTS = {
-    name: x for name, x in PRELUDE.items() if name not in ("get_config_arg", "search_space")
+    name: x
+    for name, x in PRELUDE.items()
+    if name not in ("get_config_arg", "reset_parser", "search_space")
 }
 SECTIONS: dict[str, Factory] = {
     "data": _HELPERS["define_py_data_sources2"],

@@ -275,7 +275,8 @@ def list_entries(spec: DataSource, folders: Sequence[Path]) -> tuple[list[str], 
     except UnicodeDecodeError:
         problem = f"the file list {spec.files!r} is not UTF-8 text with a data file on each line"
         raise _spec_error(spec, problem) from None
-    entries = list(filter(None, map(str.strip, lines)))
+    # A provider that makes its own data is given a list of one blank line, to be called once.
+    entries = list(filter(None, map(str.strip, lines))) or [""] * (lines != [""])
     return entries, [base_folder] if base_folder == Path.cwd() else folders
 
 

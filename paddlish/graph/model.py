@@ -29,6 +29,8 @@ class Parameter:
     l2_rate: float = 0.0
     clipping_threshold: float = 0.0
     sparse_update: bool = False
+    sparsity: float = 0.0
+    """The share of the values that training prunes."""
     stream: str | None = None
     """Seeds the random initial values in place of `name`, if the config gave a seed."""
     pretrained: Callable[[NDArray[Any]], None] | None = None

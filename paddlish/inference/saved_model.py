@@ -146,6 +146,7 @@ def read_model(
                 saved=require_fitted,
                 overrides=overrides,
                 description=texts.get(DESCRIPTION, b""),
+                trains=False,
             )
             model, types = loaded.model, _resolve_types(loaded, types, input_types or {})
         names |= _printer_names(loaded)

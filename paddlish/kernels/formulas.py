@@ -226,6 +226,44 @@ class Clamp(UnaryFormula):
 # In these three, `backward` is not the derivative of `value`, on purpose.
 
 
+class InclusiveClamp(Clamp):
+    """A `Clamp` whose gradient also passes on the bounds."""
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return where((x >= self.low) & (x <= self.high), dy, 0.0)
+
+
+class SafeSqrt(UnaryFormula):
+    """y = sqrt(x), but `at_zero` with no gradient where x is 0."""
+
+    at_zero: float
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return where(x <= 0, splat(self.at_zero, x), sqrt(x))
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return where(x <= 0, splat(0.0, dy), dy / (2 * sqrt(x)))
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Where(g.LessOrEqual(x, 0.0), float(self.at_zero), g.Sqrt(x))
+
+
+class KeepZeros(UnaryFormula):
+    """y = x, and dx = dy but where x is 0. So a pruned weight needs no mask to stay 0."""
+
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return where(abs(x) > 0, dy, 0.0)
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return x
+
+
 class ClipGradient(UnaryFormula):
     """y = x, and dx is dy clamped to [-limit, limit]."""
 

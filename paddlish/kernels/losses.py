@@ -48,6 +48,22 @@ class BinaryCrossEntropy(BinaryFormula):
         return 0.0
 
 
+class Huber(BinaryFormula):
+    """With d = abs(x - t): d * d / 2 up to `delta`, and then a line of that slope."""
+
+    delta: float
+
+    def value(self, x: Real, t: Real) -> Real:
+        inner = libm.at_most(abs(x - t), self.delta)
+        return inner * (abs(x - t) - inner / 2)
+
+    def left_derivative(self, x: Real, t: Real) -> Real:
+        return libm.clamp(x - t, -self.delta, self.delta)
+
+    def right_derivative(self, x: Real, t: Real) -> Real:
+        return 0.0
+
+
 class ModifiedHuber(UnaryFormula):
     """The modified Huber loss of a classification margin x."""
 

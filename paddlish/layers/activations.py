@@ -6,7 +6,7 @@ from paddlish.graph import functional as fn
 from paddlish.graph.ir import Value
 from paddlish.jit.language import Real, where
 from paddlish.kernels import libm
-from paddlish.kernels.formulas import OnnxBuilder, Tensor, UnaryFormula
+from paddlish.kernels.formulas import OnnxBuilder, Sqrt, Tensor, UnaryFormula
 
 # To add an activation, add a class here, like the ones below. `UnaryFormula` explains each member.
 # That brings it to configs, YAML, the GPU, recurrent layers and tests/layers/test_activations.py.
@@ -292,6 +292,43 @@ class SoftmaxActivation(BaseActivation):
 
     def apply(self, x: Value) -> Value:
         return fn.softmax(x)
+
+
+class SqrtActivation(Sqrt, BaseActivation):
+    """y = sqrt(x)."""
+
+
+class ReciprocalActivation(BaseActivation):
+    """y = 1 / x."""
+
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return 1 / x
+
+    def backward(self, dy: Real, y: Real) -> Real:
+        return -dy * y * y
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Reciprocal(x)
+
+
+class SoftSignActivation(BaseActivation):
+    """y = x / (1 + abs(x)).
+
+    PyTorch: `nn.Softsign`.
+    """
+
+    has_linear_backward = True
+
+    def value(self, x: Real) -> Real:
+        return x / (1 + abs(x))
+
+    def backward(self, dy: Real, x: Real) -> Real:
+        return dy / ((1 + abs(x)) * (1 + abs(x)))
+
+    def onnx(self, g: OnnxBuilder, x: Tensor) -> Tensor:
+        return g.Softsign(x)
 
 
 class SequenceSoftmaxActivation(BaseActivation):

@@ -17,7 +17,7 @@ from paddlish.layers.core.tracing import traced
 from paddlish.layers.dense.arithmetic import repeat_layer, scaling_layer, slope_intercept_layer
 from paddlish.layers.dense.mixed import identity_projection, mixed_layer
 
-__all__ = ["abs", "exp", "log", "relu", "sigmoid", "square", "tanh"]
+__all__ = ["abs", "exp", "log", "reciprocal", "relu", "sigmoid", "sqrt", "square", "tanh"]
 
 _Operator: TypeAlias = Callable[[LayerOutput, Any], LayerOutput]
 
@@ -69,6 +69,18 @@ def square(input: LayerOutput, name: str | None = None) -> LayerOutput:
 def relu(input: LayerOutput, name: str | None = None) -> LayerOutput:
     """max(x, 0)."""
     return _activated(input, name, activations.ReluActivation())
+
+
+@traced
+def sqrt(input: LayerOutput, name: str | None = None) -> LayerOutput:
+    """The square root of x."""
+    return _activated(input, name, activations.SqrtActivation())
+
+
+@traced
+def reciprocal(input: LayerOutput, name: str | None = None) -> LayerOutput:
+    """1 / x."""
+    return _activated(input, name, activations.ReciprocalActivation())
 
 
 def _other_layer(x: LayerOutput, other: Any) -> LayerOutput:

@@ -5,9 +5,11 @@ from paddlish.errors import ConfigError
 __all__ = [
     "AvgPooling",
     "BasePoolingType",
+    "CudnnAvgInclPadPooling",
     "CudnnAvgPooling",
     "CudnnMaxPooling",
     "MaxPooling",
+    "MaxWithMaskPooling",
     "SquareRootNPooling",
     "SumPooling",
 ]
@@ -69,3 +71,11 @@ class CudnnAvgPooling(AvgPooling):
 
     def __init__(self) -> None:
         super().__init__()
+
+
+class CudnnAvgInclPadPooling(CudnnAvgPooling):
+    """In an image, the sum divided by the whole window, as with `exclude_mode=False`."""
+
+
+class MaxWithMaskPooling(CudnnMaxPooling):
+    """The same as `MaxPooling`. No layer can read its mask."""

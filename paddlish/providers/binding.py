@@ -240,7 +240,7 @@ class Readers:
         if isinstance(spec.files, str) and not spec.files.endswith(".list"):
             spec = replace(spec, files=(spec.files,))
         entries, folders = list_entries(spec, self._folders)
-        files = [file for entry in entries for file in find_matches(entry, folders)]
+        files = [file for entry in filter(None, entries) for file in find_matches(entry, folders)]
         if not files:
             raise ConfigError("the list of data files is empty")
         return files

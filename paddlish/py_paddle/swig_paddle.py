@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint import model_folder
+from paddlish.checkpoint.initial_values import initialise
 from paddlish.cli.flags import REFUSED_FLAGS
 from paddlish.cli.train import train
 from paddlish.errors import ConfigError, DataError, ModelFileError, PaddlishError
@@ -20,7 +21,9 @@ from paddlish.graph.slots import InputType
 from paddlish.inference.predictor import Predictor
 from paddlish.messages import show
 from paddlish.py_paddle.dataprovider_converter import Arguments
+from paddlish.py_paddle.parameters import PARAMETER_VALUE, Parameter
 from paddlish.runtime.buffers import aligned_empty
+from paddlish.trainer.config_parser import ModelConfig
 from paddlish.training.device import find_gpu, log_precision
 from paddlish.training.forward import Output
 from paddlish.training.options import FLAGS, MAX_SEED, JobOptions, OptionError
@@ -28,8 +31,10 @@ from paddlish.training.options import FLAGS, MAX_SEED, JobOptions, OptionError
 __all__ = [
     "CREATE_MODE_NORMAL",
     "CREATE_MODE_TESTING",
+    "PARAMETER_VALUE",
     "Arguments",
     "GradientMachine",
+    "Parameter",
     "initPaddle",
 ]
 
@@ -71,7 +76,8 @@ class GradientMachine:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._values: dict[str, NDArray[Any]] = {}
+        self._parameters = [Parameter(*x) for x in enumerate(model.parameters.values())]
+        self._versions: list[object] = []
         self._predictors: dict[tuple[tuple[InputType, ...], JobOptions], Predictor] = {}
         self._latest = threading.local()
 
@@ -80,15 +86,15 @@ class GradientMachine:
 
     @staticmethod
     def createFromConfigProto(
-        model_config: Model, mode: int = CREATE_MODE_NORMAL
+        model_config: ModelConfig, mode: int = CREATE_MODE_NORMAL
     ) -> "GradientMachine":
         """`mode` only chose which buffers Paddle made."""
-        if not isinstance(model_config, Model):
+        if not isinstance(model_config, ModelConfig):
             raise ConfigError(
                 "createFromConfigProto needs parse_config(...).model_config, "
                 f"got a {type(model_config).__name__}"
             )
-        return GradientMachine(model_config)
+        return GradientMachine(model_config.model)
 
     def loadParameters(self, path: str | os.PathLike[str]) -> None:
         """Load a saved model. If that fails, the machine keeps the values that it had."""
@@ -97,7 +103,22 @@ class GradientMachine:
         values = {name: aligned_empty(x.shape, np.float32) for name, x in model.parameters.items()}
         missing = flags.load_missing_parameter_strategy
         model_folder.load_parameters(os.fspath(path), model, values, missing, flags.seed)
-        self._values, self._predictors = values, {}
+        for parameter in self._parameters:
+            parameter.copyFromNumpyArray(values.pop(parameter.getName()))
+
+    def randParameters(self) -> None:
+        for parameter in self._parameters:
+            initialise(parameter.spec, self.flags.seed, parameter.values)
+            parameter.setValueUpdated()
+
+    def getParameters(self) -> list[Parameter]:
+        return list(self._parameters)
+
+    def getParameterSize(self) -> int:
+        return len(self._parameters)
+
+    def getParameter(self, index: int) -> Parameter:
+        return self._parameters[index]
 
     def forwardTest(self, inArgs: Arguments) -> list[Result]:
         """For each output, its "value", "id" and "prob", each None if it has none."""
@@ -119,11 +140,16 @@ class GradientMachine:
         return {x.layer: self._result(x) for x in predictor.run(request, layerNames)}
 
     def _predictor(self, types: tuple[InputType, ...]) -> Predictor:
+        # A predictor packs its weights once.
+        if (versions := [x.version for x in self._parameters]) != self._versions:
+            self._predictors, self._versions = {}, list(versions)
         model, flags, predictors = self._model, self.flags, self._predictors
         if predictor := predictors.get((types, flags)):
             return predictor
-        if model.parameters and not self._values:
-            raise ModelFileError("the machine has no parameters yet; call loadParameters first")
+        if unset := [x.getName() for x in self._parameters if not x.is_set]:
+            raise ModelFileError(
+                f"the machine has no values for {show(unset)}; call loadParameters first"
+            )
         if len(types) != len(model.inputs):
             raise DataError(
                 f"the converter has {len(types)} type(s), but the config's inputs are "
@@ -131,7 +157,7 @@ class GradientMachine:
             )
         predictor = Predictor(
             model,
-            self._values,
+            {x.getName(): x.values for x in self._parameters},
             dict(zip(model.inputs, types, strict=True)),
             threads=flags.trainer_count,
             gpu=flags.gpu(),

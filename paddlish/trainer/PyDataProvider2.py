@@ -8,7 +8,6 @@ import collections
 import functools
 import itertools
 import logging
-import pickle
 
 from paddlish.data.chunks import Column
 from paddlish.data.collate.blocks import Block
@@ -37,9 +36,7 @@ from paddlish.data.input_types import (
 )
 from paddlish.data.provider import CacheType, provider
 from paddlish.graph.slots import DataType, InputType, SequenceType
-
-cPickle = pickle
-xrange = range
+from paddlish.trainer.python2 import cPickle, xrange
 
 __all__ = [
     "Block",

@@ -7,7 +7,7 @@ import numpy as np
 
 from paddlish.caching import cached_property
 from paddlish.checkpoint import model_folder
-from paddlish.checkpoint.initial_values import initialise
+from paddlish.checkpoint.initial_values import initialise, prune
 from paddlish.checkpoint.parameter_file import Array
 from paddlish.checkpoint.save_dir import SaveDir
 from paddlish.config.loading import Config
@@ -114,4 +114,7 @@ class Job:
             for name, parameter in self.model.parameters.items():
                 initialise(parameter, self.options.seed, self.group.as_global(name, values[name]))
             self.group.require_same(values)
+        for name, parameter in self.model.parameters.items():
+            if parameter.sparsity:
+                prune(parameter, values[name])
         return values

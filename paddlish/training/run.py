@@ -136,7 +136,16 @@ def _load_config(options: JobOptions, start: Start, data: GivenData | None) -> C
     mode = None if options.embedding_mode == "unspecified" else options.embedding_mode
     overrides = Overrides(options.set, _inherited_overrides(options, start, saved_model))
     presets = options.config_presets
-    config = load_config(path, options.config_args, presets, mode, saved_model, data, overrides)
+    config = load_config(
+        path,
+        options.config_args,
+        presets,
+        mode,
+        saved_model,
+        data,
+        overrides,
+        trains=options.job != "test",
+    )
     if overrides.applied:
         logger.info("The config runs with --set %s", " --set ".join(overrides.applied))
     model_folder.check_parameter_names(config.model)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from paddlish.errors import DataError
 from paddlish.extras import require_extra
+from paddlish.trainer.python2 import cPickle
 
 require_extra("images", "PIL", "paddle.utils.image_util")
 
@@ -27,7 +28,10 @@ def load_image(img_path: str | os.PathLike[str], is_color: bool = True) -> Image
         return image.convert("RGB" if is_color else "L")
 
 
-def decode_jpeg(jpeg_string: bytes) -> Pixels:
+def decode_jpeg(jpeg_string: bytes | str) -> Pixels:
+    """A string is what `pickle.load(encoding="latin1")` makes of Python 2's bytes."""
+    if isinstance(jpeg_string, str):
+        jpeg_string = jpeg_string.encode("latin-1")
     pixels = np.array(Image.open(io.BytesIO(jpeg_string)))
     return np.moveaxis(pixels, 2, 0) if pixels.ndim == 3 else pixels
 
@@ -69,9 +73,10 @@ def preprocess_img(
 def load_meta(
     meta_path: str | os.PathLike[str], mean_img_size: int, crop_size: int, color: bool = True
 ) -> Pixels:
-    """The middle of the mean image, which an `.npz` file holds as `data_mean`."""
-    with np.load(meta_path) as arrays:
-        mean = arrays["data_mean"]
+    """The middle of the mean image, which an `.npz` file or a pickle holds as `data_mean`."""
+    with open(meta_path, "rb") as file:
+        is_pickle = not file.peek(2).startswith(b"PK")
+        mean = (cPickle.load(file) if is_pickle else np.load(file))["data_mean"]
     shape = (3,) * bool(color) + (mean_img_size, mean_img_size)
     return crop_img(mean.reshape(shape), crop_size, color)
 

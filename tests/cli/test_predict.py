@@ -7,7 +7,6 @@ import select
 import subprocess
 import sys
 
-import click
 import pytest
 from click.testing import CliRunner
 
@@ -100,7 +99,7 @@ def test_a_line_in_a_pipe_is_predicted_at_once(model):
     assert process.returncode == 0
 
 
-@pytest.mark.parametrize("name", main.list_commands(click.Context(main)))
+@pytest.mark.parametrize("name", [name for name, x in main.commands.items() if not x.hidden])
 def test_every_help_has_an_example(name):
     text = CliRunner().invoke(main, [name, "--help"]).stdout
     assert f"paddlish {name}" in text.partition("Example")[2]

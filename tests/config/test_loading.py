@@ -115,6 +115,6 @@ from paddle.trainer.PyDataProvider2 import provider
 from paddle.trainer.config_parser import parse_config
 from paddlish import trainer_config_helpers as ours
 assert (ParamAttr, simple_lstm) == (ours.ParamAttr, ours.simple_lstm)
-print(parse_config("net.py", "batch=9").model_config.settings.batch_size)
+print(parse_config("net.py", "batch=9").opt_config.batch_size)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "9\n"

@@ -1,4 +1,4 @@
-"""Paddle 0.10's public names exist here, with its arguments in its order, and are documented.
+"""The public names of Paddle 0.10 and 0.11 exist here, with their arguments, and are documented.
 
 In the tables `x?` is optional, `x=1` has that default, and `=other` marks another name.
 """
@@ -14,6 +14,7 @@ import pytest
 
 from paddlish import trainer_config_helpers
 from paddlish.config.vocabulary import FUNCTIONS, parameters_of
+from paddlish.errors import ConfigError
 from paddlish.layers import PRELUDE
 from paddlish.trainer import PyDataProvider2
 
@@ -131,7 +132,7 @@ lambda_cost: input score name? NDCG_num=5 max_sort_size=-1 layer_attr?
 last_seq: input name? agg_level='non-seq' stride=-1 layer_attr?
 linear_comb_layer: weights vectors size? name? layer_attr?
 LogActivation:
-lstm_step_layer: input state size act? name? gate_act? state_act? bias_attr? layer_attr?
+lstm_step_layer: input state size? act? name? gate_act? state_act? bias_attr? layer_attr?
 lstmemory: input name? reverse=False act? gate_act? size? state_act? bias_attr? param_attr?
     layer_attr?
 lstmemory_group: input size? name? reverse=False param_attr? act? gate_act? state_act?
@@ -151,7 +152,7 @@ ModelAverage: average_window max_average_window? do_average_in_cpu=False
 MomentumOptimizer: momentum? sparse=False
 mse_cost: input label weight? name? layer_attr?
 multi_binary_label_cross_entropy: input label name? coeff=1.0 layer_attr?
-nce_layer: input label num_classes act? weight? num_neg_samples=10 neg_distribution? name?
+nce_layer: input label num_classes? act? weight? num_neg_samples=10 neg_distribution? name?
     bias_attr? layer_attr?
 out_prod_layer: input1 input2 name? layer_attr?
 outputs: layers *more
@@ -159,7 +160,7 @@ Outputs: *names
 pad_layer: input pad_c? pad_h? pad_w? name? layer_attr?
 ParameterAttribute: name? is_static=False initial_std? initial_mean? initial_max? initial_min?
     l1_rate? l2_rate? learning_rate? momentum? gradient_clipping_threshold? sparse_update=False
-pnpair_evaluator: input label info name? weight?
+pnpair_evaluator: input label info? name? weight?
 pooling_layer: input pooling_type? name? bias_attr? agg_level='non-seq' layer_attr?
 power_layer: input weight name? layer_attr?
 precision_recall_evaluator: input label positive_label? weight? name?
@@ -227,7 +228,6 @@ ExtraAttr: =ExtraLayerAttribute
 LinearActivation: =IdentityActivation
 ParamAttr: =ParameterAttribute
 regression_cost: =mse_cost
-square_error_cost: =mse_cost
 text_conv_pool: =sequence_conv_pool
 layer_math.abs: input name?
 layer_math.exp: input name?
@@ -238,6 +238,75 @@ layer_math.square: input name?
 layer_math.tanh: input name?
 """
 
+FROM_0_11 = """
+clip_layer: input min max name?
+crop_layer: input offset axis=2 shape? name? layer_attr?
+dot_prod_layer: input1 input2 name? layer_attr?
+dot_product_attention: encoded_sequence attended_sequence transformed_state softmax_param_attr?
+    name?
+factorization_machine: input factor_size act? name? param_attr? layer_attr?
+gated_unit_layer: input size act? name? gate_attr? gate_param_attr? gate_bias_attr=True inproj_attr?
+    inproj_param_attr? inproj_bias_attr=True layer_attr?
+HookAttr: =HookAttribute
+HookAttribute: type sparsity_ratio?
+huber_classification_cost: input label name? coeff=1.0 layer_attr?
+huber_regression_cost: input label name? delta=1.0 coeff=1.0 layer_attr?
+kmax_seq_score_layer: input name? beam_size=1
+l2_distance_layer: x y name? layer_attr?
+layer_math.reciprocal: input name?
+layer_math.sqrt: input name?
+multi_head_attention: query key value key_proj_size value_proj_size head_num attention_type
+    softmax_param_attr? name?
+multiplex_layer: input name? layer_attr?
+prelu_layer: input name? partial_sum=1 channel_shared? num_channels? param_attr? layer_attr?
+printer_layer: input format? name?
+reset_parser:
+resize_layer: input size name?
+row_conv_layer: input context_len act? name? param_attr? layer_attr?
+row_l2_norm_layer: input name? layer_attr?
+scale_shift_layer: input name? param_attr? bias_attr?
+seq_slice_layer: input starts ends name?
+slice_projection: input slices
+smooth_l1_cost: input label name? coeff=1.0 layer_attr?
+square_error_cost: input label weight? name? coeff=1.0 layer_attr?
+sub_nested_seq_layer: input selected_indices name?
+sub_seq_layer: input offsets sizes act? bias_attr? name?
+CudnnAvgInclPadPooling:
+MaxWithMaskPooling:
+ReciprocalActivation:
+SoftSignActivation:
+SqrtActivation:
+"""
+KEYWORDS_OF_0_11 = {
+    "batch_norm_layer": {"img3D": False, "epsilon": 1e-5, "mean_var_names": None},
+    "classification_cost": {"coeff": 1.0},
+    "crf_layer": {"coeff": 1.0},
+    "data_layer": {"depth": None},
+    "evaluator_base": dict.fromkeys(
+        ["overlap_threshold", "background_id", "evaluate_difficult", "ap_type"]
+    ),
+    "gru_group": {"memory_boot": None},
+    "gru_unit": {"memory_boot": None},
+    "identity_projection": {"size": None},
+    "img_conv_group": {"param_attr": None},
+    "img_conv_layer": {"dilation": 1, "dilation_y": None},
+    "img_pool_layer": {"exclude_mode": None},
+    "lstm_step_layer": {"size": None},
+    **{
+        name: dict.fromkeys(["out_memory", "input_proj_bias_attr", "input_proj_layer_attr"])
+        for name in ("lstmemory_group", "lstmemory_unit")
+    },
+    "nce_layer": {"num_classes": None, "param_attr": None},
+    "ParamAttr": {"initializer": None, "update_hooks": None},
+    "pnpair_evaluator": {"query_id": None},
+    "pooling_layer": {"stride": -1},
+    "print_layer": {"format": None},
+    "regression_cost": {"coeff": 1.0},
+    "repeat_layer": {"as_row_vector": True, "act": None},
+}
+REFUSED = """BeamInput cross_entropy_over_beam detection_map_evaluator detection_output_layer
+img_conv3d_layer img_pool3d_layer multibox_loss_layer roi_pool_layer scale_sub_region_layer
+switch_order_layer"""
 FOR_PROVIDERS = """
 Block: columns lines?
 Column: values offsets? weights?
@@ -266,6 +335,9 @@ sparse_value_slot: =sparse_vector
 """
 
 CONSTANTS = {
+    "AggregateLevel.TO_NO_SEQUENCE": "non-seq",
+    "AggregateLevel.TO_SEQUENCE": "seq",
+    "ExpandLevel.FROM_NO_SEQUENCE": "non-seq",
     "AggregateLevel.EACH_TIMESTEP": "non-seq",
     "AggregateLevel.EACH_SEQUENCE": "seq",
     "ExpandLevel.FROM_TIMESTEP": "non-seq",
@@ -285,7 +357,9 @@ CONSTANTS = {
 }
 
 ROOT = Path(__file__).parents[2]
-ROWS = dict(re.findall(r"^(\S+):(.*(?:\n .*)*)", FOR_CONFIGS + FOR_PROVIDERS, re.MULTILINE))
+ROWS = dict(
+    re.findall(r"^(\S+):(.*(?:\n .*)*)", FOR_CONFIGS + FROM_0_11 + FOR_PROVIDERS, re.MULTILINE)
+)
 
 
 def star_import(module):
@@ -319,6 +393,18 @@ def test_a_name_has_paddles_signature(name):
             assert parameter.default == ast.literal_eval(spec.partition("=")[2])
         elif spec.endswith("?"):
             assert parameter.default is not parameter.empty
+
+
+@pytest.mark.parametrize(("name", "defaults"), KEYWORDS_OF_0_11.items())
+def test_a_name_takes_the_keywords_of_0_11(name, defaults):
+    parameters = inspect.signature(find(name)).parameters
+    assert {key: parameters[key].default for key in defaults} == defaults
+
+
+@pytest.mark.parametrize("name", REFUSED.split())
+def test_the_rest_of_0_11_is_refused_by_name(name):
+    with pytest.raises(ConfigError, match=f"^{name} is for .*, which paddlish does not support"):
+        find(name)(input=None)
 
 
 def test_the_constants_have_paddles_values():

@@ -79,7 +79,7 @@ class Teacher(Project):
         assert model.predict([[[1, 0, 1]]]) == self._answer
 
     def parse(self):
-        assert parse_config(self.config).model_config.inputs == ["x", "label"]
+        assert parse_config(self.config).model_config.input_layer_names == ["x", "label"]
 
     def train(self, **flags):
         out = self.folder / f"out-{os.getpid()}-{threading.get_ident()}"

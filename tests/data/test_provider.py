@@ -61,7 +61,7 @@ def test_the_twelve_types_and_their_other_names():
             assert type(input_type.dim) is int
     assert integer_sequence(value_range=4) == integer_value_sequence(dim=4)
     assert sparse_float_vector(4) == sparse_vector(4)
-    assert (xrange, cPickle) == (range, pickle)
+    assert (xrange(3), cPickle.dumps) == (range(3), pickle.dumps)
 
 
 @pytest.mark.parametrize("dim", [0, -1, 2.5, "3", None, float("inf")])

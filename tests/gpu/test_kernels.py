@@ -18,6 +18,7 @@ from paddlish.kernels.cpu import (
     gather_scatter,
     labels,
     matmul,
+    matmul_int8,
     matmul_pack,
     ragged,
     sampled_softmax,
@@ -83,7 +84,7 @@ HOST_KERNELS = [
     selected_columns.span_lengths,
 ]
 # On a GPU the engine uses im2col and plain GEMMs, with no packing, split-K or fused max pooling.
-CPU_MODULES = [bfloat16, direct, maxpool_backward, winograd]
+CPU_MODULES = [bfloat16, direct, matmul_int8, maxpool_backward, winograd]
 CPU_KERNELS = [
     elementwise.column_sums_split_k,
     finite_check.cannot_overflow,

@@ -303,6 +303,13 @@ def _wide_and_shallow(x):
     return sum_cost(fc_layer(x, WIDE, act=ReluActivation()))
 
 
+@model(x=dense_vector_sequence(3))
+def slices_and_windows(x):
+    small_step_settings()
+    best = kmax_seq_score_layer(fc_layer(x, 1, act=LinearActivation()))
+    return sum_cost(pooling_layer(seq_slice_layer(x, best, None), AvgPooling(), stride=2))
+
+
 LARGE_MODELS = {"large_batch": Model(_wide_and_shallow, {"x": dense_vector_sequence(2)}, ([7000],))}
 """For a GPU of real size. They would take the simulator too long."""
 

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -184,7 +185,7 @@ def test_mistakes_are_named(trained):
 
 
 def test_the_training_half_is_refused_by_name():
-    machine = swig_paddle.GradientMachine(None)
+    machine = swig_paddle.GradientMachine(Mock(parameters={}))
     for owner, name in (swig_paddle, "Trainer"), (machine, "forwardBackward"):
         with pytest.raises(AttributeError, match=f"no {name}: its swig_paddle only predicts"):
             getattr(owner, name)

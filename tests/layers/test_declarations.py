@@ -115,7 +115,7 @@ MISTAKES = [
     (lambda x, y, t: precision_recall_evaluator(x, t, 4), "4 classes, so 4 cannot"),
     (lambda x, y, t: evaluator_base(x, "mean"), "no type 'mean'"),
     (lambda x, y, t: evaluator_base(x, "sum", top_k=2), "'sum'.*top_k"),
-    (lambda x, y, t: evaluator_base(x, "pnpair", t), "'pnpair'.*info"),
+    (lambda x, y, t: evaluator_base(x, "pnpair", t), "pnpair_evaluator needs info"),
     (lambda x, y, t: evaluator_base([x, x, x], "sum"), "cannot take 3 layers"),
 ]
 DROP = ExtraAttr(drop_rate=0.5)

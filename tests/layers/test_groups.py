@@ -338,9 +338,8 @@ def test_stepped_inputs_of_different_lengths_name_the_sample():
 @pytest.mark.parametrize(
     ("build", "input_type", "message"),
     [
-        (lambda x: recurrent_group(rnn, x), NESTED, "wrap it in SubsequenceInput"),
-        (lambda x: recurrent_group(rnn, x), ROWS, "wrap it in StaticInput"),
-        (lambda x: recurrent_group(rnn, [x, StaticInput(x)]), TOKENS, "needs is_seq=True"),
+        (lambda x: recurrent_group(rnn, SubsequenceInput(x)), TOKENS, "needs a nested sequence"),
+        (lambda x: recurrent_group(rnn, x), ROWS, "needs a sequence to step through"),
         (lambda x: recurrent_group(lambda t: rnn(t, x), x), TOKENS, "pass it as a StaticInput"),
         (
             lambda x: recurrent_group(lambda t: memory("absent", 3), x),

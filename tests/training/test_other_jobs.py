@@ -42,9 +42,7 @@ def test_test_wait_waits_for_the_pass(project, monkeypatch):
 
 def test_predictions_are_the_models_outputs_in_order(project):
     project.run("--num_passes=2")
-    assert " Batch=2 samples=5 AvgCost=" in project.run(
-        *PREDICT, "--num_passes=2", "--log_period=2"
-    )
+    assert " Batch=2 samples=5\n" in project.run(*PREDICT, "--num_passes=2", "--log_period=2")
     assert project.listing("new/place") == ["rank-00000"]
     lines = (project.folder / "new/place/rank-00000").read_text().splitlines()
     assert len(lines) == 2 * 5

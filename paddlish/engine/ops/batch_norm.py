@@ -83,7 +83,9 @@ def batch_norm_forward(emit: Emitter, node: Node, op: ops.BatchNorm) -> None:
             )
     factors = emit.scratch(Rows(count=FACTORS), _block_width(node, op))
     bias = row_or_zeros(emit, node[op.bias], scale.width)
-    emit.call(batch_norm.forward_factors, factors, statistics, emit.all_rows(scale), bias)
+    emit.call(
+        batch_norm.forward_factors, factors, statistics, emit.all_rows(scale), bias, op.epsilon
+    )
     out = emit.write(y).flat()
     emit.call(batch_norm.apply_factors, out, False, x, None, factors, overwrite=(x, out))
 
@@ -107,7 +109,7 @@ def batch_norm_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Bat
         emit.all_rows(scale),
         _sums(emit, node, op, dy, x),
     )
-    emit.call(batch_norm.backward_factors, factors, dscale, dbias, *operands)
+    emit.call(batch_norm.backward_factors, factors, dscale, dbias, *operands, op.epsilon)
     if grads.requires_grad(node[op.x]):
         dx, add = grads.output_buffer(node[op.x])
         emit.call(batch_norm.apply_factors, dx.flat(), add, x, dy, factors, overwrite=(dy, dx))

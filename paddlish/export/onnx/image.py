@@ -8,7 +8,6 @@ from paddlish.export.onnx.builder import Tensor
 from paddlish.export.onnx.translation import Translation, translates, unsupported
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
-from paddlish.kernels.cpu.batch_norm import EPSILON
 
 
 @translates(ops.BatchedTranspose)
@@ -54,7 +53,7 @@ def conv2d_onnx(g: Translation, node: Node, op: ops.Conv2d) -> Tensor:
 def batch_norm_onnx(g: Translation, node: Node, op: ops.BatchNorm) -> Tensor:
     if op.use_global_stats is False:
         raise unsupported(node, "with use_global_stats=False it mixes the samples of a batch")
-    factor = g.Div(g[op.scale], g.Sqrt(g.Add(g.Relu(g[op.moving_variance]), EPSILON)))
+    factor = g.Div(g[op.scale], g.Sqrt(g.Add(g.Relu(g[op.moving_variance]), op.epsilon)))
     centred = g.Sub(as_matrices(g, node[op.x], node[op.scale].width), g[op.moving_mean])
     return g.Flatten(add_optional(g, g.Mul(centred, factor), g[op.bias]))
 

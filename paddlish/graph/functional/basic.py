@@ -28,7 +28,8 @@ from paddlish.kernels import formulas
 def weight(parameter: Parameter) -> Value:
     """The value of a parameter."""
     rows, width = parameter.shape
-    return apply(ops.Weight(parameter), [], Rows(count=rows), width)
+    value = apply(ops.Weight(parameter), [], Rows(count=rows), width)
+    return unary(formulas.KeepZeros(), value) if parameter.sparsity else value
 
 
 @traceable

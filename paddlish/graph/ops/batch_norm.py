@@ -19,3 +19,4 @@ class BatchNorm(Op):
     """How much of the moving statistics a training batch keeps."""
     use_global_stats: bool | None
     """None uses the batch's statistics in training, and the moving ones otherwise."""
+    epsilon: float

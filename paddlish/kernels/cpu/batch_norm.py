@@ -21,7 +21,6 @@ from paddlish.jit.language import (
 )
 from paddlish.kernels.cpu.elementwise import store_or_add
 
-EPSILON = 1e-5
 SPLITS = 16
 ROW_BLOCK = 32
 CHANNEL_BLOCK = BlockSize(16)
@@ -100,19 +99,19 @@ def update_running_average(part: Part, moving: Array, batch: Array, row: int, de
 
 
 @inline
-def _inverse_std(variance: float) -> float:
-    return 1 / math.sqrt((0 if variance < 0 else variance) + EPSILON)
+def _inverse_std(variance: float, epsilon: float) -> float:
+    return 1 / math.sqrt((0 if variance < 0 else variance) + epsilon)
 
 
 @kernel
 def forward_factors(
-    part: Part, factors: Array, statistics: Array, scale: Array, bias: Array
+    part: Part, factors: Array, statistics: Array, scale: Array, bias: Array, epsilon: float
 ) -> None:
-    """The factors of y = scale * (x - mean) / sqrt(variance + EPSILON) + bias."""
+    """The factors of y = scale * (x - mean) / sqrt(variance + epsilon) + bias."""
     for column in thread_range(part, factors.shape[1]):
         c = column % scale.shape[1]
         factors[CENTRE, column] = statistics[MEAN, c]
-        factors[X_SCALE, column] = scale[0, c] * _inverse_std(statistics[VARIANCE, c])
+        factors[X_SCALE, column] = scale[0, c] * _inverse_std(statistics[VARIANCE, c], epsilon)
         factors[SHIFT, column] = bias[0, c]
 
 
@@ -126,13 +125,14 @@ def backward_factors(
     from_batch: bool,
     scale: Array,
     sums: Array,
+    epsilon: float,
 ) -> None:
     """The factors of dx, from the sums of dy and dy * x. It also adds to dscale and dbias."""
     channels = scale.shape[1]
     inverse_count = 1 / max(1.0, sums[len(sums) - 1, 0] / channels) if from_batch else 0.0
     for c in thread_range(part, channels):
         total, products = _totals(sums, c, channels)
-        inverse_std = _inverse_std(statistics[VARIANCE, c])
+        inverse_std = _inverse_std(statistics[VARIANCE, c], epsilon)
         standardised = (products - statistics[MEAN, c] * total) * inverse_std
         dscale[0, c] += standardised
         dbias[0, c] += total

@@ -77,3 +77,11 @@ def instance_arg(value: Any, cls: type[_T], what: str, example: str) -> _T:
 def as_list(value: Any) -> list[Any]:
     """One item, or a list or tuple of them, as a list."""
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def either(function: str, **spellings: Any) -> Any:
+    """The value of an argument that Paddle renamed."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise ConfigError(f"{function} takes {' or '.join(spellings)}, but not both")
+    return given[0] if given else None

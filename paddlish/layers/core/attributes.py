@@ -1,13 +1,38 @@
 """Attributes of parameters and of layers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from paddlish.errors import ConfigError
 from paddlish.layers.core.arguments import instance_arg, optional_float_arg, optional_seed_arg
 
-__all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"]
+__all__ = [
+    "ExtraAttr",
+    "ExtraLayerAttribute",
+    "HookAttr",
+    "HookAttribute",
+    "ParamAttr",
+    "ParameterAttribute",
+]
+
+
+@dataclass
+class HookAttribute:
+    """Magnitude pruning, for the `update_hooks` of a `ParamAttr`. `type` must be `"pruning"`.
+
+    When training starts, the smallest `sparsity_ratio` of the values, by default 0.6, become 0 and
+    stay so.
+    """
+
+    type: str
+    sparsity_ratio: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.type != "pruning":
+            raise ConfigError(f"the only type of HookAttr is 'pruning', got {self.type!r}")
+        if (optional_float_arg(self.sparsity_ratio, "sparsity_ratio", minimum=0) or 0) > 1:
+            raise ConfigError(f"sparsity_ratio must be at most 1, got {self.sparsity_ratio}")
 
 
 @dataclass
@@ -24,7 +49,8 @@ class ParameterAttribute:
     `initial_value` is an array, a `.npy` file, or word2vec or GloVe text. For text, `dictionary`
     gives each word's row: a dict, a list of words, or a file with a word on each line. By default
     it is the vocabulary that a built-in provider learnt. Rows that the text lacks are drawn as
-    usual. With a `seed`, the draws do not depend on the name.
+    usual. With a `seed`, the draws do not depend on the name. In place of `initial_value`, an
+    `initializer` takes the parameter's name and gives an array.
     """
 
     name: str | None = None
@@ -43,6 +69,8 @@ class ParameterAttribute:
     initial_value: Any = None
     dictionary: Mapping[str, int] | Sequence[str] | str | None = None
     seed: int | None = None
+    initializer: Callable[[str], Any] | None = None
+    update_hooks: HookAttribute | None = None
 
     def __post_init__(self) -> None:
         if self.name is not None and not instance_arg(
@@ -60,6 +88,10 @@ class ParameterAttribute:
             "gradient_clipping_threshold",
         ):
             optional_float_arg(getattr(self, key), f"ParamAttr's {key}", minimum=0)
+        if self.initializer and self.initial_value is not None:
+            raise ConfigError("ParamAttr takes initial_value or initializer, but not both")
+        if self.update_hooks and (self.sparse_update or self.l1_rate):
+            raise ConfigError("a pruned parameter can have neither sparse_update nor l1_rate")
         if self.dictionary is not None and self.initial_value is None:
             raise ConfigError("ParamAttr has a dictionary but no initial_value")
         self.seed = optional_seed_arg(self.seed)
@@ -102,5 +134,6 @@ class ExtraLayerAttribute:
         self.seed = optional_seed_arg(self.seed)
 
 
+HookAttr = HookAttribute
 ParamAttr = ParameterAttribute
 ExtraAttr = ExtraLayerAttribute

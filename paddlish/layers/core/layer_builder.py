@@ -74,7 +74,9 @@ class LayerBuilder:
         seed: int | None = None,
     ) -> None:
         self._model = builder = current_builder()
-        self.output = output_type(
+        # Calling the class itself looks a layer up by name.
+        self.output: LayerOutput = type.__call__(
+            output_type,
             builder.resolve_name(name, name_prefix or function),
             function,
             builder.place(),

@@ -22,9 +22,32 @@ from paddlish.user_code import format_location
 _PACKAGE = str(Path(__file__).parents[2] / "_")[:-1]
 
 
+class _ByName(type):
+    def __call__(
+        cls,
+        name: str,
+        layer_type: str | None = None,
+        parents: object = None,
+        activation: object = None,
+        num_filters: int | None = None,
+        img_norm_type: object = None,
+        size: int | None = None,
+        outputs: object = None,
+        reverse: object = None,
+    ) -> Any:
+        builder = current_builder()
+        layer = builder.find(builder.resolve_name(name, "layer"), builder.place())
+        if size not in (None, layer.size):
+            raise ConfigError(f"{layer} has the size {layer.size}, but LayerOutput says {size}")
+        return layer
+
+
 @dataclass(eq=False, repr=False)
-class LayerOutput(Layer):
-    """A layer as a config sees it, with `name`, `size`, and for images `num_filters`."""
+class LayerOutput(Layer, metaclass=_ByName):
+    """A layer as a config sees it, with `name`, `size`, and for images `num_filters`.
+
+    `LayerOutput(name, LayerType.FC_LAYER, ...)` gives the existing layer of that name.
+    """
 
     parents: list["LayerOutput"] = field(default_factory=list)
     """The layers that `outputs` walks through to put the data layers in order."""
@@ -37,6 +60,10 @@ class LayerOutput(Layer):
     """For a user's own layer: what its function asked of `LayerBuilder`."""
     learnt_arguments: dict[str, Any] = field(default_factory=dict)
     """Those that came from the training data. A saved model has them as if they were given."""
+
+    @property
+    def depth(self) -> int:
+        return 1
 
     @property
     def layer_type(self) -> str:
@@ -70,20 +97,8 @@ class ModelBuilder:
     def __init__(self, arguments: Mapping[str, str], path: str, embedding_mode: str | None) -> None:
         self.arguments = arguments
         self.path = path
-        self.parameters = ParameterRegistry(
-            lambda file: find_file(self.with_origin(file), beside_first(path))
-        )
         self.embedding_mode = embedding_mode
         """If set, the mode of every embedding table."""
-        self.table_modes: dict[str, str] = {}
-        self.scopes = [Scope()]
-        self.member: Member | None = None
-        self.layers: list[LayerOutput] = []
-        self.unfinished: list[LayerOutput] = []
-        self.evaluators: list[Evaluator] = []
-        self.settings: Settings | None = None
-        self.train_data: DataSource | None = None
-        self.test_data: DataSource | None = None
         self.given_entries: Sequence[tuple[str, ...] | None] = None, None
         """What the caller gave in place of the config's training and test lists."""
         self.slot_size: Callable[[str, DataSource | None, DataSource | None], int] | None = None
@@ -94,11 +109,6 @@ class ModelBuilder:
         """Asks it for the mean, deviation and bounds of a regression's target."""
         self.saved_architecture: Callable[[str], Mapping[str, Any] | None] = lambda name: None
         """That of a pretrained encoder, as the model that the run starts from recorded it."""
-        self.inputs: list[tuple[str, str]] = []
-        """The names that `inputs` gave, each with its place."""
-        self.outputs: list[tuple[LayerOutput | str, str]] = []
-        self.calls: list[Call] | None = []
-        """Where the config's calls are traced to. None while a traced function is running."""
         self.callers: tuple[Call, ...] = ()
         """The users' `@layer` functions that are running, outermost first."""
         self.line = ""
@@ -111,6 +121,27 @@ class ModelBuilder:
         """Surrounds each traced call, and may first edit its arguments."""
         self.search_space: dict[str, tuple[Any, str]] = {}
         """For `paddlish tune`: by path, a range and the place that gave it."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all that the config has declared."""
+        self.parameters = ParameterRegistry(
+            lambda file: find_file(self.with_origin(file), beside_first(self.path))
+        )
+        self.table_modes: dict[str, str] = {}
+        self.scopes = [Scope()]
+        self.member: Member | None = None
+        self.layers: list[LayerOutput] = []
+        self.unfinished: list[LayerOutput] = []
+        self.evaluators: list[Evaluator] = []
+        self.settings: Settings | None = None
+        self.train_data: DataSource | None = None
+        self.test_data: DataSource | None = None
+        self.inputs: list[tuple[str, str]] = []
+        """The names that `inputs` gave, each with its place."""
+        self.outputs: list[tuple[LayerOutput | str, str]] = []
+        self.calls: list[Call] | None = []
+        """Where the config's calls are traced to. None while a traced function is running."""
         self._counts: Counter[str] = Counter()
 
     @property
@@ -170,7 +201,7 @@ class ModelBuilder:
             raise ConfigError("the config never calls settings(batch_size=...)", self.path)
         if not self.outputs:
             raise ConfigError("the config never calls outputs(...)", self.path)
-        outputs = [self._find(layer, place) for layer, place in self.outputs]
+        outputs = [self.find(layer, place) for layer, place in self.outputs]
         return Model(
             self.settings,
             list(self.layers),
@@ -183,7 +214,7 @@ class ModelBuilder:
             self.calls or [],
         )
 
-    def _find(self, layer: LayerOutput | str, place: str) -> LayerOutput:
+    def find(self, layer: LayerOutput | str, place: str) -> LayerOutput:
         if isinstance(layer, LayerOutput):
             return layer
         if layer not in self.scope.layers:
@@ -192,7 +223,7 @@ class ModelBuilder:
 
     def _input_order(self, outputs: list[LayerOutput]) -> list[str]:
         for name, place in self.inputs:
-            if (layer := self._find(name, place)).expand:
+            if (layer := self.find(name, place)).expand:
                 raise ConfigError(f"inputs() takes data layers, but got {layer}", place)
         if self.inputs:
             return list(dict.fromkeys(name for name, _ in self.inputs))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from paddlish.layers.core.pretrained_vectors import pretrained_initializer
 
 NORMAL, UNIFORM = 0, 1
 DEFAULT_STD = 0.01
+_SPARSITY = 0.6
 
 
 @dataclass
@@ -58,6 +59,10 @@ class ParameterRegistry:
         )
         parameter.mean, parameter.spread, parameter.uniform = self._initializer(attr, shape[0], std)
         parameter.stream = None if attr.seed is None else f"@{attr.seed}"
+        if attr.initializer:
+            attr = replace(attr, initial_value=attr.initializer(name), initializer=None)
+        if hook := attr.update_hooks:
+            parameter.sparsity = _SPARSITY if hook.sparsity_ratio is None else hook.sparsity_ratio
         if attr.initial_value is not None:
             parameter.pretrained = pretrained_initializer(name, shape, attr, self.locate, place)
         parameter.l1_rate = attr.l1_rate or 0.0

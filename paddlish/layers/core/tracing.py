@@ -6,7 +6,7 @@ A user's function is traced through, since a saved model should not need it.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, KeysView, ValuesView
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, wraps
@@ -113,10 +113,16 @@ def layer(function: _F) -> _F:
     return cast(_F, trace)
 
 
+def _listed(value: Any) -> Any:
+    """`map` and `dict.values` gave lists in Python 2."""
+    return list(value) if isinstance(value, Iterator | KeysView | ValuesView) else value
+
+
 @cache
 def traced(function: _F) -> _F:
     @wraps(function)
     def trace(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = tuple(map(_listed, args)), {x: _listed(y) for x, y in kwargs.items()}
         builder = tracing_builder()
         if builder is None or (bound := _bind(function, args, kwargs)) is None:
             return function(*args, **kwargs)

@@ -19,11 +19,14 @@ __all__ = [
     "classification_cost",
     "cross_entropy",
     "cross_entropy_with_selfnorm",
+    "huber_classification_cost",
     "huber_cost",
+    "huber_regression_cost",
     "mse_cost",
     "multi_binary_label_cross_entropy",
     "rank_cost",
     "regression_cost",
+    "smooth_l1_cost",
     "square_error_cost",
     "sum_cost",
 ]
@@ -94,21 +97,80 @@ def mse_cost(
     weight: LayerOutput | None = None,
     name: str | None = None,
     layer_attr: LayerAttr = None,
+    *,
+    coeff: float = 1.0,
 ) -> LayerOutput:
     """The sum of (x - label) squared, neither halved nor averaged. The label may be sparse.
 
     PyTorch: `nn.MSELoss(reduction="sum")`.
     """
     layer = LayerBuilder("mse_cost", name, input, label)
+    return _squared_error(layer, weight, coeff, layer_attr)
 
+
+def square_error_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    weight: LayerOutput | None = None,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """`mse_cost`, under its later name."""
+    layer = LayerBuilder("square_error_cost", name, input, label)
+    return _squared_error(layer, weight, coeff, layer_attr)
+
+
+def _squared_error(
+    layer: LayerBuilder, weight: LayerOutput | None, coeff: float, attr: LayerAttr
+) -> LayerOutput:
     def compute(x: Value, target: Value) -> Value:
         fn.check_kind(target, Kind.DENSE, Kind.SPARSE, role="its label")
         return _by_column(losses.SquaredError(), x, target)
 
-    return layer.finish_cost(compute, weight=weight, attr=layer_attr)
+    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=attr)
 
 
-regression_cost = square_error_cost = mse_cost
+regression_cost = mse_cost
+
+
+def huber_regression_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    delta: float = 1.0,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """With d = abs(x - label): the sum of d² / 2 up to `delta`, or else delta * (d - delta / 2).
+
+    PyTorch: `nn.HuberLoss(reduction="sum")`.
+    """
+    layer = LayerBuilder("huber_regression_cost", name, input, label)
+    return _huber(layer, layer.float_arg(delta, "delta", minimum=0), coeff, layer_attr)
+
+
+def smooth_l1_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """`huber_regression_cost` with a `delta` of 1.
+
+    PyTorch: `nn.SmoothL1Loss(reduction="sum")`.
+    """
+    return _huber(LayerBuilder("smooth_l1_cost", name, input, label), 1.0, coeff, layer_attr)
+
+
+def _huber(layer: LayerBuilder, delta: float, coeff: float, attr: LayerAttr) -> LayerOutput:
+    layer.common_size(*layer.inputs)
+
+    def compute(x: Value, target: Value) -> Value:
+        return _by_column(losses.Huber(delta), x, fn.check_dense(target, role="its label"))
+
+    return layer.finish_cost(compute, coeff=coeff, attr=attr)
 
 
 def cross_entropy(
@@ -144,6 +206,7 @@ def classification_cost(
     *,
     label_smoothing: float = 0.0,
     class_weight: Sequence[float] | None = None,
+    coeff: float = 1.0,
 ) -> LayerOutput:
     """-ln input[label] for a softmax input.
 
@@ -161,7 +224,7 @@ def classification_cost(
         f"needs an input with SoftmaxActivation(), but {input} has {input.activation}",
     )
     compute = _smoothed_cross_entropy(layer, label_smoothing, class_weight)
-    cost = layer.finish_cost(compute, weight=weight, attr=layer_attr)
+    cost = layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
     functions = arguments.as_list(evaluator)
     layer.require(
         all(map(inspect.isfunction, functions)),
@@ -247,13 +310,32 @@ def huber_cost(
     This is the modified Huber loss for classification, not PyTorch's `nn.HuberLoss`.
     """
     layer = LayerBuilder("huber_cost", name, input, label)
-    layer.require(input.size == 1, f"needs an input of size 1, got {input.size}")
+    return _modified_huber(layer, weight, coeff, layer_attr)
+
+
+def huber_classification_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """`huber_cost`, under its later name."""
+    layer = LayerBuilder("huber_classification_cost", name, input, label)
+    return _modified_huber(layer, None, coeff, layer_attr)
+
+
+def _modified_huber(
+    layer: LayerBuilder, weight: LayerOutput | None, coeff: float, attr: LayerAttr
+) -> LayerOutput:
+    size = layer.inputs[0].size
+    layer.require(size == 1, f"needs an input of size 1, got {size}")
 
     def compute(x: Value, target: Value) -> Value:
         sign = fn.affine(labels.binary_label(target, fn.check_dense(x, 1)), 2, -1)
         return fn.unary(losses.ModifiedHuber(), fn.mul(x, sign))
 
-    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=layer_attr)
+    return layer.finish_cost(compute, weight=weight, coeff=coeff, attr=attr)
 
 
 def rank_cost(

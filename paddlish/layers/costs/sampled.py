@@ -63,7 +63,7 @@ def hsigmoid(
 def nce_layer(
     input: Layers,
     label: LayerOutput,
-    num_classes: int,
+    num_classes: int | None = None,
     act: Act = None,
     weight: LayerOutput | None = None,
     num_neg_samples: int = 10,
@@ -73,6 +73,7 @@ def nce_layer(
     layer_attr: LayerAttr = None,
     *,
     seed: int | None = None,
+    param_attr: Attrs = None,
 ) -> LayerOutput:
     """Noise-contrastive estimation (NCE), which is random in testing too.
 
@@ -80,18 +81,19 @@ def nce_layer(
     `num_neg_samples` times its probability in `neg_distribution`, by default uniform. The label, an
     id or a sparse set, costs -ln(o / (o + q)) for each member. Each row also draws
     `num_neg_samples` classes of its own, which cost -ln(q / (o + q)) each.
+    `num_classes` is by default the label's size.
     """
     layer = LayerBuilder("nce_layer", name, seed=seed)
     inputs = layer.add_input_list(input)
     layer.add_inputs(label)
-    classes = layer.int_arg(num_classes, "num_classes")
+    classes = layer.int_arg(label.size if num_classes is None else num_classes, "num_classes")
     num_negatives = layer.int_arg(num_neg_samples, "num_neg_samples")
     activation = layer.activation_arg(act, SigmoidActivation)
     layer.require(
         activation.is_elementwise, f"scores each class alone, so it cannot use {activation}"
     )
     noise = None if neg_distribution is None else _distribution(layer, neg_distribution, classes)
-    tables = layer.create_weights([(classes, x.size) for x in inputs], None, DEFAULT_STD)
+    tables = layer.create_weights([(classes, x.size) for x in inputs], param_attr, DEFAULT_STD)
     bias = layer.create_bias(bias_attr, classes, default=True)
 
     def compute(*values: Value) -> Value:

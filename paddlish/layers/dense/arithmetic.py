@@ -11,7 +11,7 @@ from paddlish.graph.functional import asserts, bmm, ragged
 from paddlish.graph.ir import Rows, Value, apply
 from paddlish.kernels import formulas
 from paddlish.kernels.cpu import asserts as kernels
-from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
+from paddlish.layers.core.layer_builder import Act, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 
 __all__ = [
@@ -214,9 +214,17 @@ def conv_shift_layer(
 
 
 def repeat_layer(
-    input: LayerOutput, num_repeats: int, name: str | None = None, layer_attr: LayerAttr = None
+    input: LayerOutput,
+    num_repeats: int,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+    *,
+    as_row_vector: bool = True,
+    act: Act = None,
 ) -> LayerOutput:
     """The whole row `num_repeats` times: [1, 2] becomes [1, 2, 1, 2].
+
+    Without `as_row_vector`, it becomes [1, 1, 2, 2].
 
     PyTorch: `Tensor.repeat`.
     """
@@ -224,11 +232,12 @@ def repeat_layer(
     count = layer.int_arg(num_repeats, "num_repeats")
 
     def compute(x: Value) -> Value:
-        return bmm.batched_outer(fn.constant(np.ones(count), x.rows), x)
+        if not as_row_vector:
+            return bmm.repeat_interleave(fn.check_dense(x, input.size), count)
+        return bmm.batched_outer(fn.constant(np.ones(count), x.rows), fn.check_dense(x, input.size))
 
-    return _finish(
-        layer, layer.int_arg(count * input.size, "size"), compute, layer_attr, keep_image_shape=True
-    )
+    size = layer.int_arg(count * input.size, "size")
+    return layer.finish(size, compute, act=act, attr=layer_attr, keep_image_shape=as_row_vector)
 
 
 def trans_layer(

@@ -11,6 +11,7 @@ from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, Attrs, BiasAttr, LayerAttr, LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.mixed import Term, bind_terms
+from paddlish.layers.unsupported import refusal
 
 __all__ = ["LayerOutput", "addto_layer", "concat_layer", "data_layer", "fc_layer", "maxid_layer"]
 
@@ -21,6 +22,8 @@ def data_layer(
     height: int | None = None,
     width: int | None = None,
     layer_attr: LayerAttr = None,
+    *,
+    depth: int | None = None,
 ) -> LayerOutput:
     """A slot of the provider. For ids, `size` is their range; an image may give its shape.
 
@@ -35,6 +38,8 @@ def data_layer(
         "takes neither dropout nor error clipping",
     )
     layer.require((height is None) == (width is None), "needs both height and width, or neither")
+    if depth is not None and layer.int_arg(depth, "depth") > 1:
+        raise refusal("a depth above 1", "3-D images")
     data, builder = layer.output, current_builder()
     if size is None and builder.slot_size:
         size = builder.slot_size(name, builder.train_data, builder.test_data)

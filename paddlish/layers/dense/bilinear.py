@@ -1,4 +1,4 @@
-"""Relatives of `fc_layer`: a bilinear product, and a product for some columns only."""
+"""Relatives of `fc_layer`: bilinear products, and a product for some columns only."""
 
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
@@ -16,7 +16,7 @@ from paddlish.layers.core.layer_builder import (
 )
 from paddlish.layers.core.model_builder import LayerOutput
 
-__all__ = ["selective_fc_layer", "tensor_layer"]
+__all__ = ["factorization_machine", "selective_fc_layer", "tensor_layer"]
 
 
 def tensor_layer(
@@ -120,3 +120,37 @@ def selective_fc_layer(
     )
     output.activation = activation
     return output
+
+
+def factorization_machine(
+    input: LayerOutput,
+    factor_size: int,
+    act: Act = None,
+    name: str | None = None,
+    param_attr: Attr = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """act(the sum over all pairs i < j of x[i] * x[j] * (V[i] . V[j])), by default linear.
+
+    V has a row of `factor_size` for each column of x, which may be sparse. There is no linear term
+    and no bias: add an `fc_layer` for those.
+    """
+    layer = LayerBuilder("factorization_machine", name, input)
+    v = layer.create_weight(0, (input.size, layer.int_arg(factor_size, "factor_size")), param_attr)
+
+    def squared_lengths(x: Value) -> Value:
+        return bmm.batched_matvec(x, x)
+
+    def compute(x: Value) -> Value:
+        factors = fn.weight(v)
+        sums = fn.matmul(x, factors)
+        if x.kind is Kind.SPARSE:
+            ids, weights = ragged.sparse_parts(x)
+            terms = ragged.gather(factors, ids)
+            terms = fn.mul(terms, weights) if weights else terms
+            own = fn.segment_reduce(squared_lengths(terms), ragged.inner_spans(ids.rows), "sum")
+        else:
+            own = fn.matmul(fn.mul(x, x), squared_lengths(factors))
+        return fn.affine(fn.sub(squared_lengths(sums), own), 0.5)
+
+    return layer.finish(1, compute, act=act, attr=layer_attr, keep_image_shape=False)

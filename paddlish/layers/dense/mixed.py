@@ -32,6 +32,7 @@ __all__ = [
     "identity_projection",
     "mixed_layer",
     "scaling_projection",
+    "slice_projection",
     "table_projection",
     "trans_full_matrix_projection",
 ]
@@ -221,10 +222,16 @@ def table_projection(input: LayerOutput, size: int = 0, param_attr: Attr = None)
     )
 
 
-def identity_projection(input: LayerOutput, offset: int | None = None) -> Term:
-    """x or, with an offset, as many of its columns from there as the layer is wide."""
+def identity_projection(
+    input: LayerOutput, offset: int | None = None, *, size: int | None = None
+) -> Term:
+    """x or, with an offset, `size` of its columns from there, by default the layer's size."""
     check_layer(input, "identity_projection")
     start = arguments.int_arg(offset or 0, "offset of identity_projection", minimum=0)
+
+    width = input.size if offset is None else 0
+    if size is not None:
+        width = arguments.int_arg(size, "size of identity_projection")
 
     def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
         layer.require(
@@ -233,7 +240,29 @@ def identity_projection(input: LayerOutput, offset: int | None = None) -> Term:
         )
         return lambda x: fn.slice_columns(fn.check_dense(x, input.size), start, size)
 
-    return Term("identity_projection", [input], input.size if offset is None else 0, bind)
+    return Term("identity_projection", [input], width, bind)
+
+
+def slice_projection(input: LayerOutput, slices: Sequence[Sequence[int]]) -> Term:
+    """Some channels of a convolution's output: the ranges [start, end), which must ascend."""
+    channels = check_layer(input, "slice_projection").num_filters
+    if not (channels and input.height and input.width):
+        raise ConfigError(f"slice_projection takes the output of a convolution, but got {input}")
+    pairs = [arguments.as_list(pair) for pair in arguments.as_list(slices)]
+    edges = [arguments.int_arg(x, "a slice of slice_projection", 0) for pair in pairs for x in pair]
+    is_ordered = sorted([*edges, channels]) == [*edges, channels]
+    if not (pairs and is_ordered and all(len(set(pair)) == len(pair) == 2 for pair in pairs)):
+        raise ConfigError(
+            f"slice_projection needs ascending pairs (start, end) within {channels} channels, "
+            f"got {slices!r}"
+        )
+    pixels = input.size // channels
+    ranges = [(a * pixels, (b - a) * pixels) for a, b in zip(edges[::2], edges[1::2], strict=True)]
+
+    def bind(layer: LayerBuilder, index: int, size: int) -> Callable[..., Value]:
+        return lambda x: fn.concat([fn.slice_columns(fn.check_dense(x), *each) for each in ranges])
+
+    return Term("slice_projection", [input], sum(width for _, width in ranges), bind)
 
 
 def _scaling_projection(function: str, input: LayerOutput, attr: Attr, per_column: bool) -> Term:

@@ -9,6 +9,7 @@ from paddlish.layers.core.layer_builder import Layers
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators import basic, pairwise, printers, structured
 from paddlish.layers.sequence import generation
+from paddlish.layers.unsupported import refusal
 
 __all__ = ["evaluator_base"]
 
@@ -50,11 +51,19 @@ def evaluator_base(
     delimited: bool | None = None,
     top_k: int | None = None,
     excluded_chunk_types: Sequence[int] | None = None,
+    *,
+    overlap_threshold: float | None = None,
+    background_id: int | None = None,
+    evaluate_difficult: bool | None = None,
+    ap_type: str | None = None,
 ) -> None:
     """The evaluator of a `type` such as `sum`, on the layers of `input`, then `label` and `weight`.
 
     The other arguments go to the evaluators of that type, and are refused by the rest.
     """
+    detection = overlap_threshold, background_id, evaluate_difficult, ap_type
+    if type == "detection_map" or any(x is not None for x in detection):
+        raise refusal("detection_map, with its options,", "object detection")
     if not isinstance(type, str) or type not in _TYPES:
         raise ConfigError(f"evaluator_base has no type {type!r}; it has {', '.join(_TYPES)}")
     function, roles = _TYPES[type]

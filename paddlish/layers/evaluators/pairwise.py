@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph.functional import asserts, ragged, selected_columns, unknown_labels
 from paddlish.graph.ir import Kind, Value
 from paddlish.graph.model import MetricSpec
+from paddlish.layers.core import arguments
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.evaluators.basic import declare_evaluator, row_weights, with_weight
 from paddlish.layers.evaluators.pair_counts import Columns, PairCounter, SortedRows
@@ -218,15 +220,20 @@ def _count_query_batch(
 def pnpair_evaluator(
     input: LayerOutput,
     label: LayerOutput,
-    info: LayerOutput,
+    info: LayerOutput | None = None,
     name: str | None = None,
     weight: LayerOutput | None = None,
+    *,
+    query_id: LayerOutput | None = None,
 ) -> None:
     """`pos/neg`: the pairs that the last column orders as their labels do, over the reverse ones.
 
     A pair is two rows with the same id in `info` and different ids in `label`. It weighs the mean
     of their weights, and ties are left out. With no reverse pair the divisor is 1.
+    `query_id` is the later name of `info`.
     """
+    if (info := arguments.either("pnpair_evaluator", info=info, query_id=query_id)) is None:
+        raise ConfigError("pnpair_evaluator needs info, a layer with each row's query")
 
     def report(counter: PairCounter | None) -> str:
         ordered, reverse = counter.counts() if counter else (0, 0)

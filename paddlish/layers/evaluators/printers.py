@@ -24,6 +24,7 @@ __all__ = [
     "maxframe_printer_evaluator",
     "maxid_printer_evaluator",
     "print_layer",
+    "printer_layer",
     "value_printer_evaluator",
 ]
 
@@ -60,16 +61,22 @@ def _rows(title: str, x: Value) -> _Listing:
 
 
 def _log_callback(
-    layers: Sequence[LayerOutput], listings: Iterable[_Listing]
+    layers: Sequence[LayerOutput], listings: Iterable[_Listing], format: str | None = None
 ) -> tuple[list[Value], Callable[..., None]]:
     """The values to watch, and the function that logs them."""
     each = list(zip(layers, listings, strict=True))
 
     def show(*arrays: NDArray[Any]) -> None:
-        pending = iter(arrays)
+        pending, logger = iter(arrays), logging.getLogger("paddlish")
+        message, *rest = (format or "").split("%s")
         for layer, listing in each:
             lines = "\n".join(listing.lines(*(next(pending) for _ in listing.values)))
-            logging.getLogger("paddlish").info("layer=%s %s:\n%s", layer.name, listing.title, lines)
+            if format is None:
+                logger.info("layer=%s %s:\n%s", layer.name, listing.title, lines)
+            else:
+                message += lines + rest.pop(0)
+        if format is not None:
+            logger.info("%s", message)
 
     return [value for _, listing in each for value in listing.values], show
 
@@ -93,18 +100,6 @@ def _declare(
         return replace(_measure(name, layers, map(listing, values)), gradients=gradients)
 
     declare_evaluator(function, name, layers, expand)
-
-
-def print_layer(input: Layers, name: str | None = None) -> None:
-    """Logs the rows of one layer, or of each in a list, on every batch."""
-    layer = LayerBuilder("print_layer", name, name_prefix="print")
-    layers = layer.add_input_list(input)
-
-    def compute(*values: Value) -> Value:
-        watched, show = _log_callback(layers, (_rows("value", x) for x in values))
-        return apply(ops.HostCallback(show), watched, values[0].rows, 0, Kind.IDS)
-
-    layer.finish(0, compute, keep_image_shape=False)
 
 
 def value_printer_evaluator(input: Layers, name: str | None = None) -> None:
@@ -170,3 +165,27 @@ def classification_error_printer_evaluator(
         return _measure(name, [input], [_rows("classification error", errors)])
 
     declare_evaluator("classification_error_printer_evaluator", name, [input, label], expand)
+
+
+def print_layer(input: Layers, name: str | None = None, *, format: str | None = None) -> None:
+    """Logs the rows of one layer, or of each in a list, on every batch.
+
+    A `format` has a `%s` for the rows of each.
+    """
+    layer = LayerBuilder("print_layer", name, name_prefix="print")
+    layers = layer.add_input_list(input)
+    layer.require(
+        format is None or format.count("%s") == len(layers),
+        f"needs a %s in its format for each of its {len(layers)} input(s)",
+    )
+
+    def compute(*values: Value) -> Value:
+        watched, show = _log_callback(layers, (_rows("value", x) for x in values), format)
+        return apply(ops.HostCallback(show), watched, values[0].rows, 0, Kind.IDS)
+
+    layer.finish(0, compute, keep_image_shape=False)
+
+
+def printer_layer(input: Layers, format: str | None = None, name: str | None = None) -> None:
+    """`print_layer`, under its later name."""
+    print_layer(input, name, format=format)

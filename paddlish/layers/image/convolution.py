@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
+from paddlish.graph.functional import strided_copy
 from paddlish.graph.functional.image import conv2d
 from paddlish.graph.ir import Value
 from paddlish.graph.model import Parameter
-from paddlish.graph.ops import Conv2d, ConvAxis
+from paddlish.graph.ops import Conv2d, ConvAxis, LoopDim
 from paddlish.layers.activations import ReluActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import (
@@ -43,6 +45,7 @@ def _convolution(
     num_filters: int,
     groups: int,
     trans: bool,
+    dilations: tuple[int, int] = (1, 1),
     **geometry: tuple[IntOrPair, int | None],
 ) -> Conv2d:
     image = image_shape_of(consumer, check_layer(input, consumer), num_channels)
@@ -54,7 +57,8 @@ def _convolution(
             f"among {groups} groups"
         )
 
-    def make_axis(size: int, window: int, stride: int, padding: int) -> ConvAxis:
+    def make_axis(size: int, window: int, stride: int, padding: int, dilation: int) -> ConvAxis:
+        window = (window - 1) * dilation + 1
         if not trans:
             return window_axis(consumer, size, window, stride, padding, ceil=False)
         full_size = (size - 1) * stride + window
@@ -67,7 +71,7 @@ def _convolution(
     given = (
         yx_pair(consumer, name, *pair, int(name != "padding")) for name, pair in geometry.items()
     )
-    y_axis, x_axis = map(make_axis, (image.height, image.width), *given)
+    y_axis, x_axis = map(make_axis, (image.height, image.width), *given, dilations)
     if trans:
         return Conv2d(y_axis, x_axis, filters, image.channels, groups, transposed=True)
     return Conv2d(y_axis, x_axis, image.channels, filters, groups)
@@ -76,6 +80,26 @@ def _convolution(
 def _filters(layer: LayerBuilder, index: int, op: Conv2d, attr: Attr) -> Parameter:
     std = math.sqrt(2 / (op.x_axis.kernel_size**2 * op.input_shape[0]))
     return layer.create_weight(index, op.filter_shape, attr, std)
+
+
+def _undilated(op: Conv2d, dilations: tuple[int, int]) -> Conv2d:
+    y_axis, x_axis = (
+        axis._replace(kernel_size=(axis.kernel_size - 1) // dilation + 1)
+        for axis, dilation in zip((op.y_axis, op.x_axis), dilations, strict=True)
+    )
+    return replace(op, y_axis=y_axis, x_axis=x_axis)
+
+
+def _dilated(w: Value, op: Conv2d, dilations: tuple[int, int]) -> Value:
+    """The filters of `op`, which have zeros between those of `w`."""
+    plain = _undilated(op, dilations)
+    height, width = plain.y_axis.kernel_size, plain.x_axis.kernel_size
+    loops = (
+        LoopDim(w.width // plain.taps, op.taps, plain.taps),
+        LoopDim(height, dilations[0] * op.x_axis.kernel_size, width),
+        LoopDim(width, dilations[1], 1),
+    )
+    return w if plain == op else strided_copy.copy(w, op.filter_shape[1], 1, *loops)
 
 
 def img_conv_layer(
@@ -97,6 +121,9 @@ def img_conv_layer(
     padding_y: int | None = None,
     trans: bool = False,
     layer_type: str | None = None,
+    *,
+    dilation: IntOrPair = 1,
+    dilation_y: int | None = None,
 ) -> LayerOutput:
     """act(each window of the zero-padded image times each filter + b), with ReLU by default.
 
@@ -104,6 +131,7 @@ def img_conv_layer(
     weight is [filter][channel of its group][y][x], and the bias has a value for each filter or,
     without `shared_biases`, for each output. `trans` gives the adjoint: a side becomes
     (side - 1) * stride + filter_size - 2 * padding, and the weight is [channel][filter][y][x].
+    Taps lie `dilation` pixels apart, which costs as much as a full filter of that reach.
 
     PyTorch: `nn.Conv2d`, or `nn.ConvTranspose2d` with `trans`. A row is an image in CHW order.
     """
@@ -113,6 +141,7 @@ def img_conv_layer(
         layer_type in (None, *layer_types),
         f"needs layer_type {' or '.join(layer_types)}, got {layer_type!r}",
     )
+    dilations = yx_pair(layer.output, "dilation", dilation, dilation_y)
     op = _convolution(
         layer.output,
         input,
@@ -120,18 +149,24 @@ def img_conv_layer(
         num_filters,
         groups,
         trans,
+        dilations,
         filter_size=(filter_size, filter_size_y),
         stride=(stride, stride_y),
         padding=(padding, padding_y),
     )
-    image, w = ImageShape(*op.output_shape), _filters(layer, 0, op, param_attr)
+    image, w = (
+        ImageShape(*op.output_shape),
+        _filters(layer, 0, _undilated(op, dilations), param_attr),
+    )
     biases = image.channels if shared_biases else image.size
     bias = layer.create_bias(bias_attr, biases, default=True, std=biases**-0.5)
     shared, unshared = (bias, None) if shared_biases else (None, bias)
     return finish_image(
         layer,
         image,
-        lambda x: conv2d(op, x, fn.weight(w), shared and fn.weight(shared)),
+        lambda x: conv2d(
+            op, x, _dilated(fn.weight(w), op, dilations), shared and fn.weight(shared)
+        ),
         bias=unshared,
         act=layer.activation_arg(act, ReluActivation),
         attr=layer_attr,

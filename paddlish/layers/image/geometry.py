@@ -13,13 +13,14 @@ from paddlish.graph.ir import Value
 from paddlish.graph.ops import ConvAxis, WindowAxis
 from paddlish.graph.ops.strided_copy import LoopDim
 from paddlish.layers.core import arguments
-from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder
+from paddlish.layers.core.layer_builder import LayerAttr, LayerBuilder, Layers
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.image.shapes import ImageShape, finish_image, image_shape_of
 
 __all__ = [
     "bilinear_interp_layer",
     "block_expand_layer",
+    "crop_layer",
     "pad_layer",
     "priorbox_layer",
     "rotate_layer",
@@ -220,3 +221,47 @@ def priorbox_layer(
         return fn.constant(boxes.ravel())
 
     return layer.finish(size, compute, keep_image_shape=False)
+
+
+def crop_layer(
+    input: Layers,
+    offset: int | Sequence[int],
+    axis: int = 2,
+    shape: Sequence[int] | None = None,
+    name: str | None = None,
+    layer_attr: LayerAttr = None,
+) -> LayerOutput:
+    """Of the axes (batch, channels, height, width), cuts those from `axis` on, which is 1 or more.
+
+    They get the four numbers of `shape`, or the sizes of a second input, which has no gradient.
+    `offset` has one start for all the axes that are cut, or one for each.
+    """
+    layer = LayerBuilder("crop_layer", name)
+    source, *others = layer.add_input_list(input)
+    layer.require(len(others) == (shape is None), "needs either a shape or one more input")
+    first = layer.int_arg(axis, "axis") - 1
+    layer.require(first < 3, f"needs an axis from 1 to 3, got {axis}")
+    image = image_shape_of(layer.output, source)
+    wanted = [0, *image_shape_of(layer.output, others[0])] if others else arguments.as_list(shape)
+    layer.require(len(wanted) == 4, f"needs four numbers as its shape, got {shape!r}")
+    cut = ImageShape(*image[:first], *(layer.int_arg(x, "shape") for x in wanted[1 + first :]))
+    given = [layer.int_arg(x, "offset", minimum=0) for x in arguments.as_list(offset)]
+    layer.require(len(given) in (1, 3 - first), f"needs 1 or {3 - first} offsets, got {len(given)}")
+    starts = [0] * first + (given * 3)[: 3 - first]
+    layer.require(
+        all(start + size <= whole for start, size, whole in zip(starts, cut, image, strict=True)),
+        f"cannot cut {tuple(cut)} at {tuple(starts)} from {tuple(image)}",
+    )
+    loops = (
+        LoopDim(cut.channels, cut.pixels, image.pixels),
+        LoopDim(cut.height, cut.width, image.width),
+    )
+    start = starts[0] * image.pixels + starts[1] * image.width + starts[2]
+
+    def compute(x: Value) -> Value:
+        return strided_copy.copy(x, cut.size, cut.width, *loops, x_start=start)
+
+    del layer.inputs[1:]  # Only its shape is read.
+    output = finish_image(layer, cut, compute, attr=layer_attr)
+    output.parents += others
+    return output

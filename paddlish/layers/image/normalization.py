@@ -1,5 +1,7 @@
 """Layers that normalise over the batch, or over the channels of each pixel."""
 
+from collections.abc import Sequence
+
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import bmm, ragged
@@ -14,10 +16,12 @@ from paddlish.layers.activations import (
     ReluActivation,
     SquareActivation,
 )
+from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, LayerBuilder
 from paddlish.layers.core.model_builder import LayerOutput
 from paddlish.layers.image.shapes import channels_of, finish_image, image_shape_of
+from paddlish.layers.unsupported import refusal
 
 __all__ = ["batch_norm_layer", "cross_channel_norm_layer", "img_cmrnorm_layer"]
 
@@ -36,12 +40,17 @@ def batch_norm_layer(
     batch_norm_type: str | None = None,
     moving_average_fraction: float = 0.9,
     use_global_stats: bool | None = None,
+    *,
+    img3D: bool = False,
+    epsilon: float = 1e-5,
+    mean_var_names: Sequence[str] | None = None,
 ) -> LayerOutput:
-    """act(scale * (x - mean) / sqrt(variance + 1e-5) + b) for each channel, with ReLU by default.
+    """act(scale * (x - mean) / sqrt(variance + epsilon) + b) for each channel, by default ReLU.
 
     Without a known number of channels, each column is one. Training uses the mean and variance of
     the whole batch, and blends them into moving ones (`w1` and `w2`), which testing uses.
-    `use_global_stats` chooses the moving ones, or those of the batch, for both.
+    `use_global_stats` chooses the moving ones, or those of the batch, for both. `mean_var_names`
+    names the two moving ones.
 
     PyTorch: `nn.BatchNorm1d` or `nn.BatchNorm2d`, with `momentum = 1 - moving_average_fraction`.
     """
@@ -52,7 +61,12 @@ def batch_norm_layer(
     )
     fraction = layer.float_arg(moving_average_fraction, "moving_average_fraction", minimum=0)
     layer.require(fraction <= 1, f"needs a moving_average_fraction of at most 1, got {fraction}")
-    op = ops.BatchNorm(fraction, None if use_global_stats is None else bool(use_global_stats))
+    if img3D:
+        raise refusal("img3D=True", "3-D images")
+    uses_moving = None if use_global_stats is None else bool(use_global_stats)
+    op = ops.BatchNorm(fraction, uses_moving, layer.float_arg(epsilon, "epsilon", minimum=1e-5))
+    names = [None, None] if mean_var_names is None else arguments.as_list(mean_var_names)
+    layer.require(len(names) == 2, f"needs two mean_var_names, got {mean_var_names!r}")
     layer.output.num_filters = channels = (
         channels_of(layer.output, input, num_channels) or input.size
     )
@@ -60,7 +74,8 @@ def batch_norm_layer(
     ones = ParamAttr(initial_mean=1.0, initial_std=0.0)
     scale = layer.create_weight(0, (1, channels), param_attr or ones, channels**-0.5, decays=False)
     moving = [
-        layer.create_weight(index, (1, channels), ParamAttr(is_static=True)) for index in (1, 2)
+        layer.create_weight(index, (1, channels), ParamAttr(own, is_static=True))
+        for index, own in enumerate(names, 1)
     ]
     for statistic in moving:
         statistic.mean = statistic.spread = 0.0

@@ -16,7 +16,12 @@ from paddlish.layers.image.shapes import (
     window_axis,
     yx_pair,
 )
-from paddlish.layers.pooling_types import AvgPooling, BasePoolingType, MaxPooling
+from paddlish.layers.pooling_types import (
+    AvgPooling,
+    BasePoolingType,
+    CudnnAvgInclPadPooling,
+    MaxPooling,
+)
 
 __all__ = ["img_pool_layer", "maxout_layer", "spp_layer"]
 
@@ -24,23 +29,31 @@ _AREA_POWERS = {"sum": 0.0, "average": 1.0, "squarerootn": 0.5}
 MAX_PYRAMID_HEIGHT = 16
 
 
-def _weighted_windows(axis: ConvAxis, step: int, power: float) -> WindowAxis:
-    """Padding counts towards the area of a window, but overhang beyond it does not."""
+def _weighted_windows(axis: ConvAxis, step: int, power: float, excludes: bool | None) -> WindowAxis:
+    """By default padding counts towards the area of a window, but overhang beyond it does not."""
     windows = []
     for position in range(axis.output_size):
         length = min(axis.kernel_size, axis.input_size + axis.padding - axis.start(position))
+        if excludes is not None:
+            length = len(axis.pixels(position)) if excludes else axis.kernel_size
         windows.append(tuple((at * step, length**-power) for at in axis.pixels(position)))
     return tuple(windows)
 
 
 def _pooling(
-    layer: LayerBuilder, pool_type: BasePoolingType | None, channels: int
+    layer: LayerBuilder,
+    pool_type: BasePoolingType | None,
+    channels: int,
+    excludes: bool | None = None,
 ) -> Callable[[Value, ConvAxis, ConvAxis], Value]:
     """A function from an NHWC image to the pooled one in NCHW."""
     pooling = MaxPooling() if pool_type is None else pool_type
     arguments.instance_arg(
         pooling, BasePoolingType, f"pool_type of {layer.output}", "a pooling type"
     )
+    if isinstance(pooling, CudnnAvgInclPadPooling):
+        layer.require(not excludes, "counts the padding, so it cannot take exclude_mode=True")
+        excludes = False
     if isinstance(pooling, AvgPooling):
         reduce, power = images.window_sum, _AREA_POWERS[pooling.strategy]
     else:
@@ -51,8 +64,8 @@ def _pooling(
     def pool(x: Value, y_axis: ConvAxis, x_axis: ConvAxis) -> Value:
         y = reduce(
             x,
-            _weighted_windows(y_axis, x_axis.input_size, power),
-            _weighted_windows(x_axis, 1, power),
+            _weighted_windows(y_axis, x_axis.input_size, power, excludes),
+            _weighted_windows(x_axis, 1, power, excludes),
             channels,
         )
         return images.to_channels_first(y, channels)
@@ -73,11 +86,15 @@ def img_pool_layer(
     stride_y: int | None = None,
     padding_y: int | None = None,
     ceil_mode: bool = True,
+    *,
+    exclude_mode: bool | None = None,
 ) -> LayerOutput:
     """Pools each window of each channel, by default to its maximum. The default stride is 1.
 
     A side becomes (side + 2 * padding - pool_size) / stride + 1, rounded up if `ceil_mode`. A
-    maximum sees only real pixels, and is 0 if there are none. An average counts the padding.
+    maximum sees only real pixels, and is 0 if there are none. An average counts the padding, but
+    not what overhangs it. With an `exclude_mode` of True it counts only real pixels, and with False
+    the whole window.
 
     PyTorch: `nn.MaxPool2d` or `nn.AvgPool2d`, whose default stride and `ceil_mode` differ.
     """
@@ -94,7 +111,7 @@ def img_pool_layer(
             strict=True,
         )
     )
-    pool = _pooling(layer, pool_type, channels)
+    pool = _pooling(layer, pool_type, channels, exclude_mode)
     return finish_image(
         layer,
         ImageShape(channels, y_axis.output_size, x_axis.output_size),

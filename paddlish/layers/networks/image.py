@@ -127,21 +127,24 @@ def img_conv_group(
     conv_batchnorm_drop_rate: float | Sequence[float] = 0,
     pool_stride: int = 1,
     pool_type: BasePoolingType | None = None,
+    *,
+    param_attr: Attr = None,
 ) -> LayerOutput:
     """A convolution for each entry of `conv_num_filter`, then one pooling.
 
-    Each other `conv_` argument is one value or a list. With batch norm the convolution is linear,
+    Each other `conv_` argument is one value or a list, whose spare items are ignored.
+    With batch norm the convolution is linear,
     and the batch norm takes the activation and the drop rate; without, the drop rate is unused.
     """
     counts = arguments.as_list(conv_num_filter)
 
     def each(argument: str, given: Any) -> list[Any]:
         values = list(given) if isinstance(given, list | tuple) else [given] * len(counts)
-        if len(values) != len(counts):
+        if len(values) < len(counts):
             raise ConfigError(
                 f"img_conv_group has {len(counts)} conv_num_filter but {len(values)} {argument}"
             )
-        return values
+        return values[: len(counts)]
 
     maps = input
     for filters, padding, size, act, has_batch_norm, drop_rate in zip(
@@ -154,7 +157,9 @@ def img_conv_group(
         strict=True,
     ):
         own_act = LinearActivation() if has_batch_norm else act
-        maps = img_conv_layer(maps, size, filters, None, num_channels, own_act, padding=padding)
+        maps = img_conv_layer(
+            maps, size, filters, None, num_channels, own_act, padding=padding, param_attr=param_attr
+        )
         if has_batch_norm:
             maps = batch_norm_layer(maps, act, layer_attr=ExtraAttr(drop_rate=drop_rate))
         num_channels = None

@@ -1,18 +1,11 @@
-"""Ready-made LSTM, GRU and attention steps, and the recurrent groups around them."""
+"""Ready-made LSTM and GRU steps, and the recurrent groups around them."""
 
 from collections.abc import Callable
 
-from paddlish.errors import ConfigError
-from paddlish.layers.activations import (
-    BaseActivation,
-    SequenceSoftmaxActivation,
-    SigmoidActivation,
-    TanhActivation,
-)
-from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, check_layer
+from paddlish.layers.activations import BaseActivation, SigmoidActivation, TanhActivation
+from paddlish.layers.core import arguments
+from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
-from paddlish.layers.dense.arithmetic import scaling_layer
-from paddlish.layers.dense.basic import fc_layer
 from paddlish.layers.dense.mixed import (
     dotmul_operator,
     full_matrix_projection,
@@ -20,8 +13,6 @@ from paddlish.layers.dense.mixed import (
     mixed_layer,
 )
 from paddlish.layers.networks.text import input_projection
-from paddlish.layers.pooling_types import SumPooling
-from paddlish.layers.sequence.basic import expand_layer, pooling_layer
 from paddlish.layers.sequence.recurrent import (
     get_output_layer,
     gru_step_layer,
@@ -36,7 +27,6 @@ __all__ = [
     "gru_unit",
     "lstmemory_group",
     "lstmemory_unit",
-    "simple_attention",
     "simple_gru",
 ]
 
@@ -54,20 +44,30 @@ def lstmemory_unit(
     mixed_layer_attr: LayerAttr = None,
     lstm_layer_attr: LayerAttr = None,
     get_output_layer_attr: LayerAttr = None,
+    *,
+    out_memory: LayerOutput | None = None,
+    input_proj_bias_attr: BiasAttr = None,
+    input_proj_layer_attr: LayerAttr = None,
 ) -> LayerOutput:
-    """In a step: an `lstm_step_layer` with its memories and its recurrent weight."""
+    """In a step: an `lstm_step_layer` with its memories and its recurrent weight.
+
+    `out_memory` replaces the memory of its output. The `input_proj_` arguments are the later names
+    of the `mixed_` ones.
+    """
+    bias = {"mixed_bias_attr": mixed_bias_attr, "input_proj_bias_attr": input_proj_bias_attr}
+    attr = {"mixed_layer_attr": mixed_layer_attr, "input_proj_layer_attr": input_proj_layer_attr}
     name, size = (
         current_builder().resolve_name(name, "lstm_unit"),
         state_size("lstmemory_unit", input, size, 4),
     )
-    output, cell = memory(name, size), memory(f"{name}_state", size)
+    output, cell = out_memory or memory(name, size), memory(f"{name}_state", size)
     terms = [identity_projection(input), full_matrix_projection(output, param_attr=param_attr)]
     gates = mixed_layer(
         4 * size,
         terms,
         f"{name}_input_recurrent",
-        bias_attr=mixed_bias_attr,
-        layer_attr=mixed_layer_attr,
+        bias_attr=arguments.either("lstmemory_unit", **bias),
+        layer_attr=arguments.either("lstmemory_unit", **attr),
     )
     unit = lstm_step_layer(
         gates, cell, size, act, name, gate_act, state_act, lstm_bias_attr, lstm_layer_attr
@@ -90,13 +90,29 @@ def lstmemory_group(
     mixed_layer_attr: LayerAttr = None,
     lstm_layer_attr: LayerAttr = None,
     get_output_layer_attr: LayerAttr = None,
+    *,
+    out_memory: LayerOutput | None = None,
+    input_proj_bias_attr: BiasAttr = None,
+    input_proj_layer_attr: LayerAttr = None,
 ) -> LayerOutput:
     """A group around `lstmemory_unit`. Its `state_act` is sigmoid by default."""
     name = current_builder().resolve_name(name, "lstm_group")
     options = param_attr, act, gate_act, state_act, mixed_bias_attr, lstm_bias_attr
     attrs = mixed_layer_attr, lstm_layer_attr, get_output_layer_attr
     return _group(
-        lambda token: lstmemory_unit(token, name, size, *options, *attrs), input, reverse, name
+        lambda token: lstmemory_unit(
+            token,
+            name,
+            size,
+            *options,
+            *attrs,
+            out_memory=out_memory,
+            input_proj_bias_attr=input_proj_bias_attr,
+            input_proj_layer_attr=input_proj_layer_attr,
+        ),
+        input,
+        reverse,
+        name,
     )
 
 
@@ -159,8 +175,10 @@ def gru_unit(
     gate_act: Act = None,
     gru_layer_attr: LayerAttr = None,
     naive: bool = False,
+    *,
+    memory_boot: LayerOutput | None = None,
 ) -> LayerOutput:
-    """In a step: a `gru_step_layer`, or its naive form, with its memory."""
+    """In a step: a `gru_step_layer`, or its naive form, with a memory from `memory_boot`."""
     name, size = (
         current_builder().resolve_name(name, "gru_unit"),
         state_size("gru_unit", input, size, 3),
@@ -168,7 +186,7 @@ def gru_unit(
     step = gru_step_naive_layer if naive else gru_step_layer
     return step(
         input,
-        memory(name, size),
+        memory(name, size, boot_layer=memory_boot),
         size,
         name=name,
         act=act,
@@ -190,11 +208,18 @@ def gru_group(
     gate_act: Act = None,
     gru_layer_attr: LayerAttr = None,
     naive: bool = False,
+    *,
+    memory_boot: LayerOutput | None = None,
 ) -> LayerOutput:
     """A group around `gru_unit`: the arithmetic of `grumemory`."""
     name = current_builder().resolve_name(name, "gru_group")
     options = gru_bias_attr, gru_param_attr, act, gate_act, gru_layer_attr, naive
-    return _group(lambda token: gru_unit(token, size, name, *options), input, reverse, name)
+    return _group(
+        lambda token: gru_unit(token, size, name, *options, memory_boot=memory_boot),
+        input,
+        reverse,
+        name,
+    )
 
 
 def simple_gru(
@@ -234,49 +259,4 @@ def simple_gru(
         gate_act,
         gru_layer_attr,
         naive,
-    )
-
-
-def simple_attention(
-    encoded_sequence: LayerOutput,
-    encoded_proj: LayerOutput,
-    decoder_state: LayerOutput,
-    transform_param_attr: Attr = None,
-    softmax_param_attr: Attr = None,
-    weight_act: Act = None,
-    name: str | None = None,
-) -> LayerOutput:
-    """The mean of `encoded_sequence`, weighted by softmax(weight_act(state @ U + proj) @ v).
-
-    Additive (Bahdanau) attention.
-    """
-    name = current_builder().resolve_name(name, "simple_attention")
-    size, state_size = (
-        check_layer(x, "simple_attention").size for x in (encoded_proj, decoder_state)
-    )
-    if size != state_size:
-        raise ConfigError(
-            f"simple_attention '{name}' needs encoded_proj and decoder_state of equal sizes, "
-            f"got {size} and {state_size}"
-        )
-    query = mixed_layer(
-        size,
-        full_matrix_projection(decoder_state, param_attr=transform_param_attr),
-        f"{name}_transform",
-    )
-    terms = [
-        identity_projection(expand_layer(query, encoded_sequence, f"{name}_expand")),
-        identity_projection(encoded_proj),
-    ]
-    combined = mixed_layer(size, terms, f"{name}_combine", weight_act or TanhActivation())
-    weights = fc_layer(
-        combined,
-        1,
-        SequenceSoftmaxActivation(),
-        f"{name}_softmax",
-        softmax_param_attr,
-        bias_attr=False,
-    )
-    return pooling_layer(
-        scaling_layer(encoded_sequence, weights, f"{name}_scaling"), SumPooling(), f"{name}_pooling"
     )

@@ -19,7 +19,7 @@ from paddlish.graph.settings import DataSource
 from paddlish.kernels.cpu import ragged as kernels
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
-from paddlish.layers.core.layer_builder import check_layer
+from paddlish.layers.core.layer_builder import Layers, check_layer
 from paddlish.layers.core.model_builder import LayerOutput, current_builder
 from paddlish.layers.dense.basic import maxid_layer
 from paddlish.layers.dense.embedding import embedding_layer
@@ -65,7 +65,7 @@ class GeneratedInput(BaseGeneratedInput):
 
 
 def beam_search(
-    step: Callable[..., LayerOutput],
+    step: Callable[..., Layers],
     input: Sequence[StaticInput | BaseGeneratedInput],
     bos_id: int,
     eos_id: int,
@@ -76,7 +76,8 @@ def beam_search(
 ) -> LayerOutput:
     """Generate the likeliest id sequences, each ending in `eos_id` or at `max_length` ids.
 
-    `input` holds `StaticInput`s and one generated input, and `step` returns each id's probability.
+    `input` holds `StaticInput`s and one generated input, and `step` returns each id's probability,
+    or a list of layers that starts with that.
     To use a trained group's parameters, give it that group's `name`. A sample's results are one id
     sequence: for each its length, its ids and -1; or with a `beam_size` of 1 just the ids.
 
@@ -115,8 +116,7 @@ def beam_search(
             for item in items
         ]
         results = group.check_results(step(*step_inputs))
-        layer.require(len(results) == 1, f"needs a step that returns one layer, got {len(results)}")
-        choice = check_layer(source.after_real_step(*results), layer.output)
+        choice = check_layer(source.after_real_step(results[0]), layer.output)
         layer.require(
             choice.function == "maxid_layer",
             f"needs after_real_step to return a maxid_layer, got {choice}",

@@ -181,7 +181,7 @@ def lstmemory(
 def lstm_step_layer(
     input: LayerOutput,
     state: LayerOutput,
-    size: int,
+    size: int | None = None,
     act: Act = None,
     name: str | None = None,
     gate_act: Act = None,

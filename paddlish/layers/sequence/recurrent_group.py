@@ -11,7 +11,7 @@ from paddlish.errors import ConfigError
 from paddlish.graph import functional as fn
 from paddlish.graph import ops
 from paddlish.graph.functional import loops, ragged
-from paddlish.graph.ir import BeamSearch, Kind, Loop, Rows, Value
+from paddlish.graph.ir import BeamSearch, Kind, Loop, Value
 from paddlish.layers.core import arguments
 from paddlish.layers.core.layer_builder import Act, BiasAttr, LayerBuilder, Layers, check_layer
 from paddlish.layers.core.model_builder import LayerOutput, Scope, current_builder
@@ -19,15 +19,9 @@ from paddlish.layers.core.tracing import traced
 
 __all__ = ["StaticInput", "SubsequenceInput", "memory", "recurrent_group"]
 
-_LEVELS = (
-    "one row for each sample; wrap it in StaticInput",
-    "a flat one",
-    "a nested one; wrap it in SubsequenceInput",
-)
-
 
 class StaticInput:
-    """An input that is the same at every step: the sample's row or, with `is_seq`, its sequence."""
+    """An input that is the same at every step: the sample's row or sequence."""
 
     def __init__(self, input: LayerOutput, is_seq: bool = False, size: int | None = None) -> None:
         self.input = check_layer(input, "StaticInput")
@@ -100,8 +94,6 @@ class StepScope:
         current_builder().resolve_name(None, "memory")  # Paddle uses up a memory's name here.
 
         def compute(loop: Loop | BeamSearch, x: Value) -> Value:
-            if x.rows.level and not item.is_seq:
-                raise ConfigError("is a sequence, so as a StaticInput it needs is_seq=True")
             return ragged.select_samples(x, loop.sample_ids)
 
         return self.import_layer(item.input, compute)
@@ -184,8 +176,9 @@ def recurrent_group(
 ) -> Any:
     """Run the layers that `step` makes once for each token, and return its results as sequences.
 
-    `step` is called once, with an argument for each item of `input`: a token of a layer, an inner
-    sequence of a `SubsequenceInput`, or all of a `StaticInput`. `memory` reads the step before.
+    `step` is called once, with an argument for each item of `input`: a token of a flat sequence,
+    an inner sequence of a nested one, or all of a `StaticInput` or of a layer that is no sequence.
+    `memory` reads the step before.
     With `reverse` the steps go last to first, and results stay at their tokens. If nested inputs
     differ in their inner lengths, `targetInlink` names the one whose lengths the results have.
 
@@ -198,49 +191,55 @@ def recurrent_group(
     items: list[Any] = arguments.as_list(input)
     stepped = [item for item in items if not isinstance(item, StaticInput)]
     layer.require(bool(stepped), "needs a sequence to step through, and not just StaticInputs")
-    nested = isinstance(stepped[0], SubsequenceInput)
-    layer.require(
-        all(isinstance(item, SubsequenceInput) is nested for item in stepped),
-        "cannot mix SubsequenceInputs with plain sequences",
-    )
-    sequences = [check_layer(item.input if nested else item, layer.output) for item in stepped]
+    sequences = [
+        check_layer(x.input if isinstance(x, SubsequenceInput) else x, layer.output)
+        for x in stepped
+    ]
     layer.require(
         targetInlink in (None, *sequences),
         "needs its targetInlink to be among the inputs that it steps through",
     )
 
-    def steps(x: Value) -> Rows:
-        if x.rows.level != 1 + nested:
-            wanted, got = "nested" if nested else "flat", _LEVELS[x.rows.level]
-            raise ConfigError(f"needs a {wanted} sequence to step through, but got {got}")
-        return x.rows.parent if nested and x.rows.parent else x.rows
+    def order(*values: Value) -> Value:
+        for item, x in zip(stepped, values, strict=True):
+            if isinstance(item, SubsequenceInput) and x.rows.level < 2:
+                raise ConfigError(
+                    f"needs a nested sequence to step through, but {item.input} is not"
+                )
+        rows = next((x.rows for x in values if x.rows.level), None)
+        if rows is None:
+            raise ConfigError("needs a sequence to step through, but got one row for each sample")
+        steps = rows.parent if rows.parent and rows.level > 1 else rows
+        return loops.loop_over(steps, reverse=bool(reverse)).order
 
-    def enter(loop: Loop, x: Value) -> Value:
-        steps(x)
-        if not nested:
-            return loops.to_time_major(loop, x)
-        spans = ragged.align(ragged.inner_spans(x.rows), loop.tokens, "the group's inputs")
-        return ragged.gather(x, ragged.select_sequences(x.rows, loop.order, spans))
-
-    layer.add_inputs(sequences[0])
-    layer.finish(
-        0, lambda x: loops.loop_over(steps(x), reverse=bool(reverse)).order, register_name=False
-    )
+    layer.add_inputs(*sequences)
+    layer.finish(0, order, register_name=False)
     with group.entered():
         step_inputs = [
             group.import_static(item)
             if isinstance(item, StaticInput)
-            else group.import_layer(item.input if nested else item, enter)
+            else group.import_layer(
+                item.input if isinstance(item, SubsequenceInput) else item, _enter
+            )
             for item in items
         ]
         results = group.check_results(step(*step_inputs))
         for mem in group.memories:
             group.connect_memory(mem)
-    targets = [x for x in step_inputs if nested and x.parents[0] is targetInlink][:1]
+    targets = [x for x in step_inputs if x.parents[0] is targetInlink][:1]
     outputs = [group.export_layer(y.name, [y, *targets], _leave) for y in results]
     for output in outputs:
         output.reverse = bool(reverse)
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _enter(loop: Loop, x: Value) -> Value:
+    if not x.rows.level:
+        return ragged.select_samples(x, loop.sample_ids)
+    if x.rows.level == 1:
+        return loops.to_time_major(loop, x)
+    spans = ragged.align(ragged.inner_spans(x.rows), loop.tokens, "the group's inputs")
+    return ragged.gather(x, ragged.select_sequences(x.rows, loop.order, spans))
 
 
 def _leave(loop: Loop, y: Value, target: Value | None = None) -> Value:
@@ -248,7 +247,7 @@ def _leave(loop: Loop, y: Value, target: Value | None = None) -> Value:
         raise ConfigError(
             "has a step that returns a nested sequence, which would make three levels"
         )
-    if target and y.rows.level:
+    if target and target.rows.level and y.rows.level:
         y = ragged.align(y, target.rows, "the step's result and its targetInlink")
     sequence = loops.from_time_major(loop, y)
     sequence.extras = {

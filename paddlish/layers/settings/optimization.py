@@ -26,6 +26,16 @@ from paddlish.layers.settings.optimizers import (
 
 __all__ = ["settings"]
 
+# fmt: off
+_WITHOUT_EFFECT = frozenset({
+    "async_lagged_grad_discard_ratio", "backoff", "c1", "center_parameter_update_method",
+    "delta_add_rate", "do_average_in_cpu", "l1weight", "l2weight", "l2weight_zero_iter",
+    "max_backoff", "mini_batch_size", "num_batches_per_get_parameter",
+    "num_batches_per_send_parameter", "owlqn_steps",
+})
+"""Keys of `Settings` that only parameter servers or the algorithm OWL-QN read."""
+# fmt: on
+
 
 def settings(
     batch_size: int,
@@ -202,4 +212,5 @@ def Settings(
         raise ConfigError(
             f"learning_method must be one of {', '.join(methods)}; got {learning_method!r}"
         )
+    others = {key: value for key, value in others.items() if key not in _WITHOUT_EFFECT}
     settings(batch_size, learning_rate, learning_method=methods[learning_method](), **others)

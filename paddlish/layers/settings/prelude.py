@@ -44,6 +44,11 @@ def search_space(ranges: Mapping[str, Any]) -> None:
     builder.search_space |= {str(path): (x, builder.place()) for path, x in ranges.items()}
 
 
+def reset_parser() -> None:
+    """Forget the layers, settings and data sources so far."""
+    current_builder().reset()
+
+
 def model_type(name: str) -> None:
     """Accepts `nn` and `recurrent_nn`; the layers themselves say which a model is."""
     if name not in ("nn", "recurrent_nn"):
@@ -67,5 +72,5 @@ PRELUDE: dict[str, Callable[..., Any]] = {
         defaults.default_num_batches_regularization,
         model_type,
     )
-} | {"get_config_arg": get_config_arg, "search_space": search_space}
+} | {"get_config_arg": get_config_arg, "reset_parser": reset_parser, "search_space": search_space}
 """The names that a config has without an import."""

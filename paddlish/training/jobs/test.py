@@ -36,8 +36,8 @@ def run(job: Job) -> None:
             if predictions:
                 predictions.publish()
             logger.info(
-                " Pass=%d samples=%d AvgCost=%g Eval: %s",
-                *(pass_id, metrics.size, mean_cost(metrics), metrics.evaluations()),
+                " Pass=%d samples=%d%s Eval: %s",
+                *(pass_id, metrics.size, _cost_field(job, metrics), metrics.evaluations()),
             )
             fields = metrics.size, mean_cost(metrics), metric_values(metrics)
             job.progress.on_event(Event("test", pass_id, 0, 0, *fields))
@@ -62,9 +62,15 @@ def _evaluate(job: Job, tester: Tester, pass_id: int, predictions: OutputFile | 
                 metrics += tester.test(batches)
             advance(metrics)
             if is_due(metrics.batches, log_period):
-                fields = metrics.batches, metrics.size, mean_cost(metrics)
-                logger.info(" Batch=%d samples=%d AvgCost=%g", *fields)
+                fields = metrics.batches, metrics.size, _cost_field(job, metrics)
+                logger.info(" Batch=%d samples=%d%s", *fields)
     return metrics
+
+
+def _cost_field(job: Job, metrics: Metrics) -> str:
+    """A config for prediction has no cost, and the sum of its outputs means nothing."""
+    has_cost = any(layer.is_cost for layer in job.model.outputs)
+    return f" AvgCost={mean_cost(metrics):g}" * has_cost
 
 
 def _predict(

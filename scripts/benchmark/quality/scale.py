@@ -12,7 +12,10 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,18 +65,28 @@ def run(folder: Path, *words: str) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In another process, as a child's peak memory starts at that of this one."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def prediction_seconds(path: Path, name: str) -> float:
+    model = paddlish.load(path)
+    row = {f"x{i}": 0.5 for i in range(20)} | {"shop": "s1", "item": "i1"}
+    sample = row if name == "table.csv" else " ".join(f"w{i:x}" for i in range(20))
+    return float(np.median(timeit.repeat(lambda: model.predict([sample]), number=1, repeat=500)))
+
+
 def measure(folder: Path, name: str, effort: str) -> tuple[float, float, float]:
     """The seconds and peak MiB of all the commands, and the seconds of one prediction."""
     flags = f"--from={name}", f"--effort={effort}", "--json"
     costs = [run(folder, "-m", "paddlish", "init", effort, *flags)]
     commands = [shlex.split(x) for x in json.loads((folder / "log").read_text())["commands"][1:]]
     costs += [run(folder / effort, "-m", *words) for words in commands]
-    model = paddlish.load(folder / effort / commands[-1][2].removeprefix("--model="))
-    row = {f"x{i}": 0.5 for i in range(20)} | {"shop": "s1", "item": "i1"}
-    sample = row if name == "table.csv" else " ".join(f"w{i:x}" for i in range(20))
-    latency = np.median(timeit.repeat(lambda: model.predict([sample]), number=1, repeat=500))
+    path = folder / effort / commands[-1][2].removeprefix("--model=")
     seconds, mib = zip(*costs, strict=True)
-    return sum(seconds), max(mib), float(latency)
+    return sum(seconds), max(mib), apart(prediction_seconds, path, name)
 
 
 def main() -> None:
@@ -85,7 +98,7 @@ def main() -> None:
     for name, write in ("table.csv", write_table), ("texts.txt", write_texts):
         for rows in options.rows:
             with tempfile.TemporaryDirectory() as scratch:
-                write(Path(scratch, name), rows)
+                apart(write, Path(scratch, name), rows)
                 seconds, mib = run(Path(scratch), "-c", PEERS[name])
                 print(f"| {name} | {rows:,} | peer | {seconds:.1f} | {mib:.0f} | |", flush=True)
                 for effort in options.efforts:

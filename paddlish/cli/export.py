@@ -23,7 +23,13 @@ Examples:
   paddlish report output --test=test-split.csv
   paddlish report runs/lstm runs/cnn --output=comparison.html
 """
-_FORMAT_OF_FLAG = {"layer": "onnx", "labels": "onnx", "table": "word2vec", "dictionary": "word2vec"}
+_FORMAT_OF_FLAG = {
+    "layer": "onnx",
+    "columns": "onnx",
+    "labels": "onnx",
+    "table": "word2vec",
+    "dictionary": "word2vec",
+}
 
 _table_option = click.option("--table", default="", metavar="NAME", help="The table's parameter.")
 _dictionary_option = click.option(
@@ -43,24 +49,25 @@ _dictionary_option = click.option(
 @click.option(
     "--layer", multiple=True, metavar="NAME", help="Give this layer instead. May be repeated."
 )
+@click.option("--columns", is_flag=True, help="Take a table's own columns, and scale them inside.")
 @_table_option
 @_dictionary_option
 def export(file_format: str, output: str, **flags: Any) -> None:
     """Write a model as an ONNX graph, its parameters as NumPy arrays, or a table as word vectors.
 
-    The graph gives what `predict` reads, and needs the extra paddlish[onnx]. --layer and --labels
-    go with onnx; --table and --dictionary with word2vec.
+    The graph gives what `predict` reads, and needs the extra paddlish[onnx]. --layer, --labels and
+    --columns go with onnx; --table and --dictionary with word2vec.
     """
     from paddlish.export import formats  # Too slow to import for --help.
 
     for name, wanted in _FORMAT_OF_FLAG.items():
         if flags[name] and file_format != wanted:
             raise click.UsageError(f"--{name} needs --format={wanted}")
-    layers, table, dictionary = map(flags.pop, ("layer", "table", "dictionary"))
+    layers, columns, table, dictionary = map(flags.pop, ("layer", "columns", "table", "dictionary"))
     kind, inputs = formats.KINDS[file_format], [flags["model"], dictionary]
     with output_file(output, kind, inputs) as file, open_model(**flags) as model:
         if file_format == "onnx":
-            formats.write_onnx(file, model, layers)
+            formats.write_onnx(file, model, layers, columns)
         elif file_format == "npz":
             formats.write_npz(file, model.saved)
         else:

@@ -20,6 +20,8 @@ from paddlish.inference.heads import OutputHead
 from paddlish.inference.predictor import find_layer
 from paddlish.inference.saved_model import SavedModel
 from paddlish.outputs import HEAD_BYTES, OutputKind, starts_with
+from paddlish.providers.features.text import Text
+from paddlish.providers.features.tfidf import Tfidf
 from paddlish.training.options import OptionError
 
 _NUMBER = "%.9g"
@@ -28,7 +30,9 @@ _NPZ_COMMENT = b"Parameters from paddlish"
 _AUTOMATIC_NAME = re.compile(r"_.+\.w(\d+|bias)\.npy")
 
 
-def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()) -> None:
+def write_onnx(
+    file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = (), columns: bool = False
+) -> None:
     """The graph that computes the default output heads, or else `layers`."""
     require_extra("onnx", "onnx", "--format=onnx")
     from paddlish.export.onnx.model import to_onnx
@@ -41,7 +45,12 @@ def write_onnx(file: BinaryIO, trained: TrainedModel, layers: Sequence[str] = ()
     outputs = [x.layer if x.name == x.layer.name else replace(x.layer, name=x.name) for x in heads]
     added = [layer for layer in outputs if layer not in saved.model.layers]
     model = replace(saved.model, layers=[*saved.model.layers, *added])
-    result = to_onnx(model, saved.types, saved.values, outputs, saved.derived)
+    encoders = saved.reader.encoders if saved.reader else {}
+    inside = encoders if columns else None
+    result = to_onnx(model, saved.types, saved.values, outputs, saved.derived, inside)
+    for slot, encoder in encoders.items():
+        if isinstance(encoder, Text | Tfidf):
+            result.metadata_props.add(key=f"{slot}.text", value=json.dumps(encoder.description()))
     for head in heads:
         if names := trained.label_names(head):
             result.metadata_props.add(key=f"{head.name}.labels", value=json.dumps(list(names)))

@@ -72,8 +72,10 @@ MORE_CALLS = [
     "outputs(sum_cost(multi_head_attention(out, steps, steps, 2, 2, 2, 'additive attention')))",
     "outputs(sum_cost(seq_slice_layer(steps, kmax_seq_score_layer(fc_layer(steps, 1)), None)))",
     "outputs(sum_cost(sub_seq_layer(steps, *[maxid_layer(fc_layer(out, 1))] * 2)))",
-    "outputs(sum_cost(sub_nested_seq_layer(recurrent_group(lambda a, b: fc_layer(b, 2), "
-    "[steps, StaticInput(steps)]), kmax_seq_score_layer(fc_layer(steps, 1)))))",
+    (
+        "outputs(sum_cost(sub_nested_seq_layer(recurrent_group(lambda a, b: fc_layer(b, 2), "
+        "[steps, StaticInput(steps)]), kmax_seq_score_layer(fc_layer(steps, 1)))))"
+    ),
     "outputs(sum_cost(mixed_layer(input=conv_projection(image, 3, 2, num_channels=2))))",
     "outputs(sum_cost(mixed_layer(input=conv_operator(image, fc_layer(out, 36), 3, 2, 2))))",
     "outputs(warp_ctc_layer(seq_concat_layer(steps, steps), words, blank=3))",

@@ -44,6 +44,12 @@ class GraphBuilder:
     def constant(self, values: ArrayLike) -> Tensor:
         array = np.asarray(values)
         array = array.astype({"f": np.float32, "b": np.bool_}.get(array.dtype.kind, np.int64))
+        return self._named(array)
+
+    def double(self, values: ArrayLike) -> Tensor:
+        return self._named(np.asarray(values, np.float64))
+
+    def _named(self, array: Any) -> Tensor:
         key = array.dtype, array.shape, array.tobytes()
         name = self._constants.setdefault(key, f"/constant_{len(self._constants)}")
         self.arrays[name] = array

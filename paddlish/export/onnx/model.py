@@ -12,6 +12,7 @@ from paddlish.engine.schedule import Cycle, plan
 from paddlish.errors import ConfigError, ResourceError
 from paddlish.export.onnx import arithmetic, attention, crf, image, sequence, windows  # noqa: F401  Their rules.
 from paddlish.export.onnx.builder import FLOAT, INT, Tensor, live_nodes
+from paddlish.export.onnx.columns import add_columns, takes_columns
 from paddlish.export.onnx.derived_slots import ML_OPSET, add_derived
 from paddlish.export.onnx.recurrence import scan
 from paddlish.export.onnx.translation import Translation, rule_of, unsupported
@@ -21,6 +22,7 @@ from paddlish.graph.lowering import lower
 from paddlish.graph.model import Layer, Model
 from paddlish.graph.slots import InputType
 from paddlish.providers.features.derived_slots import DerivedSlots
+from paddlish.providers.features.encoder import FeatureEncoder
 
 OPSET, IR_VERSION = 18, 8
 LARGEST_FILE = 2**31 - 1
@@ -34,8 +36,12 @@ def to_onnx(
     parameters: Mapping[str, NDArray[Any]],
     layers: Sequence[Layer],
     derived: DerivedSlots | None = None,
+    encoders: Mapping[str, FeatureEncoder] | None = None,
 ) -> ModelProto:
-    """The graph that computes `layers`. Its inputs are just those of `types` that they need."""
+    """The graph that computes `layers`. Its inputs are just those of `types` that they need.
+
+    The slots of `encoders` are computed from their columns, where that can be done.
+    """
     graph = lower(replace(model, inputs=list(types), outputs=[], evaluators=[]), types).graph()
     output_values = {layer.name: graph.value(layer, layer) for layer in layers}
     spans = [x for y in output_values.values() for x in _levels(y.rows)]
@@ -46,10 +52,17 @@ def to_onnx(
 
     g = Translation(parameters)
     fed = [name for name in types if name in input_nodes]
+    slots = derived.sources(fed) if derived else fed
+    inside = {x: y for x, y in (encoders or {}).items() if x in slots and takes_columns(y)}
+    if encoders is not None and not inside:
+        raise ConfigError("--columns needs a built-in provider's numbers, categories or dates")
+    columns = add_columns(g, inside)
     sources = add_derived(g, derived, fed) if derived else []
     computed = derived.encoders if derived else {}
     inputs = [x for y in fed for x in _add_input(g, y, input_nodes[y]) if y not in computed]
     inputs += [x for x in sources if x.name not in {each.name for each in inputs}]
+    hidden = {slot + suffix for slot in inside for suffix in ("", ".lengths")}
+    inputs = [*columns, *(x for x in inputs if x.name not in hidden)]
     for item in plan(compute_nodes):
         if isinstance(item, Cycle):
             read = {x for node in compute_nodes if node not in item.body for x in node.inputs if x}

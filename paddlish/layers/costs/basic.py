@@ -54,7 +54,7 @@ def class_weights(
 ) -> list[float] | None:
     if given is None:
         return None
-    weights = [layer.float_arg(x, argument, minimum=0) for x in given]
+    weights = [layer.float_arg(x, argument, minimum=0) for x in arguments.as_list(given)]
     layer.require(
         len(weights) == classes,
         f"needs a {argument} for each of {classes} class(es), got {len(weights)}",

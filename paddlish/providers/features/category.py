@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -177,6 +177,13 @@ class Category(FeatureEncoder):
         if self.shape:
             name = word_shape(name)
         return name[-self.suffix :].strip() if self.suffix else name
+
+    def spellings(self) -> Iterator[tuple[int, dict[str, int]]]:
+        """For each column: its first id, and from there the id of each usual spelling."""
+        for start, vocabulary in zip(self._starts, self._vocabularies, strict=False):
+            cases = (str, str.lower, str.upper, str.title)
+            texts = list({case(x): None for x in ("", *vocabulary.names) for case in cases})
+            yield start, dict(zip(texts, vocabulary.look_up(texts).clip(0).tolist(), strict=True))
 
     def _look_up(self, columns: list[Ragged]) -> list[Ids]:
         ids: list[Ids] = []

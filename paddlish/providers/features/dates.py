@@ -61,11 +61,11 @@ class Date(FeatureEncoder):
     @property
     def widths(self) -> list[int]:
         """How many features each column gives."""
-        return [each.width for each in self._features]
+        return [each.width for each in self.features]
 
     @property
     def expected_unknown(self) -> list[float] | None:
-        return [each.missing_share for each in self._features]
+        return [each.missing_share for each in self.features]
 
     def unknown(self, columns: list[Ragged]) -> list[NDArray[np.bool_]]:
         return list(map(np.isnat, self.times(columns)))
@@ -89,18 +89,18 @@ class Date(FeatureEncoder):
         return {"columns": [each.to_json() for each in self._statistics]}
 
     def load_state(self, state: dict[str, Any]) -> None:
-        self._features = list(map(_Features, state["columns"]))
+        self.features = list(map(DateFeatures, state["columns"]))
 
     def times(self, columns: list[Ragged]) -> list[Times]:
         """What each column's cells stand for."""
         times = []
         for index, column in enumerate(columns):
             with in_column(index):
-                times.append(parse_dates(self._cells(column), self._features[index].format))
+                times.append(parse_dates(self._cells(column), self.features[index].format))
         return times
 
     def encode(self, columns: list[Ragged]) -> Column:
-        pairs = zip(self._features, self.times(columns), strict=True)
+        pairs = zip(self.features, self.times(columns), strict=True)
         parts = [features.of_times(times.view(np.int64)) for features, times in pairs]
         return self._column(np.concatenate(parts, 1, dtype=np.float32), columns[0])
 
@@ -109,7 +109,7 @@ class Date(FeatureEncoder):
         if self.sequence or len(columns[0]) > 16:
             raise ValueError("the fields are read sooner as columns")
         rows: list[list[float]] = [[] for _ in columns[0]]
-        for features, cells in zip(self._features, columns, strict=True):
+        for features, cells in zip(self.features, columns, strict=True):
             for row, cell in zip(rows, cells, strict=True):
                 row += features.of_time(parse_date(cell, features.format))
         return np.array(rows)
@@ -204,7 +204,7 @@ def _with_century(format: DateFormat, first: int, last: int) -> DateFormat:
     return replace(format, first_year=max(earliest - 5, latest - 99) * (latest - earliest < 100))
 
 
-class _Features:
+class DateFeatures:
     """One column's: the trend, those of its cycles, and a flag if training had missing times.
 
     The trend stays within the range of training, so that a later date is like its last.
@@ -213,27 +213,27 @@ class _Features:
     def __init__(self, state: dict[str, Any]) -> None:
         self.format = format_from_json(DateFormat, state["format"])
         self.missing_share: float = state["missing_share"]
-        self._first, self._last = state["range"]
-        self._mean, self._deviation = state["mean"], state["deviation"]
-        self._tables = {x: CYCLES[x].table(np.array(n)) for x, n in state["cycles"].items()}
-        self._rows = {name: table.tolist() for name, table in self._tables.items()}
-        self._has_flag = bool(0 < self.missing_share < 1)
-        self.width = 1 + sum(table.shape[1] for table in self._tables.values()) + self._has_flag
+        self.first, self.last = state["range"]
+        self.mean, self.deviation = state["mean"], state["deviation"]
+        self.tables = {x: CYCLES[x].table(np.array(n)) for x, n in state["cycles"].items()}
+        self._rows = {name: table.tolist() for name, table in self.tables.items()}
+        self.has_flag = bool(0 < self.missing_share < 1)
+        self.width = 1 + sum(table.shape[1] for table in self.tables.values()) + self.has_flag
 
     def of_times(self, times: NDArray[np.int64]) -> NDArray[np.float64]:
         is_absent = times == NOT_A_TIME
-        trend = np.where(is_absent, 0, self._trend(times.clip(self._first, self._last)))
+        trend = np.where(is_absent, 0, self._trend(times.clip(self.first, self.last)))
         bins = cycle_bins(times)
-        parts = [x.take(np.where(is_absent, -1, bins[name]), 0) for name, x in self._tables.items()]
-        return np.column_stack([trend, *parts, *[is_absent] * self._has_flag])
+        parts = [x.take(np.where(is_absent, -1, bins[name]), 0) for name, x in self.tables.items()]
+        return np.column_stack([trend, *parts, *[is_absent] * self.has_flag])
 
     def of_time(self, time: int) -> list[float]:
         if time == NOT_A_TIME:
-            return [0.0] * (self.width - self._has_flag) + [1.0] * self._has_flag
-        row, bins = [self._trend(min(max(time, self._first), self._last))], cycle_bins(time)
+            return [0.0] * (self.width - self.has_flag) + [1.0] * self.has_flag
+        row, bins = [self._trend(min(max(time, self.first), self.last))], cycle_bins(time)
         for name, rows in self._rows.items():
             row += rows[bins[name]]
-        return row + [0.0] * self._has_flag
+        return row + [0.0] * self.has_flag
 
     def _trend(self, time: Any) -> Any:
-        return (time / DAY - self._mean) / self._deviation
+        return (time / DAY - self.mean) / self.deviation

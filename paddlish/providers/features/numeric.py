@@ -69,13 +69,18 @@ class Number(FeatureEncoder):
 
     @property
     def type(self) -> InputType:
-        return declare(len(self._mean) + len(self._flagged), self.sequence, DataType.Dense)
+        return declare(len(self.mean) + len(self.flagged), self.sequence, DataType.Dense)
 
     @property
     def widths(self) -> list[int]:
         """How many features each column gives."""
-        flags = np.bincount(self._flagged, minlength=len(self._mean))
+        flags = np.bincount(self.flagged, minlength=len(self.mean))
         return list((np.add.reduceat(flags, self._starts()) + self._widths).tolist())
+
+    @property
+    def column_widths(self) -> list[int]:
+        """How many numbers each column holds."""
+        return self._widths
 
     @property
     def expected_unknown(self) -> list[float] | None:
@@ -90,14 +95,14 @@ class Number(FeatureEncoder):
         return by_column("decimal", self.decimal, self.keys)
 
     @cached_property
-    def _formats(self) -> list[NumberFormat]:
+    def formats(self) -> list[NumberFormat]:
         """Those that the options give, until `load_state` adds what was learnt."""
         known = {x: NumberFormat(x or ".", x == ".", missing=self._markers) for x in (None, *".,")}
         return [known[decimal] for decimal in self._decimals]
 
     @cached_property
     def _has_one_format(self) -> bool:
-        return len(set(self._formats)) == 1
+        return len(set(self.formats)) == 1
 
     def _starts(self) -> Any:
         widths = np.maximum(self._widths, 1)
@@ -127,7 +132,7 @@ class Number(FeatureEncoder):
 
     def _plain_numbers(self, items: Items, index: int) -> Floats | None:
         """None if there is a format to learn."""
-        format = self._formats[index]
+        format = self.formats[index]
         values, others = parse_plain_numbers(items, format.decimal)
         if others:
             return None
@@ -163,13 +168,13 @@ class Number(FeatureEncoder):
                 missing=self._markers,
                 is_target=self.is_target or not self.scale,
             )
-            default = self._formats[index]
+            default = self.formats[index]
             self._learners[index] = FormatLearner(self.keys[index], infer, parse_numbers, default)
         values = self._learners[index].add([cell for cell in cells if isinstance(cell, str)])
         if values is not None:
             self._add_values(index, values)
         return parse_numbers(
-            [None if isinstance(x, str) else x for x in cells], self._formats[index]
+            [None if isinstance(x, str) else x for x in cells], self.formats[index]
         )
 
     def _add_values(self, index: int, values: Floats) -> None:
@@ -184,7 +189,7 @@ class Number(FeatureEncoder):
         formats = {}
         for index, learner in self._learners.items():
             seen = [x for rows in self._examples for x in rows[:, index].tolist() if x == x]
-            mark = self._formats[index].decimal
+            mark = self.formats[index].decimal
             format, values = learner.finish([f"{x:.15g}".replace(".", mark) for x in seen])
             self._add_values(index, values)
             formats[str(index)] = format_to_json(format)
@@ -204,27 +209,27 @@ class Number(FeatureEncoder):
         return state | ({"formats": formats} if formats else {})
 
     def load_state(self, state: dict[str, Any]) -> None:
-        self._mean, self._deviation = np.array([state["mean"], state["deviation"]], np.float64)
+        self.mean, self.deviation = np.array([state["mean"], state["deviation"]], np.float64)
         if not self.is_target:  # Training has taught the model nothing about their other values.
-            self._deviation[state.get("constant", [])] = np.inf
-        self._quantiles = QuantileScaler(state["quantiles"]) if self._sample else None
-        self._flagged = np.array(state.get("flagged", []), np.intp)
-        self._order = np.r_[: len(self._mean), self._flagged].argsort(kind="stable")
-        self._is_unchanged = not self.scale and not len(self._flagged)
+            self.deviation[state.get("constant", [])] = np.inf
+        self.quantiles = QuantileScaler(state["quantiles"]) if self._sample else None
+        self.flagged = np.array(state.get("flagged", []), np.intp)
+        self.order = np.r_[: len(self.mean), self.flagged].argsort(kind="stable")
+        self._is_unchanged = not self.scale and not len(self.flagged)
         self._missing_shares = state.get("missing_shares")
-        self._widths = state.get("widths") or [len(self._mean) // len(self.keys)] * len(self.keys)
+        self._widths = state.get("widths") or [len(self.mean) // len(self.keys)] * len(self.keys)
         for index, saved in state.get("formats", {}).items():
             format, given = format_from_json(NumberFormat, saved), self._decimals[int(index)]
             if given and (given == "." or given != format.decimal):
                 format = replace(format, decimal=given, is_grouped=True, is_guess=False)
-            self._formats[int(index)] = format
-        self._has_one_format = len(set(self._formats)) == 1
-        self._is_plain = all(format.takes_plain_numbers for format in self._formats)
+            self.formats[int(index)] = format
+        self._has_one_format = len(set(self.formats)) == 1
+        self._is_plain = all(format.takes_plain_numbers for format in self.formats)
 
     def encode(self, columns: list[Ragged]) -> Column:
         items: Any = columns[0].items
         is_bare = len(columns) == 1 and self._is_unchanged and self._is_plain
-        if is_bare and _needs_only_cast(items, self._row_count(columns), len(self._mean)):
+        if is_bare and _needs_only_cast(items, self._row_count(columns), len(self.mean)):
             rows = items.astype(np.float32, "C").reshape(len(items), -1)
             return self._column(rows, columns[0])
         rows = self._rows(columns)
@@ -245,12 +250,12 @@ class Number(FeatureEncoder):
                 raise ValueError("the fields are not plain numbers")
             rows = np.array(columns, np.float64)
         except ValueError:
-            if len(self._mean) > len(columns):
+            if len(self.mean) > len(columns):
                 raise
-            pairs = zip(columns, self._formats, strict=True)
+            pairs = zip(columns, self.formats, strict=True)
             rows = np.array([[parse_number(x, format) for x in cells] for cells, format in pairs])
         rows = rows.T if rows.ndim == 2 else rows.squeeze(0)
-        if rows.shape[1:] != self._mean.shape:
+        if rows.shape[1:] != self.mean.shape:
             raise ValueError("a number is missing or spare")
         is_complete = _all_finite(rows)
         if not is_complete and (np.abs(rows) > FLOAT32_MAX).any():
@@ -258,31 +263,31 @@ class Number(FeatureEncoder):
         return np.ascontiguousarray(self._features(rows, is_complete))
 
     def _features(self, rows: Floats, is_complete: bool = False) -> Floats:
-        if self._quantiles:
-            scaled = self._quantiles.scaled(rows)
+        if self.quantiles:
+            scaled = self.quantiles.scaled(rows)
         else:
             scaled = rows
             if not is_complete and (missing := np.isnan(rows)).any():
-                scaled = np.where(missing, self._mean, rows)
+                scaled = np.where(missing, self.mean, rows)
             if self.scale:
-                scaled = scaled - self._mean
-                scaled /= self._deviation
-        if not len(self._flagged):
+                scaled = scaled - self.mean
+                scaled /= self.deviation
+        if not len(self.flagged):
             return scaled
-        return np.concatenate([scaled, np.isnan(rows[:, self._flagged])], 1)[:, self._order]
+        return np.concatenate([scaled, np.isnan(rows[:, self.flagged])], 1)[:, self.order]
 
     def _rows(self, columns: list[Ragged]) -> Floats:
         if not self._row_count(columns):
-            return np.empty((0, len(self._mean)))
-        if len(columns) < len(self.keys) == len(self._mean) and self._has_one_format:
-            return parse_numbers(columns[0].items, self._formats[0])
+            return np.empty((0, len(self.mean)))
+        if len(columns) < len(self.keys) == len(self.mean) and self._has_one_format:
+            return parse_numbers(columns[0].items, self.formats[0])
         parts = []
         for index, column in enumerate(self._separate(columns)):
             with in_column(index):
                 if self._is_vector(index, column):
                     parts.append(self._vectors(index, column))
                 else:
-                    parts.append(parse_numbers(column.items, self._formats[index]).reshape(-1, 1))
+                    parts.append(parse_numbers(column.items, self.formats[index]).reshape(-1, 1))
         return _side_by_side(parts)
 
     def _row_count(self, columns: list[Ragged]) -> int:
@@ -302,7 +307,7 @@ class Number(FeatureEncoder):
     def _vectors(self, index: int, column: Ragged) -> Floats:
         cells = column.items if self.sequence or _is_flat(column) else column
         separator = None if self.sequence else self.separator
-        return parse_vectors(cells, self._formats[index], separator, self._widths[index])
+        return parse_vectors(cells, self.formats[index], separator, self._widths[index])
 
     def _require_all(self, rows: Floats) -> None:
         if (missing := np.isnan(rows)).any():
@@ -346,10 +351,10 @@ class Target(Number):
 
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
-        mean, deviation = (self._mean, self._deviation) if self.scale else (0, 1)
+        mean, deviation = (self.mean, self.deviation) if self.scale else (0, 1)
         self.summary = {
-            "mean": ((self._mean - mean) / deviation).tolist(),
-            "deviation": (self._deviation / deviation).tolist(),
+            "mean": ((self.mean - mean) / deviation).tolist(),
+            "deviation": (self.deviation / deviation).tolist(),
         }
         """Of the training data's encoded values, by column."""
         if "bounds" in state:
@@ -383,7 +388,7 @@ class Weight(Number):
 
     def _features(self, rows: Floats, is_complete: bool = False) -> Floats:
         check_weights(rows)
-        scaled: Floats = rows / self._mean
+        scaled: Floats = rows / self.mean
         return scaled
 
 

@@ -15,7 +15,7 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _SCORES = np.linspace(-3, 3, 49)
 _LEVELS = np.array([(1 + math.erf(score / math.sqrt(2))) / 2 for score in _SCORES])
 _NORMAL_IQR = 1.349
-_LIMIT = 100.0
+LIMIT = 100.0
 """No value's asinh is taken to be larger."""
 
 
@@ -86,14 +86,14 @@ def _fit(ordered: Floats, deviation: float) -> tuple[float, float, Floats, Float
         others = np.abs(ordered[ordered != median] - median)
         spread = np.sort(others)[len(others) // 2] if len(others) else deviation
     points = ordered[np.rint(np.r_[0, _LEVELS, 1] * (len(ordered) - 1)).astype(int)]
-    knots = np.arcsinh((points - median) / spread).clip(2 - _LIMIT, _LIMIT - 2)
+    knots = np.arcsinh((points - median) / spread).clip(2 - LIMIT, LIMIT - 2)
     knots, firsts = np.unique(knots.astype(np.float32), return_index=True)
     ranks = ordered.searchsorted(points[firsts]) + ordered.searchsorted(points[firsts], "right")
     z = np.sinh(knots, dtype=np.float64)
     values = (np.interp(ranks / 2 / len(ordered), _LEVELS, _SCORES) + z / np.hypot(1, z / 3)) / 2
     values -= np.interp(0, knots, values)
     # Beyond the sample it goes on rising, but not by much.
-    knots = np.r_[-_LIMIT, knots[0] - 1.5, knots, knots[-1] + 1.5, _LIMIT]
+    knots = np.r_[-LIMIT, knots[0] - 1.5, knots, knots[-1] + 1.5, LIMIT]
     values = np.r_[values[0] - 1, values[0] - 0.75, values, values[-1] + 0.75, values[-1] + 1]
     return median, spread, knots, values
 
@@ -102,18 +102,25 @@ class QuantileScaler:
     """Keeps the order of each feature's values. The median, and so a missing value, gives 0."""
 
     def __init__(self, state: Mapping[str, str]) -> None:
-        self._medians = array_from_json(state["medians"], "<f8")
-        self._spreads = array_from_json(state["spreads"], "<f8")
+        self.medians = array_from_json(state["medians"], "<f8")
+        self.spreads = array_from_json(state["spreads"], "<f8")
         # The curves lie end to end, so that one interpolation serves all the features.
-        self._shifts = 4 * _LIMIT * np.arange(len(self._medians))
-        shifts = self._shifts.repeat(array_from_json(state["counts"], "u1"))
+        self._shifts = 4 * LIMIT * np.arange(len(self.medians))
+        self._counts = array_from_json(state["counts"], "u1").astype(np.int64)
+        shifts = self._shifts.repeat(self._counts)
         self._knots = array_from_json(state["knots"], "<f4") + shifts
         self._values = array_from_json(state["values"], "<f4").astype(np.float64)
 
     def scaled(self, rows: Floats) -> Floats:
-        places = np.arcsinh((rows - self._medians) / self._spreads)
+        places = np.arcsinh((rows - self.medians) / self.spreads)
         places[np.isnan(places)] = 0
-        np.maximum(np.minimum(places, _LIMIT, out=places), -_LIMIT, out=places)
+        np.maximum(np.minimum(places, LIMIT, out=places), -LIMIT, out=places)
         places += self._shifts
         scaled: Floats = np.interp(places.T, self._knots, self._values).T
         return scaled
+
+    def curves(self) -> tuple[Floats, Floats]:
+        """The knots and the values, with a row for each feature. A short one repeats its last."""
+        steps = np.minimum(np.arange(self._counts.max()), self._counts[:, None] - 1)
+        at = steps + (self._counts.cumsum() - self._counts)[:, None]
+        return self._knots[at] - self._shifts[:, None], self._values[at]

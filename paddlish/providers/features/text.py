@@ -63,6 +63,12 @@ class Text(Category):
         super().load_state(state)
         self._tokenizer = replace(self._tokenizer, clusters=state.get("clusters", False))
 
+    def description(self) -> dict[str, Any]:
+        """What another program needs, beside the fitted state, to compute the same ids."""
+        options = {"lowercase": self.lowercase, "ngrams": self.ngrams, "buckets": self.buckets}
+        pattern = self._tokenizer.pattern if self.tokenize else r"\S+"
+        return options | {"pattern": pattern, "separator": self.separator}
+
     def split(self, fields: Items | Ragged) -> Ragged:
         if isinstance(fields, Ragged):
             return fields

@@ -54,6 +54,11 @@ class Tfidf(FeatureEncoder):
     def type(self) -> InputType:
         return declare(max(len(self._known.keys) - 1, 1), 0, DataType.SparseValue)
 
+    def description(self) -> dict[str, Any]:
+        """What another program needs, beside the fitted state, to compute the same vector."""
+        options = {"lowercase": self.lowercase, "ngrams": self.ngrams, "letters": self.letters}
+        return options | {"pattern": self._tokenizer.pattern, "separator": self.separator}
+
     def split(self, fields: Items | Ragged) -> Ragged:
         texts = to_list(fields)
         if set(map(type, texts)) != {str}:

@@ -51,6 +51,11 @@ class Tokenizer:
     punctuation: bool = False
     """Keep each mark as a token."""
 
+    @property
+    def pattern(self) -> str:
+        """A regular expression for a token of the normalized text."""
+        return (_unspaced_pattern if self.clusters else _spaced_pattern)(self.punctuation).pattern
+
     def tokenize(self, text: str) -> list[str]:
         text = self._normalize(text)
         if text.isascii() or not self.clusters or not _any_unspaced().search(text):

@@ -96,12 +96,19 @@ CPU_KERNELS = [
     segment_max.matmul_max_input_gradient,
     segment_max.matmul_max_weight_gradient,
 ]
-# The host needs a search's surviving beams, and the ids of a lookup that the model has chosen.
+# The host needs a search's surviving beams, and the ids or slices that the model has chosen.
 SYNCHRONIZING_KERNELS = {
     "search": [beam_search.extend],
     "cached_search": [beam_search.extend],
     "pooling": [scatter.sort],
     "sampled_classes": [scatter.sort],
+    "slices_and_windows": [
+        control_flow.set_height_from_spans,
+        reductions.count_tiles,
+        reductions.spans_are_short,
+        reductions.tile_spans,
+        scatter.sort,
+    ],
 }
 
 
@@ -151,7 +158,7 @@ def kernels_of():
 def test_model_gives_the_cpus_results_and_seldom_waits_for_the_gpu(name, kernels_of):
     on_device, waiting = kernels_of(name)
     assert on_device
-    assert list(waiting) == SYNCHRONIZING_KERNELS.get(name, [])
+    assert waiting == set(SYNCHRONIZING_KERNELS.get(name, []))
 
 
 def test_no_kernel_is_missed(kernels_of):

@@ -137,6 +137,29 @@ def test_blank_windows_give_exact_zeros_by_winograds_method_too(case, trans):
     np.testing.assert_array_equal(*zeros)
 
 
+@pytest.mark.parametrize("case", WINOGRAD_SHAPES)
+@pytest.mark.parametrize("count", [2, 500])
+def test_adam_moves_no_tap_that_sees_only_zeros(case, count):
+    """Each channel is blank but for its last pixel, which most taps never reach."""
+    shape, moved = WINOGRAD_SHAPES[case][0], []
+    x = np.zeros((count, *shape), np.float32)
+    x[..., -1, -1] = np.random.default_rng(0).uniform(0.5, 2, x.shape[:2])
+
+    def build(x):
+        settings(batch_size=count, learning_rate=0.1, learning_method=AdamOptimizer())
+        y = layer_for(case, False)(x)
+        return sum_cost(fc_layer(y, 1, act=LinearActivation()))
+
+    for options in (FORCED, UNREWRITTEN):
+        with Trial(build, {"x": image(*shape)}, dtype=np.float32, **options) as trial:
+            before, learner = trial.values["_c.w0"].copy(), trial.learner()
+            learner.start_pass(0)
+            learner.train(trial.batches([[row.ravel()] for row in x]))
+            moved.append(trial.values["_c.w0"] != before)
+    assert not (moved[0] & ~moved[1]).any()
+    assert moved[0].sum() > 0.99 * moved[1].sum()
+
+
 def test_the_algorithm_follows_the_shapes():
     def wide(window, **options):
         return lambda x: img_conv_layer(x, window, 96, padding=window // 2, **options)

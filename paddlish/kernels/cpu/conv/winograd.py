@@ -5,8 +5,7 @@ then gives 4 x 4 outputs of a 3 x 3 filter, or 2 x 2 of a 5 x 5: 36 multiplicati
 or 100. All of this happens block by block in the cache, straight from the parameter.
 
 The transforms mix the rounding errors of a patch. A huge value costs precision a few pixels beyond
-its windows, though never in another image. A weight that sees only zeros may get a gradient of the
-size of those errors, which Adam magnifies.
+its windows, though never in another image.
 """
 
 from typing import NamedTuple
@@ -27,12 +26,14 @@ from paddlish.jit.language import (
     stack_array,
     subroutine,
     thread_bounds,
+    where,
 )
 from paddlish.kernels.cpu.conv.direct import FilterPanels
 from paddlish.kernels.cpu.conv.winograd_transforms import (
     EVALUATE,
     EVALUATE_ADJOINT,
     INTERPOLATE,
+    PANEL,
     PANEL,
     POINTS,
     WIDTH,
@@ -46,6 +47,8 @@ from paddlish.kernels.cpu.split_k import assign_evenly, assign_splits
 
 FORWARD_PATCHES, GRADIENT_PATCHES = 2 * TILE_ROWS, 32
 """The patches that are transformed at a time: for a convolution, and for a filter's gradient."""
+NOISE_ULPS = 64
+"""Above twice a filter gradient's rounding error, in the last place of the sum of its points."""
 MANY_PATCHES = 128
 """With so many patches per thread, it costs each little to transform all the filters itself."""
 # A spare panel's width keeps the rows of these buffers in different sets of the cache.
@@ -269,6 +272,22 @@ def convolve(
                         _write_zero_windows(pixels, source, tiling, start[: block.outputs])
 
 
+@inline
+def _flush_noise(taps: Grid, points: Grid) -> None:
+    """Zero each gradient that is within the rounding error of the sums that it was made from.
+
+    A tap that sees only zeros gets such a gradient, and Adam would scale it up to a full step.
+    """
+    for j in blocks(TILE_COLUMNS, PANEL):
+        total = abs(points.data[j + points.start])
+        for point in range(1, POINTS**2):
+            total += abs(points.data[j + points.start + point * POINT_STEP])
+        for tap in range(taps.y_axis.size * taps.x_axis.size):
+            at = j + taps.start + tap * TILE_COLUMNS
+            is_noise = (total + abs(taps.data[at]) * (1 / NOISE_ULPS)) - total <= 0
+            taps.data[at] = where(is_noise, 0.0, taps.data[at])
+
+
 @subroutine
 def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Takes sums[point][input][output]."""
@@ -282,6 +301,7 @@ def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -
                 sums, k * WIDTH + panel * TILE_COLUMNS, POINTS, POINTS, POINT_STEP
             )
             transform(EVALUATE_ADJOINT, taps, False, points, TILE_COLUMNS, dw[:0])
+            _flush_noise(taps, points)
             if (k + 1) % TRANSPOSE_TILE == 0 or k + 1 == block.inputs:
                 out, by_tap = _taps(
                     dw, space, panels, block, panel, k - k % TRANSPOSE_TILE, TRANSPOSE_TILE

@@ -41,7 +41,7 @@ Examples:
     flag_value=_DEFAULT_ENCODER,
     metavar="[NAME]",
     help="Fine-tune a pretrained encoder on the text: a model on the Hugging Face Hub or in a "
-    "folder, or by default a small one. It is downloaded.",
+    "folder, or by default a small one. It is downloaded. Put it after DIR.",
 )
 @click.option("--label", metavar="COLUMN", help="The column to predict, by name or from 1.")
 @click.option("--weight", metavar="COLUMN", help="The column that says how much each row counts.")

@@ -27,7 +27,6 @@ _OMITTED = {
     "define_py_data_sources2",
     "initial_value",
     "initializer",
-    "update_hooks",
     "dictionary",
     "inputs",
     "Inputs",

@@ -72,7 +72,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y)
         if len(y) < 2:
             raise ValueError(f"{len(y)} sample is too few to learn from")
-        label = self.label or (name if isinstance(name, str) else _unused("label", table))
+        label = self.label or (name if name and isinstance(name, str) else _unused("label", table))
         if label in table:
             raise ValueError(f"X has the column {label!r}, which is the name of y; drop it from X")
         table[label] = y
@@ -107,21 +107,32 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _columns(self, X: Any, reset: bool) -> tuple[Table, dict[Any, str]]:
         """The columns by name, and the types of those that need no inference."""
         if _is_texts(X):
+            if reset:
+                self._names, self._has_names = ["text"], False
             if not reset and self.n_features_in_ != 1:
                 raise ValueError(f"X is one text a row, but fit had {self.n_features_in_} columns")
             self.n_features_in_ = 1
-            return {"text": to_cells(X)}, {"text": "text"}
+            return {self._names[0]: to_cells(X)}, {"text": "text"}
         if library_of(X) in ("pandas", "polars", "pyarrow") and len(X.shape) == 2:
             validate_data(self, X, reset=reset, skip_check_array=True)
             columns = [_safe_indexing(X, j, axis=1) for j in range(X.shape[1])]
+            given = list(map(str, getattr(X, "column_names", None) or X.columns))
         else:
             X = validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False
             )
             if library_of(X):
                 return {"features": memory_table(X, Expected()).column(0)}, {"features": "sparse"}
-            columns = list(X.T)
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(columns))])
+            columns, given = list(X.T), []
+        if reset:
+            self._names, self._has_names = (
+                given or [f"x{j}" for j in range(len(columns))],
+                bool(given),
+            )
+        elif given and self._has_names and given != self._names:
+            raise ValueError(f"X has the columns {show(given)}, but fit had {show(self._names)}")
+        if len(set(names := self._names)) < len(names):
+            raise ValueError(f"X has two columns of one name, among {show(names)}")
         table, types = dict(zip(names, map(to_cells, columns), strict=True)), {}
         for name, column in zip(names, columns, strict=True):
             if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
@@ -158,20 +169,23 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y` has a class for each row or, for several labels, a column of 0 and 1 for each."""
-        name, y = getattr(y, "name", None), _targets(self, y, None)
+        name, columns = getattr(y, "name", None), list(map(str, getattr(y, "columns", ())))
+        y = _targets(self, y, None)
         check_classification_targets(y)
         self._is_multilabel = type_of_target(y) == "multilabel-indicator"
         if self._is_multilabel:
             self.classes_, self._dtype = np.arange(y.shape[1]), y.dtype
-            cells: Any = [list(map(str, np.flatnonzero(row))) for row in y]
+            names = np.array(columns or self.classes_, str)
+            cells: Any = [names[row != 0].tolist() for row in y]
         else:
             self.classes_, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
             if len(self.classes_) < 2:
                 raise ValueError("y has one class, which is too few to learn")
-            cells = self.classes_.astype(str)[codes].tolist()
+            names = self.classes_.astype(str)
+            cells = names[codes].tolist()
         task = "multilabel" if self._is_multilabel else "classification"
         self._fit(X, cells, name, task, sample_weight)
-        self._indices = {name: j for j, name in enumerate(self.classes_.astype(str).tolist())}
+        self._indices = {name: j for j, name in enumerate(names.tolist())}
         learnt = set(self.model_.labels or ())
         if learnt - self._indices.keys() or not (
             self._is_multilabel or len(learnt) == len(self.classes_)

@@ -14,7 +14,7 @@ from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import read_outcomes
 from paddlish.project.init.recipes.choose import choose_recipe
 from paddlish.project.init.recipes.recipe import Effort
-from paddlish.project.init.split import stratified_split
+from paddlish.project.init.split import group_split, stratified_split
 from paddlish.providers.columns import take
 from paddlish.providers.schema.infer import Source, infer_schema
 from paddlish.providers.schema.schema import Overrides
@@ -39,7 +39,8 @@ def train_recipe(
     recipe = choose_recipe(source, outcomes.refine(schema), outcomes.labels, effort, encoder)
     (config := folder / "config.yaml").write_text(config_text(recipe, ["none", "none"]), "utf-8")
     flags = recipe.flags | flags | {"save_dir": folder / "output", "max_to_keep": 1}
-    is_held_out = stratified_split(outcomes.labels)
+    labels, groups = outcomes.labels, outcomes.groups
+    is_held_out = stratified_split(labels) if groups is None else group_split(labels, groups)
     if "early_stopping" not in flags or not is_held_out.any():
         flags |= {"early_stopping": 0, "saving_period": recipe.settings["num_passes"]}
         return train(config, train_data=table, test_data=[], **flags).latest

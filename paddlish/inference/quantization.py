@@ -84,11 +84,16 @@ class Changes:
         return Changes(samples, changed, total / max(count, 1), largest)
 
     def __str__(self) -> str:
-        return (
-            f"Quantizing changes a label in {self.changed:,} of {self.samples:,} samples "
-            f"({self.changed / self.samples:.2%}). In the others, probabilities and values move by "
-            f"{self.mean_change:.2g} on average, and by {self.max_change:.2g} at most."
-        )
+        parts = [f"Quantizing was compared on {self.samples:,} samples."]
+        if self.changed:
+            share = self.changed / self.samples
+            parts.append(f"A label or tag changes in {self.changed:,} of them ({share:.2%}).")
+        if self.max_change:
+            parts.append(
+                f"{'In the others, the' if self.changed else 'Only the'} numbers move, by "
+                f"{self.mean_change:.3g} on average and {self.max_change:.3g} at most."
+            )
+        return " ".join(parts if len(parts) > 1 else [*parts, "No answer changes."])
 
 
 def _number_changes(before: Any, after: Any) -> list[float] | None:

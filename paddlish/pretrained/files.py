@@ -125,6 +125,7 @@ def _hub_errors(name: str) -> Iterator[None]:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         if status in (401, 403, 404):
             cause = f"it has no such model, or needs a login for it (HTTP {status})"
+            cause += "; a name starts with its owner, as in OWNER/NAME" * ("/" not in name)
         raise ConfigError(
             f"there is no folder {name!r}, and it cannot be fetched from the Hugging Face Hub: "
             f"{cause}"

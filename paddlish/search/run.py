@@ -16,6 +16,7 @@ from typing import Any
 
 from paddlish.checkpoint.io import wrap_os_errors
 from paddlish.checkpoint.locking import locked
+from paddlish.checkpoint.metrics_file import METRICS
 from paddlish.config.arguments import parse_overrides
 from paddlish.config.given_data import GivenData
 from paddlish.config.loading import isolated_config
@@ -32,6 +33,9 @@ from paddlish.training.run import run_job
 
 logger = logging.getLogger("paddlish")
 
+_LOCAL_FLAGS = ("config", "trainer_count")
+"""Machines that share a search may differ in these."""
+
 
 def run_search(
     options: SearchOptions, training: JobOptions, ranges: OverrideSpecs, data: GivenData
@@ -43,6 +47,8 @@ def run_search(
         raise OptionError("tune compares trials that have one seed, so --seed cannot be 0")
     if both := space.keys() & (fixed := parse_overrides(training.set)):
         raise OptionError(f"{min(both)} is in both --set and --search")
+    if any(Path(options.save_dir, x).exists() for x in ("latest", METRICS)):
+        raise OptionError(f"{options.save_dir} holds a training run; give another --save_dir")
     workers = min(options.parallel or training.trainer_count, options.trials or math.inf)
     threads = max(training.trainer_count // int(workers), 1)
     each = replace(training, trainer_count=threads, save_dir=os.path.join(options.save_dir, "none"))
@@ -53,6 +59,9 @@ def run_search(
         with objective.open((), objective.splits[0]) as job:
             config = job.config
         space = space or space_of(config, fixed)
+        for name in ("num_passes", "precision"):
+            if f"settings.{name}" in space and getattr(training, name) is not FLAGS[name].default:
+                raise OptionError(f"--{name} would override every value of settings.{name}")
         # A wrong path is an error now, and not a failure of every trial.
         with objective.open([f"{x}={y.first}" for x, y in space.items()], objective.splits[0]):
             lines = [f"{path}={x}" for path, x in space.items()]
@@ -66,9 +75,9 @@ def run_search(
             os.makedirs(options.save_dir, exist_ok=True)
             stack.enter_context(locked(options.save_dir))
         search = Search(options, objective, space, metric)
-        flags = _flags(training, "config", "trainer_count")
-        facts = {"config": zlib.crc32(config.text), "flags": flags, "ranges": lines, "data": sizes}
-        search.start(facts)
+        flags = {f"--{x}": _flags(training, x) for x in TRAINING_FLAGS if x not in _LOCAL_FLAGS}
+        facts = {"config": zlib.crc32(config.text), "ranges": lines, "data": sizes}
+        search.start({"--folds": options.folds} | flags | facts)
         logger.info("Searching for the %s %s, over:", metric.direction, metric.name)
         for line in lines:
             logger.info("  %s", line)
@@ -131,7 +140,9 @@ def _finish(search: Search, training: JobOptions, data: GivenData) -> SearchResu
     with search.objective.open((), data) as job:
         if job.held_out is None:  # Only the folds were held out.
             training = replace(training, metric="", early_stopping=0)
-    (folder / BEST_FLAGS).write_text("".join(_flags(training, "trainer_count")), "utf-8")
+    (folder / BEST_FLAGS).write_text(
+        "".join(_flags(training, *(x for x in TRAINING_FLAGS if x != "trainer_count"))), "utf-8"
+    )
     with isolated_config(training.config):
         saving = replace(training, save_dir=str(folder / run), max_to_keep=1, resume=True)
         run_job(saving, given=data)
@@ -142,10 +153,10 @@ def _finish(search: Search, training: JobOptions, data: GivenData) -> SearchResu
     return SearchResult(trials, link, folder / BEST_FLAGS)
 
 
-def _flags(options: JobOptions, *left_out: str) -> list[str]:
+def _flags(options: JobOptions, *names: str) -> list[str]:
     """The lines of a flag file."""
     lines = []
-    for name in (x for x in TRAINING_FLAGS if x not in left_out):
+    for name in names:
         value, flag = getattr(options, name), FLAGS[name]
         is_automatic = isinstance(flag.default, DefaultPasses | DefaultPrecision)
         if value is not flag.default if is_automatic else value != flag.default:

@@ -147,3 +147,28 @@ def test_the_label_cannot_be_among_the_inputs():
     frame, y = customers()
     with pytest.raises(ValueError, match="X has the column 'churned'"):
         Classifier().fit(frame.assign(churned=y), y)
+
+
+def test_columns_keep_their_names_even_if_they_are_numbers():
+    frame = pl.DataFrame({"7": np.arange(100.0) % 7, "3": np.arange(100.0) % 2}).to_pandas()
+    frame.columns, y = [7, 3], pl.Series([0, 1] * 50)
+    model = Classifier("fast").fit(frame, y)
+    assert model.model_.columns == ["7", "3"]
+    with pytest.raises(ValueError, match=r"X has the columns \['3', '7'\]"):
+        model.predict(frame[[3, 7]])
+
+
+def test_several_labels_keep_the_names_of_their_columns():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    model = Classifier().fit(x, pd.DataFrame(x > 0, columns=["z", "a"]))
+    assert model.predict([[2, -2]]).tolist() == [[True, False]]
+    assert model.model_.predict({"x0": [2], "x1": [-2]})[0]["labels"] == ["z"]
+
+
+@pytest.mark.parametrize("effort", ["fast", "balanced"])
+def test_a_table_of_counts_teaches_its_rates(effort):
+    groups = np.array([(a, b) for a in range(10) for b in range(10)], float)
+    rates = 1 / (1 + np.exp(2.5 - 0.7 * groups[:, 0] + 0.2 * groups[:, 1]))
+    counts = np.append(rates, 1 - rates) * 40
+    model = Classifier(effort).fit(np.vstack([groups] * 2), np.repeat([1, 0], 100), counts)
+    assert abs(model.predict_proba(groups)[:, 1] - rates).mean() < 0.05

@@ -28,6 +28,7 @@ def table(count, seed, years):
             "skewed": np.where(random.random(count) < 0.1, np.nan, random.lognormal(0, 2, count)),
             "huge": 1e9 + random.normal(size=count),
             "plan": random.choice(["Basic", "plus", ""], count),
+            "floor": random.choice(["1.0", "2", "top"], count),
             "city": random.choice([f"city {i}" for i in range(9 + seed)], count),
             "when": pd.to_datetime(np.where(random.random(count) < 0.1, np.nan, seconds), unit="s"),
         }
@@ -60,7 +61,7 @@ def test_a_table_model_takes_its_columns(tmp_path, effort):
     model = paddlish.train(project.config, save_dir=tmp_path / "out", num_passes=3).latest
     new = table(3000, 1, [1880, 2230])
     new.loc[:2, "skewed"], new.loc[3:9, "plan"] = [1e30, -1e30, 0], "BASIC"
-    assert_same(tmp_path, model, new)
+    assert_same(tmp_path, model, new.replace({"floor": {"1.0": "1", "2": "2.0"}}))
 
 
 @pytest.mark.parametrize("options", ["scale: false", "missing: [-999], flag_missing: true"])

@@ -432,3 +432,7 @@ def test_pruned_weights_stay_zero_and_the_others_learn(tmp_path):
     assert values["_y.w0"][[0, 3], 0].tolist() == [0, 0]
     moved = abs(np.append(values["_y.w0"][1:3, 0] - [-0.4, 0.3], values["_y.wbias"]))
     assert_allclose(moved, 0.03, atol=0.002)
+
+    (tmp_path / "config.py").write_text(PRUNED.replace('"pruning", 0.5', '"pruning", 0.75'))
+    with pytest.raises(paddlish.PaddlishError, match="sparsity_ratio"):
+        paddlish.train(tmp_path / "config.py", train_data=table, save_dir=tmp_path, resume=True)

@@ -144,3 +144,9 @@ def test_flags_that_cannot_be_followed_are_refused(tmp_path, flags):
     with pytest.raises(OptionError):
         paddlish.init(tmp_path / "new", table_with(tmp_path, "plan", cycle("a", "b")), **flags)
     assert not (tmp_path / "new").exists()
+
+
+def test_words_are_no_weights(tmp_path):
+    data = {"x": [i / 7 for i in range(60)], "isle": ["Dream", "Biscoe"] * 30, "y": [0, 1, 1] * 20}
+    with pytest.raises(paddlish.PaddlishError, match="'isle'"):
+        paddlish.init(tmp_path, data, label="y", weight="isle")

@@ -16,7 +16,7 @@ from pyarrow import feather, parquet
 
 from paddlish.errors import DataError, PaddlishError
 from paddlish.providers import strings
-from paddlish.providers.columns import Ragged, concatenate, take, take_rows, to_list
+from paddlish.providers.columns import FieldError, Ragged, concatenate, take, take_rows, to_list
 from paddlish.providers.formats.detect import open_table
 from paddlish.providers.formats.writers import suffix_of, table_writer
 from paddlish.providers.values.dates import infer_date_format, parse_dates
@@ -335,6 +335,13 @@ def test_a_time_is_the_same_in_any_zone(convert):
     wanted = np.datetime64("2024-03-30T05:30") + np.arange(40).astype("m8[h]")
     for zone in ("Asia/Kolkata", "UTC", "Europe/Oslo", "America/St_Johns"):
         assert (parse_dates(column(zone), format) == wanted).all()
+
+
+def test_a_third_offset_cannot_be_placed_in_summer_or_winter():
+    format = infer_date_format({"2024-01-05T09:00-05:00": 2, "2024-07-05T09:00-04:00": 1})
+    assert str(parse_dates(["2025-07-05T09:00-04:00"], format)[0]).startswith("2025-07-05T09:00")
+    with pytest.raises(FieldError, match="times at -05:00 and -04:00"):
+        parse_dates(["2025-07-05T13:00Z"], format)
 
 
 def test_only_a_named_index_is_a_column(file):

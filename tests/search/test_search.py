@@ -149,11 +149,17 @@ def test_no_trial_starts_after_the_seconds(config):
     assert len(paddlish.tune(config, seconds=1e-6, parallel=1).trials) == 1
 
 
+def test_a_training_run_keeps_its_best_model(config):
+    paddlish.train(config, save_dir="run", num_passes=1)
+    with pytest.raises(OptionError, match="run holds a training run"):
+        paddlish.tune(config, save_dir="run")
+
+
 def test_another_search_is_not_mixed_in(config):
     paddlish.tune(config, search=RATES, trials=1)
     with pytest.raises(OptionError, match="differs in its ranges; give another --save_dir"):
         paddlish.tune(config, trials=2)
-    with pytest.raises(OptionError, match="differs in its flags"):
+    with pytest.raises(OptionError, match="differs in its --num_passes"):
         paddlish.tune(config, search=RATES, trials=2, num_passes=3)
 
 
@@ -165,6 +171,7 @@ def test_another_search_is_not_mixed_in(config):
         ({"search": {"settings.batch_size": "64..8"}}, "from a lower number"),
         ({"search": {"settings.learning_rate": "0..1 log"}}, "start above 0"),
         ({"search": RATES, "set": {"settings.learning_rate": 1}}, "both --set and --search"),
+        ({"search": {"settings.num_passes": "1..9"}, "num_passes": 3}, "would override every"),
         ({"folds": 1}, "at least 2"),
         ({"trails": 3}, "did you mean 'trials'"),
     ],

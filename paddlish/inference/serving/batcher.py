@@ -9,7 +9,7 @@ from copy import copy
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from paddlish.errors import PaddlishError
+from paddlish.errors import DataError, PaddlishError
 from paddlish.inference.api import TrainedModel
 from paddlish.inference.serving.requests import PredictOptions
 
@@ -117,6 +117,8 @@ class Batcher:
         options, started = group[0].options, time.perf_counter()
         predict: Any = partial(self._model_for(options.layers).predict, **options._asdict())
         try:
+            if len(group) == 1:
+                _check_each_structure(predict, group[0].samples)
             results = predict([sample for request in group for sample in request.samples])
         except Exception as error:
             if len(group) == 1:
@@ -131,6 +133,16 @@ class Batcher:
             return [results[end : (end := end + len(request.samples))] for request in group]
         half = len(group) // 2
         return self._predict(group[:half]) + self._predict(group[half:])
+
+
+def _check_each_structure(predict: Any, samples: list[Any]) -> None:
+    """Beside a sample that has a column, one that lacks it would count as having a blank."""
+    numbers = {_structure(x): i for i, x in enumerate(samples)} if len(samples) > 1 else {}
+    for number in numbers.values() if len(numbers) > 1 else ():
+        try:
+            predict([samples[number]])
+        except DataError as error:
+            raise DataError(f"samples[{number}], read alone: {error}") from None
 
 
 def _structure(sample: Any) -> Any:

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.messages import LocatedError, show
-from paddlish.providers.columns import FieldError, Key, Rows
+from paddlish.providers.columns import FieldError, Key, Rows, to_list
 from paddlish.providers.features.numeric import check_weights
 from paddlish.providers.formats.table import Table
 from paddlish.providers.schema.infer import Source
@@ -25,6 +26,7 @@ from paddlish.providers.values.lists import parse_lists
 from paddlish.providers.values.numbers import parse_numbers
 
 _MIN_SUSPECT_CLASSES = 10
+_MIN_GROUPS, _MIN_GROUP_SIZE = 10, 1.1
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Outcomes:
             else x
             for x in schema.columns
         ]
-        return replace(schema, columns=columns)
+        is_aggregated = schema.group is None and self.groups is not None
+        return replace(schema, columns=columns, is_aggregated=is_aggregated)
 
 
 def read_outcomes(source: Source, schema: Schema) -> Outcomes:
@@ -68,12 +71,31 @@ def read_outcomes(source: Source, schema: Schema) -> Outcomes:
         _require_learnable(table, schema, labels)
     _require_weights(source, schema, labels)
     kept = labels.is_labelled
+    groups: Index | None
+    if schema.group is not None:
+        groups = coders[schema.group].values()[1][kept]
+    else:
+        groups = _equal_rows(source, schema, labels) if schema.weight else None
     return Outcomes(
         labels,
         np.concatenate(times)[kept] if time else None,
-        None if schema.group is None else coders[schema.group].values()[1][kept],
+        groups,
         {key for key in varied if do_spellings_differ(coders[key], labels)},
     )
+
+
+def _equal_rows(source: Source, schema: Schema, labels: Labels) -> Index | None:
+    """Groups of rows with the same inputs, if they are as in a table of counts."""
+    keys, hashes = [column.key for column in schema.features], list[int]()
+    with source.open() as table:
+        for rows in table.rows(keys):
+            cells = zip(*(to_list(rows.cells[key]) for key in keys), strict=True)
+            hashes += (
+                int.from_bytes(blake2b(repr(x).encode(), digest_size=7).digest()) for x in cells
+            )
+    distinct, groups = np.unique(np.array(hashes)[labels.is_labelled], return_inverse=True)
+    is_aggregated = _MIN_GROUP_SIZE < len(groups) / len(distinct) <= max(len(labels.classes), 2)
+    return groups if is_aggregated and len(distinct) >= _MIN_GROUPS else None
 
 
 def read_test_labels(source: Source, schema: Schema, classes: Collection[str]) -> Labels:

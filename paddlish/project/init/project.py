@@ -150,7 +150,7 @@ def _hold_out(source: Source, schema: Schema, outcomes: Outcomes) -> tuple[split
         problem = f"--split_by_time needs several times, but {schema.time.key!r} has one"
     elif outcomes.groups is not None:
         is_held_out = split.group_split(labels, outcomes.groups)
-        method = f"whole groups of {schema.group!r}"
+        method = f"whole groups of {'equal rows' if schema.group is None else repr(schema.group)}"
         problem = f"--split_by_group needs several groups, but {schema.group!r} has one"
     else:
         is_held_out, method = split.stratified_split(labels), "a stratified sample"

@@ -182,7 +182,10 @@ class Category(FeatureEncoder):
         """For each column: its first id, and from there the id of each usual spelling."""
         for start, vocabulary in zip(self._starts, self._vocabularies, strict=False):
             cases = (str, str.lower, str.upper, str.title)
-            texts = list({case(x): None for x in ("", *vocabulary.names) for case in cases})
+            names = ["", *vocabulary.names]
+            wholes = [found[1] for x in names if (found := re.fullmatch(r"(-?\d+)(\.0+)?", x))]
+            names += [x + ending for x in wholes for ending in ("", ".0")]
+            texts = list({case(x): None for x in names for case in cases})
             yield start, dict(zip(texts, vocabulary.look_up(texts).clip(0).tolist(), strict=True))
 
     def _look_up(self, columns: list[Ragged]) -> list[Ids]:

@@ -1,9 +1,10 @@
 """Slots that are computed from other slots, and the folds that keep a row's label out of them."""
 
 import base64
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -112,12 +113,21 @@ class Fold(DerivedEncoder):
     count: int = 5
     group: str | None = None
     """A category slot. Rows with the same known value of it are in the same fold."""
+    same: list[str] = field(default_factory=list)
+    """Slots. Rows that are equal in all of them are in the same fold."""
 
     uses_target = False
 
     def __post_init__(self) -> None:
         if not 2 <= self.count <= _MAX_FOLDS:
             raise ValueError(f"count must be from 2 to {_MAX_FOLDS}, got {self.count}")
+        if self.group and self.same:
+            raise ValueError("it takes group or same, but not both")
+
+    @property
+    def keys(self) -> list[str]:
+        """The slots that decide a training row's fold."""
+        return [self.group] if self.group else self.same
 
     @property
     def sources(self) -> list[str]:
@@ -145,6 +155,24 @@ class Fold(DerivedEncoder):
         runs = (positions // self.count + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         runs = (runs ^ runs >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
         keys = positions + (runs >> np.uint64(40)).astype(np.int64)
+        if self.same:
+            hashes = sum(_row_hashes(columns[x], i) for i, x in enumerate(self.same))
+            keys = (hashes >> np.uint64(32)).astype(np.int64)
         if self.group:
             keys = np.where((groups := columns[self.group].values) > 0, groups, keys)
         return np.asarray(keys % self.count, np.int32)
+
+
+def _row_hashes(column: Column, seed: int) -> Any:
+    """The sum of a hash of each of the row's values, with its column if the row is dense."""
+    values = column.values.reshape(len(column.values), math.prod(column.values.shape[1:]))
+    mixed = values.view(np.uint32).astype(np.uint64)
+    mixed += np.arange(1, values.shape[1] + 1, dtype=np.uint64) + np.uint64(
+        seed << 16
+    ) << np.uint64(32)
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(factor)
+    hashes = mixed.sum(1, np.uint64)
+    for offsets in reversed(column.offsets):
+        hashes = np.diff(np.append(np.uint64(0), hashes.cumsum())[offsets])
+    return hashes

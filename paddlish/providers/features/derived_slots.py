@@ -51,7 +51,7 @@ class DerivedSlots:
             inputs = [
                 x for x in [*read, *self.encoders] if x not in self._targets + self.weight_slots
             ]
-            for source in [*encoder.sources, *filter(None, [options.get("group")])]:
+            for source in [*encoder.sources, *(encoder.keys if isinstance(encoder, Fold) else ())]:
                 if source not in inputs:
                     problem = f"{owner} reads {source!r}, which is no input slot before it"
                     raise ConfigError(f"{problem}; {choices(source, inputs)}")
@@ -76,7 +76,7 @@ class DerivedSlots:
         found = dict[str, None]()
         for slot in slots:
             if encoder := self.encoders.get(slot):
-                group = [self._fold.group] if is_training and self._fold.group else []
+                group = self._fold.keys if is_training else []
                 found |= dict.fromkeys(self.sources([*encoder.sources, *group]))
             else:
                 found[slot] = None

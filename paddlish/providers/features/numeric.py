@@ -395,4 +395,6 @@ class Weight(Number):
 def check_weights(weights: Floats) -> None:
     if (is_bad := ~(weights.ravel() >= 0)).any():
         weight = weights.flat[row := int(is_bad.argmax())]
-        raise FieldError(row, f"the weight is {'missing' if np.isnan(weight) else 'negative'}")
+        raise FieldError(
+            row, f"the weight is {'missing, or no number' if np.isnan(weight) else 'negative'}"
+        )

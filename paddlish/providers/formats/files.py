@@ -105,7 +105,8 @@ class DataFile:
         return self.error(
             line,
             f"a {sign} byte shows that this is not {self.encoding} text. Save the file as UTF-8, "
-            "or name its encoding: Windows writes 'cp1252', and 'utf-16' for Unicode text.",
+            "or name its encoding, as with --encoding: "
+            "Windows writes 'cp1252', and 'utf-16' for Unicode text.",
         )
 
 

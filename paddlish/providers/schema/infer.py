@@ -225,7 +225,7 @@ class _Inference:
         self._skip_unusable(others, self._profiles[label])
         self._choose_text(others)
         for key in errors:
-            if key == label or others[key].type != "skip":
+            if key not in others or others[key].type != "skip":
                 raise errors[key]
         if label not in self._given:
             is_text = {x.type for x in others.values()} - {"skip"} == {"text"}

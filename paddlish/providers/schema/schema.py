@@ -67,6 +67,8 @@ class Schema:
     """The dates or numbers that order the rows for the split, if the user named any."""
     group: Key | None = None
     """The column whose values the split keeps whole."""
+    is_aggregated: bool = False
+    """Whether it is a table of counts, with a weighted row for each label of the same inputs."""
 
     @property
     def task(self) -> Task:

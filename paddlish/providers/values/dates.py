@@ -47,7 +47,7 @@ class DateFormat:
     zones: tuple[int, ...] = ()
     """Minutes ahead of UTC: the usual offset, and perhaps that of the year's other half.
 
-    A time in another zone is converted to the first. If there are none, it is as written.
+    A time in another zone is converted if there is one, and refused if there are two.
     """
     epoch: str | None = None
     """The unit of a number, which counts from the start of 1970."""
@@ -88,7 +88,11 @@ def parse_date(cell: Any, format: DateFormat) -> int:
     if fields.separator and not (format.order and chr(fields.separator) in format.separators):
         raise ValueError("the order of day and month is not known")
     time, is_valid = to_time(fields, format.order or "dmy", format.first_year, format.zones)
-    if not is_valid or (not fields.lengths[Field.YEAR] and not format.is_time_of_day):
+    if (
+        not is_valid
+        or _lacks_local_time(fields, format)
+        or (not fields.lengths[Field.YEAR] and not format.is_time_of_day)
+    ):
         raise ValueError("it is no date")
     return int(time % DAY if format.is_time_of_day else time)
 
@@ -147,12 +151,32 @@ def _from_texts(texts: Any, format: DateFormat) -> NDArray[np.int64]:
         others = _times_in_own_order(texts, fields, is_unsettled, format)
         times, is_valid = np.where(is_unsettled, others, (times, is_valid))
         is_valid = is_valid.astype(bool)
+    if (is_unknown := is_valid & _lacks_local_time(fields, format)).any():
+        zones = " and ".join(
+            f"{'-+'[x >= 0]}{abs(x) // 60:02}:{abs(x) % 60:02}" for x in format.zones
+        )
+        raise FieldError(
+            position := int(is_unknown.argmax()),
+            f"got {list(texts)[position]!r}, but training had times at {zones}, and only their "
+            "time zone tells which of the two applies. Convert the column to that zone.",
+        )
     if not format.is_time_of_day:
         is_valid &= fields.lengths[Field.YEAR] > 0
     if format.missing or not is_valid.all():
         suspects = np.flatnonzero(~is_valid | (not all(map(is_word, format.missing))))
         _mend(times, texts, suspects, is_valid, format)
     return np.asarray(times, np.int64)
+
+
+def _lacks_local_time(fields: Fields, format: DateFormat) -> Any:
+    """Two offsets do not say when summer time begins, so a third cannot be converted."""
+    if len(format.zones) < 2:
+        return False
+    return (
+        (fields.zone_sign != 0)
+        & (fields.zone != format.zones[0])
+        & (fields.zone != format.zones[1])
+    )
 
 
 def _times_in_own_order(texts: Any, fields: Fields, chosen: Any, format: DateFormat) -> Any:

@@ -220,3 +220,12 @@ def test_the_other_routes(load, project):
     assert good == (200, model.predict([[[1, 2, 3]]])[0])
     assert bad[0] == 422
     assert "'x'" in bad[1]["error"]
+
+
+def test_a_sample_that_lacks_a_column_is_refused_beside_a_whole_one(load):
+    misspelt = {key.replace("size", "sise"): x for key, x in ROW.items()}
+    bodies = [{"samples": [ROW, misspelt]}, {"samples": [ROW, ROW | {"size": None, "more": 1}]}]
+    (status, refusal), (other, _) = answers(load("table"), bodies)
+    assert (status, other) == (422, 200)
+    assert "samples[1]" in refusal["error"]
+    assert "'size'" in refusal["error"]

@@ -34,7 +34,6 @@ from paddlish.kernels.cpu.conv.winograd_transforms import (
     EVALUATE_ADJOINT,
     INTERPOLATE,
     PANEL,
-    PANEL,
     POINTS,
     WIDTH,
     Grid,

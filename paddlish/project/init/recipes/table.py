@@ -93,7 +93,7 @@ def _one_model(schema: Schema, labels: Labels, inputs: Sequence[Input], why: str
 
 def _blend(schema: Schema, labels: Labels, inputs: Sequence[Input], budget: _Budget) -> Recipe:
     rows, is_regression = len(labels), labels.targets is not None
-    derived = _fold_slots(schema, min(budget.folds, max(rows, 2)))
+    derived = _fold_slots(schema, inputs, min(budget.folds, max(rows, 2)))
     derived |= _tree_slots(schema, labels, inputs, budget)
     layers = data_layers([*(x.name for x in inputs), "fold", *["trees"] * ("trees" in derived)])
     layers += standard_target(is_bounded=True) if is_regression else data_layers(["label"])
@@ -133,9 +133,11 @@ def _reason(models: list[str], has_trees: bool) -> str:
     return f"{listed}, calibrated on held-out folds; trees do not suit data of this shape"
 
 
-def _fold_slots(schema: Schema, count: int) -> dict[str, dict[str, Any]]:
+def _fold_slots(schema: Schema, inputs: Sequence[Input], count: int) -> dict[str, dict[str, Any]]:
     if schema.group is None:
-        return {"fold": {"type": "fold", "count": count}}
+        # In a table of counts, one fold's "yes" row must not be scored by the other's "no" row.
+        same = {"same": [x.name for x in inputs]} if schema.is_aggregated else {}
+        return {"fold": {"type": "fold", "count": count, **same}}
     return {
         "groups": {"type": "category", "column": schema.group},
         "fold": {"type": "fold", "count": count, "group": "groups"},

@@ -53,6 +53,7 @@ def describe(
         "layer": _layers(network),
         "parameter": {
             name: {x: getattr(each, x) for x in ("shape", "static", "sparse_update", *_TUNABLE)}
+            | ({"sparsity_ratio": each.sparsity} if each.sparsity else {})
             for name, each in model.parameters.items()
         },
         "evaluator": {

@@ -62,6 +62,7 @@ class Trial:
     sizes: dict[str, int]
     passes: int
     peer_python: str = sys.executable
+    precision: str = "float32"
 
     def command(self, framework: str, threads: int, save_dir: str) -> list[str]:
         known = vars(WORKLOADS[self.workload].sizes)
@@ -74,6 +75,7 @@ class Trial:
                 trainer_count=threads,
                 save_dir=save_dir,
                 saving_period=self.passes,
+                precision=self.precision,
             )
         flags = as_flags(
             data=self.data,
@@ -81,6 +83,7 @@ class Trial:
             passes=self.passes,
             threads=threads,
             save_dir=save_dir,
+            precision=self.precision,
         )
         return [self.peer_python, "-m", f"baselines.{framework}", self.workload, *flags]
 

@@ -52,11 +52,14 @@ def read_options(description: str) -> argparse.Namespace:
     add("--threads", type=numbers, default="1,2", help="default: %(default)s")
     add("--sizes", type=parse_sizes, default={}, help="changes to catalogue.py, as name=value,...")
     add("--retries", type=int, default=2, help="of a disturbed run; default: %(default)s")
+    add("--precision", choices=["float32", "bfloat16"], default="float32", help="not for JAX")
     add("--json", type=Path, help="also write every run to this file")
     options = parser.parse_args()
 
     if unknown := {*options.workloads} - {*WORKLOADS} | {*options.peers} - {*BASELINES}:
         parser.error(f"there is no workload or peer {', '.join(sorted(unknown))}")
+    if options.precision == "bfloat16" and "jax" in options.peers:
+        parser.error("the JAX baselines are float32, so give --peers=torch")
     known = {size for name in options.workloads for size in vars(WORKLOADS[name].sizes)}
     if unknown := set(options.sizes) - known:
         parser.error(f"these workloads have no size {', '.join(sorted(unknown))}")
@@ -100,7 +103,7 @@ def comparison(
     workload: str, sizes: dict[str, int], options: argparse.Namespace
 ) -> dict[str, list[Run]] | None:
     """Says why, and gives nothing, if a framework fails."""
-    trial = Trial(workload, options.data, sizes, PASSES, options.peer_python)
+    trial = Trial(workload, options.data, sizes, PASSES, options.peer_python, options.precision)
     frameworks = ["paddlish", *(peer for peer in options.peers if workload in BASELINES[peer])]
     try:
         return {name: attempts(trial, name, options) for name in frameworks}

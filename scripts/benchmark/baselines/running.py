@@ -18,6 +18,7 @@ def read_arguments(description: str, workloads: Iterable[str]) -> argparse.Names
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--passes", type=int, default=3)
     parser.add_argument("--sizes", type=parse_sizes, default={}, help="as name=value,...")
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--save_dir", type=Path, help="where to save after the first pass")
     return parser.parse_args()
 

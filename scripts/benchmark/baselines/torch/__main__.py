@@ -46,6 +46,8 @@ def main() -> None:
     baseline = BASELINES[args.workload](sizes)
     baseline.initialize()
     optimizer = baseline.optimizer()
+    if args.precision == "bfloat16":
+        baseline.cost = torch.autocast("cpu")(baseline.cost)
 
     def train(number: int) -> None:
         for index in batches(train_data, sizes.batch_size, seed=number):

@@ -107,39 +107,35 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _columns(self, X: Any, reset: bool) -> tuple[Table, dict[Any, str]]:
         """The columns by name, and the types of those that need no inference."""
         if _is_texts(X):
-            if reset:
-                self._names, self._has_names = ["text"], False
-            if not reset and self.n_features_in_ != 1:
-                raise ValueError(f"X is one text a row, but fit had {self.n_features_in_} columns")
-            self.n_features_in_ = 1
-            return {self._names[0]: to_cells(X)}, {"text": "text"}
-        if library_of(X) in ("pandas", "polars", "pyarrow") and len(X.shape) == 2:
+            self.n_features_in_ = 1 if reset else self.n_features_in_
+            (name,) = self._column_names(["text"], reset, are_given=False)
+            return {name: to_cells(X)}, {name: "text"}
+        if is_frame := library_of(X) in ("pandas", "polars", "pyarrow") and len(X.shape) == 2:
             validate_data(self, X, reset=reset, skip_check_array=True)
             columns = [_safe_indexing(X, j, axis=1) for j in range(X.shape[1])]
-            given = list(map(str, getattr(X, "column_names", None) or X.columns))
+            names = list(map(str, getattr(X, "column_names", None) or X.columns))
         else:
             X = validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False
             )
             if library_of(X):
+                self._column_names(["features"], reset, are_given=False)
                 return {"features": memory_table(X, Expected()).column(0)}, {"features": "sparse"}
-            columns, given = list(X.T), []
-        if reset:
-            self._names, self._has_names = (
-                given or [f"x{j}" for j in range(len(columns))],
-                bool(given),
-            )
-        elif given and self._has_names and given != self._names:
-            raise ValueError(f"X has the columns {show(given)}, but fit had {show(self._names)}")
-        if len(set(names := self._names)) < len(names):
+            columns, names = list(X.T), [f"x{j}" for j in range(X.shape[1])]
+        named = dict(zip(self._column_names(names, reset, is_frame), columns, strict=True))
+        types = {name: kind for name, x in named.items() if (kind := _known_type(x))}
+        return {name: to_cells(x) for name, x in named.items()}, types
+
+    def _column_names(self, names: list[str], reset: bool, are_given: bool) -> list[str]:
+        """Those of `fit`. Columns go by position, unless both they and those of `fit` had names."""
+        if len(set(names)) < len(names):
             raise ValueError(f"X has two columns of one name, among {show(names)}")
-        table, types = dict(zip(names, map(to_cells, columns), strict=True)), {}
-        for name, column in zip(names, columns, strict=True):
-            if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-                types[name] = "number"
-            elif str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum")):
-                types[name] = "category"
-        return table, types
+        if reset:
+            self._names, self._has_names = names, are_given
+        differs = names != self._names and are_given and self._has_names
+        if differs or len(names) != len(self._names):
+            raise ValueError(f"X has the columns {show(names)}, but fit had {show(self._names)}")
+        return self._names
 
     def _results(self, X: Any, **options: Any) -> list[dict[str, Any]]:
         check_is_fitted(self)
@@ -249,6 +245,14 @@ def _weights(given: Any, count: int) -> Any:
     if not weights.any():
         raise ValueError("every sample weight is zero")
     return weights
+
+
+def _known_type(column: Any) -> str | None:
+    """An array has only numbers, and a frame may declare a category. Others are inferred."""
+    if isinstance(column, np.ndarray):
+        return "number" if column.dtype.kind in "biuf" else None
+    is_declared = str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum"))
+    return "category" if is_declared else None
 
 
 def _is_texts(X: Any) -> bool:

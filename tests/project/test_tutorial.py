@@ -5,12 +5,15 @@ import re
 import shlex
 import shutil
 import subprocess
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import paddlish
 from paddlish.cli.main import main
 from tests.command import NUMBER, working_in, write_parameter
 from tests.scratch_project import Project
@@ -50,6 +53,14 @@ def run(line, folder):
     return printed
 
 
+def post(line, port):
+    """What that curl command prints, on a machine that may have no curl."""
+    *_, url, _, body = shlex.split(line)
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("POST", url.removeprefix("localhost:8000"), body)
+        return connection.getresponse().read().decode() + "\n"
+
+
 def follow(page, folder):
     """Returns the folder that the page ends in."""
     with ExitStack() as servers:
@@ -66,9 +77,7 @@ def _follow(page, folder, servers):
         if line.startswith("paddlish serve "):
             port = servers.enter_context(running_server(folder, *shlex.split(line)[2:-1])).port
             continue
-        if line.startswith("curl "):  # Its own proxy settings must not take it off this machine.
-            line = f"{line.replace('localhost:8000', f'127.0.0.1:{port}')} --noproxy '*'; echo"
-        printed = run(line, folder)
+        printed = post(line, port) if line.startswith("curl ") else run(line, folder)
         if shown:
             assert NUMBER.sub("#", printed) == NUMBER.sub("#", shown), printed
             assert numbers(printed) == pytest.approx(numbers(shown), abs=1e-3), printed
@@ -134,6 +143,14 @@ def test_the_page_on_estimators(tmp_path, capsys):
     with working_in(tmp_path):
         exec(code, {})
     assert float(capsys.readouterr().out) > 0.9
+
+
+def test_a_notebook_shows_a_bar_and_a_short_result(tickets, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    result = paddlish.train(tickets / "config.yaml", save_dir=tmp_path, num_passes=2)
+    assert "2/2" in capsys.readouterr().out
+    parts = [line.strip().partition(":")[0] for line in repr(result).splitlines()]
+    assert parts == ["Result of 2 pass(es)", "last pass", "last test", "best", "latest"]
 
 
 def test_the_page_on_python(tickets, capsys):

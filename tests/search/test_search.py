@@ -138,7 +138,8 @@ def test_a_killed_search_continues_with_no_trial_lost(config):
 
 @pytest.mark.parametrize("storage", ["shared.log", "sqlite:///shared.db"])
 def test_two_folders_share_a_search_through_its_storage(config, storage):
-    options = {"search": RATES, "storage": storage, "parallel": 1}
+    search = RATES | {"settings.batch_size": "10..200", "layers.hidden.size": "4..99"}
+    options = {"search": search, "storage": storage, "parallel": 1}
     first = paddlish.tune(config, trials=3, save_dir="one", **options)
     second = paddlish.tune(config, trials=5, save_dir="two", **options)
     assert by_number(second)[:3] == by_number(first)

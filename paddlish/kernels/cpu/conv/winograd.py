@@ -17,6 +17,7 @@ from paddlish.jit.language import (
     Array,
     BlockSize,
     Part,
+    Real,
     as_matrix,
     blocks,
     gemm_microkernel,
@@ -46,8 +47,8 @@ from paddlish.kernels.cpu.split_k import assign_evenly, assign_splits
 
 FORWARD_PATCHES, GRADIENT_PATCHES = 2 * TILE_ROWS, 32
 """The patches that are transformed at a time: for a convolution, and for a filter's gradient."""
-NOISE_ULPS = 64
-"""Above twice a filter gradient's rounding error, in the last place of the sum of its points."""
+NOISE_ULPS, DEAD_ULPS = 8.0, 512.0
+"""Bounds on a filter gradient's error: the usual, and the worst, if all the filters are within."""
 MANY_PATCHES = 128
 """With so many patches per thread, it costs each little to transform all the filters itself."""
 # A spare panel's width keeps the rows of these buffers in different sets of the cache.
@@ -272,19 +273,28 @@ def convolve(
 
 
 @inline
-def _flush_noise(taps: Grid, points: Grid) -> None:
+def _is_within(ulps: float, x: Real, total: Real) -> Real:
+    """Whether x is within half so many units in the last place of `total`, in any precision."""
+    return (total + abs(x) * (1 / ulps)) - total <= 0
+
+
+@inline
+def _flush_noise(taps: Grid, points: Grid, width: int) -> None:
     """Zero each gradient that is within the rounding error of the sums that it was made from.
 
     A tap that sees only zeros gets such a gradient, and Adam would scale it up to a full step.
     """
-    for j in blocks(TILE_COLUMNS, PANEL):
+    for j in blocks(width, PANEL):
         total = abs(points.data[j + points.start])
         for point in range(1, POINTS**2):
             total += abs(points.data[j + points.start + point * POINT_STEP])
         for tap in range(taps.y_axis.size * taps.x_axis.size):
             at = j + taps.start + tap * TILE_COLUMNS
-            is_noise = (total + abs(taps.data[at]) * (1 / NOISE_ULPS)) - total <= 0
-            taps.data[at] = where(is_noise, 0.0, taps.data[at])
+            x = taps.data[at]
+            is_live = lane_any(where(_is_within(DEAD_ULPS, x, total), 0.0, x) != 0)
+            taps.data[at] = where(
+                _is_within(NOISE_ULPS if is_live else DEAD_ULPS, x, total), 0.0, x
+            )
 
 
 @subroutine
@@ -300,7 +310,7 @@ def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -
                 sums, k * WIDTH + panel * TILE_COLUMNS, POINTS, POINTS, POINT_STEP
             )
             transform(EVALUATE_ADJOINT, taps, False, points, TILE_COLUMNS, dw[:0])
-            _flush_noise(taps, points)
+            _flush_noise(taps, points, min(TILE_COLUMNS, block.outputs - panel * TILE_COLUMNS))
             if (k + 1) % TRANSPOSE_TILE == 0 or k + 1 == block.inputs:
                 out, by_tap = _taps(
                     dw, space, panels, block, panel, k - k % TRANSPOSE_TILE, TRANSPOSE_TILE

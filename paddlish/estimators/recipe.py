@@ -12,7 +12,7 @@ from paddlish.errors import DataError
 from paddlish.messages import show
 from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import read_outcomes
-from paddlish.project.init.recipes.choose import choose_recipe
+from paddlish.project.init.recipes.choose import check_effort, choose_recipe
 from paddlish.project.init.recipes.recipe import Effort
 from paddlish.project.init.split import group_split, stratified_split
 from paddlish.providers.columns import take
@@ -29,6 +29,7 @@ def train_recipe(
     **flags: Any,
 ) -> Any:
     """The saved model. Rows are held out only for a recipe that stops early."""
+    check_effort(effort)
     source = Source(table)
     schema = infer_schema(source, overrides)
     outcomes = read_outcomes(source, schema)

@@ -16,7 +16,7 @@ from paddlish.errors import OptionError, PaddlishError
 from paddlish.project.init import split
 from paddlish.project.init.config import config_text
 from paddlish.project.init.outcomes import Outcomes, read_outcomes, read_test_labels
-from paddlish.project.init.recipes.choose import choose_recipe
+from paddlish.project.init.recipes.choose import check_effort, choose_recipe
 from paddlish.project.init.recipes.encoder import ENCODER_HINT, suggests_encoder
 from paddlish.project.init.recipes.recipe import Effort, Recipe
 from paddlish.project.init.samples import synthetic_data
@@ -54,6 +54,7 @@ def init(
     made up for the `task`. `columns` maps columns to types, as in `{"day": "date:dmy"}`.
     `encoder` is a pretrained model's name or folder, or True for the default one.
     """
+    check_effort(effort)
     overrides = Overrides(task, label, columns or {}, split_by_time, split_by_group, weight)
     if sum(x is not None for x in (test, split_by_time, split_by_group)) > 1:
         raise OptionError("give just one of --test, --split_by_time and --split_by_group")

@@ -22,6 +22,11 @@ _RECIPES = {
 }
 
 
+def check_effort(effort: Effort) -> None:
+    if effort not in get_args(Effort):
+        raise OptionError(f"there is no effort {effort!r}; {choices(effort, get_args(Effort))}")
+
+
 def choose_recipe(
     source: Source,
     schema: Schema,
@@ -30,8 +35,6 @@ def choose_recipe(
     encoder: bool | str | os.PathLike[str],
 ) -> Recipe:
     """`labels` are those of the rows to train on."""
-    if effort not in get_args(Effort):
-        raise OptionError(f"there is no effort {effort!r}; {choices(effort, get_args(Effort))}")
     if encoder is False or encoder is None:
         return _RECIPES[schema.family](schema, labels, effort)
     name = None if encoder is True else os.fspath(encoder)

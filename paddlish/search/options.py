@@ -6,7 +6,7 @@ from typing import Any
 
 from paddlish.errors import OptionError
 from paddlish.extras import require_extra
-from paddlish.training.flags import flag, flags_of
+from paddlish.training.flags import check_flags, flag
 from paddlish.training.options import JobOptions
 
 DEFAULT_TRIALS = 30
@@ -47,8 +47,7 @@ class SearchOptions:
     )
 
     def __post_init__(self) -> None:
-        for name, declared in flags_of(SearchOptions).items():
-            declared.check(getattr(self, name))
+        check_flags(self)
         if self.folds == 1:
             raise OptionError("--folds needs at least 2")
 

@@ -76,3 +76,8 @@ def flags_of(options: type) -> dict[str, Flag]:
         for x in sorted(fields(options), key=lambda x: x.name not in options.__annotations__)
         if x.metadata
     }
+
+
+def check_flags(options: object) -> None:
+    for name, declared in flags_of(type(options)).items():
+        declared.check(getattr(options, name))

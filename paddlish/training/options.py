@@ -9,7 +9,7 @@ from paddlish.errors import OptionError as OptionError
 from paddlish.graph import EmbeddingMode, Precision
 from paddlish.resources import core_count, parse_size
 from paddlish.runtime.options import GpuOptions, Tuning
-from paddlish.training.flags import JobName, flag, flags_of
+from paddlish.training.flags import JobName, check_flags, flag, flags_of
 
 MAX_THREADS = 1024
 MAX_RANKS_PER_HOST = 1024
@@ -62,8 +62,7 @@ class DeviceOptions:
     )
 
     def __post_init__(self) -> None:
-        for name, declared in flags_of(type(self)).items():
-            declared.check(getattr(self, name))
+        check_flags(self)
         if self.use_gpu and self.gpu_id < 0:  # Paddle's scripts pass -1 for the CPU.
             raise OptionError(f"--gpu_id must be at least 0; got {self.gpu_id}")
         if self.use_gpu and self.precision != "float32":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paddlish.resources import parse_size
-from paddlish.training.flags import flag, flags_of
+from paddlish.training.flags import check_flags, flag
 
 
 @dataclass(frozen=True)
@@ -25,5 +25,4 @@ class ServerOptions:
     max_queue_size: int = flag(1024, "The most requests that may wait for an answer.", min=1)
 
     def __post_init__(self) -> None:
-        for name, declared in flags_of(ServerOptions).items():
-            declared.check(getattr(self, name))
+        check_flags(self)

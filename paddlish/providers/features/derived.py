@@ -167,9 +167,8 @@ def _row_hashes(column: Column, seed: int) -> Any:
     """The sum of a hash of each of the row's values, with its column if the row is dense."""
     values = column.values.reshape(len(column.values), math.prod(column.values.shape[1:]))
     mixed = values.view(np.uint32).astype(np.uint64)
-    mixed += np.arange(1, values.shape[1] + 1, dtype=np.uint64) + np.uint64(
-        seed << 16
-    ) << np.uint64(32)
+    salts = np.arange(1, values.shape[1] + 1, dtype=np.uint64) + np.uint64(seed << 16)
+    mixed += salts << np.uint64(32)
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
         mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(factor)
     hashes = mixed.sum(1, np.uint64)

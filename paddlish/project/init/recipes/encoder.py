@@ -24,7 +24,7 @@ from paddlish.project.init.recipes.recipe import (
     weighted,
 )
 from paddlish.project.init.recipes.tagging import tagging_metric
-from paddlish.project.init.recipes.text import is_labelled_lines
+from paddlish.project.init.recipes.text import is_labelled_lines, text_provider_args
 from paddlish.providers.columns import take, to_list
 from paddlish.providers.features.pretrained_text import plain_texts
 from paddlish.providers.schema.infer import Source
@@ -149,10 +149,7 @@ def encoder_recipe(schema: Schema, labels: Labels, effort: Effort, encoder: Enco
     else:
         layers += _head(schema, labels)
         if is_labelled_lines(schema):
-            provider, args = "text", {"words": {"tokenizer": words["tokenizer"]}}
-            args |= {"label": {"multiple": True}} if schema.task == "multilabel" else {}
-            if isinstance(keys[0], str) and schema.format != "text":
-                args |= {"column": keys[0], "label_column": schema.label.key}
+            provider, args = "text", text_provider_args(schema, {"tokenizer": words["tokenizer"]})
         else:
             words["column"] = keys if len(keys) > 1 else keys[0]
             args = {"slots": {"words": words} | label_slot(schema)}

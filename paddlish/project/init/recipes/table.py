@@ -40,7 +40,7 @@ class _Budget:
     tree_rate: float
     max_refit_rows: int
     max_shallow_rows: int
-    """Up to here, two hidden layers did as well as three on 39 tables."""
+    """Up to here, a third hidden layer costs time and gains nothing."""
 
 
 _BUDGETS = {

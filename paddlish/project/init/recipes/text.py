@@ -68,14 +68,20 @@ def text_recipe(schema: Schema, labels: Labels, effort: Effort) -> Recipe:
     if not is_labelled_lines(schema):
         slots = {"words": slot_for(text, **words)} | label_slot(schema) | recipe.args
         return replace(recipe, args={"slots": slots})
-    args: dict[str, Any] = {"words": words}
-    if schema.task == "multilabel":
-        args["label"] = {"multiple": True}
-    if isinstance(text.key, str) and schema.format != "text":
-        args |= {"column": text.key, "label_column": schema.label.key}
+    args = text_provider_args(schema, words)
     return replace(
         recipe, args=args | ({"slots": recipe.args} if recipe.args else {}), provider="text"
     )
+
+
+def text_provider_args(schema: Schema, words: dict[str, Any]) -> dict[str, Any]:
+    """For labelled lines. `words` has the options of that slot."""
+    args: dict[str, Any] = {"words": words}
+    if schema.task == "multilabel":
+        args["label"] = {"multiple": True}
+    if isinstance(key := schema.features[0].key, str) and schema.format != "text":
+        args |= {"column": key, "label_column": schema.label.key}
+    return args
 
 
 def _outputs(labels: Labels) -> int:

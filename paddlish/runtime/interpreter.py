@@ -84,17 +84,24 @@ def _run_parallel(work_slots: Array, address: int, parts: int) -> int:
 
 
 @inline
-def _run(state: Array, work_slots: Array, position: int, end: int) -> tuple[int, int]:
+def part_count(header: Array, state: Array, threads: int) -> int:
+    """Into how many parts an instruction is split."""
+    work = header[SETUP] + words_at(header[ROW_COUNT_ADDRESS], 1)[0] * header[WORK_PER_ROW]
+    if work < 2 * state[GRAIN_SIZE] or threads < 2:
+        return 1
+    return min(threads, work // state[GRAIN_SIZE])  # type: ignore[no-any-return]
+
+
+@inline
+def run_range(state: Array, work_slots: Array, position: int, end: int) -> tuple[int, int]:
     """Run up to `end`, or to a kernel that stops the tape. Returns the position and the status."""
     while position < end:
         address = state[TAPE_ADDRESS] + 8 * position
         header = words_at(address, HEADER_WORDS)
         start_time = nanoseconds() if state[TIMED] else 0
-        work = header[SETUP] + words_at(header[ROW_COUNT_ADDRESS], 1)[0] * header[WORK_PER_ROW]
-        if work >= 2 * state[GRAIN_SIZE] and len(work_slots) > 1:
-            status = _run_parallel(
-                work_slots, address, min(len(work_slots), work // state[GRAIN_SIZE])
-            )
+        parts = part_count(header, state, len(work_slots))
+        if parts > 1:
+            status = _run_parallel(work_slots, address, parts)
         else:
             status = call_kernel(header[FUNCTION], address + 8 * HEADER_WORDS, 0, 1)
         if state[TIMED]:
@@ -109,7 +116,7 @@ def _run(state: Array, work_slots: Array, position: int, end: int) -> tuple[int,
 def run_tape(state: Array, work_slots: Array) -> int:
     mode = flush_denormals()
     store_release(work_slots[0], RUNNING, 1)
-    state[POSITION], status = _run(state, work_slots, state[POSITION], state[TAPE_END])
+    state[POSITION], status = run_range(state, work_slots, state[POSITION], state[TAPE_END])
     store_release(work_slots[0], RUNNING, 0)
     restore_float_mode(mode)
     return status
@@ -131,7 +138,9 @@ def run_branches(part: Part, branches: Array, claimed: Array, state: Array) -> i
         if index >= len(branches):
             break
         branch = branches[index]
-        branch[STOPPED_AT], branch[STATUS] = _run(state, branches[:0], branch[FIRST], branch[LAST])
+        branch[STOPPED_AT], branch[STATUS] = run_range(
+            state, branches[:0], branch[FIRST], branch[LAST]
+        )
         stopped |= branch[STATUS] != 0
     return stopped
 

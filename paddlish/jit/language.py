@@ -3,7 +3,7 @@
 A kernel is plain Python over one- and two-dimensional arrays:
 
     @kernel
-    def double(part, y, x):
+    def double(part: Part, y: Out, x: Array) -> None:
         for i in thread_range(part, len(y)):
             for j in lanes(y.shape[1]):
                 y[i, j] = 2 * x[i, j]
@@ -15,19 +15,46 @@ means for one lane; `cpu/` and `cuda/` generate their vector code.
 
 Arrays support `len`, `.shape`, indexing and slicing with no step. Negative indices do not wrap, and
 nothing is allocated or raised. A kernel reports an error by returning a positive status.
+
+A kernel's annotations declare what it does with each array, which tells a GPU what to copy and what
+may overlap. An array with no declaration is taken to be written.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from enum import IntEnum, auto
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from paddlish.jit.target import LANES
 
-Array: TypeAlias = Any
-"""An array whose rows are contiguous."""
+_T = TypeVar("_T")
+
+
+class Access(IntEnum):
+    """What a kernel may do with an array. Each allows all that comes before it."""
+
+    SHAPE = auto()
+    READ = auto()
+    WRITE = auto()
+    CONTROL = auto()
+    RESIZE = auto()
+
+
+Array: TypeAlias = Annotated[Any, Access.READ]
+"""An array whose rows are contiguous. As a kernel's parameter, it is only read."""
+Out: TypeAlias = Annotated[Any, Access.WRITE]
+"""An array that is written, and perhaps also read."""
+Shape: TypeAlias = Annotated[Any, Access.SHAPE]
+"""An array whose elements are not used."""
+Control: TypeAlias = Annotated[Any, Access.CONTROL]
+"""Written words that steer the tape, such as a counter or a window. They stay on the host."""
+Height: TypeAlias = Annotated[Any, Access.RESIZE]
+"""Likewise for the descriptor of an extent, whose row count the kernel sets."""
+Mutable: TypeAlias = Annotated[_T, Access.WRITE]
+"""A named tuple whose fields are used as they declare. Without this, none of them is written."""
 Real: TypeAlias = Any
 """A scalar, or a vector of scalars."""
 Lanes: TypeAlias = Any

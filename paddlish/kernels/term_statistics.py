@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, kernel, lanes
+from paddlish.jit.language import Array, Out, kernel, lanes
 
 
 class SparseRows(NamedTuple):
@@ -14,7 +14,7 @@ class SparseRows(NamedTuple):
 
 @kernel
 def add_by_class(
-    sums: Array, size: int, x: SparseRows, folds: Array, labels: Array, offsets: Array
+    sums: Out, size: int, x: SparseRows, folds: Array, labels: Array, offsets: Array
 ) -> None:
     """sums[fold * size + id, class] += weight, for each of a row's classes `labels[offsets...]`."""
     for row in range(len(folds)):
@@ -24,7 +24,7 @@ def add_by_class(
 
 
 @kernel
-def add_products(y: Array, x: SparseRows, table: Array, folds: Array, fold: int) -> None:
+def add_products(y: Out, x: SparseRows, table: Array, folds: Array, fold: int) -> None:
     """y += x @ table, in the rows of one fold."""
     for row in range(len(y)):
         if folds[row] == fold:
@@ -34,7 +34,7 @@ def add_products(y: Array, x: SparseRows, table: Array, folds: Array, fold: int)
 
 
 @kernel
-def rescale(weights: Array, x: SparseRows, scales: Array, folds: Array) -> None:
+def rescale(weights: Out, x: SparseRows, scales: Array, folds: Array) -> None:
     """weights = x's weights * scales[fold, id], and then each row gets a Euclidean length of 1."""
     for row in range(len(folds)):
         squares = 1e-30

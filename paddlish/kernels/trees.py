@@ -10,6 +10,8 @@ from typing import NamedTuple
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Mutable,
+    Out,
     Real,
     blocks,
     inline,
@@ -62,21 +64,21 @@ class Workspace(NamedTuple):
     first_bins: Array
     """Where each of them starts in a histogram, and then the histogram's length."""
     is_category: Array
-    order: Array
-    spare: Array
+    order: Out
+    spare: Out
     """Row numbers: grouped by leaf, and room to partition them."""
-    histograms: Array
+    histograms: Out
     """[max_leaves, bins * width]."""
-    leaves: Array
-    gains: Array
+    leaves: Out
+    gains: Out
 
 
 @kernel
 def grow_tree(
-    nodes: Array,
-    values: Array,
+    nodes: Out,
+    values: Out,
     data: TrainingRows,
-    work: Workspace,
+    work: Mutable[Workspace],
     options: TreeOptions,
     seed: Array,
     width: BlockSize,
@@ -240,7 +242,7 @@ def _newton_step(value: Array, rows: Array, data: TrainingRows, options: TreeOpt
 
 
 @kernel
-def bin_numbers(bins: Array, numbers: Array, edges: Array) -> None:
+def bin_numbers(bins: Out, numbers: Array, edges: Array) -> None:
     """bins[row, j] = 1 + how many of edges[j] lie below numbers[row, j], or 0 for NaN.
 
     Each row of `edges` is sorted and has MAX_BIN numbers, of which the last is infinite.
@@ -255,9 +257,7 @@ def bin_numbers(bins: Array, numbers: Array, edges: Array) -> None:
 
 
 @kernel
-def add_trees(
-    scores: Array, bins: Array, nodes: Array, values: Array, roots: Array, at: Array
-) -> None:
+def add_trees(scores: Out, bins: Array, nodes: Array, values: Array, roots: Array, at: Out) -> None:
     """scores[row] += the value of the row's leaf in each tree.
 
     A tree's nodes go from its root to the next of `roots`. `at` has room for ROW_BLOCK nodes.

@@ -3,7 +3,7 @@
 A kernel that returns non-zero makes the tape jump or stop. A window is (first row, row count).
 """
 
-from paddlish.jit.language import Array, Part, inline, kernel
+from paddlish.jit.language import Array, Control, Height, Part, Shape, inline, kernel
 from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.gather_scatter import thread_spans
 
@@ -24,19 +24,19 @@ def unless(flag: Array) -> int:
 
 
 @kernel
-def set_height_from_spans(extent: Array, spans: Array) -> int:
+def set_height_from_spans(extent: Height, spans: Array) -> int:
     """Set the extent's height to the end of the last span."""
     return set_height(extent, spans[len(spans) - 1, 1] if len(spans) else 0)
 
 
 @kernel
-def add_height(extent: Array, window: Array, add: bool) -> int:
+def add_height(extent: Height, window: Array, add: bool) -> int:
     """Set the extent's height to the window's or, with `add`, increase it by that."""
     return set_height(extent, window[1] + (extent[1] if add else 0))
 
 
 @kernel
-def next_batch(window: Array, cursor: Array, step: Array, bounds: Array) -> int:
+def next_batch(window: Control, cursor: Control, step: Control, bounds: Array) -> int:
     """Move `window` to the next batch's range of the sample order. Returns 1 after the last."""
     cursor[0] += 1
     if cursor[0] + 1 >= len(bounds):
@@ -48,12 +48,12 @@ def next_batch(window: Array, cursor: Array, step: Array, bounds: Array) -> int:
 
 
 @kernel
-def scale_window(scaled: Array, window: Array, factor: int) -> None:
+def scale_window(scaled: Control, window: Array, factor: int) -> None:
     scaled[0], scaled[1] = window[0] * factor, window[1] * factor
 
 
 @kernel
-def cover_spans(window: Array, spans: Array) -> None:
+def cover_spans(window: Control, spans: Array) -> None:
     """Set `window` to the rows that these consecutive spans cover."""
     count = len(spans)
     window[0] = spans[0, 0] if count else 0
@@ -65,7 +65,7 @@ THREAD_INDEX, FIRST_SAMPLE, STOP_SAMPLE, SAMPLE_RANGE_WORDS = range(4)
 
 
 @kernel
-def count_loop_threads(thread_count: Array, spans: Array, threads: int) -> int:
+def count_loop_threads(thread_count: Control, spans: Shape, threads: int) -> int:
     """Returns 1 if there are too few samples to divide, so that threads split each kernel."""
     thread_count[0] = max(1, min(threads, len(spans) // 2))
     return 1 if thread_count[0] == 1 else 0
@@ -73,8 +73,8 @@ def count_loop_threads(thread_count: Array, spans: Array, threads: int) -> int:
 
 @kernel
 def start_loop(
-    cursor: Array,
-    sample_range: Array,
+    cursor: Control,
+    sample_range: Control,
     limits: Array,
     thread_count: Array,
     spans: Array,
@@ -101,8 +101,8 @@ def _lower_bound(sample: int, segment_ids: Array, low: int, high: int) -> int:
 
 @kernel
 def next_step(
-    window: Array,
-    cursor: Array,
+    window: Control,
+    cursor: Control,
     sample_range: Array,
     limits: Array,
     steps: Array,

@@ -19,7 +19,7 @@ from paddlish.jit.intrinsics import (
     words_at,
     yield_core,
 )
-from paddlish.jit.language import Array, Part, inline, kernel
+from paddlish.jit.language import Array, Control, Out, Part, inline, kernel
 
 # An instruction's header. A kernel that returns non-zero jumps, or stops the tape if JUMP is -1.
 FUNCTION, NEXT, JUMP, ROW_COUNT_ADDRESS, WORK_PER_ROW, SETUP, ELAPSED, HEADER_WORDS = range(8)
@@ -113,7 +113,7 @@ def run_range(state: Array, work_slots: Array, position: int, end: int) -> tuple
 
 
 @kernel
-def run_tape(state: Array, work_slots: Array) -> int:
+def run_tape(state: Out, work_slots: Out) -> int:
     mode = flush_denormals()
     store_release(work_slots[0], RUNNING, 1)
     state[POSITION], status = run_range(state, work_slots, state[POSITION], state[TAPE_END])
@@ -123,14 +123,14 @@ def run_tape(state: Array, work_slots: Array) -> int:
 
 
 @kernel
-def open_fork(claimed: Array, state: Array) -> int:
+def open_fork(claimed: Control, state: Array) -> int:
     """Returns 1 to run the branches one after another, as the profiler needs."""
     claimed[0] = 0
     return state[TIMED]  # type: ignore[no-any-return]
 
 
 @kernel
-def run_branches(part: Part, branches: Array, claimed: Array, state: Array) -> int:
+def run_branches(part: Part, branches: Out, claimed: Control, state: Array) -> int:
     """Each thread claims and runs entire branches until none is left. Returns 1 if one stopped."""
     stopped = 0
     for _ in range(len(branches)):
@@ -146,7 +146,7 @@ def run_branches(part: Part, branches: Array, claimed: Array, state: Array) -> i
 
 
 @kernel
-def worker_loop(work_slots: Array, part: int) -> None:
+def worker_loop(work_slots: Out, part: int) -> None:
     """Run this worker's tasks, and return once no tape has run for a while."""
     mode = flush_denormals()
     waited = 0

@@ -1,6 +1,6 @@
 """Kernels that validate a batch. Each returns 0, or the number of the invalid row plus one."""
 
-from paddlish.jit.language import Array, kernel
+from paddlish.jit.language import Array, Shape, kernel
 
 
 @kernel
@@ -14,6 +14,6 @@ def assert_in_range(x: Array, low: float, high: float, samples: Array) -> int:
 
 
 @kernel
-def assert_height(reference: Array, x: Array) -> int:
+def assert_height(reference: Shape, x: Shape) -> int:
     """Checks that x has as many rows as `reference`, or none at all."""
     return 0 if len(x) == len(reference) or len(x) == 0 else 1

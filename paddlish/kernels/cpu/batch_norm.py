@@ -10,6 +10,7 @@ import math
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Out,
     Part,
     as_matrix,
     blocks,
@@ -37,7 +38,7 @@ def _pixels(flat: Array, channels: int) -> Array:
 
 
 @kernel
-def partial_sums(part: Part, sums: Array, a: Array, b: Array) -> None:
+def partial_sums(part: Part, sums: Out, a: Array, b: Array) -> None:
     """sums[split] = the per-channel sums of a, and then those of a * b, over that split's pixels.
 
     The last row is not a split: its first entry is the number of elements in a.
@@ -72,7 +73,7 @@ def _totals(sums: Array, channel: int, channels: int) -> tuple[float, float]:
 
 
 @kernel
-def moments(part: Part, statistics: Array, sums: Array) -> None:
+def moments(part: Part, statistics: Out, sums: Array) -> None:
     """The batch's mean, biased variance and pixel count for each channel, from `partial_sums`."""
     channels = statistics.shape[1]
     pixels = sums[len(sums) - 1, 0] / channels
@@ -85,13 +86,13 @@ def moments(part: Part, statistics: Array, sums: Array) -> None:
 
 
 @kernel
-def load_running_moments(part: Part, statistics: Array, mean: Array, variance: Array) -> None:
+def load_running_moments(part: Part, statistics: Out, mean: Array, variance: Array) -> None:
     for c in thread_range(part, statistics.shape[1]):
         statistics[MEAN, c], statistics[VARIANCE, c] = mean[0, c], variance[0, c]
 
 
 @kernel
-def update_running_average(part: Part, moving: Array, batch: Array, row: int, decay: float) -> None:
+def update_running_average(part: Part, moving: Out, batch: Array, row: int, decay: float) -> None:
     """moving = decay * moving + (1 - decay) * batch[row], unless the batch has no pixels."""
     if batch[PIXELS, 0] > 0:
         for c in thread_range(part, moving.shape[1]):
@@ -105,7 +106,7 @@ def _inverse_std(variance: float, epsilon: float) -> float:
 
 @kernel
 def forward_factors(
-    part: Part, factors: Array, statistics: Array, scale: Array, bias: Array, epsilon: float
+    part: Part, factors: Out, statistics: Array, scale: Array, bias: Array, epsilon: float
 ) -> None:
     """The factors of y = scale * (x - mean) / sqrt(variance + epsilon) + bias."""
     for column in thread_range(part, factors.shape[1]):
@@ -118,9 +119,9 @@ def forward_factors(
 @kernel
 def backward_factors(
     part: Part,
-    factors: Array,
-    dscale: Array,
-    dbias: Array,
+    factors: Out,
+    dscale: Out,
+    dbias: Out,
     statistics: Array,
     from_batch: bool,
     scale: Array,
@@ -144,7 +145,7 @@ def backward_factors(
 
 
 @kernel
-def apply_factors(part: Part, y: Array, add: bool, x: Array, dy: Array, factors: Array) -> None:
+def apply_factors(part: Part, y: Out, add: bool, x: Array, dy: Array, factors: Array) -> None:
     """y = X_SCALE * (x - CENTRE) + SHIFT or, given dy, the gradient of x."""
     channels = factors.shape[1]
     out, x_pixels = _pixels(y, channels), _pixels(x, channels)

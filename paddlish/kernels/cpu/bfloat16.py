@@ -6,6 +6,7 @@ from paddlish.jit.language import (
     Bfloat16,
     BlockSize,
     Lanes,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -59,14 +60,14 @@ def words_along_rows(space: Array, x: Array, rounding: Bfloat16 | None) -> Array
 
 
 @kernel
-def pair_neighbours(part: Part, words: Array, x: Array, rounding: Bfloat16) -> None:
+def pair_neighbours(part: Part, words: Out, x: Array, rounding: Bfloat16) -> None:
     """Round a flat x into words of two neighbours."""
     start, stop = thread_bounds(part, len(x), 2 * LANES)
     round_row(words[start // 2 :], x[start:stop], rounding)
 
 
 @kernel
-def pair_rows(part: Part, words: Array, flat: Array, width: int, rounding: Bfloat16) -> None:
+def pair_rows(part: Part, words: Out, flat: Array, width: int, rounding: Bfloat16) -> None:
     """Round a flat matrix into flat words, each from one column of two neighbouring rows."""
     x = as_matrix(flat, len(flat) // width, width)
     for i in thread_range(part, word_count(len(x), rounding)):

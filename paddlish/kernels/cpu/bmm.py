@@ -5,6 +5,7 @@ A row of `matrices` is a row-major [K, N] matrix. With `add`, a kernel adds to i
 
 from paddlish.jit.language import (
     Array,
+    Out,
     Part,
     Real,
     blocks,
@@ -40,7 +41,7 @@ def _clear(y: Array) -> None:
 
 
 @kernel
-def batched_matvec(part: Part, y: Array, add: bool, x: Array, matrices: Array) -> None:
+def batched_matvec(part: Part, y: Out, add: bool, x: Array, matrices: Array) -> None:
     """y[i, K] = matrices[i, K, N] @ x[i, N]."""
     for i in thread_range(part, len(y)):
         for k in range(y.shape[1]):
@@ -48,7 +49,7 @@ def batched_matvec(part: Part, y: Array, add: bool, x: Array, matrices: Array) -
 
 
 @kernel
-def batched_vecmat(part: Part, y: Array, add: bool, weights: Array, matrices: Array) -> None:
+def batched_vecmat(part: Part, y: Out, add: bool, weights: Array, matrices: Array) -> None:
     """y[i, N] = weights[i, K] @ matrices[i, K, N]."""
     n = y.shape[1]
     for i in thread_range(part, len(y)):
@@ -60,7 +61,7 @@ def batched_vecmat(part: Part, y: Array, add: bool, weights: Array, matrices: Ar
 
 
 @kernel
-def batched_outer(part: Part, y: Array, add: bool, weights: Array, x: Array) -> None:
+def batched_outer(part: Part, y: Out, add: bool, weights: Array, x: Array) -> None:
     """y[i, K, N] = the outer product of weights[i, K] and x[i, N]."""
     n = x.shape[1]
     for i in thread_range(part, len(y)):
@@ -70,7 +71,7 @@ def batched_outer(part: Part, y: Array, add: bool, weights: Array, x: Array) -> 
 
 
 @kernel
-def cosine(part: Part, y: Array, norms: Array, x: Array, matrices: Array) -> None:
+def cosine(part: Part, y: Out, norms: Out, x: Array, matrices: Array) -> None:
     """y[i, k] = the cosine similarity of x[i] and matrices[i, k]. `norms` ends with that of x."""
     n, count = x.shape[1], y.shape[1]
     for i in thread_range(part, len(y)):
@@ -84,7 +85,7 @@ def cosine(part: Part, y: Array, norms: Array, x: Array, matrices: Array) -> Non
 @kernel
 def cosine_gradient(
     part: Part,
-    out: Array,
+    out: Out,
     add: bool,
     to_matrices: bool,
     dy: Array,
@@ -111,9 +112,7 @@ def cosine_gradient(
 
 
 @kernel
-def circular_convolution(
-    part: Part, y: Array, add: bool, a: Array, b: Array, direction: int
-) -> None:
+def circular_convolution(part: Part, y: Out, add: bool, a: Array, b: Array, direction: int) -> None:
     """y[i, j] = the sum over k of b[i, k] * a[i, (j + direction * (k - m // 2)) % n].
 
     A `direction` of -1 shifts the other way, which turns dy into the gradient of a.
@@ -129,7 +128,7 @@ def circular_convolution(
 
 
 @kernel
-def circular_filter_gradient(part: Part, db: Array, add: bool, dy: Array, a: Array) -> None:
+def circular_filter_gradient(part: Part, db: Out, add: bool, dy: Array, a: Array) -> None:
     n, m = a.shape[1], db.shape[1]
     for i in thread_range(part, len(db)):
         for k in range(m):

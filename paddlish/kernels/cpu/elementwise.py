@@ -11,6 +11,7 @@ from paddlish.jit.language import (
     Constants,
     Formula,
     Lanes,
+    Out,
     Part,
     Real,
     blocks,
@@ -45,7 +46,7 @@ def _operand(x: Array, i: int, j: Lanes) -> Real:
 
 
 @kernel
-def fill(part: Part, y: Array, value: float) -> None:
+def fill(part: Part, y: Out, value: float) -> None:
     """y = value, for a flat y."""
     start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in blocks(stop - start, WIDE):
@@ -53,7 +54,7 @@ def fill(part: Part, y: Array, value: float) -> None:
 
 
 @kernel
-def copy(part: Part, y: Array, x: Array, add: bool) -> None:
+def copy(part: Part, y: Out, x: Array, add: bool) -> None:
     for i in thread_range(part, len(y)):
         if y.shape[1] == 1:
             y[i, 0] = y[i, 0] + x[i, 0] if add else x[i, 0]
@@ -63,14 +64,14 @@ def copy(part: Part, y: Array, x: Array, add: bool) -> None:
 
 
 @kernel
-def cast(part: Part, y: Array, x: Array) -> None:
+def cast(part: Part, y: Out, x: Array) -> None:
     for i in thread_range(part, len(y)):
         for j in range(y.shape[1]):
             y[i, j] = x[i, j]
 
 
 @kernel
-def unary(part: Part, formula: Formula, constants: Constants, y: Array, x: Array) -> None:
+def unary(part: Part, formula: Formula, constants: Constants, y: Out, x: Array) -> None:
     for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = formula(constants, x[i, j])
@@ -78,13 +79,7 @@ def unary(part: Part, formula: Formula, constants: Constants, y: Array, x: Array
 
 @kernel
 def unary_gradient(
-    part: Part,
-    formula: Formula,
-    constants: Constants,
-    dx: Array,
-    add: bool,
-    dy: Array,
-    saved: Array,
+    part: Part, formula: Formula, constants: Constants, dx: Out, add: bool, dy: Array, saved: Array
 ) -> None:
     for i in thread_range(part, len(dx)):
         for j in lanes(dx.shape[1]):
@@ -92,9 +87,7 @@ def unary_gradient(
 
 
 @kernel
-def binary(
-    part: Part, formula: Formula, constants: Constants, y: Array, a: Array, b: Array
-) -> None:
+def binary(part: Part, formula: Formula, constants: Constants, y: Out, a: Array, b: Array) -> None:
     for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = formula(constants, _operand(a, i, j), _operand(b, i, j))
@@ -105,7 +98,7 @@ def binary_gradient(
     part: Part,
     derivative: Formula,
     constants: Constants,
-    dx: Array,
+    dx: Out,
     add: bool,
     dy: Array,
     a: Array,
@@ -134,7 +127,7 @@ def _flat_operand(x: Array, j: Lanes) -> Real:
 
 
 @kernel
-def flat_unary(part: Part, formula: Formula, constants: Constants, y: Array, x: Array) -> None:
+def flat_unary(part: Part, formula: Formula, constants: Constants, y: Out, x: Array) -> None:
     start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in lanes(stop - start):
         y[j + start] = formula(constants, _flat_operand(x, j + start))
@@ -142,13 +135,7 @@ def flat_unary(part: Part, formula: Formula, constants: Constants, y: Array, x: 
 
 @kernel
 def flat_unary_gradient(
-    part: Part,
-    formula: Formula,
-    constants: Constants,
-    dx: Array,
-    add: bool,
-    dy: Array,
-    saved: Array,
+    part: Part, formula: Formula, constants: Constants, dx: Out, add: bool, dy: Array, saved: Array
 ) -> None:
     start, stop = thread_bounds(part, len(dx), CACHE_LINE)
     for j in lanes(stop - start):
@@ -159,7 +146,7 @@ def flat_unary_gradient(
 
 @kernel
 def flat_binary(
-    part: Part, formula: Formula, constants: Constants, y: Array, a: Array, b: Array
+    part: Part, formula: Formula, constants: Constants, y: Out, a: Array, b: Array
 ) -> None:
     start, stop = thread_bounds(part, len(y), CACHE_LINE)
     for j in lanes(stop - start):
@@ -171,7 +158,7 @@ def flat_binary_gradient(
     part: Part,
     derivative: Formula,
     constants: Constants,
-    dx: Array,
+    dx: Out,
     add: bool,
     dy: Array,
     a: Array,
@@ -187,7 +174,7 @@ def flat_binary_gradient(
 
 
 @kernel
-def row_sums(part: Part, y: Array, add: bool, x: Array) -> None:
+def row_sums(part: Part, y: Out, add: bool, x: Array) -> None:
     for i in thread_range(part, len(x)):
         total = 0.0
         for j in lanes(x.shape[1]):
@@ -199,7 +186,7 @@ ROW_BLOCK = 64
 
 
 @kernel
-def column_sums(part: Part, y: Array, add: bool, x: Array) -> None:
+def column_sums(part: Part, y: Out, add: bool, x: Array) -> None:
     """y[0] = the sum of the rows of x. Row blocks keep reads sequential and rounding small."""
     start, stop = thread_bounds(part, x.shape[1], CACHE_LINE)
     # The hardware prefetcher cannot follow many rows at once if each is on its own page.
@@ -214,7 +201,7 @@ def column_sums(part: Part, y: Array, add: bool, x: Array) -> None:
 
 
 @kernel
-def column_sums_split_k(part: Part, y: Array, partial: Array, add: bool, x: Array) -> None:
+def column_sums_split_k(part: Part, y: Out, partial: Out, add: bool, x: Array) -> None:
     """y + partial = the sum of the rows of x, each over half of them."""
     splits, subpart = assign_splits(part, 2)
     for split in splits:
@@ -223,7 +210,7 @@ def column_sums_split_k(part: Part, y: Array, partial: Array, add: bool, x: Arra
 
 
 @kernel
-def accumulate(sums: Array, x: Array) -> None:
+def accumulate(sums: Out, x: Array) -> None:
     """Add each column of x to its float64 accumulator, or all columns to the only one."""
     if len(sums) > 1:
         for i in range(len(x)):
@@ -254,7 +241,7 @@ class DropoutMask(NamedTuple):
 @kernel
 def dropout(
     part: Part,
-    y: Array,
+    y: Out,
     add: bool,
     x: Array,
     mask: DropoutMask,

@@ -10,6 +10,7 @@ from paddlish.jit.language import (
     Array,
     BlockSize,
     Lanes,
+    Out,
     Part,
     Real,
     blocks,
@@ -63,7 +64,7 @@ def _pair(x: Array, j: Lanes, index: Array, weights: Array, t: int) -> Real:
 @kernel
 def bag(
     part: Part,
-    y: Array,
+    y: Out,
     x: Array,
     spans: Array,
     index: Array,
@@ -105,8 +106,8 @@ def _filter_entries(
 @kernel
 def bag_split_k(
     part: Part,
-    y: Array,
-    partial: Array,
+    y: Out,
+    partial: Out,
     x: Array,
     spans: Array,
     index: Array,
@@ -144,7 +145,7 @@ def _add_entry(dx: Array, j: Lanes, gradient: Real, index: Array, weights: Array
 @kernel
 def bag_gradient(
     part: Part,
-    dx: Array,
+    dx: Out,
     dy: Array,
     spans: Array,
     index: Array,
@@ -181,7 +182,7 @@ def bag_gradient(
 
 @kernel
 def bag_weight_gradient(
-    part: Part, dweights: Array, dy: Array, x: Array, spans: Array, index: Array, power: float
+    part: Part, dweights: Out, dy: Array, x: Array, spans: Array, index: Array, power: float
 ) -> None:
     """dweights[t] += dy[i] . x[index[t]] / the span's length to `power`, for each t of span i."""
     for i in thread_spans(part, spans):
@@ -196,9 +197,7 @@ def bag_weight_gradient(
 
 
 @kernel
-def bag_scale(
-    part: Part, scale: Array, spans: Array, ids: Array, weights: Array, root: bool
-) -> None:
+def bag_scale(part: Part, scale: Out, spans: Array, ids: Array, weights: Array, root: bool) -> None:
     """scale[i] = 1 / the sum of span i's weights, or their L2 norm with `root`; 0 if that is 0."""
     for i in thread_range(part, len(spans)):
         total = 0.0

@@ -3,6 +3,7 @@
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Out,
     Part,
     blocks,
     inline,
@@ -45,7 +46,7 @@ def cannot_overflow(x: Array) -> int:
 
 
 @kernel
-def mark_not_finite(part: Part, x: Array, flags: Array, at: int) -> None:
+def mark_not_finite(part: Part, x: Array, flags: Out, at: int) -> None:
     """`not_finite` as a flag, for a tape that must continue because other ranks will."""
     if not _is_finite(part, x):
         flags[at] = 1

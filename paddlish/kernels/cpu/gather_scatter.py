@@ -8,7 +8,10 @@ from paddlish.jit.language import (
     TRANSPOSE_TILE,
     Array,
     BlockSize,
+    Control,
+    Out,
     Part,
+    Shape,
     blocks,
     inline,
     kernel,
@@ -53,7 +56,7 @@ def thread_spans(part: Part, spans: Array) -> range:
 
 @kernel
 def gather(
-    part: Part, y: Array, base: Array, has_base: bool, x: Array, index: Array, block: BlockSize
+    part: Part, y: Out, base: Array, has_base: bool, x: Array, index: Array, block: BlockSize
 ) -> None:
     """y[i] = base[i] + x[index[i, 0]], x[index[i, 1]], ... side by side."""
     width = x.shape[1]
@@ -66,7 +69,7 @@ def gather(
 
 
 @kernel
-def gather_ids(part: Part, y: Array, x: Array, index: Array, missing: int) -> None:
+def gather_ids(part: Part, y: Out, x: Array, index: Array, missing: int) -> None:
     """`gather` for integers. A negative index gives `missing`."""
     width = x.shape[1]
     for k in range(index.shape[1]):
@@ -76,7 +79,7 @@ def gather_ids(part: Part, y: Array, x: Array, index: Array, missing: int) -> No
 
 
 @kernel
-def scatter(part: Part, dx: Array, dy: Array, index: Array, unique: bool, block: BlockSize) -> None:
+def scatter(part: Part, dx: Out, dy: Array, index: Array, unique: bool, block: BlockSize) -> None:
     """dx[index[i]] += dy[i], the gradient of `gather`. A `unique` index lets threads split dy."""
     width = dx.shape[1]
     low, high = thread_bounds(Part(0, 1) if unique else part, len(dx), 1)
@@ -90,7 +93,7 @@ def scatter(part: Part, dx: Array, dy: Array, index: Array, unique: bool, block:
 
 
 @kernel
-def transpose(part: Part, y: Array, x: Array) -> None:
+def transpose(part: Part, y: Out, x: Array) -> None:
     """y = x.T, in register blocks of SQUARE x SQUARE."""
     rows, columns = y.shape
     start, stop = thread_bounds(part, rows, TRANSPOSE_TILE)
@@ -114,7 +117,7 @@ def transpose(part: Part, y: Array, x: Array) -> None:
 
 @kernel
 def delay(
-    part: Part, y: Array, source: Array, previous: Array, boot: Array, boot_index: Array, fill: int
+    part: Part, y: Out, source: Array, previous: Array, boot: Array, boot_index: Array, fill: int
 ) -> None:
     """y[i] = source[previous[i]] or, at a first step, boot[boot_index[i]] or else `fill`."""
     for i in thread_range(part, len(y)):
@@ -129,7 +132,7 @@ def delay(
 
 
 @kernel
-def index_loaded_state(previous: Array, own: Array, stored_count: Array) -> None:
+def index_loaded_state(previous: Out, own: Out, stored_count: Array) -> None:
     """Index the rows that have RNN state from an earlier batch, and those that have none."""
     for i in range(len(previous)):
         previous[i, 0] = i if i < stored_count[0] else -1
@@ -137,6 +140,6 @@ def index_loaded_state(previous: Array, own: Array, stored_count: Array) -> None
 
 
 @kernel
-def count_stored_state(stored_count: Array, stored: Array) -> None:
+def count_stored_state(stored_count: Control, stored: Shape) -> None:
     """Record how many rows of RNN state are now stored."""
     stored_count[0] = max(stored_count[0], len(stored))

@@ -1,17 +1,17 @@
 """Kernels that convert between ids and dense rows."""
 
-from paddlish.jit.language import Array, Part, kernel, lanes, thread_range
+from paddlish.jit.language import Array, Out, Part, Shape, kernel, lanes, thread_range
 from paddlish.kernels.rng import stream_key, uniform
 
 
 @kernel
-def whole_span(span: Array, rows: Array) -> None:
+def whole_span(span: Out, rows: Shape) -> None:
     """One span that covers all rows."""
     span[0, 0], span[0, 1] = 0, len(rows)
 
 
 @kernel
-def densify(part: Part, y: Array, spans: Array, ids: Array, weights: Array) -> None:
+def densify(part: Part, y: Out, spans: Array, ids: Array, weights: Array) -> None:
     """y[i] = the multi-hot row of the ids in span i, weighted if `weights` is given."""
     for i in thread_range(part, len(y)):
         for j in lanes(y.shape[1]):
@@ -22,7 +22,7 @@ def densify(part: Part, y: Array, spans: Array, ids: Array, weights: Array) -> N
 
 
 @kernel
-def equals(y: Array, ids: Array, value: int) -> None:
+def equals(y: Out, ids: Array, value: int) -> None:
     for i in range(len(y)):
         for j in range(y.shape[1]):
             y[i, j] = ids[i, j] == value
@@ -30,7 +30,7 @@ def equals(y: Array, ids: Array, value: int) -> None:
 
 @kernel
 def multinomial(
-    part: Part, ids: Array, x: Array, seed: int, step: Array, window: Array, row_keys: Array
+    part: Part, ids: Out, x: Array, seed: int, step: Array, window: Array, row_keys: Array
 ) -> None:
     """Sample a column of each row of probabilities. The last column takes the remaining mass."""
     for i in thread_range(part, len(x)):

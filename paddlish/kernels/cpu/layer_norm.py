@@ -2,6 +2,7 @@
 
 from paddlish.jit.language import (
     Array,
+    Out,
     Part,
     Real,
     inline,
@@ -31,7 +32,7 @@ def _statistics(x: Array, epsilon: float) -> tuple[Real, Real]:
 
 
 @kernel
-def layer_norm(part: Part, y: Array, x: Array, gain: Array, bias: Array, epsilon: float) -> None:
+def layer_norm(part: Part, y: Out, x: Array, gain: Array, bias: Array, epsilon: float) -> None:
     for i in thread_range(part, len(x)):
         mean, scale = _statistics(x[i], epsilon)
         for j in lanes(x.shape[1]):
@@ -40,14 +41,7 @@ def layer_norm(part: Part, y: Array, x: Array, gain: Array, bias: Array, epsilon
 
 @kernel
 def layer_norm_gradient(
-    part: Part,
-    dx: Array,
-    add: bool,
-    dgains: Array,
-    dy: Array,
-    x: Array,
-    gain: Array,
-    epsilon: float,
+    part: Part, dx: Out, add: bool, dgains: Out, dy: Array, x: Array, gain: Array, epsilon: float
 ) -> None:
     """dx = (d - mean(d) - z * mean(d * z)) / std, for the standardised z and d = dy * gain.
 

@@ -14,6 +14,7 @@ from paddlish.jit.language import (
     Array,
     Bfloat16,
     BlockSize,
+    Out,
     Part,
     as_matrix,
     blocks,
@@ -230,7 +231,7 @@ def _gemm_blocked(
 
 
 @kernel
-def gemm(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec) -> None:
+def gemm(part: Part, c: Out, addend: Array, a: Array, b: Array, spec: GemmSpec) -> None:
     """c[M, N] = addend + a[M, K] @ b[K, N]."""
     rows, columns = c.shape
     k = a.shape[0] if spec.a_transposed else a.shape[1]
@@ -273,7 +274,7 @@ def gemm(part: Part, c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec
 
 @kernel
 def gemm_split_k(
-    part: Part, c: Array, partial: Array, addend: Array, a: Array, b: Array, spec: GemmSpec
+    part: Part, c: Out, partial: Out, addend: Array, a: Array, b: Array, spec: GemmSpec
 ) -> int:
     """c + partial = addend + a @ b, each over half of K. Returns 1 if c took all of K.
 
@@ -302,7 +303,7 @@ def gemm_split_k(
 
 
 @kernel
-def dot_rows(part: Part, c: Array, addend: Array, a: Array, b: Array) -> None:
+def dot_rows(part: Part, c: Out, addend: Array, a: Array, b: Array) -> None:
     """c[M, N] = addend + a[M, K] @ b[N, K].T, for an N of up to MAX_DOT_COLUMNS."""
     for i in thread_range(part, len(c)):
         for n in range(len(b)):

@@ -12,6 +12,7 @@ from paddlish.jit.language import (
     Array,
     BlockSize,
     Int8,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -115,7 +116,7 @@ def _multiply_band(
 
 
 @kernel
-def gemm_int8(part: Part, c: Array, addend: Array, a: Array, b: PackedInt8, int8: Int8) -> None:
+def gemm_int8(part: Part, c: Out, addend: Array, a: Array, b: PackedInt8, int8: Int8) -> None:
     """c[M, N] = addend + a[M, K] @ b[K, N], for a K from 6 to MAX_K. `addend` may be None."""
     top, bottom, first, last = thread_block(part, len(c), c.shape[1], False)
     stride = (a.shape[1] + 4 * LANES - 1) // (4 * LANES) * LANES
@@ -129,7 +130,7 @@ def gemm_int8(part: Part, c: Array, addend: Array, a: Array, b: PackedInt8, int8
 
 
 @kernel
-def read_rows(part: Part, y: Array, ids: Array, table: Array, scales: Array) -> None:
+def read_rows(part: Part, y: Out, ids: Array, table: Array, scales: Array) -> None:
     """y[i] = table[ids[i]] * scales[ids[i]], and zeros for a negative id."""
     for i in thread_range(part, len(y)):
         row = max(ids[i, 0], 0)

@@ -10,6 +10,7 @@ from paddlish.jit.language import (
     Array,
     Bfloat16,
     BlockSize,
+    Out,
     Part,
     as_matrix,
     blocks,
@@ -85,7 +86,7 @@ def pack_transposed(panels: Array, b: Array, rounding: Bfloat16 | None) -> None:
 
 
 @kernel
-def pack(part: Part, panels: Array, b: Array, transposed: bool, rounding: Bfloat16 | None) -> None:
+def pack(part: Part, panels: Out, b: Array, transposed: bool, rounding: Bfloat16 | None) -> None:
     """Pack b, or its transpose, into stacked panels of TILE_COLUMNS, padded with zeros."""
     k, columns = (b.shape[1], b.shape[0]) if transposed else b.shape
     for p in thread_range(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS):

@@ -7,7 +7,10 @@ come first among the arguments.
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Control,
+    Out,
     Part,
+    Shape,
     inline,
     kernel,
     lanes,
@@ -34,19 +37,19 @@ def append_span(spans: Array, i: int, length: int) -> int:
 
 
 @kernel
-def row_numbers(index: Array) -> None:
+def row_numbers(index: Out) -> None:
     for i in range(len(index)):
         index[i, 0] = i
 
 
 @kernel
-def unit_spans(spans: Array) -> None:
+def unit_spans(spans: Out) -> None:
     for i in range(len(spans)):
         spans[i, 0], spans[i, 1] = i, i + 1
 
 
 @kernel
-def flatten_spans(spans: Array, outer: Array, inner: Array) -> None:
+def flatten_spans(spans: Out, outer: Array, inner: Array) -> None:
     """The rows under each outer span, which is a span of inner ones."""
     for i in range(len(spans)):
         first, stop = outer[i, 0], outer[i, 1]
@@ -54,7 +57,7 @@ def flatten_spans(spans: Array, outer: Array, inner: Array) -> None:
 
 
 @kernel
-def assert_equal_spans(unused: Array, a: Array, b: Array) -> int:
+def assert_equal_spans(unused: Shape, a: Array, b: Array) -> int:
     """Returns the number, plus one, of the first span at which a and b differ."""
     for i in range(len(a)):
         if a[i, 1] != b[i, 1]:
@@ -63,7 +66,7 @@ def assert_equal_spans(unused: Array, a: Array, b: Array) -> int:
 
 
 @kernel
-def spans_to_segment_ids(index: Array, spans: Array) -> None:
+def spans_to_segment_ids(index: Out, spans: Array) -> None:
     """The segment ids: for each row, the number of its span."""
     for i in range(len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
@@ -71,21 +74,21 @@ def spans_to_segment_ids(index: Array, spans: Array) -> None:
 
 
 @kernel
-def segment_positions(positions: Array, spans: Array) -> None:
+def segment_positions(positions: Out, spans: Array) -> None:
     for i in range(len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
             positions[t, 0] = t - spans[i, 0]
 
 
 @kernel
-def span_ends(index: Array, spans: Array, last: int) -> None:
+def span_ends(index: Out, spans: Array, last: int) -> None:
     for i in range(len(spans)):
         end = spans[i, 1] - 1 if last else spans[i, 0]
         index[i, 0] = end if span_length(spans, i) else -1
 
 
 @kernel
-def context_window_rows(part: Part, index: Array, spans: Array, start: int, padded: int) -> None:
+def context_window_rows(part: Part, index: Out, spans: Array, start: int, padded: int) -> None:
     """index[t, k] = row t + start + k if that is in the span of t, and else -1.
 
     With `padded`, it indexes the padding rows instead, and is -1 inside the span.
@@ -103,7 +106,7 @@ def context_window_rows(part: Part, index: Array, spans: Array, start: int, padd
 
 
 @kernel
-def gather_spans(selected: Array, spans: Array, index: Array) -> int:
+def gather_spans(selected: Out, spans: Array, index: Array) -> int:
     """Contiguous spans with the lengths of those that `index` selects."""
     for i in range(len(index)):
         if append_span(selected, i, span_length(spans, index[i, 0])):
@@ -112,7 +115,7 @@ def gather_spans(selected: Array, spans: Array, index: Array) -> int:
 
 
 @kernel
-def gather_span_rows(rows: Array, selected: Array, spans: Array, index: Array) -> None:
+def gather_span_rows(rows: Out, selected: Array, spans: Array, index: Array) -> None:
     for i in range(len(index)):
         for t in range(selected[i, 0], selected[i, 1]):
             rows[t, 0] = spans[index[i, 0], 0] + t - selected[i, 0] if index[i, 0] >= 0 else -1
@@ -120,7 +123,7 @@ def gather_span_rows(rows: Array, selected: Array, spans: Array, index: Array) -
 
 @kernel
 def delayed_spans(
-    spans: Array, source: Array, previous: Array, boot: Array, segment_ids: Array
+    spans: Out, source: Array, previous: Array, boot: Array, segment_ids: Array
 ) -> int:
     """The spans of a memory that is a sequence. With no `source`, they have its boot's lengths."""
     for i in range(len(spans)):
@@ -133,13 +136,13 @@ def delayed_spans(
 
 
 @kernel
-def strided_spans(windows: Array, spans: Array, stride: int) -> None:
+def strided_spans(windows: Out, spans: Array, stride: int) -> None:
     for i in range(len(spans)):
         append_span(windows, i, (span_length(spans, i) + stride - 1) // stride)
 
 
 @kernel
-def strided_rows(index: Array, windows: Array, spans: Array, stride: int, last: int) -> None:
+def strided_rows(index: Out, windows: Array, spans: Array, stride: int, last: int) -> None:
     """The last row of each window counted from the start, or the first of each from the end."""
     for i in range(len(spans)):
         first, stop = spans[i, 0], spans[i, 1]
@@ -151,7 +154,7 @@ def strided_rows(index: Array, windows: Array, spans: Array, stride: int, last: 
 
 
 @kernel
-def concat_spans(both: Array, a: Array, b: Array) -> int:
+def concat_spans(both: Out, a: Array, b: Array) -> int:
     for i in range(len(both)):
         if append_span(both, i, span_length(a, i) + span_length(b, i)):
             return i + 1
@@ -159,7 +162,7 @@ def concat_spans(both: Array, a: Array, b: Array) -> int:
 
 
 @kernel
-def reshaped_spans(new: Array, spans: Array, width: int, new_width: int) -> int:
+def reshaped_spans(new: Out, spans: Array, width: int, new_width: int) -> int:
     for i in range(len(spans)):
         numbers = span_length(spans, i) * width
         if numbers % new_width or append_span(new, i, numbers // new_width):
@@ -168,7 +171,7 @@ def reshaped_spans(new: Array, spans: Array, width: int, new_width: int) -> int:
 
 
 @kernel
-def offsets_in_spans(offsets: Array, rows: Array, spans: Array) -> None:
+def offsets_in_spans(offsets: Out, rows: Array, spans: Array) -> None:
     """Count each row number from the start of its span. An empty span gives 0."""
     for i in range(len(rows)):
         for j in range(rows.shape[1]):
@@ -177,13 +180,13 @@ def offsets_in_spans(offsets: Array, rows: Array, spans: Array) -> None:
 
 @kernel
 def pack_sequences(
-    order: Array,
-    segment_ids: Array,
-    previous: Array,
-    boot_index: Array,
-    position: Array,
-    steps: Array,
-    rounds: Array,
+    order: Out,
+    segment_ids: Out,
+    previous: Out,
+    boot_index: Out,
+    position: Out,
+    steps: Out,
+    rounds: Out,
     spans: Array,
     outer_steps: Array,
     outer_rounds: Array,
@@ -247,7 +250,7 @@ def _hash_table_size(hash_table: Array, limit: int) -> int:
 
 
 @kernel
-def clear_hash_table(hash_table: Array, total: Array, limit: int) -> None:
+def clear_hash_table(hash_table: Out, total: Control, limit: int) -> None:
     total[1] = 0
     for j in lanes(_hash_table_size(hash_table, limit) if len(hash_table) else 0):
         hash_table[j] = 0
@@ -255,7 +258,7 @@ def clear_hash_table(hash_table: Array, total: Array, limit: int) -> None:
 
 @kernel
 def unique_ids(
-    inverse: Array, unique: Array, total: Array, ids: Array, hash_table: Array, limit: int
+    inverse: Out, unique: Out, total: Control, ids: Array, hash_table: Out, limit: int
 ) -> None:
     """Append the new ids to the `total[1]` in `unique`, in order of appearance.
 
@@ -289,7 +292,7 @@ def _bucket(key: int) -> int:
 
 
 @kernel
-def order_by_hash(ordered: Array, new_index: Array, ids: Array) -> None:
+def order_by_hash(ordered: Out, new_index: Out, ids: Array) -> None:
     """Counting sort of unique ids by `_bucket`, which spreads frequent ids to stable positions."""
     starts = stack_array(ids, BUCKETS)
     for bucket in range(len(starts)):

@@ -3,14 +3,14 @@
 A row with a negative label has no true class.
 """
 
-from paddlish.jit.language import Array, Part, inline, kernel, thread_range
+from paddlish.jit.language import Array, Out, Part, inline, kernel, thread_range
 from paddlish.kernels.cpu.bmm import dot
 from paddlish.kernels.cpu.ragged import append_span
 from paddlish.kernels.rng import stream_key, uniform
 
 
 @kernel
-def sampled_dot(part: Part, y: Array, table: Array, spans: Array, ids: Array, x: Array) -> None:
+def sampled_dot(part: Part, y: Out, table: Array, spans: Array, ids: Array, x: Array) -> None:
     """y[t] = x[i] . table[ids[t]] for each t of span i: a sampled dense-dense matmul (SDDMM)."""
     for i in thread_range(part, len(spans)):
         for t in range(spans[i, 0], spans[i, 1]):
@@ -18,7 +18,7 @@ def sampled_dot(part: Part, y: Array, table: Array, spans: Array, ids: Array, x:
 
 
 @kernel
-def tree_path_spans(spans: Array, label: Array, classes: int) -> int:
+def tree_path_spans(spans: Out, label: Array, classes: int) -> int:
     """A span for each label's path in the tree. As in a heap, its leaf is label + classes."""
     for i in range(len(spans)):
         code, depth = label[i, 0] + classes if label[i, 0] >= 0 else 1, 0
@@ -30,7 +30,7 @@ def tree_path_spans(spans: Array, label: Array, classes: int) -> int:
 
 
 @kernel
-def tree_path_nodes(steps: Array, spans: Array, label: Array, classes: int, sides: int) -> None:
+def tree_path_nodes(steps: Out, spans: Array, label: Array, classes: int, sides: int) -> None:
     """From the leaf up: each parent's row in the table or, with `sides`, the child's side."""
     for i in range(len(spans)):
         code = label[i, 0] + classes
@@ -40,7 +40,7 @@ def tree_path_nodes(steps: Array, spans: Array, label: Array, classes: int, side
 
 
 @kernel
-def negative_sample_spans(spans: Array, true_spans: Array, true_ids: Array, draws: int) -> int:
+def negative_sample_spans(spans: Out, true_spans: Array, true_ids: Array, draws: int) -> int:
     """A span for each row's true ids and `draws` negative samples."""
     for i in range(len(spans)):
         count = draws
@@ -68,8 +68,8 @@ def _noise_class(u: float, classes: int, cumulative: Array, guide: Array) -> int
 @kernel
 def negative_sample(
     part: Part,
-    ids: Array,
-    is_true: Array,
+    ids: Out,
+    is_true: Out,
     spans: Array,
     true_spans: Array,
     true_ids: Array,

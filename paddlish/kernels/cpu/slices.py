@@ -4,7 +4,7 @@
 with a slice in each column up to the first negative entry. Ends are inclusive.
 """
 
-from paddlish.jit.language import Array, inline, kernel
+from paddlish.jit.language import Array, Out, inline, kernel
 from paddlish.kernels.cpu.ragged import append_span, span_length
 
 
@@ -18,7 +18,7 @@ def _count(starts: Array, ends: Array, row: int) -> int:
 
 @kernel
 def slice_counts(
-    counts: Array,
+    counts: Out,
     owners: Array,
     starts: Array,
     ends: Array,
@@ -43,7 +43,7 @@ def slice_counts(
 
 @kernel
 def slice_ranges(
-    ranges: Array,
+    ranges: Out,
     counts: Array,
     owners: Array,
     starts: Array,
@@ -62,7 +62,7 @@ def slice_ranges(
 
 
 @kernel
-def top_positions(positions: Array, spans: Array, scores: Array) -> None:
+def top_positions(positions: Out, spans: Array, scores: Array) -> None:
     """An insertion sort that keeps the best few. The earlier of equal scores comes first."""
     width = positions.shape[1]
     for i in range(len(spans)):
@@ -80,7 +80,7 @@ def top_positions(positions: Array, spans: Array, scores: Array) -> None:
 
 
 @kernel
-def stride_windows(out: Array, windows: Array, spans: Array, stride: int) -> None:
+def stride_windows(out: Out, windows: Array, spans: Array, stride: int) -> None:
     """The span of each window of `stride` rows. `windows` gives each sequence its windows."""
     for i in range(len(spans)):
         for t in range(windows[i, 0], windows[i, 1]):

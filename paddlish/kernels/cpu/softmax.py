@@ -6,6 +6,7 @@ from paddlish.jit.language import (
     Array,
     BlockSize,
     Lanes,
+    Out,
     Part,
     Real,
     blocks,
@@ -75,26 +76,26 @@ def _softmax_gradient(dx: Array, add: bool, dy: Array, y: Array) -> None:
 
 
 @kernel
-def softmax(part: Part, y: Array, x: Array) -> None:
+def softmax(part: Part, y: Out, x: Array) -> None:
     for i in thread_range(part, len(y)):
         _softmax(y[i], x[i])
 
 
 @kernel
-def softmax_gradient(part: Part, dx: Array, add: bool, dy: Array, y: Array) -> None:
+def softmax_gradient(part: Part, dx: Out, add: bool, dy: Array, y: Array) -> None:
     for i in thread_range(part, len(y)):
         _softmax_gradient(dx[i], add, dy[i], y[i])
 
 
 @kernel
-def segment_softmax(part: Part, y: Array, x: Array, spans: Array) -> None:
+def segment_softmax(part: Part, y: Out, x: Array, spans: Array) -> None:
     """The softmax over each span of a flat x."""
     for i in thread_range(part, len(spans)):
         _softmax(y[spans[i, 0] : spans[i, 1]], x[spans[i, 0] : spans[i, 1]])
 
 
 @kernel
-def segment_softmax_gradient(part: Part, dx: Array, dy: Array, y: Array, spans: Array) -> None:
+def segment_softmax_gradient(part: Part, dx: Out, dy: Array, y: Array, spans: Array) -> None:
     for i in thread_range(part, len(spans)):
         first, stop = spans[i, 0], spans[i, 1]
         _softmax_gradient(dx[first:stop], True, dy[first:stop], y[first:stop])
@@ -111,7 +112,7 @@ def _dot(a: Array, b: Array) -> Real:
 
 
 @kernel
-def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
+def clip_norm(part: Part, y: Out, x: Array, limit: float) -> None:
     """y[i] = x[i] * min(1, limit / |x[i]|)."""
     for i in thread_range(part, len(x)):
         scale = min(1.0, limit / math.sqrt(_dot(x[i], x[i])))
@@ -120,7 +121,7 @@ def clip_norm(part: Part, y: Array, x: Array, limit: float) -> None:
 
 
 @kernel
-def clip_norm_gradient(part: Part, dx: Array, add: bool, dy: Array, x: Array, limit: float) -> None:
+def clip_norm_gradient(part: Part, dx: Out, add: bool, dy: Array, x: Array, limit: float) -> None:
     """A clipped row has a fixed norm, so its gradient loses its component along the row."""
     for i in thread_range(part, len(x)):
         squared = _dot(x[i], x[i])
@@ -131,7 +132,7 @@ def clip_norm_gradient(part: Part, dx: Array, add: bool, dy: Array, x: Array, li
 
 
 @kernel
-def cross_entropy(part: Part, cost: Array, p: Array, label: Array) -> None:
+def cross_entropy(part: Part, cost: Out, p: Array, label: Array) -> None:
     """cost = -ln(p[label]). A negative label, which only an empty sequence gives, costs 0."""
     for i in thread_range(part, len(p)):
         cost[i, 0] = -math.log(p[i, label[i, 0]]) if label[i, 0] >= 0 else 0
@@ -139,7 +140,7 @@ def cross_entropy(part: Part, cost: Array, p: Array, label: Array) -> None:
 
 @kernel
 def cross_entropy_gradient(
-    part: Part, dx: Array, add: bool, dcost: Array, p: Array, label: Array, to_logits: bool
+    part: Part, dx: Out, add: bool, dcost: Array, p: Array, label: Array, to_logits: bool
 ) -> None:
     for i in thread_range(part, len(p)):
         target = label[i, 0]
@@ -161,7 +162,7 @@ def _smoothed_target(weights: Array, j: Lanes, label: int, smoothing: float) -> 
 
 @kernel
 def smoothed_cross_entropy(
-    part: Part, cost: Array, p: Array, label: Array, weights: Array, smoothing: float
+    part: Part, cost: Out, p: Array, label: Array, weights: Array, smoothing: float
 ) -> None:
     for i in thread_range(part, len(p)):
         total = 0.0
@@ -175,7 +176,7 @@ def smoothed_cross_entropy(
 @kernel
 def smoothed_cross_entropy_gradient(
     part: Part,
-    dx: Array,
+    dx: Out,
     add: bool,
     dcost: Array,
     p: Array,
@@ -199,7 +200,7 @@ def smoothed_cross_entropy_gradient(
 
 
 @kernel
-def top_k_error(part: Part, wrong: Array, x: Array, label: Array, k: int) -> None:
+def top_k_error(part: Part, wrong: Out, x: Array, label: Array, k: int) -> None:
     """wrong[i] = whether label[i] is outside the k largest of x[i]. A NaN counts as wrong.
 
     Of equal values the earlier column ranks higher, as in `top_k`.
@@ -226,7 +227,7 @@ def _argmax(x: Array, block: BlockSize) -> int:
 
 
 @kernel
-def top_1(part: Part, ids: Array, best: Array, x: Array) -> None:
+def top_1(part: Part, ids: Out, best: Out, x: Array) -> None:
     """`top_k` for k = 1, with no branch to mispredict."""
     for i in thread_range(part, len(x)):
         is_short = x.shape[1] < LONG_ROW
@@ -235,7 +236,7 @@ def top_1(part: Part, ids: Array, best: Array, x: Array) -> None:
 
 
 @kernel
-def top_k(part: Part, ids: Array, best: Array, x: Array) -> None:
+def top_k(part: Part, ids: Out, best: Out, x: Array) -> None:
     """The k largest values of each row and their columns, by insertion into a sorted list."""
     k = ids.shape[1]
     for i in thread_range(part, len(x)):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Out,
     Part,
     blocks,
     kernel,
@@ -38,7 +39,7 @@ class TripCounts(NamedTuple):
 @kernel
 def strided_copy(
     part: Part,
-    y: Array,
+    y: Out,
     add: bool,
     x: Array,
     y_strides: Strides,
@@ -62,7 +63,7 @@ def strided_copy(
 @kernel
 def copy_spans(
     part: Part,
-    y: Array,
+    y: Out,
     add: bool,
     x: Array,
     y_spans: Array,

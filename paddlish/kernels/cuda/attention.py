@@ -8,6 +8,7 @@ import math
 
 from paddlish.jit.language import (
     Array,
+    Out,
     Part,
     Real,
     inline,
@@ -69,7 +70,7 @@ def _score_gradient(
 
 
 @kernel
-def attention(part: Part, y: Array, log_totals: Array, x: Operands, spec: AttentionSpec) -> None:
+def attention(part: Part, y: Out, log_totals: Out, x: Operands, spec: AttentionSpec) -> None:
     for at in _own_heads(part, x.query_spans, spec.heads):
         span, query, number = _locate(at, x.query_spans, spec.heads)
         head = head_of(x, span, number, spec)
@@ -90,7 +91,7 @@ def attention(part: Part, y: Array, log_totals: Array, x: Operands, spec: Attent
 
 @kernel
 def query_gradient(
-    part: Part, dq: Array, dy: Array, y: Array, log_totals: Array, x: Operands, spec: AttentionSpec
+    part: Part, dq: Out, dy: Array, y: Array, log_totals: Array, x: Operands, spec: AttentionSpec
 ) -> None:
     for at in _own_heads(part, x.query_spans, spec.heads):
         span, query, number = _locate(at, x.query_spans, spec.heads)
@@ -111,8 +112,8 @@ def query_gradient(
 @kernel
 def key_gradient(
     part: Part,
-    dk: Array,
-    dv: Array,
+    dk: Out,
+    dv: Out,
     dy: Array,
     y: Array,
     log_totals: Array,

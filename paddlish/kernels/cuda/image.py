@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Part, cast_like, kernel, lanes, thread_range
+from paddlish.jit.language import Array, Out, Part, cast_like, kernel, lanes, thread_range
 from paddlish.kernels.cpu.conv.pool2d import gradient_if_argmax
 from paddlish.kernels.cpu.elementwise import store_or_add
 from paddlish.kernels.cuda.reductions import grid_stride
 
 
 @kernel
-def transpose(part: Part, y: Array, x: Array) -> None:
+def transpose(part: Part, y: Out, x: Array) -> None:
     """y = x.T"""
     width = y.shape[1]
     for at in grid_stride(part, len(y) * width):
@@ -17,7 +17,7 @@ def transpose(part: Part, y: Array, x: Array) -> None:
 
 
 @kernel
-def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
+def transpose_each(part: Part, y: Out, x: Array, height: int) -> None:
     """y[i] = x[i].T, where each row of x holds a matrix of `height` rows."""
     size = y.shape[1]
     for at in grid_stride(part, len(y) * size):
@@ -26,7 +26,7 @@ def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
 
 
 @kernel
-def im2col(part: Part, y: Array, x: Array, starts: Array, length: int) -> None:
+def im2col(part: Part, y: Out, x: Array, starts: Array, length: int) -> None:
     """im2col: y[i, k * length + j] = x[i, starts[k] + j], or 0 where starts[k] is negative."""
     size = y.shape[1]
     for at in grid_stride(part, len(y) * size):
@@ -54,7 +54,7 @@ class BmmShape(NamedTuple):
 
 
 @kernel
-def bmm(part: Part, c: Array, add: bool, a: Array, b: Array, shape: BmmShape) -> None:
+def bmm(part: Part, c: Out, add: bool, a: Array, b: Array, shape: BmmShape) -> None:
     """Batched GEMM (bmm): c[i] (+)= a[i] @ b[i], where each row holds a matrix."""
     size = shape.rows * shape.columns
     for at in grid_stride(part, len(c) * size):
@@ -77,7 +77,7 @@ class CoveringWindows(NamedTuple):
 @kernel
 def max_pool2d_gradient(
     part: Part,
-    dx: Array,
+    dx: Out,
     add: bool,
     dy: Array,
     argmax: Array,

@@ -9,7 +9,9 @@ from paddlish.jit.cuda.retarget import slice_arguments, sync_threads
 from paddlish.jit.language import (
     Array,
     Formula,
+    Out,
     Part,
+    Shape,
     inline,
     kernel,
     lane_indices,
@@ -48,7 +50,7 @@ def run_recurrence(part: Part, body: StepCalls, spans: Array, rows: Array, backw
 
 
 @kernel
-def list_rows(rows: Array, spans: Array, limits: Array, steps: Array, segment_ids: Array) -> None:
+def list_rows(rows: Out, spans: Array, limits: Array, steps: Array, segment_ids: Array) -> None:
     """Fill each sample's span of `rows` with its row numbers, in time order."""
     for t in range(limits[1]):
         for row in range(steps[limits[0] + t, 0], steps[limits[0] + t, 1]):
@@ -56,12 +58,12 @@ def list_rows(rows: Array, spans: Array, limits: Array, steps: Array, segment_id
 
 
 @kernel
-def has_more_samples(spans: Array, limit: int) -> int:
+def has_more_samples(spans: Shape, limit: int) -> int:
     return 1 if len(spans) > limit else 0
 
 
 @kernel
-def gemv_split_k(part: Part, partials: Array, a: Array, b: Array) -> None:
+def gemv_split_k(part: Part, partials: Out, a: Array, b: Array) -> None:
     """Split-K GEMV: the p-th partial is a[0, K] @ b[K], where K is the p-th range of k.
 
     The partials lie side by side in one row. If there are several, b's width is a multiple of a
@@ -82,7 +84,7 @@ def gemv_split_k(part: Part, partials: Array, a: Array, b: Array) -> None:
 
 
 @kernel
-def reduce_split_k(part: Part, c: Array, addend: Array, has_addend: bool, partials: Array) -> None:
+def reduce_split_k(part: Part, c: Out, addend: Array, has_addend: bool, partials: Array) -> None:
     """c[0] = (addend[0] if has_addend else 0) + the sum of the partials."""
     for j in lanes(c.shape[1]):
         total = addend[0, j] if has_addend else 0.0

@@ -7,6 +7,9 @@ import math
 
 from paddlish.jit.language import (
     Array,
+    Control,
+    Height,
+    Out,
     Part,
     as_matrix,
     cast_like,
@@ -34,24 +37,24 @@ def grid_stride(part: Part, count: int) -> range:
 
 
 @kernel
-def zero_counters(counters: Array) -> None:
+def zero_counters(counters: Control) -> None:
     for at in range(len(counters)):
         counters[at] = 0
 
 
 @kernel
-def count_partials(partials: Array, rows: Array) -> None:
+def count_partials(partials: Control, rows: Array) -> None:
     """Both arguments are row windows. About sqrt(rows) partials make the passes equally long."""
     partials[1] = min(MAX_PARTIALS, int(math.sqrt(rows[1])) + 1)
 
 
 @kernel
-def limit_partials(partials: Array, rows: Array, limit: int) -> None:
+def limit_partials(partials: Control, rows: Array, limit: int) -> None:
     partials[1] = max(1, min(limit, rows[1]))
 
 
 @kernel
-def partial_sums(part: Part, sums: Array, add: bool, x: Array) -> None:
+def partial_sums(part: Part, sums: Out, add: bool, x: Array) -> None:
     """sums[p] (+)= the sum of the p-th of len(sums) equal ranges of the rows of x."""
     for partial in thread_range(part, len(sums)):
         for j in lanes(x.shape[1]):
@@ -70,7 +73,7 @@ def spans_are_short(spans: Array) -> int:
 
 
 @kernel
-def count_tiles(extent: Array, spans: Array) -> int:
+def count_tiles(extent: Height, spans: Array) -> int:
     count = 0
     for i in range(len(spans)):
         count += (span_length(spans, i) + TILE - 1) // TILE
@@ -79,7 +82,7 @@ def count_tiles(extent: Array, spans: Array) -> int:
 
 @kernel
 def tile_spans(
-    tiles: Array, segment_ids: Array, scales: Array, outer: Array, spans: Array, power: float
+    tiles: Out, segment_ids: Out, scales: Out, outer: Out, spans: Array, power: float
 ) -> None:
     """Split spans into `tiles`, each with its span's id and scale. `outer` is each span's tiles."""
     count = 0
@@ -94,13 +97,7 @@ def tile_spans(
 
 @kernel
 def segment_sum_gradient(
-    part: Part,
-    dx: Array,
-    dy: Array,
-    tiles: Array,
-    segment_ids: Array,
-    scales: Array,
-    weights: Array,
+    part: Part, dx: Out, dy: Array, tiles: Array, segment_ids: Array, scales: Array, weights: Array
 ) -> None:
     """dx[t] += dy[i] * scale * weights[t], for each row t of span i: a bag with no index."""
     for tile in thread_range(part, len(tiles)):
@@ -111,7 +108,7 @@ def segment_sum_gradient(
 
 
 @kernel
-def resolve_argmax(part: Part, argmax: Array, inner: Array) -> None:
+def resolve_argmax(part: Part, argmax: Out, inner: Array) -> None:
     """argmax[i, j] = inner[argmax[i, j], j]: from the best tile to the best row within it."""
     width = argmax.shape[1]
     for at in grid_stride(part, len(argmax) * width):
@@ -121,7 +118,7 @@ def resolve_argmax(part: Part, argmax: Array, inner: Array) -> None:
 
 
 @kernel
-def scatter_to_argmax(part: Part, dx: Array, dy: Array, argmax: Array, index: Array) -> None:
+def scatter_to_argmax(part: Part, dx: Out, dy: Array, argmax: Array, index: Array) -> None:
     """dx[index[argmax[i, j]], j] += dy[i, j].
 
     With an index, two spans can hit the same row, so one thread then takes an entire column.
@@ -138,8 +135,8 @@ def scatter_to_argmax(part: Part, dx: Array, dy: Array, argmax: Array, index: Ar
 @kernel
 def crf_partial_gradients(
     part: Part,
-    dws: Array,
-    partial_counts: Array,
+    dws: Out,
+    partial_counts: Out,
     counts: Array,
     marginals: Array,
     dy: Array,

@@ -7,7 +7,20 @@ With `spans`, entry t of span i adds row i to row index[t]. Without, entry k of 
 slice of that row to row index[i, k].
 """
 
-from paddlish.jit.language import Array, Lanes, Part, Real, inline, kernel, lanes, thread_range
+from paddlish.jit.language import (
+    Array,
+    Control,
+    Height,
+    Lanes,
+    Out,
+    Part,
+    Real,
+    Shape,
+    inline,
+    kernel,
+    lanes,
+    thread_range,
+)
 from paddlish.kernels.cpu.embedding_bag import pooling_scale, weighted
 from paddlish.kernels.cpu.extents import set_height
 from paddlish.kernels.cpu.ragged import span_length
@@ -39,7 +52,7 @@ def _target(index: Array, spans: Array, i: int, t: int) -> int:
 
 
 @kernel
-def count_entries(extent: Array, index: Array, spans: Array) -> int:
+def count_entries(extent: Height, index: Shape, spans: Array) -> int:
     count = 0
     for i in range(_sources(index, spans)):
         first, stop = _entries(index, spans, i)
@@ -56,13 +69,13 @@ def _append(tiles: Array, window: Array, first: int, stop: int, target: int) -> 
 
 @kernel
 def sort(
-    entries: Array,
-    tiles: Array,
-    tile_window: Array,
-    second_pass: Array,
-    second_pass_window: Array,
-    partial_window: Array,
-    offsets: Array,
+    entries: Out,
+    tiles: Out,
+    tile_window: Control,
+    second_pass: Out,
+    second_pass_window: Control,
+    partial_window: Control,
+    offsets: Out,
     index: Array,
     spans: Array,
 ) -> None:
@@ -99,7 +112,7 @@ def sort(
 
 
 @kernel
-def span_scales(scales: Array, spans: Array, power: float) -> None:
+def span_scales(scales: Out, spans: Array, power: float) -> None:
     for i in range(len(spans)):
         scales[i, 0] = pooling_scale(span_length(spans, i), power)
 
@@ -119,8 +132,8 @@ def _term(
 @kernel
 def add_tiles(
     part: Part,
-    dx: Array,
-    partial: Array,
+    dx: Out,
+    partial: Out,
     dy: Array,
     tiles: Array,
     entries: Array,

@@ -14,6 +14,7 @@ from paddlish.jit.ffi import CInt, array_at, extern_c
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Out,
     blocks,
     cast_like,
     inline,
@@ -107,7 +108,7 @@ def Py_DecRef(owned: int) -> None: ...
 
 
 @kernel
-def collate_samples(py: CPythonLayout, state: Array, slots: Array) -> int:
+def collate_samples(py: CPythonLayout, state: Out, slots: Out) -> int:
     """Collate up to the limit. A sample that is `UNSUPPORTED`, or finds an array `FULL`, ends it.
 
     That sample is appended to the `REJECTED` list. `slots` is [slots, DESCRIPTOR_SIZE].

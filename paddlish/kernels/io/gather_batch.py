@@ -3,6 +3,7 @@
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Out,
     Part,
     blocks,
     cast_like,
@@ -24,14 +25,14 @@ _CACHE_LINE = BlockSize(16)
 
 
 @kernel
-def init_ranges(ranges: Array, order: Array) -> None:
+def init_ranges(ranges: Out, order: Array) -> None:
     """ranges[i] = [order[i], order[i] + 1): each sample's items at the outermost level."""
     for i in range(len(order)):
         ranges[i, 0], ranges[i, 1] = order[i], order[i] + 1
 
 
 @kernel
-def descend_level(spans: Array, ranges: Array, offsets: Array) -> int:
+def descend_level(spans: Out, ranges: Out, offsets: Array) -> int:
     """Write the spans of the items in `ranges`, and move the ranges down to the next level."""
     row = 0
     for i in range(len(ranges)):
@@ -46,14 +47,14 @@ def descend_level(spans: Array, ranges: Array, offsets: Array) -> int:
 
 
 @kernel
-def gather_scalars(part: Part, out: Array, values: Array, order: Array) -> None:
+def gather_scalars(part: Part, out: Out, values: Array, order: Array) -> None:
     """out[i] = values[order[i]], for samples of one number each."""
     for i in thread_range(part, len(order)):
         out[i] = values[order[i]]
 
 
 @kernel
-def gather_rows(part: Part, out: Array, values: Array, order: Array) -> None:
+def gather_rows(part: Part, out: Out, values: Array, order: Array) -> None:
     """out[i, :] = values[order[i], :], with `values` flat. Copying several rows overlaps misses."""
     start, stop = thread_bounds(part, len(out), 1)
     width = out.shape[1]
@@ -65,7 +66,7 @@ def gather_rows(part: Part, out: Array, values: Array, order: Array) -> None:
 
 
 @kernel
-def gather_ranges(part: Part, out: Array, values: Array, ranges: Array, width: int) -> None:
+def gather_ranges(part: Part, out: Out, values: Array, ranges: Array, width: int) -> None:
     """out = the concatenation of the rows in each of `ranges` [n, 2]. Both arrays are flat."""
     own_samples = thread_range(part, len(ranges))
     at = end = 0

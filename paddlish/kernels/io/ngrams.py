@@ -6,7 +6,7 @@ An n-gram is known by its key: a hash of 30 bits, with `LETTERS` added for a run
 import math
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, inline, kernel, prefetch
+from paddlish.jit.language import Array, Mutable, Out, inline, kernel, prefetch
 
 KEY_BITS = 31
 LETTERS = 1 << KEY_BITS - 1
@@ -28,9 +28,9 @@ class Tokens(NamedTuple):
 class Counts(NamedTuple):
     """The distinct keys of each sample, and how often each occurs in it."""
 
-    keys: Array
-    counts: Array
-    offsets: Array
+    keys: Out
+    counts: Out
+    offsets: Out
 
 
 class KnownKeys(NamedTuple):
@@ -45,7 +45,7 @@ class KnownKeys(NamedTuple):
 
 @kernel
 def count_ngrams(
-    out: Counts, seen: Array, tokens: Tokens, words: int, shortest: int, longest: int
+    out: Mutable[Counts], seen: Out, tokens: Tokens, words: int, shortest: int, longest: int
 ) -> None:
     """Runs of up to `words` tokens, and of `shortest` to `longest` letters between white space.
 
@@ -116,7 +116,7 @@ def _count(out: Counts, seen: Array, base: int, size: int, key: int) -> int:
 
 
 @kernel
-def weigh_ngrams(found: Counts, known: KnownKeys, length: float) -> int:
+def weigh_ngrams(found: Mutable[Counts], known: KnownKeys, length: float) -> int:
     """In place, keys become ids and counts become (1 + log(count)) * idf. Returns how many.
 
     A sample's words are scaled to this Euclidean `length`, and so are its letters. Unknown n-grams

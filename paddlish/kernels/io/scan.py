@@ -9,6 +9,8 @@ from typing import NamedTuple
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Mutable,
+    Out,
     blocks,
     count_trailing_zeros,
     inline,
@@ -48,7 +50,7 @@ class FieldRanges(NamedTuple):
 
 
 @kernel
-def find_fields(starts: Array, stops: Array, text: Array, delimiters: Array, quote: int) -> int:
+def find_fields(starts: Out, stops: Out, text: Array, delimiters: Array, quote: int) -> int:
     """Find and count the fields: they end at an unquoted line feed or one of 3 `delimiters`."""
     count, start, quoted = 0, 0, 0
     for at in range(0, len(text) - PADDING, PADDING):
@@ -73,7 +75,7 @@ def find_fields(starts: Array, stops: Array, text: Array, delimiters: Array, quo
 
 
 @kernel
-def skip_spaces(starts: Array, text: Array) -> None:
+def skip_spaces(starts: Out, text: Array) -> None:
     """Drop the leading spaces of fields. No delimiter may be a space."""
     for field in range(len(starts)):
         while text[starts[field]] == _SPACE:
@@ -81,7 +83,7 @@ def skip_spaces(starts: Array, text: Array) -> None:
 
 
 @kernel
-def unquote(starts: Array, stops: Array, text: Array) -> int:
+def unquote(starts: Out, stops: Out, text: Out) -> int:
     """Drop the quotes around fields, and unescape doubled ones. Returns 1 at any other quote."""
     for field in range(len(starts)):
         at, stop = starts[field], stops[field]
@@ -102,7 +104,7 @@ def unquote(starts: Array, stops: Array, text: Array) -> int:
 
 
 @kernel
-def find_tokens(starts: Array, stops: Array, text: Array, classes: Array, ngrams: bool) -> int:
+def find_tokens(starts: Out, stops: Out, text: Array, classes: Array, ngrams: bool) -> int:
     """Find and count tokens: words, standalone characters, and clusters of an unspaced script.
 
     With `ngrams`, the pair and the triple that end with a cluster follow it. Ideographs only pair.
@@ -156,7 +158,7 @@ def _character(text: Array, at: int, classes: Array) -> tuple[int, int]:
 
 
 @kernel
-def parse_floats(values: Array, fields: FieldRanges, point: int, tens: Array) -> int:
+def parse_floats(values: Out, fields: FieldRanges, point: int, tens: Array) -> int:
     """values[i] = float(field i), or NaN if it is empty. Returns the count of the `UNPARSED`.
 
     `tens` has the powers of ten.
@@ -269,16 +271,16 @@ def _is_digit(byte: int) -> bool:
 class StringTableArrays(NamedTuple):
     """An interning hash table: unique strings, numbered in order of first appearance."""
 
-    total: Array
-    text: Array
+    total: Out
+    text: Out
     """Concatenated, each with a NUL after it."""
-    starts: Array
-    hash_table: Array
+    starts: Out
+    hash_table: Out
     """Linearly probed rows of (id + 1, key): a power of two, more than there are `starts`."""
 
 
 @kernel
-def intern_strings(codes: Array, interned: StringTableArrays, fields: FieldRanges) -> int:
+def intern_strings(codes: Out, interned: Mutable[StringTableArrays], fields: FieldRanges) -> int:
     """codes[i] = the id of field i's string. Returns how many it did before running full."""
     text, hash_table = fields.text, interned.hash_table
     for i in range(len(codes)):  # In a loop of their own, the cache misses overlap.

@@ -5,6 +5,9 @@ import math
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Control,
+    Mutable,
+    Out,
     Part,
     blocks,
     cast_like,
@@ -32,7 +35,7 @@ PAIR = BlockSize(2 * LANES)
 
 
 @kernel
-def advance_clock(clock: Array, rates: Array, cursor: Array) -> None:
+def advance_clock(clock: Control, rates: Array, cursor: Array) -> None:
     clock[RATE] = rates[cursor[0]]
     clock[STEP] += 1
 
@@ -72,10 +75,10 @@ def _update_part(
 def update(
     part: Part,
     method: Method,
-    w: Array,
-    v: Array,
-    moments: MomentArrays,
-    g: Array,
+    w: Out,
+    v: Out,
+    moments: Mutable[MomentArrays],
+    g: Out,
     zero_grad: bool,
     hyper: Hyperparameters,
     clock: Array,
@@ -90,7 +93,7 @@ def update(
 
 
 @kernel
-def count_average(counts: Array, clock: Array, window: float) -> None:
+def count_average(counts: Control, clock: Array, window: float) -> None:
     """Count this batch, and decide whether the new sum becomes the old one after it."""
     counts[NEW_COUNT] += 1
     counts[ROLLS] = counts[NEW_COUNT] >= max(
@@ -101,7 +104,7 @@ def count_average(counts: Array, clock: Array, window: float) -> None:
 
 
 @kernel
-def add_to_average(part: Part, new: Array, old: Array, w: Array, counts: Array) -> None:
+def add_to_average(part: Part, new: Out, old: Out, w: Array, counts: Array) -> None:
     start, stop = thread_bounds(part, len(w), CACHE_LINE)
     for at in lanes(stop - start):
         j = at + start

@@ -13,10 +13,14 @@ from typing import NamedTuple
 from paddlish.jit.language import (
     Array,
     Constants,
+    Control,
     Formula,
     Lanes,
+    Mutable,
+    Out,
     Part,
     Real,
+    Shape,
     cast_like,
     inline,
     kernel,
@@ -45,9 +49,9 @@ PREFETCH_DISTANCE = 512
 
 
 class History(NamedTuple):
-    time: Array
+    time: Control
     """Steps since the history restarted."""
-    transitions: Array
+    transitions: Out
     """The two transitions of `MissedSteps`, in a row for each step and then for each block."""
     decay_powers: Array
     """Row n has what n idle steps multiply each moment by."""
@@ -122,7 +126,7 @@ def _add(sums: Array, key: Lanes, value: Real) -> None:
 def read_rows(
     part: Part,
     rule: Rule,
-    out: Array,
+    out: Out,
     ids: Array,
     w: Array,
     v: Array,
@@ -151,7 +155,7 @@ def read_rows(
 def read_averages(
     part: Part,
     rule: Rule,
-    out: Array,
+    out: Out,
     ids: Array,
     w: Array,
     v: Array,
@@ -183,12 +187,12 @@ def update_rows(
     g: Array,
     ids: Array,
     rows: Array,
-    w: Array,
-    v: Array,
-    moments: MomentArrays,
-    last_seen: Array,
+    w: Out,
+    v: Out,
+    moments: Mutable[MomentArrays],
+    last_seen: Out,
     history: History,
-    sums: Array,
+    sums: Out,
 ) -> None:
     """Step the `rows` that `read_rows` caught up, and write them to the table."""
     hyper = history.hyper
@@ -219,7 +223,7 @@ def update_rows(
 
 
 @kernel
-def begin_transitions(history: History, time: int) -> None:
+def begin_transitions(history: Mutable[History], time: int) -> None:
     """Reset the transitions that start at step `time` to the identity."""
     for variant in range(2):
         _store(history.transitions[time, variant * TRANSITION_SIZE :], IDENTITY)
@@ -232,7 +236,9 @@ def begin_transitions(history: History, time: int) -> None:
 
 
 @kernel
-def extend_history(part: Part, history: History, method: Method, idle_step: Formula) -> None:
+def extend_history(
+    part: Part, history: Mutable[History], method: Method, idle_step: Formula
+) -> None:
     """Compose this step onto the open transitions. `idle_step` is a `CatchUp`'s `transitions`."""
     hyper, transitions, time = history.hyper, history.transitions, history.time[0]
     step = current_step(method, hyper, history.clock[RATE], history.clock[STEP])
@@ -250,14 +256,14 @@ def extend_history(part: Part, history: History, method: Method, idle_step: Form
 
 
 @kernel
-def count_step(time: Array, decay_powers: Array) -> int:
+def count_step(time: Control, decay_powers: Shape) -> int:
     """Returns 0 when the period is over."""
     time[0] += 1
     return 1 if time[0] + 1 < len(decay_powers) else 0
 
 
 @kernel
-def record_step(history: History, method: Method, idle_step: Formula) -> int:
+def record_step(history: Mutable[History], method: Method, idle_step: Formula) -> int:
     extend_history(Part(0, 1), history, method, idle_step)
     return count_step(history.time, history.decay_powers)
 
@@ -266,12 +272,12 @@ def record_step(history: History, method: Method, idle_step: Formula) -> int:
 def catch_up_all(
     part: Part,
     rule: Rule,
-    w: Array,
-    v: Array,
-    moments: MomentArrays,
-    last_seen: Array,
+    w: Out,
+    v: Out,
+    moments: Mutable[MomentArrays],
+    last_seen: Out,
     history: History,
-    sums: Array,
+    sums: Out,
 ) -> None:
     for row in thread_range(part, len(w)):
         missed = _missed_steps(history, last_seen, row)
@@ -286,6 +292,6 @@ def catch_up_all(
 
 
 @kernel
-def restart_history(history: History) -> None:
+def restart_history(history: Mutable[History]) -> None:
     history.time[0] = 0
     begin_transitions(history, 0)

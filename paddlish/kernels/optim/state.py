@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Formula, Lanes, Real, inline, prefetch
+from paddlish.jit.language import Array, Formula, Lanes, Out, Real, inline, prefetch
 from paddlish.kernels.optim.step import Moments
 
 MOMENT_KEYS = ("a", "b", "c", "d")
@@ -45,10 +45,10 @@ class MomentArrays(NamedTuple):
 
     truncate: Formula
     """Drops the values that stand for the padding."""
-    a: Array = None
-    b: Array = None
-    c: Array = None
-    d: Array = None
+    a: Out = None
+    b: Out = None
+    c: Out = None
+    d: Out = None
 
 
 def moment_arrays(arrays: Sequence[Array]) -> MomentArrays:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from paddlish.jit.cuda import retarget
 from paddlish.jit.cuda.retarget import BLOCK_THREADS, NO_FAULT, WARP
 from paddlish.jit.intrinsics import call_c, words_at
-from paddlish.jit.language import Array, inline, kernel, subroutine
+from paddlish.jit.language import Array, Mutable, Out, inline, kernel, subroutine
 from paddlish.kernels.rng import stream_key
 
 FUNCTIONS = (
@@ -103,11 +103,11 @@ FAILED, FULL, MUST_CHECK = 1, 2, 3
 
 
 class Queue(NamedTuple):
-    state: Array
+    state: Out
     functions: Array
     slots: Array
-    commands: Array
-    graphs: Array
+    commands: Out
+    graphs: Out
 
 
 @inline
@@ -163,7 +163,7 @@ def _graph(queue: Queue) -> int:
 
 
 @kernel
-def flush(queue: Queue) -> int:
+def flush(queue: Mutable[Queue]) -> int:
     """Submit the queued work. It blocks only if the device is still using the next slot."""
     state = queue.state
     if state[COMMANDS]:
@@ -261,7 +261,7 @@ def _finish(queue: Queue) -> int:
 
 
 @kernel
-def launch(queue: Queue, config: Array, descriptors: Array, size: int) -> int:
+def launch(queue: Mutable[Queue], config: Array, descriptors: Array, size: int) -> int:
     """Enqueue a kernel launch that takes `size` argument words."""
     status = _reserve(queue, descriptors, size)
     if status:
@@ -321,7 +321,7 @@ def launch(queue: Queue, config: Array, descriptors: Array, size: int) -> int:
 
 @kernel
 def gemm(
-    queue: Queue, descriptors: Array, a_transposed: bool, b_transposed: bool, add: bool
+    queue: Mutable[Queue], descriptors: Array, a_transposed: bool, b_transposed: bool, add: bool
 ) -> int:
     """Enqueue the GEMM c (+)= a @ b, unless it is empty. `descriptors` are those of c, a and b.
 
@@ -346,13 +346,13 @@ def gemm(
 
 
 @kernel
-def invalidate(copy: Array) -> None:
+def invalidate(copy: Out) -> None:
     """Drop a buffer's staged copy, as the host is about to change the buffer."""
     copy[COPY_GENERATION] = -1
 
 
 @kernel
-def take_snapshot(state: Array, snapshots: Array, addresses: Array) -> int:
+def take_snapshot(state: Out, snapshots: Out, addresses: Array) -> int:
     """Save the host's control words, to roll back to if the next launches turn out to fail."""
     if state[SNAPSHOTS] == len(snapshots):
         return MUST_CHECK

@@ -13,6 +13,7 @@ from paddlish.jit.language import (
     Array,
     Bfloat16,
     BlockSize,
+    Out,
     Part,
     as_matrix,
     blocks,
@@ -90,7 +91,7 @@ def _tile_height(remaining: int) -> int:
 
 
 @kernel
-def repack(part: Part, packed: Array, w: Array, panels: FilterPanels, unpack: bool) -> None:
+def repack(part: Part, packed: Out, w: Out, panels: FilterPanels, unpack: bool) -> None:
     """Copy each row of w into panels, or back."""
     count, taps, inputs = panel_count(panels), panels.taps, panels.inputs
     if taps == 1 and panels.output_step == inputs:  # Then the inputs lie just as taps would.
@@ -110,7 +111,7 @@ def repack(part: Part, packed: Array, w: Array, panels: FilterPanels, unpack: bo
 @kernel
 def convolve(
     part: Part,
-    y: Array,
+    y: Out,
     add: bool,
     x: Array,
     w: Array,
@@ -197,7 +198,7 @@ def _accumulate_filter_panel(
 @kernel
 def filter_gradient(
     part: Part,
-    dw: Array,
+    dw: Out,
     x: Array,
     dy: Array,
     panels: FilterPanels,

@@ -6,7 +6,17 @@ is added to the gradient of the other. Sorting the pairs by target keeps those s
 
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, BlockSize, Part, blocks, inline, kernel, thread_range
+from paddlish.jit.language import (
+    Array,
+    BlockSize,
+    Mutable,
+    Out,
+    Part,
+    blocks,
+    inline,
+    kernel,
+    thread_range,
+)
 from paddlish.jit.target import LANES
 from paddlish.kernels.cpu.split_k import assign_splits
 
@@ -16,7 +26,7 @@ LONG, SHORT = BlockSize(8 * LANES), BlockSize(4 * LANES)
 class Patches(NamedTuple):
     """The filters, or the windows of an image: each a few lines of a row."""
 
-    rows: Array
+    rows: Out
     starts: Array
     line_step: int
 
@@ -24,9 +34,9 @@ class Patches(NamedTuple):
 class Buckets(NamedTuple):
     """Each image's argmax entries, by target. A last bucket holds those with no gradient."""
 
-    ends: Array
-    scales: Array
-    sources: Array
+    ends: Out
+    scales: Out
+    sources: Out
 
 
 @inline
@@ -37,7 +47,7 @@ def _bucket(scale: float, pixel: int, f: int, to_filters: bool, last: int) -> in
 @kernel
 def sort_argmax(
     part: Part,
-    buckets: Buckets,
+    buckets: Mutable[Buckets],
     dy: Array,
     argmax: Array,
     starts: Array,
@@ -90,7 +100,7 @@ def _add_columns(
 @kernel
 def accumulate(
     part: Part,
-    target: Patches,
+    target: Mutable[Patches],
     source: Patches,
     buckets: Buckets,
     lines: int,

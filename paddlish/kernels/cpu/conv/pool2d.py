@@ -8,6 +8,7 @@ from paddlish.jit.language import (
     BlockSize,
     Formula,
     Lanes,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -61,7 +62,7 @@ def _clear(row: Array) -> None:
 
 
 @kernel
-def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
+def transpose_each(part: Part, y: Out, x: Array, height: int) -> None:
     """Transpose each row of x, seen as a matrix of `height` rows."""
     width = x.shape[1] // height
     rows, subpart = assign_splits(part, len(y))
@@ -72,7 +73,7 @@ def transpose_each(part: Part, y: Array, x: Array, height: int) -> None:
 @kernel
 def window_sum(
     part: Part,
-    y: Array,
+    y: Out,
     x: Array,
     weight_of: Formula,
     filters: Array,
@@ -111,7 +112,7 @@ def window_sum(
 
 @kernel
 def max_pool2d(
-    part: Part, y: Array, argmax: Array, x: Array, windows: Windows, block: BlockSize
+    part: Part, y: Out, argmax: Out, x: Array, windows: Windows, block: BlockSize
 ) -> None:
     """y = each window's maximum, and argmax its pixel, or -1 if it is empty. NaNs propagate."""
     y_axis, x_axis, channels = windows
@@ -153,7 +154,7 @@ def _entries_among(axis: Axis, position: int, low: int, high: int) -> range:
 @kernel
 def max_pool2d_gradient(
     part: Part,
-    dx: Array,
+    dx: Out,
     add: bool,
     dy: Array,
     argmax: Array,
@@ -184,7 +185,7 @@ def max_pool2d_gradient(
 
 @kernel
 def filter_gradient(
-    part: Part, partials: Array, bands: int, dy: Array, x: Array, windows: Windows, block: BlockSize
+    part: Part, partials: Out, bands: int, dy: Array, x: Array, windows: Windows, block: BlockSize
 ) -> None:
     """The gradient of a `window_sum`'s filters from each band of each image, side by side."""
     y_axis, x_axis, channels = windows

@@ -16,6 +16,7 @@ from paddlish.jit.language import (
     TRANSPOSE_TILE,
     Array,
     BlockSize,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -229,7 +230,7 @@ def _write_zero_windows(y: Grid, x: Grid, tiling: Tiling, bias: Array) -> None:
 
 @kernel
 def convolve(
-    part: Part, y: Array, add: bool, x: Array, w: Array, bias: Array, tiling: Tiling
+    part: Part, y: Out, add: bool, x: Array, w: Array, bias: Array, tiling: Tiling
 ) -> None:
     """y = x * w + (y if add else bias). All four are flat."""
     panels, total = tiling.panels, _patch_count(x, tiling)
@@ -338,7 +339,7 @@ def _sum_block(
 
 
 @kernel
-def filter_gradient(part: Part, dw: Array, x: Array, dy: Array, tiling: Tiling) -> None:
+def filter_gradient(part: Part, dw: Out, x: Array, dy: Array, tiling: Tiling) -> None:
     """Each row of dw gets one split-K sum over the patches. The filter is never flipped."""
     panels, sums = tiling.panels, stack_array(x, FILTER_SPACE)
     rows, split_part = assign_splits(part, len(dw))

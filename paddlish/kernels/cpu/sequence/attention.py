@@ -15,6 +15,7 @@ from paddlish.jit.language import (
     TRANSPOSE_TILE,
     Array,
     BlockSize,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -261,7 +262,7 @@ def _attend(y: Array, log_totals: Array, head: Head, first: int, spec: Attention
 
 
 @kernel
-def attention(part: Part, y: Array, log_totals: Array, x: Operands, spec: AttentionSpec) -> None:
+def attention(part: Part, y: Out, log_totals: Out, x: Operands, spec: AttentionSpec) -> None:
     """`log_totals` gets the log-sum-exp of each query's scores, in a column for each head."""
     start, stop = _thread_heads(part, x, spec.heads)
     for at in range(start, stop):
@@ -336,9 +337,9 @@ def _attend_gradient(
 @kernel
 def attention_gradient(
     part: Part,
-    dq: Array,
-    dk: Array,
-    dv: Array,
+    dq: Out,
+    dk: Out,
+    dv: Out,
     dy: Array,
     y: Array,
     log_totals: Array,

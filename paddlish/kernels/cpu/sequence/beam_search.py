@@ -9,7 +9,7 @@
 import math
 from typing import NamedTuple
 
-from paddlish.jit.language import Array, Part, inline, kernel, thread_range
+from paddlish.jit.language import Array, Control, Out, Part, inline, kernel, thread_range
 from paddlish.kernels.cpu.ragged import append_span
 
 LIVE, FIRST_ROW, FINISHED, COUNTS = range(4)
@@ -25,7 +25,7 @@ class Beam(NamedTuple):
 
 
 @kernel
-def begin(time: Array, counts: Array, scores: Array) -> None:
+def begin(time: Control, counts: Out, scores: Out) -> None:
     time[0] = -1
     for i in range(len(counts)):
         counts[i, LIVE], counts[i, FINISHED] = 1, 0
@@ -33,7 +33,7 @@ def begin(time: Array, counts: Array, scores: Array) -> None:
 
 
 @kernel
-def count_hypotheses(total: Array, time: Array, counts: Array) -> int:
+def count_hypotheses(total: Control, time: Control, counts: Array) -> int:
     """Begin a step: set the window `total` to the live hypotheses. Returns 1 if there are none."""
     time[0] += 1
     total[1] = 0
@@ -44,11 +44,11 @@ def count_hypotheses(total: Array, time: Array, counts: Array) -> int:
 
 @kernel
 def list_hypotheses(
-    segment_ids: Array,
-    previous: Array,
-    boot_index: Array,
-    token: Array,
-    counts: Array,
+    segment_ids: Out,
+    previous: Out,
+    boot_index: Out,
+    token: Out,
+    counts: Out,
     backpointers: Array,
     time: Array,
     beam: Beam,
@@ -84,10 +84,10 @@ def _insert_sorted(scores: Array, entries: Array, width: int, count: int, score:
 @kernel
 def extend(
     part: Part,
-    counts: Array,
-    scores: Array,
-    backpointers: Array,
-    ends: Array,
+    counts: Out,
+    scores: Out,
+    backpointers: Out,
+    ends: Out,
     ids: Array,
     probabilities: Array,
     time: Array,
@@ -143,7 +143,7 @@ def extend(
 
 @kernel
 def result_spans(
-    spans: Array, best: Array, counts: Array, scores: Array, ends: Array, framed: bool, beam: Beam
+    spans: Out, best: Out, counts: Array, scores: Array, ends: Array, framed: bool, beam: Beam
 ) -> None:
     """`best` gets the results' scores, and then -inf."""
     for i in range(len(counts)):
@@ -157,7 +157,7 @@ def result_spans(
 
 @kernel
 def result_ids(
-    ids: Array, spans: Array, backpointers: Array, ends: Array, framed: bool, beam: Beam
+    ids: Out, spans: Array, backpointers: Array, ends: Array, framed: bool, beam: Beam
 ) -> None:
     """Follow the backpointers. With `framed`, a result is its length, its tokens and -1."""
     for i in range(len(spans)):

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Mutable,
+    Out,
     Part,
     Real,
     blocks,
@@ -56,10 +58,10 @@ class CrfParameters(NamedTuple):
 class ForwardState(NamedTuple):
     """What the forward pass saves for each token."""
 
-    log_alpha: Array
-    alpha: Array
+    log_alpha: Out
+    alpha: Out
     """exp(log_alpha)."""
-    incoming: Array
+    incoming: Out
     """alpha @ exp_transitions: the mass that reaches each tag of the next token."""
 
 
@@ -119,13 +121,13 @@ def _add_softmax(y: Array, scale: Real, a: Array, b: Array) -> None:
 
 
 @kernel
-def pad_rows(part: Part, padded: Array, w: Array) -> None:
+def pad_rows(part: Part, padded: Out, w: Array) -> None:
     for i in thread_range(part, len(w)):
         _pad(padded[i], w[i], 0.0)
 
 
 @kernel
-def prepare(part: Part, max_transition: Array, exp_transitions: Array, transitions: Array) -> None:
+def prepare(part: Part, max_transition: Out, exp_transitions: Out, transitions: Array) -> None:
     """Fill in `CrfParameters`. The padding of `transitions` is 0, so its sums are never tiny."""
     for block in thread_range(part, transitions.shape[1] // BLOCK):
         for lane in blocks(BLOCK, TAGS):
@@ -155,12 +157,12 @@ def _forward_step(
 @kernel
 def cost(
     part: Part,
-    y: Array,
+    y: Out,
     x: Array,
     spans: Array,
     label: Array,
     params: CrfParameters,
-    state: ForwardState,
+    state: Mutable[ForwardState],
 ) -> int:
     """y[s] = the negative log-likelihood of sequence s's labels.
 
@@ -222,10 +224,10 @@ def _backward_step(
 @kernel
 def input_gradient(
     part: Part,
-    dx: Array,
+    dx: Out,
     add: bool,
-    marginals: Array,
-    ratios: Array,
+    marginals: Out,
+    ratios: Out,
     dy: Array,
     spans: Array,
     label: Array,
@@ -265,9 +267,9 @@ def input_gradient(
 @kernel
 def weight_gradient(
     part: Part,
-    dw: Array,
+    dw: Out,
     add: bool,
-    counts: Array,
+    counts: Out,
     marginals: Array,
     dy: Array,
     spans: Array,
@@ -318,7 +320,7 @@ def _best_tag(scores: Array, outgoing: Array) -> int:
 
 @kernel
 def viterbi(
-    part: Part, path: Array, scores: Array, x: Array, spans: Array, w: Array, transitions_to: Array
+    part: Part, path: Out, scores: Out, x: Array, spans: Array, w: Array, transitions_to: Array
 ) -> None:
     """Viterbi decoding without backpointers: predecessors are found only along the best path."""
     for s in thread_range(part, len(spans)):

@@ -12,6 +12,8 @@ import math
 
 from paddlish.jit.language import (
     Array,
+    Height,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -51,7 +53,7 @@ def _width(symbols: int, vector: int) -> int:
 
 @kernel
 def size_workspaces(
-    extent: Array, spans: Array, label_spans: Array, threads: int, vector: int
+    extent: Height, spans: Array, label_spans: Array, threads: int, vector: int
 ) -> int:
     """Size `extent` for the largest workspace, once for each thread that can get a sequence."""
     size = 0
@@ -187,9 +189,9 @@ def _start(workspace: Array, label: Array) -> None:
 @kernel
 def cost(
     part: Part,
-    y: Array,
-    dp: Array,
-    workspaces: Array,
+    y: Out,
+    dp: Out,
+    workspaces: Out,
     p: Array,
     logits: Array,
     spans: Array,
@@ -242,7 +244,7 @@ def cost(
 
 @kernel
 def scale_spans(
-    part: Part, dx: Array, add: bool, dp: Array, dy: Array, spans: Array, by_length: bool
+    part: Part, dx: Out, add: bool, dp: Array, dy: Array, spans: Array, by_length: bool
 ) -> None:
     """dx = dp times its span's dy and, if `by_length`, over its length."""
     for s in thread_range(part, len(spans)):

@@ -1,13 +1,13 @@
 """Sequence metrics: token errors, the counts behind chunk F1, and edit distance."""
 
-from paddlish.jit.language import Array, Part, inline, kernel, thread_range
+from paddlish.jit.language import Array, Out, Part, inline, kernel, thread_range
 
 # The columns of `tag_info`, which has a row for each tag. The O tag has the type -1.
 TYPE, OPENS, CLOSES, COUNTED = range(4)
 
 
 @kernel
-def not_equal(part: Part, y: Array, a: Array, b: Array) -> None:
+def not_equal(part: Part, y: Out, a: Array, b: Array) -> None:
     for i in thread_range(part, len(y)):
         y[i, 0] = a[i, 0] != b[i, 0]
 
@@ -23,7 +23,7 @@ def _is_boundary(tags: Array, t: int, tag_info: Array) -> bool:
 
 @kernel
 def chunk_counts(
-    part: Part, counts: Array, tags: Array, label: Array, spans: Array, tag_info: Array
+    part: Part, counts: Out, tags: Array, label: Array, spans: Array, tag_info: Array
 ) -> int:
     """Counts the gold, predicted and correct chunks.
 
@@ -82,8 +82,8 @@ def _advance_column(column: Array, label: Array, symbol: int, decoded: int) -> t
 @kernel
 def edit_errors(
     part: Part,
-    errors: Array,
-    columns: Array,
+    errors: Out,
+    columns: Out,
     frames: Array,
     spans: Array,
     labels: Array,

@@ -2,12 +2,12 @@
 
 import math
 
-from paddlish.jit.language import Array, Part, kernel, thread_range
+from paddlish.jit.language import Array, Out, Part, Shape, kernel, thread_range
 from paddlish.kernels.cpu.ragged import append_span, span_length
 
 
 @kernel
-def sinusoids(part: Part, y: Array, positions: Array, base: float) -> None:
+def sinusoids(part: Part, y: Out, positions: Array, base: float) -> None:
     """Angles are in float64, since float32 would lose the phase of a late position."""
     width = y.shape[1]
     for j in range(0, width, 2):
@@ -19,7 +19,7 @@ def sinusoids(part: Part, y: Array, positions: Array, base: float) -> None:
 
 
 @kernel
-def assert_max_length(unused: Array, spans: Array, limit: int) -> int:
+def assert_max_length(unused: Shape, spans: Array, limit: int) -> int:
     """Returns the number, plus one, of the first span that is longer than `limit`."""
     for i in range(len(spans)):
         if span_length(spans, i) > limit:
@@ -28,13 +28,13 @@ def assert_max_length(unused: Array, spans: Array, limit: int) -> int:
 
 
 @kernel
-def next_positions(following: Array, positions: Array) -> None:
+def next_positions(following: Out, positions: Array) -> None:
     for i in range(len(positions)):
         following[i, 0] = positions[i, 0] + 1
 
 
 @kernel
-def history_spans(spans: Array, positions: Array) -> int:
+def history_spans(spans: Out, positions: Array) -> int:
     """For each hypothesis, a span with a row for each step up to its position."""
     for i in range(len(spans)):
         if append_span(spans, i, positions[i, 0] + 1):
@@ -43,7 +43,7 @@ def history_spans(spans: Array, positions: Array) -> int:
 
 
 @kernel
-def history_rows(earlier: Array, newest: Array, spans: Array, parents: Array) -> None:
+def history_rows(earlier: Out, newest: Out, spans: Array, parents: Array) -> None:
     """For each row of a history, its row in the parent's history, or else its own hypothesis.
 
     All hypotheses of a step are equally long, which says where the parent's history began.

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from paddlish.jit.language import (
     Array,
+    Mutable,
+    Out,
     Part,
     inline,
     kernel,
@@ -23,12 +25,12 @@ LN_2 = math.log(2)
 class RankedLists(NamedTuple):
     """Flat arrays that hold each list in order of relevance."""
 
-    rows: Array
-    gains: Array
+    rows: Out
+    gains: Out
     """2**relevance - 1, over the list's ideal DCG."""
-    outputs: Array
-    discounts: Array
-    gradients: Array
+    outputs: Out
+    discounts: Out
+    gradients: Out
 
 
 @inline
@@ -83,7 +85,13 @@ def _dcg(rows: Array, relevance: Array, highest: float) -> float:
 
 @kernel
 def ndcg(
-    part: Part, y: Array, x: Array, relevance: Array, spans: Array, k: int, ranked: RankedLists
+    part: Part,
+    y: Out,
+    x: Array,
+    relevance: Array,
+    spans: Array,
+    k: int,
+    ranked: Mutable[RankedLists],
 ) -> None:
     """y = NDCG@k of each list, or 0 with nothing relevant. Fills in `ranked.rows` and `.gains`."""
     for s in thread_range(part, len(spans)):
@@ -104,13 +112,13 @@ def ndcg(
 @kernel
 def lambdas(
     part: Part,
-    dx: Array,
+    dx: Out,
     add: bool,
     dy: Array,
     x: Array,
     spans: Array,
     sorted_size: int,
-    ranked: RankedLists,
+    ranked: Mutable[RankedLists],
 ) -> None:
     """LambdaRank: each pair's gradient is |delta NDCG| * the probability that it is misordered."""
     rows, gains, outputs, discounts, gradients = ranked

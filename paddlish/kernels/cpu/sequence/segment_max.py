@@ -10,6 +10,7 @@ from paddlish.jit.language import (
     Bfloat16,
     BlockSize,
     Lanes,
+    Out,
     Part,
     Real,
     as_matrix,
@@ -49,14 +50,14 @@ def _max_and_argmax(
 
 
 @kernel
-def segment_max(part: Part, y: Array, argmax: Array, x: Array, spans: Array, index: Array) -> None:
+def segment_max(part: Part, y: Out, argmax: Out, x: Array, spans: Array, index: Array) -> None:
     for i in thread_spans(part, spans):
         for j in blocks(y.shape[1], WIDE):
             y[i, j], argmax[i, j] = _max_and_argmax(x, j, spans, i, index, 1)
 
 
 @kernel
-def segment_max_gradient(part: Part, dx: Array, dy: Array, argmax: Array, index: Array) -> None:
+def segment_max_gradient(part: Part, dx: Out, dy: Array, argmax: Array, index: Array) -> None:
     start, stop = thread_bounds(part, dy.shape[1], CACHE_LINE)
     for i in range(len(dy)):
         for j in range(start, stop):
@@ -68,14 +69,14 @@ def segment_max_gradient(part: Part, dx: Array, dy: Array, argmax: Array, index:
 @kernel
 def matmul_segment_max(
     part: Part,
-    y: Array,
-    argmax: Array,
+    y: Out,
+    argmax: Out,
     x: Array,
     spans: Array,
     index: Array,
     w_transposed: Array,
     bias: Array,
-    workspace: Array,
+    workspace: Out,
     rounding: Bfloat16 | None,
 ) -> None:
     """y = bias + the maxima of gather(x, index) @ w. Each row of x is projected just once.
@@ -105,7 +106,7 @@ def matmul_segment_max(
 @kernel
 def matmul_max_input_gradient(
     part: Part,
-    dx: Array,
+    dx: Out,
     dy: Array,
     argmax: Array,
     index: Array,
@@ -131,7 +132,7 @@ def matmul_max_input_gradient(
 @kernel
 def matmul_max_weight_gradient(
     part: Part,
-    dw_transposed: Array,
+    dw_transposed: Out,
     dy: Array,
     argmax: Array,
     index: Array,
@@ -151,7 +152,7 @@ def matmul_max_weight_gradient(
 
 
 @kernel
-def matmul_max_bias_gradient(dbias: Array, add: bool, dy: Array, argmax: Array) -> None:
+def matmul_max_bias_gradient(dbias: Out, add: bool, dy: Array, argmax: Array) -> None:
     for j in lanes(dy.shape[1]):
         total = dbias[0, j] if add else 0.0
         for i in range(len(dy)):

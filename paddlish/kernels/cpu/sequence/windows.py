@@ -4,7 +4,7 @@ A window has both special tokens, and a run of those between. Window k is `strid
 the one before, but the last ends with its sequence, so all are equally long.
 """
 
-from paddlish.jit.language import Array, inline, kernel
+from paddlish.jit.language import Array, Out, inline, kernel
 from paddlish.kernels.cpu.ragged import append_span, span_length
 
 
@@ -15,14 +15,14 @@ def window_shift(number: int, length: int, size: int, stride: int) -> int:
 
 
 @kernel
-def window_spans(windows: Array, spans: Array, size: int, stride: int) -> None:
+def window_spans(windows: Out, spans: Array, size: int, stride: int) -> None:
     """For each sequence, the span of its windows."""
     for i in range(len(spans)):
         append_span(windows, i, 1 + (max(0, span_length(spans, i) - size) + stride - 1) // stride)
 
 
 @kernel
-def window_token_spans(tokens: Array, windows: Array, spans: Array, size: int) -> int:
+def window_token_spans(tokens: Out, windows: Array, spans: Array, size: int) -> int:
     """For each window, the span of its tokens."""
     for i in range(len(spans)):
         for w in range(windows[i, 0], windows[i, 1]):
@@ -33,7 +33,7 @@ def window_token_spans(tokens: Array, windows: Array, spans: Array, size: int) -
 
 @kernel
 def window_tokens(
-    index: Array, tokens: Array, windows: Array, spans: Array, size: int, stride: int
+    index: Out, tokens: Array, windows: Array, spans: Array, size: int, stride: int
 ) -> None:
     """For each token of a window, its row in the sequences."""
     for i in range(len(spans)):
@@ -47,7 +47,7 @@ def window_tokens(
 
 
 @kernel
-def word_spans(words: Array, outer: Array) -> int:
+def word_spans(words: Out, outer: Array) -> int:
     """For each sample, a span with a row for each inner sequence but the first and the last."""
     for i in range(len(outer)):
         if span_length(outer, i) < 2:
@@ -58,7 +58,7 @@ def word_spans(words: Array, outer: Array) -> int:
 
 @kernel
 def word_rows(
-    index: Array,
+    index: Out,
     words: Array,
     outer: Array,
     inner: Array,

@@ -16,6 +16,7 @@ from paddlish.engine.accumulators import Accumulators
 from paddlish.engine.collectives import Collectives, GradientSync
 from paddlish.engine.constant_folding import FoldedConstants
 from paddlish.engine.inputs import Inputs
+from paddlish.engine.loop_threads import SampleLoop, record_loops
 from paddlish.engine.parameters import ParameterStore
 from paddlish.engine.rnn_state import RnnState
 from paddlish.graph.ir import Kind, Loop, Node, Rows, Value
@@ -23,10 +24,11 @@ from paddlish.graph.model import Layer
 from paddlish.jit.language import Bfloat16
 from paddlish.jit.target import HAS_BFLOAT16
 from paddlish.kernels.cpu import elementwise
+from paddlish.kernels.cpu.ragged import MAX_ROWS
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer, Extent, View, Window, aligned_zeros, step_window, words
 from paddlish.runtime.options import EngineOptions
-from paddlish.runtime.tape import Call, Item, Label, Tape, ThreadClone
+from paddlish.runtime.tape import Call, Item, Label, Tape
 
 _T = TypeVar("_T")
 
@@ -73,6 +75,7 @@ class Emitter:
         self._views: dict[Value, View] = {}
         self._extents: dict[Rows | int, Extent] = {}
         self.frames: list[LoopFrame] = []
+        self._sample_loops: list[SampleLoop] = []
         self._saved: dict[tuple[Node, SavedKey[Any]], Any] = {}
 
     @property
@@ -86,6 +89,10 @@ class Emitter:
         if not self.options.rounds(inputs, outputs):
             return None
         return Bfloat16(native=HAS_BFLOAT16 and not self.options.tuning.emulate_bfloat16)
+
+    def narrow_work(self, work: int, width: int) -> int:
+        """Two threads lose more by passing narrow rows, such as ids, than they gain by sharing."""
+        return work if width > 1 or self.options.threads > 2 else 0
 
     # Values
 
@@ -219,23 +226,21 @@ class Emitter:
         """Repeat the calls recorded inside for each step of `loop`.
 
         With `per_sample`, each thread takes a range of samples through all the steps by itself.
+        Such a loop must be recorded inside `side_by_side`.
         """
         limits = self._step_window(loop) if self.frames else None
         if limits is None:
             limits = words(0, 0)
             self.call(control_flow.cover_spans, limits, self.all_rows(loop.step_ranges))
-        window, cursor, sample_range, range_count = (
-            step_window(),
-            step_window(),
-            step_window(control_flow.SAMPLE_RANGE_WORDS),
-            words(1),
-        )
+        window, cursor = step_window(), step_window()
+        sample_range = step_window(control_flow.SAMPLE_RANGE_WORDS)
+        bounds = words(0, *[MAX_ROWS] * self.options.threads)
         cursor[1] = 1
         frame, spans = LoopFrame({loop.rows: window, loop: cursor}), self.all_rows(loop.spans)
         code: list[Item] = []
         with self.tape.recording_into(code):
             self.call(
-                control_flow.start_loop, cursor, sample_range, limits, range_count, spans, backward
+                control_flow.start_loop, cursor, sample_range, limits, bounds, spans, backward
             )
         with self.tape.recording_into(frame.head):
             steps = self.all_rows(loop.steps), self.all_rows(loop.sample_ids)
@@ -254,41 +259,26 @@ class Emitter:
         if per_sample:
             self.tape.per_sample_loops.add(frame.end)
         if per_sample and self.options.threads > 1:
-            self._fork_by_sample(code, frame, sample_range, range_count, loop)
+            before, self.tape.code[:] = self.tape.code[:], []
+            windows, tokens = [sample_range, *frame.windows.values()], self.all_rows(loop.order)
+            self._sample_loops.append(
+                SampleLoop(before, code, frame.after, windows, bounds, spans, tokens)
+            )
         else:
-            self.tape.code += code
-        self.tape.code += frame.after
+            self.tape.code += code + frame.after
 
-    def _fork_by_sample(
-        self,
-        code: list[Item],
-        frame: LoopFrame,
-        sample_range: Window,
-        range_count: Window,
-        loop: Loop,
-    ) -> None:
-        """Give each thread a clone of the loop, with its own windows and range of samples."""
-        threads, single_thread = self.options.threads, Label()
-        self.call(
-            control_flow.count_loop_threads,
-            range_count,
-            self.all_rows(loop.spans),
-            threads,
-            jump=single_thread,
-        )
-        work = sum(call.work for call in code if isinstance(call, Call)) // threads
-        for number in self.tape.fork(range(threads), self.all_rows(loop.order), max(work, 1)):
-            if number == 0:
-                self.tape.code += [single_thread, *code]
-                continue
-            own = [
-                (window, step_window(len(window)))
-                for window in (sample_range, *frame.windows.values())
-            ]
-            for window, copy in own:
-                copy[:] = window
-            own[0][1][control_flow.THREAD_INDEX] = number
-            self.tape.code.append(ThreadClone(code, own))
+    @contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        """Record one loop, or two independent ones that threads may run at the same time."""
+        if self.frames:
+            yield
+            return
+        rest: list[Item] = []
+        with self.tape.recording_into(rest):
+            yield
+        record_loops(self.tape, self._sample_loops, self.options.threads)
+        self.tape.code += rest
+        self._sample_loops = []
 
     @contextmanager
     def while_loop(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.engine.rewrites import optimize_graph
 from paddlish.engine.rewrites.data_parallel import make_data_parallel
 from paddlish.engine.rewrites.int8 import use_int8_products
-from paddlish.engine.schedule import Cycle, Plan, lookup_branches, loop_depths, plan
+from paddlish.engine.schedule import Cycle, Plan, lookup_branches, loop_depths, pair_cycles, plan
 from paddlish.graph import ops
 from paddlish.graph.ir import Loop, Node, topological_sort
 from paddlish.graph.lowering import Graph
@@ -77,7 +77,7 @@ class Program:
         ]
         branches = [] if sharded_reads else lookup_branches(order)
         branched = {node for branch in branches for node in branch}
-        order = [item for item in order if item not in branched]
+        order = pair_cycles([item for item in order if item not in branched])
 
         self.inputs = inputs = Inputs(graph.slots)
         self._emit = emit = Emitter(inputs, stores, executor.options, training=update is not None)
@@ -196,8 +196,10 @@ def _loop_around(
 def _forward(emit: Emitter, order: Plan) -> None:
     for item in order:
         if isinstance(item, Cycle):
-            with _loop_around(emit, item, None):
-                _forward(emit, item.body)
+            with emit.side_by_side():
+                for cycle in item.with_partner():
+                    with _loop_around(emit, cycle, None):
+                        _forward(emit, cycle.body)
         else:
             _set_owner(emit, item)
             FORWARD[type(item.op)](emit, item, item.op)
@@ -250,14 +252,20 @@ def _start_all_reduce(
 def _backward(emit: Emitter, grads: Gradients, order: Plan) -> None:
     for item in reversed(order):
         if isinstance(item, Cycle):
-            nodes = loop_depths(item.body)
-            if any(map(grads.is_active, nodes)):
-                grads.prepare_loop(nodes)
-                with _loop_around(emit, item, grads):
-                    _backward(emit, grads, item.body)
+            with emit.side_by_side():
+                for cycle in item.with_partner():
+                    _backward_cycle(emit, grads, cycle)
         elif grads.is_active(item) and any(map(grads.requires_grad, item.inputs)):
             _set_owner(emit, item)
             BACKWARD[type(item.op)](emit, grads, item, item.op)
+
+
+def _backward_cycle(emit: Emitter, grads: Gradients, cycle: Cycle) -> None:
+    nodes = loop_depths(cycle.body)
+    if any(map(grads.is_active, nodes)):
+        grads.prepare_loop(nodes)
+        with _loop_around(emit, cycle, grads):
+            _backward(emit, grads, cycle.body)
 
 
 def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict[str, Gradient]:

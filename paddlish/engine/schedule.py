@@ -1,7 +1,8 @@
 """Topological sort of a graph. Its strongly connected components become step-by-step loops."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 from paddlish.graph import ops
 from paddlish.graph.functional.embedding import NARROW_TABLE_WIDTH
@@ -14,6 +15,11 @@ class Cycle:
 
     loop: Loop | BeamSearch
     body: list["Node | Cycle"]
+    partner: "Cycle | None" = None
+    """An independent cycle that runs beside this one, in place of its own turn."""
+
+    def with_partner(self) -> list["Cycle"]:
+        return [self, self.partner] if self.partner else [self]
 
 
 Plan = list[Node | Cycle]
@@ -57,6 +63,32 @@ def loop_depths(order: Plan, depth: int = 0) -> dict[Node, int]:
     for item in order:
         result |= loop_depths(item.body, depth + 1) if isinstance(item, Cycle) else {item: depth}
     return result
+
+
+def pair_cycles(order: Plan) -> Plan:
+    """Make each cycle the partner of the one before, if it needs nothing that follows from that.
+
+    What lies between them moves before both, or else after. Side effects keep their order.
+    """
+    paired: Plan = []
+    waiting: Plan = []  # A cycle with no partner yet, and the nodes since.
+    dependent: set[Node] = set()
+    for item in order:
+        nodes = loop_depths([item])
+        follows = any(other in dependent for node in nodes for other in node.dependencies())
+        if isinstance(item, Node):
+            (waiting or paired).append(item)
+            dependent.update(nodes if follows else ())
+        elif waiting and not follows and not any(node.op.has_side_effects for node in dependent):
+            first, *between = waiting
+            paired += (node for node in between if node not in dependent)
+            paired.append(replace(cast(Cycle, first), partner=item))
+            paired += (node for node in between if node in dependent)
+            waiting, dependent = [], set()
+        else:
+            paired += waiting
+            waiting, dependent = [item], set(nodes)
+    return paired + waiting
 
 
 def _strongly_connected(

@@ -10,17 +10,15 @@ from paddlish.graph.ir import Rows
 from paddlish.jit.language import Kernel
 from paddlish.kernels.cpu import elementwise
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import WORK_PER_ELEMENT, Label
+from paddlish.runtime.tape import WORK_PER_ELEMENT
 
 
 def call_split_k(
     emit: Emitter, kernel: Kernel, y: View, partial: View, *operands: Any, **options: Any
 ) -> None:
-    """Call a kernel that leaves its result in y + partial, or returns 1 if it is all in y."""
-    done = Label()
-    emit.call(kernel, y, partial, *operands, jump=done, **options)
+    """Call a kernel that leaves its result in y + partial."""
+    emit.call(kernel, y, partial, *operands, **options)
     emit.call(elementwise.copy, y, partial, True, work=4 * WORK_PER_ELEMENT * y.width)
-    emit.tape.place(done)
 
 
 def sum_columns(emit: Emitter, y: View, add: bool, x: View) -> None:

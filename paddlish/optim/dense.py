@@ -96,7 +96,7 @@ class DenseParameter(FrozenParameter):
             tape.code.remove(gradient.zero_call)
             zero_grad = gradient.values.buffer.persistent = True
         arguments = self.method, w, v, moments, g, zero_grad, self.hyper, self.clock
-        tape.call(dense.update, *arguments, work=WORK_PER_ELEMENT)
+        tape.call(dense.update, *arguments, work=WORK_PER_ELEMENT * max(1, len(self._moments)))
 
     @property
     def is_stale(self) -> bool:

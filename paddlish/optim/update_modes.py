@@ -105,18 +105,26 @@ def saved_modes(parameters: Iterable[str], stored: Sequence[StoredArray]) -> dic
 
 
 def record_updates(
-    tape: Tape, stores: Mapping[str, DenseParameter], gradients: Mapping[str, Gradient], batch: View
+    tape: Tape,
+    stores: Mapping[str, DenseParameter],
+    gradients: Mapping[str, Gradient],
+    batch: View,
+    threads: int,
 ) -> None:
-    """Given enough narrow tables, each goes to one thread. All threads split the other updates."""
+    """Given several narrow tables a thread, each goes to one. All threads split other updates."""
     narrow = [
         name
         for name, store in stores.items()
         if store.is_row_wise and store.values.shape[1] <= NARROW_TABLE_WIDTH
     ]
-    if len(narrow) < MIN_BRANCHES:
+    if len(narrow) < max(MIN_BRANCHES, 3 * threads // 2):
         narrow = []
     for name in tape.fork(narrow, batch, LOOKUP_WORK):
         stores[name].record_update(tape, gradients.get(name))
     for name, store in stores.items():
-        if name not in narrow:
+        if store.is_row_wise and name not in narrow:
             store.record_update(tape, gradients.get(name))
+    with tape.independent(threads):
+        for name, store in stores.items():
+            if not store.is_row_wise:
+                store.record_update(tape, gradients.get(name))

@@ -3,9 +3,12 @@
 A kernel that returns non-zero makes the tape jump or stop. A window is (first row, row count).
 """
 
-from paddlish.jit.language import Array, Control, Height, Part, Shape, inline, kernel
+import math
+from typing import NamedTuple
+
+from paddlish.jit.language import Array, Control, Height, Mutable, Shape, inline, kernel
 from paddlish.kernels.cpu.extents import set_height
-from paddlish.kernels.cpu.gather_scatter import thread_spans
+from paddlish.kernels.cpu.ragged import span_length
 
 
 @kernel
@@ -64,11 +67,71 @@ def cover_spans(window: Control, spans: Array) -> None:
 THREAD_INDEX, FIRST_SAMPLE, STOP_SAMPLE, SAMPLE_RANGE_WORDS = range(4)
 
 
+class LoopSamples(NamedTuple):
+    bounds: Control
+    """Where each thread's samples begin, and then where the last end."""
+    spans: Array
+    work: float
+    """Picoseconds for each token."""
+
+
+@inline
+def _fill_threads(loop: LoopSamples, limit: float, thread: int, load: float) -> tuple[int, float]:
+    """Fill one thread after another up to `limit`. Returns the last, and its load.
+
+    A step costs about a token more than its tokens, and the longest sample decides the steps.
+    """
+    bounds, longest = loop.bounds, 0
+    for other in range(len(bounds)):
+        bounds[other] = 0 if other <= thread and other + 1 < len(bounds) else len(loop.spans)
+    for i in range(len(loop.spans)):
+        length = span_length(loop.spans, i)
+        load += loop.work * (length + max(length - longest, 0))
+        longest = max(longest, length)
+        if load > limit:
+            thread, load, longest = thread + 1, loop.work * 2 * length, length
+            if thread + 1 < len(bounds):
+                bounds[thread] = i
+    return thread, load
+
+
+@inline
+def _fits(first: LoopSamples, second: LoopSamples, limit: float) -> bool:
+    thread, load = _fill_threads(first, limit, 0, 0.0)
+    return _fill_threads(second, limit, thread, load)[0] + 1 < len(first.bounds)
+
+
+@inline
+def _total_and_largest(loop: LoopSamples) -> tuple[float, float]:
+    total = longest = 0
+    for i in range(len(loop.spans)):
+        length = span_length(loop.spans, i)
+        total, longest = total + length, max(longest, length)
+    return total * loop.work, longest * loop.work
+
+
 @kernel
-def count_loop_threads(thread_count: Control, spans: Shape, threads: int) -> int:
-    """Returns 1 if there are too few samples to divide, so that threads split each kernel."""
-    thread_count[0] = max(1, min(threads, len(spans) // 2))
-    return 1 if thread_count[0] == 1 else 0
+def divide_samples(
+    first: Mutable[LoopSamples], second: Mutable[LoopSamples], step_work_per_thread: int
+) -> int:
+    """Divide the samples of two loops into a range for each thread, so that the slowest is quick.
+
+    Returns 1, with all given to the first thread, if more threads could split each kernel.
+    """
+    threads, samples = len(first.bounds) - 1, len(first.spans) + len(second.spans)
+    by_kernel = min(threads, len(first.spans) * first.work / step_work_per_thread)
+    if samples // 2 < max(2, int(by_kernel)):
+        _fits(first, second, math.inf)
+        return 1
+    (a, a_largest), (b, b_largest) = _total_and_largest(first), _total_and_largest(second)
+    largest = max(a_largest, b_largest)
+    low = max((a + b) / threads, 2 * largest)
+    high = low + 3 * largest
+    for _ in range(5):
+        middle = (low + high) / 2
+        low, high = (low, middle) if _fits(first, second, middle) else (middle, high)
+    _fits(first, second, high)
+    return 0
 
 
 @kernel
@@ -76,18 +139,15 @@ def start_loop(
     cursor: Control,
     sample_range: Control,
     limits: Array,
-    thread_count: Array,
-    spans: Array,
+    bounds: Array,
+    spans: Shape,
     backward: bool,
 ) -> None:
     """Put `cursor`, a window on one step, before the first of the steps in `limits`."""
     cursor[0] = limits[0] + limits[1] if backward else limits[0] - 1
-    samples = (
-        thread_spans(Part(sample_range[THREAD_INDEX], thread_count[0]), spans)
-        if sample_range[THREAD_INDEX] < thread_count[0]
-        else range(0)
-    )
-    sample_range[FIRST_SAMPLE], sample_range[STOP_SAMPLE] = samples.start, samples.stop
+    thread = sample_range[THREAD_INDEX]
+    sample_range[FIRST_SAMPLE] = bounds[thread]
+    sample_range[STOP_SAMPLE] = min(bounds[thread + 1], len(spans))
 
 
 @inline

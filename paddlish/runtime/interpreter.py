@@ -5,6 +5,8 @@ row of `work_slots`. The main thread posts a task to each worker, runs its own p
 any task that is still pending. So a worker that is asleep or descheduled delays nothing.
 """
 
+import math
+
 from paddlish.jit.intrinsics import (
     call_kernel,
     compare_and_swap,
@@ -33,6 +35,9 @@ WORK_SLOT_WORDS = 16
 IDLE, PENDING, CLAIMED = range(3)
 # A branch of a fork: its range of the tape, and where and why it stopped.
 FIRST, LAST, STOPPED_AT, STATUS, BRANCH_WORDS = range(5)
+
+PARTS_PER_GRAIN = 32
+"""Posting a task and collecting its result take this fraction of a grain: about 60 ns."""
 
 # How long a wait spins, and then how long it yields its core before it sleeps.
 SPINS = 300
@@ -85,11 +90,15 @@ def _run_parallel(work_slots: Array, address: int, parts: int) -> int:
 
 @inline
 def part_count(header: Array, state: Array, threads: int) -> int:
-    """Into how many parts an instruction is split."""
+    """Into how many parts an instruction is split.
+
+    Past the first split, each part costs the main thread a fixed time, and the least of
+    work / parts + parts * cost lies at a square root.
+    """
     work = header[SETUP] + words_at(header[ROW_COUNT_ADDRESS], 1)[0] * header[WORK_PER_ROW]
     if work < 2 * state[GRAIN_SIZE] or threads < 2:
         return 1
-    return min(threads, work // state[GRAIN_SIZE])  # type: ignore[no-any-return]
+    return min(threads, int(math.sqrt(work / state[GRAIN_SIZE] * PARTS_PER_GRAIN)))
 
 
 @inline
@@ -131,18 +140,40 @@ def open_fork(claimed: Control, state: Array) -> int:
 
 @kernel
 def run_branches(part: Part, branches: Out, claimed: Control, state: Array) -> int:
-    """Each thread claims and runs entire branches until none is left. Returns 1 if one stopped."""
-    stopped = 0
-    for _ in range(len(branches)):
-        index = fetch_add(claimed, 0, 1)
-        if index >= len(branches):
-            break
+    """Each thread runs entire branches until none is left. Returns 1 if one stopped.
+
+    It begins with the branch of its own number, whose data it had in the fork before.
+    """
+    index, stopped = part.number, 0
+    while index < len(branches):
         branch = branches[index]
         branch[STOPPED_AT], branch[STATUS] = run_range(
             state, branches[:0], branch[FIRST], branch[LAST]
         )
         stopped |= branch[STATUS] != 0
+        index = part.total + fetch_add(claimed, 0, 1)
     return stopped
+
+
+@kernel
+def run_independent(part: Part, calls: Array, state: Array) -> int:
+    """Run a range of calls with no barrier between them. Returns 1 if any returned non-zero.
+
+    Calls with fewer parts than threads take the threads in rotation. The profiler needs them
+    one after another, so for it this runs nothing and returns 1.
+    """
+    if state[TIMED]:
+        return 1
+    position, first, status = calls[0, FIRST], 0, 0
+    while position < calls[0, LAST]:
+        address = state[TAPE_ADDRESS] + 8 * position
+        header = words_at(address, HEADER_WORDS)
+        parts = part_count(header, state, part.total)
+        number = part.number if parts == part.total else (part.number - first) % part.total
+        if number < parts:
+            status |= call_kernel(header[FUNCTION], address + 8 * HEADER_WORDS, number, parts)
+        position, first = header[NEXT], first + parts
+    return 1 if status else 0
 
 
 @kernel

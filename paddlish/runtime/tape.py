@@ -185,6 +185,31 @@ class Tape:
         self.place(labels[-1])
         self.loops.append((labels[0], labels[-1]))
 
+    @contextmanager
+    def independent(self, threads: int) -> Iterator[None]:
+        """Let the calls recorded inside overlap, with no barriers. They have fixed rows, no jumps.
+
+        If one returns non-zero, all run again in order. So they must either never, or be pure.
+        """
+        first, last = Label(), Label()
+        self.place(first)
+        yield
+        at = self.code.index(first)
+        calls = [item for item in self.code[at:] if isinstance(item, Call)]
+        if threads == 1 or len(calls) < 2:
+            del self.code[at]
+            return
+        work = sum(call.work * int(call.rows.window[1]) for call in calls if call.rows)
+        arguments = [
+            View.of(np.zeros((1, interpreter.BRANCH_WORDS), np.int64)),
+            View.of(self.state),
+        ]
+        together = Call(interpreter.run_independent, arguments, self.owner, jump=first, setup=work)
+        together.branches = first, last
+        self.code[at:at] = [together, Call(control_flow.always, [], self.owner, jump=last)]
+        self.place(last)
+        self.loops.append((first, last))
+
     def place(self, label: Label) -> None:
         self.code.append(label)
 

@@ -108,8 +108,8 @@ class Learner:
         )
 
     def _record_update(self, tape: Tape, inputs: Inputs, gradients: dict[str, Gradient]) -> None:
-        tape.owner = "(guard)"
-        record_finite_checks(tape, self._accumulators.sums(COST), gradients, self._group)
+        tape.owner, threads = "(guard)", self._executor.options.threads
+        record_finite_checks(tape, self._accumulators.sums(COST), gradients, self._group, threads)
         tape.owner = "(update)"
         tape.call(dense.advance_clock, self._clock, self._rates, inputs.cursor)
         for name, gradient in gradients.items():
@@ -117,7 +117,7 @@ class Learner:
             tape.call_host(
                 partial(self._store_gradient_stats, name), *views, when=self._wants_statistics
             )
-        update_modes.record_updates(tape, self.trained, gradients, inputs.order)
+        update_modes.record_updates(tape, self.trained, gradients, inputs.order, threads)
         if self._average:
             self._average.record_update(tape)
 

@@ -52,20 +52,28 @@ def record_finite_checks(
     costs: Iterable[NDArray[Any]],
     gradients: Mapping[str, Gradient],
     group: ProcessGroup,
+    threads: int,
 ) -> None:
     """Stop the tape if a cost or a gradient is not finite: on all ranks, if on any."""
     checks = [("the cost", View.of(accumulator)) for accumulator in costs]
-    terms = [None] * len(checks) + [g.terms for g in gradients.values()]
-    checks += [(f"the gradient of parameter '{x}'", g.values.flat()) for x, g in gradients.items()]
+    tables = {name: g for name, g in gradients.items() if g.ids or g.terms}
+    for name in sorted(gradients, key=tables.__contains__):
+        checks.append((f"the gradient of parameter '{name}'", gradients[name].values.flat()))
+
+    def check(what: str, x: View) -> None:
+        work = _CHECK_COST * x.width
+        tape.call(finite_check.not_finite, x, work=work, on_stop=partial(_halt, what))
+
     if group.size == 1:
-        for (what, x), summed in zip(checks, terms, strict=True):
-            is_safe = Label()
-            if summed:
-                tape.call(finite_check.cannot_overflow, summed, jump=is_safe)
-            tape.call(
-                finite_check.not_finite, x, work=_CHECK_COST * x.width, on_stop=partial(_halt, what)
-            )
-            if summed:
+        dense_count = len(checks) - len(tables)
+        with tape.independent(threads):
+            for what, x in checks[:dense_count]:
+                check(what, x)
+        for (what, x), table in zip(checks[dense_count:], tables.values(), strict=True):
+            if table.terms:
+                tape.call(finite_check.cannot_overflow, table.terms, jump=(is_safe := Label()))
+            check(what, x)
+            if table.terms:
                 tape.place(is_safe)
         return
 

@@ -114,7 +114,7 @@ class Simulator(Executor):
         linked = super().link(tape)
         self.calls = linked._calls
         for position, call in self.calls.items():
-            if call.branches:
+            if call.kernel is tapes.run_branches:
                 branches = call.arguments[0].array()
                 self._forks[position] = branches.ctypes.data, len(branches)
         return linked
@@ -131,7 +131,7 @@ class Simulator(Executor):
         calls, names = list(self.calls.values()), []
         for at, call in enumerate(calls):
             name = call.kernel.__name__
-            if call.branches:
+            if call.kernel is tapes.run_branches:
                 first, stop = call.arguments[0].array()[0, [tapes.FIRST, tapes.LAST]]
                 inside = (x for position, x in self.calls.items() if first <= position < stop)
                 call = max(inside, key=lambda x: x.work, default=calls[at])

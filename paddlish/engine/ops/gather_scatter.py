@@ -92,6 +92,7 @@ def embedding_bag_forward(emit: Emitter, node: Node, op: ops.EmbeddingBag) -> No
         BlockSize.covering(x.width),
     )
     rows, work = entries_of(emit, spans, index, x), row_work(x.width)
+    work = work or emit.narrow_work(2 * WORK_PER_ELEMENT, 1)
     splits_rows = x.rows.is_unique and x.width > NARROW_TABLE_WIDTH and emit.training
     if index and splits_rows and not (emit.in_loop or emit.options.gpu):
         outputs = emit.write(y), emit.empty_like(y)

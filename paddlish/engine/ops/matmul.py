@@ -6,7 +6,6 @@ from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.int8 import Int8Matrix
 from paddlish.engine.ops.registry import backward, forward
-from paddlish.engine.split_k import call_split_k
 from paddlish.graph import ops
 from paddlish.graph.ir import Node, Rows
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, Bfloat16, Int8
@@ -14,10 +13,12 @@ from paddlish.jit.target import HAS_VNNI
 from paddlish.kernels.cpu import matmul, matmul_int8, matmul_pack
 from paddlish.kernels.cpu.matmul import PACKED, PLAIN, TRANSPOSED, GemmSpec
 from paddlish.runtime.buffers import View
-from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
+from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA, Label
 
 MAX_SPLIT_K_SIZE = 1 << 22
 """The most elements in a split-K partial sum. Beyond this, the memory is worth more."""
+MAX_SPLITS_SIZE = 1 << 20
+"""Likewise for all partial sums together, if there are several."""
 
 
 def gemm(
@@ -62,12 +63,23 @@ def _packed(
     return panels
 
 
-def _gemm_split_k(emit: Emitter, max_rows: int, c: View, *operands: Any, **options: Any) -> None:
-    if max_rows * c.width > MAX_SPLIT_K_SIZE or emit.options.gpu:
-        emit.call(matmul.gemm, c, *operands, **options)
+def _gemm_split_k(
+    emit: Emitter,
+    partial_rows: int,
+    c: View,
+    addend: View,
+    a: View,
+    b: View,
+    spec: GemmSpec,
+    **options: Any,
+) -> None:
+    if partial_rows * c.width > MAX_SPLIT_K_SIZE or emit.options.gpu:
+        emit.call(matmul.gemm, c, addend, a, b, spec, **options)
         return
-    partial = emit.scratch(Rows(count=max_rows), c.width)
-    call_split_k(emit, matmul.gemm_split_k, c, partial, *operands, **options)
+    partial, done = emit.scratch(Rows(count=partial_rows), c.width), Label()
+    emit.call(matmul.gemm_split_k, c, partial, addend, a, b, spec, jump=done, **options)
+    emit.call(matmul.add_splits, c, partial, b, work=4 * WORK_PER_ELEMENT * c.width)
+    emit.tape.place(done)
 
 
 def gemm_transposed(
@@ -77,9 +89,10 @@ def gemm_transposed(
     if c.width == 1 and c.is_contiguous:  # A row fills the vectors, and a column does not.
         c, a, b = c.reshaped(emit.window(Rows(count=1)), a.width), b, a
     work = WORK_PER_FMA * max(a.width, TILE_ROWS) * max(b.width, TILE_COLUMNS)
+    partials = max(1, min(matmul.MAX_SPLITS - 1, MAX_SPLITS_SIZE // (a.width * b.width)))
     _gemm_split_k(
         emit,
-        a.width,
+        partials * a.width,
         c,
         c,
         a,

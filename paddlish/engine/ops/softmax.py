@@ -6,6 +6,7 @@ from paddlish.engine.ops.registry import backward, forward
 from paddlish.engine.ops.views import contiguous
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
+from paddlish.jit.target import LANES
 from paddlish.kernels.cpu import softmax
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT
@@ -17,9 +18,10 @@ ROW_WORK = 20_000
 @forward(ops.Softmax)
 def softmax_forward(emit: Emitter, node: Node, op: ops.Softmax) -> None:
     x, y = emit.read(node[op.x]), emit.write(node.outputs[0])
-    emit.call(
-        softmax.softmax, y, x, work=ROW_WORK + 5 * WORK_PER_ELEMENT * y.width, overwrite=(x, y)
-    )
+    # In place, a narrow row's load would stall on the store of the row before.
+    overwrite = (x, y) if y.width >= LANES else None
+    work = ROW_WORK + 5 * WORK_PER_ELEMENT * y.width
+    emit.call(softmax.softmax, y, x, work=work, overwrite=overwrite)
 
 
 @backward(ops.Softmax)

@@ -50,8 +50,7 @@ def input_forward(emit: Emitter, node: Node, op: ops.Input) -> None:
         )
     for value, source in zip(node.outputs[depth:], (column.values, column.weights), strict=False):
         out = emit.write(value).flat()
-        # The main thread goes on to read all the ids by itself.
-        work = 2 * WORK_PER_ELEMENT * value.width if value.width > 1 else 0
+        work = emit.narrow_work(2 * WORK_PER_ELEMENT * value.width, value.width)
         emit.call(gather_batch.gather_ranges, out, source, ranges, value.width, work=work)
 
 

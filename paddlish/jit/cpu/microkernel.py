@@ -19,7 +19,7 @@ from paddlish.jit.cpu.views import ViewFields, prefetch_line, signed_min
 from paddlish.jit.language import TILE_COLUMNS, TILE_ROWS, TRANSPOSE_TILE
 from paddlish.jit.target import LANES
 
-PAIRED_ROWS = 2
+PAIRED_ROWS = 4 if LANES == 16 else 2
 """So few rows would stall on FMA latency, so they take two panels at a time."""
 
 

@@ -19,6 +19,7 @@ from paddlish.jit.language import (
     thread_bounds,
     thread_range,
     transpose_tile,
+    where,
 )
 from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE
 
@@ -54,6 +55,19 @@ def thread_spans(part: Part, spans: Array) -> range:
     return range(start, stop)
 
 
+@inline
+def split_targets(part: Part, width: int) -> tuple[Part, int, int]:
+    """For a scatter-add: this thread's part of the rows, and its [left, right) of the columns.
+
+    Frequent ids leave many ranges of rows uneven, so past two threads the columns are split first.
+    """
+    column_parts = max(1, min(part.total // 2, width // (2 * CACHE_LINE)))
+    while part.total % column_parts:
+        column_parts -= 1
+    left, right = thread_bounds(Part(part.number % column_parts, column_parts), width, CACHE_LINE)
+    return Part(part.number // column_parts, part.total // column_parts), left, right
+
+
 @kernel
 def gather(
     part: Part, y: Out, base: Array, has_base: bool, x: Array, index: Array, block: BlockSize
@@ -82,14 +96,20 @@ def gather_ids(part: Part, y: Out, x: Array, index: Array, missing: int) -> None
 def scatter(part: Part, dx: Out, dy: Array, index: Array, unique: bool, block: BlockSize) -> None:
     """dx[index[i]] += dy[i], the gradient of `gather`. A `unique` index lets threads split dy."""
     width = dx.shape[1]
-    low, high = thread_bounds(Part(0, 1) if unique else part, len(dx), 1)
+    row_part, left, right = split_targets(Part(0, 1) if unique else part, width)
+    low, high = thread_bounds(row_part, len(dx), 1)
+    is_strided = right - left < width
     for i in thread_range(part if unique else Part(0, 1), len(dy)):
-        prefetch_gradient(dy, i)
+        if is_strided and i + PREFETCH_ROWS < len(dy):
+            ahead = index[i + PREFETCH_ROWS, 0]
+            prefetch(dy[where((low <= ahead) & (ahead < high), i + PREFETCH_ROWS, i), left:right])
+        else:
+            prefetch_gradient(dy, i)
         for k in range(index.shape[1]):
             row = index[i, k]
             if low <= row < high:
-                for j in blocks(width, block):
-                    dx[row, j] += dy[i, j + k * width]
+                for j in blocks(right - left, block):
+                    dx[row, j + left] += dy[i, j + (left + k * width)]
 
 
 @kernel

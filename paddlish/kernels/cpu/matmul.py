@@ -1,7 +1,7 @@
 """GEMM: cache blocking and operand packing around a register-tile microkernel, as in BLIS.
 
 Each output is one chain of multiply-adds in order of k, however the work is blocked or threaded.
-Only the shapes decide whether it is the sum of two such chains (split-K).
+Only the shapes decide whether it is the sum of several such chains (split-K).
 Factors are rounded to bfloat16, if at all, as they are packed.
 """
 
@@ -16,6 +16,7 @@ from paddlish.jit.language import (
     BlockSize,
     Out,
     Part,
+    Shape,
     as_matrix,
     blocks,
     gemm_microkernel,
@@ -46,9 +47,15 @@ MAX_K_UNPACKED_A = 192
 SKINNY_ROWS = 12
 SKINNY_BLOCK_K = 32
 MIN_SPLIT_K = 256
+MAX_SPLITS = 16
+# Past two splits, each is long enough that adding it up costs one thread under 1%.
+LONG_SPLIT_K, SMALL_OUTPUT = 1536, 4096
 MAX_DOT_COLUMNS = 4
 """So few columns would leave most of a register tile empty, so `dot_rows` is faster."""
 ROUNDED_A_SPACE = BlockSize(TILE_ROWS * BLOCK_K // 2)
+# The cost of reading b and a, in rows and columns of the output. Splitting rows is preferred, as
+# the layers before and after are split the same way. That does not hold for a weight's gradient.
+READING, READING_PACKED, READING_TRANSPOSED = (12, 48), (2, 32), (12, 4)
 
 PLAIN, TRANSPOSED, PACKED = range(3)
 
@@ -83,12 +90,10 @@ def _leading_zero_rows(a: Array) -> int:
 
 
 @inline
-def _column_parts(parts: int, rows: int, columns: int, packs: bool) -> int:
+def _column_parts(parts: int, rows: int, columns: int, reading: tuple[int, int]) -> int:
     """Into how many parts to split the columns, so that threads repeat the least reading."""
     panels = (columns + TILE_COLUMNS - 1) // TILE_COLUMNS
-    # The cost of loading b and a, in rows and columns of the output.
-    # Splitting rows is preferred: the layers before and after are split the same way.
-    extra_rows, extra_columns = (12, 48) if packs else (2, 32)
+    extra_rows, extra_columns = reading
     best, least = 1, 1 << 62
     for column_parts in range(1, parts + 1):
         if parts % column_parts == 0:
@@ -101,9 +106,11 @@ def _column_parts(parts: int, rows: int, columns: int, packs: bool) -> int:
 
 
 @inline
-def thread_block(part: Part, rows: int, columns: int, packs: bool) -> tuple[int, int, int, int]:
+def thread_block(
+    part: Part, rows: int, columns: int, reading: tuple[int, int]
+) -> tuple[int, int, int, int]:
     """The [top, bottom) rows and [first, last) columns of the output that this thread computes."""
-    column_parts = _column_parts(part.total, rows, columns, packs)
+    column_parts = _column_parts(part.total, rows, columns, reading)
     top, bottom = thread_bounds(
         Part(part.number // column_parts, part.total // column_parts), rows, 1
     )
@@ -235,7 +242,12 @@ def gemm(part: Part, c: Out, addend: Array, a: Array, b: Array, spec: GemmSpec) 
     """c[M, N] = addend + a[M, K] @ b[K, N]."""
     rows, columns = c.shape
     k = a.shape[0] if spec.a_transposed else a.shape[1]
-    top, bottom, first, last = thread_block(part, rows, columns, spec.b_layout != PACKED)
+    is_rounded = terms_per_word(spec.rounding) > 1
+    is_sparse = spec.b_layout != PACKED and not is_rounded and is_sparse_enough(a, columns)
+    reading = READING_PACKED if spec.b_layout == PACKED else READING
+    if spec.a_transposed and part.total > 2 and not is_sparse:
+        reading = READING_TRANSPOSED
+    top, bottom, first, last = thread_block(part, rows, columns, reading)
     if top == bottom or first == last:
         return
     if spec.b_layout == PACKED:
@@ -244,8 +256,7 @@ def gemm(part: Part, c: Out, addend: Array, a: Array, b: Array, spec: GemmSpec) 
             k = 0
     else:
         b_block = b[first:last] if spec.b_layout == TRANSPOSED else b[:, first:last]
-    is_rounded = terms_per_word(spec.rounding) > 1
-    if spec.b_layout != PACKED and not is_rounded and is_sparse_enough(a, columns):
+    if is_sparse:
         a_block = a[:, top:bottom] if spec.a_transposed else a[top:bottom]
         gemm_sparse(
             c[top:bottom, first:last],
@@ -272,16 +283,30 @@ def gemm(part: Part, c: Out, addend: Array, a: Array, b: Array, spec: GemmSpec) 
         )
 
 
+@inline
+def _split_count(c: Array, partial: Array, k: int) -> int:
+    if k < max(2 * len(c), MIN_SPLIT_K):
+        return 1
+    splits, shortest = 2, MIN_SPLIT_K if len(c) * c.shape[1] <= SMALL_OUTPUT else LONG_SPLIT_K
+    while (
+        splits < MAX_SPLITS
+        and k >= 2 * splits * shortest
+        and (2 * splits - 1) * len(c) <= len(partial)
+    ):
+        splits *= 2
+    return splits
+
+
 @kernel
 def gemm_split_k(
     part: Part, c: Out, partial: Out, addend: Array, a: Array, b: Array, spec: GemmSpec
 ) -> int:
-    """c + partial = addend + a @ b, each over half of K. Returns 1 if c took all of K.
+    """addend + a @ b, as c and the partial sums for `add_splits`. Returns 1 if c took all of K.
 
     Where the operands are larger than the output, it is cheaper to pass the output between threads.
     """
     k = len(b)
-    splits = 2 if k >= max(2 * len(c), MIN_SPLIT_K) else 1
+    splits = _split_count(c, partial, k)
     zero_rows = _leading_zero_rows(a) if spec.a_transposed else 0
     own_splits, subpart = assign_splits(part, splits)
     for split in own_splits:
@@ -293,13 +318,25 @@ def gemm_split_k(
         )
         gemm(
             subpart,
-            partial[: len(c)] if split else c,
+            partial[(split - 1) * len(c) : split * len(c)] if split else c,
             addend,
             a_block,
             b[k_start:k_stop],
             split_spec,
         )
-    return 2 - splits
+    return 1 if splits == 1 else 0
+
+
+@kernel
+def add_splits(part: Part, c: Out, partial: Array, b: Shape) -> None:
+    """Add the partial sums of `gemm_split_k` to c, in order."""
+    count = _split_count(c, partial, len(b)) - 1
+    for i in thread_range(part, len(c)):
+        for j in blocks(c.shape[1], PANEL):
+            total = c[i, j]
+            for split in range(count):
+                total += partial[split * len(c) + i, j]
+            c[i, j] = total
 
 
 @kernel

@@ -31,7 +31,7 @@ from paddlish.jit.language import (
     where,
 )
 from paddlish.jit.target import LANES
-from paddlish.kernels.cpu.matmul import thread_block
+from paddlish.kernels.cpu.matmul import READING_PACKED, thread_block
 
 MAX_K = 1 << 15
 """Sums then fit in an int32, and a tile's rows in WORD_SPACE."""
@@ -118,7 +118,7 @@ def _multiply_band(
 @kernel
 def gemm_int8(part: Part, c: Out, addend: Array, a: Array, b: PackedInt8, int8: Int8) -> None:
     """c[M, N] = addend + a[M, K] @ b[K, N], for a K from 6 to MAX_K. `addend` may be None."""
-    top, bottom, first, last = thread_block(part, len(c), c.shape[1], False)
+    top, bottom, first, last = thread_block(part, len(c), c.shape[1], READING_PACKED)
     stride = (a.shape[1] + 4 * LANES - 1) // (4 * LANES) * LANES
     height = min(BAND_ROWS, MAX_K // 4 // stride * TILE_ROWS)
     bands = (bottom - top + height - 1) // height if first < last else 0

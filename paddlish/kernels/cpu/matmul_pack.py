@@ -25,6 +25,8 @@ from paddlish.kernels.cpu.bfloat16 import word_count, word_row, words_along_rows
 
 PANEL = BlockSize(TILE_COLUMNS)
 STRIP = BlockSize(TRANSPOSE_TILE)
+PACK_K = 64
+"""Threads split a matrix into pieces of panels this long."""
 ROUNDED_K = 256
 """How much of a transposed panel is rounded at a time, so that it stays in the L1 cache."""
 ROUNDED_SPACE = BlockSize(TILE_COLUMNS * ROUNDED_K // 2)
@@ -89,12 +91,16 @@ def pack_transposed(panels: Array, b: Array, rounding: Bfloat16 | None) -> None:
 def pack(part: Part, panels: Out, b: Array, transposed: bool, rounding: Bfloat16 | None) -> None:
     """Pack b, or its transpose, into stacked panels of TILE_COLUMNS, padded with zeros."""
     k, columns = (b.shape[1], b.shape[0]) if transposed else b.shape
-    for p in thread_range(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS):
-        first, panel = p * TILE_COLUMNS, panels[p * word_count(k, rounding) :]
+    pieces = (k + PACK_K - 1) // PACK_K
+    for unit in thread_range(part, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS * pieces):
+        p, start = unit // pieces, unit % pieces * PACK_K
+        first = p * TILE_COLUMNS
+        panel = panels[p * word_count(k, rounding) + word_count(start, rounding) :]
         if transposed:
-            pack_transposed(panel, b[first : first + TILE_COLUMNS], rounding)
+            block = b[first : first + TILE_COLUMNS, start : start + PACK_K]
+            pack_transposed(panel, block, rounding)
         else:
-            pack_plain(panel, b[:, first : first + TILE_COLUMNS], rounding)
+            pack_plain(panel, b[start : start + PACK_K, first : first + TILE_COLUMNS], rounding)
 
 
 @subroutine

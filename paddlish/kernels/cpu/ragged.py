@@ -4,20 +4,7 @@ A span is a row of [start, stop). An index is a column of row numbers, with -1 f
 come first among the arguments.
 """
 
-from paddlish.jit.language import (
-    Array,
-    BlockSize,
-    Control,
-    Out,
-    Part,
-    Shape,
-    inline,
-    kernel,
-    lanes,
-    stack_array,
-    thread_range,
-    where,
-)
+from paddlish.jit.language import Array, Out, Part, Shape, inline, kernel, thread_range
 
 MAX_ROWS = 2**31 - 1
 
@@ -235,75 +222,3 @@ def pack_sequences(
                 segment_ids[row, 0], previous[row, 0] = i, before
                 boot_index[row, 0] = -1 if t else i
                 before = row
-
-
-HASH_ENTRIES_PER_ID = 8
-"""Space for a hash table whose size is a power of two, with a load factor of at most 1/4."""
-
-
-@inline
-def _hash_table_size(hash_table: Array, limit: int) -> int:
-    count = 1
-    while 2 * count <= len(hash_table) and count <= limit:
-        count *= 2
-    return count
-
-
-@kernel
-def clear_hash_table(hash_table: Out, total: Control, limit: int) -> None:
-    total[1] = 0
-    for j in lanes(_hash_table_size(hash_table, limit) if len(hash_table) else 0):
-        hash_table[j] = 0
-
-
-@kernel
-def unique_ids(
-    inverse: Out, unique: Out, total: Control, ids: Array, hash_table: Out, limit: int
-) -> None:
-    """Append the new ids to the `total[1]` in `unique`, in order of appearance.
-
-    `inverse` gets each id's position in `unique`. `hash_table` holds those positions plus one, with
-    linear probing. Its size follows the batch and not `limit`, so it stays in the cache however
-    large the ids are.
-    """
-    count, mask = total[1], _hash_table_size(hash_table, limit) - 1
-    is_direct = mask >= limit
-    for i in range(len(ids)):
-        key = ids[i, 0]
-        at = key + 1 if is_direct else (key * 0x9E3779B1 >> 20) & mask
-        # No branch on whether the id is new, which cannot be predicted: an empty entry matches it.
-        unique[count, 0] = key
-        number = where(hash_table[at] == 0, count, hash_table[at] - 1)
-        while not is_direct and unique[number, 0] != key:
-            at = (at + 1) & mask
-            number = where(hash_table[at] == 0, count, hash_table[at] - 1)
-        count += number == count
-        hash_table[at], inverse[i, 0] = number + 1, number
-    total[1] = count
-
-
-BUCKETS = BlockSize(64)
-
-
-@inline
-def _bucket(key: int) -> int:
-    """Sixteen consecutive ids hash together, since their `last_seen` steps fill one cache line."""
-    return (key >> 4) * 37 & 63
-
-
-@kernel
-def order_by_hash(ordered: Out, new_index: Out, ids: Array) -> None:
-    """Counting sort of unique ids by `_bucket`, which spreads frequent ids to stable positions."""
-    starts = stack_array(ids, BUCKETS)
-    for bucket in range(len(starts)):
-        starts[bucket] = 0
-    for i in range(len(ids)):
-        starts[_bucket(ids[i, 0])] += 1
-    total = 0
-    for bucket in range(len(starts)):
-        starts[bucket], total = total, total + starts[bucket]
-    for i in range(len(ids)):
-        bucket = _bucket(ids[i, 0])
-        new_index[i, 0] = starts[bucket]
-        ordered[starts[bucket], 0] = ids[i, 0]
-        starts[bucket] += 1

@@ -1,6 +1,6 @@
 """Assigns threads to the splits of a deterministic split-K reduction.
 
-A long sum always has the same two splits, whatever the thread count, and a group of threads takes
+A long sum's splits follow from its shape, whatever the thread count, and a group of threads takes
 each.
 """
 

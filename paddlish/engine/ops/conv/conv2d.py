@@ -25,6 +25,7 @@ from paddlish.kernels.cpu.conv import (
 )
 from paddlish.kernels.cpu.conv.direct import panel_count, panel_size
 from paddlish.kernels.cpu.conv.maxpool_backward import Buckets, Patches
+from paddlish.kernels.cpu.matmul import MAX_SPLITS
 from paddlish.runtime.buffers import View
 from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
@@ -123,7 +124,10 @@ def _direct_gradient(
     if rounding := _rounding(emit, op, w):
         x, dy = (_paired_images(emit, images, image_rows, rounding) for images in (x, dy))
     is_split = rows is ONE_ROW and prod(op.filter_shape) <= IMAGES_PER_SPLIT * dy.width
-    packed, dw = _new_panels(emit, op, TWO_ROWS if is_split else rows), emit.empty_like(w)
+    # Small filters have too few panels and channels for many threads, and their sums cost little.
+    splits = max(2, min(MAX_SPLITS, 1 << (2 * dy.width // prod(op.filter_shape)).bit_length()))
+    packed = _new_panels(emit, op, Rows(count=splits) if is_split else rows)
+    dw = emit.empty_like(w)
     emit.call(elementwise.fill, packed.flat(), 0.0)
     indirection = panels_of(op), plan_of(op, for_gradient=True)
     emit.call(

@@ -1,5 +1,7 @@
 """Lowering of segment max pooling, alone and fused with the matmul before it."""
 
+import numpy as np
+
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.engine.ops.gather_scatter import ROW_LOOKUP_WORK, entries_of
@@ -70,7 +72,11 @@ def matmul_segment_max_backward(
 ) -> None:
     x, w_transposed, bias = node[op.x], node[op.w_transposed], node[op.bias]
     dy, argmax = grads.of(node.outputs[0]), emit.read(node.outputs[1])
-    selection = dy, argmax, emit.optional(node[op.index])
+    samples, terms = node.outputs[0].rows, w_transposed.width // x.width
+    rows = emit.current(emit.scratch(samples, terms * dy.width, np.int32), samples)
+    index, work = emit.optional(node[op.index]), ROW_LOOKUP_WORK * rows.width
+    emit.call(segment_max.argmax_rows, rows, dy, argmax, index, work=work)
+    selection = dy, rows
     work = WORK_PER_ELEMENT * dy.width * w_transposed.width
     if grads.requires_grad(x):
         arguments = (

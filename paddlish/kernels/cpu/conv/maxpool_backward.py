@@ -15,6 +15,7 @@ from paddlish.jit.language import (
     blocks,
     inline,
     kernel,
+    thread_bounds,
     thread_range,
 )
 from paddlish.jit.target import LANES
@@ -97,6 +98,23 @@ def _add_columns(
             out[j + starts[k]] = total
 
 
+@inline
+def _first_target(ends: Array, number: int, total: int) -> int:
+    """Where a part begins, if each gets as many entries. Some filters win far more than others."""
+    low, high, entries = 0, ends.shape[1] - 1, 0
+    if number in (0, total):
+        return high if number else low
+    for i in range(len(ends)):
+        entries += ends[i, high - 1]
+    while low < high:
+        middle, twice_before = (low + high) // 2, 0
+        for i in range(len(ends)):
+            twice_before += ends[i, middle] + (ends[i, middle - 1] if middle else 0)
+        is_before = twice_before * total < 2 * entries * number
+        low, high = (middle + 1, high) if is_before else (low, middle)
+    return low
+
+
 @kernel
 def accumulate(
     part: Part,
@@ -113,8 +131,12 @@ def accumulate(
     """
     images, full_width = len(buckets.ends), width - width % (8 * LANES)
     splits, subpart = assign_splits(part, 2) if to_filters else (range(1), Part(0, 1))
-    targets = thread_range(subpart, len(target.starts))
     for split in splits:
+        first, stop = thread_bounds(Part(split, 2), images, 1)
+        targets = range(
+            _first_target(buckets.ends[first:stop], subpart.number, subpart.total),
+            _first_target(buckets.ends[first:stop], subpart.number + 1, subpart.total),
+        )
         for i in thread_range(Part(split, 2) if to_filters else part, images):
             for line in range(lines):
                 out = target.rows[split if to_filters else i, line * target.line_step :]

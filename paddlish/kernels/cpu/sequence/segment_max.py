@@ -15,8 +15,11 @@ from paddlish.jit.language import (
     Real,
     as_matrix,
     blocks,
+    count_trailing_zeros,
     inline,
     kernel,
+    lane_bitmask,
+    lane_mask,
     lanes,
     splat,
     thread_bounds,
@@ -24,11 +27,13 @@ from paddlish.jit.language import (
     where,
 )
 from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE
-from paddlish.kernels.cpu.gather_scatter import row_at, thread_spans
+from paddlish.kernels.cpu.gather_scatter import row_at, split_targets, thread_spans
 from paddlish.kernels.cpu.matmul import TRANSPOSED, GemmSpec, gemm
 
 STRIP = WIDE.size
 """How many columns of a matmul are computed at a time, so that they stay in the cache."""
+MASK_LANES = 64
+MASK = BlockSize(MASK_LANES)
 
 
 @inline
@@ -104,40 +109,41 @@ def matmul_segment_max(
 
 
 @kernel
+def argmax_rows(part: Part, rows: Out, dy: Array, argmax: Array, index: Array) -> None:
+    """For each block of w in turn, the row of x behind each maximum; -1 if it has no gradient."""
+    width = dy.shape[1]
+    for i in thread_range(part, len(dy)):
+        for column in range(width):
+            t = argmax[i, column] if dy[i, column] else -1
+            for k in range(rows.shape[1] // width):
+                rows[i, k * width + column] = row_at(index, t, k) if t >= 0 else -1
+
+
+@kernel
 def matmul_max_input_gradient(
-    part: Part,
-    dx: Out,
-    dy: Array,
-    argmax: Array,
-    index: Array,
-    w_transposed: Array,
-    block: BlockSize,
+    part: Part, dx: Out, dy: Array, rows: Array, w_transposed: Array, block: BlockSize
 ) -> None:
-    x_width = dx.shape[1]
-    terms = w_transposed.shape[1] // x_width
-    start, stop = thread_bounds(part, x_width, CACHE_LINE)
-    # Rows are walked a block of columns at a time, so that all of w's stay in the cache.
-    for j in blocks(stop - start, block):
-        for i in range(len(dy)):
-            for column in range(dy.shape[1]):
-                t, gradient = argmax[i, column], dy[i, column]
-                for k in range(terms if t >= 0 and gradient else 0):
-                    row = row_at(index, t, k)
-                    if row >= 0:
-                        dx[row, j + start] += (
-                            gradient * w_transposed[column, j + (start + k * x_width)]
-                        )
+    x_width, width = dx.shape[1], dy.shape[1]
+    row_part, start, stop = split_targets(part, x_width)
+    low, high = thread_bounds(row_part, len(dx), 1)
+    for i in range(len(dy)):
+        for k in range(rows.shape[1] // width):
+            sources, first = rows[i, k * width :], 0
+            w = w_transposed[:, k * x_width + start :]
+            for at in blocks(width, MASK):
+                own = lane_bitmask(lane_mask(at) & (sources[at] >= low) & (sources[at] < high))
+                while own:
+                    column = first + count_trailing_zeros(own)
+                    own &= own - 1
+                    row, gradient = sources[column], dy[i, column]
+                    for j in blocks(stop - start, block):
+                        dx[row, j + start] += gradient * w[column, j]
+                first += MASK_LANES
 
 
 @kernel
 def matmul_max_weight_gradient(
-    part: Part,
-    dw_transposed: Out,
-    dy: Array,
-    argmax: Array,
-    index: Array,
-    x: Array,
-    block: BlockSize,
+    part: Part, dw_transposed: Out, dy: Array, rows: Array, x: Array, block: BlockSize
 ) -> None:
     x_width = x.shape[1]
     for j in blocks(x_width, block):
@@ -145,7 +151,7 @@ def matmul_max_weight_gradient(
             for k in range(dw_transposed.shape[1] // x_width):
                 total = 0.0
                 for i in range(len(dy)):
-                    row = row_at(index, argmax[i, column], k) if argmax[i, column] >= 0 else -1
+                    row = rows[i, k * dy.shape[1] + column]
                     if row >= 0:
                         total += dy[i, column] * x[row, j]
                 dw_transposed[column, j + k * x_width] = total

@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from paddlish.checkpoint.shards import GlobalArray, pieces_to_fill
 from paddlish.graph.model import Parameter
+from paddlish.jit.call import BoundKernel
+from paddlish.kernels.rng import fill_random
 
 _CHUNK = 1 << 16  # Small enough to be scaled while still in cache.
-
+_LARGE = 1 << 22
+"""From this size on, a kernel that is ten times as fast as NumPy is worth compiling."""
 _NEARLY_ZERO = 1e-30
 
 
@@ -34,6 +37,16 @@ def _fill_random(parameter: Parameter, seed: int, out: GlobalArray) -> None:
         scale, shift = 2 * parameter.spread, parameter.mean - parameter.spread
     else:
         scale, shift = parameter.spread, parameter.mean
+    if out.size >= _LARGE:
+        key, done = int(generator.integers(2**63)), 0
+        for piece in pieces_to_fill(out):
+            values = piece if piece.dtype == np.float32 else np.empty(piece.shape, np.float32)
+            spec = key, bool(parameter.uniform), float(scale), float(shift)
+            BoundKernel(fill_random, values.reshape(-1), done, *spec)()
+            if values is not piece:
+                piece[...] = values
+            done += piece.size
+        return
     draw = generator.random if parameter.uniform else generator.standard_normal
     for flat in map(np.ravel, pieces_to_fill(out)):
         for start in range(0, flat.size, _CHUNK):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddlish.checkpoint.checksums import crc32_of_bytes, crc32_of_file
+from paddlish.checkpoint.direct_io import BlockWriter
 from paddlish.errors import ModelFileError
 from paddlish.outputs import flush_drive, fsync
 
@@ -16,7 +17,6 @@ Bytes = bytes | memoryview
 PIECE_BYTES = 1 << 20
 """Small enough to be validated, checksummed and written while still in cache."""
 _SYNC_THREADS = 8
-_BYTES_BETWEEN_SYNCS = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,14 @@ class DamageError(ModelFileError):
 class SyncedFolder:
     """A new folder, all of which is on the disk once the `with` block ends.
 
-    fsync runs on a thread pool, so the disk writes one piece while the next is checksummed.
+    Writes and fsync run on a thread pool, so the disk takes one piece while the next is made.
     """
 
     def __init__(self, path: Path) -> None:
         path.mkdir()
         self._path = path
         self._pool = ThreadPoolExecutor(_SYNC_THREADS, "paddlish sync")
+        self._writer = BlockWriter(self._pool)
         self._syncs: list[Future[None]] = []
 
     def __enter__(self) -> "SyncedFolder":
@@ -62,14 +63,16 @@ class SyncedFolder:
                 flush_drive(self._path)
 
     def write(self, name: str, pieces: Iterable[Bytes]) -> Checksum:
-        checksum, synced = Checksum(), 0
-        with (self._path / name).open("xb") as file:
+        checksum = Checksum()
+
+        def summed() -> Iterator[Bytes]:
+            nonlocal checksum
             for piece in pieces:
                 checksum = checksum.extended(piece)
-                file.write(piece)
-                if checksum.size - synced >= _BYTES_BETWEEN_SYNCS:
-                    self._start_sync(self._path / name)
-                    synced = checksum.size
+                yield piece
+
+        with (self._path / name).open("xb", buffering=0) as file:
+            self._writer.write(file.fileno(), summed())
         self._start_sync(self._path / name)
         return checksum
 

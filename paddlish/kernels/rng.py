@@ -3,9 +3,15 @@
 A draw therefore depends on no thread, device or earlier draw, and a backward pass can repeat it.
 """
 
+import math
+
 import numpy as np
 
-from paddlish.jit.language import Real, inline
+from paddlish.jit.language import Out, Real, cast_like, inline, kernel, lane_indices, lanes, sqrt
+from paddlish.kernels.libm import log
+
+_ROW = 1 << 16
+"""How many initial values share a key."""
 
 
 @inline
@@ -36,3 +42,36 @@ def random_bits(key: int, columns: Real) -> Real:
 def uniform(key: int, draw: int) -> float:
     """Draw number `draw` of a row, from [0, 1)."""
     return (_mix(key + draw) & (2**53 - 1)) / 2**53
+
+
+@inline
+def _fraction(bits: Real, like: Real) -> Real:
+    """One of 2**23 evenly spaced numbers in (0, 1)."""
+    return (cast_like(bits & 0x7FFFFF, like) + 0.5) * 2.0**-23
+
+
+@inline
+def _sine(x: Real) -> Real:
+    """The Taylor series, which has float32's precision up to pi / 2."""
+    s = x * x
+    return x * (1 - s * (1 / 6 - s * (1 / 120 - s * (1 / 5040 - s * (1 / 362880 - s / 39916800)))))
+
+
+@kernel
+def fill_random(
+    out: Out, first: int, seed: int, is_uniform: bool, scale: float, shift: float
+) -> None:
+    """out = shift + scale * draws `first` and on, from (0, 1) or else normal, by Box-Muller."""
+    done = 0
+    while done < len(out):
+        row, column = (first + done) // _ROW, (first + done) % _ROW
+        piece = out[done : done + _ROW - column]
+        key, angle_key = stream_key(seed, 0, row), stream_key(seed, 1, row)
+        for j in lanes(len(piece)):
+            columns = lane_indices(j) + column
+            draw = _fraction(random_bits(key, columns), piece[0])
+            if not is_uniform:
+                turn = _fraction(random_bits(angle_key, columns), piece[0]) - 0.5
+                draw = sqrt(-2 * log(draw)) * _sine(math.pi * turn)
+            piece[j] = draw * scale + shift
+        done += len(piece)

@@ -22,7 +22,7 @@ from paddlish.runtime.options import EngineOptions
 from paddlish.runtime.tape import Call, Label, Tape, ThreadClone
 
 GRAIN_SIZE = 2_000_000
-"""The least work, in picoseconds, that is worth a task for another thread."""
+"""The least time, in picoseconds, that other threads must save to be worth their tasks."""
 
 _executors: "weakref.WeakSet[Executor]" = weakref.WeakSet()
 

@@ -92,11 +92,11 @@ def _run_parallel(work_slots: Array, address: int, parts: int) -> int:
 def part_count(header: Array, state: Array, threads: int) -> int:
     """Into how many parts an instruction is split.
 
-    Past the first split, each part costs the main thread a fixed time, and the least of
-    work / parts + parts * cost lies at a square root.
+    A split must save a grain. Past that, each part costs the main thread a fixed time, and the
+    least of work / parts + parts * cost lies at a square root.
     """
     work = header[SETUP] + words_at(header[ROW_COUNT_ADDRESS], 1)[0] * header[WORK_PER_ROW]
-    if work < 2 * state[GRAIN_SIZE] or threads < 2:
+    if threads < 2 or work - work // threads < state[GRAIN_SIZE]:
         return 1
     return min(threads, int(math.sqrt(work / state[GRAIN_SIZE] * PARTS_PER_GRAIN)))
 

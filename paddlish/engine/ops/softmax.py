@@ -84,7 +84,8 @@ def cross_entropy_backward(
     p, label, logits = node[op.p], node[op.label], node[op.logits]
     dx, add = grads.output_buffer(logits or p)
     arguments = grads.of(node.outputs[0]), emit.read(p), emit.read(label), logits is not None
-    emit.call(softmax.cross_entropy_gradient, dx, add, *arguments, overwrite=(emit.read(p), dx))
+    work, overwrite = ROW_WORK / 4 + 2 * WORK_PER_ELEMENT * p.width, (emit.read(p), dx)
+    emit.call(softmax.cross_entropy_gradient, dx, add, *arguments, work=work, overwrite=overwrite)
 
 
 def _smoothed_operands(
@@ -114,7 +115,8 @@ def smoothed_cross_entropy_backward(
 @forward(ops.TopKError)
 def topk_error_forward(emit: Emitter, node: Node, op: ops.TopKError) -> None:
     x, label = emit.read(node[op.x]), emit.read(node[op.label])
-    emit.call(softmax.top_k_error, emit.write(node.outputs[0]), x, label, op.top_k)
+    work = ROW_WORK / 4 + WORK_PER_ELEMENT * x.width
+    emit.call(softmax.top_k_error, emit.write(node.outputs[0]), x, label, op.top_k, work=work)
 
 
 @forward(ops.TopK)

@@ -386,3 +386,30 @@ class Power(BinaryFormula):
 
     def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
         return g.Pow(a, b)
+
+
+@inline
+def _response_scale(base: Real, exponent: float) -> Real:
+    return libm.exp(exponent * libm.log(base))
+
+
+class ResponseNorm(BinaryFormula):
+    """y = a * (1 + slope * b) ** exponent. A rewrite takes b to be `img_cmrnorm_layer`'s sums."""
+
+    slope: float
+    exponent: float
+    work = 1000
+
+    def value(self, a: Real, b: Real) -> Real:
+        return a * _response_scale(1 + self.slope * b, self.exponent)
+
+    def left_derivative(self, a: Real, b: Real) -> Real:
+        return _response_scale(1 + self.slope * b, self.exponent)
+
+    def right_derivative(self, a: Real, b: Real) -> Real:
+        factor = self.slope * self.exponent
+        return a * factor * _response_scale(1 + self.slope * b, self.exponent - 1)
+
+    def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
+        base = g.Add(g.Mul(b, float(self.slope)), 1.0)
+        return g.Mul(a, g.Pow(base, float(self.exponent)))

@@ -21,7 +21,7 @@ from paddlish.engine.ops import (
     strided_copy,
     views,
 )
-from paddlish.engine.ops.conv import conv2d, im2col, pool2d
+from paddlish.engine.ops.conv import conv2d, im2col, pool2d, response_norm
 from paddlish.engine.ops.registry import BACKWARD, FORWARD
 from paddlish.engine.ops.sequence import (
     attention,

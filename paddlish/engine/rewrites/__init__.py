@@ -29,6 +29,8 @@ def optimize_graph(graph: Graph, tables: Collection[str], options: EngineOptions
     # On a GPU, a dense GEMM costs less than a sparse backward pass through the argmax.
     argmax_rules = [] if options.gpu else [pooling.fuse_matmul_maxpool]
     if options.tuning.rewrites and not reads_gradients:
+        if not options.gpu:
+            rewriter.sweep(image_layout.fuse_response_norm)
         rewriter.run_to_fixpoint(image_layout.sink_transpose, image_layout.merge_transposes)
         rewriter.sweep(partial(conv_algorithm.choose_algorithm, options))
         rewriter.run_to_fixpoint(

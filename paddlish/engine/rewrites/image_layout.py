@@ -4,9 +4,18 @@ from dataclasses import replace
 
 from paddlish.engine.rewrites.rewriter import Rewriter
 from paddlish.graph import ops
-from paddlish.graph.functional.image import UNIT_AXIS, batched_transpose, max_pool2d, window_sum
+from paddlish.graph.functional.image import (
+    UNIT_AXIS,
+    batched_transpose,
+    max_pool2d,
+    to_channels_first,
+    to_channels_last,
+    window_sum,
+)
 from paddlish.graph.ir import Kind, Node, Value, apply
 from paddlish.jit.language import TRANSPOSE_TILE
+from paddlish.kernels.cpu.conv import response_norm
+from paddlish.kernels.formulas import ResponseNorm
 
 VERY_FEW_CHANNELS, SOME_CHANNELS = 3, 16
 """Separable pooling always repays its transposes up to the first, and may up to the second."""
@@ -58,6 +67,23 @@ def sink_activation_below_maxpool(rewriter: Rewriter, node: Node) -> Value | Non
         return None
     (pooled,) = node.with_inputs({op.x: x.node[activation.x]})
     return apply(activation, [pooled], pooled.rows, pooled.width)
+
+
+def fuse_response_norm(rewriter: Rewriter, node: Node) -> Value | None:
+    """Local response normalisation in one pass, and in the layout of the layers around it."""
+    op = node.op
+    if not isinstance(op, ops.Binary) or not isinstance(formula := op.formula, ResponseNorm):
+        return None
+    x, sums = node[op.a], node[op.b]
+    if not isinstance(windows := sums.op, ops.WindowSum):
+        return None
+    channels, first, last = len(windows.y_axis), windows.y_axis[0], windows.y_axis[-1]
+    before, after = len(last) - 1, len(first) - 1
+    if channels + before + after > response_norm.PADDED.size:
+        return None
+    fused = ops.LocalResponseNorm(channels, before, after, formula.slope, formula.exponent)
+    y = apply(fused, [to_channels_last(x, channels)], x.rows, x.width)
+    return to_channels_first(y, channels)
 
 
 def separate_pooling(rewriter: Rewriter, node: Node) -> Value | None:

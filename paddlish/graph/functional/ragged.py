@@ -125,9 +125,14 @@ def broadcast_samples(x: Value, rows: Rows) -> Value:
 
 def split_rows(x: Value, width: int) -> Value:
     """Each row as a sequence of narrower ones."""
-    unit_spans = index_op(kernels.unit_spans, [], x.rows, 2)
-    spans = index_op(kernels.reshaped_spans, [unit_spans], x.rows, 2, x.width, width)
-    return apply(ops.Reshape(), [x], child_rows(spans), width)
+
+    def new_rows() -> Rows:
+        unit_spans = index_op(kernels.unit_spans, [], x.rows, 2)
+        return child_rows(index_op(kernels.reshaped_spans, [unit_spans], x.rows, 2, x.width, width))
+
+    # Only buffers with the same rows can reuse each other's memory.
+    rows = x.rows.cached(("split", x.width / width), new_rows)
+    return apply(ops.Reshape(), [x], rows, width)
 
 
 def sparse(ids: Value, weights: Value | None, width: int) -> Value:

@@ -21,6 +21,7 @@ from paddlish.graph.ops.conv.pool2d import (
     WindowAxis,
     WindowSum,
 )
+from paddlish.graph.ops.conv.response_norm import LocalResponseNorm
 from paddlish.graph.ops.data_parallel import GlobalRowIndex
 from paddlish.graph.ops.effects import Accumulate, HostCallback, Loss, Output
 from paddlish.graph.ops.elementwise import Binary, Cast, Dropout, RowSum, Unary
@@ -118,6 +119,7 @@ __all__ = [
     "LambdaRank",
     "LayerNorm",
     "LoadState",
+    "LocalResponseNorm",
     "LoopDim",
     "LoopInvariantGather",
     "Loss",

@@ -10,12 +10,7 @@ from paddlish.graph.functional.image import UNIT_AXIS
 from paddlish.graph.ir import Value, apply
 from paddlish.graph.ops import ConvAxis
 from paddlish.kernels import formulas
-from paddlish.layers.activations import (
-    ExpActivation,
-    LogActivation,
-    ReluActivation,
-    SquareActivation,
-)
+from paddlish.layers.activations import ReluActivation, SquareActivation
 from paddlish.layers.core import arguments
 from paddlish.layers.core.attributes import ParamAttr
 from paddlish.layers.core.layer_builder import Act, Attr, BiasAttr, LayerAttr, LayerBuilder
@@ -111,8 +106,7 @@ def img_cmrnorm_layer(
 
     def compute(x: Value) -> Value:
         sums = images.window_sum(SquareActivation().apply(x), nearest, UNIT_AXIS, image.pixels)
-        logarithm = LogActivation().apply(fn.affine(sums, slope, 1))
-        return fn.mul(x, ExpActivation().apply(fn.affine(logarithm, exponent)))
+        return fn.binary(formulas.ResponseNorm(slope, exponent), x, sums)
 
     return finish_image(layer, image, compute, attr=layer_attr)
 

@@ -85,6 +85,15 @@ def test_training_is_timed_by_its_log(script, options):
     assert 0 <= run.test_error <= 1
 
 
+def test_the_simulation_of_more_cores_divides_the_work(script, options):
+    simulation = script("critical_path")
+    options.sizes = {"train_samples": 16, "batch_size": 8, "vocab": 24, "hidden": 256}
+    one, four = simulation.profiles_of("lstm", options, [1, 4])
+    assert simulation.total(one) == simulation.total(one, simulation.WORK) > 0
+    assert simulation.total(four, simulation.UNSPLIT) < simulation.total(four)
+    assert any("fork of gemm" in name for name in four)
+
+
 def test_a_clusters_passes_are_timed_by_the_logs_own_clock(script, project):
     log = project.run("--num_passes=3")
     cluster = script("cluster")

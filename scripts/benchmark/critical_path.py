@@ -23,7 +23,6 @@ from run import numbers, prepare_missing
 from timing import best_of, timed
 
 from paddlish.data.chunks import BatchGroup
-from paddlish.jit import cache
 from paddlish.jit.abi import Signature
 from paddlish.jit.call import BoundKernel
 from paddlish.jit.intrinsics import (

@@ -15,6 +15,7 @@ the workloads with short steps by about a fifth.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -26,6 +27,8 @@ from pathlib import Path
 import report
 from catalogue import WORKLOADS, parse_sizes
 from processes import HERE, FrameworkError, Run, Trial, interpreter, peer_versions
+
+import paddlish
 
 BASELINES = {"torch": set(WORKLOADS), "jax": set(WORKLOADS) - {"cnn", "lstm"}}
 PASSES = 3
@@ -117,6 +120,8 @@ def main() -> None:
     versions = {"paddlish": metadata.version("paddlish")}
     versions |= peer_versions(options.peer_python, options.peers)
     prepare_missing(options.workloads, options.data)
+    # As pip has for the peers. A checkout under PYTHONDONTWRITEBYTECODE compiles at each start.
+    compileall.compile_dir(Path(paddlish.__file__).parent, quiet=1)
 
     comparisons = {
         workload: runs

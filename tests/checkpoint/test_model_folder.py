@@ -1,12 +1,14 @@
 import json
 import shutil
 import zlib
+from statistics import NormalDist
 
 import numpy as np
 import pytest
 
 from paddlish.checkpoint import model_folder
 from paddlish.checkpoint.initial_values import initialise
+from paddlish.checkpoint.shards import Shard
 from paddlish.graph.model import Parameter
 from tests.command import HEADER, read_parameter, write_parameter
 from tests.scratch_project import CONFIG, PARAMETERS
@@ -120,6 +122,33 @@ def test_initial_distributions():
     uniform = initial(mean=2, spread=0.5, uniform=True)
     assert (uniform.min(), uniform.mean(), uniform.max()) == pytest.approx((1.5, 2, 2.5), abs=0.01)
     assert (initial(mean=3) == 3).all()
+
+
+def large(seed=1, dtype=np.float32, **attributes):
+    out = np.empty((42_001, 100), dtype)
+    initialise(Parameter("w", out.shape, **attributes), seed, out)
+    return out
+
+
+def test_a_large_parameter_has_the_same_distributions():
+    normal = (large(mean=2, spread=0.5).ravel() - 2) / 0.5
+    shares = [0.0001, 0.01, 0.2, 0.5, 0.7, 0.9999]
+    assert np.quantile(normal, shares) == pytest.approx(
+        list(map(NormalDist().inv_cdf, shares)), abs=0.03
+    )
+    for lag in (1, 16, 100, 1 << 16):
+        assert abs(np.corrcoef(normal[lag:], normal[:-lag])[0, 1]) < 0.002
+    uniform = large(mean=2, spread=0.5, uniform=True)
+    assert np.quantile(uniform, [0, 0.3, 1]) == pytest.approx([1.5, 1.8, 2.5], abs=0.001)
+
+
+def test_a_large_parameter_follows_its_seed_but_not_its_precision_or_shards():
+    values = large(spread=1)
+    assert np.array_equal(values, large(spread=1, dtype=np.float64))
+    assert (values != large(spread=1, seed=2)).mean() > 0.999
+    shard = Shard(np.empty_like(values[1::3]), len(values), rank=1, world_size=3)
+    initialise(Parameter("w", values.shape, spread=1), 1, shard)
+    assert np.array_equal(shard.local, values[1::3])
 
 
 def test_initial_values_follow_seed_and_name_but_not_precision():

@@ -24,7 +24,7 @@ from paddlish.kernels.cpu import (
     sampled_softmax,
     selected_columns,
 )
-from paddlish.kernels.cpu.conv import direct, maxpool_backward, winograd
+from paddlish.kernels.cpu.conv import direct, maxpool_backward, response_norm, winograd
 from paddlish.kernels.cpu.sequence import beam_search, ctc, positions, segment_max, windows
 from paddlish.kernels.cuda import persistent_rnn, reductions, scatter
 from paddlish.kernels.io import collate, files, gather_batch, ngrams, scan
@@ -84,13 +84,15 @@ HOST_KERNELS = [
     selected_columns.span_lengths,
 ]
 # On a GPU the engine uses im2col and plain GEMMs, with no packing, split-K or fused max pooling.
-CPU_MODULES = [bfloat16, direct, matmul_int8, maxpool_backward, winograd]
+CPU_MODULES = [bfloat16, direct, matmul_int8, maxpool_backward, response_norm, winograd]
 CPU_KERNELS = [
     elementwise.column_sums_split_k,
     finite_check.cannot_overflow,
     embedding_bag.bag_split_k,
+    matmul.add_splits,
     matmul.gemm_split_k,
     matmul_pack.pack,
+    segment_max.argmax_rows,
     segment_max.matmul_segment_max,
     segment_max.matmul_max_bias_gradient,
     segment_max.matmul_max_input_gradient,

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from paddlish.jit.language import Bfloat16
+from paddlish.jit.target import HAS_BFLOAT16
 from paddlish.kernels.cpu.sequence import attention
 from paddlish.runtime.buffers import View
 from tests.kernels.running import run
@@ -110,3 +112,14 @@ def test_threads_give_the_same_bytes():
     problem = Problem(LENGTHS, LENGTHS, 3, 24, True, 0.1, np.float32)
     one, *others = ([x.tobytes() for x in problem.results(threads)] for threads in (1, 2, 5))
     assert others == [one, one]
+
+
+@pytest.mark.parametrize(("size", "causal"), [(32, False), (45, True)])
+def test_bfloat16_is_close_and_the_same_on_any_processor_and_threads(size, causal):
+    problem, found = Problem(LENGTHS, LENGTHS, 2, size, causal, dtype=np.float32), []
+    for threads, native in ((1, HAS_BFLOAT16), (3, False)):
+        problem.spec = problem.spec._replace(rounding=Bfloat16(native))
+        found.append(problem.results(threads))
+    np.testing.assert_equal(*found)
+    for result, exact in zip(found[0], problem.expected(), strict=True):
+        assert 1e-3 < np.linalg.norm(result - exact) / np.linalg.norm(exact) < 6e-3

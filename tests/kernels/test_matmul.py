@@ -73,6 +73,26 @@ def test_split_k_adds_up_to_the_gemm_at_any_thread_count(m, k, n, a_transposed, 
     np.testing.assert_allclose(results[0], has_addend * addend + a.astype(float) @ b, atol=3e-4)
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "n", "spare", "splits"),
+    [(9, 1100, 40, 15, 4), (9, 9000, 40, 15, 16), (9, 9000, 40, 6, 4), (70, 6200, 70, 15, 4)],
+)
+def test_a_long_sum_has_more_splits_at_any_thread_count(m, k, n, spare, splits):
+    random = np.random.default_rng(0)
+    a, b, addend = (random.standard_normal(shape, np.float32) for shape in ((k, m), (k, n), (m, n)))
+    results = []
+    for threads in (1, 3, 16):
+        c, partial, tape = addend.copy(), np.zeros((spare * m, n), np.float32), Tape()
+        spec = GemmSpec(True, PLAIN, True)
+        tape.call(matmul.gemm_split_k, c, partial, c, a, b, spec, rows=View.of(b))
+        tape.call(matmul.add_splits, c, partial, b)
+        run_tape(tape, threads)
+        assert partial.any(axis=1).sum() == (splits - 1) * m
+        results.append(c)
+        np.testing.assert_array_equal(results[0], c)
+    np.testing.assert_allclose(c, addend + a.T.astype(float) @ b, atol=1e-3)
+
+
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(*[st.sampled_from([101, 128, 300, 531])] * 3, st.booleans(), st.booleans(), st.booleans())
 def test_skipping_zeros_gives_the_same_numbers(m, k, n, a_transposed, b_transposed, has_addend):

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from paddlish.extend import LayerBuilder
+from paddlish.graph import ops
+from paddlish.graph.functional.attention import self_attend
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import *
@@ -123,3 +126,16 @@ def test_an_lstm_gives_the_same_bytes_on_any_threads_and_in_any_batch():
     np.testing.assert_equal(found[0], found[1])
     for name, exact in found[2].items():
         assert 0 < np.linalg.norm(found[0][name] - exact) < 0.1 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize(("size", "rounds"), [(66, True), (62, False)])
+def test_attention_rounds_from_heads_of_32_on(size, rounds):
+    def build(q, k):
+        layer = LayerBuilder("attend", None, q, k)
+        return layer.finish(size, lambda q, k: self_attend(ops.Attention(2), q, k, k))
+
+    q, k = np.random.default_rng(1).standard_normal((2, 3, size), np.float32)
+    inputs = dict.fromkeys("qk", dense_vector_sequence(size))
+    with Trial(build, inputs, **BFLOAT16) as trial:
+        exact, coarse = (trial.predict([[q, x]])[0] for x in (k, np.float32(rounded(k))))
+    assert np.array_equal(exact, coarse) == rounds

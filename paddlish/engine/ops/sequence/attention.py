@@ -23,9 +23,10 @@ def _operands(
         emit.read(node[x]) for x in (op.query_spans, op.key_spans, op.span_ids)
     )
     rate = op.dropout_rate if emit.training else 0.0
+    rounding = emit.rounding(q.width // op.heads, q.width // op.heads)
     return (
         attention.Operands(q, k, v, query_spans, key_spans, ids, View.of(emit.inputs.step)),
-        attention.AttentionSpec(op.heads, op.causal, rate, emit.seed(node)),
+        attention.AttentionSpec(op.heads, op.causal, rate, emit.seed(node), rounding),
     )
 
 

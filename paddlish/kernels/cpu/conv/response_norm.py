@@ -39,8 +39,8 @@ class ResponseSpec(NamedTuple):
 
 
 @inline
-def _padded_pixels(like: Array, spec: ResponseSpec) -> Array:
-    space, width = stack_array(like, PADDED), spec.channels + spec.before + spec.after
+def _padded_pixels(space: Out, spec: ResponseSpec) -> Array:
+    width = spec.channels + spec.before + spec.after
     for j in lanes(len(space)):
         space[j] = 0.0
     return as_matrix(space, len(space) // width, width)
@@ -68,7 +68,7 @@ def _window_sum(padded: Array, i: int, j: Lanes, spec: ResponseSpec) -> Real:
 
 @kernel
 def response_norm(part: Part, y: Out, x: Array, spec: ResponseSpec) -> None:
-    squares = _padded_pixels(y, spec)
+    squares = _padded_pixels(stack_array(y, PADDED), spec)
     first, stop = thread_bounds(part, len(x) // spec.channels, 1)
     while first < stop:
         end = min(stop, first + len(squares))
@@ -85,7 +85,8 @@ def response_norm(part: Part, y: Out, x: Array, spec: ResponseSpec) -> None:
 def response_norm_gradient(
     part: Part, dx: Out, add: bool, dy: Array, x: Array, spec: ResponseSpec
 ) -> None:
-    squares, dsums = _padded_pixels(dx, spec), _padded_pixels(dx, spec)
+    squares = _padded_pixels(stack_array(dx, PADDED), spec)
+    dsums = _padded_pixels(stack_array(dx, PADDED), spec)
     first, stop = thread_bounds(part, len(x) // spec.channels, 1)
     while first < stop:
         end = min(stop, first + len(squares))

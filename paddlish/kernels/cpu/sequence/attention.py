@@ -14,6 +14,7 @@ from paddlish.jit.language import (
     TILE_ROWS,
     TRANSPOSE_TILE,
     Array,
+    Bfloat16,
     BlockSize,
     Out,
     Part,
@@ -31,6 +32,7 @@ from paddlish.jit.language import (
     where,
 )
 from paddlish.jit.target import LANES
+from paddlish.kernels.cpu.bfloat16 import word_count, word_row, words_along_rows
 from paddlish.kernels.cpu.bmm import dot
 from paddlish.kernels.cpu.ragged import span_length
 from paddlish.kernels.cpu.softmax import SOFTMAX_FLOOR
@@ -65,6 +67,7 @@ class AttentionSpec(NamedTuple):
     causal: bool
     dropout_rate: float
     seed: int
+    rounding: Bfloat16 | None = None
 
 
 class Head(NamedTuple):
@@ -121,15 +124,33 @@ def _thread_heads(part: Part, x: Operands, heads: int) -> tuple[int, int]:
     return start, stop
 
 
+@inline
+def _words_down_columns(space: Array, x: Array, rounding: Bfloat16) -> Array:
+    words = as_matrix(space, word_count(len(x), rounding), x.shape[1])
+    for i in range(len(words)):
+        for j in blocks(x.shape[1], PANEL):
+            words[i, j] = word_row(x, i, j, rounding)
+    return words
+
+
 @subroutine
-def _product(c: Array, add: bool, a: Array, a_transposed: bool, b: Array) -> None:
+def _product(
+    c: Array, add: bool, a: Array, a_transposed: bool, b: Array, rounding: Bfloat16 | None
+) -> None:
     """c (+)= a @ b, for a `b` whose rows can be read in full vectors."""
+    if rounding is not None:
+        space = stack_array(c, KEY_SPACE)
+        if a_transposed:
+            a = _words_down_columns(space, a[: len(b)], rounding)
+        else:
+            a = words_along_rows(space, a[: len(c), : len(b)], rounding)
+        b = _words_down_columns(stack_array(c, KEY_SPACE), b, rounding)
     top = 0
     while top < len(c):
         # A last tile of 1 or 2 rows is bound by FMA latency, so it takes rows from the one before.
         height = 4 if TILE_ROWS < len(c) - top < TILE_ROWS + 3 else TILE_ROWS
         tile, left = c[top : top + height], a[:, top:] if a_transposed else a[top:]
-        gemm_microkernel(tile, tile, add, left, a_transposed, b, TILE_COLUMNS, a[:0], None)
+        gemm_microkernel(tile, tile, add, left, a_transposed, b, TILE_COLUMNS, a[:0], rounding)
         top += height
 
 
@@ -175,11 +196,13 @@ def _clear(y: Array) -> None:
 
 
 @inline
-def _times_panel(space: Array, keys: Array, panels: Array, top: int, queries: int) -> Array:
+def _times_panel(
+    space: Array, keys: Array, panels: Array, top: int, queries: int, spec: AttentionSpec
+) -> Array:
     """A block of `keys` times the transpose of `queries` packed rows, from the row `top` on."""
     block = as_matrix(space, len(keys), TILE_COLUMNS)
     panel = as_matrix(panels[top // TILE_COLUMNS], keys.shape[1], TILE_COLUMNS)
-    _product(block[:, : _padded(queries)], False, keys, False, panel)
+    _product(block[:, : _padded(queries)], False, keys, False, panel, spec.rounding)
     return block
 
 
@@ -242,7 +265,9 @@ def _attend(y: Array, log_totals: Array, head: Head, first: int, spec: Attention
             visible = min(KEY_BLOCK, _visible_keys(head, query + len(out), spec) - first_key)
             if visible <= 0:
                 continue
-            scores = _times_panel(score_space, head.k[first_key:][:visible], panels, top, len(out))
+            scores = _times_panel(
+                score_space, head.k[first_key:][:visible], panels, top, len(out), spec
+            )
             if spec.causal:
                 _hide_later_keys(scores, query, first_key)
             _online_softmax(scores, maxima[top:padded][:TILE_COLUMNS], totals[top:], factors)
@@ -252,7 +277,7 @@ def _attend(y: Array, log_totals: Array, head: Head, first: int, spec: Attention
                     scores[i, j] = dropped_out(scores[i, j], head, first_key + i, queries, spec)
             if first_key:
                 _scale_rows(out, factors)
-            _product(out, first_key > 0, scores, True, values[:visible])
+            _product(out, first_key > 0, scores, True, values[:visible], spec.rounding)
     for j in lanes(padded):
         factors[j] = 1 / (totals[j] * (1 - spec.dropout_rate))
         maxima[j] += log(totals[j])
@@ -323,15 +348,15 @@ def _attend_gradient(
             if visible <= 0:
                 continue
             block = slice(first_key, first_key + visible)
-            scores = _times_panel(score_space, head.k[block], query_panels, top, height)
-            dscores = _times_panel(dscore_space, head.v[block], dout_panels, top, height)
+            scores = _times_panel(score_space, head.k[block], query_panels, top, height, spec)
+            dscores = _times_panel(dscore_space, head.v[block], dout_panels, top, height, spec)
             if spec.causal:
                 _hide_later_keys(scores, query, first_key)
             own_means = means[top:][: _padded(height)]
             _softmax_gradient(scores, dscores, logs[top:], own_means, head, query, first_key, spec)
-            _product(grad.v[block], True, scores, False, douts[top:][:height])
-            _product(grad.k[block], True, dscores, False, queries[top:][:height])
-            _product(grad.q[query:][:height], True, dscores, True, keys[:visible])
+            _product(grad.v[block], True, scores, False, douts[top:][:height], spec.rounding)
+            _product(grad.k[block], True, dscores, False, queries[top:][:height], spec.rounding)
+            _product(grad.q[query:][:height], True, dscores, True, keys[:visible], spec.rounding)
 
 
 @kernel

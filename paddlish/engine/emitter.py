@@ -28,7 +28,7 @@ from paddlish.kernels.cpu.ragged import MAX_ROWS
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer, Extent, View, Window, aligned_zeros, step_window, words
 from paddlish.runtime.options import EngineOptions
-from paddlish.runtime.tape import Call, Item, Label, Tape
+from paddlish.runtime.tape import Call, Item, Label, Recurrence, Tape
 
 _T = TypeVar("_T")
 
@@ -45,6 +45,7 @@ class LoopFrame:
     """The current step's rows; for a loop, its range of steps. A beam search has none."""
     before: list[Item] = field(default_factory=list)
     head: list[Item] = field(default_factory=list)
+    body: list[Item] = field(default_factory=list)
     tail: list[Item] = field(default_factory=list)
     end: Label = field(default_factory=Label)
     after: list[Item] = field(default_factory=list)
@@ -239,12 +240,12 @@ class Emitter:
         frame, spans = LoopFrame({loop.rows: window, loop: cursor}), self.all_rows(loop.spans)
         code: list[Item] = []
         with self.tape.recording_into(code):
-            self.call(
+            start = self.call(
                 control_flow.start_loop, cursor, sample_range, limits, bounds, spans, backward
             )
         with self.tape.recording_into(frame.head):
             steps = self.all_rows(loop.steps), self.all_rows(loop.sample_ids)
-            self.call(
+            advance = self.call(
                 control_flow.next_step,
                 window,
                 cursor,
@@ -257,7 +258,10 @@ class Emitter:
         with self._recording_loop(frame, code):
             yield
         if per_sample:
-            self.tape.per_sample_loops.add(frame.end)
+            body = [x for x in frame.head + frame.body + frame.tail if x is not advance]
+            self.tape.recurrences.append(
+                Recurrence(start, frame.end, body, window, spans, limits, *steps, backward)
+            )
         if per_sample and self.options.threads > 1:
             before, self.tape.code[:] = self.tape.code[:], []
             windows, tokens = [sample_range, *frame.windows.values()], self.all_rows(loop.order)
@@ -292,9 +296,8 @@ class Emitter:
     @contextmanager
     def _recording_loop(self, frame: LoopFrame, code: list[Item]) -> Iterator[None]:
         """Record what goes before the loop on the tape, and add the loop itself to `code`."""
-        body: list[Item] = []
         self.frames.append(frame)
-        with self.tape.recording_into(body):
+        with self.tape.recording_into(frame.body):
             yield
         self.frames.pop()
         start = Label()
@@ -302,7 +305,7 @@ class Emitter:
         code += [
             start,
             *frame.head,
-            *body,
+            *frame.body,
             *frame.tail,
             Call(control_flow.always, [], "", jump=start),
             frame.end,

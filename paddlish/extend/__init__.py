@@ -7,7 +7,18 @@ from paddlish.engine.ops.registry import backward, forward
 from paddlish.errors import ConfigError
 from paddlish.graph.ir import Kind, Op, OptionalInput, RequiredInput, Value, VariadicInput, apply
 from paddlish.graph.optimizer import CatchUp
-from paddlish.jit.language import inline, kernel, lane_sum, lanes, splat, sqrt, thread_range, where
+from paddlish.jit.language import (
+    Array,
+    Out,
+    inline,
+    kernel,
+    lane_sum,
+    lanes,
+    splat,
+    sqrt,
+    thread_range,
+    where,
+)
 from paddlish.kernels.formulas import BinaryFormula, UnaryFormula
 from paddlish.kernels.libm import clamp, exp, log, log1p, sign, tanh
 from paddlish.layers import functional as fn
@@ -18,6 +29,7 @@ from paddlish.layers.core.tracing import layer
 from paddlish.layers.settings.optimizers import BaseSGDOptimizer
 
 __all__ = [
+    "Array",
     "BaseActivation",
     "BaseSGDOptimizer",
     "BinaryFormula",
@@ -28,6 +40,7 @@ __all__ = [
     "LayerOutput",
     "Op",
     "OptionalInput",
+    "Out",
     "RequiredInput",
     "UnaryFormula",
     "Value",

@@ -29,10 +29,19 @@ _fingerprints: dict[tuple[Hashable, ...], "_Fingerprint"] = {}
 
 def fingerprint(*values: Hashable) -> str:
     """A hash of functions, constants and argument types, which is the same in every process."""
+    return _walked(values).digest
+
+
+def functions_reached(*values: Hashable) -> set[FunctionType]:
+    """The functions that these may call, down to the primitives."""
+    return {x for x in _walked(values).visited if isinstance(x, FunctionType)}
+
+
+def _walked(values: tuple[Hashable, ...]) -> "_Fingerprint":
     known = _fingerprints.get(values)
     if known is None or not known.is_current():
         known = _fingerprints[values] = _Fingerprint(values)
-    return known.digest
+    return known
 
 
 class _Fingerprint:
@@ -43,7 +52,7 @@ class _Fingerprint:
         self._results: list[object] = []
         self._is_mutable = False
         self._parts: list[object] = []
-        self._visited: dict[object, int] = {}
+        self.visited: dict[object, int] = {}
         self._attribute_names: set[str] = set()
         self._namespaces: list[tuple[Any, set[str]]] = []
         """Each module or class, and the names that have been looked up in it."""
@@ -51,7 +60,7 @@ class _Fingerprint:
         while self._add_attributes():
             pass
         self.digest = hashlib.sha256(repr(self._parts).encode()).hexdigest()
-        del self._parts, self._visited, self._attribute_names, self._namespaces
+        del self._parts, self._attribute_names, self._namespaces
 
     def is_current(self) -> bool:
         """False once a name has been rebound, as by a reload or by running a notebook's cell."""
@@ -86,10 +95,10 @@ class _Fingerprint:
             self._parts.append((type(value).__name__, repr(value)))
 
     def _add_definition(self, value: Any) -> None:
-        if value in self._visited:
-            self._parts.append(self._visited[value])
+        if value in self.visited:
+            self._parts.append(self.visited[value])
             return
-        self._visited[value] = len(self._visited)
+        self.visited[value] = len(self.visited)
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__
         is_known = value not in SUBROUTINES and f"{module}.".startswith(_KNOWN_BY_NAME)
         if value in EXTERN_FUNCTIONS:

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from paddlish.jit.language import Array
+from paddlish.jit.language import Array, Out
 
 ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 """A compiled kernel: (address of its arguments, part, parts) -> status."""
@@ -37,18 +37,18 @@ def load_acquire(words: Array, index: int) -> int:
     return int(words[index])
 
 
-def store_release(words: Array, index: int, value: int) -> None:
+def store_release(words: Out, index: int, value: int) -> None:
     words[index] = value
 
 
-def compare_and_swap(words: Array, index: int, expected: int, value: int) -> bool:
+def compare_and_swap(words: Out, index: int, expected: int, value: int) -> bool:
     found = bool(words[index] == expected)
     if found:
         words[index] = value
     return found
 
 
-def fetch_add(words: Array, index: int, amount: int) -> int:
+def fetch_add(words: Out, index: int, amount: int) -> int:
     words[index] += amount
     return int(words[index]) - amount
 

@@ -16,8 +16,9 @@ means for one lane; `cpu/` and `cuda/` generate their vector code.
 Arrays support `len`, `.shape`, indexing and slicing with no step. Negative indices do not wrap, and
 nothing is allocated or raised. A kernel reports an error by returning a positive status.
 
-A kernel's annotations declare what it does with each array, which tells a GPU what to copy and what
-may overlap. An array with no declaration is taken to be written.
+The annotations of a kernel or a subroutine declare what it does with each array, and the compiler
+refuses anything more. They tell a GPU what to copy and what may overlap. An array with no
+declaration is taken to be written. An `inline` function has the access that its caller has.
 """
 
 import math
@@ -211,12 +212,12 @@ def prefetch(row: Array) -> None:
     """Start loading a one-dimensional array into the cache."""
 
 
-def stack_array(like: Array, size: BlockSize) -> Array:
+def stack_array(like: Shape, size: BlockSize) -> Array:
     """An uninitialised array of `like`'s dtype on the stack, valid until the function returns."""
     return np.empty(size.size, like.dtype)
 
 
-def as_matrix(flat: Array, rows: int, columns: int) -> Array:
+def as_matrix(flat: Shape, rows: int, columns: int) -> Array:
     """The start of a one-dimensional array, viewed as a matrix."""
     return flat[: rows * columns].reshape(rows, columns)
 
@@ -243,7 +244,7 @@ def round_pair(even: Real, odd: Real, rounding: Bfloat16) -> Real:
     return (_bfloat16_bits(even) | _bfloat16_bits(odd) << 16).view(np.float32)
 
 
-def round_row(words: Array, x: Array, rounding: Bfloat16) -> None:
+def round_row(words: Out, x: Array, rounding: Bfloat16) -> None:
     """Fill the first `words` with those of neighbours in x. An odd last number pairs with 0."""
     pairs = np.pad(x, (0, len(x) % 2)).reshape(-1, 2)
     words[: len(pairs)] = round_pair(pairs[:, 0], pairs[:, 1], rounding)
@@ -274,7 +275,7 @@ TILE_COLUMNS = 2 * LANES
 
 
 def gemm_microkernel(
-    c: Array,
+    c: Out,
     init: Array,
     has_init: bool,
     a: Array,
@@ -300,7 +301,7 @@ def gemm_microkernel(
 
 
 def indirect_gemm_microkernel(
-    c: Array,
+    c: Out,
     columns: int,
     init: Array,
     add: bool,
@@ -328,6 +329,6 @@ def indirect_gemm_microkernel(
 TRANSPOSE_TILE = 8
 
 
-def transpose_tile(y: Array, x: Array) -> None:
+def transpose_tile(y: Out, x: Array) -> None:
     """Transpose the first TRANSPOSE_TILE rows and columns of `x` into those of `y`."""
     y[:TRANSPOSE_TILE, :TRANSPOSE_TILE] = x[:TRANSPOSE_TILE, :TRANSPOSE_TILE].T

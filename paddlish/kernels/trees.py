@@ -131,7 +131,7 @@ def _open_leaf(nodes: Array, leaf: Array, start: int, stop: int, node: int, dept
 
 
 @subroutine
-def _split_leaf(nodes: Array, parent: int, new: int, bins: Array, work: Workspace) -> None:
+def _split_leaf(nodes: Out, parent: int, new: int, bins: Array, work: Mutable[Workspace]) -> None:
     """The larger child takes the parent's place among the leaves, and the smaller is `new`."""
     leaf = work.leaves[parent]
     start, stop, node, depth = leaf[_START], leaf[_STOP], leaf[_NODE], leaf[_DEPTH] + 1
@@ -153,7 +153,9 @@ def _split_leaf(nodes: Array, parent: int, new: int, bins: Array, work: Workspac
 
 
 @subroutine
-def _fill_histogram(leaf: int, data: TrainingRows, work: Workspace, width: BlockSize) -> None:
+def _fill_histogram(
+    leaf: int, data: TrainingRows, work: Mutable[Workspace], width: BlockSize
+) -> None:
     histogram, features, first_bins = work.histograms[leaf], work.features, work.first_bins
     size = _size(width, histogram)
     for j in lanes(first_bins[len(features)] * size):
@@ -169,7 +171,7 @@ def _fill_histogram(leaf: int, data: TrainingRows, work: Workspace, width: Block
 
 @subroutine
 def _find_split(
-    leaf: int, work: Workspace, options: TreeOptions, key: int, width: BlockSize
+    leaf: int, work: Mutable[Workspace], options: TreeOptions, key: int, width: BlockSize
 ) -> None:
     """Note the leaf's best split and its gain, which is 0 if it has none."""
     found, histogram = work.leaves[leaf], work.histograms[leaf]

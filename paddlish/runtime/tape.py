@@ -90,13 +90,32 @@ class ThreadClone:
 Item = Call | Label | ThreadClone
 
 
+@dataclass(eq=False)
+class Recurrence:
+    """A loop over time steps in which no sample reads or writes another's rows."""
+
+    start: Call
+    end: Label
+    body: Sequence[Item]
+    """What each step does, once `window` is on its rows."""
+    window: Window
+    spans: View
+    """The tokens of each sample."""
+    limits: Window
+    """The range of `steps` that the loop takes."""
+    steps: View
+    """The rows of each step."""
+    sample_ids: View
+    backward: bool
+
+
 @dataclass
 class Tape:
     code: list[Item] = field(default_factory=list)
     loops: list[tuple[Label, Label]] = field(default_factory=list)
     """The first and last label of each range that repeats, or that threads run concurrently."""
-    per_sample_loops: set[Label] = field(default_factory=set)
-    """The last labels of the recurrences in which no sample reads or writes another's rows."""
+    recurrences: list[Recurrence] = field(default_factory=list)
+    """A GPU may run each of these loops as one kernel."""
     owner: str = ""
     """The layer that new calls are counted under."""
     state: NDArray[np.int64] = field(

@@ -6,8 +6,8 @@ from paddlish import extend
 from paddlish.extend import LayerBuilder, fn, testing
 
 EXTEND = """
-BaseActivation BaseSGDOptimizer BinaryFormula CatchUp ConfigError Kind LayerBuilder LayerOutput Op
-OptionalInput RequiredInput UnaryFormula Value VariadicInput
+Array BaseActivation BaseSGDOptimizer BinaryFormula CatchUp ConfigError Kind LayerBuilder
+LayerOutput Op OptionalInput Out RequiredInput UnaryFormula Value VariadicInput
 apply(op,inputs,rows,width,kind=) backward(*ops) clamp(x,low,high) exp(x) fn
 forward(*ops) inline(function) kernel(function) lane_sum(x) lanes(count) layer(function) log(x)
 log1p(x) sign(x) splat(number,like) sqrt(x) tanh(x) thread_range(part,count) where(condition,yes,no)

@@ -31,8 +31,7 @@ from paddlish.kernels.io import collate, files, gather_batch, ngrams, scan
 from paddlish.kernels.optim import dense, lazy
 from paddlish.runtime import control_flow, interpreter
 from paddlish.runtime.cuda import executor, launch_queue
-from paddlish.runtime.cuda.overrides.registry import MISMATCHED
-from paddlish.runtime.cuda.placement import accessed
+from paddlish.runtime.cuda.placement import accessed, check_declarations
 from paddlish.runtime.tape import Call, flattened
 from tests.gpu import zoo
 
@@ -124,6 +123,10 @@ def every_kernel():
                 yield getattr(module, node.name)
 
 
+CUDA_KERNELS = {x for x in every_kernel() if ".kernels.cuda." in x.__module__}
+"""The CPU's compiler, which checks declarations, would not otherwise see these."""
+
+
 @pytest.fixture(scope="module")
 def kernels_of():
     """Each model's device kernels, and its host kernels that wait to read device memory."""
@@ -138,6 +141,8 @@ def kernels_of():
                 placement, recorded = lowered.placement, lowered.recorded
                 on_device.update(call.kernel for call in placement.calls)
                 for call in recorded.launch_configs:
+                    if call.kernel in CUDA_KERNELS - {persistent_rnn.run_recurrence}:
+                        check_declarations(call)
                     on_device.update(
                         x for x in flattened((call.kernel, *call.arguments)) if callable(x)
                     )
@@ -173,7 +178,3 @@ def test_no_kernel_is_missed(kernels_of):
         if kernel not in covered and kernel.__module__ not in excused_modules
     ]
     assert not missed, f"add a model for {missed} to the zoo, or excuse them above"
-
-
-def test_overrides_have_the_parameter_names_of_their_kernels():
-    assert MISMATCHED == []

@@ -310,6 +310,18 @@ def slices_and_windows(x):
     return sum_cost(pooling_layer(seq_slice_layer(x, best, None), AvgPooling(), stride=2))
 
 
+@model(x=dense_vector(3), label=integer_value(4), tags=sparse_binary_vector(4))
+def table(x, label, tags):
+    small_step_settings()
+    scaled = standardize_layer(x, [0.0, 1.0, 2.0], [1.0, 2.0, 3.0], bounds=[[-1.0, 1.0]] * 3)
+    hidden = prelu_layer(fc_layer(piecewise_linear_layer(scaled, bins=4), 4, act=LINEAR))
+    return [
+        hinge_cost(hidden, label, class_weight=[1, 2, 3, 4]),
+        binary_cross_entropy_with_logits(hidden, tags, pos_weight=[1, 2, 3, 4]),
+        factorization_machine(hidden, 2),
+    ]
+
+
 LARGE_MODELS = {"large_batch": Model(_wide_and_shallow, {"x": dense_vector_sequence(2)}, ([7000],))}
 """For a GPU of real size. They would take the simulator too long."""
 

@@ -7,12 +7,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from paddlish.errors import ConfigError
 from paddlish.jit.abi import ARRAY_WORDS, ArgType, ArrayType, Signature, TupleType, takes_part
 from paddlish.jit.cpu.backend import CompilationUnit
 from paddlish.jit.cpu.frontend import CompiledFunction, empty_module, target, translated
 from paddlish.jit.cpu.intrinsics_lowering import ENTRY
 from paddlish.jit.cpu.lowering import WORD, IRValue, Type
 from paddlish.jit.cpu.views import ViewFields, ViewType, read_argument
+from paddlish.jit.declarations import returns_status
 from paddlish.jit.intrinsics import FAULT
 from paddlish.jit.language import Part
 
@@ -32,6 +34,8 @@ def translate(
     leading = [_PART] if takes_part(signature.kernel) else []
     numba_types = (*leading, *map(_numba_type, signature.arg_types))
     kernel = translated(signature.kernel, numba_types, lambda callee: on_subroutine(_unit(callee)))
+    if kernel.descriptor.restype != types.none and not returns_status(signature.kernel):
+        raise ConfigError(f"kernel {signature.kernel.__name__} returns a status, but declares None")
     _, *callees = _reachable(kernel, only_inlined=False)
     entry = CompilationUnit(
         symbol, (str(_entry(kernel.descriptor, symbol)), *_unit(kernel).ir_modules)

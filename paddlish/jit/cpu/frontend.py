@@ -8,6 +8,7 @@ import functools
 import secrets
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
+from itertools import chain, repeat
 from typing import Any
 
 from llvmlite import ir
@@ -20,13 +21,15 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import models, register_model
 
 from paddlish.jit.cpu import ffi_lowering, indirect_microkernel, intrinsics_lowering, microkernel  # noqa: F401
-from paddlish.jit.cpu.lowering import IRValue, Lowering, Type
+from paddlish.jit.cpu.lowering import IRValue, Lowering, Type, UndeclaredAccessError
 from paddlish.jit.cpu.scalars import BUILTINS
 from paddlish.jit.cpu.scratch import ScratchLayout
 from paddlish.jit.cpu.user_errors import noting_failure, reporting_user_errors
+from paddlish.jit.cpu.views import restricted
+from paddlish.jit.declarations import parameter_accesses
 from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.fingerprint import fingerprint
-from paddlish.jit.language import SUBROUTINES
+from paddlish.jit.language import SUBROUTINES, Access
 from paddlish.jit.target import TRIPLE
 from paddlish.user_code import get_annotations
 
@@ -62,6 +65,9 @@ def _compiled_function(
     function: Callable[..., Any], arg_types: tuple[Type, ...]
 ) -> CompiledFunction:
     """It is translated again only if something that it reaches has been redefined."""
+    if not SUBROUTINES[function]:
+        declared = chain(parameter_accesses(function), repeat(None))
+        arg_types = tuple(map(restricted, arg_types, (x or Access.WRITE for x in declared)))
     key = function, arg_types, fingerprint(function, *_definitions_in(arg_types))
     if key not in _compiled_functions:
         _compiled_functions[key] = CompiledFunction(function, arg_types)
@@ -92,7 +98,7 @@ def translated(
     """`on_subroutine` gets each new subroutine once it is translated, perhaps more than once."""
     token = _on_subroutine.set(on_subroutine)
     try:
-        with reporting_user_errors():
+        with reporting_user_errors(function):
             return _compiled_function(function, arg_types)
     finally:
         _on_subroutine.reset(token)
@@ -145,7 +151,11 @@ class _LowerToText(LoweringPass):  # type: ignore[misc]
         )
         with state.targetctx.push_code_library(state.library):
             lower = Lower(state.targetctx, state.library, descriptor, state.func_ir)
-            lower.lower_normal_function(descriptor)
+            try:
+                lower.lower_normal_function(descriptor)
+            except UndeclaredAccessError as error:
+                error.location = error.location or lower.loc
+                raise
         used = max((callee.scratch.end for callee in state.library.callees), default=0)
         state.library.scratch.place(used, descriptor.qualname)
         fastmathpass.rewrite_module(lower.module, state.flags.fastmath)

@@ -2,12 +2,16 @@
 
 import functools
 from collections.abc import Callable
+from inspect import isfunction
 from typing import Any, TypeAlias, TypeVar
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
+
+from paddlish.jit.declarations import parameter_accesses
+from paddlish.jit.language import Access
 
 Type: TypeAlias = Any
 """A Numba type."""
@@ -20,6 +24,21 @@ _R = TypeVar("_R", bound=Callable[..., Lowering])
 
 WORD = ir.IntType(64)
 INT = ir.IntType(32)
+
+
+class UndeclaredAccessError(Exception):
+    """Code uses an array beyond its declaration. Numba would try to recover from its own errors."""
+
+    location: Any = None
+
+
+def check_access(ty: Type, needed: Access | None) -> None:
+    if needed and getattr(ty, "access", needed) < needed:
+        raise UndeclaredAccessError(
+            "writes an array that is not declared `Out`"
+            if needed is Access.WRITE
+            else "reads an array that is declared `Shape`"
+        )
 
 
 def lowers(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
@@ -36,6 +55,9 @@ def lowers(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_R], _R]:
             return lowering[0] if lowering else None
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> IRValue:
+            if isfunction(function):
+                for ty, needed in zip(signature.args, parameter_accesses(function), strict=False):
+                    check_access(ty, needed)
             _, emit = rule(*map(types.unliteral, signature.args))  # type: ignore[misc]
             result = emit(context, builder, *values)
             return context.get_dummy_value() if result is None else result

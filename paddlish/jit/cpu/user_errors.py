@@ -14,13 +14,14 @@ from typing import Any
 from numba.core.errors import NumbaError
 
 from paddlish.errors import ConfigError
+from paddlish.jit.cpu.lowering import UndeclaredAccessError
 from paddlish.user_code import format_location
 
 _failures: ContextVar[list[ConfigError]] = ContextVar("failures")
 
 
 @contextmanager
-def reporting_user_errors() -> Iterator[None]:
+def reporting_user_errors(kernel: Callable[..., Any]) -> Iterator[None]:
     """Around a whole kernel, since type inference may recover from the failure of a callee."""
     failures: list[ConfigError] = []
     token = _failures.set(failures)
@@ -30,6 +31,12 @@ def reporting_user_errors() -> Iterator[None]:
         if failures:
             raise failures[0] from error
         raise
+    except UndeclaredAccessError as error:
+        file, line = error.location.filename, error.location.line
+        raise ConfigError(
+            f"kernel {kernel.__name__} {error}\n    {linecache.getline(file, line).strip()}",
+            format_location(FrameSummary(file, line, "")),
+        ) from error
     finally:
         _failures.reset(token)
 

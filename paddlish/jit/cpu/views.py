@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import make_attribute_wrapper, models, register_model
+from numba.extending import lower_cast, make_attribute_wrapper, models, register_model
 
 from paddlish.jit import language
 from paddlish.jit.cpu import lanes
@@ -23,18 +23,47 @@ from paddlish.jit.cpu.lowering import (
     Type,
     as_word,
     call_named,
+    check_access,
     lowers,
 )
 from paddlish.jit.cpu.vectors import Vector
+from paddlish.jit.declarations import member_accesses
+from paddlish.jit.language import Access
 from paddlish.jit.target import CHECKS_BOUNDS
 
 
 class ViewType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Type, ndim: int, stride: int | None = None) -> None:
+    def __init__(
+        self, dtype: Type, ndim: int, stride: int | None = None, access: Access = Access.WRITE
+    ) -> None:
         self.dtype = dtype
         self.ndim = ndim
         self.stride = stride if ndim == 2 else None
-        super().__init__(f"view{ndim}d({dtype}, {self.stride})")
+        self.access = access
+        super().__init__(f"view{ndim}d({dtype}, {self.stride}, {access.name})")
+
+    def unify(self, context: Any, other: Type) -> Type:
+        """A variable that holds either of two arrays allows what both allow."""
+        if not isinstance(other, ViewType):
+            return None
+        common = restricted(self, other.access)
+        return common if common == restricted(other, self.access) else None
+
+
+def restricted(ty: Type, access: Access) -> Type:
+    """The type of a value whose arrays allow no more than `access`."""
+    if isinstance(ty, ViewType):
+        return ViewType(ty.dtype, ty.ndim, ty.stride, min(ty.access, access))
+    if not isinstance(ty, types.BaseTuple):
+        return ty
+    cls = getattr(ty, "instance_class", tuple)
+    members = list(map(restricted, ty, member_accesses(cls, len(ty), access)))
+    return ty if members == list(ty) else types.BaseTuple.from_types(members, cls)
+
+
+@lower_cast(ViewType, ViewType)  # type: ignore[untyped-decorator]
+def _restrict(context: Any, builder: Any, given: Type, wanted: Type, view: IRValue) -> IRValue:
+    return view
 
 
 @register_model(ViewType)
@@ -85,7 +114,8 @@ def _item_type(view: Type, key: Type) -> Type:
         return None
     if is_slice == [True, False]:
         return None  # A column is not contiguous.
-    return ViewType(view.dtype, sum(is_slice), view.stride) if any(is_slice) else view.dtype
+    ndim = sum(is_slice)
+    return ViewType(view.dtype, ndim, view.stride, view.access) if ndim else view.dtype
 
 
 def signed_min(builder: Any, a: IRValue, b: IRValue) -> IRValue:
@@ -128,9 +158,12 @@ def lower_getitem(view: Type, key: Type) -> Lowering:
 
     def emit(context: Any, builder: Any, array: IRValue, index: IRValue) -> IRValue:
         selected, remaining = _select(context, builder, array, view, index, key)
+        if isinstance(item, ViewType):
+            return selected.view(builder)
+        check_access(view, Access.READ)
         if isinstance(item, Vector):
             return lanes.load(builder, selected.data, context.get_value_type(item), remaining)
-        return selected.view(builder) if isinstance(item, ViewType) else builder.load(selected.data)
+        return builder.load(selected.data)
 
     return None if item is None else (item, emit)
 
@@ -140,6 +173,7 @@ def lower_setitem(view: Type, key: Type, value: Type) -> Lowering:
     item = _item_type(view, key)
 
     def emit(context: Any, builder: Any, array: IRValue, index: IRValue, new: IRValue) -> None:
+        check_access(view, Access.WRITE)
         selected, remaining = _select(context, builder, array, view, index, key)
         new = context.cast(builder, new, value, item)
         if isinstance(item, Vector):
@@ -165,7 +199,7 @@ def lower_as_matrix(flat: Type, rows: Type, columns: Type) -> Lowering:
         shape = [as_word(context, builder, height, rows), as_word(context, builder, width, columns)]
         return ViewFields(ViewFields.of(builder, array).data, shape, shape[1]).view(builder)
 
-    return ViewType(flat.dtype, 2), emit
+    return ViewType(flat.dtype, 2, access=flat.access), emit
 
 
 def prefetch_line(builder: Any, pointer: IRValue) -> None:

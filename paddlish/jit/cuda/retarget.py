@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from paddlish.jit import language
 from paddlish.jit.abi import ArgType, ArrayType, Signature, TupleType
-from paddlish.jit.fingerprint import fingerprint
+from paddlish.jit.fingerprint import fingerprint, functions_reached
 from paddlish.jit.language import SUBROUTINES, Array, BlockSize, Part, inline, thread_range
 
 WARP = 32
@@ -23,13 +23,13 @@ BLOCK_WARPS = 16
 class AtStep(NamedTuple):
     """Marks an array that `slice_arguments` slices to the current time step's row."""
 
-    array: Array
+    array: Any
 
 
 class AtSample(NamedTuple):
     """Marks an array that `slice_arguments` slices to the current sample's row."""
 
-    array: Array
+    array: Any
 
 
 def slice_arguments(
@@ -98,6 +98,17 @@ def without_blocks(signature: Signature) -> Signature:
     return Signature(signature.kernel, kinds)
 
 
+def is_portable(signature: Signature) -> bool:
+    """Whether every primitive that the kernel reaches exists on the GPU."""
+    reached = functions_reached(signature.kernel, signature.arg_types)
+    return all(function in SUBROUTINES for function in reached - PRIMITIVES)
+
+
+def has_lanes(signature: Signature) -> bool:
+    reached = functions_reached(signature.kernel, signature.arg_types)
+    return language.lanes in reached or language.blocks in reached
+
+
 def _word_count(kind: ArgType) -> int:
     if isinstance(kind, TupleType):
         return sum(map(_word_count, kind.members))
@@ -153,7 +164,7 @@ class Retargeter:
         cells = tuple(CellType() for _ in function.__code__.co_freevars)
         copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
         self._copies[key] = copy  # Already, as it may call itself.
-        names = set(names_in(function.__code__))
+        names = set(_names_in(function.__code__))
         for name in names & function.__globals__.keys():
             scope[name] = self._global(name, function.__globals__[name], names)
         if abs in self._substitutes:
@@ -178,8 +189,8 @@ def _defines_kernel_code(module: ModuleType) -> bool:
     return module.__name__.startswith("paddlish.") or any(x in SUBROUTINES for x in functions)
 
 
-def names_in(code: CodeType) -> Iterator[str]:
+def _names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from names_in(constant)
+            yield from _names_in(constant)

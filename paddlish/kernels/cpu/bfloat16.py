@@ -43,7 +43,7 @@ def word_row(x: Array, i: int, j: Lanes, rounding: Bfloat16 | None) -> Real:
 
 
 @subroutine
-def _round_rows(words: Array, x: Array, rounding: Bfloat16) -> None:
+def _round_rows(words: Out, x: Array, rounding: Bfloat16) -> None:
     for i in range(len(x)):
         round_row(words[i], x[i], rounding)
 

@@ -122,7 +122,7 @@ def thread_block(
 
 @subroutine
 def _macrokernel(
-    c: Array,
+    c: Out,
     addend: Array,
     has_addend: bool,
     a: Array,
@@ -163,7 +163,7 @@ def _row_slice(x: Array, number: int, total: int) -> Array:
 
 @subroutine
 def _gemm_blocked(
-    c: Array, addend: Array, a: Array, b: Array, spec: GemmSpec, k: int, packs_a: bool
+    c: Out, addend: Array, a: Array, b: Array, spec: GemmSpec, k: int, packs_a: bool
 ) -> None:
     """One thread's part of a GEMM, with the operands sliced to match."""
     (rows, columns), rounding = c.shape, spec.rounding

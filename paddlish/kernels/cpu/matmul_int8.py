@@ -69,7 +69,7 @@ def _level(x: Real, inverse: float, zero: float, like: int) -> Real:
 
 
 @subroutine
-def _quantize_rows(words: Array, scales: Array, zeros: Array, a: Array) -> None:
+def _quantize_rows(words: Out, scales: Out, zeros: Out, a: Array) -> None:
     """a[i] is near scales[i] * (its bytes - zeros[i]). If it is not finite, the scale is NaN."""
     _, second, third, fourth = quarter_starts(a.shape[1])
     for i in range(len(a)):
@@ -91,7 +91,7 @@ def _quantize_rows(words: Array, scales: Array, zeros: Array, a: Array) -> None:
 
 @subroutine
 def _multiply_band(
-    c: Array, addend: Array, a: Array, b: PackedInt8, first: int, stride: int, int8: Int8
+    c: Out, addend: Array, a: Array, b: PackedInt8, first: int, stride: int, int8: Int8
 ) -> None:
     """The columns from `first` on, for rows whose words fit in WORD_SPACE at this `stride`."""
     k = (a.shape[1] + 3) // 4

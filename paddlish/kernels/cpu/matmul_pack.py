@@ -38,7 +38,7 @@ def packed_rows(k: int, columns: int, rounding: Bfloat16 | None) -> int:
 
 
 @subroutine
-def pack_plain(panels: Array, b: Array, rounding: Bfloat16 | None) -> None:
+def pack_plain(panels: Out, b: Array, rounding: Bfloat16 | None) -> None:
     k, columns = word_count(len(b), rounding), b.shape[1]
     full_panels = columns // TILE_COLUMNS
     for band in range((k + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):
@@ -55,7 +55,7 @@ def pack_plain(panels: Array, b: Array, rounding: Bfloat16 | None) -> None:
 
 
 @subroutine
-def _transpose_panels(panels: Array, b: Array) -> None:
+def _transpose_panels(panels: Out, b: Array) -> None:
     columns, k = b.shape
     for strip in range(
         (columns + TILE_COLUMNS - 1) // TILE_COLUMNS * TILE_COLUMNS // TRANSPOSE_TILE
@@ -104,7 +104,7 @@ def pack(part: Part, panels: Out, b: Array, transposed: bool, rounding: Bfloat16
 
 
 @subroutine
-def pack_a(strips: Array, a: Array, rounding: Bfloat16 | None) -> None:
+def pack_a(strips: Out, a: Array, rounding: Bfloat16 | None) -> None:
     """Pack a transposed a into contiguous strips of TILE_ROWS columns."""
     k, rows = word_count(len(a), rounding), a.shape[1]
     for band in range((k + TRANSPOSE_TILE - 1) // TRANSPOSE_TILE):

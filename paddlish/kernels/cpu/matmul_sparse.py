@@ -7,6 +7,7 @@ from paddlish.jit.intrinsics import words_at
 from paddlish.jit.language import (
     Array,
     BlockSize,
+    Out,
     Part,
     as_matrix,
     blocks,
@@ -72,7 +73,7 @@ def _pack(packed_b: Array, b: Array, transposed: bool) -> None:
 
 
 @subroutine
-def _mask_nonzeros(masks: Array, a: Array) -> None:
+def _mask_nonzeros(masks: Out, a: Array) -> None:
     """A bit mask of each row's nonzeros. As a separate pass, it gives trip counts early."""
     for i in range(len(a)):
         for kk in blocks(a.shape[1], K_LANES):
@@ -81,7 +82,7 @@ def _mask_nonzeros(masks: Array, a: Array) -> None:
 
 @subroutine
 def _sparse_microkernel(
-    c: Array, addend: Array, has_addend: bool, a: Array, masks: Array, packed_b: Array
+    c: Out, addend: Array, has_addend: bool, a: Array, masks: Array, packed_b: Array
 ) -> None:
     b = as_matrix(packed_b, BLOCK_K, BLOCK_COLUMNS)
     for j in blocks(c.shape[1], ROW):
@@ -99,7 +100,7 @@ def _sparse_microkernel(
 
 @subroutine
 def gemm_sparse(
-    c: Array,
+    c: Out,
     addend: Array,
     has_addend: bool,
     a: Array,
@@ -120,13 +121,11 @@ def gemm_sparse(
         left, right = thread_bounds(Part(band % column_bands, column_bands), columns, BLOCK_COLUMNS)
         for k_block in range((k + BLOCK_K - 1) // BLOCK_K):
             k_start, k_stop = k_block * BLOCK_K, min(k, (k_block + 1) * BLOCK_K)
-            a_block = (
-                transposed_a[: bottom - top, : k_stop - k_start]
-                if a_transposed
-                else a[top:bottom, k_start:k_stop]
-            )
             if a_transposed:
+                a_block = transposed_a[: bottom - top, : k_stop - k_start]
                 transpose(Part(0, 1), a_block, a[k_start:, top:])
+            else:
+                a_block = a[top:bottom, k_start:k_stop]
             _mask_nonzeros(masks, a_block)
             for block in range((right - left + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS):
                 own_columns = slice(

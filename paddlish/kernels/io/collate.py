@@ -169,7 +169,7 @@ def _put_value(py: CPythonLayout, value: int, slot: Array, row: int) -> int:
 
 
 @subroutine
-def _put_ids(py: CPythonLayout, leaf: int, slot: Array, row: int) -> int:
+def _put_ids(py: CPythonLayout, leaf: int, slot: Out, row: int) -> int:
     items, count = _items(py, leaf)
     _, length, ndim = _shape(py, leaf)
     is_array = ndim == 1 and slot[LEAF] == IDS
@@ -207,7 +207,7 @@ def _put_ids(py: CPythonLayout, leaf: int, slot: Array, row: int) -> int:
 
 
 @subroutine
-def _put_rows(py: CPythonLayout, leaf: int, slot: Array, row: int, height: int) -> int:
+def _put_rows(py: CPythonLayout, leaf: int, slot: Out, row: int, height: int) -> int:
     items, length = _items(py, leaf)
     start, count = row * slot[DIM], height * slot[DIM]
     if max(length, _shape(py, leaf)[0]) != count:

@@ -118,7 +118,7 @@ def _call(queue: Queue, function: int, arguments: tuple[int, ...]) -> None:
 
 
 @subroutine
-def _issue(queue: Queue) -> None:
+def _issue(queue: Mutable[Queue]) -> None:
     state = queue.state
     scratch = state[STATE_AT] + 8 * SCRATCH
     for number in range(state[COMMANDS]):
@@ -214,7 +214,7 @@ def _is_staged(queue: Queue, array: Array, first: int, end: int) -> bool:
 
 
 @subroutine
-def _reserve(queue: Queue, descriptors: Array, words: int) -> int:
+def _reserve(queue: Mutable[Queue], descriptors: Array, words: int) -> int:
     state, max_bytes, missing = queue.state, 0, 0
     for at in range(len(descriptors)):
         if descriptors[at, KIND] == STAGED:
@@ -235,7 +235,7 @@ def _reserve(queue: Queue, descriptors: Array, words: int) -> int:
 
 
 @subroutine
-def _locate(queue: Queue, array: Array) -> tuple[int, int]:
+def _locate(queue: Mutable[Queue], array: Array) -> tuple[int, int]:
     """A view's device address and row count. A host view is first staged in the slot."""
     first, rows, end = _address_range(array)
     if array[KIND] == RESIDENT:

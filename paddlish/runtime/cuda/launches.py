@@ -5,7 +5,7 @@ from itertools import pairwise, zip_longest
 
 from paddlish.runtime import interpreter
 from paddlish.runtime.cuda.overrides import record_override
-from paddlish.runtime.cuda.persistent_rnn import Recurrence
+from paddlish.runtime.cuda.persistent_rnn import PersistentLoop
 from paddlish.runtime.cuda.placement import Placement
 from paddlish.runtime.cuda.recorder import Recorder
 from paddlish.runtime.tape import Call, Item, Label, Tape
@@ -14,10 +14,11 @@ from paddlish.runtime.tape import Call, Item, Label, Tape
 def apply_overrides(source: Tape, placement: Placement, multiprocessors: int) -> Recorder:
     """The tape with each device call replaced by launches, and the host calls that those need."""
     recorder, exits = Recorder(), dict[Item, Label]()
-    fused = {loop.start: loop for loop in Recurrence.all_on(source) if loop.can_fuse(placement)}
+    loops = map(PersistentLoop, source.recurrences)
+    fused = {each.loop.start: each for each in loops if each.can_fuse(placement)}
     for item in source.code:
         if item in fused:
-            exits[fused[item].end] = fused[item].record(recorder, multiprocessors)
+            exits[fused[item].loop.end] = fused[item].record(recorder, multiprocessors)
         if isinstance(item, Call) and item in placement.calls:
             record_override(recorder, item)
         else:

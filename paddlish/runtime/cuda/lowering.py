@@ -10,9 +10,10 @@ import numpy as np
 
 from paddlish.errors import DeviceError
 from paddlish.jit.abi import words_of
-from paddlish.jit.cuda.access_analysis import effects_of
 from paddlish.jit.cuda.binaries import KernelError
-from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, Variant, without_blocks
+from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, Variant, has_lanes, without_blocks
+from paddlish.jit.declarations import returns_status
+from paddlish.jit.language import Access
 from paddlish.kernels.cpu import matmul
 from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer, MemoryBlock, View, Window, address_of, words
@@ -20,7 +21,7 @@ from paddlish.runtime.cuda import launch_queue
 from paddlish.runtime.cuda.launches import apply_overrides
 from paddlish.runtime.cuda.memory import DeviceBlock, DeviceCopy, DeviceMemory
 from paddlish.runtime.cuda.overrides import OVERRIDES
-from paddlish.runtime.cuda.placement import Placement, Storage, accessed, is_control_array, written
+from paddlish.runtime.cuda.placement import Placement, Storage, accessed, views_with, written
 from paddlish.runtime.cuda.recorder import LaunchConfig
 from paddlish.runtime.memory_planner import allocate
 from paddlish.runtime.tape import Call, Item, Label, Tape, flattened
@@ -158,8 +159,7 @@ class LoweredTape:
                     self.memory.stream.download(elements, address)
 
     def _launch(self, call: Call, config: LaunchConfig) -> None:
-        effects = effects_of(call.signature())
-        group_size = WARP if effects.has_lanes and not config.single_thread else 1
+        group_size = WARP if has_lanes(call.signature()) and not config.single_thread else 1
         config_words = np.zeros(launch_queue.LAUNCH_WORDS, np.int64)
         config_words[launch_queue.GROUP_SIZE] = group_size
         config_words[launch_queue.MAX_PARTS] = config.max_parts
@@ -170,7 +170,7 @@ class LoweredTape:
             1, round(config.parts_per_row * launch_queue.FIXED_POINT_ONE)
         )
         config_words[launch_queue.SPLITS] = min(-(-config.columns // WARP), MAX_SPLITS)
-        if effects.has_status:
+        if returns_status(call.kernel):
             config_words[launch_queue.CALL_NUMBER] = len(self.fallible)
             self.fallible.append(call)
             if not self._has_snapshot:
@@ -247,13 +247,7 @@ def _is_in_place(call: Call, blocks: dict[Buffer, MemoryBlock]) -> bool:
 
 
 def _control_words(calls: Iterable[Call]) -> list[Window]:
-    """Each word of the counters and clocks that these calls advance."""
-    found: dict[int, Window] = {}
-    for call in calls:
-        for view in written(call):
-            data = view.buffer.data
-            is_clock = data is not None and data.dtype == np.float64 and data.nbytes <= 64
-            is_extent = call.on_stop and view is call.arguments[0] and len(view.array()) == 3
-            if data is not None and (is_control_array(view) or is_clock) and not is_extent:
-                found |= {address_of(word): word for word in data.view(np.int64)[:, None]}
-    return list(found.values())
+    """Each word that a fault rolls back. Not an extent's, whose capacity must match its memory."""
+    arrays = (view.buffer.data for call in calls for view in views_with(call, Access.CONTROL))
+    each = (word for data in arrays if data is not None for word in data.view(np.int64)[:, None])
+    return list({address_of(word): word for word in each}.values())

@@ -1,6 +1,5 @@
 """Fuses a recurrent loop into one persistent kernel, where launch overhead would dominate."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
 
 from paddlish.jit.cuda.retarget import BLOCK_WARPS, WARP, AtSample, AtStep
@@ -12,7 +11,7 @@ from paddlish.runtime.buffers import Extent, View, Window, address_of
 from paddlish.runtime.cuda.overrides import record_override
 from paddlish.runtime.cuda.placement import Placement, written
 from paddlish.runtime.cuda.recorder import LaunchConfig, Recorder
-from paddlish.runtime.tape import Call, Label, Tape
+from paddlish.runtime.tape import Call, Label, Recurrence
 
 MAX_WEIGHT_BYTES = 1 << 19
 """Every block reads all the weights at every step. Beyond this, that costs more than a launch."""
@@ -20,28 +19,26 @@ SAMPLES_PER_MULTIPROCESSOR = 2
 """With more, cuBLAS does better, as it reads the weights once for many samples."""
 
 
-class Recurrence:
-    """The calls of one loop, from `start_loop` to the label at its end."""
+class PersistentLoop:
+    """A recurrence as one launch, in which each thread block takes a sample through its steps."""
 
-    def __init__(self, code: Sequence[Any]) -> None:
-        self.start, _, self.advance, *self.body, _, self.end = code
-        self._step = int(self.advance.arguments[0].buffer.pointer[0])
-
-    @staticmethod
-    def all_on(tape: Tape) -> Iterator["Recurrence"]:
-        """The loops whose samples are independent of each other."""
-        for first, last in tape.loops:
-            if last in tape.per_sample_loops:
-                yield Recurrence(tape.code[tape.code.index(first) - 1 : tape.code.index(last) + 1])
+    def __init__(self, loop: Recurrence) -> None:
+        self.loop = loop
+        self.body = [item for item in loop.body if isinstance(item, Call)]
 
     def _is_stepped(self, argument: Any) -> TypeGuard[View]:
-        return isinstance(argument, View) and address_of(argument.window) == self._step
+        return isinstance(argument, View) and self._is_step_window(argument.window)
+
+    def _is_step_window(self, window: Window) -> bool:
+        return address_of(window) == address_of(self.loop.window)
 
     def can_fuse(self, placement: Placement) -> bool:
-        if not self.body or not placement.calls.issuperset(self.body):
+        if not self.body or not placement.calls.issuperset(self.loop.body):
             return False
-        weights = [call.arguments[3] for call in self.body if call.kernel is matmul.gemm]
-        size = sum(int(b.window[1]) * b.width * b.buffer.dtype.itemsize for b in weights)
+        products = (call.arguments for call in self.body if call.kernel is matmul.gemm)
+        size = sum(
+            int(b.window[1]) * b.width * b.buffer.dtype.itemsize for _, _, _, b, _ in products
+        )
         return size <= MAX_WEIGHT_BYTES and all(map(self._can_run_cooperatively, self.body))
 
     def _can_run_cooperatively(self, call: Call) -> bool:
@@ -55,10 +52,7 @@ class Recurrence:
         config = probe.launch_configs.get(call)
         is_single_launch = probe.code == [call]
         return bool(
-            is_single_launch
-            and config
-            and config.columns > 1
-            and address_of(config.rows) == self._step
+            is_single_launch and config and config.columns > 1 and self._is_step_window(config.rows)
         )
 
     def _results(self) -> set[Any]:
@@ -69,8 +63,7 @@ class Recurrence:
 
         With many samples, the tape falls back to that loop.
         """
-        *_, spans, backward = self.start.arguments
-        limits, steps, segment_ids = self.advance.arguments[3:6]
+        loop, spans, segment_ids = self.loop, self.loop.spans, self.loop.sample_ids
         stepwise, done = Label(), Label()
         recorder.owner = self.body[-1].owner
         recorder.call(
@@ -80,14 +73,14 @@ class Recurrence:
             jump=stepwise,
         )
         rows = recorder.scratch(recorder.extent_of(segment_ids.window), 1)
-        recorder.call(persistent_rnn.list_rows, rows, spans, limits, steps, segment_ids)
+        recorder.call(persistent_rnn.list_rows, rows, spans, loop.limits, loop.steps, segment_ids)
         samples, body = recorder.extent_of(spans.window), None
         calls = [each for call in self.body for each in self._calls(recorder, call, samples)]
         for kernel, arguments in reversed(calls):
             marked = tuple(self._marked(argument, segment_ids.window) for argument in arguments)
             body = persistent_rnn.StepCalls(kernel, marked, body)
         config = LaunchConfig(spans.window, cooperative=True)
-        recorder.launch(config, persistent_rnn.run_recurrence, body, spans, rows, backward)
+        recorder.launch(config, persistent_rnn.run_recurrence, body, spans, rows, loop.backward)
         recorder.call(control_flow.always, jump=done)
         recorder.place(stepwise)
         return done

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from paddlish.jit.cuda.access_analysis import effects_of
-from paddlish.jit.language import Kernel
-from paddlish.kernels.cpu import matmul
+from paddlish.jit import cache
+from paddlish.jit.abi import takes_part
+from paddlish.jit.cuda.retarget import is_portable
+from paddlish.jit.declarations import member_accesses, parameter_accesses, returns_status
+from paddlish.jit.language import Access, Kernel
 from paddlish.kernels.cpu.sequence import beam_search
+from paddlish.kernels.cuda.persistent_rnn import StepCalls
 from paddlish.kernels.io import gather_batch
 from paddlish.runtime.buffers import Buffer, View
 from paddlish.runtime.cuda.memory import DeviceCopy, DeviceMemory
@@ -29,22 +30,39 @@ Storage: TypeAlias = Buffer | DeviceCopy
 """The unit of placement: a tape's own buffer, or a NumPy array."""
 
 
+def declared(kernel: Kernel, arguments: Iterable[Any]) -> Iterator[tuple[View, Access]]:
+    """Each view among a kernel's arguments, and what the kernel may do with it."""
+    accesses = parameter_accesses(kernel)[takes_part(kernel) :]
+    for argument, access in zip(arguments, accesses, strict=False):
+        yield from _views_in(argument, access or Access.WRITE)
+
+
+def _views_in(value: Any, access: Access) -> Iterator[tuple[View, Access]]:
+    if isinstance(value, View):
+        yield value, access
+    elif isinstance(value, StepCalls):
+        yield from declared(value.call, value.arguments)
+        yield from _views_in(value.rest, access)
+    elif isinstance(value, tuple):
+        for member in zip(value, member_accesses(type(value), len(value), access), strict=True):
+            yield from _views_in(*member)
+
+
+def views_with(call: Call, *accesses: Access) -> list[View]:
+    return [view for view, access in declared(call.kernel, call.arguments) if access in accesses]
+
+
 def accessed(call: Call) -> list[View]:
-    views = list(call.views())
-    return [views[at] for at in sorted(effects_of(call.signature()).accessed)]
+    return views_with(call, Access.READ, Access.WRITE, Access.CONTROL, Access.RESIZE)
 
 
 def written(call: Call) -> list[View]:
-    views = list(call.views())
-    if call.kernel is matmul.gemm:  # Analysis cannot tell an operand from its packed copy.
-        return views[:1]
-    return [views[at] for at in sorted(effects_of(call.signature()).written)]
+    return views_with(call, Access.WRITE, Access.CONTROL, Access.RESIZE)
 
 
-def is_control_array(view: View) -> bool:
-    """Whether it holds the counters or windows that control a tape. Those stay on the host."""
-    data = view.buffer.data
-    return data is not None and view.ndim == 1 and data.dtype == np.int64 and data.nbytes <= 64
+def check_declarations(call: Call) -> None:
+    accesses = tuple(access for _, access in declared(call.kernel, call.arguments))
+    cache.check_declarations(call.signature(), (accesses, returns_status(call.kernel)))
 
 
 class Placement:
@@ -62,6 +80,9 @@ class Placement:
                 device_copy.syncs_on_demand = device_copy.is_resident = True
 
         calls = [item for item in tape.code if isinstance(item, Call)]
+        for call in calls:  # The package's own kernels are checked by its tests.
+            if not str(call.kernel.__module__).startswith("paddlish."):
+                check_declarations(call)
         self.calls: set[Call] = set()
         """The calls that run on the device."""
         self.on_device: set[Storage] = {
@@ -106,11 +127,10 @@ class Placement:
             return False
         if call.kernel.__module__ == gather_batch.__name__:  # They read all the samples of a pass.
             return False
-        is_control_flow = (
-            call.jump or call.kernel in HOST_KERNELS or any(map(is_control_array, written(call)))
-        )
-        is_portable = effects_of(call.signature()).is_portable
-        return call.kernel in self._overrides or (is_portable and not is_control_flow)
+        if call.kernel in self._overrides:
+            return True
+        steers_tape = call.jump or views_with(call, Access.CONTROL, Access.RESIZE)
+        return not steers_tape and call.kernel not in HOST_KERNELS and is_portable(call.signature())
 
     def _feeds_the_device(self, call: Call) -> bool:
         """Whether it is float arithmetic, such as im2col, whose result only the device reads."""
@@ -123,11 +143,10 @@ class Placement:
     def move(self, call: Call) -> None:
         """Place a call on the device, with its outputs and the large arrays that it reads."""
         self.calls.add(call)
-        for view in written(call):
-            if not is_control_array(view):
-                self.on_device.add(storage := self.storage(view))
-                if isinstance(storage, DeviceCopy) and storage.syncs_on_demand:
-                    storage.is_resident = True
+        for storage in self._storages_of(views_with(call, Access.WRITE)):
+            self.on_device.add(storage)
+            if isinstance(storage, DeviceCopy) and storage.syncs_on_demand:
+                storage.is_resident = True
         self.on_device.update(self._storages_of(filter(_is_large_array, accessed(call))))
 
 

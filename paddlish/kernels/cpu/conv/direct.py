@@ -163,7 +163,7 @@ def convolve(
 
 @subroutine
 def _accumulate_filter_panel(
-    dw: Array,
+    dw: Out,
     x: Array,
     dy: Array,
     columns: int,

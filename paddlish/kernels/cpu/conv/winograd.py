@@ -16,6 +16,7 @@ from paddlish.jit.language import (
     TRANSPOSE_TILE,
     Array,
     BlockSize,
+    Mutable,
     Out,
     Part,
     Real,
@@ -159,7 +160,7 @@ def _at_point(patches: Array, count: int, point: int, width: int) -> Array:
 
 @subroutine
 def _load_patches(
-    patches: Array, x: Array, tiling: Tiling, block: FilterBlock, first: int, count: int
+    patches: Out, x: Array, tiling: Tiling, block: FilterBlock, first: int, count: int
 ) -> None:
     for t in range(count):
         pixels = _pixels(x, block.input, tiling, first + t, True)
@@ -167,7 +168,7 @@ def _load_patches(
 
 
 @subroutine
-def _gemm(c: Array, add: bool, a: Array, is_transposed: bool, b: Array, step: int) -> None:
+def _gemm(c: Out, add: bool, a: Array, is_transposed: bool, b: Array, step: int) -> None:
     for tile in range(_ceil_div(len(c), TILE_ROWS)):
         top = tile * TILE_ROWS
         out, left = c[top : top + TILE_ROWS], a[:, top:] if is_transposed else a[top:]
@@ -187,7 +188,7 @@ def _taps(
 
 
 @subroutine
-def _load_filters(filters: Array, w: Array, tiling: Tiling, block: FilterBlock) -> None:
+def _load_filters(filters: Out, w: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Gives filters[point][panel][input][output]."""
     y_axis, x_axis, panels, is_flipped = tiling
     space = stack_array(w, TAP_SPACE)
@@ -219,7 +220,7 @@ def _is_zero_window(x: Grid, top: int, left: int, tiling: Tiling) -> bool:
 
 
 @subroutine
-def _write_zero_windows(y: Grid, x: Grid, tiling: Tiling, bias: Array) -> None:
+def _write_zero_windows(y: Mutable[Grid], x: Grid, tiling: Tiling, bias: Array) -> None:
     """Write exactly the bias for all-zero windows, or rounding errors could activate a ReLU."""
     for i in range(y.y_axis.high):
         for k in range(y.x_axis.high):
@@ -299,7 +300,7 @@ def _flush_noise(taps: Grid, points: Grid, width: int) -> None:
 
 
 @subroutine
-def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -> None:
+def _store_filters(dw: Out, sums: Array, tiling: Tiling, block: FilterBlock) -> None:
     """Takes sums[point][input][output]."""
     y_axis, x_axis, panels, _ = tiling
     space = stack_array(dw, TAP_SPACE)
@@ -321,7 +322,7 @@ def _store_filters(dw: Array, sums: Array, tiling: Tiling, block: FilterBlock) -
 
 @subroutine
 def _sum_block(
-    sums: Array, x: Array, dy: Array, tiling: Tiling, block: FilterBlock, begin: int, end: int
+    sums: Out, x: Array, dy: Array, tiling: Tiling, block: FilterBlock, begin: int, end: int
 ) -> None:
     patches, gradients = stack_array(x, GRADIENT_SPACE), stack_array(x, GRADIENT_SPACE)
     patch_blocks = max(1, _ceil_div(end - begin, GRADIENT_PATCHES))

@@ -11,6 +11,7 @@ from paddlish.jit.language import (
     Array,
     BlockSize,
     Lanes,
+    Out,
     Real,
     blocks,
     inline,
@@ -36,7 +37,7 @@ class GridAxis(NamedTuple):
 
 
 class Grid(NamedTuple):
-    data: Array
+    data: Out
     start: int
     y_axis: GridAxis
     x_axis: GridAxis

@@ -135,7 +135,7 @@ def _words_down_columns(space: Array, x: Array, rounding: Bfloat16) -> Array:
 
 @subroutine
 def _product(
-    c: Array, add: bool, a: Array, a_transposed: bool, b: Array, rounding: Bfloat16 | None
+    c: Out, add: bool, a: Array, a_transposed: bool, b: Array, rounding: Bfloat16 | None
 ) -> None:
     """c (+)= a @ b, for a `b` whose rows can be read in full vectors."""
     if rounding is not None:
@@ -160,7 +160,7 @@ def _padded(count: int) -> int:
 
 
 @subroutine
-def _pack(space: Array, x: Array, scale: float) -> Array:
+def _pack(space: Out, x: Array, scale: float) -> Array:
     """scale * x, with each row padded to full vectors. No result reads the padding."""
     packed = as_matrix(space, len(x), _padded(x.shape[1]))
     for i in range(len(x)):
@@ -170,7 +170,7 @@ def _pack(space: Array, x: Array, scale: float) -> Array:
 
 
 @subroutine
-def _transpose(space: Array, packed: Array) -> Array:
+def _transpose(space: Out, packed: Array) -> Array:
     """The transpose of each TILE_COLUMNS packed rows, as one row of the result."""
     rows, width = packed.shape
     panels = as_matrix(space, QUERY_BLOCK // TILE_COLUMNS, width * TILE_COLUMNS)
@@ -189,7 +189,7 @@ def _scale_rows(y: Array, scales: Array) -> None:
 
 
 @subroutine
-def _clear(y: Array) -> None:
+def _clear(y: Out) -> None:
     for i in range(len(y)):
         for j in lanes(y.shape[1]):
             y[i, j] = 0.0

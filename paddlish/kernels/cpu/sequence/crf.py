@@ -113,7 +113,7 @@ def _log_sum_exp(a: Array, b: Array) -> tuple[Real, Real]:
 
 
 @subroutine
-def _add_softmax(y: Array, scale: Real, a: Array, b: Array) -> None:
+def _add_softmax(y: Out, scale: Real, a: Array, b: Array) -> None:
     """y += scale * softmax(a + b)."""
     top, total = _log_sum_exp(a, b)
     for j in blocks(len(a), TAGS):

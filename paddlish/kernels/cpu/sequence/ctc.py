@@ -83,7 +83,7 @@ def _add(a: Real, a_exponent: Real, b: Real, b_exponent: Real) -> tuple[Real, Re
 
 
 @subroutine
-def _recompute_tiny(workspace: Array, p: Array, logits: Array, label: Array, blank: int) -> None:
+def _recompute_tiny(workspace: Out, p: Array, logits: Array, label: Array, blank: int) -> None:
     """Recompute from the logits the emission probabilities that are too small for `p`."""
     best = 0
     for column in range(len(p)):
@@ -155,7 +155,7 @@ def _backward_step(workspace: Array, t: int) -> None:
 
 @subroutine
 def _write_gradient(
-    dp: Array, workspace: Array, p: Array, label: Array, blank: int, blank_fraction: Real
+    dp: Out, workspace: Out, p: Array, label: Array, blank: int, blank_fraction: Real
 ) -> None:
     """dp -= the posterior probability that a frame emits each class, over `p`."""
     symbols = len(label)

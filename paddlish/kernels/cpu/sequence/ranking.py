@@ -44,7 +44,7 @@ def _ranks_lower(keys: Array, a: int, b: int) -> bool:
 
 
 @subroutine
-def _sift_down(heap: Array, keys: Array, at: int) -> None:
+def _sift_down(heap: Out, keys: Array, at: int) -> None:
     row = heap[at]
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1
@@ -57,7 +57,7 @@ def _sift_down(heap: Array, keys: Array, at: int) -> None:
 
 
 @subroutine
-def _rank(rows: Array, keys: Array, first: int) -> None:
+def _rank(rows: Out, keys: Array, first: int) -> None:
     """Heapsort the rows from `first` on by descending key. Ties keep their order."""
     count = len(rows)
     for i in range(count):

@@ -1,7 +1,6 @@
 """The registry of overrides. Each takes a recorder and then its kernel's arguments, by name.
 
-An override whose parameter names differ from its kernel's is ignored, and the kernel is launched
-with the default configuration.
+A kernel with no override is launched with the default configuration.
 """
 
 import inspect
@@ -17,8 +16,6 @@ from paddlish.runtime.tape import Call
 _F = TypeVar("_F", bound=Callable[..., None])
 
 OVERRIDES: dict[Kernel, Callable[..., None]] = {}
-MISMATCHED: list[Kernel] = []
-"""The kernels whose overrides were ignored."""
 
 
 def _parameter_names(function: Callable[..., Any], skipped: int) -> list[str]:
@@ -27,10 +24,12 @@ def _parameter_names(function: Callable[..., Any], skipped: int) -> list[str]:
 
 def override(kernel: Kernel) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
-        if _parameter_names(function, 1) == _parameter_names(kernel, takes_part(kernel)):
-            OVERRIDES[kernel] = function
-        else:
-            MISMATCHED.append(kernel)
+        found, names = _parameter_names(function, 1), _parameter_names(kernel, takes_part(kernel))
+        if found != names:
+            raise TypeError(
+                f"{function.__name__} takes {found}, but {kernel.__name__} takes {names}"
+            )
+        OVERRIDES[kernel] = function
         return function
 
     return register
@@ -40,12 +39,10 @@ def launch_as_is(
     kernel: Kernel, name: str, choose: Callable[[View], LaunchConfig] = LaunchConfig.by_columns
 ) -> None:
     """Launch a kernel unchanged, with a configuration chosen from the argument called `name`."""
-    if name in (names := _parameter_names(kernel, 1)):
-        OVERRIDES[kernel] = lambda recorder, *arguments: recorder.launch_original(
-            choose(arguments[names.index(name)])
-        )
-    else:
-        MISMATCHED.append(kernel)
+    if name not in (names := _parameter_names(kernel, takes_part(kernel))):
+        raise TypeError(f"{kernel.__name__} takes {names}, and so no '{name}'")
+    at = names.index(name)
+    OVERRIDES[kernel] = lambda recorder, *arguments: recorder.launch_original(choose(arguments[at]))
 
 
 def record_override(recorder: Recorder, call: Call) -> None:

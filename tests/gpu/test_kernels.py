@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import paddlish
-from paddlish.kernels import term_statistics, trees
+from paddlish.kernels import rng, term_statistics, trees
 from paddlish.kernels.cpu import (
     asserts,
     bfloat16,
@@ -23,6 +23,7 @@ from paddlish.kernels.cpu import (
     ragged,
     sampled_softmax,
     selected_columns,
+    unique,
 )
 from paddlish.kernels.cpu.conv import direct, maxpool_backward, response_norm, winograd
 from paddlish.kernels.cpu.sequence import beam_search, ctc, positions, segment_max, windows
@@ -51,6 +52,7 @@ HOST_MODULES = [
     scan,
     term_statistics,
     trees,
+    unique,
     windows,
 ]
 HOST_KERNELS = [
@@ -73,6 +75,7 @@ HOST_KERNELS = [
     reductions.spans_are_short,
     reductions.tile_spans,
     reductions.zero_counters,
+    rng.fill_random,
     sampled_softmax.negative_sample,
     sampled_softmax.negative_sample_spans,
     sampled_softmax.tree_path_spans,

@@ -24,6 +24,7 @@ from paddlish.jit.language import (
     subroutine,
     where,
 )
+from paddlish.jit.target import LANES
 from paddlish.kernels.rng import stream_key, uniform
 
 MAX_BIN = 255
@@ -31,8 +32,11 @@ FEATURE, LOW, HIGH, CHILD = range(4)
 """The columns of `nodes`."""
 _START, _STOP, _NODE, _DEPTH, _BEST_FEATURE, _BEST_LOW, _BEST_HIGH = range(7)
 LEAF_FIELDS = 7
-ROW_BLOCK = 64
-"""Rows that go down a tree together, so that their loads overlap."""
+ROW_BLOCK = 8 * LANES
+"""Rows that go down a tree together."""
+_ROWS = BlockSize(ROW_BLOCK)
+_NODES_PER_WALK = 12
+"""A block of rows passes this many nodes in the time that one row takes to walk to its leaf."""
 _EMPTY = 1e-6
 """A bin with less than this fraction of its node's hessian holds only rounding error."""
 
@@ -258,26 +262,63 @@ def bin_numbers(bins: Out, numbers: Array, edges: Array) -> None:
             bins[row, j] = (below + 1) * (x == x)
 
 
+@inline
+def _leaves_by_walking(at: Out, count: int, columns: Array, tree: Array) -> None:
+    for i in range(count):
+        at[i] = 0
+    moved = 1
+    while moved:
+        moved = 0
+        for i in range(count):
+            node = tree[at[i]]
+            level = columns[node[FEATURE], i]
+            child = node[CHILD] + ((level < node[LOW]) | (level > node[HIGH]))
+            moved |= child ^ at[i]
+            at[i] = child
+
+
+@inline
+def _leaves_by_sweeping(at: Out, columns: Array, tree: Array) -> None:
+    """All rows meet each node in turn, in vectors of bytes. A node's children come after it."""
+    for j in blocks(ROW_BLOCK, _ROWS):
+        reached = columns[0, j] & 0
+        for number in range(len(tree)):
+            node = tree[number]
+            # Bytes wrap around and compare as signed, so this is one test of both bounds.
+            is_outside = columns[node[FEATURE], j] + (128 - node[LOW]) > (
+                node[HIGH] - node[LOW] - 128
+            )
+            child = where(is_outside, (reached & 0) + (node[CHILD] + 1), node[CHILD])
+            reached = where(reached == number, child, reached)
+        at[j] = reached
+
+
+@inline
+def _add_leaves(scores: Out, values: Array, at: Array) -> None:
+    if scores.shape[1] == 1:
+        for i in range(len(scores)):
+            scores[i, 0] += values[at[i], 0]
+        return
+    for output in range(scores.shape[1]):
+        for i in range(len(scores)):
+            scores[i, output] += values[at[i], output]
+
+
 @kernel
-def add_trees(scores: Out, bins: Array, nodes: Array, values: Array, roots: Array, at: Out) -> None:
+def add_trees(scores: Out, columns: Array, nodes: Array, values: Array, roots: Array) -> None:
     """scores[row] += the value of the row's leaf in each tree.
 
-    A tree's nodes go from its root to the next of `roots`. `at` has room for ROW_BLOCK nodes.
+    `columns` are the transposed bins, padded to a multiple of ROW_BLOCK. A tree's nodes go from its
+    root to the next of `roots`.
     """
-    for tree in range(len(roots) - 1):
-        own, own_values = nodes[roots[tree] :], values[roots[tree] :]
-        for start in range(0, len(scores), ROW_BLOCK):
-            count, moved = min(ROW_BLOCK, len(scores) - start), 1
-            for i in range(count):
-                at[i] = 0
-            while moved:
-                moved = 0
-                for i in range(count):
-                    node = own[at[i]]
-                    level = bins[start + i, node[FEATURE]]
-                    child = node[CHILD] + ((level < node[LOW]) | (level > node[HIGH]))
-                    moved |= child ^ at[i]
-                    at[i] = child
-            for output in range(scores.shape[1]):
-                for i in range(count):
-                    scores[start + i, output] += own_values[at[i], output]
+    walked, swept = stack_array(roots, _ROWS), stack_array(columns, _ROWS)
+    for start in range(0, len(scores), ROW_BLOCK):
+        block, own = scores[start : start + ROW_BLOCK], columns[:, start:]
+        for number in range(len(roots) - 1):
+            tree, leaves = nodes[roots[number] : roots[number + 1]], values[roots[number] :]
+            if len(tree) <= min(256, _NODES_PER_WALK * len(block)):
+                _leaves_by_sweeping(swept, own, tree)
+                _add_leaves(block, leaves, swept)
+            else:
+                _leaves_by_walking(walked, len(block), own, tree)
+                _add_leaves(block, leaves, walked)

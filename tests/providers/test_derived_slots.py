@@ -90,6 +90,29 @@ def test_a_stump_takes_the_newton_step_of_the_best_threshold():
         assert scores[side] == pytest.approx(0.5 * residuals.sum() / (len(residuals) + 2), rel=1e-4)
 
 
+@pytest.mark.parametrize(("leaves", "outputs"), [(3, 1), (128, 1), (129, 2)])
+@pytest.mark.parametrize("rows", [1, 300])
+def test_each_row_gets_the_values_of_its_leaves(leaves, outputs, rows):
+    random = np.random.default_rng(0)
+    bins = random.integers(0, 256, (2000, 3)).astype(np.uint8)
+    problem = Problem(
+        bins, np.arange(3) == 0, np.float32(random.random((2000, outputs))), "squared"
+    )
+    options = TreeOptions(leaves, 30, 1.0, 1.0, 0.5, 1.0, 9)
+    forest, _ = fit_forests(problem, np.arange(2000) % 2, 2, options, 2)
+    assert forest.roots[1] == 2 * leaves - 1
+    expected = np.zeros((rows, outputs), np.float32)
+    for root in forest.roots[:-1]:
+        at = np.full(rows, root)
+        for _ in range(30):
+            feature, low, high, child = forest.nodes[at].T
+            level = bins[np.arange(rows), feature]
+            at = root + child + ((level < low) | (level > high))
+        expected += forest.values[at]
+    forest.add_to(scores := np.zeros_like(expected), bins[:rows])
+    np.testing.assert_array_equal(scores, expected)
+
+
 @pytest.mark.parametrize("classes", [2, 4, 9])
 def test_trees_learn_classes(classes):
     def labelled(seed):

@@ -37,11 +37,13 @@ class Forest(NamedTuple):
     """Where each tree starts, and then the number of nodes."""
 
     def add_to(self, scores: Floats, bins: NDArray[np.uint8]) -> None:
-        BoundKernel(kernels.add_trees, scores, bins, *self, _positions())()
+        BoundKernel(kernels.add_trees, scores, _columns_of(bins), *self)()
 
 
-def _positions() -> NDArray[np.int64]:
-    return np.empty(kernels.ROW_BLOCK, np.int64)
+def _columns_of(bins: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    columns = np.zeros((bins.shape[1], len(bins) + -len(bins) % kernels.ROW_BLOCK), np.uint8)
+    columns[:, : len(bins)] = bins.T
+    return columns
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class _Booster:
             self._seed,
             BlockSize(width),
         )
-        self._apply = BoundKernel(kernels.add_trees, self._scores, bins, *self._tree, _positions())
+        self._apply = BoundKernel(kernels.add_trees, self._scores, _columns_of(bins), *self._tree)
         self._trees: list[tuple[Any, Any]] = []
 
     def boost(self, rounds: int) -> float:
@@ -132,7 +134,7 @@ class _Booster:
             self._sample_features()
             self._seed[1] += 1
             self._tree.values[...] = 0
-            size = self._grow()
+            size = self._tree.roots[1] = self._grow()
             self._apply()
             self._trees.append((self._tree.nodes[:size].copy(), self._tree.values[:size].copy()))
         losses = self._problem.losses(self._scores[self._count :], self._targets[self._count :])

@@ -21,7 +21,7 @@ from paddlish.layers.core.model_builder import LayerOutput
 
 logger = logging.getLogger("paddlish")
 
-_TUNABLE = ("learning_rate", "momentum", "l1_rate", "l2_rate", "clipping_threshold")
+_TUNABLE = ("learning_rate", "momentum", "l1_rate", "l2_rate", "clipping_threshold", "round_to")
 _FINGERPRINT = "fingerprint"
 _OPS = f"{_FINGERPRINT} of the ops in {__version__}"
 _USER_CODE = f"{_FINGERPRINT} of the user's code"

@@ -1,7 +1,8 @@
 """`checkpoint.json`: what a saved model holds, and how far its run had come.
 
-The fields of these classes are format 1, which docs/models.md specifies. A later version may add
-keys without changing the number, since a reader ignores those that it does not know.
+The fields of these classes are the format, which docs/models.md specifies. A later version may add
+keys without changing its number, since a reader ignores those that it does not know. Format 2 added
+the sparse form, so a checkpoint that has nothing in that form is still format 1.
 """
 
 import json
@@ -15,7 +16,7 @@ from paddlish.checkpoint.io import Checksum, DamageError, wrap_os_errors
 from paddlish.errors import ModelFileError
 
 MANIFEST = "checkpoint.json"
-FORMAT = 1
+FORMAT = 2
 
 Description: TypeAlias = dict[str, dict[str, dict[str, Any]]]
 """A model's properties, by section, then by name, then by key."""
@@ -102,9 +103,11 @@ class Manifest:
     files: dict[str, Checksum]
     overrides: list[str] = field(default_factory=list)
     """Each `--set` that the config ran with, as `PATH=VALUE`."""
+    sparse: list[str] = field(default_factory=list)
+    """The parameters, and the arrays of the state file, that are in sparse form."""
 
     def encoded(self) -> bytes:
-        record = {"format": FORMAT, **vars(self)}
+        record = {"format": FORMAT if self.sparse else 1, **vars(self)}
         return (
             json.dumps(record | {"crc32": _crc32(record)}, indent=1, default=vars).encode() + b"\n"
         )
@@ -149,4 +152,5 @@ def _decoded(record: dict[str, Any]) -> Manifest:
         [build(StoredArray, entry) for entry in record["state"]],
         {name: build(Checksum, entry) for name, entry in record["files"].items()},
         list(map(str, record.get("overrides", ()))),
+        list(map(str, record.get("sparse", ()))),
     )

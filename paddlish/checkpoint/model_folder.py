@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from paddlish import __version__
-from paddlish.checkpoint import MissingStrategy
+from paddlish.checkpoint import MissingStrategy, sparse
 from paddlish.checkpoint.initial_values import initialise
 from paddlish.checkpoint.io import Checksum, DamageError, SyncedFolder, verify, wrap_os_errors
 from paddlish.checkpoint.manifest import MANIFEST, read_manifest
@@ -19,6 +19,7 @@ from paddlish.config import DESCRIPTION
 from paddlish.config.loading import Config
 from paddlish.errors import ModelFileError
 from paddlish.graph.model import Model
+from paddlish.paths import is_yaml
 from paddlish.providers.registry import PROVIDER_FILE
 
 logger = logging.getLogger("paddlish")
@@ -68,11 +69,21 @@ def check_parameter_names(model: Model) -> None:
         )
 
 
+def sparse_parameters(config: Config) -> list[str]:
+    """The large ones that may well be mostly zero. Paddle's configs keep Paddle's files."""
+    is_paddles = not (is_yaml(config.path) or config.readers.fitted_state)
+    return [
+        name
+        for name, x in config.model.parameters.items()
+        if x.size >= sparse.MIN_SIZE and (x.round_to or (x.starts_at_zero and not is_paddles))
+    ]
+
+
 def write_model(
     folder: SyncedFolder, config: Config, values_of: Callable[[str], Iterable[Array]]
 ) -> dict[str, Checksum]:
     """The files that Paddle would write."""
-    parameters = config.model.parameters
+    parameters, sparse_names = config.model.parameters, sparse_parameters(config)
     config_name = config.path.name
     while config_name in parameters or config_name in _OWN_FILES:
         config_name += config.path.suffix or ".py"  # The suffix tells Python from YAML.
@@ -84,8 +95,10 @@ def write_model(
     if config.readers.fitted_state:
         texts[PROVIDER_FILE] = config.readers.fitted_state.encoded
     return {
-        name: folder.write(name, parameter_bytes(name, parameter.size, values_of(name)))
-        for name, parameter in parameters.items()
+        name: folder.write(
+            name, parameter_bytes(name, x.size, values_of(name), name in sparse_names)
+        )
+        for name, x in parameters.items()
     } | {name: folder.write(name, [text]) for name, text in texts.items()}
 
 

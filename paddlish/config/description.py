@@ -20,7 +20,8 @@ from paddlish.layers.core.arguments import MAX_SIZE
 from paddlish.layers.core.model_builder import building
 from paddlish.layers.core.tracing import is_extension
 
-FORMAT = 1
+FORMATS = (1, 2)
+"""The text is the same in both. 2 marks a merged model with compressed or quantized members."""
 
 # Omit what names a file or holds user data. The order of the input types replaces `inputs`.
 _OMITTED = {
@@ -44,13 +45,13 @@ INPUT_TYPES_BY_NAME = {
 }
 
 
-def describe(model: Model, input_types: Mapping[str, InputType]) -> str:
+def describe(model: Model, input_types: Mapping[str, InputType], version: int = 1) -> str:
     """The text of `model.yaml`. A `ConfigError` names any layer that YAML cannot hold."""
-    return describe_with_plugins(model, input_types)[0]
+    return describe_with_plugins(model, input_types, version)[0]
 
 
 def describe_with_plugins(
-    model: Model, input_types: Mapping[str, InputType]
+    model: Model, input_types: Mapping[str, InputType], version: int = 1
 ) -> tuple[str, list[str]]:
     """`describe`, and the modules that must be imported before the text is read."""
     types = {name: input_types[name] for name in model.inputs}
@@ -62,7 +63,7 @@ def describe_with_plugins(
     if layers := users_layers(model):
         writer.write_traced(model, types, layers)
     sections = writer.sections(list(map(_without_users_optimizer, model.calls)))
-    text = unparse({"format": FORMAT, "input_types": declared, **sections})
+    text = unparse({"format": version, "input_types": declared, **sections})
     rebuilt = _parse(text, DESCRIPTION, writer.extensions)[0]
     check_same_model(_for_prediction(model, rebuilt), _for_prediction(rebuilt, rebuilt))
     return text, sorted({extension.__module__ for extension in writer.extensions.values()})
@@ -120,8 +121,9 @@ def _sections(text: bytes | str, path: str) -> dict[str, Node]:
     version = root.mapping("a model's description").get("format")
     if version is None or "input_types" not in root.value:
         raise ConfigError("this is not the description of a saved model", path)
-    if version.value != FORMAT:
-        raise version.error(f"it has format {version.text}, and this paddlish reads {FORMAT}")
+    if version.value not in FORMATS:
+        known = " and ".join(map(str, FORMATS))
+        raise version.error(f"it has format {version.text}, and this paddlish reads {known}")
     return {name: node for name, node in substitute_arguments(root).items() if name != "format"}
 
 

@@ -31,6 +31,8 @@ class Parameter:
     sparse_update: bool = False
     sparsity: float = 0.0
     """The share of the values that training prunes."""
+    round_to: float = 0.0
+    """Unless it is 0, each pass ends by rounding the values to multiples of it."""
     stream: str | None = None
     """Seeds the random initial values in place of `name`, if the config gave a seed."""
     pretrained: Callable[[NDArray[Any]], None] | None = None
@@ -39,6 +41,10 @@ class Parameter:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def starts_at_zero(self) -> bool:
+        return not (self.mean or self.spread or self.pretrained)
 
 
 @dataclass(eq=False, repr=False)

@@ -1,46 +1,58 @@
-"""A model as one file: a ZIP archive of its description and its parameter files, uncompressed.
+"""A model as one file: a ZIP archive of its description and its parameters.
 
-Nothing is extracted or decompressed, so an untrusted archive takes at most 32 times its size in
-memory, which is when a sparse parameter is all zeros.
+The ZIP itself is uncompressed, so any version can read the format's number in the description.
+Large members are compressed within it. Nothing is extracted, and nothing is inflated past a limit:
+the size that the description gives a parameter, or a multiple of a text's compressed size.
 """
 
+import gzip
 import os
 import struct
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from paddlish.checkpoint import sparse
 from paddlish.checkpoint.io import PIECE_BYTES, Bytes, wrap_os_errors
 from paddlish.checkpoint.parameter_file import Array, finite_bytes, is_finite, parameter_bytes
 from paddlish.config import DESCRIPTION
 from paddlish.engine.int8 import Int8Matrix
-from paddlish.errors import ModelFileError
-from paddlish.graph.model import Parameter
+from paddlish.errors import ModelFileError, ResourceError
+from paddlish.graph.model import Model, Parameter
 from paddlish.inference.quantization import Stored, as_stored
 from paddlish.outputs import OutputKind
 from paddlish.providers.registry import PROVIDER_FILE
+from paddlish.resources import available_memory, format_size
 from paddlish.runtime.buffers import aligned_empty
 
 NAMES_FILE = "labels.json"
 TEXTS = (DESCRIPTION, PROVIDER_FILE, NAMES_FILE)
 
-_PARAMETERS, _QUANTIZED, _SPARSE = _FOLDERS = "parameters/", "quantized/", "sparse/"
-_MAX_SPARSE_DENSITY, _MIN_SPARSE_SIZE = 0.75, 1 << 16
-_SPARSE_PIECE = 1 << 20
-"""For each run of this many values: a bit for each, set if it is not zero, and then those."""
+_PARAMETERS, _QUANTIZED, _COMPRESSED = _FOLDERS = "parameters/", "quantized/", "compressed/"
+_GZIP, _GZIP_WINDOW_BITS = ".gz", 16 + zlib.MAX_WBITS
+_MIN_GZIPPED_BYTES, _MAX_TEXT_EXPANSION = 1 << 16, 32
+_GZIP_LEVEL = 3
+"""Level 6 takes twice as long to save a twentieth more."""
+_MAX_DENSITY = 0.75
+_PLANE_SIZE = struct.Struct("<I")
+_FLOAT = np.dtype("<f4")
 _SCALES_SHAPE = struct.Struct("<QQ")
 """It begins a quantized parameter. The float32 scales follow, and then the int8 codes."""
 _FILE_MODE = 0o100644 << 16
-_ZIP_ERRORS = (zipfile.BadZipFile, EOFError, ValueError, RuntimeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, EOFError, ValueError, RuntimeError, zlib.error, struct.error)
 
 
 def _is_merged_model(file: BinaryIO) -> bool:
     names = member_names(file)
-    return DESCRIPTION in names and all(x in TEXTS or x.startswith(_FOLDERS) for x in names)
+    return DESCRIPTION in names and all(
+        x.removesuffix(_GZIP) in TEXTS or x.startswith(_FOLDERS) for x in names
+    )
 
 
 def member_names(file: BinaryIO) -> list[str]:
@@ -53,9 +65,18 @@ def member_names(file: BinaryIO) -> list[str]:
 MERGED_MODEL = OutputKind("merged model", _is_merged_model, needs_seek=True)
 
 
-def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[str, Array]) -> None:
-    """The same model always gives the same bytes."""
-    members: dict[str, Iterable[Bytes]] = {name: [text] for name, text in texts.items()}
+def write_archive(
+    file: BinaryIO,
+    model: Model,
+    describe: Callable[[int], str],
+    texts: Mapping[str, bytes],
+    values: Mapping[str, Array],
+) -> None:
+    """`describe` takes the format's number. The same model always gives the same bytes."""
+    members: dict[str, Iterable[Bytes]] = {}
+    for name, text in texts.items():
+        gzipped = _gzipped(text)
+        members[name + _GZIP if gzipped else name] = [gzipped or text]
     for name, x in as_stored(values).items():
         if isinstance(x, Int8Matrix):
             scales = finite_bytes(f"parameter '{name}'", x.scales)
@@ -64,10 +85,12 @@ def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[st
                 *scales,
                 x.codes.data,
             ]
-        elif x.size >= _MIN_SPARSE_SIZE and np.count_nonzero(x) <= _MAX_SPARSE_DENSITY * x.size:
-            members[_SPARSE + name] = _sparse_bytes(name, x)
+        elif _is_compressible(model.parameters[name], x):
+            members[_COMPRESSED + name] = _compressed_bytes(name, x)
         else:
             members[_PARAMETERS + name] = parameter_bytes(name, x.size, [x])
+    is_plain = all(x in TEXTS or x.startswith(_PARAMETERS) for x in members)
+    members = {DESCRIPTION: [describe(1 if is_plain else 2).encode()], **members}
     with zipfile.ZipFile(file, "w") as archive:
         for name, pieces in members.items():
             info = zipfile.ZipInfo(name)
@@ -76,13 +99,62 @@ def write_archive(file: BinaryIO, texts: Mapping[str, bytes], values: Mapping[st
                 member.writelines(pieces)
 
 
-def _sparse_bytes(name: str, values: Array) -> Iterator[Bytes]:
-    flat = values.ravel()
-    for start in range(0, len(flat), _SPARSE_PIECE):
-        piece = np.asarray(flat[start : start + _SPARSE_PIECE], "<f4")
-        is_set = piece.view(np.uint32) != 0
-        yield np.packbits(is_set).data
-        yield from finite_bytes(f"parameter '{name}'", piece.compress(is_set))
+def _gzipped(text: bytes) -> bytes | None:
+    """None if the text is short, or so repetitive that a reader would take it for a bomb."""
+    if len(text) < _MIN_GZIPPED_BYTES:
+        return None
+    gzipped = gzip.compress(text, _GZIP_LEVEL, mtime=0)
+    return gzipped if len(text) <= _MAX_TEXT_EXPANSION * len(gzipped) else None
+
+
+def _is_compressible(parameter: Parameter, values: Array) -> bool:
+    """Other floats shrink by a tenth at most, and would load far more slowly."""
+    return values.size >= sparse.MIN_SIZE and bool(
+        parameter.round_to or np.count_nonzero(values) <= _MAX_DENSITY * values.size
+    )
+
+
+def _compressed_bytes(name: str, values: Array) -> Iterator[Bytes]:
+    """The sparse form, byte-shuffled and deflated: a rounded float's low bytes are all zero."""
+    for piece in sparse.encode([values], values.size, _FLOAT):
+        data = b"".join(finite_bytes(f"parameter '{name}'", piece))
+        if piece.itemsize == 1 or not data:
+            yield data
+            continue
+        for start in range(piece.itemsize):
+            plane = _deflated(data[start :: piece.itemsize])
+            yield _PLANE_SIZE.pack(len(plane)) + plane
+
+
+def _deflated(plane: bytes) -> bytes:
+    # Beyond runs, a plane has no repeats worth searching for. Noise is stored, to load faster.
+    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
+    deflated = compressor.compress(plane) + compressor.flush()
+    return deflated if len(deflated) < 0.9 * len(plane) else zlib.compress(plane, 0)
+
+
+def _read_piece(member: IO[bytes], count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.itemsize == 1 or not count:
+        return sparse.read_from(member.read, count, dtype)
+    piece = np.empty((count, dtype.itemsize), np.uint8)
+    for plane in piece.T:
+        (size,) = _PLANE_SIZE.unpack(member.read(_PLANE_SIZE.size))
+        data = _inflated(member.read(size), count, zlib.MAX_WBITS)
+        if data is None or len(data) != count:
+            raise ValueError("a plane has the wrong size")
+        plane[:] = np.frombuffer(data, np.uint8)
+    return piece.view(dtype).ravel()
+
+
+def _inflated(data: bytes, limit: int, window_bits: int) -> bytes | None:
+    """None if it holds more than `limit` bytes."""
+    inflater = zlib.decompressobj(window_bits)
+    inflated = inflater.decompress(data, limit + 1)
+    if len(inflated) > limit:
+        return None
+    if not inflater.eof:
+        raise ValueError("the compressed data ends too soon")
+    return inflated
 
 
 class Archive:
@@ -94,7 +166,15 @@ class Archive:
             raise ModelFileError(f"{path} is compressed, so merge_model did not write it")
 
     def text(self, name: str) -> bytes | None:
-        return self._file.read(name) if name in self._members else None
+        if name + _GZIP not in self._members:
+            return self._file.read(name) if name in self._members else None
+        data = self._file.read(name + _GZIP)
+        if (text := _inflated(data, _MAX_TEXT_EXPANSION * len(data), _GZIP_WINDOW_BITS)) is None:
+            raise ModelFileError(
+                f"{self._path}: its {name} inflates to over {_MAX_TEXT_EXPANSION} times its size, "
+                "so merge_model did not write it"
+            )
+        return text
 
     def values(self, parameter: Parameter) -> Stored:
         name, (rows, columns) = parameter.name, parameter.shape
@@ -110,11 +190,17 @@ class Archive:
                     raise wrong_size
                 floats = _read_array(member, shape, np.float32)
                 values = Int8Matrix(_read_array(member, parameter.shape, np.int8), floats)
-        elif info := self._members.get(_SPARSE + name):
+        elif info := self._members.get(_COMPRESSED + name):
+            if 4 * parameter.size > sparse.MAX_EXPANSION * info.file_size:
+                raise wrong_size
+            if 4 * parameter.size > available_memory():
+                raise ResourceError(
+                    f"{self._path}: parameter '{name}' needs {format_size(4 * parameter.size)} of "
+                    "memory, which is more than is available"
+                )
             with self._file.open(info) as member:
-                if 8 * info.file_size < parameter.size:
-                    raise wrong_size
-                values = floats = _read_sparse(member, parameter.shape)
+                values = floats = aligned_empty(parameter.shape, np.float32)
+                sparse.decode(partial(_read_piece, member), floats, _FLOAT)
                 if member.read(1):
                     raise wrong_size
         elif info := self._members.get(_PARAMETERS + name):
@@ -137,17 +223,6 @@ def _read_array(member: IO[bytes], shape: tuple[int, int], dtype: DTypeLike) -> 
     for start in range(0, len(raw), PIECE_BYTES):
         piece = raw[start : start + PIECE_BYTES]
         piece[:] = member.read(len(piece))
-    return values
-
-
-def _read_sparse(member: IO[bytes], shape: tuple[int, int]) -> NDArray[Any]:
-    values = aligned_empty(shape, np.float32)
-    for start in range(0, values.size, _SPARSE_PIECE):
-        piece = values.reshape(-1)[start : start + _SPARSE_PIECE]
-        bits = _read_array(member, (1, -(-len(piece) // 8)), np.uint8)
-        places = np.unpackbits(bits, count=len(piece)).view(np.bool_).nonzero()[0]
-        piece[:] = 0
-        piece[places] = _read_array(member, (1, len(places)), np.float32)[0]
     return values
 
 

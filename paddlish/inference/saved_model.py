@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
@@ -48,7 +48,6 @@ Plugins = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 """Modules, by name or by the path of their file."""
 
 _Texts = dict[str, bytes]
-_ReadValues = Callable[[Model], Mapping[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -101,12 +100,11 @@ class SavedModel:
 
     def merge(self, file: BinaryIO) -> None:
         """Write the model as one file, which loads with no config."""
-        texts = {DESCRIPTION: describe(self.typed_model, self.types).encode()}
-        if self.fitted:
-            texts[PROVIDER_FILE] = self.fitted.encoded
+        texts = {PROVIDER_FILE: self.fitted.encoded} if self.fitted else {}
         if self.names:
             texts[NAMES_FILE] = json.dumps(self.names).encode()
-        write_archive(file, texts, self.values)
+        description = partial(describe, self.typed_model, self.types)
+        write_archive(file, self.model, description, texts, self.values)
 
 
 def read_model(
@@ -115,9 +113,9 @@ def read_model(
     """No code runs unless `config` names some."""
     if not config and (config_args or input_types):
         raise OptionError(f"{'--config_args' if config_args else '--input_types'} needs --config")
-    with _opened(path) as (texts, _):
-        if not config and DESCRIPTION not in texts:
-            raise ModelFileError(_missing_description_message(path))
+    texts = _read_texts(path)
+    if not config and DESCRIPTION not in texts:
+        raise ModelFileError(_missing_description_message(path))
     model, types, fitted, source = None, dict[str, InputType](), None, None
     names = _parse_names(texts.get(NAMES_FILE, b"{}"), path)
     if DESCRIPTION in texts and config:
@@ -154,8 +152,7 @@ def read_model(
             loaded.path.absolute(), config_args, loaded.text, (*overrides.applied,)
         )
     model_folder.check_parameter_names(model)
-    with _opened(path) as (_, read_values):
-        return SavedModel(model, types, read_values(model), fitted, names, source)
+    return SavedModel(model, types, _read_values(path, model), fitted, names, source)
 
 
 def import_plugins(plugins: Plugins) -> None:
@@ -175,20 +172,20 @@ def import_plugins(plugins: Plugins) -> None:
             )
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[tuple[_Texts, _ReadValues]]:
+def _read_texts(path: str) -> _Texts:
     if os.path.isdir(path):
-        yield _folder_texts(path), lambda model: _folder_values(path, model)
-    elif os.path.exists(path):
-        with open_archive(path) as archive:
-            yield (
-                {name: text for name in TEXTS if (text := archive.text(name)) is not None},
-                lambda model: from_stored(
-                    {x: archive.values(y) for x, y in model.parameters.items()}
-                ),
-            )
-    else:
+        return _folder_texts(path)
+    if not os.path.exists(path):
         raise ModelFileError(f"there is no model folder or file {path}; {describe_absent(path)}")
+    with open_archive(path) as archive:
+        return {name: text for name in TEXTS if (text := archive.text(name)) is not None}
+
+
+def _read_values(path: str, model: Model) -> Mapping[str, Array]:
+    if os.path.isdir(path):
+        return _folder_values(path, model)
+    with open_archive(path) as archive:
+        return from_stored({name: archive.values(x) for name, x in model.parameters.items()})
 
 
 def _folder_texts(folder: str) -> _Texts:

@@ -111,6 +111,16 @@ class DenseParameter(FrozenParameter):
     def end_pass(self, executor: Executor) -> None:
         """Apply any deferred updates that must not wait for the next pass."""
 
+    def round(self, executor: Executor, step: float) -> None:
+        """Round the values to multiples of `step`."""
+        executor.acquire_for_write([self.values])
+        for rows in row_blocks(self.values):
+            block = self.values[rows]
+            block /= step
+            np.rint(block, out=block)
+            block *= step
+            block += 0  # The sparse form would keep each -0.0.
+
     def materialized(self) -> ParameterStore:
         """The values as tests and saved models see them."""
         return self

@@ -15,6 +15,7 @@ from paddlish.kernels.optim.state import moment_arrays
 from paddlish.kernels.optim.step import Hyperparameters, Moments
 from paddlish.optim.dense import ROW_ACCESS, DenseParameter, RowReader
 from paddlish.runtime.buffers import View, aligned_zeros, words
+from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import WORK_PER_ELEMENT, Label, Tape
 
 
@@ -105,6 +106,12 @@ class LazyTable(DenseParameter):
         self._record_catch_up(tape)
         tape.call(elementwise.copy, self._old_sums, self._sums, False)
         tape.call(elementwise.fill, np.ravel(self._sums), 0.0)  # type: ignore[arg-type]
+
+    def round(self, executor: Executor, step: float) -> None:
+        if self._last_seen is not None:
+            self._record_catch_up(tape := Tape())
+            executor.link(tape).run()
+        super().round(executor, step)
 
     def state(self) -> dict[str, NDArray[Any]]:
         arrays = super().state()

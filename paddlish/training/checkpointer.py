@@ -33,6 +33,7 @@ from paddlish.checkpoint.state_file import (
     add_prefix,
     layout,
     read_state,
+    sparse_arrays,
     state_bytes,
     strip_prefix,
 )
@@ -116,7 +117,7 @@ class Checkpointer:
             raise _incompatibility_error(
                 folder, state.position, missing + unexpected, can_wait=False
             )
-        others = read_state(folder, manifest.state, live)
+        others = read_state(folder, manifest.state, live, manifest.sparse)
         if state.position.batch is None:
             return
         measures = state.learner.measures if self._job.group.is_root else ()
@@ -188,15 +189,17 @@ class Checkpointer:
         if not self._is_saved(state):
             folder = self._folder(state.position)
             logger.info("Saving parameters to %s", folder)
-            arrays = self._state_arrays(state)
+            arrays, config = self._state_arrays(state), self._job.config
+            sparse = model_folder.sparse_parameters(config) + sparse_arrays(arrays)
             with save_dir.new_checkpoint(folder) as (new, origin):
-                files = model_folder.write_model(new, self._job.config, state.learner.saved_values)
+                files = model_folder.write_model(new, config, state.learner.saved_values)
                 if self._model_yaml:
                     files[DESCRIPTION] = new.write(DESCRIPTION, [self._model_yaml])
-                files[STATE] = new.write(STATE, state_bytes(arrays, self._job.group.gather_array))
+                gather = self._job.group.gather_array
+                files[STATE] = new.write(STATE, state_bytes(arrays, gather, sparse))
                 header = self._options.seed, state.position, state.best, origin
                 contents = self._model_description(), layout(arrays), files
-                manifest = Manifest(*header, *contents, self._job.config.overrides.applied)
+                manifest = Manifest(*header, *contents, config.overrides.applied, sparse)
                 new.write(MANIFEST, [manifest.encoded()])
             self._saved_position, self._serial = state.position, origin.serial
         save_dir.link_and_prune(state.best)

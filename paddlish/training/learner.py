@@ -167,8 +167,10 @@ class Learner:
             self._program.rnn_states[name].restore(array)
 
     def end_pass(self) -> None:
-        for store in self.trained.values():
+        for name, store in self.trained.items():
             store.end_pass(self._executor)
+            if step := self._model.parameters[name].round_to:
+                store.round(self._executor, step)
         if self._average:
             self._average.end_pass(self.batches_done - self._pass_began)
 

@@ -101,7 +101,7 @@ def test_no_flipped_bit_changes_what_a_manifest_says(project):
     ("text", "message"),
     [
         *((text, "damaged") for text in ("", "[]", "3", '{"format": 1}', "[" * 100_000)),
-        (json.dumps({"format": 2}), "needs a newer paddlish"),
+        (json.dumps({"format": 3}), "needs a newer paddlish"),
     ],
     ids=lambda text: text[:15],
 )

@@ -90,7 +90,7 @@ def test_a_description_cannot_name_anything_to_write_read_or_import():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format: 1", "format: 2", "has format 2"),
+        ("format: 1", "format: 3", "has format 3"),
         ("format: 1", "", "not the description"),
         ("table", "../table", "outside the model's folder"),
         ("sequence: 5", "sequence: -1", "an input type must look like"),

@@ -3,8 +3,10 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
+import paddlish
 from paddlish.runtime.options import Tuning
 from tests.command import run_command
 from tests.distributed import models
@@ -77,3 +79,20 @@ def test_ranks_agree_on_whether_the_test_data_has_changed(three, tmp_path):
     assert "test data has changed" not in train(three.run, tmp_path, "out", "--resume")
     models.write(tmp_path, BODY, settings=SETTINGS, test=["7+5"])
     assert "test data has changed" in train(three.run, tmp_path, "out", "--resume")
+
+
+def test_shards_of_a_sparse_table_are_saved_and_restored(three, tmp_path):
+    attr = "ParamAttr(initial_std=0, round_to=2**-8)"
+    body = f"classify(embedding_layer(number, 300, param_attr={attr}))"
+    models.write(tmp_path, body, settings="learning_rate=0.02, learning_method=AdamOptimizer()")
+    train(three.run, tmp_path, "unbroken")
+    cut_short(tmp_path, "unbroken", "together")
+    assert "after batch 3 of pass 1" in train(three.run, tmp_path, "together", "--resume")
+    files = models.files(tmp_path / "together/latest")
+    assert files == models.files(tmp_path / "unbroken/latest")
+    assert sum(map(len, files.values())) < 1000 * 300 * 4 / 5
+    train(run_command, tmp_path, "alone")
+    together, alone = (paddlish.load(tmp_path / x / "latest").saved for x in ("together", "alone"))
+    for name, values in alone.values.items():
+        assert values.any()
+        np.testing.assert_allclose(together.values[name], values, rtol=1e-4, atol=1e-5)

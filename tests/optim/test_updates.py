@@ -228,3 +228,28 @@ def test_adamw_spares_biases_and_gains_unless_they_have_their_own_decay(late):
 def test_adamw_refuses_a_second_weight_decay():
     with pytest.raises(ConfigError, match="takes weight_decay, and no regularization"):
         Trial(table_model(learning_method=AdamWOptimizer(), **DECAY), INPUTS)
+
+
+@pytest.mark.parametrize("options", [DENSE, LAZY], ids=["dense", "lazy"])
+def test_each_pass_ends_by_rounding(options):
+    build = table_model(
+        {"round_to": 0.25}, learning_rate=0.05, learning_method=MomentumOptimizer(0.9)
+    )
+    with Trial(build, INPUTS, **options) as trial:
+        w, v, learner = trial.values["table"].copy(), 0, trial.learner()
+        for _ in range(2):
+            learner.train(trial.batches(*([list(step)] for step in draws(40))))
+            for _, g in gradients(draws(40)):
+                v = 0.9 * v - 0.05 * g
+                w = w + v
+            np.testing.assert_allclose(saved(learner), w, atol=1e-8)
+            learner.end_pass()
+            w = np.rint(w * 4) / 4
+            np.testing.assert_array_equal(found := saved(learner), w)
+            assert not np.signbit(found[found == 0]).any()
+
+
+@pytest.mark.parametrize("other", [{"sparse_update": True}, {"update_hooks": HookAttr("pruning")}])
+def test_rounding_is_refused_where_it_would_change_the_rule(other):
+    with pytest.raises(ConfigError, match="round_to can have neither"):
+        ParamAttr(round_to=0.25, **other)

@@ -38,6 +38,14 @@ def test_probabilities_are_calibrated_though_the_members_overfit(tmp_path):
     assert np.mean([x["probability"] for x in answers]) == pytest.approx(accuracy, abs=0.1)
 
 
+def test_a_merged_model_is_small_and_gives_the_checkpoints_answers(tmp_path):
+    model, new = trained(project_for(tmp_path, noisy_texts(1000, 30))), noisy_texts(50, 30, seed=1)
+    model.save(tmp_path / "model.zip")
+    weights = sum(x.size for x in model.saved.values.values())
+    assert (tmp_path / "model.zip").stat().st_size < weights  # In bytes, with the vocabulary.
+    assert paddlish.load(tmp_path / "model.zip").predict(new["text"]) == model.predict(new["text"])
+
+
 @pytest.mark.parametrize("effort", ["fast", "balanced", "best"])
 def test_a_tiny_file_is_learnt(tmp_path, effort):
     words = ["good", "bad"] * 6

@@ -51,6 +51,9 @@ class ParameterAttribute:
     it is the vocabulary that a built-in provider learnt. Rows that the text lacks are drawn as
     usual. With a `seed`, the draws do not depend on the name. In place of `initial_value`, an
     `initializer` takes the parameter's name and gives an array.
+
+    With `round_to`, each pass ends by rounding the values to multiples of it. Small ones become 0,
+    and the saved model is far smaller, most of all if it is a power of 2.
     """
 
     name: str | None = None
@@ -71,6 +74,7 @@ class ParameterAttribute:
     seed: int | None = None
     initializer: Callable[[str], Any] | None = None
     update_hooks: HookAttribute | None = None
+    round_to: float | None = None
 
     def __post_init__(self) -> None:
         if self.name is not None and not instance_arg(
@@ -86,12 +90,17 @@ class ParameterAttribute:
             "learning_rate",
             "momentum",
             "gradient_clipping_threshold",
+            "round_to",
         ):
             optional_float_arg(getattr(self, key), f"ParamAttr's {key}", minimum=0)
         if self.initializer and self.initial_value is not None:
             raise ConfigError("ParamAttr takes initial_value or initializer, but not both")
         if self.update_hooks and (self.sparse_update or self.l1_rate):
             raise ConfigError("a pruned parameter can have neither sparse_update nor l1_rate")
+        if self.round_to and (self.sparse_update or self.update_hooks):
+            raise ConfigError(
+                "a parameter with round_to can have neither sparse_update nor pruning"
+            )
         if self.dictionary is not None and self.initial_value is None:
             raise ConfigError("ParamAttr has a dictionary but no initial_value")
         self.seed = optional_seed_arg(self.seed)

@@ -65,7 +65,7 @@ class ParameterRegistry:
             parameter.sparsity = _SPARSITY if hook.sparsity_ratio is None else hook.sparsity_ratio
         if attr.initial_value is not None:
             parameter.pretrained = pretrained_initializer(name, shape, attr, self.locate, place)
-        parameter.l1_rate = attr.l1_rate or 0.0
+        parameter.l1_rate, parameter.round_to = attr.l1_rate or 0.0, attr.round_to or 0.0
         parameter.learning_rate = 1.0 if attr.learning_rate is None else attr.learning_rate
         overrides = {
             "momentum": attr.momentum,

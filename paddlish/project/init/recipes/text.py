@@ -35,6 +35,8 @@ _LARGE_CORPUS = 100_000
 _EMBEDDING_SIZE = 64
 _RATE = 0.3
 """SGD's step for each sample. With rows of length 1, 0.5 would just close a sample's margin."""
+_ROUND_TO = 1 / 64
+"""With rows of length 1, rounding moves a score by about 0.5% of the margin."""
 
 
 def is_labelled_lines(schema: Schema) -> bool:
@@ -126,13 +128,15 @@ def _blend(schema: Schema, labels: Labels, features: str, folds: int) -> Recipe:
     return Recipe(slots, layers, settings, reason, flags=flags, refits=refits)
 
 
-def _members(size: str, cost: str) -> list[str]:
+def _members(size: str, cost: str, round_to: float = 0) -> list[str]:
+    rounding = f", round_to: {round_to}" if round_to else ""
     return [
         "# Each member leaves out one fold, on which the blend learns how far to trust it.",
         "members:",
         "  ensemble:",
         "    layers:",
-        f"      scores: {{fc: terms, size: {size}, act: linear, param_attr: {{initial_std: 0}},",
+        f"      scores: {{fc: terms, size: {size}, act: linear,",
+        f"        param_attr: {{initial_std: 0{rounding}}},",
         "        bias_attr: {learning_rate: 0.02}, layer_attr: {error_clipping_threshold: 4}}",
         f"      loss: {{{cost}}}",
         "    returns: scores",
@@ -157,7 +161,7 @@ def _rounded(value: float) -> str:
 
 
 def _classifier(schema: Schema, labels: Labels, rate: float) -> list[str]:
-    members = _members("label.size", "hinge_cost: scores, label: label")
+    members = _members("label.size", "hinge_cost: scores, label: label", _ROUND_TO)
     if schema.task != "multilabel":
         # As in Platt scaling: n samples cannot show an error rate below about 1 / n.
         smoothing = f"label_smoothing: {_rounded(1 / (len(labels) + 2))}"

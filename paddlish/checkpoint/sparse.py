@@ -82,9 +82,14 @@ def _decoded(read: Read, block: NDArray[Any]) -> NDArray[Any]:
 
 
 def _scatter(read: Read, out: NDArray[Any], bits: NDArray[np.uint8]) -> None:
-    (places,) = np.unpackbits(bits, count=len(out)).view(np.bool_).nonzero()
     out.fill(0)
-    out[places] = read(len(places), out.dtype)
+    # A table's touched rows set whole bytes, and eight values move nearly as fast as one.
+    if len(out) == 8 * len(bits) and ((is_set := bits == 255) == (bits != 0)).all():
+        items = out.view(f"V{8 * out.itemsize}")
+    else:
+        items, is_set = out, np.unpackbits(bits, count=len(out)).view(np.bool_)
+    (places,) = is_set.nonzero()
+    items[places] = read(len(places) * items.itemsize // out.itemsize, out.dtype).view(items.dtype)
 
 
 def _blocks(size: int, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:

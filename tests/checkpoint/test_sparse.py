@@ -58,9 +58,10 @@ def decoded(data, out):
 
 
 def patchy(dtype):
-    """Blocks that are dense, sparse and empty, and a last one that ends inside a group."""
+    """Blocks that are dense, sparse, empty and in runs, and a last one that ends in a group."""
     random = np.random.default_rng(0)
-    density = np.repeat([0.9, 0.1, 0, 0.3], 1 << 18)[: 7 * 112_351]
+    density = np.repeat([0.9, 0.1, 0, 1, 0.3], 1 << 18)[: 7 * 150_001]
+    density[3 << 18 : 4 << 18] = (random.random(1 << 15) < 0.2).repeat(8)
     values = random.integers(1, 100, len(density)) * (random.random(len(density)) < density)
     return values.astype(dtype).reshape(-1, 7)
 

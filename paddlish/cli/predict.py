@@ -243,4 +243,4 @@ def merge_model(output: str, quantize: bool, compare: str | None, **model_flags:
             stream: Any
             with click.open_file(compare, "rb") as stream:
                 print(model.quantization_changes(from_stream(stream, input_name(compare))))
-        (model.saved.quantized() if quantize else model.saved).merge(file)
+        (model.saved.quantized if quantize else model.saved).merge(file)

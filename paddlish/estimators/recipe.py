@@ -41,8 +41,10 @@ def train_recipe(
     (config := folder / "config.yaml").write_text(config_text(recipe, ["none", "none"]), "utf-8")
     flags = recipe.flags | flags | {"save_dir": folder / "output", "max_to_keep": 1}
     labels, groups = outcomes.labels, outcomes.groups
-    is_held_out = stratified_split(labels) if groups is None else group_split(labels, groups)
-    if "early_stopping" not in flags or not is_held_out.any():
+    is_held_out = np.zeros(len(labels), bool)
+    if "early_stopping" in flags:
+        is_held_out = stratified_split(labels) if groups is None else group_split(labels, groups)
+    if not is_held_out.any():
         flags |= {"early_stopping": 0, "saving_period": recipe.settings["num_passes"]}
         return train(config, train_data=table, test_data=[], **flags).latest
     training, test = (

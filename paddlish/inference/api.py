@@ -74,7 +74,7 @@ def load(
     import_plugins(plugins)
     saved = read_model(os.fspath(path), os.fspath(config), arguments, input_types)
     if quantize:
-        saved = saved.quantized()
+        saved = saved.quantized
     return TrainedModel(
         saved if labels is None else _with_label_names(saved, labels),
         threads,
@@ -226,7 +226,7 @@ class TrainedModel:
         """How `quantize=True` would change what `predict` gives for these samples."""
         if isinstance(self.saved.values, QuantizedValues):
             raise OptionError("the model is quantized already, so there is nothing to compare")
-        quantized = TrainedModel(self.saved.quantized(), **self._options)
+        quantized = TrainedModel(self.saved.quantized, **self._options)
         sessions = self._session(None), quantized._session(None)
         before, after = (Decoder(session, None, False, False).records for session in sessions)
         chunks = sessions[0].preprocessor.chunks(samples, raw)

@@ -95,6 +95,7 @@ class SavedModel:
         types = self.reader.types
         return [given.get(x) or Slot(x, types[x]) for x in self.derived.sources(given)]
 
+    @cached_property
     def quantized(self) -> "SavedModel":
         return replace(self, values=quantize(self.model, self.types, self.values))
 

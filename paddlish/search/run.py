@@ -57,7 +57,7 @@ def run_search(
             closing(Objective(each, [replace(data, cache=DataCache())]))
         )
         with objective.open((), objective.splits[0]) as job:
-            config = job.config
+            config, has_test_data = job.config, job.held_out is not None
         space = space or space_of(config, fixed)
         for name in ("num_passes", "precision"):
             if f"settings.{name}" in space and getattr(training, name) is not FLAGS[name].default:
@@ -83,7 +83,7 @@ def run_search(
             logger.info("  %s", line)
         _run_workers(search, int(workers), deadline)
         objective.close()
-        return _finish(search, training, data)
+        return _finish(search, training, data, has_test_data)
 
 
 def _run_workers(search: Search, count: int, deadline: float) -> None:
@@ -122,7 +122,9 @@ def _work(search: Search, number: int, deadline: float, errors: Connection) -> N
         errors.send(describe_error(error))
 
 
-def _finish(search: Search, training: JobOptions, data: GivenData) -> SearchResult:
+def _finish(
+    search: Search, training: JobOptions, data: GivenData, has_test_data: bool
+) -> SearchResult:
     """Trials save nothing, as that can take longer than they train. The best is trained again."""
     sign, folder = 1 if search.metric.direction == "min" else -1, Path(search.options.save_dir)
 
@@ -137,9 +139,8 @@ def _finish(search: Search, training: JobOptions, data: GivenData) -> SearchResu
     overrides = *training.set, *(f"{path}={value}" for path, value in best.values.items())
     training = replace(training, set=overrides, config=os.path.abspath(training.config))
     logger.info("Training trial %d again, to save its model", best.number)
-    with search.objective.open((), data) as job:
-        if job.held_out is None:  # Only the folds were held out.
-            training = replace(training, metric="", early_stopping=0)
+    if not has_test_data:  # Only the folds were held out.
+        training = replace(training, metric="", early_stopping=0)
     (folder / BEST_FLAGS).write_text(
         "".join(_flags(training, *(x for x in TRAINING_FLAGS if x != "trainer_count"))), "utf-8"
     )
@@ -149,7 +150,7 @@ def _finish(search: Search, training: JobOptions, data: GivenData) -> SearchResu
     link = folder / "best"
     if link.is_symlink():
         link.unlink()
-    link.symlink_to(Path(run, "latest" if job.held_out is None else "best"))
+    link.symlink_to(Path(run, "best" if has_test_data else "latest"))
     return SearchResult(trials, link, folder / BEST_FLAGS)
 
 

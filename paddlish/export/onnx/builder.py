@@ -1,6 +1,6 @@
 """A thin builder of ONNX nodes: `g.Add(x, 1.0)` adds one, and returns the name of its output."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -40,6 +40,10 @@ class GraphBuilder:
         attributes.setdefault("name", names[0])
         self.nodes.append(helper.make_node(op_type, input_names, names, **attributes))
         return names
+
+    def define_slot(self, slot: str, parts: Mapping[str, Tensor]) -> None:
+        """Give computed tensors the names of a slot's inputs. `parts` are by suffix."""
+        self.nodes += [helper.make_node("Identity", [x], [slot + key]) for key, x in parts.items()]
 
     def constant(self, values: ArrayLike) -> Tensor:
         array = np.asarray(values)

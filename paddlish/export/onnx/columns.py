@@ -55,8 +55,7 @@ def add_columns(g: Translation, encoders: Mapping[str, Any]) -> list[ValueInfoPr
             columns = [g.Reshape(x, [-1, width]) for x, width in zip(names, widths, strict=True)]
             encode = _numbers if isinstance(encoder, Number) else _dates
             found = {"": g.to_float(encode(g, encoder, columns))}
-        for suffix, x in found.items():
-            g.nodes.append(helper.make_node("Identity", [x], [slot + suffix]))
+        g.define_slot(slot, found)
     return list(inputs.values())
 
 

@@ -35,8 +35,7 @@ def add_derived(g: Translation, derived: DerivedSlots, fed: Sequence[str]) -> li
     for name, encoder in derived.encoders.items():
         g.prefix = name
         found = _derive(encoder, g, every_type, batch_size)
-        for suffix, x in found.items() if isinstance(found, dict) else [("", found)]:
-            g.nodes.append(helper.make_node("Identity", [x], [name + suffix]))
+        g.define_slot(name, found if isinstance(found, dict) else {"": found})
     return [
         x
         for name in derived.sources(filter(derived.encoders.get, fed))

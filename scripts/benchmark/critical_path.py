@@ -1,6 +1,6 @@
 """Simulates training on more cores than this machine has, by the critical path of the tape.
 
-    python scripts/benchmark/critical_path.py [WORKLOAD...] [--threads=8,16] [--kernels=10]
+    python scripts/benchmark/critical_path.py [WORKLOAD or CONFIG...] [--threads=8,16] [--kernels=10]
 
 One thread runs each part of every split kernel in turn. The call counts as its slowest part plus
 half a microsecond, and each branch of a fork goes to the thread that is free first. Traffic between
@@ -32,7 +32,7 @@ from paddlish.jit.intrinsics import (
     restore_float_mode,
     words_at,
 )
-from paddlish.jit.language import Array, as_matrix, inline, kernel
+from paddlish.jit.language import Array, Out, as_matrix, inline, kernel
 from paddlish.runtime import interpreter as tapes
 from paddlish.runtime.executor import Executor, LinkedTape
 from paddlish.runtime.options import EngineOptions
@@ -77,7 +77,7 @@ def _play_parts(address: int, busy: Array) -> int:
 
 
 @kernel
-def play_tape(state: Array, times: Array, forks: Array, busy: Array) -> int:
+def play_tape(state: Out, times: Out, forks: Array, busy: Out) -> int:
     """`run_tape` for `len(busy)` threads. `forks` has each fork's address and count of branches."""
     mode, position, status = flush_denormals(), state[tapes.POSITION], 0
     while position < state[tapes.TAPE_END]:
@@ -147,7 +147,9 @@ def simulate(job: Job, thread_counts: Sequence[int], seconds: float) -> list[Pro
     """The thread counts take turns on the same batches, and each call's fastest round counts."""
     simulators = [Simulator(EngineOptions(threads)) for threads in thread_counts]
     learners = [
-        Learner(job.model, job.data.network, job.starting_values(), simulator)
+        Learner(
+            job.model, job.data.network, job.starting_values(), simulator, schedule=job.schedule
+        )
         for simulator in simulators
     ]
     with closing(job.data.endless()) as groups:
@@ -183,10 +185,12 @@ def _one_round(learner: Learner, batches: BatchGroup) -> list[BatchGroup]:
 def profiles_of(
     workload: str, options: argparse.Namespace, thread_counts: Sequence[int]
 ) -> list[Profile]:
-    known = vars(WORKLOADS[workload].sizes)
-    sizes = [f"{name}={size}" for name, size in options.sizes.items() if name in known]
-    arguments = ",".join([f"data={options.data}", *sizes])
-    config = str(HERE / "workloads" / f"{workload}.py")
+    config, arguments = workload, ""
+    if workload in WORKLOADS:
+        known = vars(WORKLOADS[workload].sizes)
+        sizes = [f"{name}={size}" for name, size in options.sizes.items() if name in known]
+        arguments = ",".join([f"data={options.data}", *sizes])
+        config = str(HERE / "workloads" / f"{workload}.py")
     with open_job(JobOptions(config=config, config_args=arguments), saves=False) as job:
         return simulate(job, thread_counts, options.seconds)
 
@@ -214,7 +218,7 @@ def main() -> None:
     add("--seconds", type=float, default=3, help="for each workload; default: %(default)s")
     add("--kernels", type=int, default=0, help="list this many calls that the most threads wait on")
     options = parser.parse_args()
-    prepare_missing(options.workloads, options.data)
+    prepare_missing([name for name in options.workloads if name in WORKLOADS], options.data)
 
     heads = [f"Gain on {threads}" for threads in options.threads]
     print("| Workload | ms a step |", " | ".join(heads), "| Work | Never split, % |")

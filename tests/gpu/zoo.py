@@ -266,6 +266,8 @@ def upsampling(x):
         img_pool_layer(upsampled, 2, pool_type=AvgPooling()),
         cross_channel_norm_layer(upsampled),
         pad_layer(upsampled, pad_h=[1, 0]),
+        crop_layer(upsampled, [1, 1], shape=[1, 2, 2, 2]),
+        mixed_layer(input=slice_projection(upsampled, [(1, 2)])),
     ]
 
 
@@ -320,6 +322,28 @@ def table(x, label, tags):
         binary_cross_entropy_with_logits(hidden, tags, pos_weight=[1, 2, 3, 4]),
         factorization_machine(hidden, 2),
     ]
+
+
+@model(a=dense_vector(4), b=dense_vector(4), y=dense_vector(4), label=integer_value(2))
+def distances_and_costs(a, b, y, label):
+    small_step_settings()
+    gated = gated_unit_layer(scale_shift_layer(clip_layer(a, -1, 1)), 4)
+    chosen = multiplex_layer([label, gated, row_l2_norm_layer(b)])
+    mae_evaluator(chosen, y)
+    rmse_evaluator(chosen, y)
+    return [
+        smooth_l1_cost(chosen, y),
+        huber_regression_cost(gated, y),
+        huber_classification_cost(dot_prod_layer(gated, b), label),
+        l2_distance_layer(gated, b),
+    ]
+
+
+@model(x=dense_vector_sequence(4))
+def encoder(x):
+    small_step_settings()
+    encoded = transformer_encoder(row_conv_layer(x, 2), 1, 2, max_length=4)
+    return dot_product_attention(encoded, x, first_seq(x))
 
 
 LARGE_MODELS = {"large_batch": Model(_wide_and_shallow, {"x": dense_vector_sequence(2)}, ([7000],))}

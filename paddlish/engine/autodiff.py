@@ -22,7 +22,7 @@ class Gradients:
         """On a CPU, the call that zeroes each scatter buffer."""
         self.terms: dict[Value, View] = {}
         """On a CPU, the few rows that are all that some gradients sum, each at most once per id."""
-        trainable = _trainable(nodes)
+        trainable = trainable_nodes(nodes)
         self._contributions: Counter[Value] = Counter()
         self._active = {node for node in nodes if isinstance(node.op, ops.Loss)}
         pending = [node for node in nodes if node in self._active]
@@ -101,7 +101,7 @@ def _dense_inputs(node: Node) -> Iterator[Value]:
     return (value for value in node.inputs if value and value.kind is Kind.DENSE)
 
 
-def _trainable(nodes: list[Node]) -> set[Node]:
+def trainable_nodes(nodes: list[Node]) -> set[Node]:
     """The nodes whose outputs change with some parameter that is being trained."""
     trainable = {
         node

@@ -1,5 +1,6 @@
 """What a program and an optimizer pass between them: parameter storage and gradients."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -33,3 +34,11 @@ class Gradient(NamedTuple):
     """The call that zeroes `values`, which an update may take off the tape and do itself."""
     terms: View | None = None
     """The rows that were summed into `values`, which are quicker to check for NaN."""
+    branch: int | None = None
+    """The branch of a fork that computed it, whose thread is the best to go on with it."""
+
+
+def by_branch(gradients: Mapping[str, Gradient]) -> list[list[str]]:
+    """The names of those gradients that come from a fork, for each of its branches."""
+    numbers = sorted({x.branch for x in gradients.values() if x.branch is not None})
+    return [[name for name, x in gradients.items() if x.branch == number] for number in numbers]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from paddlish.data.chunks import BatchGroup
+from paddlish.engine import submodels
 from paddlish.engine.accumulators import Accumulators
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.collectives import GradientSync, ShardedRead
@@ -77,7 +78,10 @@ class Program:
         ]
         branches = [] if sharded_reads else lookup_branches(order)
         branched = {node for branch in branches for node in branch}
-        order = pair_cycles([item for item in order if item not in branched])
+        order = [item for item in order if item not in branched]
+        threads = executor.options.threads if update and not gradient_sync else 1
+        stages = submodels.divide(order, nodes, threads, graph.batch_size)
+        order, after = pair_cycles(stages.before), pair_cycles(stages.after)
 
         self.inputs = inputs = Inputs(graph.slots)
         self._emit = emit = Emitter(inputs, stores, executor.options, training=update is not None)
@@ -111,14 +115,19 @@ class Program:
             else ()
         )
         _forward(emit, [item for item in order[1:] if item not in done_early])
+        _fork_forward(emit, stages.branches)
+        _forward(emit, after)
         if update and grads:
+            _backward(emit, grads, after)
+            for submodel in emit.tape.fork(stages.branches, inputs.order, submodels.BRANCH_WORK):
+                _backward(emit, grads, submodel)
             for item in reversed(order):
                 _backward(emit, grads, [item])
                 if gradient_sync and isinstance(item, Node):
                     _start_all_reduce(emit, gradient_sync, grads, item)
             for branch in emit.tape.fork(branches, inputs.order, LOOKUP_WORK):
                 _backward(emit, grads, branch)
-            gradients = _finish_backward(emit, grads, nodes)
+            gradients = _finish_backward(emit, grads, nodes, stages.branches)
             if gradient_sync:
                 gradients = gradient_sync.record_all_reduce(emit.tape, stores, gradients)
             update(emit.tape, inputs, gradients)
@@ -205,6 +214,14 @@ def _forward(emit: Emitter, order: Plan) -> None:
             FORWARD[type(item.op)](emit, item, item.op)
 
 
+def _fork_forward(emit: Emitter, branches: list[Plan]) -> None:
+    for node in loop_depths([item for branch in branches for item in branch]):
+        for y in node.outputs:
+            emit.extent(y.rows)  # Branches may share rows, so none of them may set the height.
+    for branch in emit.tape.fork(branches, emit.inputs.order, submodels.BRANCH_WORK):
+        _forward(emit, branch)
+
+
 def _fold_constants(emit: Emitter, nodes: list[Node]) -> None:
     for node in nodes:
         with emit.folding_constants():
@@ -268,8 +285,11 @@ def _backward_cycle(emit: Emitter, grads: Gradients, cycle: Cycle) -> None:
             _backward(emit, grads, cycle.body)
 
 
-def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict[str, Gradient]:
+def _finish_backward(
+    emit: Emitter, grads: Gradients, nodes: list[Node], branches: list[Plan]
+) -> dict[str, Gradient]:
     gradients = {}
+    branch_of = {node: number for number, branch in enumerate(branches) for node in branch}
     for node in nodes:
         _set_owner(emit, node)
         if isinstance(node.op, ops.HostCallback) and node.op.gradients:
@@ -287,7 +307,7 @@ def _finish_backward(emit: Emitter, grads: Gradients, nodes: list[Node]) -> dict
                 gradient = Gradient(
                     rows, zero_call=grads.zero_calls.get(value), terms=grads.terms.get(value)
                 )
-            gradients[node.op.parameter.name] = gradient
+            gradients[node.op.parameter.name] = gradient._replace(branch=branch_of.get(node))
     return gradients
 
 

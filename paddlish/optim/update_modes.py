@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paddlish.checkpoint.manifest import StoredArray
-from paddlish.engine.parameters import Gradient
+from paddlish.engine.parameters import Gradient, by_branch
 from paddlish.engine.program import LOOKUP_WORK
 from paddlish.engine.schedule import MIN_BRANCHES
+from paddlish.engine.submodels import BRANCH_WORK
 from paddlish.errors import ConfigError
 from paddlish.graph.functional.embedding import NARROW_TABLE_WIDTH
 from paddlish.graph.ir import Value
@@ -112,6 +113,11 @@ def record_updates(
     threads: int,
 ) -> None:
     """Given several narrow tables a thread, each goes to one. All threads split other updates."""
+    for names in tape.fork(by_branch(gradients), batch, BRANCH_WORK):
+        for name in names:
+            stores[name].record_update(tape, gradients[name])
+    forked = {name for names in by_branch(gradients) for name in names}
+    stores = {name: store for name, store in stores.items() if name not in forked}
     narrow = [
         name
         for name, store in stores.items()

@@ -31,7 +31,12 @@ from paddlish.training.evaluation import Tester
 from paddlish.training.forward import Values
 from paddlish.training.logging import parameter_stats
 from paddlish.training.metrics import Metrics
-from paddlish.training.nan_check import DivergenceError, diagnose, record_finite_checks
+from paddlish.training.nan_check import (
+    DivergenceError,
+    diagnose,
+    record_finite_checks,
+    record_shared_finite_checks,
+)
 from paddlish.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _REPLICATED_KEYS = ("history", "time", "paid")
@@ -109,7 +114,11 @@ class Learner:
 
     def _record_update(self, tape: Tape, inputs: Inputs, gradients: dict[str, Gradient]) -> None:
         tape.owner, threads = "(guard)", self._executor.options.threads
-        record_finite_checks(tape, self._accumulators.sums(COST), gradients, self._group, threads)
+        costs = self._accumulators.sums(COST)
+        if self._group.size == 1:
+            record_finite_checks(tape, costs, gradients, inputs.order, threads)
+        else:
+            record_shared_finite_checks(tape, costs, gradients, self._group)
         tape.owner = "(update)"
         tape.call(dense.advance_clock, self._clock, self._rates, inputs.cursor)
         for name, gradient in gradients.items():

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from paddlish.checkpoint.parameter_file import is_finite
 from paddlish.data.chunks import BatchGroup
-from paddlish.engine.parameters import Gradient, ParameterStore
+from paddlish.engine.parameters import Gradient, ParameterStore, by_branch
 from paddlish.engine.program import Program
 from paddlish.engine.rnn_state import RnnState
+from paddlish.engine.submodels import BRANCH_WORK
 from paddlish.errors import PaddlishError
 from paddlish.graph import ops
 from paddlish.graph.functional import ragged
@@ -51,31 +52,47 @@ def record_finite_checks(
     tape: Tape,
     costs: Iterable[NDArray[Any]],
     gradients: Mapping[str, Gradient],
-    group: ProcessGroup,
+    batch: View,
     threads: int,
 ) -> None:
-    """Stop the tape if a cost or a gradient is not finite: on all ranks, if on any."""
-    checks = [("the cost", View.of(accumulator)) for accumulator in costs]
-    tables = {name: g for name, g in gradients.items() if g.ids or g.terms}
-    for name in sorted(gradients, key=tables.__contains__):
-        checks.append((f"the gradient of parameter '{name}'", gradients[name].values.flat()))
+    """Stop the tape if a cost or a gradient is not finite."""
 
-    def check(what: str, x: View) -> None:
-        work = _CHECK_COST * x.width
+    def check(what: str, x: View, terms: View | None = None) -> None:
+        is_safe, work = Label(), _CHECK_COST * x.width
+        if terms:
+            tape.call(finite_check.cannot_overflow, terms, jump=is_safe)
         tape.call(finite_check.not_finite, x, work=work, on_stop=partial(_halt, what))
+        if terms:
+            tape.place(is_safe)
 
-    if group.size == 1:
-        dense_count = len(checks) - len(tables)
-        with tape.independent(threads):
-            for what, x in checks[:dense_count]:
-                check(what, x)
-        for (what, x), table in zip(checks[dense_count:], tables.values(), strict=True):
-            if table.terms:
-                tape.call(finite_check.cannot_overflow, table.terms, jump=(is_safe := Label()))
-            check(what, x)
-            if table.terms:
-                tape.place(is_safe)
-        return
+    def check_gradients(names: Iterable[str]) -> None:
+        for name in names:
+            check(_gradient_name(name), gradients[name].values.flat(), gradients[name].terms)
+
+    others = [name for name, x in gradients.items() if x.branch is None]
+    tables = [name for name in others if gradients[name].ids or gradients[name].terms]
+    with tape.independent(threads):
+        for accumulator in costs:
+            check("the cost", View.of(accumulator))
+        check_gradients(name for name in others if name not in tables)
+    check_gradients(tables)
+    for names in tape.fork(by_branch(gradients), batch, BRANCH_WORK):
+        check_gradients(names)
+
+
+def _gradient_name(parameter: str) -> str:
+    return f"the gradient of parameter '{parameter}'"
+
+
+def record_shared_finite_checks(
+    tape: Tape,
+    costs: Iterable[NDArray[Any]],
+    gradients: Mapping[str, Gradient],
+    group: ProcessGroup,
+) -> None:
+    """Stop the tape on all ranks, if a cost or a gradient is not finite on any."""
+    checks = [("the cost", View.of(accumulator)) for accumulator in costs]
+    checks += [(_gradient_name(name), x.values.flat()) for name, x in gradients.items()]
 
     def halt_all_ranks(failed: NDArray[np.int32]) -> None:
         if (first := group.all_reduce_min(int(np.append(failed, 1).argmax()))) < len(checks):

@@ -1,6 +1,6 @@
 """Simulates training on more cores than this machine has, by the critical path of the tape.
 
-    python scripts/benchmark/critical_path.py [WORKLOAD or CONFIG...] [--threads=8,16] [--kernels=10]
+    python scripts/benchmark/critical_path.py [WORKLOAD or CONFIG...] [--threads=8,16]
 
 One thread runs each part of every split kernel in turn. The call counts as its slowest part plus
 half a microsecond, and each branch of a fork goes to the thread that is free first. Traffic between

@@ -1,17 +1,19 @@
 """Work is divided well among many threads, and the results are those of one."""
 
+import hypothesis
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlish.engine import loop_threads
+from paddlish.engine import loop_threads, submodels
 from paddlish.jit.call import BoundKernel
 from paddlish.runtime import control_flow
 from paddlish.runtime.options import Tuning
 from paddlish.trainer.PyDataProvider2 import *
 from paddlish.trainer_config_helpers import (
+    AdamOptimizer,
     AvgPooling,
+    LinearActivation,
     ParamAttr,
     SoftmaxActivation,
     addto_layer,
@@ -19,14 +21,17 @@ from paddlish.trainer_config_helpers import (
     bidirectional_lstm,
     classification_cost,
     embedding_layer,
+    ensemble,
     fc_layer,
     last_seq,
     pooling_layer,
     recurrent_layer,
     sequence_conv_pool,
+    settings,
     simple_img_conv_pool,
     simple_lstm,
 )
+from paddlish.training.nan_check import DivergenceError
 from tests.harness import UNREWRITTEN, Trial
 from tests.layers.test_convolution import image
 
@@ -48,8 +53,8 @@ def divided(first, second, threads, work=1.0):
 lengths = st.lists(st.integers(0, 50), max_size=30)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
-@given(lengths, lengths, st.integers(2, 9))
+@hypothesis.settings(max_examples=200, derandomize=True, deadline=None)
+@hypothesis.given(lengths, lengths, st.integers(2, 9))
 def test_each_sample_goes_to_one_thread(first, second, threads):
     _, *ranges = divided(first, second, threads)
     assert [[x for own in loop for x in own] for loop in ranges] == [first, second]
@@ -150,3 +155,62 @@ def test_independent_loops_share_a_fork(monkeypatch, name, sizes):
     monkeypatch.setattr(loop_threads, "_fork", counted)
     trained(MODELS[name], integer_value_sequence(1100), [[2]], threads=2)
     assert found == sizes
+
+
+def members(count, shared=lambda x: x):
+    def build(x, label):
+        settings(batch_size=32, learning_rate=1e-3, learning_method=AdamOptimizer())
+        x = shared(x)
+        mean = ensemble(
+            lambda: fc_layer(fc_layer(x, 128 if x.size == 128 else 8), 3, LinearActivation()),
+            count,
+            label=label,
+        )
+        return classification_cost(fc_layer(mean, 3, SoftmaxActivation()), label)
+
+    return build
+
+
+@pytest.fixture
+def branch_counts(monkeypatch):
+    found, divide = [], submodels.divide
+
+    def counted(*arguments):
+        found.append(len((stages := divide(*arguments)).branches))
+        return stages
+
+    monkeypatch.setattr(submodels, "divide", counted)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("x_input", "shared", "counts"),
+    [
+        (dense_vector(128), lambda x: x, [0, 2, 5]),
+        (sparse_binary_vector(5000), lambda x: x, [0, 2, 5]),
+        (dense_vector(128), lambda x: fc_layer(x, 128), [0, 0, 0]),
+    ],
+    ids=["networks", "tables", "members that share a layer"],
+)
+def test_an_ensembles_members_each_train_on_one_thread(branch_counts, x_input, shared, counts):
+    found, inputs = [], {"x": x_input, "label": integer_value(3)}
+    for threads in (1, 2, 8):
+        with Trial(members(5, shared), inputs, threads=threads) as trial:
+            learner = trial.learner()
+            cost = learner.train(
+                trial.batches(*(trial.samples([4] * 50, x) for x in range(3)))
+            ).cost
+            found.append([cost, *(x.copy() for y in trial.values for x in learner.saved_values(y))])
+        np.testing.assert_equal(found[-1], found[0])
+    assert branch_counts == counts
+
+
+def test_a_member_whose_gradient_is_not_finite_stops_every_update():
+    inputs = {"x": dense_vector(128), "label": integer_value(3)}
+    with Trial(members(4), inputs, threads=4, dtype=np.float32) as trial:
+        first, second = (name for name in trial.values if ".2." in name and name.endswith("w0"))
+        trial.values[first][...], trial.values[second][:, 0] = 0, 3e38
+        before = {name: values.copy() for name, values in trial.values.items()}
+        with pytest.raises(DivergenceError, match="not finite"):
+            trial.learner().train(trial.batches(trial.samples([1] * 50)))
+        np.testing.assert_equal(trial.values, before)

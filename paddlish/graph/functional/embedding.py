@@ -21,13 +21,18 @@ def unique(table: Value, ids: Sequence[Value]) -> list[Value]:
 
 def unique_below(ids: Sequence[Value], limit: int, *, hash_ordered: bool = False) -> list[Value]:
     """The same for any ids below `limit`."""
-    node = Node(ops.Unique(limit, hash_ordered), list(ids))
-    rows = Rows(is_unique=True)
-    rows.height_source = node.add_output(rows, 1, Kind.IDS)
-    rows.height_source.id_range = limit
-    for value in ids:
-        node.add_output(value.rows, 1, Kind.IDS).coverage = Coverage.MANY
-    return node.outputs
+    op = ops.Unique(limit, hash_ordered)
+
+    def new_node() -> Node:
+        node, rows = Node(op, list(ids)), Rows(is_unique=True)
+        rows.height_source = node.add_output(rows, 1, Kind.IDS)
+        rows.height_source.id_range = limit
+        for value in ids:
+            node.add_output(value.rows, 1, Kind.IDS).coverage = Coverage.MANY
+        return node
+
+    # Tables that are read by the same ids, as an ensemble's are, share the work.
+    return ids[0].rows.cached((op, *ids), new_node).outputs
 
 
 def is_parameter_free(ids: Value) -> bool:

@@ -4,6 +4,8 @@ A negative entry of an index stands for a row of zeros, and an index of None for
 scatter-add may hit a row twice, so each thread adds only to its own range of target rows.
 """
 
+from typing import Any, NamedTuple
+
 from paddlish.jit.language import (
     TRANSPOSE_TILE,
     Array,
@@ -11,6 +13,7 @@ from paddlish.jit.language import (
     Control,
     Out,
     Part,
+    Real,
     Shape,
     blocks,
     inline,
@@ -24,6 +27,8 @@ from paddlish.jit.language import (
 from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE
 
 PREFETCH_ROWS = 24
+_GOLDEN_RATIO = 40503
+"""Of 2**16, for Fibonacci hashing."""
 
 
 @inline
@@ -55,17 +60,38 @@ def thread_spans(part: Part, spans: Array) -> range:
     return range(start, stop)
 
 
-@inline
-def split_targets(part: Part, width: int) -> tuple[Part, int, int]:
-    """For a scatter-add: this thread's part of the rows, and its [left, right) of the columns.
+class Targets(NamedTuple):
+    """What one thread adds to in a scatter-add: some columns, of the rows whose key is in range."""
 
-    Frequent ids leave many ranges of rows uneven, so past two threads the columns are split first.
+    left: int
+    right: int
+    low: int
+    high: int
+    multiplier: int
+    mask: int
+
+
+@inline
+def split_targets(part: Part, rows: int, width: int, row_parts: int) -> Targets:
+    """Two threads keep to the halves that they use before and after.
+
+    Frequent ids are neighbours, and would leave more ranges uneven, so then rows are hashed. Each
+    thread reads every entry, so past `row_parts` threads the columns are split too.
     """
-    column_parts = max(1, min(part.total // 2, width // (2 * CACHE_LINE)))
+    column_parts = max(1, min(part.total // row_parts, width // (2 * CACHE_LINE)))
     while part.total % column_parts:
         column_parts -= 1
     left, right = thread_bounds(Part(part.number % column_parts, column_parts), width, CACHE_LINE)
-    return Part(part.number // column_parts, part.total // column_parts), left, right
+    row_part = Part(part.number // column_parts, part.total // column_parts)
+    low, high = thread_bounds(row_part, rows if part.total <= 2 else 1 << 16, 1)
+    multiplier, mask = (1, -1) if part.total <= 2 else (_GOLDEN_RATIO, 0xFFFF)
+    return Targets(left, right, low, high, multiplier, mask)
+
+
+@inline
+def is_target(targets: Targets, row: Real) -> Any:
+    key = row * targets.multiplier & targets.mask
+    return (row >= 0) & (key >= targets.low) & (key < targets.high)
 
 
 @kernel
@@ -96,18 +122,17 @@ def gather_ids(part: Part, y: Out, x: Array, index: Array, missing: int) -> None
 def scatter(part: Part, dx: Out, dy: Array, index: Array, unique: bool, block: BlockSize) -> None:
     """dx[index[i]] += dy[i], the gradient of `gather`. A `unique` index lets threads split dy."""
     width = dx.shape[1]
-    row_part, left, right = split_targets(Part(0, 1) if unique else part, width)
-    low, high = thread_bounds(row_part, len(dx), 1)
-    is_strided = right - left < width
+    own = split_targets(Part(0, 1) if unique else part, len(dx), width, 2)
+    left, right, is_strided = own.left, own.right, own.mask > 0
     for i in thread_range(part if unique else Part(0, 1), len(dy)):
         if is_strided and i + PREFETCH_ROWS < len(dy):
             ahead = index[i + PREFETCH_ROWS, 0]
-            prefetch(dy[where((low <= ahead) & (ahead < high), i + PREFETCH_ROWS, i), left:right])
+            prefetch(dy[where(is_target(own, ahead), i + PREFETCH_ROWS, i), left:right])
         else:
             prefetch_gradient(dy, i)
         for k in range(index.shape[1]):
             row = index[i, k]
-            if low <= row < high:
+            if is_target(own, row):
                 for j in blocks(right - left, block):
                     dx[row, j + left] += dy[i, j + (left + k * width)]
 

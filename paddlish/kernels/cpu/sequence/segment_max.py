@@ -27,7 +27,7 @@ from paddlish.jit.language import (
     where,
 )
 from paddlish.kernels.cpu.elementwise import CACHE_LINE, WIDE
-from paddlish.kernels.cpu.gather_scatter import row_at, split_targets, thread_spans
+from paddlish.kernels.cpu.gather_scatter import is_target, row_at, split_targets, thread_spans
 from paddlish.kernels.cpu.matmul import TRANSPOSED, GemmSpec, gemm
 
 STRIP = WIDE.size
@@ -124,14 +124,14 @@ def matmul_max_input_gradient(
     part: Part, dx: Out, dy: Array, rows: Array, w_transposed: Array, block: BlockSize
 ) -> None:
     x_width, width = dx.shape[1], dy.shape[1]
-    row_part, start, stop = split_targets(part, x_width)
-    low, high = thread_bounds(row_part, len(dx), 1)
+    targets = split_targets(part, len(dx), x_width, 4)
+    start, stop = targets.left, targets.right
     for i in range(len(dy)):
         for k in range(rows.shape[1] // width):
             sources, first = rows[i, k * width :], 0
             w = w_transposed[:, k * x_width + start :]
             for at in blocks(width, MASK):
-                own = lane_bitmask(lane_mask(at) & (sources[at] >= low) & (sources[at] < high))
+                own = lane_bitmask(lane_mask(at) & is_target(targets, sources[at]))
                 while own:
                     column = first + count_trailing_zeros(own)
                     own &= own - 1

@@ -79,8 +79,9 @@ class Program:
         branches = [] if sharded_reads else lookup_branches(order)
         branched = {node for branch in branches for node in branch}
         order = [item for item in order if item not in branched]
-        threads = executor.options.threads if update and not gradient_sync else 1
-        stages = submodels.divide(order, nodes, threads, graph.batch_size)
+        stages = submodels.Stages(order, [], [])
+        if update and not gradient_sync:
+            stages = submodels.divide(order, nodes, executor.options, graph.batch_size)
         order, after = pair_cycles(stages.before), pair_cycles(stages.after)
 
         self.inputs = inputs = Inputs(graph.slots)

@@ -11,6 +11,7 @@ from paddlish.engine.schedule import Plan, loop_depths
 from paddlish.graph import ops
 from paddlish.graph.ir import Node
 from paddlish.runtime.executor import GRAIN_SIZE
+from paddlish.runtime.options import EngineOptions
 from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
 TOKENS, LOOKUPS = 32, 128
@@ -19,6 +20,8 @@ LOOKUP_WORK = 5_000
 """Picoseconds to reach a row of a table."""
 SPLIT_COST = 10 * GRAIN_SIZE
 """Picoseconds that a split kernel loses to its barrier, and to operands in other cores' caches."""
+FORKS_COST = 4 * GRAIN_SIZE
+"""Of the four in a step: forward, backward, the check for NaN and the update."""
 BRANCH_WORK = GRAIN_SIZE
 """For each sample: enough that a batch of any size wakes the threads."""
 
@@ -32,12 +35,13 @@ class Stages:
     after: Plan
 
 
-def divide(order: Plan, nodes: list[Node], threads: int, batch_size: int) -> Stages:
+def divide(order: Plan, nodes: list[Node], options: EngineOptions, batch_size: int) -> Stages:
     """`order` may lack some of `nodes`, which then run before it."""
-    if threads == 1:
+    if (threads := options.threads) == 1:
         return Stages(order, [], [])
     trainable = trainable_nodes(nodes)
-    dependent = _dependent_on(trainable, nodes)
+    # Side effects all come after the fork, and so keep their order.
+    dependent = _dependent_on(trainable | {x for x in nodes if x.op.has_side_effects}, nodes)
     plain = {item for item in order if isinstance(item, Node)}
     planned = set(loop_depths(order))
     submodels = []
@@ -53,7 +57,7 @@ def divide(order: Plan, nodes: list[Node], threads: int, batch_size: int) -> Sta
         branch_of |= dict.fromkeys(submodel, least := loads.index(min(loads)))
         loads[least] += sum(map(work.__getitem__, submodel))
     split = sum(min(each, each / threads + SPLIT_COST) for each in work.values())
-    if len(loads) < 2 or max(loads) + 4 * GRAIN_SIZE >= split:
+    if len(loads) < 2 or not (max(loads) + FORKS_COST < split or options.tuning.always_split):
         return Stages(order, [], [])
     stages = Stages([], [[] for _ in loads], [])
     for item in order:

@@ -1,5 +1,7 @@
 """Rewrites on random models: the same gradients as the unrewritten graph, and less work."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -23,8 +25,8 @@ INPUTS = {
 }
 
 
-def random_model(seed):
-    def build(words, flags, topic, label, sentences, picture):
+def random_features(seed, tables=("a", "b")):
+    def build(words, flags, topic, sentences, picture):
         random = np.random.default_rng(seed)
 
         def pick(*options):
@@ -49,7 +51,7 @@ def random_model(seed):
 
         def nested():
             def step(sentence):
-                rows = embedding_layer(sentence, 3, param_attr=ParamAttr(name=pick("a", "b")))
+                rows = embedding_layer(sentence, 3, param_attr=ParamAttr(name=pick(*tables)))
                 rows = fc_layer([rows, expand_layer(memory("gist", 3), rows)], 3, act())
                 rows = pick(addto_layer, lambda x: simple_gru2(x, 3), group_in_step)(rows)
                 return pick(pooling_layer, last_seq)(rows, name="gist")
@@ -81,7 +83,7 @@ def random_model(seed):
             return fc_layer(dropout_layer(x, pick(0, 0.3)), 3)
 
         makers = [
-            lambda: embedding_layer(words, 3, param_attr=ParamAttr(name=pick("a", "b"))),
+            lambda: embedding_layer(words, 3, param_attr=ParamAttr(name=pick(*tables))),
             lambda: fc_layer(
                 [some(), pick(some(), flags)], size(), act(), bias_attr=pick(True, False)
             ),
@@ -114,29 +116,56 @@ def random_model(seed):
             pooled.append(
                 pooling_layer(embedding_layer(pick(words, words, flags), 25), AvgPooling())
             )
+        return pooled
+
+    return build
+
+
+def random_model(seed):
+    def build(label, **inputs):
+        pooled = random_features(seed)(**inputs)
         return classification_cost(fc_layer(pooled, 3, SoftmaxActivation()), label)
 
     return trainable(build, INPUTS)
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_random_models_train_alike(seed):
-    results, is_lazy = [], seed % 2 == 1
+def random_ensemble(seed):
+    """Its members differ, and two of them may share a table."""
+
+    def build(label, **inputs):
+        members = (random_features(4 * seed + x, (f"own{x}", f"pair{x // 2}")) for x in range(4))
+
+        def step():
+            return fc_layer(next(members)(**inputs), 3, LinearActivation())
+
+        mean = ensemble(step, 4, label=label)
+        return classification_cost(blend_layer(mean, act=SoftmaxActivation()), label)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"), [*product([random_model], range(150)), *product([random_ensemble], range(30))]
+)
+def test_random_models_train_alike(make, seed):
+    results, reports, is_lazy = [], set(), seed % 2 == 1
     single_threaded = {"tuning": Tuning(always_lazy=is_lazy)}
     threaded = {"threads": 3, "tuning": Tuning(always_lazy=is_lazy, always_split=True)}
     for options in (UNREWRITTEN, single_threaded, threaded):
-        with Trial(random_model(seed), INPUTS, **options) as trial:
+        with Trial(make(seed), INPUTS, **options) as trial:
             first, second = trial.samples([3, 0, 5, 1], seed), trial.samples([6, 2], seed + 1)
             first[0][0][1] = -1
             before = np.concatenate([values.ravel() for values in trial.values.values()])
             learner = trial.learner()
-            cost = learner.train(trial.batches(first, second)).cost
+            metrics = learner.train(trial.batches(first, second))
             after = np.concatenate(
                 [chunk.flatten() for name in trial.values for chunk in learner.saved_values(name)]
             )
-            results.append(np.append((after - before) * 1e3, cost))
+            results.append(np.append((after - before) * 1e3, metrics.cost))
+            reports.add(metrics.evaluations())
     np.testing.assert_allclose(results[1], results[0], rtol=1e-6, atol=1e-7)
     np.testing.assert_array_equal(results[2], results[1])
+    assert len(reports) == 1
 
 
 @pytest.mark.parametrize("seed", range(40))

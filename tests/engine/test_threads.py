@@ -197,10 +197,9 @@ def test_an_ensembles_members_each_train_on_one_thread(branch_counts, x_input, s
     for threads in (1, 2, 8):
         with Trial(members(5, shared), inputs, threads=threads) as trial:
             learner = trial.learner()
-            cost = learner.train(
-                trial.batches(*(trial.samples([4] * 50, x) for x in range(3)))
-            ).cost
-            found.append([cost, *(x.copy() for y in trial.values for x in learner.saved_values(y))])
+            metrics = learner.train(trial.batches(*(trial.samples([4] * 50, x) for x in range(3))))
+            values = (x.copy() for y in trial.values for x in learner.saved_values(y))
+            found.append([metrics.cost, metrics.evaluations(), *values])
         np.testing.assert_equal(found[-1], found[0])
     assert branch_counts == counts
 

@@ -112,7 +112,8 @@ class Job:
             self.load(folder, values)
         else:
             for name, parameter in self.model.parameters.items():
-                initialise(parameter, self.options.seed, self.group.as_global(name, values[name]))
+                array = self.group.as_global(name, values[name])
+                initialise(parameter, self.options.seed, array, self.options.trainer_count)
             self.group.require_same(values)
         for name, parameter in self.model.parameters.items():
             if parameter.sparsity:

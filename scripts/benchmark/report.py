@@ -37,13 +37,20 @@ def ratio(best: Mapping[str, Run]) -> str:
     return f"**{min(peers) / best['paddlish'].pass_seconds:.2f}**" if peers else "-"
 
 
+def whole_ratio(comparison: Comparison) -> str:
+    """Each framework counts its shortest process, at any thread count."""
+    least = {name: min(run.whole_seconds for run in runs) for name, runs in comparison.items()}
+    own = least.pop("paddlish")
+    return f"{min(least.values()) / own:.2f}" if least else "-"
+
+
 def table(
     comparisons: Mapping[str, Comparison], versions: Mapping[str, str], limit: Limit | None
 ) -> str:
     """`versions` has the frameworks, in the order of their measurements."""
     rows = [
-        ["Workload", "Ratio", "Share of the limit", *METRICS],
-        ["---", *["--:"] * (2 + len(METRICS))],
+        ["Workload", "Ratio", "Of the whole process", "Share of the limit", *METRICS],
+        ["---", *["--:"] * (3 + len(METRICS))],
     ]
     is_disturbed = False
     for workload, comparison in comparisons.items():
@@ -55,7 +62,7 @@ def table(
         fraction = (
             f"{limit.seconds[workload] / best['paddlish'].pass_seconds:.0%}" if limit else "-"
         )
-        rows.append([f"`{workload}`", ratio(best), fraction, *cells])
+        rows.append([f"`{workload}`", ratio(best), whole_ratio(comparison), fraction, *cells])
         is_disturbed |= any(run.is_disturbed for run in best.values())
 
     order = " / ".join(f"{NAMES[name]} {version}" for name, version in versions.items())

@@ -147,7 +147,7 @@ def test_a_large_parameter_follows_its_seed_but_not_its_precision_or_shards():
     assert np.array_equal(values, large(spread=1, dtype=np.float64))
     assert (values != large(spread=1, seed=2)).mean() > 0.999
     shard = Shard(np.empty_like(values[1::3]), len(values), rank=1, world_size=3)
-    initialise(Parameter("w", values.shape, spread=1), 1, shard)
+    initialise(Parameter("w", values.shape, spread=1), 1, shard, threads=3)
     assert np.array_equal(shard.local, values[1::3])
 
 

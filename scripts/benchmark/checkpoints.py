@@ -2,8 +2,8 @@
 
     python scripts/benchmark/checkpoints.py [--folder=.] [--rows 100 4000000]
 
-The plain write syncs each file and the folder. Reads find the files in the page cache, where a
-checksum costs the most beside them, and fill fresh memory.
+The plain write syncs each file and the folder. A resume reads large files from the disk, as a save
+bypasses the page cache. The other reads find them in the cache. All fill fresh memory.
 """
 
 import argparse

@@ -48,7 +48,7 @@ SKINNY_ROWS = 12
 SKINNY_BLOCK_K = 32
 MIN_SPLIT_K = 256
 MAX_SPLITS = 16
-# Past two splits, each is long enough that adding it up costs one thread under 1%.
+# Past two splits, each is long enough that adding it up costs one thread about 1%.
 LONG_SPLIT_K, SMALL_OUTPUT = 1536, 4096
 MAX_DOT_COLUMNS = 4
 """So few columns would leave most of a register tile empty, so `dot_rows` is faster."""

@@ -56,7 +56,8 @@ def _fingerprint(layer: Layer, output: Value, producers: dict[Node, Layer]) -> F
         (_plain(x.op, definitions), list(map(reference, x.inputs)), [y.width for y in x.outputs])
         for x in nodes
     ]
-    definitions += [rules.get(type(x.op)) for x in nodes for rules in (FORWARD, BACKWARD)]
+    every_rules = FORWARD, BACKWARD, FORWARD.cuda, BACKWARD.cuda
+    definitions += [rules.get(type(x.op)) for x in nodes for rules in every_rules]
     return Fingerprint(_crc32([parts, list(map(reference, outputs))]), code_checksum(definitions))
 
 

@@ -212,7 +212,7 @@ def _forward(emit: Emitter, order: Plan) -> None:
                         _forward(emit, cycle.body)
         else:
             _set_owner(emit, item)
-            FORWARD[type(item.op)](emit, item, item.op)
+            FORWARD.rule_for(item.op, emit)(emit, item, item.op)
 
 
 def _fork_forward(emit: Emitter, branches: list[Plan]) -> None:
@@ -275,7 +275,7 @@ def _backward(emit: Emitter, grads: Gradients, order: Plan) -> None:
                     _backward_cycle(emit, grads, cycle)
         elif grads.is_active(item) and any(map(grads.requires_grad, item.inputs)):
             _set_owner(emit, item)
-            BACKWARD[type(item.op)](emit, grads, item, item.op)
+            BACKWARD.rule_for(item.op, emit)(emit, grads, item, item.op)
 
 
 def _backward_cycle(emit: Emitter, grads: Gradients, cycle: Cycle) -> None:

@@ -8,8 +8,8 @@ from paddlish.extend import LayerBuilder, fn, testing
 EXTEND = """
 Array BaseActivation BaseSGDOptimizer BinaryFormula CatchUp ConfigError Kind LayerBuilder
 LayerOutput Op OptionalInput Out RequiredInput UnaryFormula Value VariadicInput
-apply(op,inputs,rows,width,kind=) backward(*ops) clamp(x,low,high) exp(x) fn
-forward(*ops) inline(function) kernel(function) lane_sum(x) lanes(count) layer(function) log(x)
+apply(op,inputs,rows,width,kind=) backward(*ops,cuda=False) clamp(x,low,high) exp(x) fn
+forward(*ops,cuda=False) inline(function) kernel(function) lane_sum(x) lanes(count) layer(function) log(x)
 log1p(x) sign(x) splat(number,like) sqrt(x) tanh(x) thread_range(part,count) where(condition,yes,no)
 """
 FN = """

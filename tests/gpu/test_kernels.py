@@ -104,6 +104,7 @@ CPU_KERNELS = [
 SYNCHRONIZING_KERNELS = {
     "search": [beam_search.extend],
     "cached_search": [beam_search.extend],
+    "parts_of_sequences": [control_flow.set_height_from_spans, scatter.sort],
     "pooling": [scatter.sort],
     "sampled_classes": [scatter.sort],
     "slices_and_windows": [

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from paddlish import extend
 from paddlish.errors import ConfigError
+from paddlish.extend import LayerBuilder, Op, RequiredInput, forward
 from paddlish.jit.call import BoundKernel
 from paddlish.jit.language import (
     Array,
@@ -36,7 +38,8 @@ from paddlish.runtime.tape import Call, Label, Tape
 from paddlish.trainer.PyDataProvider2 import dense_vector_sequence
 from paddlish.trainer_config_helpers import fc_layer, lstmemory, sum_cost
 from tests.gpu import zoo
-from tests.gpu.devices import any_driver
+from tests.gpu.devices import GpuTrial, any_driver
+from tests.harness import Trial
 
 FEW = BlockSize(2)
 
@@ -223,3 +226,36 @@ def test_a_formula_runs_on_the_gpu_if_it_can_wherever_it_is_defined(owner, wrap)
     tape.parameters["y"] = y
     assert (call in run(tape)) == (owner is Portable)
     assert (y == (2 if owner is Portable else 8) + (wrap is without_source)).all()
+
+
+class Scale(Op):
+    """A user's op, whose rules tell which of them ran."""
+
+    x = RequiredInput()
+
+
+@kernel
+def scale(part, y: Out, x: Array, factor) -> None:
+    for i in thread_range(part, len(y)):
+        for j in lanes(y.shape[1]):
+            y[i, j] = factor * x[i, j]
+
+
+@forward(Scale)
+def scale_forward(emit, node, op):
+    emit.call(scale, emit.write(node.outputs[0]), emit.read(node[op.x]), 2.0)
+
+
+@forward(Scale, cuda=True)
+def scale_forward_on_a_gpu(emit, node, op):
+    emit.call(scale, emit.write(node.outputs[0]), emit.read(node[op.x]), 6.0)
+
+
+def test_an_op_may_register_its_own_lowering_for_a_gpu():
+    def build(x):
+        builder = LayerBuilder("scale_layer", None, fc_layer(x, 2))
+        return builder.finish(2, lambda x: extend.apply(Scale(), [x], x.rows, 2))
+
+    inputs, samples = {"x": dense_vector_sequence(1)}, [[[[1.0]]]]
+    with Trial(build, inputs) as cpu, GpuTrial(build, inputs) as gpu:
+        np.testing.assert_allclose(gpu.predict(samples), 3 * np.array(cpu.predict(samples)))

@@ -312,6 +312,25 @@ def slices_and_windows(x):
     return sum_cost(pooling_layer(seq_slice_layer(x, best, None), AvgPooling(), stride=2))
 
 
+@model(
+    lengths=([3, 1, 2], [1, 4]),
+    fix_sample=lambda sample: [*sample[:3], [0], [len(sample[1])]],
+    nested=Input(dense_vector_sub_sequence(3), own_lengths=True),
+    x=dense_vector_sequence(3),
+    label=integer_value(2),
+    offset=integer_value_sequence(9),
+    size=integer_value_sequence(9),
+)
+def parts_of_sequences(nested, x, label, offset, size):
+    small_step_settings()
+    scores = fc_layer(last_seq(nested, agg_level=AggregateLevel.EACH_SEQUENCE), 1, act=LINEAR)
+    best = sub_nested_seq_layer(nested, kmax_seq_score_layer(scores))
+    y = fc_layer([last_seq(best), last_seq(sub_seq_layer(x, offset, size))], 2, act=SOFTMAX)
+    f1_evaluator(y, label)
+    roc_auc_evaluator(y, label)
+    return classification_cost(y, label)
+
+
 @model(x=dense_vector(3), label=integer_value(4), tags=sparse_binary_vector(4))
 def table(x, label, tags):
     small_step_settings()

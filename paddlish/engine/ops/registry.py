@@ -18,6 +18,12 @@ BackwardRule = Callable[[Emitter, Gradients, Node, _O], None]
 class _Rules(dict[type[Op], _R]):
     def __init__(self, decorator: str) -> None:
         self._decorator = decorator
+        self.cuda: dict[type[Op], _R] = {}
+        """Those that take the place of an op's usual rule on a GPU."""
+
+    def rule_for(self, op: Op, emit: Emitter) -> _R:
+        is_replaced = emit.options.gpu and type(op) in self.cuda
+        return (self.cuda if is_replaced else self)[type(op)]
 
     def __missing__(self, op: type[Op]) -> _R:
         name = op.__name__
@@ -28,8 +34,8 @@ FORWARD: _Rules[ForwardRule[Any]] = _Rules("forward")
 BACKWARD: _Rules[BackwardRule[Any]] = _Rules("backward")
 
 
-def forward(*ops: type[_O]) -> Callable[[ForwardRule[_O]], ForwardRule[_O]]:
-    """Register the decorated function as the forward rule of `ops`."""
+def forward(*ops: type[_O], cuda: bool = False) -> Callable[[ForwardRule[_O]], ForwardRule[_O]]:
+    """Register the decorated function as the forward rule of `ops`: with `cuda`, on a GPU."""
     for op in ops:  # A resumed run compares only fields, so it would miss any other argument.
         if "__init__" in vars(op) and "__dataclass_fields__" not in vars(op):
             raise ConfigError(
@@ -38,17 +44,17 @@ def forward(*ops: type[_O]) -> Callable[[ForwardRule[_O]], ForwardRule[_O]]:
             )
 
     def register(rule: ForwardRule[_O]) -> ForwardRule[_O]:
-        FORWARD.update(dict.fromkeys(ops, rule))
+        (FORWARD.cuda if cuda else FORWARD).update(dict.fromkeys(ops, rule))
         return rule
 
     return register
 
 
-def backward(*ops: type[_O]) -> Callable[[BackwardRule[_O]], BackwardRule[_O]]:
+def backward(*ops: type[_O], cuda: bool = False) -> Callable[[BackwardRule[_O]], BackwardRule[_O]]:
     """Register a backward rule. It runs only if an output has a gradient and an input needs one."""
 
     def register(rule: BackwardRule[_O]) -> BackwardRule[_O]:
-        BACKWARD.update(dict.fromkeys(ops, rule))
+        (BACKWARD.cuda if cuda else BACKWARD).update(dict.fromkeys(ops, rule))
         return rule
 
     return register

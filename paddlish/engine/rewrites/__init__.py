@@ -24,18 +24,16 @@ def optimize_graph(graph: Graph, tables: Collection[str], options: EngineOptions
     reads_gradients = any(
         isinstance(node.op, ops.HostCallback) and node.op.gradients for node in graph.roots
     )
-    if options.gpu:
-        rewriter.sweep(conv_algorithm.use_im2col)
     # On a GPU, a dense GEMM costs less than a sparse backward pass through the argmax.
     argmax_rules = [] if options.gpu else [pooling.fuse_matmul_maxpool]
+    conv_argmax_rules = [] if options.gpu else [conv_algorithm.fuse_conv_maxpool]
     if options.tuning.rewrites and not reads_gradients:
         if not options.gpu:
             rewriter.sweep(image_layout.fuse_response_norm)
         rewriter.run_to_fixpoint(image_layout.sink_transpose, image_layout.merge_transposes)
-        rewriter.sweep(partial(conv_algorithm.choose_algorithm, options))
-        rewriter.run_to_fixpoint(
-            image_layout.sink_activation_below_maxpool, conv_algorithm.fuse_conv_maxpool
-        )
+        if not options.gpu:
+            rewriter.sweep(partial(conv_algorithm.choose_algorithm, options))
+        rewriter.run_to_fixpoint(image_layout.sink_activation_below_maxpool, *conv_argmax_rules)
         if not options.gpu:
             rewriter.run_to_fixpoint(image_layout.separate_pooling, image_layout.merge_transposes)
         rewriter.sweep(hoist_span_ends)

@@ -151,10 +151,3 @@ def fuse_conv_maxpool(rewriter: Rewriter, node: Node) -> Value | None:
         )
         op = replace(op, y_axis=y_axis, x_axis=x_axis)
     return apply(ops.Conv2dMaxPool(op, pool), [x, w, bias], feature_maps.rows, pool.width)
-
-
-def use_im2col(rewriter: Rewriter, node: Node) -> list[Value] | None:
-    """A GPU convolves by im2col and a GEMM."""
-    if not isinstance(node.op, ops.Conv2d):
-        return None
-    return Node(ops.Conv2dIm2col(node.op), list(node.inputs)).add_outputs_like(node)

@@ -13,7 +13,6 @@ from paddlish.graph.ops.bmm import (
     CosineSimilarity,
 )
 from paddlish.graph.ops.conv.conv2d import Conv2d, Conv2dMaxPool, ConvAxis
-from paddlish.graph.ops.conv.im2col import Conv2dIm2col
 from paddlish.graph.ops.conv.pool2d import (
     BatchedTranspose,
     MaxPool2d,
@@ -93,7 +92,6 @@ __all__ = [
     "Concat",
     "Constant",
     "Conv2d",
-    "Conv2dIm2col",
     "Conv2dMaxPool",
     "ConvAxis",
     "CosineSimilarity",

@@ -1,4 +1,4 @@
-"""Convolution by im2col: a GEMM whose operand has the window of each output pixel as a row."""
+"""Convolution on a GPU, by im2col: a GEMM whose operand has each output pixel's window as a row."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -110,11 +110,11 @@ def _convolve(
     return windows
 
 
-@forward(ops.Conv2dIm2col)
-def conv2d_im2col_forward(emit: Emitter, node: Node, op: ops.Conv2dIm2col) -> None:
+@forward(ops.Conv2d, cuda=True)
+def conv2d_im2col_forward(emit: Emitter, node: Node, op: ops.Conv2d) -> None:
     x, w, y = node[op.x], node[op.w], node.outputs[0]
     arguments = emit.write(y), emit.optional(node[op.bias]), emit.read(x), y.rows, w
-    windows = _convolve(emit, _Im2colShape(op.convolution), *arguments)
+    windows = _convolve(emit, _Im2colShape(op), *arguments)
     emit.save_for_backward(node, _WINDOWS, windows)
 
 
@@ -144,14 +144,12 @@ def _filter_gradient(
     return _gather_columns(emit, w_rows, sums, np.argsort(shape.filter_order()))
 
 
-@backward(ops.Conv2dIm2col)
-def conv2d_im2col_backward(
-    emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2dIm2col
-) -> None:
+@backward(ops.Conv2d, cuda=True)
+def conv2d_im2col_backward(emit: Emitter, grads: Gradients, node: Node, op: ops.Conv2d) -> None:
     x, w, bias, y = node[op.x], node[op.w], node[op.bias], node.outputs[0]
-    shape, w_rows = _Im2colShape(op.convolution), filter_rows(w)
+    shape, w_rows = _Im2colShape(op), filter_rows(w)
     if grads.requires_grad(x):
-        adjoint = _Im2colShape(replace(op.convolution, transposed=not op.convolution.transposed))
+        adjoint = _Im2colShape(replace(op, transposed=not op.transposed))
         dx, add = grads.output_buffer(x)
         _convolve(emit, adjoint, dx, dx if add else None, grads.of(y), y.rows, w)
     dy = contiguous(emit, grads.all_rows(y), y.rows)

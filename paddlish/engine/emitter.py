@@ -19,6 +19,7 @@ from paddlish.engine.inputs import Inputs
 from paddlish.engine.loop_threads import SampleLoop, record_loops
 from paddlish.engine.parameters import ParameterStore
 from paddlish.engine.rnn_state import RnnState
+from paddlish.errors import ConfigError
 from paddlish.graph.ir import Kind, Loop, Node, Rows, Value
 from paddlish.graph.model import Layer
 from paddlish.jit.language import Bfloat16
@@ -99,11 +100,13 @@ class Emitter:
 
     def all_rows(self, value: Value) -> View:
         """Every row of a value, as a kernel needs them to follow an index or spans."""
+        if value not in self._views:
+            raise ConfigError(f"{value.node} reads its output before `emit.write` has made it")
         return self._views[value]
 
     def read(self, value: Value) -> View:
         """The rows of a value that belong to the current step: outside a loop, all of them."""
-        return self.current(self._views[value], value.rows)
+        return self.current(self.all_rows(value), value.rows)
 
     def broadcast(self, value: Value, rows: Rows) -> View:
         """Like `read`, but a single fixed row is broadcast to `rows`."""

@@ -16,6 +16,7 @@ from paddlish.engine.emitter import Emitter
 from paddlish.engine.inputs import Inputs
 from paddlish.engine.ops import BACKWARD, FORWARD
 from paddlish.engine.ops.effects import record_callback
+from paddlish.engine.ops.registry import check_outputs_are_written
 from paddlish.engine.ops.views import contiguous
 from paddlish.engine.parameters import Gradient, ParameterStore
 from paddlish.engine.rewrites import optimize_graph
@@ -212,7 +213,10 @@ def _forward(emit: Emitter, order: Plan) -> None:
                         _forward(emit, cycle.body)
         else:
             _set_owner(emit, item)
-            FORWARD.rule_for(item.op, emit)(emit, item, item.op)
+            rule, start = FORWARD.rule_for(item.op, emit), len(emit.tape.code)
+            rule(emit, item, item.op)
+            if not rule.__module__.startswith("paddlish."):
+                check_outputs_are_written(emit, item, emit.tape.code[start:])
 
 
 def _fork_forward(emit: Emitter, branches: list[Plan]) -> None:

@@ -6,6 +6,7 @@ the size that the description gives a parameter, or a multiple of a text's compr
 """
 
 import gzip
+import io
 import os
 import struct
 import zipfile
@@ -34,7 +35,8 @@ from paddlish.runtime.buffers import aligned_empty
 NAMES_FILE = "labels.json"
 TEXTS = (DESCRIPTION, PROVIDER_FILE, NAMES_FILE)
 
-_PARAMETERS, _QUANTIZED, _COMPRESSED = _FOLDERS = "parameters/", "quantized/", "compressed/"
+_FOLDERS = "parameters/", "compressed/", "quantized/", "quantized-deflated/"
+_PARAMETERS, _COMPRESSED, _QUANTIZED, _QUANTIZED_DEFLATED = _FOLDERS
 _GZIP, _GZIP_WINDOW_BITS = ".gz", 16 + zlib.MAX_WBITS
 _MIN_GZIPPED_BYTES, _MAX_TEXT_EXPANSION = 1 << 16, 32
 _GZIP_LEVEL = 3
@@ -80,11 +82,11 @@ def write_archive(
     for name, x in as_stored(values).items():
         if isinstance(x, Int8Matrix):
             scales = finite_bytes(f"parameter '{name}'", x.scales)
-            members[_QUANTIZED + name] = [
-                _SCALES_SHAPE.pack(*x.scales.shape),
-                *scales,
-                x.codes.data,
-            ]
+            pieces = [_SCALES_SHAPE.pack(*x.scales.shape), *scales, x.codes.data]
+            if _is_compressible(model.parameters[name], x.codes):
+                members[_QUANTIZED_DEFLATED + name] = [_deflated(b"".join(pieces))]
+            else:
+                members[_QUANTIZED + name] = pieces
         elif _is_compressible(model.parameters[name], x):
             members[_COMPRESSED + name] = _compressed_bytes(name, x)
         else:
@@ -92,11 +94,11 @@ def write_archive(
     is_plain = all(x in TEXTS or x.startswith(_PARAMETERS) for x in members)
     members = {DESCRIPTION: [describe(1 if is_plain else 2).encode()], **members}
     with zipfile.ZipFile(file, "w") as archive:
-        for name, pieces in members.items():
+        for name, content in members.items():
             info = zipfile.ZipInfo(name)
             info.external_attr = _FILE_MODE
             with archive.open(info, "w", force_zip64=True) as member:
-                member.writelines(pieces)
+                member.writelines(content)
 
 
 def _gzipped(text: bytes) -> bytes | None:
@@ -107,7 +109,7 @@ def _gzipped(text: bytes) -> bytes | None:
     return gzipped if len(text) <= _MAX_TEXT_EXPANSION * len(gzipped) else None
 
 
-def _is_compressible(parameter: Parameter, values: Array) -> bool:
+def _is_compressible(parameter: Parameter, values: NDArray[Any]) -> bool:
     """Other floats shrink by a tenth at most, and would load far more slowly."""
     return values.size >= sparse.MIN_SIZE and bool(
         parameter.round_to or np.count_nonzero(values) <= _MAX_DENSITY * values.size
@@ -184,23 +186,19 @@ class Archive:
         values: Stored
         if info := self._members.get(_QUANTIZED + name):
             with self._file.open(info) as member:
-                shapes = {_SCALES_SHAPE.pack(*x): x for x in ((rows, 1), (1, columns))}
-                shape = shapes.get(member.read(_SCALES_SHAPE.size))
-                if not shape or info.file_size != member.tell() + 4 * max(shape) + parameter.size:
-                    raise wrong_size
-                floats = _read_array(member, shape, np.float32)
-                values = Int8Matrix(_read_array(member, parameter.shape, np.int8), floats)
+                values = _read_quantized(member, info.file_size, parameter, wrong_size)
+        elif info := self._members.get(_QUANTIZED_DEFLATED + name):
+            self._require_memory(name, 2 * parameter.size)
+            limit = _SCALES_SHAPE.size + 4 * max(rows, columns) + parameter.size
+            data = _inflated(self._file.read(info), limit, zlib.MAX_WBITS) or b""
+            values = _read_quantized(io.BytesIO(data), len(data), parameter, wrong_size)
         elif info := self._members.get(_COMPRESSED + name):
             if 4 * parameter.size > sparse.MAX_EXPANSION * info.file_size:
                 raise wrong_size
-            if 4 * parameter.size > available_memory():
-                raise ResourceError(
-                    f"{self._path}: parameter '{name}' needs {format_size(4 * parameter.size)} of "
-                    "memory, which is more than is available"
-                )
+            self._require_memory(name, 4 * parameter.size)
             with self._file.open(info) as member:
-                values = floats = aligned_empty(parameter.shape, np.float32)
-                sparse.decode(partial(_read_piece, member), floats, _FLOAT)
+                values = aligned_empty(parameter.shape, np.float32)
+                sparse.decode(partial(_read_piece, member), values, _FLOAT)
                 if member.read(1):
                     raise wrong_size
         elif info := self._members.get(_PARAMETERS + name):
@@ -209,12 +207,31 @@ class Archive:
                 size = len(header) + 4 * parameter.size
                 if info.file_size != size or member.read(len(header)) != header:
                     raise wrong_size
-                values = floats = _read_array(member, parameter.shape, np.float32)
+                values = _read_array(member, parameter.shape, np.float32)
         else:
             raise ModelFileError(f"{self._path} has no values for parameter '{name}'")
-        if not is_finite(floats):
+        if not is_finite(values.scales if isinstance(values, Int8Matrix) else values):
             raise ModelFileError(f"{self._path}: parameter '{name}' is not finite")
         return values
+
+    def _require_memory(self, name: str, size: int) -> None:
+        if size > available_memory():
+            raise ResourceError(
+                f"{self._path}: parameter '{name}' needs {format_size(size)} of "
+                "memory, which is more than is available"
+            )
+
+
+def _read_quantized(
+    member: IO[bytes], size: int, parameter: Parameter, wrong_size: Exception
+) -> Int8Matrix:
+    rows, columns = parameter.shape
+    shapes = {_SCALES_SHAPE.pack(*x): x for x in ((rows, 1), (1, columns))}
+    shape = shapes.get(member.read(_SCALES_SHAPE.size))
+    if not shape or size != member.tell() + 4 * max(shape) + parameter.size:
+        raise wrong_size
+    scales = _read_array(member, shape, np.float32)
+    return Int8Matrix(_read_array(member, parameter.shape, np.int8), scales)
 
 
 def _read_array(member: IO[bytes], shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:

@@ -69,17 +69,6 @@ def addresses(signatures: Iterable[Signature]) -> dict[Signature, int]:
     return {signature: _addresses[symbol] for signature, symbol in symbols.items()}
 
 
-def check_declarations(signature: Signature, declared: Hashable) -> None:
-    """Have the compiler check a kernel against what it has `declared`, unless it already has.
-
-    Its cached code proves nothing, as annotations are no part of that key.
-    """
-    symbol = cache_key(signature, _CPU, declared)
-    with compiler_lock:
-        if not read_cached(symbol):
-            _compile({signature: symbol})
-
-
 def _compile(symbols: dict[Signature, str]) -> dict[Signature, bytes]:
     logging.getLogger("paddlish").info(
         "Compiling %d kernel(s) on first use; they are kept in %s", len(symbols), cache_folder()

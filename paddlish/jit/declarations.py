@@ -32,6 +32,11 @@ def parameter_accesses(function: Callable[..., Any]) -> tuple[Access | None, ...
     return tuple(_access(_annotations(function).get(name)) for name in names)
 
 
+def declarations(owner: Any) -> list[tuple[str, Access | None, bool]]:
+    """All that a function or a named tuple declares, as plain data."""
+    return [(name, _access(x), x is NoneType) for name, x in _annotations(owner).items()]
+
+
 def member_accesses(cls: type, count: int, whole: Access) -> list[Access]:
     """The access to each member of a tuple, given that to the `whole`."""
     if not hasattr(cls, "_fields"):

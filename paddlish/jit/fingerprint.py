@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlish.jit.abi import TupleType
+from paddlish.jit.declarations import declarations
 from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.language import SUBROUTINES
 
@@ -111,6 +112,7 @@ class _Fingerprint:
             self._add_function(value)
         elif isinstance(value, type) and issubclass(value, tuple):
             self._parts.append(getattr(value, "_fields", None))
+            self._add_declarations(value)
             self._add(tuple(getattr(value, "_field_defaults", {}).items()))
         else:
             self._parts.append(value.__name__)
@@ -119,6 +121,7 @@ class _Fingerprint:
     def _add_function(self, function: FunctionType) -> None:
         code = _summary(self._look_up(getattr, function, "__code__"))
         self._parts.append((code.digest, SUBROUTINES.get(function)))
+        self._add_declarations(function)
         self._attribute_names |= code.names
         self._add(self._look_up(getattr, function, "__defaults__"))
         if keyword_defaults := self._look_up(getattr, function, "__kwdefaults__"):
@@ -127,6 +130,11 @@ class _Fingerprint:
             self._add(self._look_up(_contents, cell))
         for name in code.globals:
             self._add(self._look_up(function.__globals__.get, name, _UNBOUND))
+
+    def _add_declarations(self, owner: Any) -> None:
+        """So that the compiler checks a user's again. To read all would slow a warm start."""
+        if not str(owner.__module__).startswith("paddlish."):
+            self._parts.append(declarations(owner))
 
     def _add_attributes(self) -> bool:
         """Add the attributes that any function names, as one may pass a module to another."""

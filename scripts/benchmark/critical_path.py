@@ -10,6 +10,7 @@ has the cores, trust run.py. "Work" is the time of all parts together, against t
 
 import argparse
 import statistics
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -23,6 +24,7 @@ from run import numbers, prepare_missing
 from timing import best_of, timed
 
 from paddlish.data.chunks import BatchGroup
+from paddlish.errors import PaddlishError
 from paddlish.jit.abi import Signature
 from paddlish.jit.call import BoundKernel
 from paddlish.jit.intrinsics import (
@@ -232,11 +234,14 @@ def main() -> None:
         print(f"| `{workload}` |", " | ".join(f"{cell:#.3g}" for cell in cells), "|", flush=True)
         if options.kernels:
             print_slowest(one, many[-1], options.kernels)
-    # Its step is so short that it is one thread's job.
-    if counted := [each for workload, each in gains.items() if workload != "lr"]:
+    if gains.keys() == WORKLOADS.keys():
+        counted = [each for workload, each in gains.items() if workload != "lr"]
         means = map(statistics.geometric_mean, zip(*counted, strict=True))
         print("| Geometric mean, without `lr` | |", " | ".join(f"{x:.2f}" for x in means), "| | |")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except PaddlishError as error:
+        sys.exit(f"Error: {error}")

@@ -118,3 +118,33 @@ def test_a_mistake_has_a_short_error(op, message):
     with pytest.raises(ConfigError, match=message) as caught:
         check_gradients(lambda x: own(x, op), **INPUTS)
     assert len(str(caught.value).splitlines()) <= 3
+
+
+@kernel
+def declared_copy(part, y: Out, x: Array) -> None:
+    for i in thread_range(part, len(x)):
+        for j in range(x.shape[1]):
+            y[i, j] = x[i, j]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (lambda emit, x, y: (emit.read(x), emit.write(y)), "never writes its output"),
+        (lambda emit, x, y: (emit.read(y), emit.read(x)), "reads its output before `emit.write`"),
+    ],
+    ids=["swapped", "not made"],
+)
+def test_a_rule_that_misplaces_its_output_is_refused(arguments, message):
+    class Copy(Op):
+        x = RequiredInput()
+
+    @forward(Copy)
+    def copy_forward(emit, node, op):
+        emit.call(declared_copy, *arguments(emit, node[op.x], node.outputs[0]))
+
+    with (
+        Trial(lambda x: own(x, Copy()), INPUTS) as trial,
+        pytest.raises(ConfigError, match=message),
+    ):
+        trial.predict(trial.samples([2]))

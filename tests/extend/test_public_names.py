@@ -9,8 +9,9 @@ EXTEND = """
 Array BaseActivation BaseSGDOptimizer BinaryFormula CatchUp ConfigError Kind LayerBuilder
 LayerOutput Op OptionalInput Out RequiredInput UnaryFormula Value VariadicInput
 apply(op,inputs,rows,width,kind=) backward(*ops,cuda=False) clamp(x,low,high) exp(x) fn
-forward(*ops,cuda=False) inline(function) kernel(function) lane_sum(x) lanes(count) layer(function) log(x)
-log1p(x) sign(x) splat(number,like) sqrt(x) tanh(x) thread_range(part,count) where(condition,yes,no)
+forward(*ops,cuda=False) inline(function) kernel(function) lane_sum(x) lanes(count) layer(function)
+log(x) log1p(x) sign(x) splat(number,like) sqrt(x) tanh(x) thread_range(part,count)
+where(condition,yes,no)
 """
 FN = """
 abs(x) add(*terms) affine(x,slope,intercept=0.0) binary(formula,a,b)

@@ -97,6 +97,12 @@ def test_a_bomb_or_a_broken_stream_is_refused(trained, tmp_path, name, change, m
         paddlish.load(path)
 
 
+def test_a_quantized_bomb_is_refused(trained, tmp_path):
+    model, bomb = paddlish.load(trained[0], quantize=True), {"quantized-deflated/_row.w0": BOMB}
+    with pytest.raises(ModelFileError, match="does not hold"):
+        paddlish.load(rewritten(model, tmp_path, lambda members: members | bomb))
+
+
 def test_a_table_that_outgrows_the_memory_is_refused(trained, tmp_path, monkeypatch):
     paddlish.load(trained[0]).save(tmp_path / "model.zip")
     monkeypatch.setattr(archive, "available_memory", lambda: 1 << 20)
@@ -139,7 +145,7 @@ def test_int8_is_close_and_the_same_in_any_batch_file_or_thread_count(trained, t
     assert values_of(model, first) == pytest.approx(rounded[:1], abs=1e-6)
 
     run_command(tmp_path, "merge_model", f"--model={path}", "--output=small.zip", "--quantize")
-    assert (tmp_path / "small.zip").stat().st_size < 40_000 * 33 * 4 / 3
+    assert (tmp_path / "small.zip").stat().st_size < 300 * 33 + 73 * 64 + 20_000
     for other in (
         paddlish.load(tmp_path / "small.zip", threads=3),
         pickle.loads(pickle.dumps(model)),

@@ -117,3 +117,21 @@ def test_all_that_is_declared_is_allowed():
     y, x, undeclared = np.ones(3), np.full(3, 5.0), np.ones(2)
     assert BoundKernel(add_either, Pair(y, x), np.empty(3), undeclared)() == 3
     assert (y.tolist(), undeclared.tolist()) == ([2, 6, 1], [0, 0])
+
+
+def test_a_changed_declaration_is_checked_although_the_code_is_cached():
+    def declaring(annotation):
+        @kernel
+        def double(w: annotation) -> None:
+            w[0] *= 2
+
+        return double
+
+    BoundKernel(declaring(Out), np.ones(1))
+    with pytest.raises(ConfigError, match="kernel double writes"):
+        BoundKernel(declaring(Array), np.ones(1))
+
+
+def test_a_call_with_too_few_arguments_names_the_kernel():
+    with pytest.raises(ConfigError, match=r"py:\d+: kernel stores takes \(y, x\), but is given 1 "):
+        BoundKernel(stores, np.ones((1, 1)))

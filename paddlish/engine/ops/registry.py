@@ -1,12 +1,18 @@
 """The registry of each op's forward and backward rules, which record its kernel calls."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from paddlish.engine.autodiff import Gradients
 from paddlish.engine.emitter import Emitter
 from paddlish.errors import ConfigError
-from paddlish.graph.ir import Node, Op
+from paddlish.graph.ir import Kind, Node, Op
+from paddlish.jit.abi import takes_part
+from paddlish.jit.declarations import parameter_accesses
+from paddlish.jit.language import Access
+from paddlish.runtime.buffers import View
+from paddlish.runtime.tape import Call, Item
 
 _O = TypeVar("_O", bound=Op)
 _R = TypeVar("_R")
@@ -58,3 +64,19 @@ def backward(*ops: type[_O], cuda: bool = False) -> Callable[[BackwardRule[_O]],
         return rule
 
     return register
+
+
+def check_outputs_are_written(emit: Emitter, node: Node, code: list[Item]) -> None:
+    """Refuse a rule that gives an output only to parameters declared `Array`, as by a swap."""
+    accesses = defaultdict(list)
+    for call in (item for item in code if isinstance(item, Call)):
+        declared = parameter_accesses(call.kernel)[takes_part(call.kernel) :]
+        for argument, access in zip(call.arguments, declared, strict=False):
+            if isinstance(argument, View):
+                accesses[argument.buffer].append(access or Access.WRITE)
+    inputs = {emit.declare(x).buffer for x in node.inputs if x and x.kind is not Kind.SPARSE}
+    for buffer in {emit.all_rows(y).buffer for y in node.outputs} - inputs:
+        if max(accesses[buffer], default=Access.WRITE) < Access.WRITE:
+            raise ConfigError(
+                f"{node} never writes its output: its kernel gets that in the place of an `Array`"
+            )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count
+from traceback import FrameSummary
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +17,8 @@ from paddlish.jit.cpu.lowering import WORD, IRValue, Type
 from paddlish.jit.cpu.views import ViewFields, ViewType, read_argument
 from paddlish.jit.declarations import returns_status
 from paddlish.jit.intrinsics import FAULT
-from paddlish.jit.language import Part
+from paddlish.jit.language import Kernel, Part
+from paddlish.user_code import format_location
 
 _SCALAR_TYPES = {int: types.int64, float: types.float64, bool: types.boolean}
 _PART = types.NamedUniTuple(types.int64, 2, Part)
@@ -33,6 +35,7 @@ def translate(
     """
     leading = [_PART] if takes_part(signature.kernel) else []
     numba_types = (*leading, *map(_numba_type, signature.arg_types))
+    _check_argument_count(signature.kernel, len(numba_types))
     kernel = translated(signature.kernel, numba_types, lambda callee: on_subroutine(_unit(callee)))
     if kernel.descriptor.restype != types.none and not returns_status(signature.kernel):
         raise ConfigError(f"kernel {signature.kernel.__name__} returns a status, but declares None")
@@ -107,3 +110,13 @@ def _read_array(context: Any, builder: Any, ty: Type, words: Iterator[IRValue]) 
     first, rows = _load_word(builder, window, 0), _load_word(builder, window, 1)
     data = builder.gep(base, [builder.add(offset, builder.mul(first, stride))])
     return ViewFields(data, [rows, columns], stride)
+
+
+def _check_argument_count(kernel: Kernel, given: int) -> None:
+    code, skipped = kernel.__code__, takes_part(kernel)
+    if given != code.co_argcount:
+        names = ", ".join(code.co_varnames[skipped : code.co_argcount])
+        raise ConfigError(
+            f"kernel {kernel.__name__} takes ({names}), but is given {given - skipped} arguments",
+            format_location(FrameSummary(code.co_filename, code.co_firstlineno, "")),
+        )

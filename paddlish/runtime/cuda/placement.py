@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from paddlish.jit import cache
 from paddlish.jit.abi import takes_part
 from paddlish.jit.cuda.retarget import is_portable
-from paddlish.jit.declarations import member_accesses, parameter_accesses, returns_status
+from paddlish.jit.declarations import member_accesses, parameter_accesses
 from paddlish.jit.language import Access, Kernel
 from paddlish.kernels.cpu.sequence import beam_search
 from paddlish.kernels.cuda.persistent_rnn import StepCalls
@@ -61,8 +61,8 @@ def written(call: Call) -> list[View]:
 
 
 def check_declarations(call: Call) -> None:
-    accesses = tuple(access for _, access in declared(call.kernel, call.arguments))
-    cache.check_declarations(call.signature(), (accesses, returns_status(call.kernel)))
+    """Only the CPU's compiler does so."""
+    cache.address(call.signature())
 
 
 class Placement:

@@ -154,8 +154,8 @@ def _inflated(data: bytes, limit: int, window_bits: int) -> bytes | None:
     inflated = inflater.decompress(data, limit + 1)
     if len(inflated) > limit:
         return None
-    if not inflater.eof:
-        raise ValueError("the compressed data ends too soon")
+    if not inflater.eof or inflater.unused_data:
+        raise ValueError("the compressed data has the wrong length")
     return inflated
 
 

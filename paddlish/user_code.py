@@ -29,6 +29,11 @@ _EXPRESSION = rf"(?:[^(),]|{_PARENTHESES})+"
 _WANTS_BYTES = "a bytes-like object is required|UnicodeDecodeError"
 
 
+def is_user_defined(definition: object) -> bool:
+    """Whether a function or a class comes from outside paddlish."""
+    return not str(definition.__module__).startswith("paddlish.")
+
+
 class _Python2Idiom(NamedTuple):
     """A Python 2 idiom: the error that it causes, and how to rewrite the line."""
 

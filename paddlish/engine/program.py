@@ -30,6 +30,7 @@ from paddlish.runtime import control_flow
 from paddlish.runtime.buffers import Buffer
 from paddlish.runtime.executor import Executor
 from paddlish.runtime.tape import Call, Label, Tape
+from paddlish.user_code import is_user_defined
 
 LOOKUP_WORK = 30_000
 """Picoseconds that one narrow table takes for each sample, in each direction."""
@@ -215,7 +216,7 @@ def _forward(emit: Emitter, order: Plan) -> None:
             _set_owner(emit, item)
             rule, start = FORWARD.rule_for(item.op, emit), len(emit.tape.code)
             rule(emit, item, item.op)
-            if not rule.__module__.startswith("paddlish."):
+            if is_user_defined(rule):
                 check_outputs_are_written(emit, item, emit.tape.code[start:])
 
 

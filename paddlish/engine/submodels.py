@@ -16,7 +16,7 @@ from paddlish.runtime.tape import WORK_PER_ELEMENT, WORK_PER_FMA
 
 TOKENS, LOOKUPS = 32, 128
 """Guesses at a sample's tokens, and at the rows that it reads of a table."""
-LOOKUP_WORK = 5_000
+TABLE_ROW_WORK = 5_000
 """Picoseconds to reach a row of a table."""
 SPLIT_COST = 10 * GRAIN_SIZE
 """Picoseconds that a split kernel loses to its barrier, and to operands in other cores' caches."""
@@ -106,6 +106,6 @@ def _work(node: Node) -> int:
         rows = 0 if y.rows.count else TOKENS**y.rows.level * LOOKUPS**is_lookup
         terms = node[node.op.x].width if isinstance(node.op, ops.MatMul) else 0
         total += rows * (
-            is_lookup * LOOKUP_WORK + y.width * (WORK_PER_ELEMENT + WORK_PER_FMA * terms)
+            is_lookup * TABLE_ROW_WORK + y.width * (WORK_PER_ELEMENT + WORK_PER_FMA * terms)
         )
     return total

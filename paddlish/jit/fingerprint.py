@@ -19,6 +19,7 @@ from paddlish.jit.abi import TupleType
 from paddlish.jit.declarations import declarations
 from paddlish.jit.ffi import EXTERN_FUNCTIONS
 from paddlish.jit.language import SUBROUTINES
+from paddlish.user_code import is_user_defined
 
 _KNOWN_BY_NAME = ("numpy.", "numba.", "paddlish.jit.")
 """The compiler has its own code for these packages' functions, and never reads their bodies."""
@@ -133,7 +134,7 @@ class _Fingerprint:
 
     def _add_declarations(self, owner: Any) -> None:
         """So that the compiler checks a user's again. To read all would slow a warm start."""
-        if not str(owner.__module__).startswith("paddlish."):
+        if is_user_defined(owner):
             self._parts.append(declarations(owner))
 
     def _add_attributes(self) -> bool:

@@ -389,7 +389,7 @@ class Power(BinaryFormula):
 
 
 @inline
-def _response_scale(base: Real, exponent: float) -> Real:
+def response_scale(base: Real, exponent: float) -> Real:
     return libm.exp(exponent * libm.log(base))
 
 
@@ -401,14 +401,14 @@ class ResponseNorm(BinaryFormula):
     work = 1000
 
     def value(self, a: Real, b: Real) -> Real:
-        return a * _response_scale(1 + self.slope * b, self.exponent)
+        return a * response_scale(1 + self.slope * b, self.exponent)
 
     def left_derivative(self, a: Real, b: Real) -> Real:
-        return _response_scale(1 + self.slope * b, self.exponent)
+        return response_scale(1 + self.slope * b, self.exponent)
 
     def right_derivative(self, a: Real, b: Real) -> Real:
         factor = self.slope * self.exponent
-        return a * factor * _response_scale(1 + self.slope * b, self.exponent - 1)
+        return a * factor * response_scale(1 + self.slope * b, self.exponent - 1)
 
     def onnx(self, g: OnnxBuilder, a: Tensor, b: Tensor) -> Tensor:
         base = g.Add(g.Mul(b, float(self.slope)), 1.0)

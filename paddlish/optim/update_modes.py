@@ -113,10 +113,11 @@ def record_updates(
     threads: int,
 ) -> None:
     """Given several narrow tables a thread, each goes to one. All threads split other updates."""
-    for names in tape.fork(by_branch(gradients), batch, BRANCH_WORK):
+    branches = by_branch(gradients)
+    for names in tape.fork(branches, batch, BRANCH_WORK):
         for name in names:
             stores[name].record_update(tape, gradients[name])
-    forked = {name for names in by_branch(gradients) for name in names}
+    forked = {name for names in branches for name in names}
     stores = {name: store for name, store in stores.items() if name not in forked}
     narrow = [
         name

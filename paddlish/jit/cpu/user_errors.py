@@ -15,7 +15,7 @@ from numba.core.errors import NumbaError
 
 from paddlish.errors import ConfigError
 from paddlish.jit.cpu.lowering import UndeclaredAccessError
-from paddlish.user_code import format_location
+from paddlish.user_code import format_location, is_user_defined
 
 _failures: ContextVar[list[ConfigError]] = ContextVar("failures")
 
@@ -47,7 +47,7 @@ def noting_failure(function: Callable[..., Any]) -> Iterator[None]:
     try:
         yield
     except NumbaError as error:
-        if not str(function.__module__).startswith("paddlish."):
+        if is_user_defined(function):
             _failures.get([]).append(_describe(function, error))
         raise
 

@@ -17,7 +17,6 @@ from paddlish.jit.language import (
     round_row,
     subroutine,
     thread_bounds,
-    thread_range,
 )
 from paddlish.jit.target import LANES
 
@@ -59,6 +58,16 @@ def words_along_rows(space: Array, x: Array, rounding: Bfloat16 | None) -> Array
     return words
 
 
+@inline
+def words_down_columns(space: Array, x: Array, rounding: Bfloat16) -> Array:
+    """The words of x, put in `space`, for a sum that runs down its columns."""
+    words = as_matrix(space, word_count(len(x), rounding), x.shape[1])
+    for i in range(len(words)):
+        for j in blocks(x.shape[1], PANEL):
+            words[i, j] = word_row(x, i, j, rounding)
+    return words
+
+
 @kernel
 def pair_neighbours(part: Part, words: Out, x: Array, rounding: Bfloat16) -> None:
     """Round a flat x into words of two neighbours."""
@@ -70,6 +79,5 @@ def pair_neighbours(part: Part, words: Out, x: Array, rounding: Bfloat16) -> Non
 def pair_rows(part: Part, words: Out, flat: Array, width: int, rounding: Bfloat16) -> None:
     """Round a flat matrix into flat words, each from one column of two neighbouring rows."""
     x = as_matrix(flat, len(flat) // width, width)
-    for i in thread_range(part, word_count(len(x), rounding)):
-        for j in blocks(width, PANEL):
-            words[j + i * width] = word_row(x, i, j, rounding)
+    top, bottom = thread_bounds(part, word_count(len(x), rounding), 1)
+    words_down_columns(words[top * width :], x[2 * top : 2 * bottom], rounding)

@@ -26,6 +26,7 @@ from paddlish.layers.core.model_builder import (
 )
 from paddlish.layers.core.type_checks import checking_types
 from paddlish.layers.settings.optimizers import BaseSGDOptimizer
+from paddlish.user_code import is_user_defined
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -76,7 +77,7 @@ def is_extension(value: Any) -> bool:
     if type(value) is FunctionType:
         return "is_layer" in vars(value)
     is_subclass = issubclass(type(value), type) and issubclass(value, EXTENSIBLE)
-    return is_subclass and not value.__module__.startswith("paddlish.")
+    return is_subclass and is_user_defined(value)
 
 
 def layer(function: _F) -> _F:

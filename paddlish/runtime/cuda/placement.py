@@ -19,6 +19,7 @@ from paddlish.kernels.io import gather_batch
 from paddlish.runtime.buffers import Buffer, View
 from paddlish.runtime.cuda.memory import DeviceCopy, DeviceMemory
 from paddlish.runtime.tape import Call, Tape
+from paddlish.user_code import is_user_defined
 
 MAX_STAGED_BYTES = 4096
 """A constant array up to this size is staged with each batch."""
@@ -81,7 +82,7 @@ class Placement:
 
         calls = [item for item in tape.code if isinstance(item, Call)]
         for call in calls:  # The package's own kernels are checked by its tests.
-            if not str(call.kernel.__module__).startswith("paddlish."):
+            if is_user_defined(call.kernel):
                 check_declarations(call)
         self.calls: set[Call] = set()
         """The calls that run on the device."""

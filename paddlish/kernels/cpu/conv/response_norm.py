@@ -22,7 +22,7 @@ from paddlish.jit.language import (
     thread_bounds,
 )
 from paddlish.jit.target import LANES
-from paddlish.kernels.libm import exp, log
+from paddlish.kernels.formulas import response_scale
 
 PAIR = BlockSize(2 * LANES)
 PADDED = BlockSize(4096)
@@ -77,7 +77,7 @@ def response_norm(part: Part, y: Out, x: Array, spec: ResponseSpec) -> None:
         for i in range(len(source)):
             for j in blocks(spec.channels, PAIR):
                 base = 1 + spec.slope * _window_sum(squares, i, j, spec)
-                out[i, j] = source[i, j] * exp(spec.exponent * log(base))
+                out[i, j] = source[i, j] * response_scale(base, spec.exponent)
         first = end
 
 
@@ -96,7 +96,7 @@ def response_norm_gradient(
         for i in range(len(source)):
             for j in blocks(spec.channels, PAIR):
                 base = 1 + spec.slope * _window_sum(squares, i, j, spec)
-                direct = gradient[i, j] * exp(spec.exponent * log(base))
+                direct = gradient[i, j] * response_scale(base, spec.exponent)
                 dsums[i, j + spec.after] = direct * source[i, j] / base
                 out[i, j] = out[i, j] + direct if add else direct
         for i in range(len(source)):

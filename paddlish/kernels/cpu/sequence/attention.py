@@ -32,7 +32,7 @@ from paddlish.jit.language import (
     where,
 )
 from paddlish.jit.target import LANES
-from paddlish.kernels.cpu.bfloat16 import word_count, word_row, words_along_rows
+from paddlish.kernels.cpu.bfloat16 import words_along_rows, words_down_columns
 from paddlish.kernels.cpu.bmm import dot
 from paddlish.kernels.cpu.ragged import span_length
 from paddlish.kernels.cpu.softmax import SOFTMAX_FLOOR
@@ -124,15 +124,6 @@ def _thread_heads(part: Part, x: Operands, heads: int) -> tuple[int, int]:
     return start, stop
 
 
-@inline
-def _words_down_columns(space: Array, x: Array, rounding: Bfloat16) -> Array:
-    words = as_matrix(space, word_count(len(x), rounding), x.shape[1])
-    for i in range(len(words)):
-        for j in blocks(x.shape[1], PANEL):
-            words[i, j] = word_row(x, i, j, rounding)
-    return words
-
-
 @subroutine
 def _product(
     c: Out, add: bool, a: Array, a_transposed: bool, b: Array, rounding: Bfloat16 | None
@@ -141,10 +132,10 @@ def _product(
     if rounding is not None:
         space = stack_array(c, KEY_SPACE)
         if a_transposed:
-            a = _words_down_columns(space, a[: len(b)], rounding)
+            a = words_down_columns(space, a[: len(b)], rounding)
         else:
             a = words_along_rows(space, a[: len(c), : len(b)], rounding)
-        b = _words_down_columns(stack_array(c, KEY_SPACE), b, rounding)
+        b = words_down_columns(stack_array(c, KEY_SPACE), b, rounding)
     top = 0
     while top < len(c):
         # A last tile of 1 or 2 rows is bound by FMA latency, so it takes rows from the one before.
